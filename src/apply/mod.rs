@@ -1,0 +1,1 @@
+//! Carrying out plans. Nothing else writes to a node.

@@ -1,0 +1,95 @@
+//! What every command has to hand: the engine, progress and confirmation.
+
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::options::Global;
+use super::output;
+use crate::engine::{Engine, Options};
+use crate::model::Control;
+
+/// Work that ends sooner shows no progress bar.
+const TICK: Duration = Duration::from_millis(250);
+
+pub struct Context {
+    pub global: Global,
+    engine: OnceLock<Arc<Engine>>,
+}
+
+impl Context {
+    pub fn new(global: Global) -> Self {
+        Self { global, engine: OnceLock::new() }
+    }
+
+    /// The engine on the nodes that the options choose.
+    pub fn engine(&self) -> Result<Arc<Engine>> {
+        self.engine_with(&self.global.resolve()?)
+    }
+
+    pub fn engine_with(&self, options: &Options) -> Result<Arc<Engine>> {
+        let engine = Engine::open(options)?;
+        Ok(self.engine.get_or_init(|| engine).clone())
+    }
+
+    pub fn close(&self) {
+        if let Some(Err(error)) = self.engine.get().map(|engine| engine.flush_history()) {
+            output::note(format!("warning: history was not saved: {error:#}"));
+        }
+    }
+
+    /// Runs long work with a progress bar on a terminal. Ctrl-C asks it to stop; a second ends it.
+    pub async fn waiting<T>(
+        &self,
+        doing: &str,
+        work: impl AsyncFnOnce(&Control) -> Result<T>,
+    ) -> Result<T> {
+        let control = Control::default();
+        let style =
+            ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {elapsed}")?;
+        let bar = ProgressBar::no_length().with_style(style).with_message(doing.to_owned());
+        let mut interrupts =
+            tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+        let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + TICK, TICK);
+        let mut work = std::pin::pin!(work(&control));
+        let result = loop {
+            tokio::select! {
+                result = &mut work => break result,
+                _ = interrupts.recv() => match control.is_cancelled() {
+                    true => break Err(crate::model::Cancelled.into()),
+                    false => control.cancel(),
+                },
+                _ = ticks.tick() => {
+                    let (done, total) = control.progress();
+                    bar.set_length(total);
+                    bar.set_position(done);
+                }
+            }
+        };
+        bar.finish_and_clear();
+        result
+    }
+
+    /// Has the user type `answer` to go ahead, unless `--yes` was given.
+    pub async fn confirm(&self, question: &str, answer: &str) -> Result<()> {
+        if self.global.yes {
+            return Ok(());
+        }
+        ensure!(
+            io::stdin().is_terminal(),
+            "nothing was changed: confirm on a terminal, or add --yes"
+        );
+        output::note(question);
+        let typed = tokio::task::spawn_blocking(|| io::stdin().lines().next());
+        tokio::select! {
+            typed = typed => match typed?.transpose()? {
+                Some(typed) if typed.trim() == answer => Ok(()),
+                _ => bail!("nothing was changed: the answer was not {answer}"),
+            },
+            _ = tokio::signal::ctrl_c() => bail!("nothing was changed"),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The commands: arguments in, text or JSON out. All else is the engine's.
+
+mod console;
+mod context;
+mod doctor;
+mod drift;
+mod fix;
+mod hosts;
+mod mln;
+mod options;
+mod output;
+mod runs;
+mod temps;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use context::Context;
+
+/// Live heat, configuration drift and careful fixes for HPC clusters, over SSH and with no agent.
+///
+/// Without a command, opens the console. Exit status: 0 all is well, 1 there is something to look
+/// at, 2 it could not run.
+#[derive(Parser)]
+#[command(name = "kilter", version, max_term_width = 100)]
+#[command(
+    after_help = "Examples:\n  kilter --demo\n  kilter -w 'cn[001-200]'\n  kilter drift -i hosts.toml"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: options::Global,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Temps(temps::Command),
+    #[command(flatten)]
+    Hosts(hosts::Command),
+    #[command(flatten)]
+    Doctor(doctor::Command),
+    #[command(flatten)]
+    Drift(drift::Command),
+    #[command(flatten)]
+    Fix(fix::Command),
+    #[command(flatten)]
+    Runs(runs::Command),
+    #[command(flatten)]
+    Mln(mln::Command),
+}
+
+/// How a command that could run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Status {
+    Well = 0,
+    /// A finding, an unreachable node, a failed step.
+    Look = 1,
+}
+
+impl Status {
+    fn look_if(something: bool) -> Self {
+        if something { Self::Look } else { Self::Well }
+    }
+}
+
+async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
+    match command {
+        None => console::run(cx).await,
+        Some(Command::Temps(command)) => command.run(cx).await,
+        Some(Command::Hosts(command)) => command.run(cx).await,
+        Some(Command::Doctor(command)) => command.run(cx).await,
+        Some(Command::Drift(command)) => command.run(cx).await,
+        Some(Command::Fix(command)) => command.run(cx).await,
+        Some(Command::Runs(command)) => command.run(cx).await,
+        Some(Command::Mln(command)) => command.run(cx).await,
+    }
+}
+
+fn execute(cli: Cli) -> Result<Status> {
+    let cx = Context::new(cli.options);
+    let runtime = tokio::runtime::Runtime::new()?;
+    let status = runtime.block_on(dispatch(cli.command, &cx));
+    cx.close();
+    // A login that hangs on the blocking pool must not keep us from leaving.
+    runtime.shutdown_background();
+    status
+}
+
+pub fn run() -> ExitCode {
+    match execute(Cli::parse()) {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(format!("error: {error:#}"));
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The options that every command takes.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::demo;
+use crate::engine::settings::{self, Settings};
+use crate::engine::{Nodes, Options};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Nodes to take: cn[001-200], @gpu
+    #[arg(short = 'w', value_name = "NODESET", global = true)]
+    pub take: Vec<String>,
+    /// Nodes to leave out
+    #[arg(short = 'x', value_name = "NODESET", global = true)]
+    pub leave: Vec<String>,
+    /// Inventory: TOML, a host list, genders or Ansible
+    #[arg(short = 'i', long, value_name = "FILE", global = true)]
+    inventory: Option<PathBuf>,
+    /// ssh configuration, as in ssh -F
+    #[arg(short = 'F', value_name = "FILE", global = true)]
+    ssh_config: Option<PathBuf>,
+    /// Look at this machine, without SSH
+    #[arg(long, global = true, conflicts_with_all = ["demo", "from"])]
+    local: bool,
+    /// Use the simulated cluster, of N nodes
+    #[arg(long, value_name = "N", global = true, require_equals = true, conflicts_with = "from")]
+    demo: Option<Option<usize>>,
+    /// Replay a recording in place of live nodes
+    #[arg(long, value_name = "FILE", global = true)]
+    from: Option<PathBuf>,
+    /// Rule files that replace or add to the built-in ones
+    #[arg(long, value_name = "DIR", global = true)]
+    rules: Option<PathBuf>,
+    /// Intended values and accepted findings
+    #[arg(long, value_name = "FILE", global = true)]
+    intent: Option<PathBuf>,
+    /// History and journals [default: ~/.local/state/kilter]
+    #[arg(long, value_name = "DIR", global = true)]
+    state: Option<PathBuf>,
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Fix random choices
+    #[arg(long, value_name = "N", global = true, default_value_t = 0)]
+    pub seed: u64,
+    /// Refuse every write to nodes and to Slurm
+    #[arg(long, global = true)]
+    read_only: bool,
+    /// Confirm without a prompt
+    #[arg(long, global = true)]
+    pub yes: bool,
+}
+
+impl Global {
+    /// These options over the user's settings.
+    pub fn resolve(&self) -> Result<Options> {
+        let configured = Settings::read(&settings::config_folder()?)?;
+        let nodes = match (self.demo, &self.from) {
+            (Some(size), _) => Nodes::Demo(size.unwrap_or(demo::DEFAULT_SIZE)),
+            (_, Some(path)) => Nodes::Recorded(path.clone()),
+            _ if self.local => Nodes::Local,
+            _ => Nodes::Ssh,
+        };
+        // What a site intends says nothing of the demo, and trying the demo must not edit it.
+        let configured_intent = configured.intent.filter(|_| self.demo.is_none());
+        let settings = Settings {
+            inventory: self.inventory.clone().or(configured.inventory),
+            ssh_config: self.ssh_config.clone().or(configured.ssh_config),
+            rules: self.rules.clone().or(configured.rules),
+            intent: self.intent.clone().or(configured_intent),
+            read_only: self.read_only || configured.read_only,
+            ..configured
+        };
+        let state = self.state.clone().map_or_else(settings::default_state_folder, Ok)?;
+        Ok(Options {
+            nodes,
+            take: self.take.clone(),
+            leave: self.leave.clone(),
+            settings,
+            state,
+            seed: self.seed,
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! From findings to the steps that mend them.

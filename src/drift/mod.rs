@@ -1,0 +1,3 @@
+//! Configuration drift: facts in, findings and fixes out.
+
+pub mod fix;

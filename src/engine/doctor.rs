@@ -1,0 +1,1 @@
+//! Why nodes can or cannot be reached.

@@ -1,0 +1,92 @@
+//! The one engine behind the console and the commands. It owns what is known of the fleet.
+
+pub mod doctor;
+pub mod drift;
+pub mod facts;
+pub mod fix;
+pub mod memory;
+mod open;
+pub mod runs;
+pub mod settings;
+pub mod temps;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use tokio::sync::watch;
+
+use crate::inventory::Inventory;
+use crate::model::{Fleet, Host, Node, NodeName, Observation, RuleFiles};
+use crate::plan::Origin;
+use crate::transport::{Link, Permit};
+pub use open::{Nodes, Options};
+use settings::Settings;
+
+pub struct Engine {
+    pub origin: Origin,
+    pub inventory: Inventory,
+    /// The chosen hosts, in name order.
+    pub hosts: Vec<Host>,
+    pub rules: RuleFiles,
+    pub settings: Settings,
+    /// This cluster's own folder for history and journals. It may not exist yet.
+    pub state: PathBuf,
+    pub seed: u64,
+    read_only: bool,
+    /// One for each host; a replay has none.
+    links: Vec<Arc<dyn Link>>,
+    /// One for each host.
+    nodes: Mutex<Vec<Arc<Node>>>,
+    changed: watch::Sender<()>,
+    memory: memory::Memory,
+    polling: temps::Polling,
+}
+
+impl Engine {
+    pub fn snapshot(&self) -> Fleet {
+        Fleet { now: self.now(), nodes: lock(&self.nodes).clone() }
+    }
+
+    /// Marked whenever a later snapshot would differ.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changed.subscribe()
+    }
+
+    /// The one place where `--read-only` is enforced: no write is possible without a permit.
+    pub fn permit(&self) -> Result<Permit> {
+        Permit::unless(self.read_only)
+            .context("Kilter is read-only here, so nothing was changed; run it without --read-only")
+    }
+
+    fn position(&self, name: &NodeName) -> Option<usize> {
+        self.hosts.binary_search_by(|host| host.name.cmp(name)).ok()
+    }
+
+    fn link(&self, name: &NodeName) -> Result<&Arc<dyn Link>> {
+        let at = self
+            .position(name)
+            .with_context(|| format!("{name} is not among the chosen nodes; add it with -w"))?;
+        self.links.get(at).context("a recording has no nodes to ask; name live ones with -w or -i")
+    }
+
+    /// Takes in what a node showed.
+    fn observe(&self, seen: Observation) {
+        let Some(at) = self.position(&seen.node) else { return };
+        self.memory.note(&seen);
+        Arc::make_mut(&mut lock(&self.nodes)[at]).observe(seen);
+        self.changed.send_replace(());
+    }
+}
+
+/// Runs heavy work on rayon, so that it never holds up polling or a key press.
+pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let (done, result) = tokio::sync::oneshot::channel();
+    rayon::spawn(move || drop(done.send(work())));
+    Ok(result.await?)
+}
+
+/// The values behind our locks are whole between statements, so a panic elsewhere spoils none.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

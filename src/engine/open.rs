@@ -1,0 +1,178 @@
+//! Starting an engine on live, simulated or recorded nodes.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio::sync::watch;
+
+use super::memory::{Memory, Replay};
+use super::{Engine, Settings};
+use crate::demo;
+use crate::inventory::Inventory;
+use crate::model::text::sha256;
+use crate::model::{Host, Node, NodeName, RuleFiles};
+use crate::plan::{Origin, OriginKind};
+use crate::transport::{Connector, Link};
+
+/// Where the nodes are.
+#[derive(Clone, Debug)]
+pub enum Nodes {
+    Ssh,
+    Local,
+    Demo(usize),
+    Recorded(PathBuf),
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub nodes: Nodes,
+    /// Node sets to take and to leave out.
+    pub take: Vec<String>,
+    pub leave: Vec<String>,
+    /// The user's settings, with the command line's over them.
+    pub settings: Settings,
+    /// The folder that holds every cluster's state.
+    pub state: PathBuf,
+    pub seed: u64,
+}
+
+const NO_HOSTS: &str = "no nodes were named. Name them in one of these ways:
+
+    kilter -w 'cn[001-200]'      a node set, as for clush
+    kilter -i hosts.toml         an inventory: TOML, a host list, genders or Ansible
+    kilter --local               this machine
+
+or try the simulated cluster first:
+
+    kilter --demo";
+
+impl Options {
+    pub fn rules(&self) -> Result<RuleFiles> {
+        Ok(match &self.settings.rules {
+            Some(folder) => RuleFiles::with_site(folder)?,
+            None => RuleFiles::built_in(),
+        })
+    }
+
+    /// Two ssh configurations may give one name to different machines, so each has its own state.
+    fn live_cluster(&self, inventory: &Inventory) -> Result<String> {
+        Ok(match (&inventory.cluster, &self.settings.ssh_config) {
+            (Some(name), _) => name.clone(),
+            (None, None) => "default".to_owned(),
+            (None, Some(path)) => {
+                let path = path
+                    .canonicalize()
+                    .with_context(|| format!("cannot read {}", path.display()))?;
+                format!("ssh-{}", &sha256(path.as_os_str().as_encoded_bytes())[..8])
+            }
+        })
+    }
+}
+
+/// What differs between live, simulated and recorded nodes.
+struct Cluster {
+    origin: Origin,
+    inventory: Inventory,
+    hosts: Vec<Host>,
+    links: Vec<Arc<dyn Link>>,
+    state: PathBuf,
+    memory: Memory,
+}
+
+impl Cluster {
+    fn over_ssh(options: &Options) -> Result<Self> {
+        let inventory = match &options.settings.inventory {
+            Some(path) => Inventory::read(path)?,
+            None if options.take.is_empty() => bail!(NO_HOSTS),
+            None => Inventory::default(),
+        };
+        let name = options.live_cluster(&inventory)?;
+        let connector =
+            Connector::new(options.settings.ssh_config.clone(), options.settings.timeouts);
+        Self::linked(options, OriginKind::Live, name, inventory, |host, _| Ok(connector.ssh(host)))
+    }
+
+    fn local(options: &Options) -> Result<Self> {
+        let name: NodeName = rustix::system::uname().nodename().to_string_lossy().parse()?;
+        let connector = Connector::new(None, options.settings.timeouts);
+        let inventory = Inventory::of(vec![name.clone().into()]);
+        Self::linked(options, OriginKind::Live, "local".to_owned(), inventory, |host, _| {
+            ensure!(host.name == name, "--local looks at {name} only, not at {}", host.name);
+            Ok(connector.local())
+        })
+    }
+
+    fn demo(options: &Options, size: usize) -> Result<Self> {
+        let room = demo::Room::new(size)?;
+        Self::linked(
+            options,
+            OriginKind::Demo,
+            format!("demo-{size}"),
+            Inventory::of(room.hosts()),
+            |host, state| Ok(room.link(&host.name, state)?),
+        )
+    }
+
+    fn linked(
+        options: &Options,
+        kind: OriginKind,
+        cluster: String,
+        inventory: Inventory,
+        link: impl Fn(&Host, &Path) -> Result<Arc<dyn Link>>,
+    ) -> Result<Self> {
+        let state = options
+            .state
+            .join(if kind == OriginKind::Demo { "demo" } else { "clusters" })
+            .join(&cluster);
+        let hosts = inventory.select(&options.take, &options.leave)?;
+        let links = hosts.iter().map(|host| link(host, &state)).collect::<Result<_>>()?;
+        let memory = Memory::on_disk(&state);
+        Ok(Self { origin: Origin { kind, cluster }, inventory, hosts, links, state, memory })
+    }
+
+    fn recorded(options: &Options, path: &Path) -> Result<Self> {
+        let replay = Replay::read(path)?;
+        let inventory = Inventory::of(replay.hosts());
+        let cluster = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self {
+            origin: Origin { kind: OriginKind::Replay, cluster },
+            hosts: inventory.select(&options.take, &options.leave)?,
+            inventory,
+            links: Vec::new(),
+            state: options.state.join("replay"),
+            memory: Memory::replaying(replay),
+        })
+    }
+}
+
+impl Engine {
+    /// Contacts no node.
+    pub fn open(options: &Options) -> Result<Arc<Self>> {
+        let rules = options.rules()?;
+        let cluster = match &options.nodes {
+            Nodes::Ssh => Cluster::over_ssh(options)?,
+            Nodes::Local => Cluster::local(options)?,
+            Nodes::Demo(size) => Cluster::demo(options, *size)?,
+            Nodes::Recorded(path) => Cluster::recorded(options, path)?,
+        };
+        ensure!(!cluster.hosts.is_empty(), "the selection holds no nodes; check -w and -x");
+        let engine = Self {
+            nodes: Mutex::new(cluster.hosts.iter().map(|host| Arc::new(Node::new(host))).collect()),
+            origin: cluster.origin,
+            inventory: cluster.inventory,
+            hosts: cluster.hosts,
+            links: cluster.links,
+            state: cluster.state,
+            memory: cluster.memory,
+            rules,
+            settings: options.settings.clone(),
+            seed: options.seed,
+            read_only: options.settings.read_only,
+            changed: watch::Sender::new(()),
+            polling: Default::default(),
+        };
+        engine.seek(None);
+        Ok(Arc::new(engine))
+    }
+}

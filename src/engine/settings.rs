@@ -1,0 +1,66 @@
+//! The user's `config.toml`. Every setting has a default, so the file need not exist.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+use serde::Deserialize;
+
+use super::temps::Pace;
+use crate::model::TextFile;
+use crate::transport::Timeouts;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub inventory: Option<PathBuf>,
+    pub ssh_config: Option<PathBuf>,
+    pub rules: Option<PathBuf>,
+    /// Intended values and accepted findings.
+    pub intent: Option<PathBuf>,
+    pub read_only: bool,
+    pub theme: Option<String>,
+    pub polling: Pace,
+    pub timeouts: Timeouts,
+    /// Console actions, by name, with the keys that replace theirs.
+    pub keys: BTreeMap<String, String>,
+}
+
+fn xdg() -> Result<Xdg> {
+    Xdg::new().context("cannot find the home directory; set HOME")
+}
+
+pub fn config_folder() -> Result<PathBuf> {
+    Ok(xdg()?.config_dir().join("kilter"))
+}
+
+pub fn default_state_folder() -> Result<PathBuf> {
+    Ok(xdg()?
+        .state_dir()
+        .context("cannot find a state directory; name one with --state")?
+        .join("kilter"))
+}
+
+impl Settings {
+    /// Paths in the file are relative to its folder.
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join("config.toml");
+        let mut settings: Self =
+            if path.exists() { TextFile::read(&path)?.toml()? } else { Self::default() };
+        let paths = [
+            &mut settings.inventory,
+            &mut settings.ssh_config,
+            &mut settings.rules,
+            &mut settings.intent,
+        ];
+        for path in paths.into_iter().flatten() {
+            *path = match path.strip_prefix("~") {
+                Ok(rest) => xdg()?.home_dir().join(rest),
+                Err(_) => folder.join(&*path),
+            };
+        }
+        Ok(settings)
+    }
+}

@@ -1,0 +1,1 @@
+//! A Markov Logic engine.

@@ -1,0 +1,64 @@
+//! What one node showed of its configuration.
+
+use super::Text;
+
+/// One key on one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fact<'a> {
+    Value(&'a Text),
+    /// Looked for, and not there.
+    Absent,
+    /// Could not be read, for this reason.
+    Unread(&'a str),
+    /// Not looked for.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts {
+    /// Sorted by key, without repeats. A slice costs a third of a map at 5 million facts.
+    values: Vec<(Text, Text)>,
+    /// Keys, or prefixes ending in `/`, with the reason.
+    pub unread: Vec<(Text, Text)>,
+    /// The prefixes that were looked at; `None` means everything.
+    pub scope: Option<Vec<Text>>,
+    /// For a key that a file sets, the `path:line` that wins.
+    pub origins: Vec<(Text, Text)>,
+}
+
+impl Facts {
+    /// Of two values for one key, the later stands.
+    pub fn new(mut values: Vec<(Text, Text)>) -> Self {
+        if !values.is_sorted_by(|a, b| a.0 < b.0) {
+            values.reverse();
+            values.sort_by(|a, b| a.0.cmp(&b.0));
+            values.dedup_by(|a, b| a.0 == b.0);
+        }
+        Self { values, ..Self::default() }
+    }
+
+    /// In key order.
+    pub fn values(&self) -> &[(Text, Text)] {
+        &self.values
+    }
+
+    pub fn value(&self, key: &str) -> Option<&Text> {
+        let at = self.values.binary_search_by(|(name, _)| (**name).cmp(key)).ok()?;
+        Some(&self.values[at].1)
+    }
+
+    pub fn get(&self, key: &str) -> Fact<'_> {
+        self.value(key).map_or_else(|| self.missing(key), Fact::Value)
+    }
+
+    /// What it means that `key` has no value.
+    pub fn missing(&self, key: &str) -> Fact<'_> {
+        let covers = |name: &str| name == key || name.ends_with('/') && key.starts_with(name);
+        let looked = |scope: &Vec<Text>| scope.iter().any(|prefix| key.starts_with(&**prefix));
+        match self.unread.iter().find(|(name, _)| covers(name)) {
+            Some((_, reason)) => Fact::Unread(reason),
+            None if self.scope.as_ref().is_none_or(looked) => Fact::Absent,
+            None => Fact::Unknown,
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What nodes showed, and what is known of them as a result.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::sensor::Cooling;
+use super::{Celsius, Facts, Host, Labels, NodeName, Sensor, Text};
+
+/// Measurements of which more is better.
+pub type Metrics = BTreeMap<String, f64>;
+
+/// What one node showed at one time: a line of a recording. It supersedes the fields it carries.
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub node: NodeName,
+    pub time: Timestamp,
+    /// Why the node could not be reached.
+    pub error: Option<Text>,
+    pub labels: Option<Labels>,
+    pub facts: Option<Arc<Facts>>,
+    pub cpus: Option<u32>,
+    /// Busy logical CPUs.
+    pub busy: Option<f64>,
+    pub metrics: Option<Metrics>,
+    pub sensors: Option<Vec<Sensor>>,
+    pub cooling: Option<Cooling>,
+}
+
+impl Observation {
+    pub fn new(node: NodeName, time: Timestamp) -> Self {
+        Self {
+            node,
+            time,
+            error: None,
+            labels: None,
+            facts: None,
+            cpus: None,
+            busy: None,
+            metrics: None,
+            sensors: None,
+            cooling: None,
+        }
+    }
+}
+
+/// All that is known of one node now.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub name: NodeName,
+    pub labels: Arc<Labels>,
+    /// Why the latest attempt failed.
+    pub error: Option<Text>,
+    /// When it last answered.
+    pub answered: Option<Timestamp>,
+    facts: Option<Arc<Facts>>,
+    pub facts_time: Option<Timestamp>,
+    pub cpus: Option<u32>,
+    pub busy: Option<f64>,
+    pub metrics: Metrics,
+    /// The latest reading of each sensor, however old.
+    pub sensors: Vec<Sensor>,
+    pub cooling: Option<Cooling>,
+}
+
+impl Node {
+    pub fn new(host: &Host) -> Self {
+        Self {
+            name: host.name.clone(),
+            labels: Arc::new(host.labels.clone()),
+            error: None,
+            answered: None,
+            facts: None,
+            facts_time: None,
+            cpus: None,
+            busy: None,
+            metrics: Metrics::new(),
+            sensors: Vec::new(),
+            cooling: None,
+        }
+    }
+
+    pub fn observe(&mut self, seen: Observation) {
+        if let Some(labels) = seen.labels {
+            self.labels = Arc::new(labels);
+        }
+        self.error = seen.error;
+        if self.error.is_some() {
+            return;
+        }
+        self.answered = Some(seen.time);
+        if seen.facts.is_some() {
+            (self.facts, self.facts_time) = (seen.facts, Some(seen.time));
+        }
+        self.cpus = seen.cpus.or(self.cpus);
+        self.busy = seen.busy.or(self.busy);
+        self.cooling = seen.cooling.or(self.cooling.take());
+        if let Some(metrics) = seen.metrics {
+            self.metrics = metrics;
+        }
+        for sensor in seen.sensors.into_iter().flatten() {
+            match self.sensors.iter_mut().find(|known| known.is(&sensor)) {
+                Some(known) => *known = sensor,
+                None => self.sensors.push(sensor),
+            }
+        }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.error.is_none() && self.answered.is_some()
+    }
+
+    /// The facts that may vote: none while the node is unreachable.
+    pub fn facts(&self) -> Option<&Arc<Facts>> {
+        self.facts.as_ref().filter(|_| self.is_up())
+    }
+
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).map(String::as_str)
+    }
+
+    /// The hottest CPU sensor; none while the node is unreachable.
+    pub fn hottest(&self) -> Option<&Sensor> {
+        let readings = self.sensors.iter().filter(|sensor| self.is_up() && sensor.kind.is_cpu());
+        let readings = readings.filter_map(|sensor| Some((sensor.celsius?, sensor)));
+        readings.max_by(|a, b| a.0.0.total_cmp(&b.0.0)).map(|(_, sensor)| sensor)
+    }
+
+    pub fn celsius(&self) -> Option<Celsius> {
+        self.hottest()?.celsius
+    }
+}
+
+/// An immutable snapshot of the chosen nodes, in name order.
+#[derive(Clone, Debug, Default)]
+pub struct Fleet {
+    /// The wall clock, or the time that a replay has reached.
+    pub now: Timestamp,
+    pub nodes: Vec<Arc<Node>>,
+}
+
+impl Fleet {
+    pub fn position(&self, name: &NodeName) -> Option<usize> {
+        self.nodes.binary_search_by(|node| node.name.cmp(name)).ok()
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&Arc<Node>> {
+        self.position(name).map(|at| &self.nodes[at])
+    }
+}

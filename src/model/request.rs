@@ -1,0 +1,77 @@
+//! What a node can be asked to show. Answering changes nothing on it.
+
+use std::fmt;
+
+use super::Text;
+
+/// One thing to read. Each has its own answer, and one that hangs does not cost the others.
+///
+/// Patterns are absolute paths in which `*`, `?` and `[...]` match within one component.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// Small text files, as in /sys and /proc, without their last newline.
+    Files(Vec<Text>),
+    /// As `Files`, for every file under `root`, but for those whose names match a pattern in `skip`.
+    Tree { root: Text, skip: Vec<Text> },
+    /// Text files, byte for byte.
+    Contents(Vec<Text>),
+    /// The SHA-256 of files, in hex.
+    Hashes(Vec<Text>),
+    /// Where paths lead once all links are followed. Opens nothing, so it also lists safely.
+    Paths(Vec<Text>),
+    /// A program and its arguments.
+    Command(Vec<Text>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// By path as asked. A file that does not exist has no entry.
+    Files(Vec<Entry>),
+    Output(Output),
+    /// The source as a whole could not be read.
+    Unread(Unread),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub path: String,
+    pub text: Result<String, Unread>,
+}
+
+/// Status 127 means that the node has no such program.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Output {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unread {
+    #[error("denied")]
+    Denied,
+    #[error("timed out")]
+    TimedOut,
+    #[error("too large")]
+    TooLarge,
+    /// In the node's words, such as "Input/output error".
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// Why a node gave no answer at all.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Unreachable {
+    /// Free of the node's name and address, so that nodes with one fault fold into one line.
+    pub reason: String,
+    /// What to try.
+    pub advice: String,
+    /// Trying again unasked could lock us out, or cannot help: a refused login or host key.
+    pub needs_user: bool,
+}
+
+impl fmt::Display for Unreachable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}

@@ -1,0 +1,1 @@
+//! Probes declared in rules.

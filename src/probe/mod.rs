@@ -1,0 +1,4 @@
+//! What to read on a node, and what the answers mean.
+
+pub mod facts;
+pub mod sensors;

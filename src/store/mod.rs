@@ -1,0 +1,4 @@
+//! What Kilter keeps on disk.
+
+pub mod history;
+pub mod recording;

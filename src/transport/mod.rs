@@ -1,0 +1,112 @@
+//! Carrying requests to a node, and its answers back.
+
+mod write;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use crate::model::Host;
+use crate::model::change::{Change, Outcome};
+use crate::model::request::{Answer, Output, Source, Unreachable};
+
+/// Reads on one lane never wait for those on the other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Temperatures.
+    Fast,
+    /// Facts.
+    Slow,
+}
+
+/// Leave to change a node. Every write needs one, and `Engine::permit` alone hands them out.
+#[derive(Clone, Copy, Debug)]
+pub struct Permit(());
+
+impl Permit {
+    pub fn unless(read_only: bool) -> Option<Self> {
+        (!read_only).then_some(Self(()))
+    }
+}
+
+/// A program to run on the shell that is kept for writes, where no polling deadline applies.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub words: Vec<String>,
+    pub stdin: Vec<u8>,
+    /// Through `sudo -n`, unless the login is root or the inventory says not to.
+    pub as_root: bool,
+    pub deadline: Duration,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WriteError {
+    /// The node certainly did not get the request.
+    #[error("{0}")]
+    NotSent(Unreachable),
+    /// The node may or may not have acted.
+    #[error("{0}")]
+    Lost(Unreachable),
+}
+
+/// One node, real or simulated. A link connects when first asked, and again after a loss.
+pub trait Link: Send + Sync {
+    /// Where the name leads (`user@host:port`), without connecting.
+    fn address(&self) -> BoxFuture<'_, Result<String, Unreachable>>;
+
+    /// One answer for each source, in order.
+    fn read<'a>(
+        &'a self,
+        lane: Lane,
+        sources: &'a [Source],
+    ) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>>;
+
+    fn run(&self, permit: Permit, run: Run) -> BoxFuture<'_, Result<Output, WriteError>>;
+
+    fn change<'a>(
+        &'a self,
+        permit: Permit,
+        change: &'a Change,
+    ) -> BoxFuture<'a, Result<Outcome, WriteError>> {
+        Box::pin(async move { Ok(write::outcome(self.run(permit, write::script(change)).await?)) })
+    }
+
+    /// The user asked to try again: forgets a refused login, and any backoff.
+    fn retry(&self) {}
+}
+
+/// How long to wait for a node.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Timeouts {
+    pub connect_seconds: f64,
+    pub sensor_seconds: f64,
+    pub probe_seconds: f64,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { connect_seconds: 10.0, sensor_seconds: 3.0, probe_seconds: 20.0 }
+    }
+}
+
+/// What the links to real nodes share.
+pub struct Connector {}
+
+impl Connector {
+    /// `ssh_config` is as in `ssh -F`.
+    pub fn new(ssh_config: Option<PathBuf>, timeouts: Timeouts) -> Self {
+        todo!()
+    }
+
+    pub fn ssh(&self, host: &Host) -> Arc<dyn Link> {
+        todo!()
+    }
+
+    /// This machine, without SSH.
+    pub fn local(&self) -> Arc<dyn Link> {
+        todo!()
+    }
+}

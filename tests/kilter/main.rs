@@ -1,0 +1,17 @@
+//! Tests of the built binary. They are one program, so that they link once.
+//!
+//! Those that need root and the labs are ignored by plain `cargo test`; `tests/run` runs them.
+
+#![allow(clippy::unwrap_used, dead_code)]
+
+mod apply;
+mod console;
+mod drift;
+mod facts;
+mod inventory;
+mod layers;
+mod memory;
+mod mln;
+mod reach;
+mod support;
+mod temps;
