@@ -5,6 +5,7 @@ pub mod drift;
 pub mod facts;
 pub mod fix;
 pub mod memory;
+pub mod mln;
 mod open;
 pub mod runs;
 pub mod settings;

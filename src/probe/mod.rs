@@ -1,4 +1,5 @@
 //! What to read on a node, and what the answers mean.
 
 pub mod facts;
+pub mod logic;
 pub mod sensors;

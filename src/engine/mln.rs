@@ -1,0 +1,1 @@
+//! Inference and learning on the files that a user names.

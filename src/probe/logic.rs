@@ -1,0 +1,1 @@
+//! The Markov Logic engine in the terms of the other layers.
