@@ -1,16 +1,19 @@
 //! What a node can be asked to change. Each change checks its precondition on the node itself.
 
-use serde::{Deserialize, Serialize};
+/// How long a node stays locked for a run that never came back to unlock it.
+pub const LOCK_SECONDS: u64 = 600;
 
-use super::request::Output;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// Writes a file of /proc/sys or /sys, if it still reads `from`.
+    /// Writes a file of /proc/sys or /sys, if it still [`reads_as`] `from`.
     SetValue { path: String, from: String, to: String },
     /// Replaces a file atomically and through links, if it still holds `from`. `None` is no file.
     ReplaceFile { path: String, from: Option<String>, to: Option<String> },
+    /// Takes or renews the node's lock. Runs that share a `token` may take it from one another;
+    /// any other gets `Moved`, with the `holder`.
+    Lock { token: String, holder: String },
+    /// Gives the lock back, if it is still this token's.
+    Unlock { token: String },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,8 +23,22 @@ pub enum Outcome {
     Moved {
         found: String,
     },
-    /// Nothing was written.
+    /// The node refused, or the script was cut short.
     Failed {
         reason: String,
     },
+}
+
+/// A kernel file's value as it would be written: its words, or the one choice in `[brackets]`.
+pub fn setting(text: &str) -> String {
+    let words = || text.split_ascii_whitespace();
+    match words().find_map(|word| word.strip_prefix('[')?.strip_suffix(']')) {
+        Some(choice) => choice.to_owned(),
+        None => words().collect::<Vec<_>>().join(" "),
+    }
+}
+
+/// Whether a kernel file that shows `text` is set to `value`.
+pub fn reads_as(text: &str, value: &str) -> bool {
+    setting(text) == setting(value)
 }

@@ -1,12 +1,14 @@
 //! Plans: changes as data, to preview, store and apply.
 
+mod action;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::NodeName;
-use crate::model::change::Change;
+pub use action::{Action, EditLine, ReplaceFile, SetValue};
 
 /// Which cluster a plan was made for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,15 +57,16 @@ pub enum Target {
     Controller,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Action {
-    Change(Change),
-}
-
 /// What a plan leaves to a person, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Advice {
     pub subject: String,
     pub nodes: Vec<NodeName>,
     pub text: String,
+}
+
+impl Plan {
+    pub fn save(&self, path: &std::path::Path) -> std::io::Result<()> {
+        std::fs::write(path, serde_json::to_vec_pretty(self)?)
+    }
 }

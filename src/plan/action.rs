@@ -1,0 +1,62 @@
+//! The kinds of step. Each is typed data: a plan never stores shell text.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Action {
+    SetValue(SetValue),
+    EditLine(EditLine),
+    ReplaceFile(ReplaceFile),
+}
+
+/// Sets a running value: one file of /proc/sys or /sys.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetValue {
+    pub path: String,
+    pub from: String,
+    pub to: String,
+}
+
+/// Replaces or adds one line. The edits of one file share a `before`, and any of them can be
+/// applied, skipped or undone without the others.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EditLine {
+    pub path: String,
+    /// The whole file when the plan was made. `None` is no file.
+    pub before: Option<String>,
+    /// The line of `before` to replace, counted from 1. `None` adds one at the end.
+    pub line: Option<usize>,
+    /// The new line, without its ending.
+    pub to: String,
+}
+
+/// Replaces a whole file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReplaceFile {
+    pub path: String,
+    /// `None` is no file.
+    pub from: Option<String>,
+    pub to: String,
+}
+
+impl Action {
+    /// The node's file that it writes.
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::SetValue(SetValue { path, .. })
+            | Self::EditLine(EditLine { path, .. })
+            | Self::ReplaceFile(ReplaceFile { path, .. }) => Some(path),
+        }
+    }
+}
+
+impl EditLine {
+    /// The line that it replaces, without its ending.
+    pub fn old_line(&self) -> Option<&str> {
+        self.before.as_deref()?.lines().nth(self.line?.checked_sub(1)?)
+    }
+}
