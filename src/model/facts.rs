@@ -14,6 +14,17 @@ pub enum Fact<'a> {
     Unknown,
 }
 
+impl<'a> Fact<'a> {
+    /// The value or its absence, when the node gave a definite answer.
+    pub fn known(self) -> Option<Option<&'a Text>> {
+        match self {
+            Self::Value(value) => Some(Some(value)),
+            Self::Absent => Some(None),
+            Self::Unread(_) | Self::Unknown => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     /// Sorted by key, without repeats. A slice costs a third of a map at 5 million facts.

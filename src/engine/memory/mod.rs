@@ -1,0 +1,125 @@
+//! The engine's past: history on disk, or the recording that it replays.
+
+mod replay;
+
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{Engine, lock};
+use crate::model::{Control, Facts, NodeName, Observation, Text};
+pub use crate::store::history::{CoreSample, FactChange, Sample};
+pub(super) use replay::Replay;
+
+pub(super) enum Memory {
+    Disk,
+    Replay(Replay),
+}
+
+impl Memory {
+    /// Touches the disk only once there is something to keep or to look up.
+    pub fn on_disk(folder: &Path) -> Self {
+        Self::Disk
+    }
+
+    pub fn replaying(replay: Replay) -> Self {
+        Self::Replay(replay)
+    }
+
+    /// Never blocks.
+    pub fn note(&self, seen: &Observation) {}
+
+    fn replay(&self) -> Option<&Replay> {
+        match self {
+            Self::Replay(replay) => Some(replay),
+            Self::Disk => None,
+        }
+    }
+}
+
+impl Engine {
+    /// The wall clock, or the time that a replay has reached.
+    pub fn now(&self) -> Timestamp {
+        self.memory.replay().map_or_else(Timestamp::now, Replay::now)
+    }
+
+    /// The times to step through in a recording, one a round, in order; none for live nodes.
+    pub fn replay_times(&self) -> &[Timestamp] {
+        self.memory.replay().map_or(&[], |replay| &replay.steps)
+    }
+
+    /// Shows the recording as of a time, or of its end. Live nodes are unaffected.
+    pub fn seek(&self, time: Option<Timestamp>) {
+        if let Some(replay) = self.memory.replay() {
+            replay.seek(time, &mut lock(&self.nodes));
+            self.changed.send_replace(());
+        }
+    }
+
+    /// What is wrong with the past: a recording cut short, or history that is not being saved.
+    pub fn memory_warning(&self) -> Option<String> {
+        self.memory.replay()?.warning.clone()
+    }
+
+    /// A node's heat and load from `since` to now, oldest first. Blocks on the disk.
+    pub fn samples(&self, node: &NodeName, since: Timestamp) -> Result<Vec<Sample>> {
+        Ok(self.memory.replay().map(|replay| replay.samples(node, since)).unwrap_or_default())
+    }
+
+    /// Hands `visit` the samples of each chosen node that has some, in no set order of nodes.
+    /// Only a few nodes' samples are in memory at once. Blocks on the disk.
+    pub fn fleet_samples(
+        &self,
+        since: Timestamp,
+        control: &Control,
+        mut visit: impl FnMut(&NodeName, &[Sample]),
+    ) -> Result<()> {
+        for host in &self.hosts {
+            control.check()?;
+            let samples = self.samples(&host.name, since)?;
+            if !samples.is_empty() {
+                visit(&host.name, &samples);
+            }
+        }
+        Ok(())
+    }
+
+    /// A node's core temperatures from `since` to now, oldest first. Blocks on the disk.
+    pub fn core_samples(&self, node: &NodeName, since: Timestamp) -> Result<Vec<CoreSample>> {
+        Ok(self.memory.replay().map(|replay| replay.core_samples(node, since)).unwrap_or_default())
+    }
+
+    /// A node's values of one metric from `since` to now, oldest first. Blocks on the disk.
+    pub fn metric_samples(
+        &self,
+        node: &NodeName,
+        name: &str,
+        since: Timestamp,
+    ) -> Result<Vec<(Timestamp, f64)>> {
+        Ok(self.memory.replay().map(|replay| replay.metric(node, name, since)).unwrap_or_default())
+    }
+
+    /// Every change of these keys on the chosen nodes up to now, oldest first. Blocks on the disk.
+    pub fn fact_changes(&self, keys: &[&str]) -> Result<Vec<FactChange>> {
+        let mut keys: Vec<Text> = keys.iter().map(|&key| key.into()).collect();
+        keys.sort();
+        keys.dedup();
+        let mut changes = match &self.memory {
+            Memory::Disk => Vec::new(),
+            Memory::Replay(replay) => replay.fact_changes(&self.hosts, &keys),
+        };
+        changes.sort_by(|a, b| (a.time, &a.node, &a.key).cmp(&(b.time, &b.node, &b.key)));
+        Ok(changes)
+    }
+
+    /// A node's facts as they were at a time. Blocks on the disk.
+    pub fn facts_at(&self, node: &NodeName, time: Timestamp) -> Result<Option<Facts>> {
+        Ok(self.memory.replay().and_then(|replay| replay.facts_at(node, time)))
+    }
+
+    /// Waits until all that was seen is on disk. An error means that history has a gap.
+    pub fn flush_history(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,5 @@
+//! What nodes showed before now.
+
+mod sample;
+
+pub use sample::{Core, CoreSample, FactChange, Sample};

@@ -1,0 +1,114 @@
+//! What is remembered of an observation.
+
+use jiff::Timestamp;
+use smallvec::SmallVec;
+
+use crate::model::{Celsius, NodeName, Observation, SensorKind, Text};
+
+/// More than any machine has; a larger number in a recording must not size a list.
+const SOCKET_LIMIT: u32 = 64;
+
+/// A node's heat and load at one time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sample {
+    pub time: Timestamp,
+    /// The hottest CPU sensor; `None` when the node was unreachable or has none.
+    pub celsius: Option<Celsius>,
+    /// The hottest CPU sensor of each socket, by socket number.
+    pub sockets: SmallVec<[Option<Celsius>; 2]>,
+    pub busy: Option<f64>,
+    pub cpus: Option<u32>,
+    /// Of the slowest fan.
+    pub fan_rpm: Option<u32>,
+    pub throttling: bool,
+    pub reached: bool,
+}
+
+impl Sample {
+    /// Whether `seen` says anything of heat, load or an outage.
+    pub fn is_in(seen: &Observation) -> bool {
+        seen.error.is_some()
+            || seen.busy.is_some()
+            || seen.sensors.iter().flatten().any(|sensor| sensor.kind.is_cpu())
+    }
+
+    /// Holds only what `seen` itself carries: an older reading is no measurement of this time.
+    pub fn of(seen: &Observation) -> Self {
+        let mut sample = Self { time: seen.time, ..Self::default() };
+        sample.add(seen);
+        sample
+    }
+
+    /// Takes in another observation of the same time.
+    pub fn add(&mut self, seen: &Observation) {
+        if seen.error.is_some() {
+            *self = Self { time: self.time, ..Self::default() };
+            return;
+        }
+        self.reached = true;
+        self.busy = seen.busy.or(self.busy);
+        self.cpus = seen.cpus.or(self.cpus);
+        if let Some(cooling) = &seen.cooling {
+            self.fan_rpm = cooling.fans.iter().map(|fan| fan.rpm).min();
+            self.throttling = cooling.throttling;
+        }
+        let raise = |hottest: &mut Option<Celsius>, celsius| {
+            if *hottest < celsius {
+                *hottest = celsius;
+            }
+        };
+        for sensor in seen.sensors.iter().flatten().filter(|sensor| sensor.kind.is_cpu()) {
+            raise(&mut self.celsius, sensor.celsius);
+            if let Some(socket) = sensor.socket.filter(|&socket| socket < SOCKET_LIMIT) {
+                self.sockets.resize(self.sockets.len().max(socket as usize + 1), None);
+                raise(&mut self.sockets[socket as usize], sensor.celsius);
+            }
+        }
+    }
+}
+
+/// The temperatures of a node's cores at one time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CoreSample {
+    pub time: Timestamp,
+    pub busy: Option<f64>,
+    pub cores: Vec<Core>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Core {
+    pub socket: u32,
+    pub index: u32,
+    pub celsius: Celsius,
+}
+
+impl CoreSample {
+    pub fn of(seen: &Observation) -> Option<Self> {
+        let sensors = seen.sensors.iter().flatten().filter(|it| it.kind == SensorKind::Core);
+        let cores: Vec<_> = sensors
+            .filter_map(|it| {
+                Some(Core {
+                    socket: it.socket.unwrap_or(0),
+                    index: it.index?,
+                    celsius: it.celsius?,
+                })
+            })
+            .collect();
+        (seen.error.is_none() && !cores.is_empty()).then_some(Self {
+            time: seen.time,
+            busy: seen.busy,
+            cores,
+        })
+    }
+}
+
+/// A key took another value. `None` is absent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FactChange {
+    pub node: NodeName,
+    pub key: Text,
+    /// When the new value was first seen.
+    pub time: Timestamp,
+    pub from: Option<Text>,
+    pub to: Option<Text>,
+}
