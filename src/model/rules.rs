@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+use toml::Spanned;
 
+use super::Diagnostic;
 use super::text::{ReadError, TextFile};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/rules");
@@ -53,6 +56,42 @@ impl RuleFiles {
             Some((path.strip_prefix(domain)?.strip_prefix('/')?, file))
         })
     }
+
+    /// A domain's `KIND.toml`, then each `KIND-NAME.toml`, by which a site adds to a built-in file.
+    pub fn series<'a>(&'a self, domain: &'a str, kind: &str) -> Vec<&'a TextFile> {
+        let (main, prefix) = (self.get(domain, &format!("{kind}.toml")), format!("{kind}-"));
+        let more = self.files(domain);
+        let more = more.filter(|(name, _)| name.starts_with(&prefix) && name.ends_with(".toml"));
+        main.into_iter().chain(more.map(|(_, file)| file)).collect()
+    }
+}
+
+/// In a rule file, one string or a list of them.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "OneOrMore")]
+pub struct Words(pub Vec<String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string, or a list of strings")]
+enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+impl From<OneOrMore> for Words {
+    fn from(written: OneOrMore) -> Self {
+        match written {
+            OneOrMore::One(word) => Self(vec![word]),
+            OneOrMore::More(words) => Self(words),
+        }
+    }
+}
+
+/// A rule file may state the version of its language.
+pub fn check_version(file: &TextFile, version: Option<Spanned<u32>>) -> Result<(), Diagnostic> {
+    version.filter(|version| *version.get_ref() != 1).map_or(Ok(()), |version| {
+        Err(file.error(version.span(), "this Kilter reads only version 1", "use a newer Kilter"))
+    })
 }
 
 fn visible_entries(folder: &Path) -> Result<Vec<String>, ReadError> {

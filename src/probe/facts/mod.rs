@@ -1,1 +1,111 @@
-//! Probes declared in rules.
+//! A node's configuration: the probes that rule files declare, and the facts that they yield.
+
+pub mod boot;
+mod input;
+mod language;
+pub mod mounts;
+mod pattern;
+mod probe;
+pub mod secrets;
+mod shown;
+pub mod sysctl;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Mutex, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+use crate::model::request::Source;
+use crate::model::{Diagnostic, Facts, RuleFiles, Text};
+pub use input::{Input, is_kernel_file};
+pub use pattern::{Pattern, Template};
+pub use probe::{Probe, Reading, Readings, Repeats};
+pub use shown::{Place, Shown, numbered_lines, tokens};
+
+/// The domain of keys that no probe knows.
+const DEFAULT_DOMAIN: &str = "config";
+
+/// The probes of every domain. Of two that yield one key, the later stands.
+#[derive(Debug)]
+pub struct Probes(Vec<Probe>);
+
+/// Keys and values, each kept once however many nodes show it.
+#[derive(Debug, Default)]
+pub struct Texts(Mutex<FxHashSet<Text>>);
+
+impl Probes {
+    pub fn load(rules: &RuleFiles) -> Result<Self, Diagnostic> {
+        let mut domains = Vec::from_iter(rules.domains());
+        domains.sort_by_key(|domain| *domain != DEFAULT_DOMAIN);
+        let mut probes = Vec::new();
+        for domain in domains {
+            for file in rules.series(domain, "probes") {
+                probes.extend(language::read(domain, file)?);
+            }
+        }
+        Ok(Self(probes))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Probe> {
+        self.0.iter()
+    }
+
+    /// The probe that names this key most closely.
+    pub fn of(&self, key: &str) -> Option<&Probe> {
+        let patterns = self.iter().flat_map(|probe| probe.keys.iter().map(move |p| (probe, p)));
+        let matching = patterns.filter(|(_, pattern)| pattern.matches(key));
+        matching.max_by_key(|(_, pattern)| pattern.stem().len()).map(|(probe, _)| probe)
+    }
+
+    pub fn domain_of(&self, key: &str) -> &str {
+        self.of(key).map_or(DEFAULT_DOMAIN, |probe| &probe.domain)
+    }
+
+    /// What to ask a node, given its answers so far. Some answers lead to one more question.
+    pub fn sources(&self, shown: &Shown) -> Vec<Source> {
+        let mut sources: Vec<_> =
+            self.iter().flat_map(|probe| probe.input.sources(shown)).collect();
+        // Programs are the likeliest to hang, so files go first.
+        sources.sort_by_key(|source| matches!(source, Source::Command(_)));
+        sources
+    }
+
+    pub fn facts(&self, shown: &Shown, texts: &Texts) -> Facts {
+        let read: Vec<_> =
+            self.iter().filter_map(|probe| Some((probe, probe.read(shown)?))).collect();
+        let mut known = texts.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut shared = |text: &str| match known.get(text) {
+            Some(text) => text.clone(),
+            None => {
+                let text = Text::from(text);
+                known.insert(text.clone());
+                text
+            }
+        };
+        let mut values = Vec::with_capacity(read.iter().map(|(_, read)| read.values.len()).sum());
+        let (mut origins, mut unread, mut scope) = (Vec::new(), Vec::new(), Vec::new());
+        for (probe, readings) in &read {
+            scope.extend(probe.keys.iter().map(|keys| shared(keys.stem())));
+            unread.extend(readings.unread.iter().map(|(name, why)| (shared(name), shared(why))));
+            for reading in &readings.values {
+                let key = shared(&reading.key);
+                if let [(Place { path, line: Some(line), .. }, _)] = &reading.places[..]
+                    && !is_kernel_file(path)
+                {
+                    origins.push((key.clone(), shared(&format!("{path}:{line}"))));
+                }
+                values.push((key, shared(&reading.value)));
+            }
+        }
+        drop(known);
+        scope.sort();
+        scope.dedup_by(|later, earlier| later.starts_with(&**earlier));
+        unread.sort();
+        unread.dedup_by(|a, b| a.0 == b.0);
+        origins.sort();
+        let mut facts = Facts::new(values);
+        (facts.scope, facts.unread, facts.origins) = (Some(scope), unread, origins);
+        facts
+    }
+}

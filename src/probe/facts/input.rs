@@ -1,0 +1,191 @@
+//! What a probe reads, and how that falls into records.
+
+use regex::Regex;
+
+use super::shown::{Place, Record, Shown, numbered_lines};
+use super::{Pattern, boot, mounts, secrets, sysctl};
+use crate::model::Text;
+use crate::model::request::{Entry, Source};
+
+/// A shell's status for a program that it cannot find.
+const NO_SUCH_PROGRAM: i32 = 127;
+
+#[derive(Debug)]
+pub enum Input {
+    /// With `lines`, each match in each line is a record; without, each file is.
+    Files {
+        paths: Vec<Pattern>,
+        lines: Option<Regex>,
+    },
+    /// A file under /proc/PID, of the process that a pid file names.
+    Process {
+        pid_files: Vec<Pattern>,
+        file: String,
+        lines: Option<Regex>,
+    },
+    Hashes(Vec<Pattern>),
+    Links(Vec<Pattern>),
+    Command {
+        words: Vec<Text>,
+        statuses: Vec<i32>,
+        lines: Option<Regex>,
+    },
+    Sysctl {
+        skip: Vec<Text>,
+    },
+    SysctlBoot {
+        skip: Vec<Text>,
+    },
+    Mounts,
+}
+
+fn texts(patterns: &[Pattern]) -> Vec<Text> {
+    patterns.iter().map(|pattern| pattern.as_str().into()).collect()
+}
+
+pub fn is_kernel_file(path: &str) -> bool {
+    path.starts_with("/sys/") || path.starts_with("/proc/")
+}
+
+impl Input {
+    pub fn paths(&self) -> &[Pattern] {
+        match self {
+            Self::Files { paths, .. } | Self::Hashes(paths) | Self::Links(paths) => paths,
+            _ => &[],
+        }
+    }
+
+    /// The names that templates may use.
+    pub fn fields(&self) -> Vec<&str> {
+        let lines = match self {
+            Self::Sysctl { .. } | Self::SysctlBoot { .. } => return sysctl::FIELDS.into(),
+            Self::Mounts => return mounts::FIELDS.into(),
+            Self::Hashes(_) | Self::Links(_) => &None,
+            Self::Files { lines, .. }
+            | Self::Process { lines, .. }
+            | Self::Command { lines, .. } => lines,
+        };
+        let mut fields = vec!["value"];
+        fields.extend(lines.iter().flat_map(|lines| lines.capture_names().flatten()));
+        if let [first, rest @ ..] = self.paths() {
+            let everywhere = |name: &&str| rest.iter().all(|path| path.names().any(|n| n == *name));
+            fields.extend(first.names().filter(everywhere).chain(["path"]));
+        }
+        fields
+    }
+
+    /// What to ask, given the answers so far.
+    pub fn sources(&self, shown: &Shown) -> Vec<Source> {
+        vec![match self {
+            Self::Files { paths, lines: None }
+                if paths.iter().all(|p| is_kernel_file(p.stem())) =>
+            {
+                Source::Files(texts(paths))
+            }
+            Self::Files { paths, .. } => Source::Contents(texts(paths)),
+            Self::Process { pid_files, file, .. } => {
+                let pids = Source::Files(texts(pid_files));
+                let mut entries = shown.entries(&pids).unwrap_or_default().iter();
+                let pid =
+                    entries.find_map(|entry| entry.text.as_ref().ok()?.trim().parse::<u32>().ok());
+                let file =
+                    pid.map(|pid| Source::Contents(vec![format!("/proc/{pid}/{file}").into()]));
+                return [pids].into_iter().chain(file).collect();
+            }
+            Self::Hashes(paths) => Source::Hashes(texts(paths)),
+            Self::Links(paths) => Source::Paths(texts(paths)),
+            Self::Command { words, .. } => Source::Command(words.clone()),
+            Self::Sysctl { skip } => sysctl::source(skip),
+            Self::SysctlBoot { .. } => return boot::sources(shown),
+            Self::Mounts => mounts::source(),
+        }]
+    }
+
+    /// `None` when there was nothing to look at, as with a process that does not run.
+    pub fn records<'a>(&'a self, shown: &'a Shown) -> Result<Option<Vec<Record<'a>>>, String> {
+        Ok(Some(match self {
+            Self::Sysctl { skip } => sysctl::records(shown, skip)?,
+            Self::SysctlBoot { skip } => boot::records(shown, skip)?,
+            Self::Mounts => mounts::records(shown)?,
+            Self::Files { lines, .. } => self.file_records(shown, lines.as_ref())?,
+            Self::Hashes(_) | Self::Links(_) => self.file_records(shown, None)?,
+            Self::Process { lines, .. } => {
+                let [_, file] = &self.sources(shown)[..] else { return Ok(None) };
+                let [entry] = shown.entries(file)? else { return Ok(None) };
+                split(
+                    Record::default(),
+                    entry.text.as_ref().map_err(ToString::to_string)?,
+                    lines.as_ref(),
+                )
+            }
+            Self::Command { words, statuses, lines } => {
+                let output = shown.output(&Source::Command(words.clone()))?;
+                if statuses.contains(&output.status) {
+                    split(Record::default(), &output.stdout, lines.as_ref())
+                } else if output.status == NO_SUCH_PROGRAM {
+                    Vec::new()
+                } else {
+                    let mut said =
+                        output.stderr.lines().chain(output.stdout.lines()).map(str::trim);
+                    let said = said.find(|line| !line.is_empty()).unwrap_or("no message");
+                    return Err(format!("{} exited {}: {said:.200}", words[0], output.status));
+                }
+            }
+        }))
+    }
+
+    /// In the order of the patterns, then of the names.
+    fn file_records<'a>(
+        &'a self,
+        shown: &'a Shown,
+        lines: Option<&'a Regex>,
+    ) -> Result<Vec<Record<'a>>, String> {
+        let entries = shown.entries(&self.sources(shown)[0])?;
+        let matched = |entry: &'a Entry| {
+            let mut paths = self.paths().iter().enumerate();
+            paths.find_map(|(rank, path)| Some((rank, entry, path.capture_path(&entry.path)?)))
+        };
+        let open = entries.iter().filter(|entry| !secrets::is_secret(&entry.path));
+        let mut files: Vec<_> = open.filter_map(matched).collect();
+        files.sort_by_key(|(rank, entry, _)| (*rank, &entry.path));
+        let records = files.into_iter().flat_map(|(_, entry, names)| {
+            let file = Record::default().at(Place::file(&entry.path));
+            let file = file.with("path", entry.path.trim_start_matches('/'));
+            let file = names.into_iter().fold(file, |file, (name, text)| file.with(name, text));
+            match &entry.text {
+                Err(why) => vec![file.failed(why)],
+                Ok(text) if lines.is_none() && entry.path.starts_with("/sys/") => {
+                    vec![file.with("value", chosen(text))]
+                }
+                Ok(text) => split(file, text, lines),
+            }
+        });
+        Ok(records.collect())
+    }
+}
+
+/// Of `always [madvise] never`, the word in brackets.
+fn chosen(text: &str) -> &str {
+    let mut words = text.split_ascii_whitespace();
+    words.find_map(|word| word.strip_prefix('[')?.strip_suffix(']')).unwrap_or(text)
+}
+
+fn split<'a>(whole: Record<'a>, text: &'a str, lines: Option<&'a Regex>) -> Vec<Record<'a>> {
+    let Some(lines) = lines else { return vec![whole.with("value", text)] };
+    let mut records = Vec::new();
+    for (number, offset, line) in numbered_lines(text).filter(|(.., line)| lines.is_match(line)) {
+        for captures in lines.captures_iter(line) {
+            let mut record = whole.clone();
+            for name in lines.capture_names().flatten() {
+                record = record.with(name, captures.name(name).map_or("", |part| part.as_str()));
+            }
+            if let Some(place) = &mut record.place {
+                place.line = Some(number);
+                place.span = captures.name("value").map(|v| offset + v.start()..offset + v.end());
+            }
+            // Stands only where the expression has no group of this name.
+            records.push(record.with("value", captures.get_match().as_str()));
+        }
+    }
+    records
+}

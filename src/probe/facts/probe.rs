@@ -1,0 +1,149 @@
+//! One probe: from records to facts.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::input::Input;
+use super::shown::{Place, Record, Shown, tokens};
+use super::{Pattern, Template};
+
+#[derive(Debug)]
+pub struct Probe {
+    pub domain: String,
+    pub input: Input,
+    /// Templates of a key and of its value.
+    pub facts: Vec<(Template, Template)>,
+    /// All the keys that it can yield.
+    pub keys: Vec<Pattern>,
+    pub only: Vec<(String, Vec<Pattern>)>,
+    pub skip: Vec<(String, Vec<Pattern>)>,
+    /// Values that mean "could not be read".
+    pub unknown: Vec<Pattern>,
+    pub repeats: Repeats,
+    /// The value when no record gives one.
+    pub otherwise: Option<String>,
+}
+
+/// What several records for one key amount to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Repeats {
+    /// The different values, sorted.
+    #[default]
+    Distinct,
+    First,
+    Last,
+    Count,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Reading<'a> {
+    pub key: String,
+    pub value: String,
+    /// The places that decide the value, with what each holds.
+    pub places: Vec<(Place<'a>, String)>,
+}
+
+/// What a probe made of one node.
+#[derive(Debug, Default)]
+pub struct Readings<'a> {
+    /// In key order.
+    pub values: Vec<Reading<'a>>,
+    /// Keys, or prefixes ending in `/`, with the reason.
+    pub unread: Vec<(String, String)>,
+}
+
+fn covers(name: &str, key: &str) -> bool {
+    name == key || name.ends_with('/') && key.starts_with(name)
+}
+
+impl<'a> Readings<'a> {
+    /// `None` is an absent key; the error says why it is not known.
+    pub fn get(&self, key: &str) -> Result<Option<&Reading<'a>>, String> {
+        match self.unread.iter().find(|(name, _)| covers(name, key)) {
+            Some((_, why)) => Err(why.clone()),
+            None => Ok(self.values.iter().find(|reading| reading.key == key)),
+        }
+    }
+}
+
+/// The narrowest name under which keys that begin with `stem` can be declared unread.
+fn folder_of(stem: &str) -> String {
+    stem[..stem.rfind('/').map_or(0, |at| at + 1)].to_owned()
+}
+
+impl Probe {
+    /// `None` when there was nothing to look at, so that its keys are unknown and not absent.
+    pub fn read<'a>(&'a self, shown: &'a Shown) -> Option<Readings<'a>> {
+        let records = match self.input.records(shown) {
+            Ok(records) => records?,
+            Err(why) => return Some(self.all_unread(&why)),
+        };
+        let (mut found, mut unread) = (Vec::new(), Vec::new());
+        for record in records.iter().filter(|record| self.admits(record)) {
+            for (key, value) in &self.facts {
+                let key = key.try_fill(|name| record.field(name));
+                let key = key.unwrap_or_else(|stem| folder_of(&stem));
+                let value = tokens(&value.fill(|name| record.field(name)));
+                match &record.failure {
+                    Some(why) => unread.push((key, why.clone())),
+                    None if self.unknown.iter().any(|p| p.matches(&value)) => {
+                        unread.push((key, value))
+                    }
+                    None => found.push((key, value, record.place.as_ref())),
+                }
+            }
+        }
+        found.sort_by(|a, b| a.0.cmp(&b.0));
+        let mut values: Vec<_> =
+            found.chunk_by(|a, b| a.0 == b.0).map(|s| self.settle(s)).collect();
+        if let Some(value) = self.otherwise.as_ref().filter(|_| values.is_empty()) {
+            let keys = self.facts.iter().map(|(key, _)| key.fill(|_| None));
+            values.extend(keys.map(|key| Reading {
+                key,
+                value: value.clone(),
+                places: Vec::new(),
+            }));
+        }
+        // A value that is known only in part must not vote.
+        values.retain(|reading| !unread.iter().any(|(name, _)| covers(name, &reading.key)));
+        Some(Readings { values, unread })
+    }
+
+    fn all_unread(&self, why: &str) -> Readings<'static> {
+        let name = |keys: &Pattern| match keys.stem() {
+            key if key == keys.as_str() => key.to_owned(),
+            stem => folder_of(stem),
+        };
+        let unread = self.keys.iter().map(|keys| (name(keys), why.to_owned())).collect();
+        Readings { values: Vec::new(), unread }
+    }
+
+    /// A field that could not be read passes, so that the failure is reported.
+    fn admits(&self, record: &Record) -> bool {
+        let hit = |(name, patterns): &(String, Vec<Pattern>)| {
+            record.field(name).map(|text| patterns.iter().any(|pattern| pattern.matches(text)))
+        };
+        self.only.iter().all(|filter| hit(filter) != Some(false))
+            && self.skip.iter().all(|filter| hit(filter) != Some(true))
+    }
+
+    /// `same` holds one or more findings of one key, in the order read.
+    fn settle<'a>(&self, same: &[(String, String, Option<&Place<'a>>)]) -> Reading<'a> {
+        let deciding = match self.repeats {
+            Repeats::Distinct => same,
+            Repeats::First => &same[..1],
+            Repeats::Last => &same[same.len() - 1..],
+            Repeats::Count => &[],
+        };
+        let value = match deciding {
+            [] => same.len().to_string(),
+            [(_, value, _)] => value.clone(),
+            _ => Vec::from_iter(same.iter().map(|one| &*one.1).collect::<BTreeSet<_>>()).join(", "),
+        };
+        let places =
+            deciding.iter().filter_map(|(_, value, at)| Some(((*at)?.clone(), value.clone())));
+        Reading { key: same[0].0.clone(), value, places: places.collect() }
+    }
+}
