@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::sensor::Cooling;
-use super::{Celsius, Facts, Host, Labels, NodeName, Sensor, Text};
+use super::{Celsius, Facts, Host, Labels, NodeName, Sensor, SensorKind, Text};
 
 /// Measurements of which more is better.
 pub type Metrics = BTreeMap<String, f64>;
@@ -82,14 +82,13 @@ impl Node {
     }
 
     pub fn observe(&mut self, seen: Observation) {
-        if let Some(labels) = seen.labels {
+        if let Some(labels) = seen.labels.filter(|labels| *labels != *self.labels) {
             self.labels = Arc::new(labels);
         }
         self.error = seen.error;
-        if self.error.is_some() {
-            return;
+        if self.error.is_none() {
+            self.answered = Some(seen.time);
         }
-        self.answered = Some(seen.time);
         if seen.facts.is_some() {
             (self.facts, self.facts_time) = (seen.facts, Some(seen.time));
         }
@@ -99,10 +98,24 @@ impl Node {
         if let Some(metrics) = seen.metrics {
             self.metrics = metrics;
         }
-        for sensor in seen.sensors.into_iter().flatten() {
-            match self.sensors.iter_mut().find(|known| known.is(&sensor)) {
-                Some(known) => *known = sensor,
-                None => self.sensors.push(sensor),
+        if let Some(sensors) = seen.sensors {
+            self.supersede(sensors);
+        }
+    }
+
+    /// Rounds list sensors in one order, so a search that goes on from the last match ends at once.
+    fn supersede(&mut self, readings: Vec<Sensor>) {
+        let mut next = 0;
+        for reading in readings {
+            let mut places = (next..self.sensors.len()).chain(0..next);
+            match (places.find(|&at| self.sensors[at].is(&reading)), reading.is_gone()) {
+                (Some(at), false) => (self.sensors[at], next) = (reading, at + 1),
+                (Some(at), true) => {
+                    self.sensors.remove(at);
+                    next = at;
+                }
+                (None, false) => self.sensors.push(reading),
+                (None, true) => {}
             }
         }
     }
@@ -122,9 +135,36 @@ impl Node {
 
     /// The hottest CPU sensor; none while the node is unreachable.
     pub fn hottest(&self) -> Option<&Sensor> {
-        let readings = self.sensors.iter().filter(|sensor| self.is_up() && sensor.kind.is_cpu());
+        self.hottest_of(SensorKind::is_cpu)
+    }
+
+    pub fn hottest_gpu(&self) -> Option<&Sensor> {
+        self.hottest_of(|kind| kind == SensorKind::Gpu)
+    }
+
+    fn hottest_of(&self, wanted: impl Fn(SensorKind) -> bool) -> Option<&Sensor> {
+        let readings = self.current_sensors().iter().filter(|sensor| wanted(sensor.kind));
         let readings = readings.filter_map(|sensor| Some((sensor.celsius?, sensor)));
         readings.max_by(|a, b| a.0.0.total_cmp(&b.0.0)).map(|(_, sensor)| sensor)
+    }
+
+    /// The sensors that speak for the node now: none while it is unreachable.
+    pub fn current_sensors(&self) -> &[Sensor] {
+        if self.is_up() { &self.sensors } else { &[] }
+    }
+
+    pub fn current_busy(&self) -> Option<f64> {
+        self.busy.filter(|_| self.is_up())
+    }
+
+    pub fn current_cooling(&self) -> Option<&Cooling> {
+        self.cooling.as_ref().filter(|_| self.is_up())
+    }
+
+    /// When its CPU sensors were last read or, if it has none, when it last answered.
+    pub fn heat_time(&self) -> Option<Timestamp> {
+        let cpu_sensors = self.sensors.iter().filter(|sensor| sensor.kind.is_cpu());
+        cpu_sensors.map(|sensor| sensor.time).max().or(self.answered)
     }
 
     pub fn celsius(&self) -> Option<Celsius> {

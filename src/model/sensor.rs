@@ -27,6 +27,18 @@ impl SensorKind {
     pub fn is_cpu(self) -> bool {
         !matches!(self, Self::Gpu | Self::Other)
     }
+
+    /// As recordings and JSON spell it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Package => "package",
+            Self::Core => "core",
+            Self::Ccd => "ccd",
+            Self::Zone => "zone",
+            Self::Gpu => "gpu",
+            Self::Other => "other",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,7 +59,57 @@ pub struct Sensor {
     pub time: Timestamp,
 }
 
+/// The fault of a sensor that the node no longer has. A recording has no other way to withdraw one.
+const GONE: &str = "gone";
+
 impl Sensor {
+    /// A sensor that is yet to be read.
+    pub fn at(kind: SensorKind, source: &str) -> Self {
+        Self {
+            kind,
+            socket: None,
+            index: None,
+            celsius: None,
+            fault: None,
+            crit: None,
+            source: Some(source.into()),
+            label: None,
+            cpus: None,
+            time: Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    /// A reading of this sensor, or why there is none.
+    pub fn showing(&self, reading: Result<Celsius, Text>, time: Timestamp) -> Self {
+        Self { celsius: reading.as_ref().ok().copied(), fault: reading.err(), time, ..self.clone() }
+    }
+
+    /// Word that the node no longer has this sensor.
+    pub fn gone(&self, time: Timestamp) -> Self {
+        self.showing(Err(GONE.into()), time)
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.fault.as_deref() == Some(GONE)
+    }
+
+    /// For people: "socket 1 Core 4", "socket 0 Tdie", "GPU 2 NVIDIA H200", "nvme Composite".
+    pub fn name(&self) -> String {
+        let kind = self.kind.word();
+        let own = match (&self.label, self.index) {
+            (Some(label), Some(index)) if self.kind == SensorKind::Gpu => {
+                format!("GPU {index} {label}")
+            }
+            (Some(label), _) => label.to_string(),
+            (None, Some(index)) => format!("{kind} {index}"),
+            (None, None) => kind.to_owned(),
+        };
+        match self.socket {
+            Some(socket) if self.kind != SensorKind::Zone => format!("socket {socket} {own}"),
+            _ => own,
+        }
+    }
+
     /// Whether `other` is a reading of this same sensor.
     pub fn is(&self, other: &Self) -> bool {
         match (&self.source, &other.source) {
@@ -67,7 +129,7 @@ pub struct Fan {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cooling {
     pub fans: Vec<Fan>,
-    /// The mean of the CPUs' present frequencies.
+    /// The mean present frequency of a sample of the CPUs.
     pub mhz: Option<f64>,
     /// Thermal throttling events since boot.
     pub throttles: Option<u64>,

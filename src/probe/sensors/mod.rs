@@ -1,1 +1,20 @@
-//! Temperature sensors.
+//! Temperatures, and what goes with them: load, fans, frequency and throttling.
+//!
+//! A node is surveyed once a boot, which yields its [`Layout`]. Each round then asks for one list of
+//! files. Driver facts are from the kernel's coretemp.c, k10temp.c and thermal_hwmon.c.
+
+mod cooling;
+mod hwmon;
+mod layout;
+mod load;
+pub mod nvidia;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod topology;
+mod value;
+mod zones;
+
+pub use layout::{Depth, Layout};
+pub use load::Load;
+pub use survey::sources as survey_sources;

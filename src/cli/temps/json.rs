@@ -1,0 +1,112 @@
+//! The JSON of `temps` and `gather`.
+
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::output;
+use crate::engine::temps::Gathered;
+use crate::model::{Fleet, Labels, Node, Sensor};
+use crate::plan::Origin;
+
+#[derive(Serialize)]
+struct Temps<'a> {
+    origin: &'a Origin,
+    time: Timestamp,
+    nodes: Vec<NodeTemps<'a>>,
+}
+
+#[derive(Serialize)]
+struct NodeTemps<'a> {
+    node: &'a str,
+    labels: &'a Labels,
+    error: Option<&'a str>,
+    time: Option<Timestamp>,
+    celsius: Option<f64>,
+    cpus: Option<u32>,
+    busy: Option<f64>,
+    mhz: Option<f64>,
+    throttles: Option<u64>,
+    fans: Vec<Fan<'a>>,
+    /// Each has a temperature, so that a script may compute with them unchecked.
+    sensors: Vec<Reading<'a>>,
+    failed_sensors: Vec<Reading<'a>>,
+}
+
+#[derive(Serialize)]
+struct Fan<'a> {
+    name: &'a str,
+    rpm: u32,
+}
+
+#[derive(Serialize)]
+struct Reading<'a> {
+    kind: &'static str,
+    socket: Option<u32>,
+    index: Option<u32>,
+    celsius: Option<f64>,
+    crit: Option<f64>,
+    label: Option<&'a str>,
+    source: Option<&'a str>,
+    time: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpus: Option<&'a [u32]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fault: Option<&'a str>,
+}
+
+fn reading(sensor: &Sensor) -> Reading<'_> {
+    Reading {
+        kind: sensor.kind.word(),
+        socket: sensor.socket,
+        index: sensor.index,
+        celsius: sensor.celsius.map(|celsius| celsius.0),
+        crit: sensor.crit.map(|crit| crit.0),
+        label: sensor.label.as_deref(),
+        source: sensor.source.as_deref(),
+        time: sensor.time,
+        cpus: sensor.cpus.as_deref(),
+        fault: sensor.fault.as_deref(),
+    }
+}
+
+fn node_temps(node: &Node) -> NodeTemps<'_> {
+    let readings = node.current_sensors().iter().map(reading);
+    let (sensors, failed_sensors) = readings.partition(|reading| reading.celsius.is_some());
+    let cooling = node.current_cooling();
+    let fans = cooling.into_iter().flat_map(|cooling| &cooling.fans);
+    NodeTemps {
+        node: &node.name,
+        labels: &node.labels,
+        error: node.error.as_deref(),
+        time: node.heat_time(),
+        celsius: node.celsius().map(|celsius| celsius.0),
+        cpus: node.cpus,
+        busy: node.current_busy(),
+        mhz: cooling.and_then(|cooling| cooling.mhz),
+        throttles: cooling.and_then(|cooling| cooling.throttles),
+        fans: fans.map(|fan| Fan { name: &fan.name, rpm: fan.rpm }).collect(),
+        sensors,
+        failed_sensors,
+    }
+}
+
+pub fn temps(fleet: &Fleet, origin: &Origin) -> Result<()> {
+    let nodes = fleet.nodes.iter().map(|node| node_temps(node)).collect();
+    output::json(&Temps { origin, time: fleet.now, nodes })
+}
+
+pub fn gathered(gathered: &Gathered, file: &Path, interrupted: bool) -> Result<()> {
+    let unreachable = gathered.unreachable.iter();
+    let unreachable: Vec<_> = unreachable
+        .map(|(error, nodes)| serde_json::json!({ "error": error, "nodes": nodes }))
+        .collect();
+    output::json(&serde_json::json!({
+        "file": file.to_string_lossy(),
+        "lines": gathered.lines,
+        "interrupted": interrupted,
+        "unreachable": unreachable,
+    }))
+}

@@ -1,0 +1,143 @@
+//! Temperatures for people. The summary comes last, where a long table leaves the eye.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use crate::cli::output;
+use crate::engine::Engine;
+use crate::model::text::{age, count};
+use crate::model::{Celsius, Fleet, Node, NodeName, Sensor, SensorKind, nodeset};
+use crate::plan::OriginKind;
+
+pub fn print(engine: &Engine, fleet: &Fleet, by_sensor: bool) -> Result<()> {
+    let up: Vec<&Node> =
+        fleet.nodes.iter().map(|node| &**node).filter(|node| node.is_up()).collect();
+    // A slow node makes the others' readings older, but in one live pass none is stale.
+    let stale =
+        |node: &Node| engine.origin.kind == OriginKind::Replay && engine.is_stale(node, fleet.now);
+    if by_sensor && !up.is_empty() {
+        let rows =
+            up.iter().flat_map(|node| node.sensors.iter().map(|sensor| sensor_row(node, sensor)));
+        output::table(["NODE", "SENSOR", "°C", "CRIT", "CPUS", "NOTE"], rows)?;
+    } else if !up.is_empty() {
+        let rows = up.iter().map(|node| {
+            let old = node.heat_time().filter(|_| stale(node));
+            node_row(
+                node,
+                engine.is_hot(node),
+                old.map(|time| fleet.now.as_second() - time.as_second()),
+            )
+        });
+        output::table(["NODE", "CPU °C", "HOTTEST", "GPU °C", "BUSY", "NOTE"], rows)?;
+    }
+    output::print(summary(engine, fleet, &up).join("\n"))
+}
+
+fn degrees(celsius: Option<Celsius>) -> String {
+    celsius.map_or("-".to_owned(), |celsius| format!("{:.1}", celsius.0))
+}
+
+fn is_critical(sensor: &Sensor) -> bool {
+    sensor.celsius.zip(sensor.crit).is_some_and(|(now, crit)| now >= crit)
+}
+
+fn node_row(node: &Node, hot: bool, stale_seconds: Option<i64>) -> [String; 6] {
+    // Boards are full of unwired inputs; only a processor's failed sensor is news.
+    let processors = || node.sensors.iter().filter(|sensor| sensor.kind != SensorKind::Other);
+    let failed = processors().filter(|sensor| sensor.celsius.is_none()).count();
+    let notes = [
+        stale_seconds.map(|seconds| format!("{} old", age(seconds))),
+        processors()
+            .any(is_critical)
+            .then_some("critical")
+            .or(hot.then_some("hot"))
+            .map(str::to_owned),
+        node.cooling.as_ref().filter(|cooling| cooling.throttling).map(|_| "throttling".to_owned()),
+        (failed > 0).then(|| format!("{} failed", count(failed, "sensor"))),
+        (!processors().any(|sensor| sensor.kind.is_cpu())).then(|| "no CPU sensor".to_owned()),
+    ];
+    let of = node.cpus.map(|cpus| format!("/{cpus}")).unwrap_or_default();
+    [
+        node.name.to_string(),
+        degrees(node.celsius()),
+        node.hottest().map_or("-".to_owned(), Sensor::name),
+        degrees(node.hottest_gpu().and_then(|gpu| gpu.celsius)),
+        node.busy.map_or("-".to_owned(), |busy| format!("{busy:.0}{of}")),
+        notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    ]
+}
+
+fn sensor_row(node: &Node, sensor: &Sensor) -> [String; 6] {
+    let note = sensor.fault.as_deref().or(is_critical(sensor).then_some("critical"));
+    [
+        node.name.to_string(),
+        sensor.name(),
+        degrees(sensor.celsius),
+        degrees(sensor.crit),
+        sensor.cpus.as_deref().map_or("-".to_owned(), cpu_list),
+        note.unwrap_or("").to_owned(),
+    ]
+}
+
+/// As taskset writes it: `0-3,8`, or `0-62:2` where CPU numbers alternate between sockets.
+fn cpu_list(mut cpus: &[u32]) -> String {
+    let mut ranges = Vec::new();
+    while let Some(&first) = cpus.first() {
+        let stride = cpus.get(1).map_or(1, |next| next.wrapping_sub(first));
+        let length =
+            1 + cpus.windows(2).take_while(|pair| pair[1].wrapping_sub(pair[0]) == stride).count();
+        let (range, used) = match (stride, length) {
+            (1, 2..) => (format!("{first}-{}", cpus[length - 1]), length),
+            (_, 4..) => (format!("{first}-{}:{stride}", cpus[length - 1]), length),
+            _ => (first.to_string(), 1),
+        };
+        ranges.push(range);
+        cpus = &cpus[used..];
+    }
+    ranges.join(",")
+}
+
+fn summary(engine: &Engine, fleet: &Fleet, up: &[&Node]) -> Vec<String> {
+    let mut lines = if up.is_empty() { Vec::new() } else { vec![String::new()] };
+    let origin = match engine.origin.kind {
+        OriginKind::Live => String::new(),
+        OriginKind::Demo => " (simulated)".to_owned(),
+        OriginKind::Replay => format!(" (recorded, as of {:.0})", fleet.now),
+    };
+    lines.push(format!("{} of {} answered{origin}", up.len(), count(fleet.nodes.len(), "node")));
+    let known = up.iter().filter_map(|node| Some((node.celsius()?.0, &node.name)));
+    if let Some((most, _)) = known.clone().max_by(|a, b| a.0.total_cmp(&b.0)) {
+        let nodes = known.filter(|(celsius, _)| *celsius == most).map(|(_, name)| name);
+        lines.push(format!("hottest: {} at {most:.1} °C", nodeset::fold(nodes)));
+    }
+    let hot: Vec<_> = up.iter().filter(|node| engine.is_hot(node)).map(|node| &node.name).collect();
+    if !hot.is_empty() {
+        lines.push(format!(
+            "{} °C or more: {}",
+            engine.settings.polling.hot_celsius,
+            nodeset::fold(hot)
+        ));
+    }
+    let mut down: BTreeMap<&str, BTreeSet<NodeName>> = BTreeMap::new();
+    for node in fleet.nodes.iter().filter(|node| !node.is_up()) {
+        down.entry(node.error.as_deref().unwrap_or("no data"))
+            .or_default()
+            .insert(node.name.clone());
+    }
+    lines.extend(down.iter().map(|(why, nodes)| super::unreachable(nodes, why)));
+    if !down.is_empty() && engine.origin.kind == OriginKind::Live {
+        lines.push("`kilter doctor` on those nodes says what to try".to_owned());
+    }
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cpu_lists_are_short() {
+        assert_eq!(super::cpu_list(&[0, 1, 2, 3, 8, 9]), "0-3,8-9");
+        assert_eq!(super::cpu_list(&[1, 3, 5, 7, 8]), "1-7:2,8");
+        assert_eq!(super::cpu_list(&[4, 68]), "4,68");
+    }
+}

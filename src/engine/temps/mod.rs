@@ -1,0 +1,141 @@
+//! Polling temperatures. Each node has a task of its own, so none waits for another.
+
+mod backoff;
+mod gather;
+mod gpu;
+mod pace;
+mod poller;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{Engine, lock};
+use crate::model::{Control, Node, NodeName};
+pub use gather::{Gather, Gathered};
+pub use pace::Pace;
+use poller::{Poller, Round};
+
+/// A recording does not say how often it was meant to be written.
+const STALE_IN_REPLAY: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub(super) struct Polling {
+    /// One for each link.
+    slots: OnceLock<Vec<Slot>>,
+    focus: Mutex<Option<usize>>,
+}
+
+struct Slot {
+    poller: tokio::sync::Mutex<Poller>,
+    /// Ends the wait between two rounds.
+    wake: Notify,
+    /// The user asked for a round, backoff or not.
+    hurried: AtomicBool,
+}
+
+async fn cancelled(control: &Control) {
+    while !control.is_cancelled() {
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+impl Engine {
+    fn slots(&self) -> &[Slot] {
+        self.polling.slots.get_or_init(|| {
+            let slot = |at: usize| {
+                let (node, link) = (self.hosts[at].name.clone(), self.links[at].clone());
+                let pace = self.settings.polling.clone();
+                let poller = Poller::new(node, link, pace, self.seed ^ at as u64).into();
+                Slot { poller, wake: Notify::new(), hurried: AtomicBool::new(false) }
+            };
+            (0..self.links.len()).map(slot).collect()
+        })
+    }
+
+    /// Reads every sensor of every node once. A replay is left as it is.
+    pub async fn read_temps(self: &Arc<Self>, control: &Control) {
+        control.begin(self.slots().len());
+        let mut nodes = JoinSet::new();
+        for at in 0..self.slots().len() {
+            let (engine, control) = (self.clone(), control.clone());
+            nodes.spawn(async move {
+                let mut poller = engine.slots()[at].poller.lock().await;
+                engine.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
+                control.advance(1);
+            });
+        }
+        tokio::select! {
+            _ = nodes.join_all() => {}
+            () = cancelled(control) => {}
+        }
+    }
+
+    /// Polls each node at its own pace until the future is dropped.
+    pub async fn watch_temps(self: Arc<Self>) {
+        let _nodes: JoinSet<()> =
+            (0..self.slots().len()).map(|at| self.clone().watch_node(at)).collect();
+        std::future::pending().await
+    }
+
+    async fn watch_node(self: Arc<Self>, at: usize) {
+        let slot = &self.slots()[at];
+        loop {
+            let started = Instant::now();
+            let mut poller = slot.poller.lock().await;
+            if slot.hurried.swap(false, Relaxed) {
+                poller.hurry();
+            }
+            // A node that has since answered for its facts is back, whatever its backoff says.
+            if poller.backoff.holds(started).is_none() || lock(&self.nodes)[at].is_up() {
+                let focused = *lock(&self.polling.focus) == Some(at);
+                self.observe(poller.round(Round::Paced { focused }).await);
+            }
+            drop(poller);
+            let next = started + self.settings.polling.round.0;
+            let _woken_or_due = timeout_at(next, slot.wake.notified()).await;
+        }
+    }
+
+    /// The node that the user has opened, whose cores are read every round.
+    pub fn focus(&self, node: Option<&NodeName>) {
+        let at = node.and_then(|node| self.position(node));
+        let before = std::mem::replace(&mut *lock(&self.polling.focus), at);
+        if let Some(slot) = at.filter(|_| at != before).and_then(|at| self.slots().get(at)) {
+            slot.wake.notify_one();
+        }
+    }
+
+    /// Polls every node now, even those that are waiting out a backoff or a refused login.
+    pub fn poll_now(&self) {
+        for (slot, link) in self.slots().iter().zip(&self.links) {
+            link.retry();
+            slot.hurried.store(true, Relaxed);
+            slot.wake.notify_one();
+        }
+    }
+
+    /// Whether a node's temperature is too old to pass for the present: it has missed three rounds
+    /// and a deadline. [`Node::heat_time`] gives its age.
+    pub fn is_stale(&self, node: &Node, now: Timestamp) -> bool {
+        let limit = match self.links.is_empty() {
+            true => STALE_IN_REPLAY.as_secs_f64(),
+            false => {
+                3.0 * self.settings.polling.round.0.as_secs_f64()
+                    + self.settings.timeouts.sensor_seconds
+            }
+        };
+        node.heat_time().is_some_and(|time| now.duration_since(time).as_secs_f64() > limit)
+    }
+
+    pub fn is_hot(&self, node: &Node) -> bool {
+        node.celsius().is_some_and(|celsius| celsius.0 >= self.settings.polling.hot_celsius)
+    }
+}

@@ -1,0 +1,1 @@
+//! Polling against scripted nodes.

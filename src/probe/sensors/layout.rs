@@ -1,0 +1,189 @@
+//! One node's sensors: which files a round asks for, and what their contents mean.
+
+use jiff::Timestamp;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cooling::CoolingFiles;
+use super::load::{LOAD_AVERAGE, Load, STAT};
+use super::survey::{BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, Survey};
+use super::topology::Topology;
+use super::{hwmon, value, zones};
+use crate::model::request::{Answer, Source, Unread};
+use crate::model::{Observation, Sensor, SensorKind, Text};
+
+/// How much a round reads. Each depth includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    /// What speaks for a whole socket, chiplet or GPU, and the load.
+    Packages,
+    /// Intel's cores, each of which a read interrupts; fans, frequency and throttling.
+    Cores,
+    /// Disks, adapters and board chips too.
+    All,
+}
+
+struct Channel {
+    sensor: Sensor,
+    input: Text,
+    /// Holds 1 while the driver knows the input to be broken.
+    fault_flag: Option<Text>,
+    depth: Depth,
+    /// Whether the file was there when last read.
+    present: bool,
+}
+
+pub struct Layout {
+    /// Shallowest first.
+    channels: Vec<Channel>,
+    cooling: CoolingFiles,
+    /// One for each depth. A single list costs the node a single process.
+    requests: [Source; 3],
+    /// The boot id and the drivers' names. While these hold, the survey does.
+    landmarks: FxHashMap<String, String>,
+    /// Stands in for the sensors that a failed survey could not find.
+    gap: Option<Sensor>,
+}
+
+fn is_landmark(path: &str) -> bool {
+    path == BOOT_ID || path == NVIDIA_DRIVER || path.ends_with("/name")
+}
+
+impl Layout {
+    /// From the answers to [`super::survey_sources`].
+    pub fn new(answers: &[Answer]) -> Self {
+        let survey = Survey::new(answers);
+        let topology = Topology::new(&survey);
+        let copies = zones::copies(&survey);
+        let mut chips = hwmon::chips(&survey);
+        let cooling = CoolingFiles::new(&survey, &topology, &chips);
+        chips.retain(|chip| !copies.iter().any(|name| name == chip.driver));
+        let has_coretemp = chips.iter().any(|chip| chip.driver == "coretemp");
+        let mut sensors = hwmon::sensors(&survey, &topology, &chips);
+        sensors.extend(zones::sensors(&survey, &topology, has_coretemp));
+        let channels = channels(sensors, &survey);
+        let requests = [Depth::Packages, Depth::Cores, Depth::All]
+            .map(|depth| request(&channels, &cooling, depth));
+        let landmarks = (answers.iter().flat_map(files))
+            .filter(|(path, _)| is_landmark(path))
+            .filter_map(|(path, text)| Some((path.to_owned(), text.as_ref().ok()?.clone())))
+            .collect();
+        let gap = survey.gap.map(|why| Sensor {
+            label: Some("sensor list".into()),
+            fault: Some(why.to_string().into()),
+            ..Sensor::at(SensorKind::Other, HWMON)
+        });
+        Self { channels, cooling, requests, landmarks, gap }
+    }
+
+    pub fn has_nvidia(&self) -> bool {
+        self.landmarks.contains_key(NVIDIA_DRIVER)
+    }
+
+    /// Whether the survey was answered in full.
+    pub fn is_whole(&self) -> bool {
+        self.gap.is_none()
+    }
+
+    pub fn request(&self, depth: Depth) -> &[Source] {
+        std::slice::from_ref(&self.requests[depth as usize])
+    }
+
+    fn sensors(&self) -> impl Iterator<Item = &Sensor> {
+        self.channels.iter().map(|channel| &channel.sensor).chain(&self.gap)
+    }
+
+    /// Word of the sensors that `newer` no longer has.
+    pub fn withdrawn(&self, newer: &Self, time: Timestamp) -> Vec<Sensor> {
+        let kept: FxHashSet<_> = newer.sensors().map(|sensor| &sensor.source).collect();
+        let lost = self.sensors().filter(|sensor| !kept.contains(&sensor.source));
+        lost.map(|sensor| sensor.gone(time)).collect()
+    }
+
+    /// Fills in `seen` from the answer to `request(depth)`. Returns false, and fills in nothing, if
+    /// the node has rebooted or its drivers have changed: a file may then be another sensor's.
+    #[must_use]
+    pub fn read(
+        &mut self,
+        depth: Depth,
+        answers: &[Answer],
+        load: &mut Load,
+        seen: &mut Observation,
+    ) -> bool {
+        let mut by_path = FxHashMap::default();
+        by_path.reserve(self.channels.len() + 8);
+        by_path.extend(answers.iter().flat_map(files));
+        let unread = answers.iter().find_map(|answer| match answer {
+            Answer::Unread(why) => Some(why),
+            _ => None,
+        });
+        let text = |path: &str| by_path.get(path)?.as_deref().ok();
+        let moved = |(path, now): (&&str, &&Result<String, Unread>)| {
+            is_landmark(path)
+                && now.as_ref().is_ok_and(|now| self.landmarks.get(*path) != Some(now))
+        };
+        if by_path.iter().any(moved) {
+            return false;
+        }
+        let mut sensors = Vec::with_capacity(self.channels.len());
+        for channel in self.channels.iter_mut().take_while(|channel| channel.depth <= depth) {
+            let file = by_path.get(&*channel.input);
+            let flagged = channel.fault_flag.as_deref().and_then(text).map(str::trim) == Some("1");
+            let reading = match (file, unread) {
+                (Some(Ok(_)), _) if flagged => Err("the driver reports a fault".into()),
+                (Some(Ok(text)), _) => value::reading(text),
+                (Some(Err(why)), _) | (None, Some(why)) => Err(why.to_string().into()),
+                (None, None) if channel.present => return false,
+                (None, None) => Err("absent".into()),
+            };
+            channel.present = file.is_some();
+            sensors.push(channel.sensor.showing(reading, seen.time));
+        }
+        sensors.extend(self.gap.iter().map(|gap| Sensor { time: seen.time, ..gap.clone() }));
+        seen.sensors = Some(sensors);
+        (seen.cpus, seen.busy) = load.read(text(STAT), text(LOAD_AVERAGE));
+        if depth >= Depth::Cores {
+            seen.cooling = self.cooling.read(|path| text(path)?.trim().parse().ok());
+        }
+        true
+    }
+}
+
+fn files(answer: &Answer) -> impl Iterator<Item = (&str, &Result<String, Unread>)> {
+    let entries = if let Answer::Files(entries) = answer { &entries[..] } else { &[] };
+    entries.iter().map(|entry| (&*entry.path, &entry.text))
+}
+
+fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
+    sensors.sort_by_key(|sensor| (sensor.kind, sensor.socket));
+    let packages = sensors.iter().filter(|sensor| sensor.kind == SensorKind::Package);
+    let with_package: FxHashSet<_> = packages.map(|sensor| sensor.socket).collect();
+    let channel = |sensor: Sensor| {
+        let input = sensor.source.clone()?;
+        let flag = input.strip_suffix("_input").map(|stem| format!("{stem}_fault"));
+        let depth = match sensor.kind {
+            SensorKind::Core if with_package.contains(&sensor.socket) => Depth::Cores,
+            SensorKind::Other => Depth::All,
+            _ => Depth::Packages,
+        };
+        let fault_flag = flag.filter(|flag| survey.has(flag)).map(Into::into);
+        Some(Channel { sensor, input, fault_flag, depth, present: false })
+    };
+    let mut channels: Vec<_> = sensors.into_iter().filter_map(channel).collect();
+    channels.sort_by_key(|channel| channel.depth);
+    channels
+}
+
+fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth) -> Source {
+    let mut paths: Vec<Text> = vec![BOOT_ID.into(), STAT.into()];
+    if depth == Depth::All {
+        paths.extend([LOAD_AVERAGE, NVIDIA_DRIVER, CHIP_NAMES].map(Text::from));
+    }
+    for channel in channels.iter().filter(|channel| channel.depth <= depth) {
+        paths.push(channel.input.clone());
+        paths.extend(channel.fault_flag.clone());
+    }
+    if depth >= Depth::Cores {
+        paths.extend(cooling.paths().cloned());
+    }
+    Source::Files(paths)
+}

@@ -1,0 +1,95 @@
+//! The files that stay the same until a node reboots.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::str::FromStr;
+use std::sync::LazyLock;
+
+use crate::model::request::{Answer, Source, Unread};
+
+pub const HWMON: &str = "/sys/class/hwmon";
+pub const THERMAL: &str = "/sys/class/thermal";
+pub const CPU: &str = "/sys/devices/system/cpu";
+pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
+pub const CHIP_NAMES: &str = "/sys/class/hwmon/hwmon*/name";
+pub const NVIDIA_DRIVER: &str = "/proc/driver/nvidia/version";
+
+/// Inputs are only listed here, never opened: some will be dropped, and any may hang.
+pub fn sources() -> &'static [Source] {
+    static SOURCES: LazyLock<[Source; 2]> = LazyLock::new(|| {
+        let under = |folder: &str, names: &str| -> Vec<_> {
+            names.split(' ').map(|name| format!("{folder}/{name}").into()).collect()
+        };
+        let (chip, zone) = (format!("{HWMON}/hwmon*"), format!("{THERMAL}/thermal_zone*"));
+        let old_chip = format!("{chip}/device");
+        let inputs = "temp*_input temp*_fault fan*_input";
+        let details = "name temp*_label fan*_label temp*_crit";
+        let listed = [
+            under(&chip, "device"),
+            under(&chip, inputs),
+            under(&old_chip, inputs),
+            under(&zone, "temp"),
+            under(CPU, "cpu0/cpufreq/scaling_cur_freq cpu0/thermal_throttle/*_throttle_count"),
+        ];
+        let read = [
+            vec![BOOT_ID.into(), NVIDIA_DRIVER.into()],
+            under(CPU, "online"),
+            under(&format!("{CPU}/cpu[0-9]*/topology"), "physical_package_id die_id core_id"),
+            under(&old_chip, "uevent"),
+            under(&chip, details),
+            under(&old_chip, details),
+            under(&zone, "type mode device/description trip_point_*_type trip_point_*_temp"),
+        ];
+        [Source::Paths(listed.concat()), Source::Files(read.concat())]
+    });
+    &*SOURCES
+}
+
+/// The answers by path: a file's text or, for one that was only listed, where it leads.
+pub struct Survey<'a> {
+    files: BTreeMap<&'a str, Option<&'a str>>,
+    /// Why a part is missing, if one is.
+    pub gap: Option<&'a Unread>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(answers: &'a [Answer]) -> Self {
+        let mut survey = Self { files: BTreeMap::new(), gap: None };
+        for answer in answers {
+            match answer {
+                Answer::Files(entries) => survey.files.extend(
+                    entries
+                        .iter()
+                        .map(|file| (&*file.path, file.text.as_deref().ok().map(str::trim))),
+                ),
+                Answer::Unread(why) => survey.gap = Some(why),
+                Answer::Output(_) => {}
+            }
+        }
+        survey
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.files.contains_key(path)
+    }
+
+    pub fn text(&self, path: &str) -> Option<&'a str> {
+        self.files.get(path).copied().flatten()
+    }
+
+    pub fn number<T: FromStr>(&self, path: &str) -> Option<T> {
+        self.text(path)?.parse().ok()
+    }
+
+    /// Each N, in order, for which some path begins with `{before}N{after}`.
+    pub fn numbered(&self, before: &str, after: &str) -> Vec<u32> {
+        let paths = self.files.range::<str, _>((Bound::Included(before), Bound::Unbounded));
+        let mut numbers: Vec<u32> = paths
+            .map_while(|(path, _)| path.strip_prefix(before))
+            .filter_map(|rest| rest.split_once(after)?.0.parse().ok())
+            .collect();
+        numbers.sort_unstable();
+        numbers.dedup();
+        numbers
+    }
+}

@@ -1,0 +1,1 @@
+//! Layouts against their known sensors.
