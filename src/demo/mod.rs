@@ -1,25 +1,65 @@
-//! The simulated cluster.
+//! The simulated cluster. Its nodes answer requests from file trees in memory, so the demo runs
+//! the same parsers, rules and plans as a real cluster does.
 
+mod faults;
+mod files;
+mod hardware;
+mod heat;
+mod layout;
+mod load;
+mod node;
+mod programs;
+mod software;
+
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::{Host, NodeName};
 use crate::transport::Link;
+use files::Image;
+use layout::Machine;
 
 pub const DEFAULT_SIZE: usize = 240;
+const LARGEST: usize = 20_000;
 
-pub struct Room {}
+#[derive(Debug, thiserror::Error)]
+pub enum DemoError {
+    #[error("the demo has from 1 to {LARGEST} nodes, not {0}")]
+    Size(usize),
+    #[error("the demo has no node {0}; `kilter hosts --demo` lists those it has")]
+    NoSuchNode(NodeName),
+}
+
+pub struct Room {
+    machines: BTreeMap<NodeName, Arc<Machine>>,
+    images: BTreeMap<&'static str, Arc<Image>>,
+}
 
 impl Room {
-    pub fn new(size: usize) -> std::io::Result<Self> {
-        todo!()
+    pub fn new(size: usize) -> Result<Self, DemoError> {
+        if !(1..=LARGEST).contains(&size) {
+            return Err(DemoError::Size(size));
+        }
+        let machines = layout::machines(size)
+            .into_iter()
+            .map(|machine| (machine.name.clone(), Arc::new(machine)));
+        let images = hardware::MODELS.map(|model| (model.product, Arc::new(Image::of(model))));
+        Ok(Self { machines: machines.collect(), images: images.into() })
     }
 
     pub fn hosts(&self) -> Vec<Host> {
-        todo!()
+        self.machines.values().map(|machine| machine.host()).collect()
     }
 
-    pub fn link(&self, name: &NodeName, state: &Path) -> std::io::Result<Arc<dyn Link>> {
-        todo!()
+    /// What is written to the node is kept in `state`, so that it outlasts the command.
+    pub fn link(&self, name: &NodeName, state: &Path) -> Result<Arc<dyn Link>, DemoError> {
+        let machine = self.machines.get(name).ok_or_else(|| DemoError::NoSuchNode(name.clone()))?;
+        let image = self.images[machine.model.product].clone();
+        Ok(Arc::new(node::Node::new(
+            machine.clone(),
+            image,
+            state.join(format!("nodes/{name}.json")),
+        )))
     }
 }

@@ -12,13 +12,13 @@ pub mod settings;
 pub mod temps;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use tokio::sync::watch;
 
 use crate::inventory::Inventory;
-use crate::model::{Fleet, Host, Node, NodeName, Observation, RuleFiles};
+use crate::model::{Fleet, Host, Node, NodeName, Observation, RuleFiles, lock};
 use crate::plan::Origin;
 use crate::transport::{Link, Permit};
 pub use open::{Nodes, Options};
@@ -85,9 +85,4 @@ pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stati
     let (done, result) = tokio::sync::oneshot::channel();
     rayon::spawn(move || drop(done.send(work())));
     Ok(result.await?)
-}
-
-/// The values behind our locks are whole between statements, so a panic elsewhere spoils none.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,0 +1,81 @@
+//! What is wrong in the simulated room.
+
+use super::hardware::{SOCKETS, XEON};
+use super::layout::Machine;
+use super::software::{SITE_CONF, SITE_CONF_PATH};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Its rack is short of cold air.
+    WarmAir,
+    FailingFan,
+    Down,
+    /// Someone edited the site's sysctl file by hand.
+    Swappiness,
+    /// Someone ran `sysctl -w` and forgot.
+    ShortTimeout,
+    /// Back from the vendor with a new board, its defaults, and one memory module short.
+    Repaired,
+    /// A rollout has come this far.
+    RolledOut,
+}
+
+/// Faults fall on the first kind of compute node, which has the most peers to tell them by.
+pub fn plant(machines: &mut [Machine]) {
+    let (size, xeons) =
+        (machines.len(), machines.iter().filter(|m| m.model.product == XEON.product).count());
+    let at = |percent: usize| xeons * percent / 100;
+    let warm_rack = machines.get(at(70)).filter(|_| size >= 80).map(Machine::rack);
+    for machine in machines {
+        let place = machine.place;
+        let planted = [
+            (Fault::WarmAir, Some(machine.rack()) == warm_rack),
+            (Fault::FailingFan, place == at(12)),
+            (Fault::Down, place == at(45) && size >= 4),
+            (Fault::Swappiness, (at(32)..at(32) + (xeons / 30).clamp(1, 13)).contains(&place)),
+            (Fault::ShortTimeout, place == at(95)),
+            (Fault::Repaired, place == at(20)),
+            (Fault::RolledOut, place % 5 < 2 && size >= 16),
+        ];
+        machine.faults.extend(planted.iter().filter(|(_, here)| *here).map(|(fault, _)| *fault));
+    }
+}
+
+/// The files in which a machine differs from its model's image.
+pub fn files(machine: &Machine) -> Vec<(String, String)> {
+    let mut files = vec![("/proc/sys/kernel/hostname".to_owned(), format!("{}\n", machine.name))];
+    let mut set =
+        |path: &str, text: &str| files.push((path.to_owned(), format!("{}\n", text.trim_end())));
+    let mut site = SITE_CONF.to_owned();
+    let mut memory_kb = machine.model.memory_kb - machine.place as u64 % 3 * 260;
+    for fault in &machine.faults {
+        match fault {
+            Fault::Swappiness => {
+                site = site.replace("vm.swappiness = 10", "vm.swappiness = 60");
+                set("/proc/sys/vm/swappiness", "60");
+            }
+            Fault::ShortTimeout => set("/proc/sys/net/ipv4/tcp_fin_timeout", "7"),
+            Fault::Repaired => {
+                memory_kb = memory_kb / 16 * 15;
+                set("/sys/class/dmi/id/bios_version", "1.6.5");
+                set("/sys/kernel/mm/transparent_hugepage/enabled", "[always] madvise never");
+                set("/sys/class/infiniband/mlx5_0/ports/1/rate", "100 Gb/sec (2X HDR)");
+                for cpu in 0..SOCKETS * machine.model.cores {
+                    set(
+                        &format!("/sys/devices/system/cpu/cpufreq/policy{cpu}/scaling_governor"),
+                        "powersave",
+                    );
+                    set(
+                        &format!("/sys/devices/system/cpu/cpu{cpu}/cpufreq/scaling_governor"),
+                        "powersave",
+                    );
+                }
+            }
+            Fault::RolledOut => set("/proc/sys/net/ipv4/tcp_keepalive_time", "600"),
+            Fault::WarmAir | Fault::FailingFan | Fault::Down => {}
+        }
+    }
+    set(SITE_CONF_PATH, &site);
+    set("/proc/meminfo", &format!("MemTotal:       {memory_kb} kB\nSwapTotal:      0 kB"));
+    files
+}

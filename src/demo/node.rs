@@ -1,0 +1,257 @@
+//! A simulated node: it answers reads from its files, and changes really change them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use glob::Pattern;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::faults::{self, Fault};
+use super::files::{self, File, Gauge, Image};
+use super::hardware::SOCKETS;
+use super::layout::{Machine, chance};
+use super::{heat, load, programs};
+use crate::model::change::{Change, Outcome, reads_as};
+use crate::model::request::{Answer, Entry, Output, Source, Unreachable};
+use crate::model::text::sha256;
+use crate::model::{Text, lock};
+use crate::transport::{Lane, Link, Permit, Run, WriteError};
+
+/// Files that differ from the image. `None` is one that was removed.
+type Overlay = BTreeMap<String, Option<String>>;
+
+#[derive(Serialize, Deserialize)]
+struct Written {
+    version: u32,
+    files: Overlay,
+}
+
+pub struct Node {
+    machine: Arc<Machine>,
+    image: Arc<Image>,
+    /// Holds what plans have written.
+    disk: PathBuf,
+    /// When /proc/stat was last read, and its busy and idle ticks.
+    ticks: Mutex<(Timestamp, f64, f64)>,
+}
+
+/// A node at one instant.
+struct Moment<'a> {
+    node: &'a Node,
+    now: Timestamp,
+    packages: [f64; SOCKETS],
+    own: Overlay,
+}
+
+impl Node {
+    pub fn new(machine: Arc<Machine>, image: Arc<Image>, disk: PathBuf) -> Self {
+        Self { machine, image, disk, ticks: Mutex::new((Timestamp::now(), 1e6, 1e6)) }
+    }
+
+    fn written(&self) -> io::Result<Overlay> {
+        match std::fs::read(&self.disk) {
+            Ok(bytes) => Ok(serde_json::from_slice::<Written>(&bytes)?.files),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Overlay::new()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn write(&self, path: &str, text: Option<String>) -> io::Result<()> {
+        let mut files = self.written()?;
+        files.insert(path.to_owned(), text);
+        let folder = self.disk.parent().unwrap_or(&self.disk);
+        std::fs::create_dir_all(folder)?;
+        let file = tempfile::NamedTempFile::new_in(folder)?;
+        serde_json::to_writer(&file, &Written { version: 1, files })?;
+        Ok(file.persist(&self.disk).map(drop)?)
+    }
+
+    /// Takes a little time, as a network would, so that progress can be watched.
+    async fn reach(&self, milliseconds: f64) -> Result<Moment<'_>, Unreachable> {
+        let delay = milliseconds * (0.5 + chance(("delay", self.machine.place)));
+        tokio::time::sleep(Duration::from_secs_f64(delay / 1e3)).await;
+        let unreachable = |reason, advice| Unreachable { reason, advice, needs_user: false };
+        if self.machine.has(Fault::Down) {
+            return Err(unreachable(
+                "no route to host".into(),
+                "check its power and its cable".into(),
+            ));
+        }
+        let written = self.written().map_err(|error| {
+            unreachable(
+                format!("its simulated disk is unreadable: {error}"),
+                format!("delete {}", self.disk.display()),
+            )
+        })?;
+        let planted =
+            faults::files(&self.machine).into_iter().map(|(path, text)| (path, Some(text)));
+        let now = Timestamp::now();
+        let packages = std::array::from_fn(|socket| heat::package(&self.machine, socket, now));
+        Ok(Moment { node: self, now, packages, own: planted.chain(written).collect() })
+    }
+}
+
+impl Moment<'_> {
+    fn text(&self, path: &str) -> Option<String> {
+        match (self.own.get(path), self.node.image.get(path)) {
+            (Some(own), _) => own.clone(),
+            (None, Some(File::Text(text))) => Some(text.clone()),
+            (None, Some(File::Gauge(gauge))) => Some(self.gauge(*gauge) + "\n"),
+            (None, None) => None,
+        }
+    }
+
+    fn gauge(&self, gauge: Gauge) -> String {
+        let machine = &*self.node.machine;
+        let cpus = machine.model.cpus() as f64;
+        let throttled = |socket: usize| self.packages[socket] > heat::THROTTLES_AT;
+        match gauge {
+            Gauge::Heat { socket, part } => {
+                let package = self.packages[socket];
+                format!(
+                    "{:.0}000",
+                    part.map_or(package, |part| heat::part(machine, package, socket, part))
+                )
+            }
+            Gauge::Fan(fan) => format!("{:.0}", heat::fan_rpm(machine, fan, self.packages[0])),
+            Gauge::Frequency(socket) => {
+                if throttled(socket) { "2100000" } else { "3300000" }.to_owned()
+            }
+            Gauge::Throttles(socket) => {
+                if throttled(socket) { self.now.as_second() % 10_000_000 } else { 0 }.to_string()
+            }
+            Gauge::LoadAverage => {
+                format!("{0:.2} {0:.2} {0:.2} 1/512 4242", cpus * load::share(machine, self.now))
+            }
+            Gauge::Ticks => {
+                let (since, busy, idle) = &mut *lock(&self.node.ticks);
+                let ticks = 100.0 * cpus * self.now.duration_since(*since).as_secs_f64().max(0.0);
+                let share = load::share(machine, self.now);
+                (*since, *busy, *idle) =
+                    (self.now, *busy + ticks * share, *idle + ticks * (1.0 - share));
+                let each = |cpu| {
+                    format!("cpu{cpu} {:.0} 0 0 {:.0} 0 0 0 0 0 0\n", *busy / cpus, *idle / cpus)
+                };
+                let each: String = (0..machine.model.cpus()).map(each).collect();
+                format!("cpu  {busy:.0} 0 0 {idle:.0} 0 0 0 0 0 0\n{each}btime 1700000000")
+            }
+        }
+    }
+
+    fn expand(&self, patterns: &[Text]) -> BTreeSet<String> {
+        let mut paths = BTreeSet::new();
+        for pattern in patterns {
+            paths.extend(self.node.image.matching(pattern).iter().cloned());
+            paths.extend(files::matching(pattern, self.own.keys()));
+        }
+        paths.retain(|path| self.own.get(path) != Some(&None));
+        paths
+    }
+
+    fn answer(&self, source: &Source) -> Answer {
+        let entries = |paths: BTreeSet<String>, show: fn(String) -> String| {
+            let entry = |path: String| Some(Entry { text: Ok(show(self.text(&path)?)), path });
+            Answer::Files(paths.into_iter().filter_map(entry).collect())
+        };
+        let value = |text: String| text.strip_suffix('\n').unwrap_or(&text).to_owned();
+        match source {
+            Source::Files(patterns) => entries(self.expand(patterns), value),
+            Source::Contents(patterns) => entries(self.expand(patterns), |text| text),
+            Source::Hashes(patterns) => {
+                entries(self.expand(patterns), |text| sha256(text.as_bytes()))
+            }
+            Source::Tree { root, skip } => {
+                let skip: Vec<_> =
+                    skip.iter().filter_map(|pattern| Pattern::new(pattern).ok()).collect();
+                let wanted = |path: &&String| {
+                    !path.split('/').any(|name| skip.iter().any(|skip| skip.matches(name)))
+                };
+                let own = self.own.keys().filter(|path| path.starts_with(&**root));
+                entries(
+                    self.node.image.under(root).chain(own).filter(wanted).cloned().collect(),
+                    value,
+                )
+            }
+            Source::Paths(patterns) => Answer::Files(
+                self.expand(patterns)
+                    .into_iter()
+                    .map(|path| Entry { text: Ok(path.clone()), path })
+                    .collect(),
+            ),
+            Source::Command(words) => {
+                Answer::Output(programs::run(&self.node.machine, words, self.now))
+            }
+        }
+    }
+
+    fn change(&self, change: &Change) -> Outcome {
+        let (path, text) = match change {
+            Change::SetValue { path, from, to } => match self.text(path) {
+                Some(text) if reads_as(&text, from) => (path, Some(set_to(&text, to))),
+                found => return Outcome::Moved { found: found.unwrap_or_default() },
+            },
+            Change::ReplaceFile { path, from, to } if self.text(path) == *from => {
+                (path, to.clone())
+            }
+            Change::ReplaceFile { .. } => {
+                return Outcome::Moved { found: "other contents".to_owned() };
+            }
+            Change::Lock { .. } | Change::Unlock { .. } => return Outcome::Done,
+        };
+        self.node
+            .write(path, text)
+            .map_or_else(|error| Outcome::Failed { reason: error.to_string() }, |()| Outcome::Done)
+    }
+}
+
+/// What a kernel file shows once `value` has been written to it.
+fn set_to(text: &str, value: &str) -> String {
+    if !text.contains('[') {
+        return format!("{value}\n");
+    }
+    let choices = text.split_whitespace().map(|choice| choice.trim_matches(['[', ']']));
+    let choices: Vec<_> = choices
+        .map(|choice| if choice == value { format!("[{choice}]") } else { choice.to_owned() })
+        .collect();
+    choices.join(" ") + "\n"
+}
+
+impl Link for Node {
+    fn address(&self) -> BoxFuture<'_, Result<String, Unreachable>> {
+        Box::pin(async { Ok(format!("simulated {}", self.machine.name)) })
+    }
+
+    fn read<'a>(
+        &'a self,
+        _: Lane,
+        sources: &'a [Source],
+    ) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>> {
+        Box::pin(async move {
+            let moment = self.reach(5.0).await?;
+            Ok(sources.iter().map(|source| moment.answer(source)).collect())
+        })
+    }
+
+    fn run(&self, _: Permit, run: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+        Box::pin(async move {
+            let moment = self.reach(100.0).await.map_err(WriteError::NotSent)?;
+            let words: Vec<Text> = run.words.into_iter().map(Text::from).collect();
+            Ok(programs::run(&self.machine, &words, moment.now))
+        })
+    }
+
+    fn change<'a>(
+        &'a self,
+        _: Permit,
+        change: &'a Change,
+    ) -> BoxFuture<'a, Result<Outcome, WriteError>> {
+        Box::pin(
+            async move { Ok(self.reach(100.0).await.map_err(WriteError::NotSent)?.change(change)) },
+        )
+    }
+}
