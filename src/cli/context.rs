@@ -36,8 +36,11 @@ impl Context {
     }
 
     pub fn close(&self) {
-        if let Some(Err(error)) = self.engine.get().map(|engine| engine.flush_history()) {
-            output::note(format!("warning: history was not saved: {error:#}"));
+        let Some(engine) = self.engine.get() else { return };
+        let unsaved =
+            engine.flush_history().err().map(|error| format!("history was not saved: {error:#}"));
+        if let Some(warning) = unsaved.or_else(|| engine.memory_warning()) {
+            output::note(format!("warning: {warning}"));
         }
     }
 

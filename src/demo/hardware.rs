@@ -83,8 +83,7 @@ pub fn install(model: &Model, image: &mut Image) {
         let address = format!("0000:{:02x}:00.0", 0x41 + 0x20 * gpu);
         image.set(format!("/proc/driver/nvidia/gpus/{address}/information"), "Model: NVIDIA H200");
         let device = [
-            ("class", "0x030200"),
-            ("vendor", "0x10de"),
+            ("modalias", "pci:v000010DEd00002335sv000010DEsd000018BEbc03sc02i00"),
             ("current_link_width", "16"),
             ("max_link_width", "16"),
         ];

@@ -10,9 +10,6 @@ use crate::model::request::Output;
 pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
     let stdout = match words.first().map(|program| &**program) {
         Some("rpm") => "glibc 2.34-100.el9\nmunge 0.5.13-13.el9\nslurm 23.11.6-1.el9\n".to_owned(),
-        Some("systemctl") => {
-            "chronyd.service enabled\nslurmd.service enabled\nsshd.service enabled\n".to_owned()
-        }
         Some("sshd") => "passwordauthentication no\npermitrootlogin without-password\n".to_owned(),
         Some("id") => "0\n".to_owned(),
         Some("nvidia-smi") if machine.model.gpus > 0 => nvidia_smi(machine, words, now),

@@ -36,6 +36,7 @@ const FILES: &[(&str, &str)] = &[
     (SITE_CONF_PATH, SITE_CONF),
     ("/etc/security/limits.conf", "* - memlock unlimited"),
     ("/etc/slurm/slurm.conf", "ClusterName=demo\nSlurmctldHost=head"),
+    ("/etc/systemd/system/multi-user.target.wants/slurmd.service", "[Service]"),
     ("/proc/cmdline", "BOOT_IMAGE=/vmlinuz-5.14.0-427.el9 ro quiet iommu=pt"),
     (
         "/proc/self/mountinfo",

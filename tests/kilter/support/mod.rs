@@ -39,6 +39,7 @@ impl Home {
             ("HOME", self.path("")),
             ("XDG_CONFIG_HOME", self.path("config")),
             ("XDG_STATE_HOME", self.path("state")),
+            ("CLUSTERSHELL_CFGDIR", self.path("config/clustershell")),
             ("PATH", std::env::var_os("PATH").unwrap().into()),
             ("LANG", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
