@@ -11,9 +11,10 @@ use super::Text;
 pub enum Source {
     /// Small text files, as in /sys and /proc, without their last newline.
     Files(Vec<Text>),
-    /// As `Files`, for every file under `root`, but for those whose names match a pattern in `skip`.
+    /// As `Files`, for every file under `root`, but for write-only ones. A file or folder whose
+    /// own name matches a pattern in `skip` is never opened.
     Tree { root: Text, skip: Vec<Text> },
-    /// Text files, byte for byte.
+    /// Text files, byte for byte. One that is not UTF-8 is unread.
     Contents(Vec<Text>),
     /// The SHA-256 of files, in hex.
     Hashes(Vec<Text>),
@@ -68,6 +69,17 @@ pub struct Unreachable {
     pub advice: String,
     /// Trying again unasked could lock us out, or cannot help: a refused login or host key.
     pub needs_user: bool,
+}
+
+impl Unreachable {
+    /// A fault that may pass by itself.
+    pub fn new(reason: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { reason: reason.into(), advice: advice.into(), needs_user: false }
+    }
+
+    pub fn needing_user(self) -> Self {
+        Self { needs_user: true, ..self }
+    }
 }
 
 impl fmt::Display for Unreachable {

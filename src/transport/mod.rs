@@ -1,16 +1,30 @@
 //! Carrying requests to a node, and its answers back.
+//!
+//! A real node is a `link` with up to three long-lived `shell`s. Each sits at the end of a `pipe`,
+//! which leads to this machine or through `ssh`. `reading` turns sources into a shell's `job`s.
 
+mod aside;
+mod job;
+mod link;
+mod pipe;
+mod reading;
+mod shell;
+mod ssh;
+#[cfg(test)]
+mod tests;
 mod write;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::model::Host;
 use crate::model::change::{Change, Outcome};
 use crate::model::request::{Answer, Output, Source, Unreachable};
+use link::{ShellLink, Target};
 
 /// Reads on one lane never wait for those on the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +65,17 @@ pub enum WriteError {
     Lost(Unreachable),
 }
 
+/// The way that a link takes to its node.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Route {
+    /// Kilter's own SSH client.
+    BuiltIn,
+    /// The system's `ssh`, and why.
+    SystemSsh(String),
+    Local,
+    Simulated,
+}
+
 /// One node, real or simulated. A link connects when first asked, and again after a loss.
 pub trait Link: Send + Sync {
     /// Where the name leads (`user@host:port`), without connecting.
@@ -75,6 +100,11 @@ pub trait Link: Send + Sync {
 
     /// The user asked to try again: forgets a refused login, and any backoff.
     fn retry(&self) {}
+
+    /// The way that the latest attempt took.
+    fn route(&self) -> Route {
+        Route::Simulated
+    }
 }
 
 /// How long to wait for a node.
@@ -92,21 +122,52 @@ impl Default for Timeouts {
     }
 }
 
+impl Timeouts {
+    fn connect(self) -> Duration {
+        Self::duration(self.connect_seconds)
+    }
+
+    fn reading(self, lane: Lane) -> Duration {
+        Self::duration(match lane {
+            Lane::Fast => self.sensor_seconds,
+            Lane::Slow => self.probe_seconds,
+        })
+    }
+
+    /// Any number gives a usable wait, from a tenth of a second to a day.
+    fn duration(seconds: f64) -> Duration {
+        Duration::try_from_secs_f64(seconds.clamp(0.1, 86_400.0)).unwrap_or(Duration::from_secs(10))
+    }
+}
+
 /// What the links to real nodes share.
-pub struct Connector {}
+pub struct Connector {
+    client: Arc<ssh::Client>,
+    timeouts: Timeouts,
+}
 
 impl Connector {
     /// `ssh_config` is as in `ssh -F`.
     pub fn new(ssh_config: Option<PathBuf>, timeouts: Timeouts) -> Self {
-        todo!()
+        // The usual soft limit of 1,024 is less than a cluster. Should raising it fail, the nodes
+        // beyond it say so.
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        Self { client: Arc::new(ssh::Client::new(ssh_config, timeouts)), timeouts }
     }
 
     pub fn ssh(&self, host: &Host) -> Arc<dyn Link> {
-        todo!()
+        let target = Target::Ssh(Box::new(ssh::Remote::new(self.client.clone(), host)));
+        Arc::new(ShellLink::new(target, self.timeouts, host.login.sudo.unwrap_or(true)))
     }
 
     /// This machine, without SSH.
     pub fn local(&self) -> Arc<dyn Link> {
-        todo!()
+        Arc::new(ShellLink::new(Target::Local(None), self.timeouts, true))
     }
+}
+
+/// The values behind these locks are whole between statements, so a panic elsewhere spoils none.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

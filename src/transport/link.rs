@@ -1,0 +1,159 @@
+//! A real node: a shell for temperatures, one for facts and one for writes, each opened when needed.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use futures_util::future::BoxFuture;
+use tokio::process::Command;
+use tokio::sync::Mutex;
+
+use super::aside::Aside;
+use super::pipe::Pipe;
+use super::reading::{Reader, Reading};
+use super::shell::{Broken, Purpose, Shell};
+use super::ssh::Remote;
+use super::{Lane, Link, Permit, Route, Run, Timeouts, WriteError, job};
+use crate::model::request::{Answer, Output, Source, Unreachable};
+
+/// Where shells come from.
+pub enum Target {
+    /// With a folder, that alone supplies `sh` and the tools.
+    Local(Option<PathBuf>),
+    Ssh(Box<Remote>),
+}
+
+impl Target {
+    pub async fn open(&self, purpose: Purpose) -> Result<Shell, Unreachable> {
+        match self {
+            // Boxed, so that a round on an open shell does not carry the state of a login.
+            Self::Ssh(remote) => Box::pin(remote.open(purpose)).await,
+            Self::Local(tools) => Box::pin(open_local(tools.as_ref(), purpose)).await,
+        }
+    }
+}
+
+async fn open_local(tools: Option<&PathBuf>, purpose: Purpose) -> Result<Shell, Unreachable> {
+    let mut command = Command::new("/bin/sh");
+    match tools {
+        None => command.args(["-c", purpose.command()]),
+        Some(tools) => {
+            command.env("PATH", tools).args(["-c", &purpose.command().replace("/bin/sh", "sh")])
+        }
+    };
+    let pipe = Pipe::spawn(&mut command, false).map_err(|error| {
+        Unreachable::new(format!("cannot start /bin/sh: {error}"), "check this machine's limits")
+    })?;
+    Shell::greet(pipe, Timeouts::default().connect()).await.map_err(|none| none.broken.into())
+}
+
+#[derive(Default)]
+struct ReadingLane {
+    reader: Mutex<Reader>,
+    /// What was set aside gets another chance at the next read.
+    forgive: AtomicBool,
+}
+
+pub struct ShellLink {
+    target: Target,
+    timeouts: Timeouts,
+    may_sudo: bool,
+    lanes: [ReadingLane; 2],
+    writer: Mutex<Option<Shell>>,
+}
+
+impl ShellLink {
+    pub fn new(target: Target, timeouts: Timeouts, may_sudo: bool) -> Self {
+        Self { target, timeouts, may_sudo, lanes: Default::default(), writer: Mutex::default() }
+    }
+
+    fn forgive(&self) {
+        self.lanes.iter().for_each(|lane| lane.forgive.store(true, Ordering::Relaxed));
+    }
+
+    /// A shell that holds the request and waits for its input. Until that comes, nothing runs.
+    async fn armed(&self, kept: Option<Shell>, request: Vec<u8>) -> Result<Shell, Unreachable> {
+        let patience = self.timeouts.connect();
+        let arm = async |mut shell: Shell| {
+            shell.ask(request.clone(), false, patience).await?;
+            shell.reply(patience).await?;
+            Ok::<_, Broken>(shell)
+        };
+        if let Some(kept) = kept
+            && let Ok(shell) = arm(kept).await
+        {
+            return Ok(shell);
+        }
+        Ok(arm(self.target.open(Purpose::Writing).await?).await?)
+    }
+
+    async fn write(&self, run: Run) -> Result<Output, WriteError> {
+        if run.words.iter().any(|word| word.contains('\0')) {
+            let why = Unreachable::new("an argument holds a NUL byte", "take it out of the value");
+            return Err(WriteError::NotSent(why));
+        }
+        let (request, input) = job::write(&run.words, run.as_root && self.may_sudo, &run.stdin);
+        let mut writer = self.writer.lock().await;
+        let mut shell = self.armed(writer.take(), request).await.map_err(WriteError::NotSent)?;
+        let sent = shell.send(input, run.deadline).await;
+        sent.map_err(|broken| WriteError::NotSent(broken.into()))?;
+        let reply = shell.reply(run.deadline).await.map_err(|broken| {
+            let advice = "look at the node to see whether the change was made";
+            WriteError::Lost(match broken {
+                Broken::Closed => Unreachable::new("connection lost", advice),
+                Broken::Stalled => Unreachable::new("the command did not end in time", advice),
+                Broken::Flooded => Unreachable::new("the command printed too much", advice),
+            })
+        })?;
+        *writer = Some(shell);
+        Ok(reply.into())
+    }
+}
+
+impl Link for ShellLink {
+    fn address(&self) -> BoxFuture<'_, Result<String, Unreachable>> {
+        Box::pin(async move {
+            match &self.target {
+                Target::Ssh(remote) => remote.address().await,
+                Target::Local(_) => {
+                    Ok(format!("local:{}", rustix::system::uname().nodename().to_string_lossy()))
+                }
+            }
+        })
+    }
+
+    fn read<'a>(
+        &'a self,
+        lane: Lane,
+        sources: &'a [Source],
+    ) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>> {
+        Box::pin(async move {
+            let ReadingLane { reader, forgive } = &self.lanes[lane as usize];
+            let mut reader = reader.lock().await;
+            if forgive.swap(false, Ordering::Relaxed) {
+                reader.aside = Aside::default();
+            }
+            let patience = self.timeouts.reading(lane);
+            let reading = Reading::new(&self.target, &mut reader, patience, lane == Lane::Fast);
+            // A node that was away may have rebooted, which cures most hangs.
+            reading.answer(sources).await.inspect_err(|_| self.forgive())
+        })
+    }
+
+    fn run(&self, _: Permit, run: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+        Box::pin(self.write(run))
+    }
+
+    fn retry(&self) {
+        self.forgive();
+        if let Target::Ssh(remote) = &self.target {
+            remote.retry();
+        }
+    }
+
+    fn route(&self) -> Route {
+        match &self.target {
+            Target::Ssh(remote) => remote.route(),
+            Target::Local(_) => Route::Local,
+        }
+    }
+}
