@@ -6,13 +6,15 @@
 
 use std::collections::VecDeque;
 use std::io::{self, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::Shutdown;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use ssh2::{BlockDirections, Session};
-use tokio::io::unix::AsyncFd;
+use tokio::io::{Interest, Ready};
+use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
@@ -32,23 +34,30 @@ const RECHECK: Duration = Duration::from_millis(50);
 /// A session with its socket.
 pub struct Wire {
     pub session: Session,
-    socket: AsyncFd<Arc<TcpStream>>,
+    socket: Arc<TcpStream>,
 }
 
 impl Wire {
-    pub fn new(socket: tokio::net::TcpStream) -> io::Result<Self> {
+    pub fn new(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        let socket = Arc::new(socket.into_std()?);
+        let socket = Arc::new(socket);
         let mut session = Session::new()?;
         session.set_tcp_stream(socket.clone());
         session.set_blocking(false);
-        Ok(Self { session, socket: AsyncFd::new(socket)? })
+        Ok(Self { session, socket })
+    }
+
+    /// Waits for news from the socket. The caller must then use it until it would block.
+    async fn wait(&self, interest: Interest) -> io::Result<Ready> {
+        let ready = self.socket.ready(interest).await?;
+        let _ = self.socket.try_io(interest, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+        Ok(ready)
     }
 
     pub async fn handshake(&self) -> io::Result<()> {
         let mut session = self.session.clone();
         while self.call(|| Ok(session.handshake()?)).await?.is_none() {
-            self.socket.readable().await?.clear_ready();
+            self.wait(Interest::READABLE).await?;
         }
         Ok(())
     }
@@ -67,13 +76,14 @@ impl Wire {
                 return Ok(None);
             }
             // A node that takes nothing for so long has frozen, and this task must not outlive it.
-            timeout(5 * KEEPALIVE, self.socket.writable()).await??.clear_ready();
+            timeout(5 * KEEPALIVE, self.wait(Interest::WRITABLE)).await??;
         }
     }
 
     /// With the socket shut, freeing a session or channel fails at once instead of leaking it.
     fn shut(&self) {
-        let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+        let twin = self.socket.as_fd().try_clone_to_owned();
+        let _ = twin.and_then(|twin| std::net::TcpStream::from(twin).shutdown(Shutdown::Both));
     }
 }
 
@@ -209,15 +219,13 @@ impl Driver {
                     }
                     Some(Order::Look) => arrived = true,
                 },
-                ready = self.wire.socket.readable() => {
-                    let mut ready = ready?;
-                    if ready.ready().is_read_closed() {
+                ready = self.wire.wait(Interest::READABLE) => {
+                                        if ready?.is_read_closed() {
                         // The last reply may have come with the news.
                         self.advance(true).await?;
                         return Ok(());
                     }
-                    ready.clear_ready();
-                    arrived = true;
+                                        arrived = true;
                 }
                 _ = keepalive.tick() => {
                     self.wire.call(|| Ok(self.wire.session.keepalive_send()?)).await?;
