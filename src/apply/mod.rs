@@ -1,1 +1,30 @@
-//! Carrying out plans. Nothing else writes to a node.
+//! Carrying out plans. Nothing else in Kilter writes to a node.
+//!
+//! A [`Preview`] says what would be done, and is the only thing that [`carry_out`] accepts. The
+//! journal has each step on disk before the node hears of it, so a [`Run`] read back after any
+//! crash knows every step that may have taken effect.
+
+pub mod journal;
+mod kinds;
+mod lock;
+mod preview;
+mod progress;
+mod run;
+mod runner;
+mod story;
+#[cfg(test)]
+mod tests;
+mod waves;
+
+pub use preview::Preview;
+pub use progress::{Progress, TargetProgress};
+pub use run::{Run, Sitting, Status};
+pub use runner::{Cluster, carry_out};
+
+/// Which nodes the admin chose.
+type Chosen<'a> = &'a dyn Fn(&crate::model::NodeName) -> bool;
+
+/// Names a plan or a run. It is not seeded: two runs with one seed are still two runs.
+pub fn new_id() -> String {
+    format!("{:08x}", rand::random::<u32>())
+}

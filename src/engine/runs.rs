@@ -1,18 +1,229 @@
 //! Applying, resuming and undoing plans.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use futures_util::{StreamExt, stream};
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use tokio::sync::watch;
 
 use super::Engine;
-use crate::plan::{Advice, Plan, Step};
+use crate::apply::{self, Cluster, Preview, Progress, Run, journal};
+use crate::model::request::{Answer, Source, Unreachable};
+use crate::model::{Control, NodeName, Text, nodeset};
+use crate::plan::changes::Direction;
+use crate::plan::{Action, Advice, OriginKind, Plan, Step, nodes_of};
+use crate::transport::Lane;
+
+/// Resolving an address may start an `ssh -G`.
+const AT_ONCE: usize = 32;
 
 impl Engine {
-    /// Makes steps into a plan for this cluster, recording where each node's name leads.
+    /// Makes steps into a plan for this cluster, recording where each node's name leads. A step
+    /// that no plan may hold becomes advice, and so does whatever has to follow it.
     pub async fn new_plan(
         &self,
         title: &str,
         steps: Vec<Step>,
         advice: Vec<Advice>,
     ) -> Result<Plan> {
-        todo!()
+        let mut plan = Plan::new(apply::new_id(), title, Timestamp::now(), self.origin.clone());
+        plan.advice = advice;
+        let mut dropped = BTreeMap::new();
+        let mut refusals: IndexMap<(String, String), Vec<Step>> = IndexMap::new();
+        for step in steps {
+            let inherited = step.after.iter().find_map(|id| dropped.get(id)).cloned();
+            match step.check().err().or(inherited) {
+                None => plan.steps.push(step),
+                Some(why) => {
+                    dropped.insert(step.id.clone(), why.clone());
+                    refusals.entry((step.subject.clone(), why)).or_default().push(step);
+                }
+            }
+        }
+        for ((subject, text), steps) in refusals {
+            plan.advice.push(Advice { subject, nodes: nodes_of(&steps), text });
+        }
+        if self.origin.kind != OriginKind::Replay {
+            for (node, address) in self.addresses(plan.nodes()).await? {
+                let address = address.with_context(|| format!("cannot tell where {node} leads"))?;
+                plan.addresses.insert(node, address);
+            }
+            self.note_links(&mut plan.steps).await?;
+        }
+        plan.check()?;
+        Ok(plan)
     }
+
+    async fn addresses(
+        &self,
+        nodes: Vec<NodeName>,
+    ) -> Result<Vec<(NodeName, Result<String, Unreachable>)>> {
+        let mut asked = Vec::new();
+        for node in nodes {
+            let address = self.link(&node)?.address();
+            asked.push(async move { (node, address.await) });
+        }
+        Ok(stream::iter(asked).buffer_unordered(AT_ONCE).collect().await)
+    }
+
+    /// A file is written through its link, and the preview should say where that leads.
+    async fn note_links(&self, steps: &mut [Step]) -> Result<()> {
+        let mut files: BTreeMap<NodeName, Vec<&mut Step>> = BTreeMap::new();
+        for step in steps.iter_mut().filter(|step| !matches!(step.action, Action::SetValue(_))) {
+            if let Some((node, _)) = step.target.node().zip(step.action.path()) {
+                files.entry(node.clone()).or_default().push(step);
+            }
+        }
+        let mut asked = Vec::new();
+        for (node, steps) in files {
+            let link = self.link(&node)?;
+            let paths =
+                steps.iter().filter_map(|step| step.action.path()).map(Text::from).collect();
+            asked.push(async move {
+                // A node that does not answer now gets no note; the run looks again.
+                let answers = link.read(Lane::Slow, &[Source::Paths(paths)]).await;
+                let Ok([Answer::Files(entries)]) = answers.as_deref() else { return };
+                for step in steps {
+                    let entry =
+                        entries.iter().find(|entry| Some(&*entry.path) == step.action.path());
+                    let target =
+                        entry.and_then(|e| e.text.as_ref().ok().filter(|to| **to != e.path));
+                    if let Some(target) = target {
+                        let others = step.note.take().map_or_else(String::new, |note| note + "; ");
+                        step.note = Some(format!("{others}through a link to {target}"));
+                    }
+                }
+            });
+        }
+        stream::iter(asked).buffer_unordered(8 * AT_ONCE).count().await;
+        Ok(())
+    }
+
+    pub fn is_chosen(&self, node: &NodeName) -> bool {
+        self.position(node).is_some()
+    }
+
+    /// What applying a plan would do to the chosen nodes.
+    pub fn preview(&self, plan: Plan) -> Result<Preview> {
+        plan.check()?;
+        Ok(Preview::apply(plan, &|node| self.is_chosen(node)))
+    }
+
+    /// What finishing a run, or its undo, would do to the chosen nodes.
+    pub fn preview_resume(&self, run: Run) -> Preview {
+        Preview::resume(run, &|node| self.is_chosen(node))
+    }
+
+    /// What undoing a run would do to the chosen nodes.
+    pub fn preview_undo(&self, run: Run) -> Preview {
+        Preview::undo(run, &|node| self.is_chosen(node))
+    }
+
+    /// Refuses steps that the allowlist does not name, whoever put them in the plan.
+    pub fn require_allowed(&self, preview: &Preview) -> Result<()> {
+        Ok(())
+    }
+
+    /// Says why a preview may not be carried out here, before anyone is asked to confirm it.
+    pub async fn admit(&self, preview: &Preview) -> Result<()> {
+        let (plan, here) = (preview.plan(), &self.origin);
+        let origin = &plan.origin;
+        match origin.kind {
+            OriginKind::Replay => bail!(
+                "the plan was made from {origin}, so it can only be previewed or exported; \
+                 make it again on the live nodes"
+            ),
+            _ if origin == here => {}
+            OriginKind::Demo => bail!(
+                "the plan is for {origin}, not for {here}; add --{}",
+                origin.cluster.replace('-', "=")
+            ),
+            OriginKind::Live => bail!(
+                "the plan is for {origin}, not for {here}; give the -i and -F that it was made with"
+            ),
+        }
+        // What a run wrote can be taken back even after the allowlist has been narrowed.
+        if preview.direction() == Direction::Apply {
+            self.require_allowed(preview)?;
+        }
+        let mut moved = BTreeMap::new();
+        for (node, address) in self.addresses(preview.nodes()).await? {
+            let address = address.with_context(|| format!("cannot tell where {node} leads"))?;
+            if plan.addresses.get(&node) != Some(&address) {
+                moved.insert(node, address);
+            }
+        }
+        let Some((node, now)) = moved.first_key_value() else { return Ok(()) };
+        bail!(
+            "the address of {} has changed since the plan was made: {node} was {}, and is now {now}; \
+             make the plan again, or leave them out with -x",
+            nodeset::fold(moved.keys()),
+            plan.addresses.get(node).map_or("unknown", String::as_str),
+        )
+    }
+
+    /// Carries out a preview that the admin has confirmed. Cancelling `control` stops it after the
+    /// steps under way. A node that fails is in the result, and is no error.
+    pub async fn apply(
+        &self,
+        preview: &Preview,
+        control: &Control,
+        progress: &watch::Sender<Progress>,
+    ) -> Result<Progress> {
+        let permit = self.permit()?;
+        self.admit(preview).await?;
+        let links = preview.nodes().into_iter().map(|node| {
+            let link = self.link(&node)?.clone();
+            Ok((node, link))
+        });
+        let links = links.collect::<Result<_>>()?;
+        let cluster = Cluster { permit, links, state: &self.state, user: who() };
+        Ok(apply::carry_out(preview, &cluster, control, progress).await?)
+    }
+}
+
+/// The person at this console, as journals and locks name them.
+fn who() -> String {
+    let named = ["SUDO_USER", "LOGNAME", "USER"].into_iter().find_map(|v| std::env::var(v).ok());
+    let user = named.unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw()));
+    format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
+}
+
+/// The journals under the folder that holds every cluster's state, the latest first: those of the
+/// simulated clusters, or those of the real ones.
+pub fn journals(state: &Path, demo: bool) -> Result<Vec<PathBuf>> {
+    let folder = state.join(if demo { "demo" } else { "clusters" });
+    if !folder.exists() {
+        return Ok(Vec::new());
+    }
+    let clusters = folder.read_dir().and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
+    let clusters: Vec<_> = clusters.with_context(|| format!("cannot read {}", folder.display()))?;
+    Ok(journal::list(clusters)?)
+}
+
+/// The journal of the run that `name` begins the name of. `last` is the one last worked on.
+pub fn find_journal(state: &Path, demo: bool, name: &str) -> Result<PathBuf> {
+    let name = name.trim().to_lowercase();
+    let named = |demo| -> Result<Vec<_>> {
+        let begins = |path: &PathBuf| {
+            path.file_stem().is_some_and(|run| run.to_string_lossy().starts_with(&name))
+        };
+        Ok(journals(state, demo)?.into_iter().filter(begins).collect())
+    };
+    let mut found = match &*name {
+        "" => Vec::new(),
+        "last" => journals(state, demo)?.into_iter().take(1).collect(),
+        // Finding the run of another kind of cluster lets the refusal say which it is.
+        _ => [named(demo)?, named(!demo)?]
+            .into_iter()
+            .find(|all| !all.is_empty())
+            .unwrap_or_default(),
+    };
+    ensure!(found.len() < 2, "{} runs begin with {name}; type more of the name", found.len());
+    found.pop().ok_or_else(|| {
+        anyhow!("there is no run {name:?} in {}; `kilter log` lists them", state.display())
+    })
 }

@@ -3,6 +3,9 @@
 /// How long a node stays locked for a run that never came back to unlock it.
 pub const LOCK_SECONDS: u64 = 600;
 
+/// A node is idle below this one-minute load average. A job on a single core brings it to 1.
+pub const IDLE_LOAD: f64 = 0.5;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// Writes a file of /proc/sys or /sys, if it still [`reads_as`] `from`.

@@ -1,14 +1,24 @@
 //! Plans: changes as data, to preview, store and apply.
 
 mod action;
+pub mod ansible;
+pub mod changes;
+mod check;
+mod edit;
+mod file;
+mod guard;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::NodeName;
 pub use action::{Action, EditLine, ReplaceFile, SetValue};
+pub use edit::Edits;
+pub use file::check_version;
+pub use guard::never_touch;
 
 /// Which cluster a plan was made for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,18 +35,27 @@ pub enum OriginKind {
     Replay,
 }
 
+/// Unknown fields are refused throughout: one that is ignored could be a safeguard.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Plan {
+    #[serde(default)]
+    kilter: String,
+    #[serde(default)]
+    version: u64,
     pub id: String,
     pub title: String,
     pub created: Timestamp,
     pub origin: Origin,
+    /// Where each node's name led when the plan was made.
     pub addresses: BTreeMap<NodeName, String>,
     pub steps: Vec<Step>,
+    #[serde(default)]
     pub advice: Vec<Advice>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Step {
     /// Unique in the plan.
     pub id: String,
@@ -44,14 +63,20 @@ pub struct Step {
     /// What it is about: for a fix, the finding's key.
     pub subject: String,
     pub action: Action,
-    /// Steps that must have been verified first.
+    /// Earlier steps that must have been verified first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,
     /// High risk: only on a drained or idle node.
+    #[serde(default)]
     pub needs_idle: bool,
     pub survives_reboot: bool,
+    /// What else the preview should say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Target {
     Node(NodeName),
     Controller,
@@ -59,6 +84,7 @@ pub enum Target {
 
 /// What a plan leaves to a person, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Advice {
     pub subject: String,
     pub nodes: Vec<NodeName>,
@@ -66,7 +92,55 @@ pub struct Advice {
 }
 
 impl Plan {
-    pub fn save(&self, path: &std::path::Path) -> std::io::Result<()> {
-        std::fs::write(path, serde_json::to_vec_pretty(self)?)
+    pub fn new(id: String, title: &str, created: Timestamp, origin: Origin) -> Self {
+        Self {
+            kilter: file::FORMAT.to_owned(),
+            version: file::VERSION,
+            id,
+            title: title.to_owned(),
+            created,
+            origin,
+            addresses: BTreeMap::new(),
+            steps: Vec::new(),
+            advice: Vec::new(),
+        }
+    }
+
+    /// The nodes that it would change, in name order.
+    pub fn nodes(&self) -> Vec<NodeName> {
+        nodes_of(&self.steps)
+    }
+}
+
+pub fn nodes_of<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<NodeName> {
+    let mut nodes: Vec<_> = steps.into_iter().filter_map(|step| step.target.node()).collect();
+    nodes.dedup();
+    nodes.sort();
+    nodes.dedup();
+    nodes.into_iter().cloned().collect()
+}
+
+impl Target {
+    pub fn node(&self) -> Option<&NodeName> {
+        match self {
+            Self::Node(name) => Some(name),
+            Self::Controller => None,
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(self.node().map_or("the controller", |name| name))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.kind {
+            OriginKind::Live => write!(f, "cluster {}", self.cluster),
+            OriginKind::Demo => write!(f, "the simulated cluster {}", self.cluster),
+            OriginKind::Replay => write!(f, "the recording {}", self.cluster),
+        }
     }
 }

@@ -1,0 +1,186 @@
+//! A run's journal: JSON Lines, of which the first holds the plan. It is only ever added to.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::run::{Entry, Event, Run};
+use crate::model::{Diagnostic, TextFile, lock};
+use crate::plan::{Plan, check_version};
+
+const FORMAT: &str = "journal";
+const VERSION: u64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JournalError {
+    #[error("cannot use the journal {path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Wrong(#[from] Diagnostic),
+    #[error("the journal {path} is damaged at line {line}: {cause}")]
+    Damaged { path: PathBuf, line: usize, cause: String },
+    #[error("run {0} is being carried out by another Kilter; wait for it, or stop it there")]
+    Busy(String),
+    #[error("run {0} has moved on since this preview; preview it again")]
+    Outdated(String),
+}
+
+fn at(path: &Path) -> impl Fn(io::Error) -> JournalError {
+    move |cause| JournalError::Io { path: path.to_owned(), cause }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    kilter: String,
+    version: u64,
+    run: String,
+    plan: Arc<Plan>,
+}
+
+/// Where a run's journal is, in its cluster's state folder.
+pub fn path(state: &Path, run: &str) -> PathBuf {
+    state.join("runs").join(format!("{run}.jsonl"))
+}
+
+/// The journals in these clusters' state folders, the most recently written first.
+pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>, JournalError> {
+    let mut journals = Vec::new();
+    for folder in states.into_iter().map(|state| state.join("runs")).filter(|runs| runs.exists()) {
+        for entry in folder.read_dir().map_err(at(&folder))? {
+            let path = entry.map_err(at(&folder))?.path();
+            if path.extension().is_some_and(|kind| kind == "jsonl") {
+                journals
+                    .push((path.metadata().and_then(|m| m.modified()).map_err(at(&path))?, path));
+            }
+        }
+    }
+    journals.sort();
+    Ok(journals.into_iter().rev().map(|(_, path)| path).collect())
+}
+
+/// Whether some process holds a journal open for writing. The kernel lets go when it dies.
+pub(super) fn is_held(file: &File) -> bool {
+    file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
+}
+
+pub fn read(path: &Path) -> Result<Run, JournalError> {
+    let file = File::open(path).map_err(at(path))?;
+    let running = is_held(&file);
+    let (mut run, _) = parse(path, &file)?;
+    run.running = running;
+    Ok(run)
+}
+
+/// The run, and the length of its whole lines. A last line that a crash cut short was never acted on.
+fn parse(path: &Path, mut file: &File) -> Result<(Run, u64), JournalError> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(at(path))?;
+    bytes.truncate(memchr::memrchr(b'\n', &bytes).map_or(0, |last| last + 1));
+    let damaged =
+        |line, cause: String| JournalError::Damaged { path: path.to_owned(), line, cause };
+    let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
+    let head = String::from_utf8_lossy(lines.next().unwrap_or_default());
+    let head = TextFile::new(path.display().to_string(), head);
+    check_version(&head, FORMAT, VERSION)?;
+    let Head { run, plan, .. } = head.json()?;
+    plan.check().map_err(|fault| damaged(1, fault.to_string()))?;
+    if run.is_empty() || !run.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        return Err(damaged(1, format!("{run:?} is not the name of a run")));
+    }
+    let mut run = Run::new(run, plan);
+    for (line, number) in lines.zip(2..) {
+        let entry =
+            serde_json::from_slice(line).map_err(|error| damaged(number, error.to_string()))?;
+        run.note(entry).ok_or_else(|| damaged(number, "it does not fit the plan".to_owned()))?;
+    }
+    Ok((run, bytes.len() as u64))
+}
+
+fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+/// A journal that this process alone is writing.
+pub(super) struct Journal {
+    path: PathBuf,
+    file: Arc<File>,
+    run: Mutex<Run>,
+    /// After a failed write the file may end in half a line, and nothing may follow that.
+    failed: Mutex<Option<io::ErrorKind>>,
+}
+
+impl Journal {
+    /// Creates the journal of a new run, or reopens that of one which is still as `run` shows it.
+    pub async fn open(state: &Path, run: &Run) -> Result<Self, JournalError> {
+        let path = path(state, &run.id);
+        if run.entries == 0 && !path.exists() {
+            create(&path, run).map_err(at(&path))?;
+        }
+        let file = OpenOptions::new().read(true).append(true).open(&path).map_err(at(&path))?;
+        // A reader holds the lock for an instant, to see whether it is held.
+        let mut tries = 0;
+        while let Err(error) = file.try_lock() {
+            match error {
+                TryLockError::Error(cause) => return Err(at(&path)(cause)),
+                _ if tries == 20 => return Err(JournalError::Busy(run.id.clone())),
+                _ => tokio::time::sleep(Duration::from_millis(25)).await,
+            }
+            tries += 1;
+        }
+        let (on_disk, length) = parse(&path, &file)?;
+        if on_disk.entries != run.entries {
+            return Err(JournalError::Outdated(run.id.clone()));
+        }
+        file.set_len(length).map_err(at(&path))?;
+        Ok(Self { path, file: Arc::new(file), run: Mutex::new(on_disk), failed: Mutex::new(None) })
+    }
+
+    pub fn run(&self) -> MutexGuard<'_, Run> {
+        lock(&self.run)
+    }
+
+    /// Adds an entry, which outlives this process at once, and this machine after `sync`.
+    pub fn add(&self, event: Event) -> Result<(), JournalError> {
+        let entry = Entry { time: Timestamp::now(), event };
+        let mut failed = lock(&self.failed);
+        let written = match *failed {
+            Some(kind) => Err(kind.into()),
+            None => line(&entry).and_then(|line| (&*self.file).write_all(&line)),
+        };
+        written.inspect_err(|error| *failed = Some(error.kind())).map_err(at(&self.path))?;
+        self.run().note(entry);
+        Ok(())
+    }
+
+    pub async fn sync(&self) -> Result<(), JournalError> {
+        let file = self.file.clone();
+        let synced = tokio::task::spawn_blocking(move || file.sync_data()).await;
+        synced.unwrap_or_else(|error| Err(error.into())).map_err(at(&self.path))
+    }
+}
+
+/// The file appears with its first line whole, or not at all.
+fn create(path: &Path, run: &Run) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
+    fs::create_dir_all(folder)?;
+    let head = Head {
+        kilter: FORMAT.into(),
+        version: VERSION,
+        run: run.id.clone(),
+        plan: run.plan.clone(),
+    };
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(&line(&head)?)?;
+    draft.as_file().sync_all()?;
+    draft.persist_noclobber(path)?;
+    let folder = folder.canonicalize()?;
+    folder.ancestors().take(missing + 1).try_for_each(|folder| File::open(folder)?.sync_all())
+}

@@ -1,0 +1,70 @@
+//! Editing a line of a file, and replacing a whole one.
+
+use super::{Kind, Look, Outputs, Site, Trouble};
+use crate::model::change::Change;
+use crate::model::text::sha256;
+use crate::plan::changes::Direction;
+use crate::plan::{Action, EditLine, Edits, ReplaceFile};
+
+fn elsewhere(path: &str, text: Option<&str>) -> Look<Change> {
+    let found = format!("{path} {}", if text.is_some() { "holds other text" } else { "is gone" });
+    Look::Elsewhere { found, outputs: Outputs::new() }
+}
+
+/// Leaves the hash of what it wrote, by which an audit can know the file.
+async fn replace(site: &Site<'_>, write: Change) -> Result<Outputs, Trouble> {
+    site.node()?.change(&write).await?;
+    Ok(match write {
+        Change::ReplaceFile { to: Some(text), .. } => {
+            [("sha256".to_owned(), sha256(text.as_bytes()))].into()
+        }
+        _ => Outputs::new(),
+    })
+}
+
+impl Kind for ReplaceFile {
+    type Write = Change;
+
+    async fn look(&self, site: &Site<'_>) -> Result<Look<Change>, Trouble> {
+        let shown = site.node()?.read(&self.path).await?;
+        let (from, to) = site.direction.order(self.from.clone(), Some(self.to.clone()));
+        Ok(if shown == to {
+            Look::Arrived
+        } else if shown == from {
+            Look::Ready(Change::ReplaceFile { path: self.path.clone(), from, to })
+        } else {
+            elsewhere(&self.path, shown.as_deref())
+        })
+    }
+
+    async fn perform(&self, site: &Site<'_>, write: Change) -> Result<Outputs, Trouble> {
+        replace(site, write).await
+    }
+}
+
+impl Kind for EditLine {
+    type Write = Change;
+
+    async fn look(&self, site: &Site<'_>) -> Result<Look<Change>, Trouble> {
+        let shown = site.node()?.read(&self.path).await?;
+        let others = site.neighbours.iter().filter_map(|step| match &step.action {
+            Action::EditLine(edit) if edit.path == self.path => Some(edit),
+            _ => None,
+        });
+        let edits = Edits(others.collect());
+        let own = edits.0.iter().position(|edit| *edit == self);
+        let Some((own, mut made)) = own.zip(edits.made_in(shown.as_deref())) else {
+            return Ok(elsewhere(&self.path, shown.as_deref()));
+        };
+        let wanted = site.direction == Direction::Apply;
+        if std::mem::replace(&mut made[own], wanted) == wanted {
+            return Ok(Look::Arrived);
+        }
+        let to = edits.render(&made);
+        Ok(Look::Ready(Change::ReplaceFile { path: self.path.clone(), from: shown, to }))
+    }
+
+    async fn perform(&self, site: &Site<'_>, write: Change) -> Result<Outputs, Trouble> {
+        replace(site, write).await
+    }
+}

@@ -1,0 +1,155 @@
+//! Doing and undoing one step. A new kind of step is a file here and an arm of [`carry_out`].
+
+mod file;
+mod node;
+mod value;
+
+use super::journal::{Journal, JournalError};
+use super::run::{Event, Outputs, Standing, Status};
+use crate::plan::changes::Direction;
+use crate::plan::{Action, Step};
+pub use node::Node;
+
+/// Why a step went no further.
+#[derive(Debug)]
+pub enum Trouble {
+    /// The target is not as the plan expects, or not ready. Nothing was written.
+    Moved(String),
+    /// The target refused.
+    Failed(String),
+    /// Nothing was sent.
+    Unreachable(String),
+    /// The request may or may not have been carried out.
+    Lost(String),
+}
+
+/// How a target stands to a step, in the direction of the run.
+enum Look<Write> {
+    /// As the step expects; this would do it.
+    Ready(Write),
+    /// As the step would leave it.
+    Arrived,
+    /// Neither. The outputs say what was found, for the undo of a write that went astray.
+    Elsewhere { found: String, outputs: Outputs },
+}
+
+/// Undoing is doing in the other direction, and verifying is looking again.
+trait Kind {
+    type Write;
+
+    async fn look(&self, site: &Site<'_>) -> Result<Look<Self::Write>, Trouble>;
+
+    async fn perform(&self, site: &Site<'_>, write: Self::Write) -> Result<Outputs, Trouble>;
+}
+
+/// What a step has to hand.
+pub struct Site<'a> {
+    pub step: &'a Step,
+    /// All of the plan's steps on this target, whether or not they are in this run.
+    pub neighbours: &'a [&'a Step],
+    pub direction: Direction,
+    /// Where the step stood before this try. The journal has the outputs of earlier steps.
+    pub before: Standing,
+    pub journal: &'a Journal,
+    pub node: Option<Node<'a>>,
+}
+
+impl<'a> Site<'a> {
+    fn node(&self) -> Result<Node<'a>, Trouble> {
+        self.node.ok_or_else(|| Trouble::Failed("this kind of step needs a node".to_owned()))
+    }
+
+    fn standing(&self, status: Status, detail: impl Into<String>) -> Standing {
+        Standing { status, detail: detail.into(), ..self.before.clone() }
+    }
+
+    /// The standing of a step that this try did not write.
+    pub fn unwritten(&self, trouble: Trouble) -> Standing {
+        match trouble {
+            Trouble::Moved(why) => self.standing(Status::Skipped, why),
+            Trouble::Failed(why) | Trouble::Unreachable(why) | Trouble::Lost(why) => {
+                // An earlier write whose end was never seen is no better known now.
+                self.standing(self.before.status.max(Status::Failed), why)
+            }
+        }
+    }
+
+    fn verified(&self, outputs: Outputs) -> Standing {
+        let in_effect = self.direction == Direction::Apply;
+        Standing { status: Status::Verified, detail: String::new(), in_effect, outputs }
+    }
+}
+
+pub async fn carry_out(site: &Site<'_>) -> Result<Standing, JournalError> {
+    match &site.step.action {
+        Action::SetValue(kind) => attempt(kind, site).await,
+        Action::EditLine(kind) => attempt(kind, site).await,
+        Action::ReplaceFile(kind) => attempt(kind, site).await,
+    }
+}
+
+async fn attempt(kind: &impl Kind, site: &Site<'_>) -> Result<Standing, JournalError> {
+    let write = match kind.look(site).await {
+        Ok(Look::Ready(write)) => write,
+        Ok(Look::Arrived) if site.before.in_effect => {
+            return Ok(site.verified(site.before.outputs.clone()));
+        }
+        Ok(Look::Arrived) => {
+            return Ok(site.standing(Status::Already, "already as planned, so not written"));
+        }
+        Ok(Look::Elsewhere { found, .. }) => return Ok(site.unwritten(stale(site, &found))),
+        Err(trouble) => return Ok(site.unwritten(trouble)),
+    };
+    if site.step.needs_idle
+        && let Some(node) = site.node
+        && let Err(trouble) = node.require_idle().await
+    {
+        return Ok(site.unwritten(trouble));
+    }
+    site.journal.add(Event::Began { step: site.step.id.clone() })?;
+    site.journal.sync().await?;
+    let performed = kind.perform(site, write).await;
+    Ok(read_back(kind, site, performed).await)
+}
+
+fn stale(site: &Site, found: &str) -> Trouble {
+    let (since, _) = site.direction.order("the plan was made", "the run wrote it");
+    Trouble::Moved(format!("changed since {since}, and left alone ({found})"))
+}
+
+/// What the target shows counts for more than what the write reported.
+async fn read_back(
+    kind: &impl Kind,
+    site: &Site<'_>,
+    performed: Result<Outputs, Trouble>,
+) -> Standing {
+    let unknown = |why: String| Standing { in_effect: true, ..site.standing(Status::Unknown, why) };
+    let (outputs, refusal) = match performed {
+        Ok(outputs) => (outputs, None),
+        Err(Trouble::Failed(why)) => (Outputs::new(), Some(why)),
+        Err(Trouble::Lost(why)) => return unknown(format!("lost during the write: {why}")),
+        Err(Trouble::Moved(found)) => {
+            return site.unwritten(stale(site, &format!("found {found} as it was about to write")));
+        }
+        Err(unsent) => return site.unwritten(unsent),
+    };
+    match kind.look(site).await {
+        Ok(Look::Arrived) => site.verified(outputs),
+        Ok(Look::Ready(_)) => {
+            let why = refusal.as_deref().unwrap_or("it was written, but reads as before");
+            let in_effect = site.direction == Direction::Undo;
+            Standing { in_effect, ..site.standing(Status::Failed, format!("{why}; unchanged")) }
+        }
+        Ok(Look::Elsewhere { found, outputs }) => {
+            let detail =
+                format!("{} ({found})", refusal.as_deref().unwrap_or("it read back wrong"));
+            Standing { status: Status::Failed, detail, in_effect: true, outputs }
+        }
+        Err(
+            Trouble::Moved(why)
+            | Trouble::Failed(why)
+            | Trouble::Unreachable(why)
+            | Trouble::Lost(why),
+        ) => unknown(format!("it could not be read back: {why}")),
+    }
+}

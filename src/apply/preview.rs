@@ -1,0 +1,249 @@
+//! What an apply, a resume or an undo would do. Building one changes nothing.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use super::run::StepState;
+use super::waves::{self, Waves};
+use super::{Chosen, Run, new_id};
+use crate::model::text::{count, inert};
+use crate::model::{NodeName, nodeset};
+use crate::plan::changes::{self, Direction, Line, PlannedChange, Tone};
+use crate::plan::{Plan, Step, Target, nodes_of};
+
+#[derive(Clone, Debug)]
+pub struct Preview {
+    run: Arc<Run>,
+    direction: Direction,
+    /// The run's steps on the chosen nodes, done or not.
+    scope: Vec<usize>,
+    changes: Vec<PlannedChange>,
+    left_out: Vec<NodeName>,
+    wave: Option<NonZeroUsize>,
+}
+
+impl Preview {
+    /// `plan` must have passed its check.
+    pub fn apply(plan: Plan, chosen: Chosen) -> Self {
+        Self::new(Run::new(new_id(), Arc::new(plan)), Direction::Apply, chosen, |_| true)
+    }
+
+    pub fn undo(run: Run, chosen: Chosen) -> Self {
+        Self::new(run, Direction::Undo, chosen, |state| state.included)
+    }
+
+    /// Carries on with an undo if one is unfinished, and otherwise with what no undo has covered.
+    pub fn resume(run: Run, chosen: Chosen) -> Self {
+        let undo = Self::new(run.clone(), Direction::Undo, chosen, |state| state.withdrawn);
+        let apply =
+            Self::new(run, Direction::Apply, chosen, |state| state.included && !state.withdrawn);
+        if undo.changes.is_empty() && (undo.scope.is_empty() || !apply.scope.is_empty()) {
+            apply
+        } else {
+            undo
+        }
+    }
+
+    fn new(run: Run, direction: Direction, chosen: Chosen, wanted: fn(&StepState) -> bool) -> Self {
+        let steps = &run.plan.steps;
+        let (scope, others): (Vec<_>, Vec<_>) = (0..steps.len())
+            .filter(|&at| wanted(&run.steps[at]))
+            .partition(|&at| steps[at].target.node().is_none_or(chosen));
+        let pending = |at: &&usize| match direction {
+            Direction::Apply => !run.steps[**at].standing.status.is_reached(),
+            Direction::Undo => run.steps[**at].standing.in_effect,
+        };
+        let work: Vec<_> = scope.iter().filter(pending).copied().collect();
+        Self {
+            changes: changes::fold(&run.plan, &work, direction),
+            left_out: nodes_of(others.iter().filter(pending).map(|&at| &steps[at])),
+            run: Arc::new(run),
+            direction,
+            scope,
+            wave: None,
+        }
+    }
+
+    /// The run that this would start or carry on.
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.run.plan
+    }
+
+    pub fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    pub fn changes(&self) -> &[PlannedChange] {
+        &self.changes
+    }
+
+    /// Nodes with something to do that were not chosen.
+    pub fn left_out(&self) -> &[NodeName] {
+        &self.left_out
+    }
+
+    /// Leaves out the change at this position, or takes it in again.
+    pub fn skip(&mut self, change: usize, skipped: bool) {
+        if let Some(change) = self.changes.get_mut(change) {
+            change.skipped = skipped;
+        }
+    }
+
+    pub fn set_wave_size(&mut self, nodes: NonZeroUsize) {
+        self.wave = Some(nodes);
+    }
+
+    pub fn wave_size(&self) -> usize {
+        self.wave.map_or_else(|| waves::default_size(self.nodes().len()), NonZeroUsize::get)
+    }
+
+    fn positions(&self, skipped: bool) -> Vec<usize> {
+        let changes = self.changes.iter().filter(|change| change.skipped == skipped);
+        let mut steps: Vec<_> = changes.flat_map(|change| &change.steps).copied().collect();
+        steps.sort_unstable();
+        steps
+    }
+
+    pub(super) fn work(&self) -> Vec<usize> {
+        self.positions(false)
+    }
+
+    /// All that confirming covers: the work, and for an undo the steps that will now never be applied.
+    pub(super) fn covered(&self) -> Vec<usize> {
+        let skipped = self.positions(true);
+        self.scope.iter().copied().filter(|at| skipped.binary_search(at).is_err()).collect()
+    }
+
+    /// The steps that would be done.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.work().into_iter().map(|at| &self.plan().steps[at])
+    }
+
+    /// The nodes that would be changed. The admin confirms by typing how many they are.
+    pub fn nodes(&self) -> Vec<NodeName> {
+        nodes_of(self.steps())
+    }
+
+    pub(super) fn order(&self) -> Waves<'_> {
+        let mut waves = Waves::new(&self.run, &self.work(), self.direction, self.wave_size());
+        for (at, state) in self.run.steps.iter().enumerate() {
+            let same_way = state.undoing == (self.direction == Direction::Undo);
+            if same_way && state.standing.status == super::Status::Verified {
+                waves.prove(at);
+            }
+        }
+        waves
+    }
+
+    /// The canaries, and the waves after them, if every step verifies.
+    pub fn waves(&self) -> (Vec<Target>, Vec<Vec<Target>>) {
+        let (mut order, mut canaries, mut waves) = (self.order(), Vec::new(), Vec::new());
+        while let Some(wave) = order.next_wave() {
+            wave.turns.iter().flat_map(|turn| &turn.steps).for_each(|&at| order.prove(at));
+            let targets = wave.turns.iter().map(|turn| turn.target.clone());
+            if wave.canary { canaries.extend(targets) } else { waves.push(targets.collect()) }
+        }
+        (canaries, waves)
+    }
+
+    /// "Apply plan 7f3a90c2", "Resume run 1b2c3d4e" or "Undo run 1b2c3d4e".
+    pub fn verb(&self) -> String {
+        match self.direction {
+            Direction::Undo => format!("Undo run {}", self.run.id),
+            Direction::Apply if self.run.entries > 0 => format!("Resume run {}", self.run.id),
+            Direction::Apply => format!("Apply plan {}", inert(&self.plan().id)),
+        }
+    }
+
+    /// "2 changes on 13 nodes, reversible, 1 lost at a reboot".
+    pub fn summary(&self) -> String {
+        let taken = || self.changes.iter().filter(|change| !change.skipped);
+        if taken().next().is_none() {
+            return "nothing to change".to_owned();
+        }
+        let (changes, nodes) =
+            (count(taken().count(), "change"), count(self.nodes().len(), "node"));
+        let mut parts = vec![format!("{changes} on {nodes}")];
+        let mut tally = |number: usize, what: &str| {
+            parts.extend((number > 0).then(|| format!("{number} {what}")));
+        };
+        tally(self.changes.len() - taken().count(), "skipped");
+        tally(taken().filter(|change| change.needs_idle).count(), "high-risk");
+        if self.direction == Direction::Apply {
+            tally(taken().filter(|change| !change.survives_reboot).count(), "lost at a reboot");
+            tally(taken().filter(|change| change.undo.is_none()).count(), "with no undo");
+        }
+        parts.join(", ")
+    }
+
+    /// What goes under the changes: the order of work, and what is left to a person.
+    pub fn footer(&self) -> Vec<Line> {
+        let mut lines = Vec::new();
+        let mut field = |tone, name: &str, text: &str| {
+            lines.push((tone, format!("{name:10}{}", inert(text))));
+        };
+        let (canaries, waves) = self.waves();
+        if !canaries.is_empty() {
+            let canaries = nodeset::fold(canaries.iter().filter_map(Target::node));
+            field(Tone::Plain, "canary", &format!("{canaries}, alone and first"));
+        }
+        if let Some(size) = waves.iter().map(Vec::len).max() {
+            let waves = format!("{} of up to {}", waves.len(), count(size, "node"));
+            field(Tone::Plain, "waves", &format!("{waves}; stop at the first failure"));
+        }
+        if !self.changes.is_empty() {
+            field(Tone::Plain, "checks", "reread just before each write, and read back after it");
+        }
+        let skipped = self.positions(true);
+        let is_skipped = |id: &String| {
+            self.run.position(id).is_some_and(|at| skipped.binary_search(&at).is_ok())
+        };
+        let held = self.steps().filter(|step| step.after.iter().any(is_skipped)).count();
+        if held > 0 && self.direction == Direction::Apply {
+            let text =
+                format!("{} must follow a skipped one, and will not be done", count(held, "step"));
+            field(Tone::Warning, "held", &text);
+        }
+        if !self.left_out.is_empty() {
+            field(
+                Tone::Warning,
+                "left out",
+                &format!("{}, not among the chosen nodes", nodeset::fold(&self.left_out)),
+            );
+        }
+        for advice in self.plan().advice.iter().filter(|_| self.run.entries == 0) {
+            let heading = format!("{}  on {}", advice.subject, nodeset::fold(&advice.nodes));
+            field(Tone::Warning, "by hand", &heading);
+            field(Tone::Plain, "", &advice.text);
+        }
+        lines
+    }
+
+    /// The whole preview.
+    pub fn lines(&self) -> Vec<Line> {
+        let title = format!("{}: {}", self.verb(), inert(&self.plan().title));
+        let summary = format!("{}; for {}", self.summary(), self.plan().origin);
+        let mut lines = vec![(Tone::Heading, title), (Tone::Plain, inert(&summary).into_owned())];
+        for (change, number) in self.changes.iter().zip(1..) {
+            lines.push((Tone::Plain, String::new()));
+            lines.push((Tone::Heading, format!("{number}. {}", change.heading())));
+            let body = change.lines(self.direction).into_iter().filter(|_| !change.skipped);
+            lines.extend(body.map(|(tone, text)| (tone, format!("  {text}"))));
+        }
+        let footer = self.footer();
+        lines.extend((!footer.is_empty()).then(|| (Tone::Plain, String::new())));
+        lines.extend(footer);
+        lines
+    }
+}
+
+impl fmt::Display for Preview {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.lines().iter().try_for_each(|(_, line)| writeln!(f, "{line}"))
+    }
+}

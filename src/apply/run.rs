@@ -1,0 +1,228 @@
+//! A run: a plan, and all that has been done about it, as its journal tells.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::plan::Plan;
+use crate::plan::changes::Direction;
+
+/// What a step learnt by being done, for its undo and for later steps.
+pub type Outputs = BTreeMap<String, String>;
+
+/// Of a step or of a node, from the least to the most worrying.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// Of a step only: someone else had done it, so it is not ours to undo.
+    Already,
+    Verified,
+    #[default]
+    Untouched,
+    Skipped,
+    Failed,
+    Unknown,
+}
+
+impl Status {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Already => "already",
+            Self::Verified => "verified",
+            Self::Untouched => "untouched",
+            Self::Skipped => "skipped",
+            Self::Failed => "failed",
+            Self::Unknown => "unknown",
+        }
+    }
+
+    pub(super) fn is_reached(self) -> bool {
+        self <= Self::Verified
+    }
+
+    pub(super) fn is_fault(self) -> bool {
+        self >= Self::Failed
+    }
+}
+
+/// Where a step stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    pub status: Status,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+    /// What this run wrote is on the target, or may be.
+    pub in_effect: bool,
+    #[serde(default, skip_serializing_if = "Outputs::is_empty")]
+    pub outputs: Outputs,
+}
+
+/// A line of a journal, after the first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Event {
+    /// Someone confirmed an apply, a resume or an undo of these steps.
+    Opened {
+        direction: Direction,
+        user: String,
+        steps: Vec<String>,
+    },
+    /// On disk before the write is sent.
+    Began {
+        step: String,
+    },
+    Ended {
+        step: String,
+        #[serde(flatten)]
+        standing: Standing,
+    },
+    Closed {
+        stopped: Option<String>,
+    },
+}
+
+/// One apply, resume or undo.
+#[derive(Clone, Debug)]
+pub struct Sitting {
+    pub time: Timestamp,
+    pub user: String,
+    pub direction: Direction,
+    /// What became of each step that it set out to do, and when, by position in the plan.
+    pub results: BTreeMap<usize, (Timestamp, Standing)>,
+    pub closed: bool,
+    pub stopped: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct StepState {
+    pub standing: Standing,
+    /// The admin confirmed it, and did not skip it.
+    pub included: bool,
+    /// An undo covered it, so it is never applied again.
+    pub withdrawn: bool,
+    /// Its standing speaks of its undo.
+    pub undoing: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: String,
+    pub plan: Arc<Plan>,
+    pub sittings: Vec<Sitting>,
+    /// Some process had its journal open when it was read.
+    pub running: bool,
+    pub(super) steps: Vec<StepState>,
+    pub(super) entries: usize,
+    positions: FxHashMap<String, usize>,
+}
+
+impl Run {
+    pub(super) fn new(id: String, plan: Arc<Plan>) -> Self {
+        Self {
+            id,
+            sittings: Vec::new(),
+            running: false,
+            steps: vec![StepState::default(); plan.steps.len()],
+            entries: 0,
+            positions: plan.steps.iter().map(|step| step.id.clone()).zip(0..).collect(),
+            plan,
+        }
+    }
+
+    pub(super) fn position(&self, step: &str) -> Option<usize> {
+        self.positions.get(step).copied()
+    }
+
+    /// Takes in an entry. `None` if it makes no sense here.
+    pub(super) fn note(&mut self, Entry { time, event }: Entry) -> Option<()> {
+        self.entries += 1;
+        match event {
+            Event::Opened { direction, user, steps } => self.open(time, direction, user, &steps),
+            Event::Began { step } => {
+                let outputs = self.steps[self.position(&step)?].standing.outputs.clone();
+                let detail = "the write was begun, and its end was not seen".to_owned();
+                let standing =
+                    Standing { status: Status::Unknown, detail, in_effect: true, outputs };
+                self.stand(time, &step, standing)
+            }
+            Event::Ended { step, standing } => self.stand(time, &step, standing),
+            Event::Closed { stopped } => {
+                let sitting = self.sittings.last_mut()?;
+                (sitting.closed, sitting.stopped) = (true, stopped);
+                Some(())
+            }
+        }
+    }
+
+    fn open(
+        &mut self,
+        time: Timestamp,
+        direction: Direction,
+        user: String,
+        steps: &[String],
+    ) -> Option<()> {
+        let mut results = BTreeMap::new();
+        for step in steps {
+            let at = self.position(step)?;
+            let state = &mut self.steps[at];
+            state.included = true;
+            if direction == Direction::Undo {
+                state.withdrawn = true;
+                if !state.standing.in_effect {
+                    continue;
+                }
+                state.undoing = true;
+            }
+            if state.standing.status != Status::Unknown {
+                state.standing.status = Status::Untouched;
+                state.standing.detail.clear();
+            }
+            results.insert(at, (time, state.standing.clone()));
+        }
+        self.sittings.push(Sitting {
+            time,
+            user,
+            direction,
+            results,
+            closed: false,
+            stopped: None,
+        });
+        Some(())
+    }
+
+    fn stand(&mut self, time: Timestamp, step: &str, standing: Standing) -> Option<()> {
+        let at = self.position(step)?;
+        self.sittings.last_mut()?.results.insert(at, (time, standing.clone()));
+        self.steps[at].standing = standing;
+        Some(())
+    }
+
+    /// What the sitting at this position was: apply, resume or undo.
+    pub fn verb(&self, sitting: usize) -> &'static str {
+        match (self.sittings[sitting].direction, sitting) {
+            (Direction::Undo, _) => "undo",
+            (Direction::Apply, 0) => "apply",
+            (Direction::Apply, _) => "resume",
+        }
+    }
+
+    /// How the sitting at this position ended.
+    pub fn ending(&self, sitting: usize) -> &'static str {
+        match &self.sittings[sitting] {
+            Sitting { closed: true, stopped: None, .. } => "finished",
+            Sitting { closed: true, .. } => "stopped",
+            _ if self.running && sitting + 1 == self.sittings.len() => "running",
+            _ => "interrupted",
+        }
+    }
+}

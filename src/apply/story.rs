@@ -1,0 +1,62 @@
+//! A run as the log tells it: who changed what, and when.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::run::Standing;
+use super::{Chosen, Run};
+use crate::model::nodeset;
+use crate::model::text::inert;
+use crate::plan::changes::{self, Line, Tone};
+use crate::plan::nodes_of;
+
+impl Run {
+    /// What became of each step of a sitting on the chosen nodes, with its position in the plan.
+    pub fn results<'a>(
+        &'a self,
+        sitting: usize,
+        chosen: Chosen<'a>,
+    ) -> impl Iterator<Item = (usize, Timestamp, &'a Standing)> {
+        let results = self.sittings[sitting].results.iter();
+        results
+            .filter(move |(at, _)| self.plan.steps[**at].target.node().is_none_or(chosen))
+            .map(|(&at, (time, standing))| (at, *time, standing))
+    }
+
+    /// Each apply, resume and undo, with what it came to on the chosen nodes.
+    pub fn story(&self, chosen: Chosen, with_diffs: bool) -> Vec<Line> {
+        let heading = format!("run {}  {}  ({})", self.id, self.plan.title, self.plan.origin);
+        let mut lines = vec![(Tone::Heading, heading)];
+        for (at, sitting) in self.sittings.iter().enumerate() {
+            let steps: Vec<_> = self.results(at, chosen).map(|(step, ..)| step).collect();
+            if steps.is_empty() {
+                continue;
+            }
+            let time = sitting.time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z");
+            let (verb, user, ending) = (self.verb(at), &sitting.user, self.ending(at));
+            let why = sitting.stopped.as_ref().map_or_else(String::new, |why| format!(" {why}"));
+            lines.push((Tone::Plain, format!("  {time}  {verb} by {user}, {ending}{why}")));
+            for change in changes::fold(&self.plan, &steps, sitting.direction) {
+                lines.push((Tone::Plain, format!("    {}", change.subject)));
+                if with_diffs {
+                    let diff = change.paths.iter().take(1).chain(&change.diff);
+                    lines.extend(diff.map(|line| (Tone::Plain, format!("      {line}"))));
+                }
+                let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+                for step in &change.steps {
+                    let (_, Standing { status, detail, .. }) = &sitting.results[step];
+                    alike.entry((*status, detail)).or_default().push(&self.plan.steps[*step]);
+                }
+                for ((status, detail), steps) in alike {
+                    let tone = if status.is_reached() { Tone::Plain } else { Tone::Warning };
+                    let nodes = nodeset::fold(&nodes_of(steps));
+                    let line = format!("      {:10}{nodes}  {detail}", status.word());
+                    lines.push((tone, line.trim_end().to_owned()));
+                }
+            }
+        }
+        lines.into_iter().map(|(tone, text)| (tone, inert(&text).into_owned())).collect()
+    }
+}

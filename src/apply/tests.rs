@@ -1,0 +1,1 @@
+//! Runs on nodes that live in memory.

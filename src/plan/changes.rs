@@ -1,0 +1,212 @@
+//! Steps as an admin reads them: one change, with all the nodes that get it.
+
+use std::time::Duration;
+
+use indexmap::{IndexMap, IndexSet};
+use similar::{ChangeTag, TextDiff};
+
+use super::{Action, Plan, Step, nodes_of};
+use crate::model::text::{count, inert};
+use crate::model::{NodeName, nodeset};
+
+/// Whether steps are being carried out or taken back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Apply,
+    Undo,
+}
+
+impl Direction {
+    /// A step's two states, as (left, reached).
+    pub fn order<T>(self, old: T, new: T) -> (T, T) {
+        match self {
+            Self::Apply => (old, new),
+            Self::Undo => (new, old),
+        }
+    }
+}
+
+/// What a line of a preview is, for a front that has colours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Heading,
+    Plain,
+    Removed,
+    Added,
+    Warning,
+}
+
+/// Text that is safe to show, and its tone.
+pub type Line = (Tone, String);
+
+/// The steps that do the same thing for the same reason.
+#[derive(Clone, Debug)]
+pub struct PlannedChange {
+    pub subject: String,
+    pub nodes: Vec<NodeName>,
+    /// Positions in the plan.
+    pub steps: Vec<usize>,
+    pub paths: Vec<String>,
+    /// Each line begins with `-`, `+`, `@` or a space.
+    pub diff: Vec<String>,
+    pub command: String,
+    /// `None` if it cannot be taken back.
+    pub undo: Option<String>,
+    pub notes: Vec<String>,
+    pub needs_idle: bool,
+    pub survives_reboot: bool,
+    /// The admin left it out.
+    pub skipped: bool,
+}
+
+/// What steps must share to read as one: the file (unless there is one for each CPU or device),
+/// the old text and the new.
+fn essence(action: &Action) -> (Option<&str>, Option<&str>, &str) {
+    match action {
+        Action::SetValue(set) => (None, Some(&set.from), &set.to),
+        Action::EditLine(edit) => (Some(&edit.path), edit.old_line(), &edit.to),
+        Action::ReplaceFile(file) => (Some(&file.path), file.from.as_deref(), &file.to),
+    }
+}
+
+/// Folds the `chosen` steps of a plan, keeping the order in which changes first appear.
+pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedChange> {
+    let mut alike: IndexMap<_, Vec<usize>> = IndexMap::new();
+    for &at in chosen {
+        let Step { subject, action, needs_idle, survives_reboot, .. } = &plan.steps[at];
+        let kind = std::mem::discriminant(action);
+        let key = (subject, kind, essence(action), needs_idle, survives_reboot);
+        alike.entry(key).or_default().push(at);
+    }
+    alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect()
+}
+
+fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
+    texts.collect::<IndexSet<_>>().into_iter().map(str::to_owned).collect()
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+}
+
+fn file_diff(from: &str, to: &str) -> Vec<String> {
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(from, to);
+    let mut lines = Vec::new();
+    for hunk in diff.grouped_ops(2) {
+        lines.extend(hunk.first().map(|op| format!("@ line {}", op.old_range().start + 1)));
+        for change in hunk.iter().flat_map(|op| diff.iter_changes(op)) {
+            let sign = match change.tag() {
+                ChangeTag::Delete => '-',
+                ChangeTag::Insert => '+',
+                ChangeTag::Equal => ' ',
+            };
+            lines.push(match change.value().strip_suffix('\n') {
+                Some(line) => format!("{sign} {line}"),
+                None => format!("{sign} {} (no newline at the end)", change.value()),
+            });
+        }
+    }
+    lines
+}
+
+/// The diff, the command and the undo of an action.
+fn describe(action: &Action, paths: usize, direction: Direction) -> (Vec<String>, String, String) {
+    let (_, old, new) = essence(action);
+    let (from, to) = direction.order(old, Some(new));
+    let signed = [("-", from), ("+", to)].into_iter();
+    let diff = signed.filter_map(|(sign, text)| Some(format!("{sign} {}", text?))).collect();
+    let rename = "in a copy, then rename the copy over the file";
+    match action {
+        Action::SetValue(set) => {
+            let file = if paths == 1 { quoted(&set.path) } else { "FILE".to_owned() };
+            let echo =
+                |value: Option<&str>| format!("echo {} > {file}", quoted(value.unwrap_or("")));
+            (diff, echo(to), echo(from))
+        }
+        Action::EditLine(_) => {
+            let (verb, undo) = match (from, to) {
+                (None, _) => ("add that line", "remove that line"),
+                (_, None) => ("remove that line", "add that line"),
+                _ => ("replace that line", "put the old line back"),
+            };
+            (diff, format!("{verb} {rename}"), undo.to_owned())
+        }
+        Action::ReplaceFile(_) => {
+            let put =
+                |text: Option<&str>, how: &str| text.map_or("remove the file", |_| how).into();
+            let diff = file_diff(from.unwrap_or(""), to.unwrap_or(""));
+            (
+                diff,
+                put(to, &format!("write that text {rename}")),
+                put(from, "put the old text back"),
+            )
+        }
+    }
+}
+
+impl PlannedChange {
+    fn of(plan: &Plan, positions: Vec<usize>, direction: Direction) -> Self {
+        let steps = || positions.iter().map(|&at| &plan.steps[at]);
+        let first = &plan.steps[positions[0]];
+        let paths = distinct(steps().filter_map(|step| step.action.path()));
+        let (diff, command, undo) = describe(&first.action, paths.len(), direction);
+        Self {
+            subject: first.subject.clone(),
+            nodes: nodes_of(steps()),
+            notes: distinct(steps().filter_map(|step| step.note.as_deref())),
+            paths,
+            diff,
+            command,
+            undo: Some(undo),
+            needs_idle: first.needs_idle,
+            survives_reboot: first.survives_reboot,
+            skipped: false,
+            steps: positions,
+        }
+    }
+
+    /// Its subject and nodes, on one line.
+    pub fn heading(&self) -> String {
+        let skipped = if self.skipped { "  (skipped)" } else { "" };
+        format!("{}  on {}{skipped}", inert(&self.subject), nodeset::fold(&self.nodes))
+    }
+
+    /// All that goes under the heading.
+    pub fn lines(&self, direction: Direction) -> Vec<Line> {
+        let field = |tone, name: &str, text: &str| (tone, format!("{name:8}{text}"));
+        let mut lines = Vec::new();
+        match &self.paths[..] {
+            [] => {}
+            [path] => lines.push(field(Tone::Plain, "file", path)),
+            [path, others @ ..] => {
+                lines.push(field(Tone::Plain, "files", path));
+                lines.push(field(
+                    Tone::Plain,
+                    "",
+                    &format!("and {}", count(others.len(), "other")),
+                ));
+            }
+        }
+        lines.extend(self.diff.iter().map(|line| match line.chars().next() {
+            Some('-') => field(Tone::Removed, "", line),
+            Some('+') => field(Tone::Added, "", line),
+            _ => field(Tone::Plain, "", line),
+        }));
+        lines.push(field(Tone::Plain, "do", &self.command));
+        if direction == Direction::Apply {
+            lines.push(match &self.undo {
+                Some(undo) => field(Tone::Plain, "undo", undo),
+                None => field(Tone::Warning, "undo", "none: this cannot be taken back"),
+            });
+            let reboot =
+                if self.survives_reboot { "survives a reboot" } else { "lost at a reboot" };
+            lines.push(field(Tone::Plain, "lasts", reboot));
+        }
+        if self.needs_idle {
+            lines.push(field(Tone::Warning, "risk", "high: done only on a node that is idle"));
+        }
+        lines.extend(self.notes.iter().map(|note| field(Tone::Plain, "note", note)));
+        lines.into_iter().map(|(tone, text)| (tone, inert(&text).into_owned())).collect()
+    }
+}

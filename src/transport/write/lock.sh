@@ -1,0 +1,33 @@
+# shellcheck shell=sh
+# The lock is a symbolic link, made or refused in one call, that reads "EXPIRY TOKEN HOLDER".
+# With no holder, it is given back.
+lock=$1/kilter.lock token=$2 holder=$3 seconds=$4
+[ -w "$1" ] || lock=/tmp/kilter-$(id -u).lock
+now=$(date +%s)
+ours="$((now + ${seconds:-0})) $token $holder"
+
+if [ ! -L "$lock" ]; then
+    [ -n "$holder" ] || finish
+    said=$(ln -sn "$ours" "$lock" 2>&1) && finish
+    [ -L "$lock" ] || fail "$said"
+fi
+held=$(readlink "$lock")
+expiry=${held%% *} rest=${held#* }
+case $expiry in '' | *[!0-9]*) expiry=0 ;; esac
+if [ -z "$holder" ]; then
+    [ "${rest%% *}" != "$token" ] || rm -f "$lock" || exit 1
+    finish
+fi
+# A lock that outlasts a whole term was taken before the clock was set back.
+if [ "${rest%% *}" != "$token" ] && [ "$expiry" -gt "$now" ] && [ "$expiry" -le $((now + 2 * seconds)) ]; then
+    moved "${rest#* }"
+fi
+# Of all who find the lock theirs to take, only one can make this link.
+claim=$lock.$expiry.$((now / 60))
+said=$(ln -sn "$ours" "$claim" 2>&1) || { [ -L "$claim" ] && moved 'another run'; } || fail "$said"
+if [ "$(readlink "$lock")" != "$held" ]; then
+    rm -f "$claim"
+    moved 'another run'
+fi
+mv -f "$claim" "$lock" || exit 1
+finish
