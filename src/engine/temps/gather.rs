@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -21,7 +21,9 @@ use crate::store::recording;
 
 /// Lines that may wait for the disk. Beyond that, the nodes wait.
 const QUEUE: usize = 256;
-/// How long a round waits for nvidia-smi. A later answer joins a later line.
+/// Nodes asked for their facts at once. Each holds about a megabyte of answers meanwhile.
+const FACTS_AT_ONCE: usize = 128;
+/// A round waits this long for nvidia-smi, or half an interval. A later answer joins a later line.
 const GPU_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,7 @@ struct Run {
     front: AtomicU32,
     /// The nodes that have rounds left and are not waiting out a backoff.
     working: AtomicUsize,
+    facts_turns: Semaphore,
 }
 
 impl Engine {
@@ -63,6 +66,10 @@ impl Engine {
     ) -> Result<Gathered> {
         let nodes = self.slots().len();
         ensure!(nodes > 0, "a recording has no nodes to ask; name live ones with -w or -i");
+        if what.facts {
+            // Bad rules must stop the run before an unreachable node's line replaces the file.
+            self.probes()?;
+        }
         control.begin(nodes.saturating_mul(what.rounds as usize));
         let run = Arc::new(Run {
             engine: self.clone(),
@@ -71,6 +78,7 @@ impl Engine {
             started: Instant::now(),
             front: AtomicU32::new(0),
             working: AtomicUsize::new(nodes),
+            facts_turns: Semaphore::new(FACTS_AT_ONCE),
         });
         let (sender, mut lines) = mpsc::channel(QUEUE);
         let _nodes: JoinSet<()> =
@@ -164,13 +172,18 @@ impl Run {
         let mut seen = Observation::new(host.name.clone(), Timestamp::now());
         seen.error = poller.backoff.holds(Instant::now()).cloned();
         if seen.error.is_none() && self.what.temps {
-            let patience = if last { Duration::MAX } else { GPU_PATIENCE };
+            let patience =
+                if last { Duration::MAX } else { GPU_PATIENCE.max(self.what.interval / 2) };
             seen = poller.round(Round::Whole { patience }).await;
         }
         if seen.error.is_none() && self.what.facts {
+            let _turn = self.facts_turns.acquire().await?;
             let node = std::slice::from_ref(&host.name);
             if let Some(read) = self.engine.read_facts(node, &Control::default()).await?.pop() {
                 (seen.error, seen.facts, seen.metrics) = (read.error, read.facts, read.metrics);
+                if !self.what.temps {
+                    seen.time = read.time;
+                }
             }
         }
         seen.labels = (!host.labels.is_empty()).then(|| host.labels.clone());

@@ -19,7 +19,7 @@ pub struct GpuPoller {
     /// At most one.
     in_flight: JoinSet<(Result<Vec<Answer>, Unreachable>, Timestamp)>,
     asked: Option<Instant>,
-    /// When the readings that the node shows were taken, if it shows any.
+    /// When the readings that the node shows came in, if it shows any.
     shown: Option<Instant>,
 }
 
@@ -48,7 +48,7 @@ impl GpuPoller {
                     None => Vec::new(),
                 };
             };
-            self.shown = self.asked;
+            self.shown = Some(Instant::now());
             let readings = match answers {
                 Ok(answers) => {
                     answers.first().map_or(Some(Vec::new()), |answer| self.gpus.read(answer, time))
@@ -62,9 +62,14 @@ impl GpuPoller {
         }
     }
 
+    /// The node was lost. An answer from before that is of no use after it.
+    pub fn interrupt(&mut self) {
+        (self.in_flight, self.asked) = (JoinSet::new(), None);
+    }
+
     /// Word that the driver has been unloaded, and its sensors with it.
     pub fn withdraw(&mut self, time: Timestamp) -> Vec<Sensor> {
-        if self.asked.is_none() {
+        if self.gpus.known().is_empty() {
             return Vec::new();
         }
         std::mem::take(self).gpus.known().iter().map(|gpu| gpu.gone(time)).collect()

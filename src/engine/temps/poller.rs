@@ -83,6 +83,7 @@ impl Poller {
                 self.backoff.failed(&why, self.pace.retry.0, Instant::now());
                 // Nothing from before the outage may pass for current after it.
                 (self.all_read, self.load) = (None, Load::default());
+                self.gpus.interrupt();
                 let seen = Observation::new(self.node.clone(), Timestamp::now());
                 Observation { error: Some(why.reason.into()), ..seen }
             }

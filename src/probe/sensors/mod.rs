@@ -4,6 +4,8 @@
 //! files. Driver facts are from the kernel's coretemp.c, k10temp.c and thermal_hwmon.c.
 
 mod cooling;
+#[cfg(test)]
+pub mod fake;
 mod hwmon;
 mod layout;
 mod load;
