@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 from common import KILTER, PROJECT, SCRATCH, kilter, timed
 
@@ -114,7 +115,7 @@ class Gathering:
                 sys.exit("gather ended early")
             time.sleep(0.05)
 
-    def __enter__(self) -> "Gathering":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

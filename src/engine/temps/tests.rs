@@ -221,16 +221,16 @@ fn backoff_doubles_to_its_limit_and_differs_between_nodes() {
     assert!(refused.holds(now + Duration::from_secs(1_000_000)).is_some());
 }
 
-/// Nodes n1 to n3, whose links are replaced before any is used.
+/// Three nodes, whose links are replaced before any is used.
 fn cluster() -> (Arc<Engine>, [Arc<Scripted>; 3], TempDir) {
     let folder = TempDir::new().unwrap();
     let quick = Period(Duration::from_millis(10));
     let polling = Pace { round: quick, retry: quick, ..Pace::default() };
     let options = Options {
-        nodes: Nodes::Ssh,
-        take: vec!["n[1-3]".into()],
+        nodes: Nodes::Demo(3),
+        take: Vec::new(),
         leave: Vec::new(),
-        settings: Settings { polling, ssh_config: Some("/dev/null".into()), ..Settings::default() },
+        settings: Settings { polling, ..Settings::default() },
         state: folder.path().into(),
         seed: 0,
     };
