@@ -1,21 +1,149 @@
-//! Proposing fixes.
+//! Proposing fixes, and showing how a watched file differs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 
-use super::Engine;
-use crate::model::Control;
+use super::facts::{cached, together};
+use super::{Engine, compute};
+use crate::drift::fix::watched::{self, Version, Watched};
+use crate::drift::fix::{Allowlist, Fix, Planned, Proposal, plan_node};
 use crate::model::finding::Finding;
+use crate::model::request::Source;
+use crate::model::text::count;
+use crate::model::{Control, Fleet, NodeName};
 use crate::plan::Plan;
+use crate::probe::facts::Shown;
 
 impl Engine {
+    /// The allowlist. Its `verdict` on a finding asks no node, and is cheap enough for a screen.
+    pub fn fixes(&self) -> Result<Arc<Allowlist>> {
+        cached(&self.gathering.allowlist, || Ok(Allowlist::over(self.probes()?, &self.rules)?))
+    }
+
     /// A plan for those findings that may be fixed, with advice on the rest. Changes nothing.
     pub async fn plan_fixes(
         self: &Arc<Self>,
         findings: &[Finding],
         control: &Control,
     ) -> Result<Plan> {
-        todo!()
+        let (allowlist, fleet) = (self.fixes()?, self.snapshot());
+        let (mut fixes, mut proposal) = (Vec::new(), Proposal::default());
+        let prepared = findings.iter().enumerate().map(|(at, finding)| {
+            let fix = self.prepare(&allowlist, finding);
+            async move { Ok((at, fix.await)) }
+        });
+        for (at, fix) in together(prepared.collect(), control).await? {
+            match fix {
+                Ok(fix) => fixes.push(fix),
+                Err(why) => proposal.advise(&findings[at].key, &findings[at].nodes, why),
+            }
+        }
+        let mut by_node: BTreeMap<&NodeName, Vec<usize>> = BTreeMap::new();
+        for (at, fix) in fixes.iter().enumerate() {
+            fix.finding.nodes.iter().for_each(|node| by_node.entry(node).or_default().push(at));
+        }
+        let jobs = by_node.iter().map(|(node, own)| {
+            self.plan_on(node, own.iter().map(|&at| &fixes[at]).collect(), &fleet)
+        });
+        let mut planned = Vec::new();
+        for ((node, own), steps) in by_node.iter().zip(together(jobs.collect(), control).await?) {
+            planned.extend(own.iter().zip(steps).map(|(&at, steps)| (at, *node, steps)));
+        }
+        planned.sort_by_key(|(at, ..)| *at);
+        for (at, node, steps) in planned {
+            proposal.add(&fixes[at].finding.key, node, steps);
+        }
+        let (steps, advice) = proposal.finish();
+        let mut keys: Vec<_> = steps.iter().map(|step| &*step.subject).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        let title = match keys[..] {
+            [key] => format!("Fix {key}"),
+            _ => format!("Fix {}", count(keys.len(), "key")),
+        };
+        self.new_plan(&title, steps, advice).await
+    }
+
+    /// A finding's fix, with a peer's file if it needs one; or the advice that takes its place.
+    async fn prepare<'a>(
+        &self,
+        allowlist: &'a Allowlist,
+        finding: &'a Finding,
+    ) -> Result<Fix<'a>, String> {
+        let mut fix = allowlist.fix(finding)?;
+        let Some(file) = fix.watched() else { return Ok(fix) };
+        let mut obstacle = "No peer has the expected file to copy.".to_owned();
+        for peer in watched::agreeing_peers(finding) {
+            let shown = self.look(peer, |shown| file.sources(shown)).await;
+            match shown.and_then(|shown| fix.restore_from(peer, &shown)) {
+                Ok(()) => return Ok(fix),
+                Err(why) => obstacle = format!("Cannot copy the file from {peer}. {why}"),
+            }
+        }
+        Err(obstacle)
+    }
+
+    async fn plan_on(
+        &self,
+        name: &NodeName,
+        fixes: Vec<&Fix<'_>>,
+        fleet: &Fleet,
+    ) -> Result<Vec<Planned>> {
+        let node =
+            fleet.node(name).with_context(|| format!("{name} is not among the chosen nodes"))?;
+        let wanted = |shown: &Shown| fixes.iter().flat_map(|fix| fix.sources(shown)).collect();
+        let (shown, obstacle) = match self.look(name, wanted).await {
+            Ok(shown) => (shown, None),
+            Err(why) => (Shown::default(), Some(why)),
+        };
+        // Some fixes need no look at the node, so even a recording can preview them.
+        let planned = plan_node(&fixes, node, &shown).into_iter();
+        Ok(planned.map(|steps| steps.map_err(|why| obstacle.clone().unwrap_or(why))).collect())
+    }
+
+    /// As `ask`, with any obstacle as a sentence.
+    async fn look(
+        &self,
+        node: &NodeName,
+        wanted: impl Fn(&Shown) -> Vec<Source>,
+    ) -> Result<Shown, String> {
+        let link = self.link(node).map_err(|why| format!("Its files are needed, but {why}."))?;
+        let shown = self.gathering.ask(&**link, wanted).await;
+        shown.map_err(|why| format!("The node could not be reached: {why}."))
+    }
+
+    async fn version(&self, file: Watched<'_>, node: &NodeName) -> Result<Option<Version>> {
+        let shown = self.look(node, |shown| file.sources(shown)).await;
+        shown.and_then(|shown| file.version(&shown)).map_err(|why| anyhow!("{node}: {why}"))
+    }
+
+    /// Whether `key` is the hash of a file, so that there is a diff to ask for.
+    pub fn is_watched(&self, key: &str) -> bool {
+        self.probes().is_ok_and(|probes| Watched::of(&probes, key).is_some())
+    }
+
+    /// A watched file on two nodes, as a unified diff from `a` to `b`. Empty when they agree.
+    pub async fn diff_file(&self, key: &str, a: &NodeName, b: &NodeName) -> Result<String> {
+        let probes = self.probes()?;
+        let file =
+            Watched::of(&probes, key).with_context(|| format!("{key} is not a watched file"))?;
+        let (old, new) = tokio::try_join!(self.version(file, a), self.version(file, b))?;
+        let (a, b) = (a.clone(), b.clone());
+        compute(move || watched::diff([(&a, old.as_ref()), (&b, new.as_ref())])).await
+    }
+
+    /// How a watched file on a finding's first node differs from an agreeing peer's.
+    pub async fn diff_finding(&self, finding: &Finding) -> Result<String> {
+        let node = finding.nodes.first().context("the finding names no node")?;
+        let mut diff = Err(anyhow!("no peer has the expected file"));
+        for peer in watched::agreeing_peers(finding) {
+            diff = self.diff_file(&finding.key, peer, node).await;
+            if diff.is_ok() {
+                break;
+            }
+        }
+        diff
     }
 }

@@ -42,6 +42,7 @@ pub struct Engine {
     changed: watch::Sender<()>,
     memory: memory::Memory,
     polling: temps::Polling,
+    gathering: facts::Gathering,
 }
 
 impl Engine {

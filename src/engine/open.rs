@@ -171,6 +171,7 @@ impl Engine {
             read_only: options.settings.read_only,
             changed: watch::Sender::new(()),
             polling: Default::default(),
+            gathering: Default::default(),
         };
         engine.seek(None);
         Ok(Arc::new(engine))

@@ -57,12 +57,19 @@ impl RuleFiles {
         })
     }
 
-    /// A domain's `KIND.toml`, then each `KIND-NAME.toml`, by which a site adds to a built-in file.
-    pub fn series<'a>(&'a self, domain: &'a str, kind: &str) -> Vec<&'a TextFile> {
-        let (main, prefix) = (self.get(domain, &format!("{kind}.toml")), format!("{kind}-"));
-        let more = self.files(domain);
-        let more = more.filter(|(name, _)| name.starts_with(&prefix) && name.ends_with(".toml"));
-        main.into_iter().chain(more.map(|(_, file)| file)).collect()
+    /// Each domain's `KIND.toml` and then its `KIND-NAME.toml`s, with the domain. What a site adds
+    /// comes after what is built in, so that it can have the last word.
+    pub fn all_of(&self, kind: &str) -> Vec<(&str, &TextFile)> {
+        let files = self.0.iter().filter_map(|(path, file)| {
+            let (domain, name) = path.split_once('/')?;
+            let suffix = name.strip_prefix(kind)?.strip_suffix(".toml")?;
+            (suffix.is_empty() || suffix.starts_with('-')).then_some((domain, suffix, file))
+        });
+        let mut files: Vec<_> = files.collect();
+        files.sort_by_key(|&(domain, suffix, _)| {
+            (BUILT_IN.get_dir(domain).is_none(), domain, suffix)
+        });
+        files.into_iter().map(|(domain, _, file)| (domain, file)).collect()
     }
 }
 

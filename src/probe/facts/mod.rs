@@ -36,13 +36,9 @@ pub struct Texts(Mutex<FxHashSet<Text>>);
 
 impl Probes {
     pub fn load(rules: &RuleFiles) -> Result<Self, Diagnostic> {
-        let mut domains = Vec::from_iter(rules.domains());
-        domains.sort_by_key(|domain| *domain != DEFAULT_DOMAIN);
         let mut probes = Vec::new();
-        for domain in domains {
-            for file in rules.series(domain, "probes") {
-                probes.extend(language::read(domain, file)?);
-            }
+        for (domain, file) in rules.all_of("probes") {
+            probes.extend(language::read(domain, file)?);
         }
         Ok(Self(probes))
     }
@@ -75,6 +71,12 @@ impl Probes {
         let read: Vec<_> =
             self.iter().filter_map(|probe| Some((probe, probe.read(shown)?))).collect();
         let mut known = texts.0.lock().unwrap_or_else(PoisonError::into_inner);
+        // Before the set grows, it forgets what no node shows any longer.
+        if known.len() > known.capacity() / 8 * 7 {
+            known.retain(|text| Text::strong_count(text) > 1);
+            let kept = known.len();
+            known.reserve(kept);
+        }
         let mut shared = |text: &str| match known.get(text) {
             Some(text) => text.clone(),
             None => {
@@ -90,10 +92,11 @@ impl Probes {
             unread.extend(readings.unread.iter().map(|(name, why)| (shared(name), shared(why))));
             for reading in &readings.values {
                 let key = shared(&reading.key);
-                if let [(Place { path, line: Some(line), .. }, _)] = &reading.places[..]
-                    && !is_kernel_file(path)
+                if let [(place, _)] = &reading.places[..]
+                    && place.line.is_some()
+                    && !is_kernel_file(place.path)
                 {
-                    origins.push((key.clone(), shared(&format!("{path}:{line}"))));
+                    origins.push((key.clone(), shared(&place.to_string())));
                 }
                 values.push((key, shared(&reading.value)));
             }

@@ -191,7 +191,7 @@ impl Template {
                 None => return Err(text),
             }
         }
-        Ok(text + &self.end)
+        Ok(text + self.end.as_str())
     }
 }
 

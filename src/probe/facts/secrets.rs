@@ -51,6 +51,15 @@ pub fn is_secret(path: &str) -> bool {
     PATTERNS.iter().any(|pattern| pattern.matches(path))
 }
 
+/// Whether a file's text holds a private key, or sets a secret sysctl.
+pub fn is_in(text: &str) -> bool {
+    let sets = |line: &str| {
+        let name = line.split_once('=').map_or("", |(name, _)| name.trim_end());
+        SYSCTLS.iter().any(|secret| name.ends_with(secret))
+    };
+    text.contains("PRIVATE KEY-----") || text.lines().any(sets)
+}
+
 /// A secret that this pattern names or would match.
 pub fn reached_by(pattern: &Pattern) -> Option<&str> {
     let usual = USUAL.into_iter().find(|path| pattern.capture_path(path).is_some());

@@ -1,6 +1,7 @@
 //! A node's answers, and the records that probes make of them.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -74,6 +75,13 @@ pub struct Place<'a> {
 impl<'a> Place<'a> {
     pub fn file(path: &'a str) -> Self {
         Self { path, line: None, span: None }
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.path)?;
+        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
     }
 }
 
