@@ -131,8 +131,8 @@ impl Poller {
             }
         };
         let depth = match round {
+            _ if due(self.all_read, self.pace.others) => Depth::Drivers,
             Round::Whole { .. } => Depth::All,
-            _ if due(self.all_read, self.pace.others) => Depth::All,
             Round::Paced { focused } if focused || due(self.cores_read, self.pace.cores) => {
                 Depth::Cores
             }
@@ -153,7 +153,7 @@ impl Poller {
         let packages =
             sensors.iter().filter(|sensor| sensor.kind == SensorKind::Package).map(degrees);
         let now = Instant::now();
-        if depth == Depth::All {
+        if depth == Depth::Drivers {
             self.all_read = Some(now);
         }
         if depth >= Depth::Cores {

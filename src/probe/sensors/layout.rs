@@ -20,6 +20,8 @@ pub enum Depth {
     Cores,
     /// Disks, adapters and board chips too.
     All,
+    /// And whether drivers have been loaded since the survey, which costs a second round trip.
+    Drivers,
 }
 
 struct Channel {
@@ -37,7 +39,7 @@ pub struct Layout {
     channels: Vec<Channel>,
     cooling: CoolingFiles,
     /// One for each depth. A single list costs the node a single process.
-    requests: [Source; 3],
+    requests: [Source; 4],
     /// The boot id and the drivers' names. While these hold, the survey does.
     landmarks: FxHashMap<String, String>,
     /// Stands in for the sensors that a failed survey could not find.
@@ -61,7 +63,7 @@ impl Layout {
         let mut sensors = hwmon::sensors(&survey, &topology, &chips);
         sensors.extend(zones::sensors(&survey, &topology, has_coretemp));
         let channels = channels(sensors, &survey);
-        let requests = [Depth::Packages, Depth::Cores, Depth::All]
+        let requests = [Depth::Packages, Depth::Cores, Depth::All, Depth::Drivers]
             .map(|depth| request(&channels, &cooling, depth));
         let landmarks = (answers.iter().flat_map(files))
             .filter(|(path, _)| is_landmark(path))
@@ -175,8 +177,11 @@ fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
 
 fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth) -> Source {
     let mut paths: Vec<Text> = vec![BOOT_ID.into(), STAT.into()];
-    if depth == Depth::All {
-        paths.extend([LOAD_AVERAGE, NVIDIA_DRIVER, CHIP_NAMES].map(Text::from));
+    if depth >= Depth::All {
+        paths.push(LOAD_AVERAGE.into());
+    }
+    if depth == Depth::Drivers {
+        paths.extend([NVIDIA_DRIVER.into(), CHIP_NAMES.into()]);
     }
     for channel in channels.iter().filter(|channel| channel.depth <= depth) {
         paths.push(channel.input.clone());

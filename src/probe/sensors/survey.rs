@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use crate::model::request::{Answer, Source, Unread};
+use crate::model::request::{Answer, Entry, Source, Unread};
 
 pub const HWMON: &str = "/sys/class/hwmon";
 pub const THERMAL: &str = "/sys/class/thermal";
@@ -57,16 +57,21 @@ impl<'a> Survey<'a> {
         let mut survey = Self { files: BTreeMap::new(), gap: None };
         for answer in answers {
             match answer {
-                Answer::Files(entries) => survey.files.extend(
-                    entries
-                        .iter()
-                        .map(|file| (&*file.path, file.text.as_deref().ok().map(str::trim))),
-                ),
+                Answer::Files(entries) => entries.iter().for_each(|entry| survey.add(entry)),
                 Answer::Unread(why) => survey.gap = Some(why),
                 Answer::Output(_) => {}
             }
         }
         survey
+    }
+
+    fn add(&mut self, entry: &'a Entry) {
+        // A limit can be done without; a listing, name or label that may come next time cannot.
+        let is_limit = entry.path.ends_with("_crit") || entry.path.contains("/trip_point_");
+        match &entry.text {
+            Err(why @ (Unread::TimedOut | Unread::TooLarge)) if !is_limit => self.gap = Some(why),
+            text => _ = self.files.insert(&entry.path, text.as_deref().ok().map(str::trim)),
+        }
     }
 
     pub fn has(&self, path: &str) -> bool {

@@ -167,6 +167,10 @@ fn a_failed_survey_is_not_a_node_without_sensors() {
     assert!(!layout.is_whole());
     let found = round(&mut layout, &Tree::default(), Depth::All).sensors.unwrap();
     assert_eq!(lines(&found), ["other: sensor list = timed out"]);
+    for (file, whole) in [("temp1_crit", true), ("temp1_label", false)] {
+        let tree = Tree([(format!("{HWMON}/hwmon0/{file}"), Err(Unread::TimedOut))].into());
+        assert_eq!(survey(&tree).is_whole(), whole);
+    }
 }
 
 #[test]
