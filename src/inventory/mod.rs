@@ -1,42 +1,140 @@
 //! Naming and choosing hosts.
 
+mod ansible;
+mod clustershell;
+mod format;
+mod groups;
+mod lists;
+mod login;
+mod native;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use crate::model::{Host, NodeName, nodeset};
+use crate::model::nodeset::{BadNodeSet, NODE_LIMIT};
+use crate::model::text::ReadError;
+use crate::model::{Diagnostic, Host, NodeName};
+use groups::Resolver;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InventoryError {
     #[error(transparent)]
-    NodeSet(#[from] nodeset::BadNodeSet),
+    NodeSet(#[from] BadNodeSet),
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+    #[error("{path}: {problem}")]
+    Unusable { path: String, problem: String },
+    #[error("more than the limit of {NODE_LIMIT} nodes are named; check the ranges")]
+    TooMany,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     /// What the site calls the cluster. State is kept under this name.
     pub cluster: Option<String>,
+    /// In name order.
     pub hosts: Vec<Host>,
+    /// Where Slurm's commands are run, if not on this machine.
+    pub slurm: Option<Host>,
+    groups: BTreeMap<String, Vec<NodeName>>,
+    /// These hold for a node that is named without being listed, too.
+    defaults: native::Defaults,
+    /// The hosts are simulated or recorded, so this machine's ClusterShell groups are not theirs.
+    self_contained: bool,
+}
+
+/// Hosts while a file is being read.
+#[derive(Default)]
+struct Listed(BTreeMap<NodeName, Host>);
+
+impl Listed {
+    fn host(
+        &mut self,
+        name: NodeName,
+        new: impl FnOnce(NodeName) -> Host,
+    ) -> Result<&mut Host, InventoryError> {
+        if self.0.len() >= NODE_LIMIT && !self.0.contains_key(&name) {
+            return Err(InventoryError::TooMany);
+        }
+        Ok(self.0.entry(name).or_insert_with_key(|name| new(name.clone())))
+    }
+
+    fn into_inventory(self) -> Inventory {
+        Inventory { hosts: self.0.into_values().collect(), ..Inventory::default() }
+    }
+}
+
+fn unusable(path: &Path, problem: impl Into<String>) -> InventoryError {
+    InventoryError::Unusable { path: path.display().to_string(), problem: problem.into() }
 }
 
 impl Inventory {
+    /// Reads TOML, a host list, genders or an Ansible inventory.
     pub fn read(path: &Path) -> Result<Self, InventoryError> {
-        todo!()
+        format::read(path)
     }
 
     /// Hosts that a recording or the demo supplies. Their labels serve as groups.
-    pub fn of(hosts: Vec<Host>) -> Self {
-        Self { cluster: None, hosts }
+    pub fn of(mut hosts: Vec<Host>) -> Self {
+        hosts.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { hosts, self_contained: true, ..Self::default() }
+    }
+
+    /// Adds groups, such as Slurm's partitions. A group that the inventory has already stands.
+    pub fn with_groups(
+        mut self,
+        groups: impl IntoIterator<Item = (String, Vec<NodeName>)>,
+    ) -> Self {
+        for (name, mut members) in groups {
+            members.sort();
+            members.dedup();
+            self.groups.entry(name).or_insert(members);
+        }
+        self
     }
 
     /// The hosts that `take` names (all, if it is empty) and `leave` does not, in name order.
     pub fn select(&self, take: &[String], leave: &[String]) -> Result<Vec<Host>, InventoryError> {
-        let mut hosts = self.hosts.clone();
-        if !take.is_empty() {
-            let known = |name: NodeName| {
-                self.hosts.iter().find(|host| host.name == name).cloned().unwrap_or(name.into())
-            };
-            hosts = nodeset::expand(&take.join(","))?.into_iter().map(known).collect();
+        let mut resolver = Resolver::new(self);
+        let mut names = BTreeSet::new();
+        if take.is_empty() {
+            names.extend(self.hosts.iter().map(|host| host.name.clone()));
         }
-        hosts.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(hosts)
+        for expression in take {
+            names.extend(resolver.expand(expression)?);
+            if names.len() > NODE_LIMIT {
+                return Err(InventoryError::TooMany);
+            }
+        }
+        for expression in leave {
+            resolver.expand(expression)?.iter().for_each(|name| _ = names.remove(name));
+        }
+        Ok(names.into_iter().map(|name| self.host(name)).collect())
     }
+
+    /// Each named group and `label:value` that holds some of `hosts`, which are in name order.
+    pub fn groups_among(&self, hosts: &[Host]) -> BTreeMap<String, Vec<NodeName>> {
+        let mut groups = BTreeMap::<String, Vec<NodeName>>::new();
+        for host in hosts {
+            for (label, value) in &host.labels {
+                groups.entry(format!("{label}:{value}")).or_default().push(host.name.clone());
+            }
+        }
+        for (name, members) in &self.groups {
+            let among = members.iter().filter(|member| find(hosts, member).is_some());
+            groups.insert(name.clone(), among.cloned().collect());
+        }
+        groups.retain(|_, members| !members.is_empty());
+        groups
+    }
+
+    fn host(&self, name: NodeName) -> Host {
+        find(&self.hosts, &name).cloned().unwrap_or_else(|| self.defaults.host(name))
+    }
+}
+
+fn find<'a>(hosts: &'a [Host], name: &NodeName) -> Option<&'a Host> {
+    hosts.binary_search_by(|host| host.name.cmp(name)).ok().map(|at| &hosts[at])
 }

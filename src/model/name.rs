@@ -31,6 +31,7 @@ impl FromStr for NodeName {
         let plain = |c: char| c.is_ascii_alphanumeric() || "._-:@".contains(c);
         let sound = (1..=253).contains(&name.len())
             && name.chars().all(plain)
+            && name.contains(|c: char| c.is_ascii_alphanumeric())
             && name.split('@').all(|part| !part.is_empty() && !part.starts_with('-'));
         if sound { Ok(Self(name.into())) } else { Err(BadName(name.chars().take(300).collect())) }
     }

@@ -1,0 +1,269 @@
+//! ClusterShell's group sources, as groups.conf(5) describes them: commands, and YAML files.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use etcetera::BaseStrategy;
+use etcetera::base_strategy::Xdg;
+use yaml_rust2::{Yaml, YamlLoader};
+
+use crate::model::TextFile;
+use crate::model::nodeset::Fault;
+
+type Section = BTreeMap<String, String>;
+
+#[derive(Default)]
+pub struct Sources {
+    /// The source of a group that names none.
+    pub default: String,
+    by_name: BTreeMap<String, Source>,
+}
+
+enum Source {
+    /// Node sets by group.
+    Listed(Section),
+    /// The site's shell commands (`map`, `all`, `list`), and the folder that they run in.
+    Upcalls(Section, PathBuf),
+}
+
+fn broken(problem: impl ToString) -> Fault {
+    Fault::new(problem.to_string(), "correct ClusterShell's group configuration")
+}
+
+impl Sources {
+    pub fn of_this_machine() -> Result<Self, Fault> {
+        if let Some(folder) = std::env::var_os("CLUSTERSHELL_CFGDIR") {
+            return Self::read(&[folder.into()]);
+        }
+        let mut folders = vec![PathBuf::from("/etc/clustershell")];
+        if let Ok(user) = Xdg::new() {
+            folders.push(user.home_dir().join(".local/etc/clustershell"));
+            folders.push(user.config_dir().join("clustershell"));
+        }
+        Self::read(&folders)
+    }
+
+    /// Each folder's groups.conf overrides those before it, and the last one found is `$CFGDIR`.
+    fn read(folders: &[PathBuf]) -> Result<Self, Fault> {
+        let (mut sources, mut sections, mut home) = (Self::default(), BTreeMap::new(), None);
+        for folder in folders.iter().filter(|folder| is_readable(&folder.join("groups.conf"))) {
+            read_sections(&folder.join("groups.conf"), &mut sections)?;
+            home = Some(std::path::absolute(folder).map_err(broken)?);
+        }
+        let Some(home) = home else { return Ok(sources) };
+        let main = sections.remove("Main").unwrap_or_default();
+        for path in files(main.get("groupsdir").or(main.get("confdir")), &home, "conf") {
+            let mut sections = BTreeMap::new();
+            read_sections(&path, &mut sections)?;
+            sources.add_upcalls(sections, path.parent().unwrap_or(&home));
+        }
+        for path in files(main.get("autodir"), &home, "yaml") {
+            sources.add_yaml(&TextFile::read(&path).map_err(broken)?)?;
+        }
+        sources.add_upcalls(sections, &home);
+        let named = main.get("default").filter(|name| !name.is_empty());
+        sources.default = named.or(sources.by_name.keys().next()).cloned().unwrap_or_default();
+        Ok(sources)
+    }
+
+    fn add_upcalls(&mut self, sections: BTreeMap<String, Section>, folder: &Path) {
+        for (names, upcalls) in sections {
+            for name in names.split(',') {
+                let source = Source::Upcalls(upcalls.clone(), folder.to_owned());
+                self.by_name.insert(name.trim().to_owned(), source);
+            }
+        }
+    }
+
+    fn add_yaml(&mut self, file: &TextFile) -> Result<(), Fault> {
+        let shape = || broken(format!("{}: expected sources, with groups under each", file.path));
+        let documents = YamlLoader::load_from_str(&file.text)
+            .map_err(|error| broken(format!("{}: {error}", file.path)))?;
+        for document in documents.iter().filter(|document| !document.is_null()) {
+            for (name, groups) in document.as_hash().ok_or_else(shape)? {
+                let groups = groups.as_hash().ok_or_else(shape)?.iter();
+                let groups = groups.map(|(group, nodes)| Some((words(group)?, words(nodes)?)));
+                let source = Source::Listed(groups.collect::<Option<_>>().ok_or_else(shape)?);
+                self.by_name.insert(words(name).ok_or_else(shape)?, source);
+            }
+        }
+        Ok(())
+    }
+
+    /// The node set that a group stands for; `*` is all of a source.
+    pub fn definition(&self, name: &str, group: &str) -> Result<Option<String>, Fault> {
+        let Some(source) = self.by_name.get(name) else { return Ok(None) };
+        if group == "*" {
+            let all = match source {
+                Source::Listed(groups) => groups.get("all").cloned(),
+                Source::Upcalls(..) => source.call(name, "all", "")?,
+            };
+            let every_group = || source.groups(name).iter().map(|it| format!("@{it} ")).collect();
+            return Ok(Some(all.filter(|all| !all.is_empty()).unwrap_or_else(every_group)));
+        }
+        // The name is pasted into the site's command, so it must be one plain word.
+        let plain = |c: char| c.is_ascii_alphanumeric() || "._-+:".contains(c);
+        if group.is_empty() || group.starts_with('-') || !group.chars().all(plain) {
+            return Ok(None);
+        }
+        if let Source::Listed(groups) = source {
+            return Ok(groups.get(group).cloned());
+        }
+        // Commands print nothing, or fail, both for an empty group and for one that does not exist.
+        match source.call(name, "map", group) {
+            Ok(Some(nodes)) if !nodes.is_empty() => Ok(Some(nodes)),
+            answer => match source.groups(name) {
+                listed if listed.iter().any(|known| known == group) => answer,
+                listed if listed.is_empty() => answer.map(|_| None),
+                _ => Ok(None),
+            },
+        }
+    }
+
+    /// Groups as `source:group`: those of `asked`, and those known without running a command.
+    pub fn names(&self, asked: &str) -> Vec<String> {
+        let mut names = Vec::new();
+        for (name, source) in &self.by_name {
+            if name == asked || matches!(source, Source::Listed(_)) {
+                names.extend(source.groups(name).iter().map(|group| format!("{name}:{group}")));
+            }
+        }
+        names
+    }
+}
+
+impl Source {
+    fn groups(&self, name: &str) -> Vec<String> {
+        if let Self::Listed(groups) = self {
+            return groups.keys().cloned().collect();
+        }
+        let list = self.call(name, "list", "").ok().flatten().unwrap_or_default();
+        list.split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// What an upcall prints, if the source has it.
+    fn call(&self, name: &str, upcall: &str, group: &str) -> Result<Option<String>, Fault> {
+        let Self::Upcalls(upcalls, folder) = self else { return Ok(None) };
+        let Some(template) = upcalls.get(upcall) else { return Ok(None) };
+        let values = [("GROUP", group), ("SOURCE", name), ("CFGDIR", &folder.to_string_lossy())];
+        let failed = |why: &str| {
+            let message =
+                format!("the `{upcall}` command of the group source {name} failed: {why}");
+            Fault::new(message, format!("it is set under {}", folder.display()))
+        };
+        let output = Command::new("sh")
+            .args(["-c", &substitute(template, &values)])
+            .current_dir(folder)
+            .stdin(Stdio::null())
+            .output()
+            .map_err(|error| failed(&error.to_string()))?;
+        if !output.status.success() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            return Err(failed(said.lines().last().unwrap_or(&output.status.to_string())));
+        }
+        Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()))
+    }
+}
+
+/// As Python's `Template.safe_substitute`: `$NAME`, `${NAME}` and `$$`, leaving other names alone.
+fn substitute(template: &str, values: &[(&str, &str)]) -> String {
+    let (mut done, mut rest) = (String::new(), template);
+    while let Some((before, after)) = rest.split_once('$') {
+        let variable = values.iter().find_map(|&(name, value)| {
+            let goes_on = |c: char| c.is_ascii_alphanumeric() || c == '_';
+            let bare = after.strip_prefix(name).filter(|rest| !rest.starts_with(goes_on));
+            Some((value, bare.or(after.strip_prefix(&format!("{{{name}}}")))?))
+        });
+        let value;
+        (value, rest) = variable.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
+        done.extend([before, value]);
+    }
+    done + rest
+}
+
+/// ClusterShell passes over files that the user may not read.
+fn is_readable(path: &Path) -> bool {
+    File::open(path).is_ok()
+}
+
+/// The files of one extension in a setting's folders.
+fn files(folders: Option<&String>, home: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for folder in folders.and_then(|list| shlex::split(list)).unwrap_or_default() {
+        let folder = substitute(&folder, &[("CFGDIR", &home.to_string_lossy())]);
+        let start = found.len();
+        let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        found.extend(
+            paths.filter(|it| it.extension() == Some(extension.as_ref()) && is_readable(it)),
+        );
+        found[start..].sort();
+    }
+    found
+}
+
+/// The dialect of Python's configparser: `:` or `=`, and indented lines that continue a value.
+fn read_sections(path: &Path, sections: &mut BTreeMap<String, Section>) -> Result<(), Fault> {
+    let file = TextFile::read(path).map_err(broken)?;
+    let (mut name, mut last_key) = (String::new(), None::<(String, usize)>);
+    for (line, number) in file.text.lines().zip(1..) {
+        let (text, indent) = (line.trim(), line.len() - line.trim_start().len());
+        if text.is_empty() || text.starts_with(['#', ';']) {
+            continue;
+        }
+        if let Some((key, _)) = last_key.as_ref().filter(|(_, depth)| indent > *depth) {
+            let section = sections.entry(name.clone()).or_default();
+            section.entry(key.clone()).or_default().extend(["\n", text]);
+        } else if let Some((header, _)) = text.strip_prefix('[').and_then(|it| it.split_once(']')) {
+            (name, last_key) = (header.to_owned(), None);
+        } else if let Some((key, value)) = text.split_once([':', '=']) {
+            let key = key.trim().to_lowercase();
+            sections.entry(name.clone()).or_default().insert(key.clone(), value.trim().to_owned());
+            last_key = Some((key, indent));
+        } else {
+            return Err(broken(format!(
+                "{}:{number}: expected [source] or `key: value`",
+                file.path
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// A scalar, or a list of node sets as one.
+fn words(yaml: &Yaml) -> Option<String> {
+    match yaml {
+        Yaml::String(text) | Yaml::Real(text) => Some(text.clone()),
+        Yaml::Integer(number) => Some(number.to_string()),
+        Yaml::Null => Some(String::new()),
+        Yaml::Array(items) => Some(items.iter().map(words).collect::<Option<Vec<_>>>()?.join(",")),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_known_variables_are_replaced() {
+        let done = substitute("$GROUP ${GROUP}s $GROUPS $f $$GROUP $", &[("GROUP", "gpu")]);
+        assert_eq!(done, "gpu gpus $GROUPS $f $GROUP $");
+    }
+
+    #[test]
+    fn a_users_configuration_adds_to_the_sites() {
+        let root = tempfile::tempdir().unwrap();
+        let folders = ["site", "none", "user"].map(|name| root.path().join(name));
+        let texts = ["[Main]\ndefault: a\n[a]\nmap: echo a1", "[b]\nmap = echo b1\n  echo b2"];
+        for (folder, text) in [&folders[0], &folders[2]].into_iter().zip(texts) {
+            std::fs::create_dir(folder).unwrap();
+            std::fs::write(folder.join("groups.conf"), text).unwrap();
+        }
+        let sources = Sources::read(&folders).unwrap();
+        assert_eq!(sources.default, "a");
+        assert_eq!(sources.definition("a", "x").unwrap().unwrap(), "a1");
+        assert_eq!(sources.definition("b", "x").unwrap().unwrap(), "b1\nb2");
+    }
+}
