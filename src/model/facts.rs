@@ -62,6 +62,29 @@ impl Facts {
         self.value(key).map_or_else(|| self.missing(key), Fact::Value)
     }
 
+    /// Each key that has a value here or in `other`, in order, with what both say of it.
+    pub fn beside<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a Text, Fact<'a>, Fact<'a>)> {
+        let (mut mine, mut theirs) =
+            (self.values.iter().peekable(), other.values.iter().peekable());
+        std::iter::from_fn(move || {
+            let key = mine
+                .peek()
+                .copied()
+                .into_iter()
+                .chain(theirs.peek().copied())
+                .map(|it| &it.0)
+                .min()?;
+            let fact = |facts: &'a Self, pair: Option<&'a (Text, Text)>| {
+                pair.map_or_else(|| facts.missing(key), |(_, value)| Fact::Value(value))
+            };
+            let is_key = |pair: &&(Text, Text)| pair.0 == *key;
+            Some((key, fact(self, mine.next_if(is_key)), fact(other, theirs.next_if(is_key))))
+        })
+    }
+
     /// What it means that `key` has no value.
     pub fn missing(&self, key: &str) -> Fact<'_> {
         let covers = |name: &str| name == key || name.ends_with('/') && key.starts_with(name);

@@ -2,6 +2,7 @@
 
 mod replay;
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,18 +10,19 @@ use jiff::Timestamp;
 
 use super::{Engine, lock};
 use crate::model::{Control, Facts, NodeName, Observation, Text};
+use crate::store::history::Recorder;
 pub use crate::store::history::{CoreSample, FactChange, Sample};
 pub(super) use replay::Replay;
 
 pub(super) enum Memory {
-    Disk,
+    Disk(Recorder),
     Replay(Replay),
 }
 
 impl Memory {
     /// Touches the disk only once there is something to keep or to look up.
     pub fn on_disk(folder: &Path) -> Self {
-        Self::Disk
+        Self::Disk(Recorder::new(folder))
     }
 
     pub fn replaying(replay: Replay) -> Self {
@@ -28,12 +30,16 @@ impl Memory {
     }
 
     /// Never blocks.
-    pub fn note(&self, seen: &Observation) {}
+    pub fn note(&self, seen: &Observation) {
+        if let Self::Disk(recorder) = self {
+            recorder.note(seen);
+        }
+    }
 
     fn replay(&self) -> Option<&Replay> {
         match self {
             Self::Replay(replay) => Some(replay),
-            Self::Disk => None,
+            Self::Disk(_) => None,
         }
     }
 }
@@ -59,12 +65,22 @@ impl Engine {
 
     /// What is wrong with the past: a recording cut short, or history that is not being saved.
     pub fn memory_warning(&self) -> Option<String> {
-        self.memory.replay()?.warning.clone()
+        match &self.memory {
+            Memory::Disk(recorder) => {
+                recorder.trouble().map(|it| format!("history is not being saved: {it}"))
+            }
+            Memory::Replay(replay) => replay.warning.clone(),
+        }
     }
 
     /// A node's heat and load from `since` to now, oldest first. Blocks on the disk.
     pub fn samples(&self, node: &NodeName, since: Timestamp) -> Result<Vec<Sample>> {
-        Ok(self.memory.replay().map(|replay| replay.samples(node, since)).unwrap_or_default())
+        let mut found = Vec::new();
+        self.visit_samples([node], since, |_, samples| {
+            found = samples.to_vec();
+            ControlFlow::Break(())
+        })?;
+        Ok(found)
     }
 
     /// Hands `visit` the samples of each chosen node that has some, in no set order of nodes.
@@ -75,11 +91,28 @@ impl Engine {
         control: &Control,
         mut visit: impl FnMut(&NodeName, &[Sample]),
     ) -> Result<()> {
-        for host in &self.hosts {
-            control.check()?;
-            let samples = self.samples(&host.name, since)?;
-            if !samples.is_empty() {
-                visit(&host.name, &samples);
+        self.visit_samples(self.hosts.iter().map(|host| &host.name), since, |node, samples| {
+            if control.is_cancelled() {
+                return ControlFlow::Break(());
+            }
+            visit(node, samples);
+            ControlFlow::Continue(())
+        })?;
+        Ok(control.check()?)
+    }
+
+    fn visit_samples<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+        since: Timestamp,
+        mut visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
+    ) -> Result<()> {
+        match &self.memory {
+            Memory::Disk(recorder) => recorder.look_up(|it| it.samples(nodes, since, visit))?,
+            Memory::Replay(replay) => {
+                let all = nodes.into_iter().map(|node| (node, replay.samples(node, since)));
+                let mut some = all.filter(|(_, samples)| !samples.is_empty());
+                _ = some.try_for_each(|(node, samples)| visit(node, &samples));
             }
         }
         Ok(())
@@ -87,7 +120,10 @@ impl Engine {
 
     /// A node's core temperatures from `since` to now, oldest first. Blocks on the disk.
     pub fn core_samples(&self, node: &NodeName, since: Timestamp) -> Result<Vec<CoreSample>> {
-        Ok(self.memory.replay().map(|replay| replay.core_samples(node, since)).unwrap_or_default())
+        Ok(match &self.memory {
+            Memory::Disk(recorder) => recorder.look_up(|it| it.core_samples(node, since))?,
+            Memory::Replay(replay) => replay.core_samples(node, since),
+        })
     }
 
     /// A node's values of one metric from `since` to now, oldest first. Blocks on the disk.
@@ -97,7 +133,10 @@ impl Engine {
         name: &str,
         since: Timestamp,
     ) -> Result<Vec<(Timestamp, f64)>> {
-        Ok(self.memory.replay().map(|replay| replay.metric(node, name, since)).unwrap_or_default())
+        Ok(match &self.memory {
+            Memory::Disk(recorder) => recorder.look_up(|it| it.metric(node, name, since))?,
+            Memory::Replay(replay) => replay.metric(node, name, since),
+        })
     }
 
     /// Every change of these keys on the chosen nodes up to now, oldest first. Blocks on the disk.
@@ -105,8 +144,9 @@ impl Engine {
         let mut keys: Vec<Text> = keys.iter().map(|&key| key.into()).collect();
         keys.sort();
         keys.dedup();
+        let chosen = |node: &NodeName| self.position(node).is_some();
         let mut changes = match &self.memory {
-            Memory::Disk => Vec::new(),
+            Memory::Disk(recorder) => recorder.look_up(|it| it.fact_changes(&keys, chosen))?,
             Memory::Replay(replay) => replay.fact_changes(&self.hosts, &keys),
         };
         changes.sort_by(|a, b| (a.time, &a.node, &a.key).cmp(&(b.time, &b.node, &b.key)));
@@ -115,11 +155,17 @@ impl Engine {
 
     /// A node's facts as they were at a time. Blocks on the disk.
     pub fn facts_at(&self, node: &NodeName, time: Timestamp) -> Result<Option<Facts>> {
-        Ok(self.memory.replay().and_then(|replay| replay.facts_at(node, time)))
+        Ok(match &self.memory {
+            Memory::Disk(recorder) => recorder.look_up(|it| it.facts_at(node, time))?,
+            Memory::Replay(replay) => replay.facts_at(node, time),
+        })
     }
 
     /// Waits until all that was seen is on disk. An error means that history has a gap.
     pub fn flush_history(&self) -> Result<()> {
-        Ok(())
+        match &self.memory {
+            Memory::Disk(recorder) => Ok(recorder.flush()?),
+            Memory::Replay(_) => Ok(()),
+        }
     }
 }

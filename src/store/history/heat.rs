@@ -1,0 +1,224 @@
+//! Samples of heat and load: fine for hours, coarser for days, coarsest for weeks.
+
+use std::ops::ControlFlow;
+
+use jiff::Timestamp;
+use rusqlite::{Row, params};
+
+use super::sample::Core;
+use super::{CoreSample, History, HistoryError, Sample, time_of};
+use crate::model::{Celsius, NodeName};
+
+const MINUTE: i64 = 60_000;
+const HOUR: i64 = 60 * MINUTE;
+const DAY: i64 = 24 * HOUR;
+
+/// One sample of a node every `step`, for `kept`; both in milliseconds.
+#[derive(Clone, Copy)]
+pub struct Tier {
+    step: i64,
+    kept: i64,
+}
+
+pub const FINE: Tier = Tier { step: 10_000, kept: 3 * HOUR };
+pub const CORES: Tier = Tier { step: 15 * MINUTE, kept: 3 * DAY };
+
+/// Finest first. A sample goes to all of them, so nothing need be rolled up later.
+const TIERS: [Tier; 3] =
+    [FINE, Tier { step: MINUTE, kept: 2 * DAY }, Tier { step: 15 * MINUTE, kept: 30 * DAY }];
+
+/// A whole-fleet read holds this many nodes' samples at once.
+const NODES_AT_ONCE: i64 = 64;
+
+const UNKNOWN: i16 = i16::MIN;
+
+impl Tier {
+    pub fn slot(self, time: Timestamp) -> i64 {
+        time.as_millisecond().div_euclid(self.step)
+    }
+
+    fn oldest_slot(self, now: Timestamp) -> i64 {
+        self.slot(now) - self.kept / self.step
+    }
+}
+
+fn tenths(celsius: Celsius) -> i16 {
+    ((celsius.0 * 10.0).round() as i16).max(UNKNOWN + 1)
+}
+
+fn celsius(tenths: i16) -> Celsius {
+    Celsius(f64::from(tenths) / 10.0)
+}
+
+impl History {
+    /// An outage is worse than throttling, which is worse than any temperature.
+    pub(super) fn add_samples(&self, samples: &[(NodeName, Sample)]) -> rusqlite::Result<()> {
+        let Some(now) = samples.iter().map(|(_, sample)| sample.time).max() else { return Ok(()) };
+        let mut insert = self.db.prepare_cached(
+            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                (into_slot, reached, throttling, celsius, sockets, busy, cpus, fan_rpm) =
+                (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+             WHERE (NOT ?5, ?6, ifnull(?7, -1e9)) > (NOT reached, throttling, ifnull(celsius, -1e9))",
+        )?;
+        let mut expire =
+            self.db.prepare_cached("DELETE FROM samples WHERE step = ? AND slot < ?")?;
+        for tier in TIERS {
+            expire.execute([tier.step, tier.oldest_slot(now)])?;
+            for (node, sample) in samples {
+                let sockets = sample.sockets.iter().map(|it| it.map_or(UNKNOWN, tenths));
+                insert.execute(params![
+                    tier.step,
+                    tier.slot(sample.time),
+                    self.id(node)?,
+                    sample.time.as_millisecond().rem_euclid(tier.step),
+                    sample.reached,
+                    sample.throttling,
+                    sample.celsius.map(tenths),
+                    sockets.flat_map(i16::to_le_bytes).collect::<Vec<u8>>(),
+                    sample.busy.map(|busy| (busy * 100.0).round() as i64),
+                    sample.cpus,
+                    sample.fan_rpm,
+                ])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands `visit` each of these nodes that has samples from `since` on, oldest sample first.
+    pub fn samples<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+        since: Timestamp,
+        mut visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
+    ) -> Result<(), HistoryError> {
+        self.read(|| {
+            let mut known = Vec::new();
+            for node in nodes {
+                known.extend(self.find_id(node)?.map(|id| (id, node)));
+            }
+            known.sort_unstable();
+            let slots = self.slots(since)?;
+            for chunk in known.chunk_by(|a, b| a.0 / NODES_AT_ONCE == b.0 / NODES_AT_ONCE) {
+                for ((_, node), samples) in chunk.iter().zip(self.scan(chunk, &slots, since)?) {
+                    if !samples.is_empty() && visit(node, &samples).is_break() {
+                        return Ok(());
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The slots in use, oldest first. Each tier serves until a finer one begins.
+    fn slots(&self, since: Timestamp) -> rusqlite::Result<Vec<Slot>> {
+        let mut next =
+            self.db.prepare_cached("SELECT min(slot) FROM samples WHERE step = ? AND slot >= ?")?;
+        let (mut slots, mut until) = (Vec::new(), i64::MAX);
+        for tier @ Tier { step, .. } in TIERS {
+            let mut next = |from| next.query_row([step, from], |row| row.get::<_, Option<i64>>(0));
+            let start = |slot: i64| slot.saturating_mul(step);
+            let (mut own, mut from) = (Vec::new(), tier.slot(since));
+            while let Some(slot) = next(from)?.filter(|&slot| start(slot) < until) {
+                own.push(Slot { step, slot, until });
+                from = slot + 1;
+            }
+            until = next(i64::MIN)?.map_or(until, start).min(until);
+            slots.splice(..0, own);
+        }
+        Ok(slots)
+    }
+
+    /// The samples of nodes whose ids are close together, and in order.
+    fn scan(
+        &self,
+        nodes: &[(i64, &NodeName)],
+        slots: &[Slot],
+        since: Timestamp,
+    ) -> rusqlite::Result<Vec<Vec<Sample>>> {
+        let mut select = self.db.prepare_cached(
+            "SELECT node, slot * step + into_slot AS time,
+                    reached, throttling, celsius, sockets, busy, cpus, fan_rpm
+             FROM samples WHERE step = ? AND slot = ? AND node BETWEEN ? AND ?
+                AND time >= ? AND time < ?",
+        )?;
+        let mut found = vec![Vec::new(); nodes.len()];
+        let (first, last) = (nodes[0].0, nodes[nodes.len() - 1].0);
+        for &Slot { step, slot, until } in slots {
+            let mut rows =
+                select.query([step, slot, first, last, since.as_millisecond(), until])?;
+            while let Some(row) = rows.next()? {
+                if let Ok(at) = nodes.binary_search_by_key(&row.get(0)?, |node| node.0) {
+                    found[at].push(sample(row)?);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub(super) fn add_cores(&self, samples: &[(NodeName, CoreSample)]) -> rusqlite::Result<()> {
+        let Some(now) = samples.iter().map(|(_, sample)| sample.time).max() else { return Ok(()) };
+        self.db.execute("DELETE FROM cores WHERE slot < ?", [CORES.oldest_slot(now)])?;
+        let mut insert =
+            self.db.prepare_cached("INSERT OR IGNORE INTO cores VALUES (?, ?, ?, ?, ?)")?;
+        let pack = |core: &Core| {
+            let [a, b] = u16::try_from(core.index).ok()?.to_le_bytes();
+            let [c, d] = tenths(core.celsius).to_le_bytes();
+            Some([u8::try_from(core.socket).ok()?, a, b, c, d])
+        };
+        for (node, CoreSample { time, busy, cores }) in samples {
+            let cores: Vec<u8> = cores.iter().filter_map(pack).flatten().collect();
+            let slot = CORES.slot(*time);
+            insert.execute(params![slot, self.id(node)?, time.as_millisecond(), busy, cores])?;
+        }
+        Ok(())
+    }
+
+    pub fn core_samples(
+        &self,
+        node: &NodeName,
+        since: Timestamp,
+    ) -> Result<Vec<CoreSample>, HistoryError> {
+        let unpack = |&[socket, a, b, c, d]: &[u8; 5]| Core {
+            socket: socket.into(),
+            index: u16::from_le_bytes([a, b]).into(),
+            celsius: celsius(i16::from_le_bytes([c, d])),
+        };
+        self.read(|| {
+            // The recursion hops from slot to slot, so other nodes' rows are never read.
+            let mut select = self.db.prepare_cached(
+                "WITH RECURSIVE used (at) AS (
+                    SELECT min(slot) FROM cores WHERE slot >= ?1 UNION ALL
+                    SELECT (SELECT min(slot) FROM cores WHERE slot > at) FROM used WHERE at NOT NULL)
+                 SELECT time, busy, cores FROM used CROSS JOIN cores ON slot = at AND node = ?2
+                 WHERE time >= ?3 ORDER BY time",
+            )?;
+            let wanted = params![CORES.slot(since), self.find_id(node)?, since.as_millisecond()];
+            let rows = select.query_map(wanted, |row| {
+                let cores = row.get_ref(2)?.as_blob()?.as_chunks().0.iter().map(unpack).collect();
+                Ok(CoreSample { time: time_of(row.get(0)?)?, busy: row.get(1)?, cores })
+            });
+            rows?.collect()
+        })
+    }
+}
+
+struct Slot {
+    step: i64,
+    slot: i64,
+    /// From this time on, a finer tier has the samples.
+    until: i64,
+}
+
+fn sample(row: &Row) -> rusqlite::Result<Sample> {
+    let sockets = row.get_ref(5)?.as_blob()?.as_chunks().0.iter().map(|&it| i16::from_le_bytes(it));
+    Ok(Sample {
+        time: time_of(row.get(1)?)?,
+        reached: row.get(2)?,
+        throttling: row.get(3)?,
+        celsius: row.get::<_, Option<i16>>(4)?.map(celsius),
+        sockets: sockets.map(|tenths| (tenths != UNKNOWN).then(|| celsius(tenths))).collect(),
+        busy: row.get::<_, Option<f64>>(6)?.map(|hundredths| hundredths / 100.0),
+        cpus: row.get(7)?,
+        fan_rpm: row.get(8)?,
+    })
+}

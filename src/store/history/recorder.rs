@@ -1,0 +1,197 @@
+//! Between polling and the disk. Polling only thins and queues; a thread of its own writes.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustc_hash::FxHashMap;
+
+use super::heat::{CORES, FINE};
+use super::{CoreSample, History, HistoryError, Sample};
+use crate::model::fleet::Metrics;
+use crate::model::{Facts, NodeName, Observation};
+
+/// The most that a kill can lose.
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+
+/// While the disk hangs, this many entries wait and later ones are dropped.
+pub const QUEUE_LIMIT: usize = 250_000;
+
+/// Keeps each write short, so that another process gets its turn.
+const FACTS_IN_A_WRITE: usize = 200;
+
+pub struct Recorder {
+    shared: Arc<Shared>,
+    /// Dropping it has the writer save once more, and end.
+    writer: OnceLock<mpsc::Sender<()>>,
+}
+
+struct Shared {
+    path: PathBuf,
+    queue: Mutex<Queue>,
+    /// Held while saving, so that whoever saves next also waits for this save.
+    history: Mutex<Option<History>>,
+    failure: Mutex<Failure>,
+}
+
+#[derive(Default)]
+struct Failure {
+    latest: Option<Arc<HistoryError>>,
+    mended: bool,
+}
+
+#[derive(Default)]
+struct Queue {
+    batch: Batch,
+    taken: FxHashMap<NodeName, Taken>,
+}
+
+#[derive(Default)]
+struct Batch {
+    samples: Vec<(NodeName, Sample)>,
+    cores: Vec<(NodeName, CoreSample)>,
+    metrics: Vec<(NodeName, Timestamp, Metrics)>,
+    /// The latest of each node.
+    facts: FxHashMap<NodeName, (Timestamp, Arc<Facts>)>,
+    overflowed: bool,
+}
+
+/// What was last queued of a node.
+#[derive(Default)]
+struct Taken {
+    /// The slot, whether it was an outage, and whether it was throttling.
+    sample: Option<(i64, bool, bool)>,
+    core_slot: Option<i64>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Recorder {
+    /// Touches the disk only once there is something to keep or to look up.
+    pub fn new(folder: &Path) -> Self {
+        let shared = Shared {
+            path: folder.join("history.sqlite"),
+            queue: Mutex::default(),
+            history: Mutex::default(),
+            failure: Mutex::default(),
+        };
+        Self { shared: Arc::new(shared), writer: OnceLock::new() }
+    }
+
+    /// Never waits for the disk.
+    pub fn note(&self, seen: &Observation) {
+        lock(&self.shared.queue).add(seen);
+        self.writer.get_or_init(|| {
+            let (shared, (alive, ended)) = (self.shared.clone(), mpsc::channel());
+            // Without a thread, `flush` still saves all that the queue can hold.
+            _ = std::thread::Builder::new().name("history".to_owned()).spawn(move || {
+                while ended.recv_timeout(SAVE_EVERY) == Err(RecvTimeoutError::Timeout) {
+                    shared.save();
+                }
+                shared.save();
+            });
+            alive
+        });
+    }
+
+    /// Waits until all that was noted is on disk. An error means that history has a gap.
+    pub fn flush(&self) -> Result<(), Arc<HistoryError>> {
+        self.shared.save();
+        lock(&self.shared.failure).latest.clone().map_or(Ok(()), Err)
+    }
+
+    /// Why the latest save failed, if it did.
+    pub fn trouble(&self) -> Option<Arc<HistoryError>> {
+        let failure = lock(&self.shared.failure);
+        failure.latest.clone().filter(|_| !failure.mended)
+    }
+
+    /// Reads history, with all that was noted in it. Without history the answer is empty.
+    pub fn look_up<T: Default>(
+        &self,
+        query: impl FnOnce(&History) -> Result<T, HistoryError>,
+    ) -> Result<T, HistoryError> {
+        self.shared.save();
+        let path = &self.shared.path;
+        // A connection of its own, so that a long read does not hold up the writer.
+        if path.exists() { query(&History::open(path)?) } else { Ok(T::default()) }
+    }
+}
+
+impl Queue {
+    fn add(&mut self, seen: &Observation) {
+        let Self { batch, taken } = self;
+        let node = || seen.node.clone();
+        if let Some(facts) = seen.facts.as_ref().filter(|_| seen.error.is_none()) {
+            batch.facts.insert(node(), (seen.time, facts.clone()));
+        }
+        if batch.len() >= QUEUE_LIMIT {
+            batch.overflowed = true;
+            return;
+        }
+        if let Some(metrics) = seen.metrics.as_ref().filter(|_| seen.error.is_none()) {
+            batch.metrics.push((node(), seen.time, metrics.clone()));
+        }
+        if !Sample::is_in(seen) {
+            return;
+        }
+        let taken = taken.entry(node()).or_default();
+        // The first of a slot is kept, and then only news of an outage or of throttling.
+        let throttling = seen.cooling.as_ref().is_some_and(|cooling| cooling.throttling);
+        let rank = (FINE.slot(seen.time), seen.error.is_some(), throttling);
+        if taken.sample.is_none_or(|last| last.0 != rank.0 || last < rank) {
+            taken.sample = Some(rank);
+            batch.samples.push((node(), Sample::of(seen)));
+        }
+        let core_slot = Some(CORES.slot(seen.time));
+        if taken.core_slot != core_slot
+            && let Some(cores) = CoreSample::of(seen)
+        {
+            taken.core_slot = core_slot;
+            batch.cores.push((node(), cores));
+        }
+    }
+}
+
+impl Batch {
+    fn len(&self) -> usize {
+        self.samples.len() + self.cores.len() + self.metrics.len() + self.facts.len()
+    }
+
+    fn write(self, history: &History) -> Result<(), HistoryError> {
+        history.write(|| {
+            history.add_samples(&self.samples)?;
+            history.add_cores(&self.cores)?;
+            history.add_metrics(&self.metrics)
+        })?;
+        for chunk in Vec::from_iter(self.facts).chunks(FACTS_IN_A_WRITE) {
+            history.write(|| {
+                chunk.iter().try_for_each(|(node, (time, it))| history.add_facts(node, *time, it))
+            })?;
+        }
+        if self.overflowed { Err(HistoryError::Behind) } else { Ok(()) }
+    }
+}
+
+impl Shared {
+    fn save(&self) {
+        let mut kept = lock(&self.history);
+        let batch = std::mem::take(&mut lock(&self.queue).batch);
+        if batch.len() == 0 {
+            return;
+        }
+        // After a failure, or once the user has deleted the file, it is opened afresh.
+        let open = kept.take().filter(|_| self.path.exists());
+        let history = open.map_or_else(|| History::open(&self.path), Ok);
+        match history.and_then(|history| batch.write(&history).map(|()| history)) {
+            Ok(history) => (*kept, lock(&self.failure).mended) = (Some(history), true),
+            Err(error) => {
+                *lock(&self.failure) = Failure { latest: Some(error.into()), mended: false }
+            }
+        }
+    }
+}
