@@ -1,1 +1,0 @@
-//! Runs on nodes that live in memory.
