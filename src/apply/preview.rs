@@ -185,7 +185,7 @@ impl Preview {
     pub fn footer(&self) -> Vec<Line> {
         let mut lines = Vec::new();
         let mut field = |tone, name: &str, text: &str| {
-            lines.push((tone, format!("{name:10}{}", inert(text))));
+            lines.extend(changes::labelled(name, 10, text).map(|line| (tone, line)));
         };
         let (canaries, waves) = self.waves();
         if !canaries.is_empty() {

@@ -52,8 +52,10 @@ impl Run {
                 for ((status, detail), steps) in alike {
                     let tone = if status.is_reached() { Tone::Plain } else { Tone::Warning };
                     let nodes = nodeset::fold(&nodes_of(steps));
-                    let line = format!("      {:10}{nodes}  {detail}", status.word());
-                    lines.push((tone, line.trim_end().to_owned()));
+                    lines.push((tone, format!("      {:10}{nodes}", status.word())));
+                    if !detail.is_empty() {
+                        lines.extend(changes::labelled("", 16, detail).map(|line| (tone, line)));
+                    }
                 }
             }
         }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::{StreamExt, stream};
 use indexmap::IndexMap;
 use jiff::Timestamp;
+use rustc_hash::FxHashSet;
 use tokio::sync::watch;
 
 use super::Engine;
@@ -92,8 +93,9 @@ impl Engine {
                     let target =
                         entry.and_then(|e| e.text.as_ref().ok().filter(|to| **to != e.path));
                     if let Some(target) = target {
-                        let others = step.note.take().map_or_else(String::new, |note| note + "; ");
-                        step.note = Some(format!("{others}through a link to {target}"));
+                        let others = step.note.take().map_or_else(String::new, |note| note + " ");
+                        step.note =
+                            Some(format!("{others}It is written through a link, to {target}."));
                     }
                 }
             });
@@ -124,6 +126,14 @@ impl Engine {
 
     /// Refuses steps that the allowlist does not name, whoever put them in the plan.
     pub fn require_allowed(&self, preview: &Preview) -> Result<()> {
+        let allowlist = self.fixes()?;
+        let mut judged = FxHashSet::default();
+        for step in preview.steps().filter(|step| judged.insert((&step.action, step.needs_idle))) {
+            if let Err(why) = allowlist.permits(step) {
+                let Step { id, target, .. } = step;
+                bail!("the plan is refused at step {id}, on {target}: {why}");
+            }
+        }
         Ok(())
     }
 

@@ -40,6 +40,21 @@ pub enum Tone {
 /// Text that is safe to show, and its tone.
 pub type Line = (Tone, String);
 
+/// A note may differ on every node.
+const NOTES: usize = 4;
+
+/// Prose beside a label, wrapped for 80 columns. Paths and node sets stay whole, to be copied.
+pub fn labelled(label: &str, width: usize, text: &str) -> impl Iterator<Item = String> + use<> {
+    let (first, rest) = (format!("{label:width$}"), " ".repeat(width));
+    let options = textwrap::Options::new(78)
+        .initial_indent(&first)
+        .subsequent_indent(&rest)
+        .break_words(false)
+        .word_separator(textwrap::WordSeparator::AsciiSpace)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    Vec::from_iter(textwrap::wrap(&inert(text), options).into_iter().map(String::from)).into_iter()
+}
+
 /// The steps that do the same thing for the same reason.
 #[derive(Clone, Debug)]
 pub struct PlannedChange {
@@ -206,7 +221,14 @@ impl PlannedChange {
         if self.needs_idle {
             lines.push(field(Tone::Warning, "risk", "high: done only on a node that is idle"));
         }
-        lines.extend(self.notes.iter().map(|note| field(Tone::Plain, "note", note)));
+        for note in self.notes.iter().take(NOTES) {
+            lines.extend(labelled("note", 8, note).map(|line| (Tone::Plain, line)));
+        }
+        if self.notes.len() > NOTES {
+            let more =
+                format!("and {}, in the plan", count(self.notes.len() - NOTES, "other note"));
+            lines.push(field(Tone::Plain, "", &more));
+        }
         lines.into_iter().map(|(tone, text)| (tone, inert(&text).into_owned())).collect()
     }
 }

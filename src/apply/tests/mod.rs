@@ -15,11 +15,13 @@ const CONF: &str = "/etc/sysctl.conf";
 const JOURNAL: &str = include_str!("../../../tests/fixtures/journal-v1.jsonl");
 
 fn mixed_plan() -> Plan {
-    Plan::parse(&TextFile::new("plan", include_str!("../../../tests/fixtures/plan-v1.json"))).unwrap()
+    Plan::parse(&TextFile::new("plan", include_str!("../../../tests/fixtures/plan-v1.json")))
+        .unwrap()
 }
 
 fn files(value: &str, conf: &str, motd: &str) -> Files {
-    let all = [(1, SWAPPINESS, value), (2, SWAPPINESS, value), (1, CONF, conf), (2, "/etc/motd", motd)];
+    let all =
+        [(1, SWAPPINESS, value), (2, SWAPPINESS, value), (1, CONF, conf), (2, "/etc/motd", motd)];
     all.into_iter().map(|(node, path, text)| ((node, path.into()), text.into())).collect()
 }
 
@@ -39,7 +41,8 @@ fn all(plan: Plan) -> Preview {
 fn fleet(size: usize) -> (Rig, Plan) {
     let mut plan = mixed_plan();
     let first = plan.steps[0].clone();
-    let step = |n: usize| Step { id: n.to_string(), target: Target::Node(name(n)), ..first.clone() };
+    let step =
+        |n: usize| Step { id: n.to_string(), target: Target::Node(name(n)), ..first.clone() };
     plan.steps = (1..=size).map(step).collect();
     plan.addresses = (1..=size).map(|n| (name(n), String::new())).collect();
     (Rig::new((1..=size).map(|n| ((n, SWAPPINESS.into()), "60".into())).collect()), plan)
@@ -70,7 +73,7 @@ async fn a_fault_at_any_request_can_be_resumed_or_undone() {
             if resume {
                 assert!(rig.resume().await.is_well(), "{fault:?} at {at}");
                 assert_eq!(rig.world().files, new());
- assert_eq!(rig.world().writes.len(), 5);
+                assert_eq!(rig.world().writes.len(), 5);
                 // The undo meets the same fault.
                 let next = rig.world().requests + at;
                 rig.world().fault = Some((next, fault));
@@ -110,7 +113,10 @@ async fn a_stale_canary_is_followed_by_another_and_a_failure_ends_the_waves() {
     assert_eq!(result.stopped.as_deref(), Some("after a failure on node0006"));
 
     let result = rig.run(Preview::resume(rig.recorded(), &|node| *node != name(6))).await;
-    assert_eq!((result.tally().as_str(), get(&rig, 1, SWAPPINESS)), ("7 verified, 1 skipped", "33".into()));
+    assert_eq!(
+        (result.tally().as_str(), get(&rig, 1, SWAPPINESS)),
+        ("7 verified, 1 skipped", "33".into())
+    );
 }
 
 #[test]
@@ -203,7 +209,8 @@ fn a_preview_folds_nodes_and_files_and_shows_values_as_text() {
     let mut plan = mixed_plan();
     for cpu in 0..3 {
         let path = format!("/sys/devices/system/cpu/cpufreq/policy{cpu}/scaling_governor");
-        let action = Action::SetValue(SetValue { path, from: "a\x1b[2J".into(), to: "$(b)\nc".into() });
+        let action =
+            Action::SetValue(SetValue { path, from: "a\x1b[2J".into(), to: "$(b)\nc".into() });
         let (id, subject) = (format!("g{cpu}"), "cpu/governor".into());
         plan.steps.push(Step { id, subject, action, needs_idle: true, ..plan.steps[0].clone() });
     }

@@ -68,7 +68,10 @@ impl Rig {
     }
 
     /// `None` if Kilter died.
-    pub async fn try_run(&self, preview: &Preview) -> Option<Result<Progress, journal::JournalError>> {
+    pub async fn try_run(
+        &self,
+        preview: &Preview,
+    ) -> Option<Result<Progress, journal::JournalError>> {
         let links = (1..100).map(|n| (name(n), Arc::new(Node(n, self.clone())) as Arc<dyn Link>));
         let cluster = Cluster {
             permit: Permit::unless(false).unwrap(),
@@ -149,7 +152,11 @@ impl Link for Node {
         unreachable!()
     }
 
-    fn read<'a>(&'a self, _: Lane, sources: &'a [Source]) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>> {
+    fn read<'a>(
+        &'a self,
+        _: Lane,
+        sources: &'a [Source],
+    ) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>> {
         let answer = |world: &World, source: &Source| match source {
             Source::Contents(paths) | Source::Files(paths) => {
                 let path = paths[0].to_string();
@@ -164,7 +171,11 @@ impl Link for Node {
         })
     }
 
-    fn change<'a>(&'a self, _: Permit, change: &'a Change) -> BoxFuture<'a, Result<Outcome, WriteError>> {
+    fn change<'a>(
+        &'a self,
+        _: Permit,
+        change: &'a Change,
+    ) -> BoxFuture<'a, Result<Outcome, WriteError>> {
         Box::pin(self.serve(move |world| match change {
             Change::SetValue { path, from, to } => {
                 assert!(reads_as(&world.files[&(self.0, path.clone())], from));

@@ -18,7 +18,7 @@ use crate::engine::{Engine, Nodes, Options};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::text::count;
 use crate::model::{NodeName, nodeset};
-use crate::plan::changes::Direction;
+use crate::plan::changes::{Direction, labelled};
 use crate::plan::{Plan, ansible};
 pub use json::preview_json;
 
@@ -228,7 +228,7 @@ fn report(cx: &Context, preview: &Preview, result: &Progress) -> Result<String> 
     for ((status, detail), nodes) in result.folded() {
         text += &format!("{:10}{}\n", status.word(), nodeset::fold(nodes));
         if !detail.is_empty() {
-            text += &format!("{:10}{}\n", "", crate::model::text::inert(detail));
+            text.extend(labelled("", 10, detail).map(|line| line + "\n"));
         }
     }
     let options = same_cluster(&cx.global.resolve()?);

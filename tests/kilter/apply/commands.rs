@@ -10,7 +10,10 @@ fn admin(origin: &str, action: Value) -> Home {
     let home = Home::new();
     home.write("hosts.toml", "cluster = \"aurora\"\n[[hosts]]\nnodes = \"node[0001-0002]\"\n");
     home.write("ssh", "Host *\n User root\n HostName 127.77.0.1\n ProxyCommand false\n");
-    home.write("config/kilter/config.toml", "ssh_config = '../../ssh'\ninventory = '../../hosts.toml'");
+    home.write(
+        "config/kilter/config.toml",
+        "ssh_config = '../../ssh'\ninventory = '../../hosts.toml'",
+    );
     let (kind, cluster) = origin.split_once(' ').unwrap();
     let addresses = json!({"node0001": "root@127.77.0.1:22", "node0002": "root@127.77.0.1:22"});
     let steps = [(1, action.clone()), (2, action)];
@@ -96,11 +99,15 @@ fn a_change_keeps_all_else_about_a_file_and_undo_is_byte_for_byte() {
     let site = Site::up(2);
     let before = "# site\r\nvm.swappiness=60\r\nvm.zone_reclaim_mode = 1\r\n; keep this";
     site.put(1, "/etc/site.conf", before);
-    site.inside(1, "cd /etc; ln -sf site.conf sysctl.conf; chown 7:8 site.conf; chmod 640 site.conf");
+    site.inside(
+        1,
+        "cd /etc; ln -sf site.conf sysctl.conf; chown 7:8 site.conf; chmod 640 site.conf",
+    );
     site.inside(1, "setfacl -m u:9:r /etc/site.conf");
     site.lab.ssh(2, &format!("echo 7 > {TIMEOUT}"));
     site.put(2, MODULES, "old\n");
-    let look = "cd /etc; readlink sysctl.conf; stat -c '%u:%g %a' site.conf; getfacl -n site.conf; ls -A";
+    let look =
+        "cd /etc; readlink sysctl.conf; stat -c '%u:%g %a' site.conf; getfacl -n site.conf; ls -A";
     let attributes = site.inside(1, look);
     site.plan(&[
         (1, edit("/etc/sysctl.conf", Some(before), Some(2), "vm.swappiness=10")),
@@ -114,7 +121,10 @@ fn a_change_keeps_all_else_about_a_file_and_undo_is_byte_for_byte() {
     assert!(ran.out.contains("2 verified") && !(ran.out + &ran.err).contains(['\x1b', '\x07']));
     assert_eq!(site.get(1, "/etc/site.conf"), before.replace("60", "10").replace("= 1", "= 0"));
     assert_eq!((site.inside(1, look), site.get(2, MODULES)), (attributes.clone(), HOSTILE.into()));
-    assert_eq!(site.lab.ssh(2, &format!("cat {TIMEOUT}; ls /tmp /etc/nhc | grep -v :")), "60\nnhc.conf\n\n");
+    assert_eq!(
+        site.lab.ssh(2, &format!("cat {TIMEOUT}; ls /tmp /etc/nhc | grep -v :")),
+        "60\nnhc.conf\n\n"
+    );
 
     assert_eq!(site.kilter("undo last", 0), ["verified", "verified"]);
     assert_eq!((site.get(1, "/etc/site.conf"), site.inside(1, look)), (before.into(), attributes));
@@ -126,7 +136,9 @@ fn a_change_keeps_all_else_about_a_file_and_undo_is_byte_for_byte() {
 fn a_later_change_is_overwritten_neither_by_apply_nor_by_undo() {
     let site = Site::up(2);
     let (before, later) = ("vm.swappiness = 60\n", "vm.swappiness = 60\nvm.swappiness = 33\n");
-    site.plan(&[1, 2].map(|node| (node, edit(TUNING, Some(before), Some(1), "vm.swappiness = 10"))));
+    site.plan(
+        &[1, 2].map(|node| (node, edit(TUNING, Some(before), Some(1), "vm.swappiness = 10"))),
+    );
     site.put(1, TUNING, later);
     site.put(2, TUNING, before);
     let outcomes = site.kilter("apply plan.json", 1);

@@ -57,7 +57,12 @@ impl Site {
         self.put(1, "/home/calls", "");
         self.put(1, "/home/trap", &point.to_string());
         let mut command = self.home.command(&self.line(command));
-        let mut child = command.env("USER", "ops").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = command
+            .env("USER", "ops")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         until("the trap", || {
             assert!(child.try_wait().unwrap().is_none(), "it ended before point {point}");
             self.lab.node_path(1, "home/held").exists()
@@ -125,7 +130,10 @@ fn an_undo_that_is_killed_is_resumed() {
     kill(site.hold("undo last", 4));
     site.drain();
     let log = site.home.kilter("log").exits(0).out;
-    assert!(log.contains("undo by ops@") && log.contains("interrupted") && log.contains("unknown"), "{log}");
+    assert!(
+        log.contains("undo by ops@") && log.contains("interrupted") && log.contains("unknown"),
+        "{log}"
+    );
     assert_eq!(site.kilter("resume last", 0), ["verified", "verified"]);
     site.assert_all("60\n", OLD);
 }
@@ -169,7 +177,11 @@ fn a_second_admin_is_told_who_holds_the_node() {
 fn ctrl_c_stops_after_the_current_step() {
     let site = Site::trapped();
     let child = site.hold("apply plan.json", 3);
-    rustix::process::kill_process(rustix::process::Pid::from_child(&child), rustix::process::Signal::INT).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&child),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
     site.release();
     let ran = Ran::from(child.wait_with_output().unwrap()).exits(1);
     assert_eq!(ran.json()["stopped"], "on request");

@@ -17,7 +17,8 @@ const TUNING: &str = "/etc/sysctl.d/90-hpc.conf";
 const MODULES: &str = "/etc/modprobe.d/site.conf";
 
 /// What a peer's file may hold, and must stay mere text.
-const HOSTILE: &str = "it's \"$(touch /tmp/pwned)\" `id` $HOME \\1 %s\n{{ 6*7 }} {% raw %}\r\n\x1b[2J\x07é\n\n";
+const HOSTILE: &str =
+    "it's \"$(touch /tmp/pwned)\" `id` $HOME \\1 %s\n{{ 6*7 }} {% raw %}\r\n\x1b[2J\x07é\n\n";
 
 fn set(path: &str, from: &str, to: &str) -> Value {
     json!({"kind": "set-value", "path": path, "from": from, "to": to})
@@ -82,7 +83,8 @@ impl Site {
     /// Writes plan.json.
     fn plan(&self, steps: &[(usize, Value)]) {
         let addresses = steps.iter().map(|&(number, _)| {
-            let resolved = Command::new("ssh").args(["-G", "-F", &self.config(), &node(number)]).output();
+            let resolved =
+                Command::new("ssh").args(["-G", "-F", &self.config(), &node(number)]).output();
             let resolved = Ran::from(resolved.unwrap()).out;
             let [user, host, port] = ["user ", "hostname ", "port "]
                 .map(|name| resolved.lines().find_map(|line| line.strip_prefix(name)).unwrap());
