@@ -1,1 +1,62 @@
-//! The Markov Logic engine in the terms of the other layers.
+//! What every domain needs to use the Markov Logic engine, which knows none of our types.
+
+use crate::mln::{self, Explanation, Mistake, Program};
+use crate::model::finding::Reason;
+use crate::model::{Cancelled, Control, Diagnostic, TextFile, diagnostic::did_you_mean};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogicError {
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+    #[error(transparent)]
+    Diagnostic(#[from] Diagnostic),
+    #[error(transparent)]
+    Other(mln::Error),
+}
+
+impl mln::Progress for Control {
+    fn begin(&self, total: usize) {
+        Control::begin(self, total);
+    }
+
+    fn advance(&self, units: usize) {
+        Control::advance(self, units);
+    }
+
+    fn is_cancelled(&self) -> bool {
+        Control::is_cancelled(self)
+    }
+}
+
+pub fn parse(model: &TextFile) -> Result<Program, Diagnostic> {
+    Program::parse(&model.path, &model.text).map_err(|mistake| diagnostic(model, &mistake))
+}
+
+/// The known name that a mistake is likely a misspelling of, as a question.
+pub fn suggestion(file: &TextFile, mistake: &Mistake) -> Option<String> {
+    did_you_mean(file.text.get(mistake.span.clone())?, mistake.known.iter().map(String::as_str))
+}
+
+pub fn diagnostic(file: &TextFile, mistake: &Mistake) -> Diagnostic {
+    let hint = suggestion(file, mistake);
+    file.error(mistake.span.clone(), &mistake.message, hint.as_ref().unwrap_or(&mistake.hint))
+}
+
+/// An error of inference on the program that was parsed from `model`.
+pub fn error(model: &TextFile, error: mln::Error) -> LogicError {
+    match error {
+        mln::Error::Cancelled => Cancelled.into(),
+        mln::Error::Model(mistake) => diagnostic(model, &mistake).into(),
+        other => LogicError::Other(other),
+    }
+}
+
+/// Each rule's share, in the words of the comment above it, the largest first.
+pub fn reasons(program: &Program, explanation: &Explanation) -> Vec<Reason> {
+    let reasons = explanation.shares.iter().map(|share| {
+        let rule = &program.rules[share.rule];
+        let text = rule.comment.as_ref().unwrap_or(&rule.text).clone();
+        Reason { source: program.place(share.rule), weight: share.log_odds, text }
+    });
+    reasons.collect()
+}
