@@ -1,1 +1,235 @@
-//! Why nodes can or cannot be reached.
+//! How each node is reached, what stands in the way, and what it offers. It only reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use jiff::Timestamp;
+use tokio::time::timeout;
+
+use super::Engine;
+use crate::model::request::{Answer, Output, Source, Unreachable};
+use crate::model::text::{count, inert};
+use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
+use crate::probe::sensors::{self, Depth, Layout, Load};
+use crate::transport::{Lane, Link, Route};
+
+const CANCEL_CHECK: Duration = Duration::from_millis(100);
+
+/// Nodes with trouble come first. `Display` folds it to the given width, or to 80 columns.
+#[derive(Clone, Debug)]
+pub struct Checkup {
+    pub groups: Vec<Group>,
+}
+
+/// Nodes of which the same is true.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub nodes: Vec<NodeName>,
+    pub route: Route,
+    pub found: Result<Abilities, Unreachable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Abilities {
+    pub root: Root,
+    /// Sensors that gave a reading.
+    pub sensors: BTreeMap<SensorKind, usize>,
+    /// Those that did not, by reason.
+    pub failed_sensors: BTreeMap<String, usize>,
+    pub nvidia: bool,
+    pub slurm: Slurm,
+}
+
+/// Whether fixes can be applied.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Root {
+    Login,
+    Sudo,
+    SudoTurnedOff,
+    NoSudo,
+    SudoWantsPassword,
+    SudoWantsTerminal,
+    SudoRefuses,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slurm {
+    /// With its version.
+    Daemon(String),
+    CommandsOnly,
+    Absent,
+    Unknown,
+}
+
+impl Root {
+    fn of_sudo(output: Option<&Output>) -> Self {
+        match output {
+            None => Self::Unknown,
+            Some(Output { status: 0, .. }) => Self::Sudo,
+            Some(Output { status: 127, .. }) => Self::NoSudo,
+            Some(output) if output.stderr.contains("must have a tty") => Self::SudoWantsTerminal,
+            Some(output) if output.stderr.contains("is required") => Self::SudoWantsPassword,
+            Some(_) => Self::SudoRefuses,
+        }
+    }
+
+    fn text(&self) -> &'static str {
+        match self {
+            Self::Login => "the login is root",
+            Self::Sudo => "through sudo",
+            Self::SudoTurnedOff => "no: the inventory turns sudo off",
+            Self::NoSudo => "no: sudo is not installed; to apply fixes, log in as root",
+            Self::SudoWantsPassword => "no: sudo wants a password; fixes need a NOPASSWD rule",
+            Self::SudoWantsTerminal => "no: sudo wants a terminal; fixes need Defaults !requiretty",
+            Self::SudoRefuses => "no: sudo refuses this user; see sudoers on the node",
+            Self::Unknown => "unknown: the check timed out",
+        }
+    }
+}
+
+impl Abilities {
+    fn sensors_text(&self) -> String {
+        let mut parts: Vec<_> =
+            self.sensors.iter().map(|(kind, number)| format!("{number} {}", kind.word())).collect();
+        parts.extend(self.nvidia.then(|| "NVIDIA driver".to_owned()));
+        parts.extend(self.failed_sensors.iter().map(|(why, n)| format!("{n} failed ({why})")));
+        if !self.sensors.keys().any(|kind| kind.is_cpu()) {
+            parts.push("none for the CPU: load coretemp or k10temp, unless it is virtual".into());
+        }
+        parts.join(", ")
+    }
+}
+
+impl Group {
+    /// Labelled lines, for any layout.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let path = match &self.route {
+            Route::BuiltIn => "built-in SSH client".to_owned(),
+            Route::SystemSsh(why) => format!("the system's ssh, because {why}"),
+            Route::Local => "this machine, without SSH".to_owned(),
+            Route::Simulated => "simulated".to_owned(),
+        };
+        match &self.found {
+            Err(why) => {
+                let advice = why.advice.replace("NODE", self.nodes.first().map_or("NODE", |n| n));
+                vec![("failed", why.reason.clone()), ("try", advice), ("path", path)]
+            }
+            Ok(found) => {
+                let slurm = match &found.slurm {
+                    Slurm::Daemon(version) => format!("slurmd {version}"),
+                    Slurm::CommandsOnly => "its commands, but no slurmd".to_owned(),
+                    Slurm::Absent => "not installed".to_owned(),
+                    Slurm::Unknown => "unknown: the check timed out".to_owned(),
+                };
+                let (root, sensors) = (found.root.text().to_owned(), found.sensors_text());
+                vec![("path", path), ("root", root), ("sensors", sensors), ("Slurm", slurm)]
+            }
+        }
+    }
+}
+
+impl Checkup {
+    pub fn unreachable(&self) -> usize {
+        self.groups.iter().filter(|group| group.found.is_err()).map(|group| group.nodes.len()).sum()
+    }
+}
+
+impl fmt::Display for Checkup {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let width = f.width().unwrap_or(80);
+        for group in &self.groups {
+            writeln!(f, "{} ({})", nodeset::fold(&group.nodes), count(group.nodes.len(), "node"))?;
+            for (label, text) in group.lines() {
+                let (first, rest) = (format!("  {label:<9}"), " ".repeat(11));
+                let shape = textwrap::Options::new(width).initial_indent(&first);
+                writeln!(f, "{}", textwrap::fill(&inert(&text), shape.subsequent_indent(&rest)))?;
+            }
+            writeln!(f)?;
+        }
+        let all: usize = self.groups.iter().map(|group| group.nodes.len()).sum();
+        write!(f, "Reached {} of {}.", all - self.unreachable(), count(all, "node"))
+    }
+}
+
+impl Engine {
+    pub async fn doctor(&self, control: &Control) -> Result<Checkup> {
+        ensure!(
+            !self.links.is_empty(),
+            "a recording has no nodes to ask; name live ones with -w or -i"
+        );
+        control.begin(self.hosts.len());
+        let visits = self.hosts.iter().zip(&self.links).map(async |(host, link)| {
+            let found = examine(host, &**link).await;
+            control.advance(1);
+            (host.name.clone(), link.route(), found)
+        });
+        let mut visits = visits.collect::<FuturesUnordered<_>>();
+        let mut alike = BTreeMap::<_, Vec<NodeName>>::new();
+        while !visits.is_empty() {
+            control.check()?;
+            if let Ok(Some((node, route, found))) = timeout(CANCEL_CHECK, visits.next()).await {
+                alike.entry((route, found)).or_default().push(node);
+            }
+        }
+        let groups = alike.into_iter().map(|((route, found), mut nodes)| {
+            nodes.sort();
+            Group { nodes, route, found }
+        });
+        let mut groups: Vec<_> = groups.collect();
+        groups.sort_by_key(|group| (group.found.is_ok(), group.nodes.first().cloned()));
+        Ok(Checkup { groups })
+    }
+}
+
+fn command(words: &[&str]) -> Source {
+    Source::Command(words.iter().map(|&word| word.into()).collect())
+}
+
+fn output(answers: &[Answer], at: usize) -> Option<&Output> {
+    match answers.get(at) {
+        Some(Answer::Output(output)) => Some(output),
+        _ => None,
+    }
+}
+
+async fn examine(host: &Host, link: &dyn Link) -> Result<Abilities, Unreachable> {
+    let mut layout = Layout::new(&link.read(Lane::Fast, sensors::survey_sources()).await?);
+    let answers = link.read(Lane::Fast, layout.request(Depth::All)).await?;
+    let mut seen = Observation::new(host.name.clone(), Timestamp::now());
+    if !layout.read(Depth::All, &answers, &mut Load::default(), &mut seen) {
+        return Err(Unreachable::new("its sensors changed while being read", "look again"));
+    }
+    let (mut sensors, mut failed_sensors) = (BTreeMap::new(), BTreeMap::new());
+    for Sensor { kind, fault, .. } in seen.sensors.into_iter().flatten() {
+        match fault {
+            None => *sensors.entry(kind).or_default() += 1,
+            Some(why) => *failed_sensors.entry(why.to_string()).or_default() += 1,
+        }
+    }
+
+    let questions = [&["id", "-u"][..], &["slurmd", "-V"], &["sh", "-c", "command -v scontrol"]];
+    let answers = link.read(Lane::Slow, &questions.map(command)).await?;
+    let slurm = match (output(&answers, 1), output(&answers, 2)) {
+        (Some(Output { status: 0, stdout, .. }), _) => {
+            Slurm::Daemon(stdout.split_whitespace().nth(1).unwrap_or_default().to_owned())
+        }
+        (Some(_), Some(Output { status: 0, .. })) => Slurm::CommandsOnly,
+        (Some(_), Some(_)) => Slurm::Absent,
+        _ => Slurm::Unknown,
+    };
+    let root = match output(&answers, 0) {
+        None => Root::Unknown,
+        Some(id) if id.stdout.trim() == "0" => Root::Login,
+        Some(_) if host.login.sudo == Some(false) => Root::SudoTurnedOff,
+        Some(_) => {
+            // Fixes run in a shell, so a rule that allows only some other program is of no use.
+            let sudo = [command(&["sudo", "-n", "--", "sh", "-c", ":"])];
+            Root::of_sudo(output(&link.read(Lane::Slow, &sudo).await?, 0))
+        }
+    };
+    Ok(Abilities { root, sensors, failed_sensors, nvidia: layout.has_nvidia(), slurm })
+}

@@ -61,7 +61,7 @@ pub enum Unread {
 }
 
 /// Why a node gave no answer at all.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub struct Unreachable {
     /// Free of the node's name and address, so that nodes with one fault fold into one line.
     pub reason: String,

@@ -79,6 +79,10 @@ pub fn listed(reply: &Reply) -> Result<Vec<Vec<u8>>, Unread> {
     Ok(names)
 }
 
+pub fn nothing() -> Vec<u8> {
+    b"k_end 0\n".to_vec()
+}
+
 pub fn command(words: &[Text]) -> Vec<u8> {
     line("k_run", words.iter().map(|word| word.as_bytes()), " </dev/null")
 }

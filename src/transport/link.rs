@@ -73,17 +73,12 @@ impl ShellLink {
     /// A shell that holds the request and waits for its input. Until that comes, nothing runs.
     async fn armed(&self, kept: Option<Shell>, request: Vec<u8>) -> Result<Shell, Unreachable> {
         let patience = self.timeouts.connect();
-        let arm = async |mut shell: Shell| {
-            shell.ask(request.clone(), false, patience).await?;
-            shell.reply(patience).await?;
-            Ok::<_, Broken>(shell)
-        };
         if let Some(kept) = kept
-            && let Ok(shell) = arm(kept).await
+            && let Ok(shell) = kept.exchange(request.clone(), patience).await
         {
             return Ok(shell);
         }
-        Ok(arm(self.target.open(Purpose::Writing).await?).await?)
+        Ok(self.target.open(Purpose::Writing).await?.exchange(request, patience).await?)
     }
 
     async fn write(&self, run: Run) -> Result<Output, WriteError> {

@@ -15,7 +15,7 @@ mod tests;
 mod write;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -165,9 +165,4 @@ impl Connector {
     pub fn local(&self) -> Arc<dyn Link> {
         Arc::new(ShellLink::new(Target::Local(None), self.timeouts, true))
     }
-}
-
-/// The values behind these locks are whole between statements, so a panic elsewhere spoils none.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

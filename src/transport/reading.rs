@@ -80,9 +80,8 @@ impl<'a> Reading<'a> {
             });
         }
         let mut outputs = self.read(&mut files, commands).await?;
-        if self.shell.is_none() {
-            // Nothing had to be asked, yet an answer must mean that the node is there.
-            self.shell = Some(self.target.open(Purpose::Reading).await?);
+        if self.shell_is_old || self.shell.is_none() {
+            self.greet().await?;
         }
         self.lane.shell = self.shell.take();
         let answers = sources.iter().zip(recipes).map(|(source, recipe)| match recipe {
@@ -92,6 +91,19 @@ impl<'a> Reading<'a> {
                 .map_or_else(Answer::Unread, |reply| Answer::Output(reply.into())),
         });
         Ok(answers.collect())
+    }
+
+    /// Nothing had to be asked, yet an answer must mean that the node is there.
+    async fn greet(&mut self) -> Result<(), Unreachable> {
+        let shell = match self.shell.take() {
+            Some(shell) => shell.exchange(job::nothing(), self.patience).await.ok(),
+            None => None,
+        };
+        self.shell = Some(match shell {
+            Some(shell) => shell,
+            None => self.target.open(Purpose::Reading).await?,
+        });
+        Ok(())
     }
 
     /// Fills in the files, and returns what the commands printed.

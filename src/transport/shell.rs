@@ -156,6 +156,13 @@ impl Shell {
         self.send(request, patience).await
     }
 
+    /// Asks, and waits for one reply whose content is of no interest.
+    pub async fn exchange(mut self, script: Vec<u8>, patience: Duration) -> Result<Self, Broken> {
+        self.ask(script, false, patience).await?;
+        self.reply(patience).await?;
+        Ok(self)
+    }
+
     /// On failure, not all of it was sent.
     pub async fn send(&mut self, bytes: Vec<u8>, patience: Duration) -> Result<(), Broken> {
         match timeout(patience, self.pipe.send(bytes)).await {

@@ -8,8 +8,8 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::faults;
+use crate::model::lock;
 use crate::model::request::Unreachable;
-use crate::transport::lock;
 
 /// How long a turn lasts while a node does not accept the connection.
 pub const TCP: Duration = Duration::from_millis(100);

@@ -12,7 +12,7 @@ use sha1::Sha1;
 use wildmatch::WildMatch;
 
 use super::config::Settings;
-use crate::transport::lock;
+use crate::model::lock;
 
 struct Key {
     kind: String,

@@ -9,6 +9,8 @@ mod gate;
 mod known_hosts;
 mod login;
 mod session;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -20,9 +22,9 @@ use tokio::sync::Semaphore;
 
 use super::pipe::Pipe;
 use super::shell::{Broken, NoShell, Purpose, Shell};
-use super::{Lane, Route, Timeouts, lock};
-use crate::model::Host;
+use super::{Lane, Route, Timeouts};
 use crate::model::request::Unreachable;
+use crate::model::{Host, lock};
 use config::Settings;
 use gate::{Gate, JumpHost};
 use known_hosts::KnownHosts;
