@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
 use tokio::time::timeout;
@@ -156,6 +156,15 @@ impl fmt::Display for Checkup {
 }
 
 impl Engine {
+    /// The interactive `ssh` to a node. A shell can change anything, so it takes a permit.
+    pub fn login_command(&self, node: &NodeName) -> Result<std::process::Command> {
+        let link = self.link(node)?;
+        link.login(self.permit()?).with_context(|| match link.route() {
+            Route::Local => format!("{node} is this machine; there is nowhere to log in"),
+            _ => format!("{node} is simulated, so it has no shell"),
+        })
+    }
+
     pub async fn doctor(&self, control: &Control) -> Result<Checkup> {
         ensure!(
             !self.links.is_empty(),

@@ -17,7 +17,7 @@ use crate::model::request::{Answer, Output, Source, Unreachable};
 
 /// Where shells come from.
 pub enum Target {
-    /// With a folder, that alone supplies `sh` and the tools.
+    /// With a search path, `sh` and the tools come from there.
     Local(Option<PathBuf>),
     Ssh(Box<Remote>),
 }
@@ -142,6 +142,13 @@ impl Link for ShellLink {
         self.forgive();
         if let Target::Ssh(remote) = &self.target {
             remote.retry();
+        }
+    }
+
+    fn login(&self, _: Permit) -> Option<std::process::Command> {
+        match &self.target {
+            Target::Ssh(remote) => Some(remote.login()),
+            Target::Local(_) => None,
         }
     }
 

@@ -105,6 +105,11 @@ pub trait Link: Send + Sync {
     fn route(&self) -> Route {
         Route::Simulated
     }
+
+    /// The `ssh` that gives the user a shell on the node, where it is reached by SSH.
+    fn login(&self, _: Permit) -> Option<std::process::Command> {
+        None
+    }
 }
 
 /// How long to wait for a node.

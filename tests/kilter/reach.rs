@@ -260,9 +260,13 @@ fn a_busybox_node_shows_the_same_as_its_peers() {
     let seen = home.read("seen.jsonl");
     let lines = seen.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let facts = lines.filter_map(|line| line["facts"].as_object().cloned());
-    let facts: Vec<_> = facts.collect();
-    assert!(facts[0].keys().eq(facts[1].keys()));
-    assert!(facts.iter().all(|facts| facts["sysctl/net.ipv4.tcp_fin_timeout"] == "60"));
+    let mut facts: Vec<_> = facts.collect();
+    for facts in &mut facts {
+        // The lab's own doing.
+        facts.retain(|key, _| !key.ends_with("/usr/bin") && key != "sysctl/kernel.hostname");
+        assert_eq!(facts["sysctl/net.ipv4.tcp_fin_timeout"], "60");
+    }
+    assert_eq!(facts[0], facts[1]);
 }
 
 #[test]
@@ -288,9 +292,7 @@ fn the_doctor_names_what_keeps_a_user_from_root() {
     let lab = SshLab::up(4);
     let rules = ["NOPASSWD: ALL", "ALL", "NOPASSWD: ALL\nDefaults requiretty"];
     for (node, rule) in (1..).zip(rules) {
-        let user = "echo ops:x:1000:1000::/:/bin/sh >>passwd; echo 'ops:*:19000::::::' >>shadow";
-        let sudoers = format!("Defaults !fqdn\nops ALL = {rule}");
-        lab.ssh(node, &format!("cd /etc; {user}; echo '{sudoers}' >sudoers; chmod 440 sudoers"));
+        lab.add_user(node, rule);
     }
     lab.configure("node* !node0004", "User ops");
     let groups = doctor(&lab.nodes());

@@ -1,10 +1,12 @@
 //! A host's settings, as `ssh -G` resolves them. Kilter reads no ssh_config itself.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::getuid;
 use tokio::process::Command;
 
 use super::faults;
@@ -200,15 +202,17 @@ impl Settings {
 }
 
 /// `key` with a suffix: `id_rsa.pub`.
-pub fn beside(key: &std::path::Path, suffix: &str) -> PathBuf {
+pub fn beside(key: &Path, suffix: &str) -> PathBuf {
     let mut name = key.as_os_str().to_owned();
     name.push(suffix);
     name.into()
 }
 
 fn path(text: &str) -> PathBuf {
-    match (text.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
+    // ssh goes by the account's home. After `sudo -E`, HOME is somebody else's.
+    let is_ours = |home: &PathBuf| home.metadata().is_ok_and(|it| it.uid() == getuid().as_raw());
+    match text.strip_prefix("~/").map(|rest| (rest, std::env::home_dir().filter(is_ours))) {
+        Some((rest, Some(home))) => home.join(rest),
         _ => text.into(),
     }
 }

@@ -55,11 +55,16 @@ impl Client {
         }
     }
 
-    fn ssh(&self) -> Command {
-        let mut ssh = Command::new("ssh");
+    fn plain_ssh(&self) -> std::process::Command {
+        let mut ssh = std::process::Command::new("ssh");
         if let Some(config) = &self.config {
             ssh.arg("-F").arg(config);
         }
+        ssh
+    }
+
+    fn ssh(&self) -> Command {
+        let mut ssh = Command::from(self.plain_ssh());
         // BatchMode does not reach the ssh of a ProxyJump, which would prompt over the console.
         ssh.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false").arg("-T");
         ssh
@@ -99,6 +104,12 @@ impl Remote {
 
     pub async fn address(&self) -> Result<String, Unreachable> {
         Ok(self.settings().await?.address())
+    }
+
+    pub fn login(&self) -> std::process::Command {
+        let mut ssh = self.client.plain_ssh();
+        ssh.args(&self.arguments);
+        ssh
     }
 
     pub fn route(&self) -> Route {

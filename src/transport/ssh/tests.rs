@@ -193,3 +193,31 @@ async fn a_refused_login_waits_for_the_user() {
     hostname(&*link).await.unwrap();
     assert_eq!(link.route(), Route::BuiltIn);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the SSH lab: tests/run"]
+async fn a_user_reads_as_itself_and_writes_through_sudo() {
+    let lab = SshLab::up(1);
+    lab.add_user(1, "NOPASSWD: ALL");
+    lab.ssh(1, "mkdir -p /tmp/t/shut; cd /tmp/t; touch shut/a secret; chmod 700 shut secret");
+    let connector = Connector::new(Some(lab.path("ssh_config")), Timeouts::default());
+    let mut host = Host::from("ops@node0001".parse::<NodeName>().unwrap());
+    let link = connector.ssh(&host);
+    let sources = [
+        Source::Tree { root: "/tmp/t".into(), skip: Vec::new() },
+        Source::Files(vec!["/tmp/t/secret".into(), "/tmp/t/shut/*".into()]),
+        Source::Hashes(vec!["/tmp/t/secret".into(), "/tmp/t/shut/a".into()]),
+        Source::Paths(vec!["/tmp/t/shut/a".into(), "/tmp/t/shut/b".into()]),
+    ];
+    for answer in link.read(Lane::Slow, &sources).await.unwrap() {
+        let Answer::Files(entries) = answer else { panic!("{answer:?}") };
+        let texts: Vec<_> = entries.into_iter().map(|entry| entry.text).collect();
+        assert_eq!(texts, [Err(Unread::Denied), Err(Unread::Denied)]);
+    }
+    let who = || run("id -u; cat", b"input".to_vec());
+    assert_eq!(link.run(Permit(()), who()).await.unwrap().stdout, "0\ninput");
+    host.login.sudo = Some(false);
+    assert_eq!(connector.ssh(&host).run(Permit(()), who()).await.unwrap().stdout, "1000\ninput");
+    let mut login = link.login(Permit(())).unwrap();
+    assert_eq!(lab::output_of(login.arg("whoami")), "ops\n");
+}

@@ -97,6 +97,13 @@ impl SshLab {
         self.start(node);
     }
 
+    /// Gives a node the user `ops`, with this rule in sudoers.
+    pub fn add_user(&self, node: usize, rule: &str) {
+        let user = "echo ops:x:1000:1000::/:/bin/sh >>passwd; echo 'ops:*:19000::::::' >>shadow";
+        let sudoers = format!("Defaults !fqdn\nops ALL = {rule}");
+        self.ssh(node, &format!("cd /etc; {user}; echo '{sudoers}' >sudoers; chmod 440 sudoers"));
+    }
+
     /// How often a node's sshd has logged these words since it booted.
     pub fn logged(&self, node: usize, words: &str) -> usize {
         fs::read_to_string(self.node_path(node, "log")).unwrap().matches(words).count()
