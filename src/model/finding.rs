@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use super::text::inert;
 use super::{NodeName, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,4 +59,71 @@ pub struct Reason {
     pub weight: f64,
     /// What the rule says, in words.
     pub text: String,
+}
+
+/// A value as people read it, where absent and empty are two things.
+pub fn shown(value: Option<&Text>) -> String {
+    match value.map(|value| value.trim()) {
+        None => "(absent)".to_owned(),
+        Some("") => "(empty)".to_owned(),
+        Some(value) => inert(value).into_owned(),
+    }
+}
+
+impl FindingKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Drift => "drift",
+            Self::Split => "split",
+        }
+    }
+}
+
+impl Harm {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Low => "low",
+            Self::Medium => "medium",
+            Self::High => "high",
+        }
+    }
+}
+
+impl Finding {
+    pub fn found_text(&self) -> String {
+        match self.kind {
+            FindingKind::Drift => shown(self.found.as_ref()),
+            FindingKind::Split => {
+                let values = self.sides.iter().take(3).map(|side| shown(side.value.as_ref()));
+                let more = (self.sides.len() > 3).then(|| "...".to_owned());
+                values.chain(more).collect::<Vec<_>>().join(" | ")
+            }
+        }
+    }
+
+    pub fn expected_text(&self) -> String {
+        match self.kind {
+            FindingKind::Drift if self.expected == self.found => "(another)".to_owned(),
+            FindingKind::Drift => shown(self.expected.as_ref()),
+            FindingKind::Split => "(split)".to_owned(),
+        }
+    }
+
+    /// How many of the peers hold the expected value, or stand on the largest side: "627/640".
+    pub fn agreement(&self) -> String {
+        let agrees = |side: &&Side| self.kind == FindingKind::Split || side.value == self.expected;
+        let agreeing = self.sides.iter().find(agrees).map_or(0, |side| side.nodes.len());
+        format!("{agreeing}/{}", self.sides.iter().map(|side| side.nodes.len()).sum::<usize>())
+    }
+
+    /// One line, without the nodes: "sysctl/vm.swappiness is 60, not 10 (627/640 peers)".
+    pub fn summary(&self) -> String {
+        let (key, found, peers) = (inert(&self.key), self.found_text(), self.agreement());
+        match self.kind {
+            FindingKind::Drift => {
+                format!("{key} is {found}, not {} ({peers} peers)", self.expected_text())
+            }
+            FindingKind::Split => format!("{key} is split: {found} ({peers} on the first side)"),
+        }
+    }
 }

@@ -1,0 +1,59 @@
+//! `kilter drift`, `diff`, `accept` and `intend`.
+
+mod declare;
+mod diff;
+mod report;
+
+use anyhow::Result;
+
+use super::{Context, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Find settings in which nodes differ from their peers
+    #[command(after_help = "Examples:
+  kilter drift -w 'cn[001-200]'
+  kilter drift --demo --explain --key 'sysctl*'
+  kilter drift -i hosts.toml --node cn017 --peers 8")]
+    Drift(report::Arguments),
+    /// Compare two nodes, or a node with its own past
+    #[command(after_help = "Examples:
+  kilter diff cn017 cn018
+  kilter diff cn017 cn018 --key file/etc/slurm/slurm.conf
+  kilter diff cn017 --since 3d")]
+    Diff(diff::Arguments),
+    /// Accept a difference on the nodes that -w names, so that it is no longer a finding
+    #[command(after_help = "Example:
+  kilter accept sysctl/vm.swappiness 60 -w cn017 --until 30d --reason 'swap trial'")]
+    Accept(declare::Accept),
+    /// Declare the value that a key should have, whatever the nodes hold
+    #[command(after_help = "Example:
+  kilter intend cpu/governor performance --where role=compute --reason 'site policy'")]
+    Intend(declare::Intend),
+}
+
+impl Command {
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        match self {
+            Self::Drift(arguments) => arguments.run(cx).await,
+            Self::Diff(arguments) => arguments.run(cx).await,
+            Self::Accept(arguments) => arguments.run(cx),
+            Self::Intend(arguments) => arguments.run(cx),
+        }
+    }
+}
+
+/// Whether a key is among those that `--key` asks for. Without any, all are.
+fn wanted(patterns: &[String], key: &str) -> bool {
+    patterns.is_empty() || patterns.iter().any(|p| wildmatch::WildMatch::new(p).matches(key))
+}
+
+/// Text for a table's cell, cut in the middle, where versions and paths differ least.
+fn clipped(text: &str, most: usize) -> String {
+    let letters: Vec<char> = text.chars().collect();
+    if letters.len() <= most {
+        return text.to_owned();
+    }
+    let (head, tail) = ((most - 2) / 2, letters.len() - (most - 1) / 2);
+    letters[..head].iter().chain(&['.', '.']).chain(&letters[tail..]).collect()
+}

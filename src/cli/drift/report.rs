@@ -1,0 +1,229 @@
+//! `kilter drift`.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{clipped, wanted};
+use crate::cli::{Context, Status, output};
+use crate::drift::{Report, explain};
+use crate::model::finding::{Finding, FindingKind};
+use crate::model::nodeset::fold;
+use crate::model::{NodeName, Text};
+
+const WIDTH: usize = 80;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Judge only this node, against a sample of its peers
+    #[arg(long, value_name = "NAME")]
+    node: Option<NodeName>,
+    /// How many peers to ask about --node; more are asked while the verdict is unsure
+    #[arg(long, value_name = "K", requires = "node", default_value_t = 8)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    peers: u32,
+    /// Show only these keys; * stands for any text
+    #[arg(long, value_name = "KEY")]
+    key: Vec<String>,
+    /// Show each finding's values, peers, age and the rules for and against
+    #[arg(long)]
+    explain: bool,
+    /// Also list the findings that are accepted
+    #[arg(long)]
+    accepted: bool,
+}
+
+impl Arguments {
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        let engine = cx.engine()?;
+        let judging = cx.waiting("Finding drift", async |control| match &self.node {
+            Some(node) => engine.find_drift_of(node, self.peers as usize, control).await,
+            None => engine.find_drift(control).await,
+        });
+        let mut report = judging.await?;
+        report.keep_keys(|key| wanted(&self.key, key));
+        if cx.global.json {
+            output::json(&Document::of(&report))?;
+        } else {
+            self.print(&report)?;
+        }
+        // A peer that was silent and has been replaced is no reason to drain this node.
+        let concerns = |name: &NodeName| self.node.as_ref().is_none_or(|node| node == name);
+        let mut silent = report.unreachable.iter().map(|(name, _)| name).chain(&report.unread);
+        Ok(Status::look_if(!report.findings.is_empty() || silent.any(concerns)))
+    }
+
+    fn print(&self, report: &Report) -> Result<()> {
+        output::print(report.headline())?;
+        // A story stands for the rows that are about its nodes alone.
+        let told = |finding: &&Finding| {
+            let tells = |node| report.stories.iter().any(|story| story.nodes.contains(node));
+            finding.kind == FindingKind::Drift && finding.nodes.iter().all(tells)
+        };
+        let folding = self.key.is_empty() && self.node.is_none() && !self.explain;
+        let (folded, rows): (Vec<_>, Vec<_>) = report.findings.iter().partition(|f| folding && told(f));
+        self.list(&rows, report.time)?;
+        for story in &report.stories {
+            output::print(format!("\n{}", textwrap::fill(&story.text(), WIDTH)))?;
+            let own = folded.iter().filter(|finding| finding.nodes.contains(&story.nodes[0]));
+            let own: Vec<_> = own.collect();
+            for finding in own.iter().take(5) {
+                output::print(format!("  {}", clipped(&finding.summary(), WIDTH - 2)))?;
+            }
+            if own.len() > 5 {
+                let (more, node) = (own.len() - 5, &story.nodes[0]);
+                output::print(format!("  and {more} more: see `kilter drift --node {node}`"))?;
+            }
+        }
+        if self.accepted && !report.accepted.is_empty() {
+            output::print("\nAccepted:")?;
+            self.list(&report.accepted.iter().collect::<Vec<_>>(), report.time)?;
+        }
+        let notes = report.notes();
+        if !notes.is_empty() {
+            let options = textwrap::Options::new(WIDTH).subsequent_indent("  ").break_words(false);
+            let notes: Vec<_> = notes.iter().map(|note| textwrap::fill(note, &options)).collect();
+            output::print(format!("\n{}", notes.join("\n")))?;
+        }
+        Ok(())
+    }
+
+    fn list(&self, findings: &[&Finding], now: Timestamp) -> Result<()> {
+        if findings.is_empty() {
+            return Ok(());
+        }
+        if self.explain {
+            return findings.iter().try_for_each(|finding| {
+                let (summary, harm, odds) = (finding.summary(), finding.harm.name(), finding.probability);
+                let mut lines = vec![
+                    ("nodes", fold(&finding.nodes)),
+                    ("verdict", format!("{} with probability {odds:.2}; {harm} harm", finding.kind.name())),
+                ];
+                lines.extend(explain(finding, now));
+                output::print(format!("\n{summary}"))?;
+                lines.iter().try_for_each(|(label, text)| {
+                    let (first, rest) = (format!("  {label:<8} "), " ".repeat(13));
+                    let options = textwrap::Options::new(WIDTH).break_words(false);
+                    output::print(textwrap::fill(text, options.initial_indent(&first).subsequent_indent(&rest)))
+                })
+            });
+        }
+        output::print("")?;
+        let rows = findings.iter().map(|finding| {
+            [
+                format!("{:.2}", finding.probability),
+                finding.key.to_string(),
+                clipped(&finding.found_text(), 18),
+                clipped(&finding.expected_text(), 14),
+                finding.agreement(),
+                clipped(&fold(&finding.nodes), 30),
+            ]
+        });
+        output::table(["P", "KEY", "FOUND", "EXPECTED", "AGREE", "NODES"], rows)
+    }
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    time: Timestamp,
+    findings: Vec<Row<'a>>,
+    accepted: Vec<Row<'a>>,
+    stories: Vec<Story<'a>>,
+    polled: &'a [NodeName],
+    judged: usize,
+    unreachable: Vec<Unreachable<'a>>,
+    few_peers: &'a [NodeName],
+    undecided: BTreeSet<&'a Text>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    kind: &'static str,
+    domain: &'a str,
+    key: &'a str,
+    nodes: &'a [NodeName],
+    found: &'a Option<Text>,
+    expected: &'a Option<Text>,
+    probability: f64,
+    harm: &'static str,
+    peers: &'a str,
+    sides: Vec<Side<'a>>,
+    since: Option<Timestamp>,
+    because: Vec<Reason<'a>>,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    value: &'a Option<Text>,
+    count: usize,
+    /// Folded, and only in a split: a norm's holders would repeat the fleet in every finding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodeset: Option<String>,
+    newer: bool,
+}
+
+#[derive(Serialize)]
+struct Reason<'a> {
+    source: &'a str,
+    weight: f64,
+    text: &'a str,
+}
+
+#[derive(Serialize)]
+struct Story<'a> {
+    nodes: &'a [NodeName],
+    keys: &'a [Text],
+}
+
+#[derive(Serialize)]
+struct Unreachable<'a> {
+    node: &'a NodeName,
+    error: &'a str,
+}
+
+impl<'a> Row<'a> {
+    fn of(finding: &'a Finding) -> Self {
+        let sides = finding.sides.iter().map(|side| Side {
+            value: &side.value,
+            count: side.nodes.len(),
+            nodeset: (finding.kind == FindingKind::Split).then(|| fold(&side.nodes)),
+            newer: side.newer,
+        });
+        let because = finding.because.iter();
+        Self {
+            kind: finding.kind.name(),
+            domain: &finding.domain,
+            key: &finding.key,
+            nodes: &finding.nodes,
+            found: &finding.found,
+            expected: &finding.expected,
+            probability: finding.probability,
+            harm: finding.harm.name(),
+            peers: &finding.peers,
+            sides: sides.collect(),
+            since: finding.since,
+            because: because.map(|r| Reason { source: &r.source, weight: r.weight, text: &r.text }).collect(),
+        }
+    }
+}
+
+impl<'a> Document<'a> {
+    fn of(report: &'a Report) -> Self {
+        let unreachable = report.unreachable.iter();
+        Self {
+            time: report.time,
+            findings: report.findings.iter().map(Row::of).collect(),
+            accepted: report.accepted.iter().map(Row::of).collect(),
+            stories: report.stories.iter().map(|s| Story { nodes: &s.nodes, keys: &s.keys }).collect(),
+            polled: &report.polled,
+            judged: report.judged,
+            unreachable: unreachable.map(|(node, error)| Unreachable { node, error }).collect(),
+            few_peers: &report.few_peers,
+            undecided: report.undecided.iter().map(|(key, _)| key).collect(),
+            notes: report.notes(),
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! The intent file: values that the operator intends, and findings that they accept.
+
+mod edit;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::civil::{Date, DateTime};
+use jiff::tz::TimeZone;
+use jiff::{Span, Timestamp};
+use serde::Deserialize;
+use toml::{Spanned, Value};
+use wildmatch::WildMatch;
+
+use super::cases::twin;
+use super::keys::first_version;
+use super::table::Voter;
+use super::values::{Tolerance, alike};
+use crate::model::{Diagnostic, NodeName, Text, TextFile, nodeset};
+pub use edit::{Declaration, Verb};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Document {
+    #[serde(rename = "version")]
+    _version: u32,
+    intend: Vec<Written>,
+    accept: Vec<Written>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    key: Spanned<String>,
+    value: Option<Spanned<Value>>,
+    #[serde(default)]
+    absent: bool,
+    nodes: Option<Spanned<String>>,
+    #[serde(default, rename = "where")]
+    conditions: BTreeMap<String, Spanned<Value>>,
+    reason: Spanned<String>,
+    until: Option<Spanned<Value>>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    pub key: Text,
+    pattern: WildMatch,
+    /// One if intended. An acceptance with none is of any value.
+    values: Vec<Option<Text>>,
+    nodes: Option<BTreeSet<NodeName>>,
+    /// Labels or keys, with the values that a node must have.
+    conditions: Vec<(String, Text)>,
+    pub reason: String,
+    until: Option<Timestamp>,
+    /// `file:line`.
+    pub place: String,
+}
+
+/// The entries in force.
+#[derive(Debug, Default)]
+pub struct Intent {
+    intended: Vec<Entry>,
+    accepted: Vec<Entry>,
+    /// The places of those that have expired.
+    pub lapsed: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a time: give a date (2027-03-01), a UTC time (2027-03-01T08:00) or a length (12h, 30d)")]
+pub struct BadTime(String);
+
+/// A time as typed. A bare date stands for `time_of_day` on that date; no zone means UTC.
+pub fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, BadTime> {
+    let civil = match text.contains(':') {
+        true => text.parse::<DateTime>(),
+        false => text.parse::<Date>().map(|date| date.to_datetime(time_of_day)),
+    };
+    let time = text.parse().or_else(|_| TimeZone::UTC.to_timestamp(civil?));
+    time.map_err(|_| BadTime(text.to_owned()))
+}
+
+/// A length of time such as `30d`, counted from `now` in a direction.
+pub fn shifted(text: &str, now: Timestamp, forwards: bool) -> Option<Timestamp> {
+    let span = text.parse::<Span>().ok()?.abs();
+    let then = now.to_zoned(TimeZone::UTC).checked_add(if forwards { span } else { -span }).ok()?;
+    Timestamp::from_second(then.timestamp().as_second()).ok()
+}
+
+const END_OF_DAY: jiff::civil::Time = jiff::civil::time(23, 59, 59, 0);
+
+/// When an entry ends: after a length of time, or at the end of a day.
+pub fn expiry(text: &str, now: Timestamp) -> Result<Timestamp, BadTime> {
+    shifted(text.trim(), now, true).map_or_else(|| moment(text.trim(), END_OF_DAY), Ok)
+}
+
+/// A number stands for the characters that were typed: 5.10 is not 5.1, nor 0x10 16.
+fn scalar(file: &TextFile, value: &Spanned<Value>) -> Result<Text, Diagnostic> {
+    match value.get_ref() {
+        Value::String(text) => Ok(text.as_str().into()),
+        Value::Array(_) | Value::Table(_) => {
+            Err(file.error(value.span(), "expected one value", "write it in quotes: \"10\""))
+        }
+        _ => Ok(file.text[value.span()].into()),
+    }
+}
+
+impl Written {
+    fn values(&self, file: &TextFile, verb: Verb) -> Result<Vec<Option<Text>>, Diagnostic> {
+        let mut values = Vec::new();
+        match self.value.as_ref().map(|value| (value, value.get_ref())) {
+            Some((list, Value::Array(items))) if verb == Verb::Accept => {
+                let texts = items.iter().map(|item| item.as_str().map(|text| Some(text.into())));
+                values = texts.collect::<Option<_>>().filter(|_| !items.is_empty()).ok_or_else(|| {
+                    file.error(list.span(), "expected values in quotes", "as in [\"10\", \"60\"]")
+                })?;
+            }
+            Some((value, _)) => values.push(Some(scalar(file, value)?)),
+            None => {}
+        }
+        values.extend(self.absent.then_some(None));
+        if verb == Verb::Intend && values.len() != 1 {
+            let hint = "give either `value = \"...\"` or `absent = true`";
+            return Err(file.error(self.key.span(), "an intention needs exactly one value", hint));
+        }
+        Ok(values)
+    }
+
+    fn entry(&self, file: &TextFile, verb: Verb) -> Result<Entry, Diagnostic> {
+        let key = self.key.get_ref().trim();
+        if !key.contains('/') && !key.contains('*') {
+            let hint = format!("write it as `kilter drift` does, such as sysctl/{key}");
+            return Err(file.error(self.key.span(), "a key begins with its family", &hint));
+        }
+        if verb == Verb::Intend && key.contains('*') {
+            let hint = "only [[accept]] takes a pattern";
+            return Err(file.error(self.key.span(), "an intended value is for one key", hint));
+        }
+        if self.reason.get_ref().trim().is_empty() {
+            let hint = "say why, for whoever finds this in a year";
+            return Err(file.error(self.reason.span(), "the reason is empty", hint));
+        }
+        let nodes = self.nodes.as_ref().map(|nodes| {
+            nodeset::expand(nodes.get_ref()).map(BTreeSet::from_iter).map_err(|error| {
+                let hint = "name nodes as in cn[001-200], or choose by label with `where`";
+                file.error(nodes.span(), &error.to_string(), hint)
+            })
+        });
+        let until = self.until.as_ref().map(|until| {
+            moment(&scalar(file, until)?, END_OF_DAY).map_err(|_| {
+                file.error(until.span(), "this is not a date", "write it as 2027-03-01")
+            })
+        });
+        let conditions = self.conditions.iter();
+        let conditions = conditions.map(|(name, value)| Ok((name.clone(), scalar(file, value)?)));
+        Ok(Entry {
+            key: key.into(),
+            pattern: WildMatch::new(key),
+            values: self.values(file, verb)?,
+            nodes: nodes.transpose()?,
+            conditions: conditions.collect::<Result<_, Diagnostic>>()?,
+            reason: self.reason.get_ref().clone(),
+            until: until.transpose()?,
+            place: file.place(self.key.span().start),
+        })
+    }
+}
+
+impl Entry {
+    /// The intended value.
+    pub fn value(&self) -> Option<&Text> {
+        self.values.first()?.as_ref()
+    }
+
+    pub(super) fn covers(&self, voter: &Voter) -> bool {
+        let holds = |(name, wanted): &(String, Text)| {
+            voter.node.label(name) == Some(wanted)
+                || alike(voter.facts.value(name), Some(wanted), Tolerance::Exact)
+        };
+        self.nodes.as_ref().is_none_or(|nodes| nodes.contains(&voter.node.name))
+            && self.conditions.iter().all(holds)
+    }
+
+    pub(super) fn allows(&self, value: Option<&Text>, tolerance: Tolerance) -> bool {
+        self.values.is_empty() || self.values.iter().any(|v| alike(v.as_ref(), value, tolerance))
+    }
+}
+
+impl Intent {
+    pub fn read(file: &TextFile, now: Timestamp) -> Result<Self, Diagnostic> {
+        let document: Document = first_version(file)?;
+        let mut intent = Self::default();
+        for (verb, written, entries) in [
+            (Verb::Intend, &document.intend, &mut intent.intended),
+            (Verb::Accept, &document.accept, &mut intent.accepted),
+        ] {
+            for written in written {
+                match written.entry(file, verb)? {
+                    entry if entry.until.is_some_and(|end| end < now) => intent.lapsed.push(entry.place),
+                    entry => entries.push(entry),
+                }
+            }
+        }
+        Ok(intent)
+    }
+
+    pub(super) fn intended_keys(&self) -> impl Iterator<Item = &Text> {
+        self.intended.iter().map(|entry| &entry.key)
+    }
+
+    /// In order of precedence: the last in the file first, and for a boot value, after its own
+    /// entries, those of the running value.
+    pub(super) fn intended_for(&self, key: &str) -> Vec<&Entry> {
+        let running = twin(key).filter(|_| key.starts_with("sysctl-boot/"));
+        let keys = std::iter::once(key).chain(running.as_deref());
+        keys.flat_map(|key| self.intended.iter().rev().filter(move |e| *e.key == *key)).collect()
+    }
+
+    pub(super) fn accepted_for<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Entry> {
+        self.accepted.iter().filter(move |entry| entry.pattern.matches(key))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiry_is_a_length_a_day_or_a_time() {
+        let now = "2027-01-30T10:00:00.5Z".parse().unwrap();
+        let end = |text| expiry(text, now).map(|time| time.to_string()).ok();
+        assert_eq!(end("30d").unwrap(), "2027-03-01T10:00:00Z");
+        assert_eq!(end("2027-03-01").unwrap(), "2027-03-01T23:59:59Z");
+        assert_eq!(end("2027-03-01 08:00").unwrap(), "2027-03-01T08:00:00Z");
+        assert_eq!(end("2027-03-01T08:00:00+02:00").unwrap(), "2027-03-01T06:00:00Z");
+        assert_eq!((end("01/02/2027"), end("30"), end("99999y")), (None, None, None));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_text_panics(junk in "(?s).{0,24}", field in 0..6usize) {
+            let field = ["key", "value", "nodes", "where", "until", "version"][field];
+            for text in [
+                junk.clone(),
+                format!("[[accept]]\nreason = 'r'\nkey = 'a/b'\n{field} = {junk}"),
+                format!("[[intend]]\nreason = 'r'\nkey = 'a/b'\nabsent = true\n{field} = {junk:?}"),
+            ] {
+                let file = TextFile::new("intent.toml", text);
+                if let Err(error) = Intent::read(&file, Timestamp::UNIX_EPOCH) {
+                    proptest::prop_assert!(error.to_string().contains("intent.toml:"));
+                }
+                let _ = first_version::<crate::drift::keys::Keys>(&file);
+            }
+        }
+    }
+}

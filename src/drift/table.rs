@@ -1,0 +1,92 @@
+//! The fleet's facts turned on their side: for each key, who holds what.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::model::{Cancelled, Control, Fact, Facts, Fleet, Node, Text};
+
+/// A node whose facts count. Everywhere in `drift`, a node's number is its place among the voters.
+#[derive(Clone, Copy)]
+pub struct Voter<'a> {
+    pub node: &'a Node,
+    pub facts: &'a Facts,
+}
+
+pub fn voters(fleet: &Fleet) -> Vec<Voter<'_>> {
+    fleet.nodes.iter().filter_map(|node| Some(Voter { node, facts: node.facts()? })).collect()
+}
+
+/// Neighbouring nodes with one value. Most keys are a single run, whatever the fleet's size.
+struct Run<'a> {
+    start: usize,
+    end: usize,
+    value: &'a Text,
+}
+
+pub struct Column<'a> {
+    pub key: &'a Text,
+    runs: Vec<Run<'a>>,
+}
+
+/// Interned text is nearly always equal by address.
+pub fn same(a: &Text, b: &Text) -> bool {
+    Arc::ptr_eq(a, b) || a == b
+}
+
+impl<'a> Column<'a> {
+    pub fn is_unanimous(&self, voters: usize) -> bool {
+        matches!(self.runs[..], [Run { start: 0, end, .. }] if end == voters)
+    }
+
+    /// Each node that knows the key, with its value or `None` where it is absent.
+    pub fn votes(&self, voters: &[Voter]) -> Vec<(usize, Option<&'a Text>)> {
+        let absent = |from: usize, to: usize| {
+            let absent = (from..to).filter(|&at| voters[at].facts.missing(self.key) == Fact::Absent);
+            absent.map(|at| (at, None))
+        };
+        let (mut votes, mut reached) = (Vec::with_capacity(voters.len()), 0);
+        for run in &self.runs {
+            votes.extend(absent(reached, run.start));
+            votes.extend((run.start..run.end).map(|at| (at, Some(run.value))));
+            reached = run.end;
+        }
+        votes.extend(absent(reached, voters.len()));
+        votes
+    }
+}
+
+/// A column for each key that some node holds, and for each of `also`.
+pub fn columns<'a>(
+    voters: &[Voter<'a>],
+    also: impl Iterator<Item = &'a Text>,
+    control: &Control,
+) -> Result<Vec<Column<'a>>, Cancelled> {
+    let mut columns: Vec<Column> = Vec::new();
+    let mut places = FxHashMap::<&str, usize>::default();
+    let mut place_of = |key: &'a Text, columns: &mut Vec<Column<'a>>| {
+        *places.entry(key).or_insert_with(|| {
+            columns.push(Column { key, runs: Vec::new() });
+            columns.len() - 1
+        })
+    };
+    for (node, voter) in voters.iter().enumerate() {
+        control.check()?;
+        // Nodes list their keys in one order, so the next column is nearly always the right one.
+        let mut at = 0;
+        for (key, value) in voter.facts.values() {
+            if !columns.get(at).is_some_and(|column| same(column.key, key)) {
+                at = place_of(key, &mut columns);
+            }
+            match columns[at].runs.last_mut() {
+                Some(run) if run.end == node && same(run.value, value) => run.end += 1,
+                _ => columns[at].runs.push(Run { start: node, end: node + 1, value }),
+            }
+            at += 1;
+        }
+    }
+    for key in also {
+        place_of(key, &mut columns);
+    }
+    Ok(columns)
+}

@@ -1,0 +1,118 @@
+//! Which values count as the same: spacing never matters, and neither does numeric jitter.
+
+use rustc_hash::FxHashMap;
+
+use super::table::same;
+use crate::model::Text;
+
+/// Like machines differ by less than this in usable memory; one module of 48 is more.
+const JITTER: f64 = 0.015;
+/// Nobody chooses a value this close to the usual one.
+const HAIR: f64 = 1e-4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tolerance {
+    Exact,
+    /// Jitter is forgiven if the values show that the key has it.
+    Learned,
+    Jitter,
+}
+
+/// The whole numbers that a value consists of.
+pub fn numbers(value: &str) -> Option<Vec<f64>> {
+    let numbers = value.split_whitespace().map(|word| word.parse::<u64>().ok().map(|n| n as f64));
+    numbers.collect::<Option<Vec<_>>>().filter(|numbers| !numbers.is_empty())
+}
+
+fn within(share: f64, a: &[f64], b: &[f64]) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| (a - b).abs() <= share * a.max(*b))
+}
+
+pub fn alike(a: Option<&Text>, b: Option<&Text>, tolerance: Tolerance) -> bool {
+    let (Some(a), Some(b)) = (a, b) else { return a.is_none() && b.is_none() };
+    let share = match tolerance {
+        Tolerance::Exact => None,
+        Tolerance::Learned => Some(HAIR),
+        Tolerance::Jitter => Some(JITTER),
+    };
+    same(a, b)
+        || a.split_whitespace().eq(b.split_whitespace())
+        || share.is_some_and(|share| {
+            numbers(a).zip(numbers(b)).is_some_and(|(a, b)| within(share, &a, &b))
+        })
+}
+
+/// Whether `value` stands to `usual` as `size` does to `usual_size`.
+pub fn in_proportion(value: &str, usual: &str, size: f64, usual_size: f64) -> bool {
+    numbers(value).zip(numbers(usual)).is_some_and(|(value, usual)| {
+        let scaled: Vec<_> = usual.iter().map(|number| number * size / usual_size).collect();
+        // A small number that halves or falls to zero does so by coincidence.
+        value.iter().all(|&number| number >= 100.0) && within(JITTER, &value, &scaled)
+    })
+}
+
+/// Numbers the values so that those which count as the same share a number.
+/// Also gives the tolerance that the key turned out to have.
+pub fn classify<'a>(
+    values: impl Iterator<Item = Option<&'a Text>>,
+    mut tolerance: Tolerance,
+) -> (Vec<usize>, Tolerance) {
+    let mut distinct: Vec<Option<&Text>> = Vec::new();
+    let mut known = FxHashMap::<Option<Vec<&str>>, usize>::default();
+    let mut last: Option<(Option<*const str>, usize)> = None;
+    let codes = values.map(|value| {
+        let address = value.map(Text::as_ptr);
+        let code = last.filter(|last| last.0 == address).map(|last| last.1).unwrap_or_else(|| {
+            *known.entry(value.map(|text| text.split_whitespace().collect())).or_insert_with(|| {
+                distinct.push(value);
+                distinct.len() - 1
+            })
+        });
+        last = Some((address, code));
+        code
+    });
+    let mut codes: Vec<usize> = codes.collect();
+    if tolerance == Tolerance::Exact {
+        return (codes, tolerance);
+    }
+
+    let numeric = distinct.iter().enumerate();
+    let mut numeric: Vec<_> =
+        numeric.filter_map(|(code, value)| Some((numbers((*value)?)?, code))).collect();
+    numeric.sort_by(|a, b| a.0[0].total_cmp(&b.0[0]));
+    let clusters = |share: f64| numeric.chunk_by(move |a, b| within(share, &a.0, &b.0));
+    // One near miss may be a typing error. Several are the key's nature.
+    if numeric.len() - clusters(JITTER).count() >= 2 {
+        tolerance = Tolerance::Jitter;
+    }
+    let mut classes: Vec<usize> = (0..distinct.len()).collect();
+    for cluster in clusters(if tolerance == Tolerance::Jitter { JITTER } else { HAIR }) {
+        cluster.iter().for_each(|(_, code)| classes[*code] = cluster[0].1);
+    }
+    codes.iter_mut().for_each(|code| *code = classes[*code]);
+    (codes, tolerance)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn distinct(values: &[&str], tolerance: Tolerance) -> usize {
+        let values: Vec<Text> = values.iter().map(|&value| value.into()).collect();
+        let (classes, _) = classify(values.iter().map(Some), tolerance);
+        classes.iter().collect::<std::collections::BTreeSet<_>>().len()
+    }
+
+    #[test]
+    fn spacing_never_matters() {
+        assert_eq!(distinct(&["1\t2", "1 2", " 1  2\n", "12"], Tolerance::Exact), 2);
+    }
+
+    #[test]
+    fn jitter_is_learned_from_several_near_values() {
+        assert_eq!(distinct(&["9000", "9000", "8990"], Tolerance::Learned), 2);
+        assert_eq!(distinct(&["9000", "9011", "8990", "8400"], Tolerance::Learned), 2);
+        assert_eq!(distinct(&["9000", "9011", "8990"], Tolerance::Exact), 3);
+        assert_eq!(distinct(&["9000 18000", "8990 17980", "9000 9"], Tolerance::Jitter), 2);
+    }
+}
