@@ -69,7 +69,12 @@ impl Arguments {
         for difference in &comparison.differences {
             let (key, [a, b]) = (&*difference.key, &difference.values);
             let mut diff = None;
-            //FILEDIFF
+            if let Some(other) = self.b.as_ref().filter(|_| !self.key.is_empty() && key.starts_with("file/")) {
+                match engine.diff_file(key, &self.a, other).await {
+                    Ok(text) => diff = Some(text),
+                    Err(error) => output::note(format!("no diff of {key}: {error:#}")),
+                }
+            }
             differences.push(Difference { key, a, b, diff });
         }
         let status = Status::look_if(!differences.is_empty());
