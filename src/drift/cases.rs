@@ -90,14 +90,8 @@ impl<'a> Survey<'a> {
         let mut ballots = column.votes(self.voters);
         let tolerance = self.tolerance(key, domain, &ballots);
         let mut cases = Vec::new();
-        let case = |peers, camps, tolerance| Case {
-            key,
-            domain,
-            peers,
-            camps,
-            tolerance,
-            intended: None,
-        };
+        let case =
+            |peers, camps, tolerance| Case { key, domain, peers, camps, tolerance, intended: None };
 
         for entry in intentions {
             let bound = ballots.extract_if(.., |(node, value)| {
@@ -105,7 +99,8 @@ impl<'a> Survey<'a> {
                 entry.covers(&self.voters[*node]) && (entry.key == *key || value.is_some())
             });
             let bound: Vec<_> = bound.collect();
-            let tolerance = if tolerance == Tolerance::Jitter { tolerance } else { Tolerance::Exact };
+            let tolerance =
+                if tolerance == Tolerance::Jitter { tolerance } else { Tolerance::Exact };
             let (classes, _) = classify(bound.iter().map(|ballot| ballot.1), tolerance);
             let camps = camps(bound.iter().zip(classes).map(|(b, class)| (b.0, class, b.1)));
             if camps.iter().any(|camp| !alike(camp.value.as_ref(), entry.value(), tolerance)) {
@@ -155,7 +150,8 @@ impl<'a> Survey<'a> {
             return Tolerance::Learned;
         }
         let twin = twin(key).unwrap_or_default();
-        let set = ballots.iter().filter(|ballot| self.voters[ballot.0].facts.value(&twin).is_some());
+        let set =
+            ballots.iter().filter(|ballot| self.voters[ballot.0].facts.value(&twin).is_some());
         if 2 * set.count() > ballots.len() { Tolerance::Exact } else { Tolerance::Jitter }
     }
 }

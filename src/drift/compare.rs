@@ -1,10 +1,14 @@
 //! Two sets of facts side by side. Nothing is judged: there are no peers to ask.
 
-use std::collections::BTreeSet;
+use std::fmt;
 
-use super::Judge;
+use unicode_width::UnicodeWidthStr;
+
 use super::values::{Tolerance, alike};
-use crate::model::{Fact, Facts, Text};
+use super::{Judge, clipped};
+use crate::model::finding::shown;
+use crate::model::text::{count, inert};
+use crate::model::{Facts, Text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Comparison {
@@ -24,23 +28,44 @@ pub struct Difference {
     pub values: [Option<Text>; 2],
 }
 
+/// A table with long values cut short; in the alternate form, `{:#}`, they are whole.
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let most = if f.alternate() { usize::MAX } else { 22 };
+        let mut rows = vec![("KEY".into(), self.names.clone())];
+        rows.extend(self.differences.iter().map(|difference| {
+            let values = difference.values.each_ref();
+            (inert(&difference.key), values.map(|value| clipped(&shown(value.as_ref()), most)))
+        }));
+        if rows.len() > 1 {
+            let keys = rows.iter().map(|row| row.0.width()).max().unwrap_or(0);
+            let values = rows.iter().map(|row| row.1[0].width()).max().unwrap_or(0);
+            for (key, [a, b]) in &rows {
+                let gaps = [keys - key.width(), values - a.width()].map(|gap| " ".repeat(gap + 2));
+                writeln!(f, "{key}{}{a}{}{b}", gaps[0], gaps[1])?;
+            }
+            writeln!(f)?;
+        }
+        let (differences, same) = (self.differences.len(), count(self.same, "key"));
+        write!(f, "{}; {same} the same", count(differences, "difference"))?;
+        match self.unknown.len() {
+            0 => Ok(()),
+            unknown => write!(f, "; {unknown} not read on one side"),
+        }
+    }
+}
+
 impl Judge {
     /// Leaves out the keys that are never flagged, and forgives jitter where hardware causes it.
     pub fn compare(&self, names: [String; 2], sides: [&Facts; 2]) -> Comparison {
-        let keys: BTreeSet<_> = sides.iter().flat_map(|s| s.values()).map(|(key, _)| key).collect();
         let mut comparison = Comparison { names, ..Comparison::default() };
-        for key in keys {
+        for (key, a, b) in sides[0].beside(sides[1]) {
             let known = self.keys_for(key);
             if known.never_flag.cover(key) {
                 continue;
             }
-            let values = sides.map(|side| match side.get(key) {
-                Fact::Value(value) => Some(Some(value)),
-                Fact::Absent => Some(None),
-                Fact::Unread(_) | Fact::Unknown => None,
-            });
             let tolerance = known.source_of(key).map_or(Tolerance::Exact, |_| Tolerance::Jitter);
-            match values {
+            match [a.known(), b.known()] {
                 [Some(a), Some(b)] if alike(a, b, tolerance) => comparison.same += 1,
                 [Some(a), Some(b)] => {
                     let values = [a.cloned(), b.cloned()];

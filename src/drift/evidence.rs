@@ -42,9 +42,10 @@ impl Survey<'_> {
                 for &node in &case.camps[camp].nodes {
                     let voter = &self.voters[node];
                     let value = case.camps[camp].value.as_ref();
-                    let accepted = self.intent.accepted_for(case.key).any(|entry| {
-                        entry.covers(voter) && entry.allows(value, case.tolerance)
-                    });
+                    let accepted = self
+                        .intent
+                        .accepted_for(case.key)
+                        .any(|entry| entry.covers(voter) && entry.allows(value, case.tolerance));
                     counts[node] += usize::from(!accepted && !self.follows_size(case, camp, node));
                 }
             }
@@ -69,7 +70,9 @@ impl Survey<'_> {
                 !alike(facts.value(source), peer.value(source), Tolerance::Jitter)
             }
             None => self.traits.shortfalls.get(&node).is_some_and(|shortfalls| {
-                shortfalls.iter().any(|&(size, whole)| in_proportion(value, usual_value, size, whole))
+                shortfalls
+                    .iter()
+                    .any(|&(size, whole)| in_proportion(value, usual_value, size, whole))
             }),
         }
     }

@@ -36,7 +36,20 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
     reasons.sort_by(|a, b| b.weight.abs().total_cmp(&a.weight.abs()));
     for (label, is_for) in [("for", true), ("against", false)] {
         let reasons = reasons.iter().filter(|reason| (reason.weight > 0.0) == is_for);
-        add(label, reasons.map(|r| format!("{:+.1} {} ({})", r.weight, r.text, r.source)).collect());
+        add(
+            label,
+            reasons.map(|r| format!("{:+.1} {} ({})", r.weight, r.text, r.source)).collect(),
+        );
     }
     lines
+}
+
+/// Text for a table's cell, cut in the middle, where versions and paths differ least.
+pub fn clipped(text: &str, most: usize) -> String {
+    let letters: Vec<char> = text.chars().collect();
+    if letters.len() <= most {
+        return text.to_owned();
+    }
+    let (head, tail) = ((most - 2) / 2, letters.len() - (most - 1) / 2);
+    letters[..head].iter().chain(&['.', '.']).chain(&letters[tail..]).collect()
 }

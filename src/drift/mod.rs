@@ -23,7 +23,7 @@ mod values;
 mod verdicts;
 
 pub use compare::Comparison;
-pub use explain::explain;
+pub use explain::{clipped, explain};
 use judge::Domain;
 pub use judge::{Judge, check_domain};
 pub use past::Move;

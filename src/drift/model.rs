@@ -63,6 +63,19 @@ pub struct Verdict {
     pub norms: Vec<Option<Text>>,
 }
 
+/// Progress is counted in cases, so inference must not count its own steps.
+struct Quiet<'a>(&'a Control);
+
+impl mln::Progress for Quiet<'_> {
+    fn begin(&self, _: usize) {}
+
+    fn advance(&self, _: usize) {}
+
+    fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
+}
+
 fn value_name(value: Option<&Text>) -> &str {
     value.map_or("(absent)", |value| value)
 }
@@ -79,7 +92,8 @@ impl Model {
         // Any other predicate is the model's own, so a misspelt one would silently lose its evidence.
         for name in program.predicates().map(|predicate| program.name(predicate)) {
             let meant = known.clone().map(|known| known.0).find(|known| {
-                let slips = strsim::damerau_levenshtein(&name.to_lowercase(), &known.to_lowercase());
+                let slips =
+                    strsim::damerau_levenshtein(&name.to_lowercase(), &known.to_lowercase());
                 name != *known && slips <= usize::from(known.len() > 4)
             });
             if let Some(meant) = meant {
@@ -183,8 +197,8 @@ impl Model {
         let is_stated = |predicate: &Predicate| self.evidence.values().any(|p| p == predicate);
         let predicates = self.program.predicates().filter(|p| !is_stated(p)).collect();
         let query = Query { predicates, seed, vacant_blocks: true, ..Query::default() };
-        let answer =
-            mln::marginals(&db, &query, control).map_err(|e| logic::error(&self.file, e))?;
+        let answer = mln::marginals(&db, &query, &Quiet(control))
+            .map_err(|e| logic::error(&self.file, e))?;
 
         let belief = |predicate, arguments: &[Const]| {
             let probability = answer.probability(predicate, arguments);

@@ -34,7 +34,8 @@ impl Past {
     /// `moves` are those of the case's key, oldest first.
     pub fn of(case: &Case, moves: &[&Move], voters: &[Voter], now: Timestamp) -> Self {
         let mut by_node = rustc_hash::FxHashMap::<&NodeName, Vec<&Move>>::default();
-        for step in moves.iter().filter(|m| !alike(m.from.as_ref(), m.to.as_ref(), case.tolerance)) {
+        for step in moves.iter().filter(|m| !alike(m.from.as_ref(), m.to.as_ref(), case.tolerance))
+        {
             by_node.entry(&step.node).or_default().push(step);
         }
         let mut past = Self::default();
@@ -46,7 +47,8 @@ impl Past {
             let mut times = Vec::new();
             for &node in &camp.nodes {
                 let steps = by_node.get(&voters[node].node.name).map_or(&[][..], Vec::as_slice);
-                let today = |m: &&&Move| now.duration_since(m.time) < SignedDuration::from_hours(24);
+                let today =
+                    |m: &&&Move| now.duration_since(m.time) < SignedDuration::from_hours(24);
                 restless += usize::from(steps.iter().filter(today).count() >= RESTLESS_CHANGES);
                 let here = |m: &&&Move| alike(m.to.as_ref(), camp.value.as_ref(), case.tolerance);
                 let arrival = steps.last().filter(here).map(|step| step.time);

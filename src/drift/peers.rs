@@ -28,7 +28,8 @@ impl Peers {
         let condition = |sort: &Trait| {
             let here: BTreeSet<_> = self.votes.iter().map(|vote| sort.group[vote.0]).collect();
             let named = here.iter().take(3).map(|&group| &*sort.names[group]);
-            let more = if here.len() > 3 { format!(" or {} more", here.len() - 3) } else { "".into() };
+            let more =
+                if here.len() > 3 { format!(" or {} more", here.len() - 3) } else { "".into() };
             format!("{}={}{more}", sort.name, named.collect::<Vec<_>>().join(" or "))
         };
         let conditions: Vec<_> = self.by.iter().map(|&at| condition(&traits[at])).collect();
@@ -89,7 +90,10 @@ impl Tally {
 /// The length of a list with these counts, in the best code for it.
 fn bits(counts: impl Iterator<Item = usize> + Clone) -> f64 {
     let total = counts.clone().sum::<usize>() as f64;
-    counts.filter(|&count| count > 0).map(|count| count as f64 * (total / count as f64).log2()).sum()
+    counts
+        .filter(|&count| count > 0)
+        .map(|count| count as f64 * (total / count as f64).log2())
+        .sum()
 }
 
 /// A division: the groups that each become a part. The others stay together as one more.

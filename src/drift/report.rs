@@ -169,8 +169,11 @@ impl Report {
             pairs.entry(fold(nodes)).or_default().push(key);
         }
         for (nodes, keys) in pairs {
-            let what = if let [key] = keys[..] { key.to_string() } else { count(keys.len(), "key") };
-            notes.push(format!("{nodes} differ in {what}, and neither has peers to back it; see `kilter diff`"));
+            let what =
+                if let [key] = keys[..] { key.to_string() } else { count(keys.len(), "key") };
+            notes.push(format!(
+                "{nodes} differ in {what}, and neither has peers to back it; see `kilter diff`"
+            ));
         }
         if !self.lapsed.is_empty() {
             notes.push(format!("Expired, and no longer in force: {}", self.lapsed.join(", ")));

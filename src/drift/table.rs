@@ -42,7 +42,8 @@ impl<'a> Column<'a> {
     /// Each node that knows the key, with its value or `None` where it is absent.
     pub fn votes(&self, voters: &[Voter]) -> Vec<(usize, Option<&'a Text>)> {
         let absent = |from: usize, to: usize| {
-            let absent = (from..to).filter(|&at| voters[at].facts.missing(self.key) == Fact::Absent);
+            let absent =
+                (from..to).filter(|&at| voters[at].facts.missing(self.key) == Fact::Absent);
             absent.map(|at| (at, None))
         };
         let (mut votes, mut reached) = (Vec::with_capacity(voters.len()), 0);

@@ -95,13 +95,18 @@ impl Traits {
         all.push(Trait::new("name", false, voters.iter().map(|v| Some(name_shape(&v.node.name)))));
         all.push(Trait::new("name", true, voters.iter().map(|v| name_stem(&v.node.name))));
         all.retain(|sort| !sort.is_per_host());
-        let hardware = |key: &String| Trait::new(key, false, voters.iter().map(|v| v.facts.value(key)));
+        let hardware =
+            |key: &String| Trait::new(key, false, voters.iter().map(|v| v.facts.value(key)));
         all.splice(0..0, keys.kinds.iter().map(hardware));
 
         let (family, mut shortfalls) = (families(&all, voters.len()), BTreeMap::new());
         for key in &keys.sizes {
             let sizes: Vec<_> = voters.iter().map(|voter| voter.facts.value(key)).collect();
-            all.push(Trait::new(key, false, as_built(&sizes, &family, &mut shortfalls).into_iter()));
+            all.push(Trait::new(
+                key,
+                false,
+                as_built(&sizes, &family, &mut shortfalls).into_iter(),
+            ));
         }
 
         all.sort_by_key(|sort| sort.is_place);

@@ -90,6 +90,10 @@ impl Harm {
 }
 
 impl Finding {
+    pub fn is_split(&self) -> bool {
+        self.kind == FindingKind::Split
+    }
+
     pub fn found_text(&self) -> String {
         match self.kind {
             FindingKind::Drift => shown(self.found.as_ref()),

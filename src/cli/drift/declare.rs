@@ -76,7 +76,10 @@ impl Terms {
             (IntentFile::of_site(&options.settings)?, Vec::new(), Timestamp::now())
         };
         let until = self.until.map(|text| expiry(&text, now)).transpose()?;
-        ensure!(until.is_none_or(|until| until > now), "--until is already past; nothing was written");
+        ensure!(
+            until.is_none_or(|until| until > now),
+            "--until is already past; nothing was written"
+        );
         let values = values.into_iter().map(|value| Some(value.into()));
         let place = file.declare(&Declaration {
             verb,

@@ -3,13 +3,11 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{clipped, wanted};
+use super::wanted;
 use crate::cli::{Context, Status, output};
 use crate::drift::Comparison;
-use crate::drift::intent::{moment, shifted};
+use crate::drift::intent::past;
 use crate::engine::Nodes;
-use crate::model::finding::shown;
-use crate::model::text::count;
 use crate::model::{NodeName, Text};
 
 #[derive(clap::Args)]
@@ -56,9 +54,7 @@ impl Arguments {
             Some(b) => engine.diff_nodes(&self.a, b, control).await,
             None => {
                 let since = self.since.as_deref().unwrap_or_default();
-                let time = shifted(since, engine.now(), false);
-                let time = time.map_or_else(|| moment(since, jiff::civil::Time::midnight()), Ok)?;
-                engine.diff_past(&self.a, time, control).await
+                engine.diff_past(&self.a, past(since, engine.now())?, control).await
             }
         });
         let mut comparison = comparing.await?;
@@ -69,7 +65,9 @@ impl Arguments {
         for difference in &comparison.differences {
             let (key, [a, b]) = (&*difference.key, &difference.values);
             let mut diff = None;
-            if let Some(other) = self.b.as_ref().filter(|_| !self.key.is_empty() && key.starts_with("file/")) {
+            if let Some(other) =
+                self.b.as_ref().filter(|_| !self.key.is_empty() && key.starts_with("file/"))
+            {
                 match engine.diff_file(key, &self.a, other).await {
                     Ok(text) => diff = Some(text),
                     Err(error) => output::note(format!("no diff of {key}: {error:#}")),
@@ -82,27 +80,12 @@ impl Arguments {
             let Comparison { names: [a, b], same, unknown, .. } = &comparison;
             output::json(&Document { a, b, differences, same: *same, unknown })?;
         } else {
-            self.print(&comparison, &differences)?;
+            match self.key.is_empty() {
+                true => output::print(&comparison)?,
+                false => output::print(format!("{comparison:#}"))?,
+            }
+            differences.iter().filter_map(|d| d.diff.as_ref()).try_for_each(output::print)?;
         }
         Ok(status)
-    }
-
-    fn print(&self, comparison: &Comparison, differences: &[Difference]) -> Result<()> {
-        if !differences.is_empty() {
-            let most = if self.key.is_empty() { 22 } else { usize::MAX };
-            let cell = |value: &Option<Text>| clipped(&shown(value.as_ref()), most);
-            let rows = differences.iter().map(|d| [d.key.to_owned(), cell(d.a), cell(d.b)]);
-            output::table(["KEY", &comparison.names[0], &comparison.names[1]], rows)?;
-            output::print("")?;
-        }
-        differences.iter().filter_map(|d| d.diff.as_ref()).try_for_each(output::print)?;
-        let mut line = count(differences.len(), "difference");
-        if self.key.is_empty() {
-            line += &format!("; {} the same", count(comparison.same, "key"));
-        }
-        if !comparison.unknown.is_empty() {
-            line += &format!("; {} not read on one side", comparison.unknown.len());
-        }
-        output::print(line)
     }
 }

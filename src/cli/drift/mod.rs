@@ -47,13 +47,3 @@ impl Command {
 fn wanted(patterns: &[String], key: &str) -> bool {
     patterns.is_empty() || patterns.iter().any(|p| wildmatch::WildMatch::new(p).matches(key))
 }
-
-/// Text for a table's cell, cut in the middle, where versions and paths differ least.
-fn clipped(text: &str, most: usize) -> String {
-    let letters: Vec<char> = text.chars().collect();
-    if letters.len() <= most {
-        return text.to_owned();
-    }
-    let (head, tail) = ((most - 2) / 2, letters.len() - (most - 1) / 2);
-    letters[..head].iter().chain(&['.', '.']).chain(&letters[tail..]).collect()
-}

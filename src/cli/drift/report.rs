@@ -6,9 +6,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{clipped, wanted};
+use super::wanted;
 use crate::cli::{Context, Status, output};
-use crate::drift::{Report, explain};
+use crate::drift::{Report, clipped, explain};
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::nodeset::fold;
 use crate::model::{NodeName, Text};
@@ -63,7 +63,8 @@ impl Arguments {
             finding.kind == FindingKind::Drift && finding.nodes.iter().all(tells)
         };
         let folding = self.key.is_empty() && self.node.is_none() && !self.explain;
-        let (folded, rows): (Vec<_>, Vec<_>) = report.findings.iter().partition(|f| folding && told(f));
+        let (folded, rows): (Vec<_>, Vec<_>) =
+            report.findings.iter().partition(|f| folding && told(f));
         self.list(&rows, report.time)?;
         for story in &report.stories {
             output::print(format!("\n{}", textwrap::fill(&story.text(), WIDTH)))?;
@@ -96,17 +97,24 @@ impl Arguments {
         }
         if self.explain {
             return findings.iter().try_for_each(|finding| {
-                let (summary, harm, odds) = (finding.summary(), finding.harm.name(), finding.probability);
+                let (summary, harm, odds) =
+                    (finding.summary(), finding.harm.name(), finding.probability);
                 let mut lines = vec![
                     ("nodes", fold(&finding.nodes)),
-                    ("verdict", format!("{} with probability {odds:.2}; {harm} harm", finding.kind.name())),
+                    (
+                        "verdict",
+                        format!("{} with probability {odds:.2}; {harm} harm", finding.kind.name()),
+                    ),
                 ];
                 lines.extend(explain(finding, now));
                 output::print(format!("\n{summary}"))?;
                 lines.iter().try_for_each(|(label, text)| {
                     let (first, rest) = (format!("  {label:<8} "), " ".repeat(13));
                     let options = textwrap::Options::new(WIDTH).break_words(false);
-                    output::print(textwrap::fill(text, options.initial_indent(&first).subsequent_indent(&rest)))
+                    output::print(textwrap::fill(
+                        text,
+                        options.initial_indent(&first).subsequent_indent(&rest),
+                    ))
                 })
             });
         }
@@ -205,7 +213,9 @@ impl<'a> Row<'a> {
             peers: &finding.peers,
             sides: sides.collect(),
             since: finding.since,
-            because: because.map(|r| Reason { source: &r.source, weight: r.weight, text: &r.text }).collect(),
+            because: because
+                .map(|r| Reason { source: &r.source, weight: r.weight, text: &r.text })
+                .collect(),
         }
     }
 }
@@ -217,7 +227,11 @@ impl<'a> Document<'a> {
             time: report.time,
             findings: report.findings.iter().map(Row::of).collect(),
             accepted: report.accepted.iter().map(Row::of).collect(),
-            stories: report.stories.iter().map(|s| Story { nodes: &s.nodes, keys: &s.keys }).collect(),
+            stories: report
+                .stories
+                .iter()
+                .map(|s| Story { nodes: &s.nodes, keys: &s.keys })
+                .collect(),
             polled: &report.polled,
             judged: report.judged,
             unreachable: unreachable.map(|(node, error)| Unreachable { node, error }).collect(),

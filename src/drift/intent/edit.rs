@@ -71,7 +71,8 @@ impl Declaration {
             [one] => Some(one.into()),
             _ => Some(Array::from_iter(values).into()),
         };
-        let conditions = self.conditions.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let conditions =
+            self.conditions.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let conditions = Some(InlineTable::from_iter(conditions)).filter(|table| !table.is_empty());
         let until = self.until.map(|until| until.strftime("%FT%TZ").to_string());
         let until = until.as_deref().map(|until| until.trim_end_matches("T23:59:59Z"));
@@ -137,7 +138,7 @@ impl Declaration {
                 self.fill(&mut table);
                 let start = if file.text.is_empty() { HEADER } else { &file.text };
                 let ending = if start.ends_with('\n') { "" } else { "\n" };
-                start.to_owned() + &crlf(format!("{ending}\n[[{name}]]\n{table}"))
+                [start, &crlf(format!("{ending}\n[[{name}]]\n{table}"))].concat()
             }
         };
         let edited = TextFile::new(&file.path, text);

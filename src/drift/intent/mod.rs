@@ -66,11 +66,13 @@ pub struct Intent {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a time: give a date (2027-03-01), a UTC time (2027-03-01T08:00) or a length (12h, 30d)")]
+#[error(
+    "{0:?} is not a time: give a date (2027-03-01), a UTC time (2027-03-01T08:00) or a length (12h, 30d)"
+)]
 pub struct BadTime(String);
 
 /// A time as typed. A bare date stands for `time_of_day` on that date; no zone means UTC.
-pub fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, BadTime> {
+fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, BadTime> {
     let civil = match text.contains(':') {
         true => text.parse::<DateTime>(),
         false => text.parse::<Date>().map(|date| date.to_datetime(time_of_day)),
@@ -80,9 +82,10 @@ pub fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, B
 }
 
 /// A length of time such as `30d`, counted from `now` in a direction.
-pub fn shifted(text: &str, now: Timestamp, forwards: bool) -> Option<Timestamp> {
+fn shifted(text: &str, now: Timestamp, forwards: bool) -> Option<Timestamp> {
     let span = text.parse::<Span>().ok()?.abs();
-    let then = now.to_zoned(TimeZone::UTC).checked_add(if forwards { span } else { -span }).ok()?;
+    let then =
+        now.to_zoned_datetime(TimeZone::UTC).checked_add(if forwards { span } else { -span }).ok()?;
     Timestamp::from_second(then.timestamp().as_second()).ok()
 }
 
@@ -91,6 +94,12 @@ const END_OF_DAY: jiff::civil::Time = jiff::civil::time(23, 59, 59, 0);
 /// When an entry ends: after a length of time, or at the end of a day.
 pub fn expiry(text: &str, now: Timestamp) -> Result<Timestamp, BadTime> {
     shifted(text.trim(), now, true).map_or_else(|| moment(text.trim(), END_OF_DAY), Ok)
+}
+
+/// An earlier time: a length of time ago, or the start of a day.
+pub fn past(text: &str, now: Timestamp) -> Result<Timestamp, BadTime> {
+    let midnight = jiff::civil::Time::midnight();
+    shifted(text.trim(), now, false).map_or_else(|| moment(text.trim(), midnight), Ok)
 }
 
 /// A number stands for the characters that were typed: 5.10 is not 5.1, nor 0x10 16.
@@ -110,9 +119,15 @@ impl Written {
         match self.value.as_ref().map(|value| (value, value.get_ref())) {
             Some((list, Value::Array(items))) if verb == Verb::Accept => {
                 let texts = items.iter().map(|item| item.as_str().map(|text| Some(text.into())));
-                values = texts.collect::<Option<_>>().filter(|_| !items.is_empty()).ok_or_else(|| {
-                    file.error(list.span(), "expected values in quotes", "as in [\"10\", \"60\"]")
-                })?;
+                values = texts.collect::<Option<_>>().filter(|_| !items.is_empty()).ok_or_else(
+                    || {
+                        file.error(
+                            list.span(),
+                            "expected values in quotes",
+                            "as in [\"10\", \"60\"]",
+                        )
+                    },
+                )?;
             }
             Some((value, _)) => values.push(Some(scalar(file, value)?)),
             None => {}
@@ -140,10 +155,7 @@ impl Written {
             return Err(file.error(self.reason.span(), "the reason is empty", hint));
         }
         let nodes = self.nodes.as_ref().map(|nodes| {
-            nodeset::expand(nodes.get_ref()).map(BTreeSet::from_iter).map_err(|error| {
-                let hint = "name nodes as in cn[001-200], or choose by label with `where`";
-                file.error(nodes.span(), &error.to_string(), hint)
-            })
+            nodeset::expand(nodes.get_ref()).map(BTreeSet::from_iter).map_err(|error| error.in_file(file, nodes.span()))
         });
         let until = self.until.as_ref().map(|until| {
             moment(&scalar(file, until)?, END_OF_DAY).map_err(|_| {
@@ -195,7 +207,9 @@ impl Intent {
         ] {
             for written in written {
                 match written.entry(file, verb)? {
-                    entry if entry.until.is_some_and(|end| end < now) => intent.lapsed.push(entry.place),
+                    entry if entry.until.is_some_and(|end| end < now) => {
+                        intent.lapsed.push(entry.place)
+                    }
                     entry => entries.push(entry),
                 }
             }

@@ -77,7 +77,12 @@ impl Engine {
     }
 
     /// Accepts a finding as it stands, and returns the entry's place. No node is changed.
-    pub fn accept(&self, finding: &Finding, reason: &str, until: Option<Timestamp>) -> Result<String> {
+    pub fn accept(
+        &self,
+        finding: &Finding,
+        reason: &str,
+        until: Option<Timestamp>,
+    ) -> Result<String> {
         self.intent_file()?.declare(&Declaration::accepting(finding, reason, until))
     }
 

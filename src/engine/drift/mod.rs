@@ -60,7 +60,8 @@ impl Engine {
                     warning = Some(format!("Judged without history: {error:#}"));
                     Vec::new()
                 });
-                let step = |FactChange { node, key, time, from, to }| Move { node, key, time, from, to };
+                let step =
+                    |FactChange { node, key, time, from, to }| Move { node, key, time, from, to };
                 changes.into_iter().map(step).collect()
             };
             let report = judge.judge(&fleet, history, &control)?;

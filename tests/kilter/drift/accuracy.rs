@@ -78,14 +78,18 @@ fn generate(seed: u64) -> (Site, BTreeMap<(String, String), String>) {
             facts[format!("site/{cause}{copy}")] = right_value(machine, cause, rng).into();
         }
         let rack = machine.rack.to_string();
-        let labels = [json!({"role": machine.role, "cabinet": rack}), json!({"Rack": rack}), json!({})];
+        let labels =
+            [json!({"role": machine.role, "cabinet": rack}), json!({"Rack": rack}), json!({})];
         site.0.push(json!({"node": machine.name, "time": NOON, "facts": facts, "labels": labels[scheme as usize]}));
     }
 
     let mut faults = BTreeMap::new();
     let mut plant = |at: usize, key: &str, wrong: &str| {
         let right = std::mem::replace(&mut site.0[at]["facts"][key], wrong.into());
-        faults.insert((machines[at].name.clone(), key.to_owned()), right.as_str().unwrap().to_owned());
+        faults.insert(
+            (machines[at].name.clone(), key.to_owned()),
+            right.as_str().unwrap().to_owned(),
+        );
     };
     let in_full_racks = 0..machines.len() / RACK * RACK;
     let outvoted: Vec<_> = in_full_racks.filter(|&at| machines[at].batch >= 6).collect();
@@ -100,7 +104,8 @@ fn generate(seed: u64) -> (Site, BTreeMap<(String, String), String>) {
         }
     }
     // A rack that holds most of a kind is that kind's way, as far as anyone could tell.
-    let is_plain = |rack: &usize| machines[rack * RACK..][..RACK].iter().all(|m| m.batch >= 6 * RACK);
+    let is_plain =
+        |rack: &usize| machines[rack * RACK..][..RACK].iter().all(|m| m.batch >= 6 * RACK);
     if let Some(rack) = (0..machines.len() / RACK).find(is_plain) {
         (rack * RACK..(rack + 1) * RACK).for_each(|at| plant(at, "site/whole_rack", "off"));
     }

@@ -22,7 +22,8 @@ sysctl/vm.swappiness  10        60
 
 #[test]
 fn a_node_is_compared_with_its_past() {
-    let site = Site::alike(1).then("2026-03-09T12:00:00Z", &Site::alike(1).set([1], SWAPPINESS, "60"));
+    let site =
+        Site::alike(1).then("2026-03-09T12:00:00Z", &Site::alike(1).set([1], SWAPPINESS, "60"));
     for since in ["3d", "2026-03-03", NOON] {
         let diff = site.run(&format!("diff cn001 --since {since} --json")).exits(1).json();
         assert_eq!(diff["differences"], json!([{"key": SWAPPINESS, "a": "10", "b": "60"}]));

@@ -20,7 +20,8 @@ fn history_decides_between_two_nodes_and_dates_the_change() {
 
 #[test]
 fn the_boot_value_decides_between_two_nodes() {
-    let findings = &Site::alike(2).set(1..=2, BOOT, "10").set([2], SWAPPINESS, "60").report()["findings"];
+    let findings =
+        &Site::alike(2).set(1..=2, BOOT, "10").set([2], SWAPPINESS, "60").report()["findings"];
     assert_eq!(rows(findings), ["drift sysctl/vm.swappiness cn002 60>10"]);
     assert!(reasons(&findings[0]).contains("next boot"));
 }
@@ -32,24 +33,32 @@ fn a_rollout_names_its_newer_side_and_preselects_neither() {
         let findings = &site.report()["findings"];
         assert_eq!(rows(findings), ["split sysctl/vm.swappiness 28:12"]);
         assert_eq!([0, 1].map(|side| findings[0]["sides"][side]["newer"] == true), newer);
-        assert_eq!((&findings[0]["expected"], &findings[0]["since"]), (&Value::Null, &json!(LATER)));
+        assert_eq!(
+            (&findings[0]["expected"], &findings[0]["since"]),
+            (&Value::Null, &json!(LATER))
+        );
     }
 }
 
 #[test]
 fn a_key_that_keeps_changing_is_no_finding() {
     let round = |hour: usize| {
-        Site::alike(6).edit(1..=6, |n, line| line["facts"]["site/queue"] = ((hour + n / 6) % 3).to_string().into())
+        Site::alike(6).edit(1..=6, |n, line| {
+            line["facts"]["site/queue"] = ((hour + n / 6) % 3).to_string().into()
+        })
     };
     assert_eq!(round(0).rows().len(), 1);
-    let site = (1..=6).fold(round(0), |site, hour| site.then(&format!("2026-03-02T1{}:00:00Z", 2 + hour), &round(hour)));
+    let site = (1..=6).fold(round(0), |site, hour| {
+        site.then(&format!("2026-03-02T1{}:00:00Z", 2 + hour), &round(hour))
+    });
     assert_eq!(site.rows(), NOTHING);
 }
 
 #[test]
 fn many_differences_are_one_story_and_make_each_other_likelier() {
     let packages = ["a", "b", "c", "d", "e", "f", "g"].map(|name| format!("package/{name}"));
-    let site = packages.iter().fold(Site::alike(12), |s, key| s.set(1..=12, key, "2").set([7], key, "1"));
+    let site =
+        packages.iter().fold(Site::alike(12), |s, key| s.set(1..=12, key, "2").set([7], key, "1"));
     let site = site.set([3], SWAPPINESS, "60");
     let report = site.report();
     assert_eq!(report["stories"], json!([{"nodes": ["cn007"], "keys": packages}]));
@@ -73,7 +82,9 @@ fn one_difference_in_two_groups_is_one_row() {
 fn an_explanation_fits_the_screen_and_is_inert() {
     let site = Site::alike(40).racks_of(4).set(5..=8, SWAPPINESS, "6\u{1b}[2J0");
     let out = site.run("drift --explain").exits(1).out;
-    for part in ["cn[005-008]", "10 on 36 nodes", "all nodes", "against", "share a rack", "model.mln:"] {
+    for part in
+        ["cn[005-008]", "10 on 36 nodes", "all nodes", "against", "share a rack", "model.mln:"]
+    {
         assert!(out.contains(part), "no {part:?} in {out}");
     }
     assert!(!out.contains('\u{1b}') && out.lines().all(|line| line.len() <= 80), "{out}");

@@ -31,13 +31,19 @@ impl Site {
         let named = |line: &&Value| line["node"].as_str().unwrap().starts_with(prefix);
         let first = self.0.iter().filter(named).count() + 1;
         for number in first..first + count {
-            self.0.push(json!({"node": format!("{prefix}{number:03}"), "time": NOON, "facts": facts}));
+            self.0.push(
+                json!({"node": format!("{prefix}{number:03}"), "time": NOON, "facts": facts}),
+            );
         }
         self
     }
 
     /// Edits lines, counted from 1.
-    fn edit(mut self, lines: impl IntoIterator<Item = usize>, edit: impl Fn(usize, &mut Value)) -> Self {
+    fn edit(
+        mut self,
+        lines: impl IntoIterator<Item = usize>,
+        edit: impl Fn(usize, &mut Value),
+    ) -> Self {
         lines.into_iter().for_each(|number| edit(number, &mut self.0[number - 1]));
         self
     }
@@ -51,7 +57,9 @@ impl Site {
     }
 
     fn down(self, lines: impl IntoIterator<Item = usize>) -> Self {
-        self.edit(lines, |_, line| *line = json!({"node": line["node"], "time": NOON, "error": "timed out"}))
+        self.edit(lines, |_, line| {
+            *line = json!({"node": line["node"], "time": NOON, "error": "timed out"})
+        })
     }
 
     fn racks_of(self, size: usize) -> Self {
@@ -91,7 +99,8 @@ fn rows(findings: &Value) -> Vec<String> {
         let list = |name: &str| finding[name].as_array().unwrap().clone();
         let key = text(&finding["key"]);
         if finding["kind"] == "split" {
-            let counts: Vec<_> = list("sides").iter().map(|side| side["count"].to_string()).collect();
+            let counts: Vec<_> =
+                list("sides").iter().map(|side| side["count"].to_string()).collect();
             return format!("split {key} {}", counts.join(":"));
         }
         let nodes = list("nodes").iter().map(text).collect::<Vec<_>>().join(",");

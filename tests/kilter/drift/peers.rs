@@ -53,7 +53,10 @@ fn a_kind_may_differ_but_its_members_may_not() {
 #[test]
 fn a_small_kind_borrows_the_votes_of_those_it_agrees_with() {
     let site = Site::alike(20).with("login", 2, json!({"hw/product": "R650", SWAPPINESS: "10"}));
-    assert_eq!(site.set([22], SWAPPINESS, "60").rows(), ["drift sysctl/vm.swappiness login002 60>10"]);
+    assert_eq!(
+        site.set([22], SWAPPINESS, "60").rows(),
+        ["drift sysctl/vm.swappiness login002 60>10"]
+    );
 }
 
 #[test]
@@ -129,7 +132,8 @@ fn counters_identities_and_secrets_are_never_flagged() {
         "mount/run/user/1000",
         "cmdline/BOOTIF",
     ];
-    let site = keys.iter().fold(Site::alike(8), |site, key| site.set(1..=8, key, "1").set([3], key, "2"));
+    let site =
+        keys.iter().fold(Site::alike(8), |site, key| site.set(1..=8, key, "1").set([3], key, "2"));
     assert_eq!(site.rows(), NOTHING);
 }
 

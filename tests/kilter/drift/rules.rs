@@ -24,7 +24,8 @@ fn the_probability_is_the_models_own() {
 
     let model = built_in_model();
     for reason in finding["because"].as_array().unwrap() {
-        let line = reason["source"].as_str().unwrap().strip_prefix("rules/config/model.mln:").unwrap();
+        let line =
+            reason["source"].as_str().unwrap().strip_prefix("rules/config/model.mln:").unwrap();
         let comment = model.lines().nth(line.parse::<usize>().unwrap() - 2).unwrap();
         assert_eq!(comment.strip_prefix("// "), reason["text"].as_str());
     }

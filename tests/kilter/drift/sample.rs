@@ -33,13 +33,18 @@ fn a_dead_network_is_not_searched_to_its_end() {
 
 #[test]
 fn the_sample_widens_while_the_verdict_is_unsure() {
-    let (rows, polled) = ask(&Site::alike(50).set([9], SWAPPINESS, "60"), "--node cn009 --peers 2", 1);
-    assert_eq!((rows, polled.len()), (vec!["drift sysctl/vm.swappiness cn009 60>10".to_owned()], 5));
+    let (rows, polled) =
+        ask(&Site::alike(50).set([9], SWAPPINESS, "60"), "--node cn009 --peers 2", 1);
+    assert_eq!(
+        (rows, polled.len()),
+        (vec!["drift sysctl/vm.swappiness cn009 60>10".to_owned()], 5)
+    );
 }
 
 #[test]
 fn rare_hardware_is_looked_for_next_door() {
-    let site = Site::alike(300).set(101..=106, "hw/product", "R7625").set(101..=106, SWAPPINESS, "1");
+    let site =
+        Site::alike(300).set(101..=106, "hw/product", "R7625").set(101..=106, SWAPPINESS, "1");
     let (rows, _) = ask(&site.set([103], SWAPPINESS, "10"), "--node cn103 --peers 4", 1);
     assert_eq!(rows, ["drift sysctl/vm.swappiness cn103 10>1"]);
 }
