@@ -84,8 +84,10 @@ fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, BadTi
 /// A length of time such as `30d`, counted from `now` in a direction.
 fn shifted(text: &str, now: Timestamp, forwards: bool) -> Option<Timestamp> {
     let span = text.parse::<Span>().ok()?.abs();
-    let then =
-        now.to_zoned_datetime(TimeZone::UTC).checked_add(if forwards { span } else { -span }).ok()?;
+    let then = now
+        .to_zoned_datetime(TimeZone::UTC)
+        .checked_add(if forwards { span } else { -span })
+        .ok()?;
     Timestamp::from_second(then.timestamp().as_second()).ok()
 }
 
@@ -155,7 +157,9 @@ impl Written {
             return Err(file.error(self.reason.span(), "the reason is empty", hint));
         }
         let nodes = self.nodes.as_ref().map(|nodes| {
-            nodeset::expand(nodes.get_ref()).map(BTreeSet::from_iter).map_err(|error| error.in_file(file, nodes.span()))
+            nodeset::expand(nodes.get_ref())
+                .map(BTreeSet::from_iter)
+                .map_err(|error| error.in_file(file, nodes.span()))
         });
         let until = self.until.as_ref().map(|until| {
             moment(&scalar(file, until)?, END_OF_DAY).map_err(|_| {
