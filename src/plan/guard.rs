@@ -61,13 +61,19 @@ const LAST_VALUES: [(&str, &str); 3] = [
 
 /// Why this path is never written, if it is not.
 pub fn never_touch(path: &str) -> Option<&'static str> {
-    static PATTERNS: LazyLock<Vec<(WildMatch, &str)>> = LazyLock::new(|| {
+    static PATTERNS: LazyLock<Vec<(&str, &str, WildMatch, &str)>> = LazyLock::new(|| {
         let class = |(why, patterns): (&'static str, &'static str)| {
-            patterns.split_whitespace().map(move |pattern| (WildMatch::new(pattern), why))
+            patterns.split_whitespace().map(move |pattern| {
+                let (head, tail) = (pattern.split('*').next(), pattern.rsplit('*').next());
+                (head.unwrap_or(""), tail.unwrap_or(""), WildMatch::new(pattern), why)
+            })
         };
         NEVER.into_iter().flat_map(class).collect()
     });
-    PATTERNS.iter().find(|(pattern, _)| pattern.matches(path)).map(|(_, why)| *why)
+    // Every step of every plan comes here, and its ends rule out nearly every pattern.
+    let mut near =
+        PATTERNS.iter().filter(|(head, tail, ..)| path.starts_with(head) && path.ends_with(tail));
+    near.find_map(|(.., pattern, why)| pattern.matches(path).then_some(*why))
 }
 
 /// Why this value is never written to this setting, if it is not.
