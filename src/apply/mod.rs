@@ -18,7 +18,7 @@ mod waves;
 
 pub use preview::Preview;
 pub use progress::{Progress, TargetProgress};
-pub use run::{Run, Sitting, Status};
+pub use run::{Run, Status};
 pub use runner::{Cluster, carry_out};
 
 /// Which nodes the admin chose.

@@ -87,6 +87,11 @@ impl Preview {
         &self.left_out
     }
 
+    /// There is something to do, but none of the run's nodes was chosen.
+    pub fn misses_all(&self) -> bool {
+        self.scope.is_empty() && !self.left_out.is_empty()
+    }
+
     /// Leaves out the change at this position, or takes it in again.
     pub fn skip(&mut self, change: usize, skipped: bool) {
         if let Some(change) = self.changes.get_mut(change) {

@@ -179,7 +179,7 @@ async fn carry_out(cx: &Context, engine: &Engine, preview: Preview, how: &How) -
     engine.admit(&preview).await?;
     let fresh = preview.run().sittings.is_empty();
     ensure!(
-        !fresh || !preview.changes().is_empty() || preview.left_out().is_empty(),
+        !preview.misses_all(),
         "the plan is for {}, of which none was chosen; check -w, -x and -i",
         nodeset::fold(preview.left_out())
     );
@@ -209,7 +209,7 @@ async fn carry_out(cx: &Context, engine: &Engine, preview: Preview, how: &How) -
     })?;
     let shown = match cx.global.json {
         true => output::json(&json::result(&result, fresh && idle)),
-        false if idle => Ok(()),
+        false if idle && result.is_well() => Ok(()),
         false => output::print(report(cx, &preview, &result)?),
     };
     // A script that stops reading must still learn from the status that a step failed.

@@ -54,9 +54,9 @@ pub fn script(change: &Change) -> Run {
             shell(REPLACE_FILE, &[path, &hash(from), &hash(to)], to.as_deref().unwrap_or(""))
         }
         Change::Lock { token, holder } => {
-            shell(LOCK, &[LOCK_FOLDER, token, holder, &LOCK_SECONDS.to_string()], "")
+            shell(LOCK, &[token, holder, &LOCK_SECONDS.to_string()], "")
         }
-        Change::Unlock { token } => shell(LOCK, &[LOCK_FOLDER, token], ""),
+        Change::Unlock { token } => shell(LOCK, &[token], ""),
     }
 }
 
@@ -65,7 +65,8 @@ fn shell(body: &str, arguments: &[&str], stdin: &str) -> Run {
     let lines = COMMON.lines().chain(body.lines()).map(str::trim_start);
     let script = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     let script = script.collect::<Vec<_>>().join("\n");
-    let words = ["sh", "-c", &script, "kilter"].into_iter().chain(arguments.iter().copied());
+    let words =
+        ["sh", "-c", &script, "kilter", LOCK_FOLDER].into_iter().chain(arguments.iter().copied());
     Run {
         words: words.map(str::to_owned).collect(),
         stdin: stdin.into(),

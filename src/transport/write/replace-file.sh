@@ -1,6 +1,7 @@
 # shellcheck shell=sh
 # $from and $to are SHA-256 hashes, or "none" for no file. The new text is on standard input.
 path=$1 from=$2 to=$3
+writing
 if [ -L "$path" ]; then
     path=$(readlink -f "$path") || fail "$1 is a link that leads nowhere"
 fi
@@ -50,8 +51,6 @@ if [ "$to" = none ]; then
 fi
 
 copy=$(mktemp "$folder.$name.kilter-$$-XXXXXX") || exit 1
-trap 'rm -f "$copy"' EXIT
-trap 'exit 1' INT TERM
 mode=644
 if [ "$from" != none ]; then
     mode=$(stat -c %a "$path") && cp -a "$path" "$copy" && chmod u+w "$copy" || exit 1

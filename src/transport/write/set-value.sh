@@ -1,5 +1,6 @@
 # shellcheck shell=sh
 path=$1 from=$2 to=$3
+writing
 [ -e "$path" ] || moved 'no such file'
 [ -f "$path" ] || fail "$path is not a regular file"
 shown=$(cat "$path") || exit 1

@@ -69,7 +69,7 @@ fn an_edited_plan_cannot_get_round_the_allowlist() {
     for (action, words) in [
         (set("/proc/sys/kernel/core_pattern", "core", "|/bin/x"), "core_pattern"),
         (set("/proc/sys/vm/overcommit_memory", "0", "2"), "idle"),
-        (edit(TUNING, Some("vm.swappiness=1\n"), Some(1), "kernel.panic=1"), "allow"),
+        (edit(TUNING, Some("vm.swappiness=1\n"), Some(1), "kernel.panic=1"), "does more than"),
         (replace("/etc/cron.d/x", None, "x"), "/etc/cron.d/x"),
         (replace("/etc/pam.d/sshd", None, "x"), "lock us out"),
     ] {

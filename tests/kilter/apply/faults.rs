@@ -140,6 +140,20 @@ fn an_undo_that_is_killed_is_resumed() {
 
 #[test]
 #[ignore = "needs the SSH lab: tests/run"]
+fn undo_waits_for_a_write_that_outlived_its_kilter() {
+    let site = Site::trapped();
+    kill(site.hold("apply plan.json", 7));
+    let mut undo = site.home.command(&site.line("undo last"));
+    let undo = undo.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let waiting = "grep -lz '^1$' /proc/[0-9]*/cmdline 2>/dev/null || true";
+    until("the lock's `sleep 1`", || !site.inside(1, waiting).is_empty());
+    site.drain();
+    Ran::from(undo.wait_with_output().unwrap()).exits(0);
+    site.assert_all("60\n", OLD);
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
 fn a_node_cut_mid_write_is_unknown_and_its_file_whole() {
     let site = Site::trapped();
     for (point, resume) in [(4, true), (5, true), (6, false), (7, true), (8, true), (8, false)] {
