@@ -1,6 +1,8 @@
 //! The engine's past: history on disk, or the recording that it replays.
 
 mod replay;
+#[cfg(test)]
+mod tests;
 
 use std::ops::ControlFlow;
 use std::path::Path;

@@ -105,7 +105,7 @@ impl Replay {
     }
 
     /// A replay knows nothing of what comes after the time that it has reached.
-    fn past(&self, node: &NodeName) -> &[Observation] {
+    pub(super) fn past(&self, node: &NodeName) -> &[Observation] {
         self.tracks.get(node).map_or(&[], |track| track.until(self.now()))
     }
 

@@ -17,7 +17,7 @@ use crate::model::{Facts, NodeName, Observation};
 const SAVE_EVERY: Duration = Duration::from_secs(5);
 
 /// While the disk hangs, this many entries wait and later ones are dropped.
-pub const QUEUE_LIMIT: usize = 250_000;
+const QUEUE_LIMIT: usize = 250_000;
 
 /// Keeps each write short, so that another process gets its turn.
 const FACTS_IN_A_WRITE: usize = 200;
@@ -193,5 +193,19 @@ impl Shared {
                 *lock(&self.failure) = Failure { latest: Some(error.into()), mended: false }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_queue_is_bounded() {
+        let (mut queue, mut seen) =
+            (Queue::default(), Observation::new("n".parse().unwrap(), Timestamp::MIN));
+        seen.metrics = Some(Metrics::new());
+        (0..=QUEUE_LIMIT).for_each(|_| queue.add(&seen));
+        assert_eq!((queue.batch.len(), queue.batch.overflowed), (QUEUE_LIMIT, true));
     }
 }

@@ -10,3 +10,6 @@ pub use write::{write_header, write_line};
 
 /// The newest version that can be read, and the one written.
 const VERSION: u64 = 1;
+
+#[cfg(test)]
+mod tests;

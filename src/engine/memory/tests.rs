@@ -1,0 +1,113 @@
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::engine::{Nodes, Options};
+use crate::model::{Celsius, Node};
+
+fn at(milliseconds: i64) -> Timestamp {
+    Timestamp::UNIX_EPOCH + SignedDuration::from_millis(milliseconds)
+}
+
+fn line(node: &str, milliseconds: i64, mut fields: Value) -> Value {
+    (fields["node"], fields["time"]) = (json!(node), json!(at(milliseconds)));
+    fields
+}
+
+fn package(socket: i64, celsius: i64) -> Value {
+    json!({"sensors": [{"kind": "package", "socket": socket, "celsius": celsius}]})
+}
+
+fn replay(lines: impl IntoIterator<Item = Value>) -> Arc<Engine> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("r.jsonl");
+    std::fs::write(&path, lines.into_iter().map(|it| format!("{it}\n")).collect::<String>())
+        .unwrap();
+    let options = Options {
+        nodes: Nodes::Recorded(path),
+        take: Vec::new(),
+        leave: Vec::new(),
+        settings: Default::default(),
+        state: folder.path().join("state"),
+        seed: 0,
+    };
+    Engine::open(&options).unwrap()
+}
+
+fn n1() -> NodeName {
+    "n1".parse().unwrap()
+}
+
+#[test]
+fn any_seek_equals_playing_from_the_start() {
+    let fields = |second: i64| match second % 7 {
+        3 => json!({"error": "down"}),
+        _ => package(second % 3, 30 + second * 37 % 60),
+    };
+    // The file is out of time order.
+    let engine = replay((0..100).map(|n| n * 41 % 100).map(|s| line("n1", s * 1000, fields(s))));
+    assert_eq!((engine.now(), engine.replay_times().len()), (at(99_000), 100));
+    let lines = engine.memory.replay().unwrap().past(&n1()).to_vec();
+    assert!(lines.is_sorted_by_key(|line| line.time));
+    for second in [50, 31, 32, 33, -1, 64, 63, 0, 99] {
+        engine.seek(Some(at(second * 1000)));
+        let mut expected = Node::new(&engine.hosts[0]);
+        lines[..(second + 1) as usize].iter().for_each(|line| expected.observe(line.clone()));
+        let fleet = engine.snapshot();
+        assert_eq!(format!("{:?}", fleet.nodes[0]), format!("{expected:?}"));
+        assert_eq!(fleet.now, at(second * 1000));
+        assert_eq!(engine.samples(&n1(), Timestamp::MIN).unwrap().len() as i64, second + 1);
+    }
+}
+
+#[test]
+fn a_round_is_one_step() {
+    let times = [("n1", 0), ("n2", 30), ("n2", 80), ("n1", 90), ("n3", 5_000)];
+    let engine = replay(times.map(|(node, time)| line(node, time, json!({}))));
+    assert_eq!(engine.replay_times(), [at(30), at(90), at(5_000)]);
+}
+
+#[test]
+fn samples_join_lines_of_one_time_and_carry_load_but_no_temperature() {
+    let engine = replay([
+        line("n1", 0, json!({"cpus": 8, "metrics": {"flops": 2.5}})),
+        line("n1", 10, package(1, 60)),
+        line("n1", 10, json!({"busy": 4})),
+        line("n1", 20, json!({"sensors": [{"kind": "core", "index": 3, "celsius": 50}]})),
+        line("n1", 30, json!({"error": "down"})),
+        line("n2", 30, json!({})),
+    ]);
+    let mut all = Vec::new();
+    engine.fleet_samples(at(0), &Control::default(), |_, it| all.push(it.to_vec())).unwrap();
+    let [samples] = &all[..] else { panic!("{all:?}") };
+    let seen: Vec<_> =
+        samples.iter().map(|it| (it.celsius, it.busy, it.cpus, it.reached)).collect();
+    let up = |celsius| (Some(Celsius(celsius)), Some(4.0), Some(8), true);
+    assert_eq!(seen, [up(60.0), up(50.0), (None, None, None, false)]);
+    assert_eq!(samples[0].sockets[..], [None, Some(Celsius(60.0))]);
+    assert_eq!(engine.core_samples(&n1(), at(0)).unwrap()[0].cores[0].index, 3);
+    assert_eq!(engine.metric_samples(&n1(), "flops", at(0)).unwrap(), [(at(0), 2.5)]);
+}
+
+#[test]
+fn a_failed_read_is_no_change_and_hides_none() {
+    let engine = replay([
+        line("n1", 0, json!({"facts": {"a/k": "1"}})),
+        line("n1", 10, json!({"unread": {"a/": "denied"}})),
+        line("n1", 20, json!({"facts": {"a/k": "2"}})),
+        line("n1", 30, json!({"facts": {}, "scope": ["b/"]})),
+        line("n1", 40, json!({"facts": {}})),
+    ]);
+    let changes = || -> Vec<_> {
+        let all = engine.fact_changes(&["a/k", "a/k"]).unwrap();
+        all.into_iter().map(|change| (change.time, change.from, change.to)).collect()
+    };
+    let first = (at(20), Some("1".into()), Some("2".into()));
+    assert_eq!(changes(), [first.clone(), (at(40), Some("2".into()), None)]);
+    assert_eq!(&**engine.facts_at(&n1(), at(25)).unwrap().unwrap().value("a/k").unwrap(), "2");
+    assert_eq!(engine.facts_at(&n1(), at(-1)).unwrap(), None);
+    engine.seek(Some(at(39)));
+    assert_eq!(changes(), [first]);
+}
