@@ -3,7 +3,7 @@
 //! A key that could not be read keeps its last known value, so a failed read is no change and
 //! hides none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use rusqlite::types::Type;
@@ -53,8 +53,13 @@ impl History {
             let value = new.known().or(old.known()).flatten();
             values.extend(value.map(|value| (key.clone(), value.clone())));
         }
-        let since = if changed { self.trim_changes(node)? } else { None };
         let facts = still_unknown(Facts::new(values), &known.facts, seen);
+        // Unmarked, what is first found to be absent would seem to have been absent all along.
+        for gap in closed_gaps(&known.facts, &facts) {
+            self.add_change(self.id(gap)?, node, time, Fact::Unknown, None)?;
+            changed = true;
+        }
+        let since = if changed { self.trim_changes(node)? } else { None };
         self.set_known(node, since.unwrap_or(known.since), time, &facts)
     }
 
@@ -176,6 +181,14 @@ impl History {
             Ok(changes)
         })
     }
+}
+
+/// The keys and prefixes that were unknown in `old`, and have no value in `merged`.
+fn closed_gaps<'a>(old: &'a Facts, merged: &'a Facts) -> BTreeSet<&'a Text> {
+    let names = old.unread.iter().map(|(name, _)| name).chain(merged.scope.iter().flatten());
+    names
+        .filter(|name| old.get(name).known().is_none() && merged.get(name) == Fact::Absent)
+        .collect()
 }
 
 /// Gives `merged` the gaps that both readings have.

@@ -3,6 +3,8 @@
 //! Every write is a transaction in WAL mode: a killed process loses its last seconds and nothing
 //! else, and several processes may read and write at once.
 
+#[cfg(test)]
+mod day;
 mod facts;
 mod heat;
 mod metrics;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::heat::{CORES, FINE};
 use super::{CoreSample, History, HistoryError, Sample};
 use crate::model::fleet::Metrics;
-use crate::model::{Facts, NodeName, Observation};
+use crate::model::{Facts, NodeName, Observation, lock};
 
 /// The most that a kill can lose.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -64,10 +64,6 @@ struct Taken {
     /// The slot, whether it was an outage, and whether it was throttling.
     sample: Option<(i64, bool, bool)>,
     core_slot: Option<i64>,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Recorder {

@@ -110,13 +110,6 @@ fn what_is_noted_is_read_back() {
     let changed = Some(Arc::new(facts(&[(SWAPPINESS, "60")])));
     recorder.note(&Observation { facts: changed, ..Observation::new(node(), at(70)) });
     assert_holds_the_fixture(&recorder);
-    //DUMP
-    recorder
-        .look_up(|h| {
-            h.db.execute("VACUUM INTO '/tmp/team/memory/target/h1.sqlite'", []).ok();
-            Ok(())
-        })
-        .unwrap();
 }
 
 #[test]
