@@ -126,7 +126,7 @@ fn bad_toml_is_refused_with_its_place() {
 #[test]
 fn host_lists_are_read_as_people_save_them() {
     let home = home();
-    let listed = "2001:db8::20,admin@storage1,cn[001-064],gpu[01-04],head1";
+    let listed = "admin@storage1,cn[001-064],gpu[01-04],head1,2001:db8::20";
     assert_eq!(hosts(&home, "-i list.txt"), listed);
     for text in ["\u{feff}n1\r\n\r\n  n2 \r\nn3", "n1\rn2\rn3\r", "n1,\nn2, n3\n", "n1\tn2 n3\nn1"]
     {

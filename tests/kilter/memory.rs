@@ -46,9 +46,9 @@ fn a_cut_last_line_is_a_warning_and_any_other_bad_line_an_error() {
 
 #[test]
 fn broken_state_is_a_warning_and_never_a_failed_poll() {
-    for broken in ["state/kilter/demo", HISTORY] {
+    for broken in [HISTORY, &format!("{HISTORY}/folder-in-the-way")] {
         let home = Home::new();
-        home.write(broken, "neither a folder nor a database, but long enough to be taken for one");
+        home.write(broken, "no database, but long enough to be taken for one");
         let ran = home.kilter("temps --demo=8 --json");
         assert!(ran.json()["nodes"][0]["celsius"].is_number() && ran.status != Some(2), "{ran:?}");
         assert!(ran.err.contains("history was not saved"), "{}", ran.err);

@@ -27,7 +27,7 @@ fn observation(node: &NodeName, second: u32, noise: u32) -> Observation {
     };
     let cores = if second.is_multiple_of(900) { 128 } else { 0 };
     let packages = (0..2).map(|index| sensor(SensorKind::Package, index));
-    let fact = |key| {
+    let fact = |key: u32| {
         let value = if key < 10 { noise } else { key * key };
         (format!("sysctl/net.ipv4.setting_{key:04}").into(), value.to_string().into())
     };

@@ -221,6 +221,15 @@ fn a_locked_file_never_holds_up_noting() {
 }
 
 #[test]
+fn a_folder_that_cannot_be_made_leaves_history_empty() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let recorder = Recorder::new(&file.path().join("cluster"));
+    recorder.note(&busy(0));
+    assert_eq!(samples(&recorder), []);
+    assert!(recorder.flush().unwrap_err().to_string().contains("--state"));
+}
+
+#[test]
 fn a_damaged_or_newer_file_is_named_and_left_alone() {
     let (folder, recorder) = recorder();
     let path = folder.path().join("history.sqlite");
