@@ -12,6 +12,9 @@ use super::traits::Traits;
 use super::values::{Tolerance, alike, classify};
 use crate::model::Text;
 
+/// This many nodes with a value each are per-host, even on a key that should be uniform.
+const PLAINLY_PER_HOST: usize = 10;
+
 /// The nodes that hold one value, jitter aside.
 pub struct Camp {
     pub value: Option<Text>,
@@ -120,7 +123,8 @@ impl<'a> Survey<'a> {
         let uniform = named || domain.keys.uniform.cover(key);
         let held = votes.iter().zip(&ballots).filter(|(_, ballot)| ballot.1.is_some());
         let held: Vec<_> = held.map(|(vote, _)| *vote).collect();
-        if !uniform && Tally::of(&held).is_identity() {
+        if (!uniform || !named && held.len() >= PLAINLY_PER_HOST) && Tally::of(&held).is_identity()
+        {
             return cases;
         }
 

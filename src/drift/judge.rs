@@ -122,6 +122,10 @@ impl Judge {
 
         let mut report = Report::of(fleet);
         report.lapsed = intent.lapsed.clone();
+        let moot = intent.intended_keys().filter(|key| self.keys_for(key).never_flag.cover(key));
+        report.warnings.extend(
+            moot.map(|key| format!("{key} is never flagged, so intending it does nothing")),
+        );
         let name = |node: usize| voters[node].node.name.clone();
         let few = (0..voters.len()).filter(|&node| traits.like[node] < FEWEST_PEERS);
         report.few_peers = few.map(name).collect();

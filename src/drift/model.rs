@@ -179,7 +179,7 @@ impl Model {
             }
         }
         let speakers = cohorts.iter().map(|cohort| speakers[&kind(cohort)]).collect();
-        if self.names(case.key) {
+        if self.norm.is_some() && self.names(case.key) {
             values.extend(self.quoted().map(|text| (Some(text.into()), db.constant(text))));
         }
         (speakers, values)

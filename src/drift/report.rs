@@ -22,6 +22,8 @@ pub struct Report {
     pub accepted: Vec<Finding>,
     /// Longest first.
     pub stories: Vec<Story>,
+    /// The one node that was judged, if the others only served as its peers.
+    pub subject: Option<NodeName>,
     /// The nodes contacted.
     pub polled: Vec<NodeName>,
     /// How many nodes had facts to vote with.
@@ -30,13 +32,15 @@ pub struct Report {
     pub unreachable: Vec<(NodeName, Text)>,
     /// Nodes that are not down, but of which no facts are known.
     pub unread: Vec<NodeName>,
+    /// Keys or prefixes that a few nodes could not read, though most could.
+    pub blind_spots: Vec<(Text, Vec<NodeName>)>,
     /// Nodes with fewer than two others like them.
     pub few_peers: Vec<NodeName>,
     /// Keys on which two peers differ, and nothing says which is right.
     pub undecided: Vec<(Text, Vec<NodeName>)>,
     /// The places of entries in the intent file that have expired.
     pub lapsed: Vec<String>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Nodes that differ from their peers in the same many ways, which suggests a single cause.
@@ -77,6 +81,14 @@ impl Report {
                 (None, Some(_)) => report.judged += 1,
             }
         }
+        let mut blind = BTreeMap::<&Text, Vec<NodeName>>::new();
+        for node in &fleet.nodes {
+            for (key, _) in node.facts().iter().flat_map(|facts| &facts.unread) {
+                blind.entry(key).or_default().push(node.name.clone());
+            }
+        }
+        let few = blind.into_iter().filter(|(_, nodes)| 2 * nodes.len() < report.judged);
+        report.blind_spots = few.map(|(key, nodes)| (key.clone(), nodes)).collect();
         report
     }
 
@@ -99,6 +111,7 @@ impl Report {
         self.findings.retain(|finding| wanted(&finding.key));
         self.accepted.retain(|finding| wanted(&finding.key));
         self.undecided.retain(|(key, _)| wanted(key));
+        self.blind_spots.retain(|(key, _)| wanted(key));
         self.tell_stories();
     }
 
@@ -118,6 +131,11 @@ impl Report {
                 concerned
             });
         }
+        self.subject = Some(node.clone());
+        self.blind_spots.retain_mut(|(_, nodes)| {
+            nodes.retain(|name| name == node);
+            !nodes.is_empty()
+        });
         self.few_peers.retain(|name| name == node);
         self.undecided.retain(|(_, nodes)| nodes.contains(node));
         self.tell_stories();
@@ -127,11 +145,19 @@ impl Report {
     pub fn headline(&self) -> String {
         let nodes: BTreeSet<_> = self.findings.iter().flat_map(|finding| &finding.nodes).collect();
         let judged = count(self.judged, "node");
-        let mut line = match self.findings.len() {
-            0 if self.judged == 0 => "Nothing was judged: no node showed its configuration".into(),
-            0 if self.few_peers.len() == self.judged => format!("Too few peers to judge {judged}"),
-            0 => format!("No drift among {judged}"),
-            n => format!("{} on {} of {judged}", count(n, "finding"), nodes.len()),
+        let peers = count(self.judged.saturating_sub(1), "peer");
+        let mut line = match (self.findings.len(), &self.subject) {
+            _ if self.judged == 0 => "Nothing was judged: no node showed its configuration".into(),
+            (0, None) if self.few_peers.len() == self.judged => {
+                format!("Too few peers to judge {judged}")
+            }
+            (0, Some(node)) if !self.few_peers.is_empty() => {
+                format!("Too few peers to judge {node}")
+            }
+            (0, None) => format!("No drift among {judged}"),
+            (0, Some(node)) => format!("No drift on {node}, against {peers}"),
+            (n, None) => format!("{} on {} of {judged}", count(n, "finding"), nodes.len()),
+            (n, Some(node)) => format!("{} on {node}, against {peers}", count(n, "finding")),
         };
         if !self.accepted.is_empty() {
             line += &format!("; {} accepted, hidden", self.accepted.len());
@@ -157,6 +183,14 @@ impl Report {
         if !self.unread.is_empty() {
             notes.push(format!("No configuration is known of {}", fold(&self.unread)));
         }
+        if let Some((first, _)) = self.blind_spots.first() {
+            let nodes: BTreeSet<_> = self.blind_spots.iter().flat_map(|spot| &spot.1).collect();
+            let more = match self.blind_spots.len() - 1 {
+                0 => String::new(),
+                more => format!(" and {more} more"),
+            };
+            notes.push(format!("Not read, so not judged, on {}: {first}{more}", fold(nodes)));
+        }
         if !self.few_peers.is_empty() {
             notes.push(format!(
                 "Too few peers: {}. It takes three like nodes to outvote one, so what is \
@@ -178,7 +212,7 @@ impl Report {
         if !self.lapsed.is_empty() {
             notes.push(format!("Expired, and no longer in force: {}", self.lapsed.join(", ")));
         }
-        notes.extend(self.warning.clone());
+        notes.extend(self.warnings.iter().cloned());
         notes
     }
 }

@@ -144,14 +144,17 @@ fn as_built<'a>(
     let mut whole = BTreeMap::new();
     for (&family, counts) in &variants {
         let measured = || counts.iter().filter_map(|(&class, &n)| Some((class, amount(class)?, n)));
-        for (class, size, count) in measured() {
-            let larger = measured().filter(|&(_, usual, usual_count)| {
+        let mut descending: Vec<_> = measured().collect();
+        descending.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for (class, size, count) in descending {
+            let sound = measured().filter(|other| !whole.contains_key(&(family, other.0)));
+            let larger = sound.filter(|&(_, usual, usual_count)| {
                 // Parts fail on few nodes, or take a small share with them. The rest was bought so.
                 let rare = count <= 2 || 100 * count <= usual_count;
                 let slight = size > 0.8 * usual && 4 * count <= usual_count;
                 usual > size && 2 * count <= usual_count && (rare || slight)
             });
-            if let Some((built, usual, _)) = larger.max_by_key(|&(_, _, count)| count) {
+            if let Some((built, usual, _)) = larger.min_by(|a, b| a.1.total_cmp(&b.1)) {
                 whole.insert((family, class), (built, size, usual));
             }
         }

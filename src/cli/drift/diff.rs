@@ -66,7 +66,7 @@ impl Arguments {
             let (key, [a, b]) = (&*difference.key, &difference.values);
             let mut diff = None;
             if let Some(other) =
-                self.b.as_ref().filter(|_| !self.key.is_empty() && key.starts_with("file/"))
+                self.b.as_ref().filter(|_| !self.key.is_empty() && engine.is_watched(key))
             {
                 match engine.diff_file(key, &self.a, other).await {
                     Ok(text) => diff = Some(text),

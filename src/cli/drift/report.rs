@@ -9,11 +9,18 @@ use serde::Serialize;
 use super::wanted;
 use crate::cli::{Context, Status, output};
 use crate::drift::{Report, clipped, explain};
-use crate::model::finding::{Finding, FindingKind};
+use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
+use crate::model::text::inert;
 use crate::model::{NodeName, Text};
 
 const WIDTH: usize = 80;
+
+/// A node set or a key is never broken, so that it can be copied.
+fn wrapping() -> textwrap::Options<'static> {
+    let whole = textwrap::WordSplitter::NoHyphenation;
+    textwrap::Options::new(WIDTH).break_words(false).word_splitter(whole)
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -60,14 +67,14 @@ impl Arguments {
         // A story stands for the rows that are about its nodes alone.
         let told = |finding: &&Finding| {
             let tells = |node| report.stories.iter().any(|story| story.nodes.contains(node));
-            finding.kind == FindingKind::Drift && finding.nodes.iter().all(tells)
+            !finding.is_split() && finding.nodes.iter().all(tells)
         };
         let folding = self.key.is_empty() && self.node.is_none() && !self.explain;
         let (folded, rows): (Vec<_>, Vec<_>) =
             report.findings.iter().partition(|f| folding && told(f));
         self.list(&rows, report.time)?;
         for story in &report.stories {
-            output::print(format!("\n{}", textwrap::fill(&story.text(), WIDTH)))?;
+            output::print(format!("\n{}", textwrap::fill(&story.text(), wrapping())))?;
             let own = folded.iter().filter(|finding| finding.nodes.contains(&story.nodes[0]));
             let own: Vec<_> = own.collect();
             for finding in own.iter().take(5) {
@@ -84,7 +91,7 @@ impl Arguments {
         }
         let notes = report.notes();
         if !notes.is_empty() {
-            let options = textwrap::Options::new(WIDTH).subsequent_indent("  ").break_words(false);
+            let options = wrapping().subsequent_indent("  ");
             let notes: Vec<_> = notes.iter().map(|note| textwrap::fill(note, &options)).collect();
             output::print(format!("\n{}", notes.join("\n")))?;
         }
@@ -92,45 +99,55 @@ impl Arguments {
     }
 
     fn list(&self, findings: &[&Finding], now: Timestamp) -> Result<()> {
-        if findings.is_empty() {
-            return Ok(());
+        match self.explain {
+            true => findings.iter().try_for_each(|finding| explained(finding, now)),
+            false if findings.is_empty() => Ok(()),
+            false => table(findings),
         }
-        if self.explain {
-            return findings.iter().try_for_each(|finding| {
-                let (summary, harm, odds) =
-                    (finding.summary(), finding.harm.name(), finding.probability);
-                let mut lines = vec![
-                    ("nodes", fold(&finding.nodes)),
-                    (
-                        "verdict",
-                        format!("{} with probability {odds:.2}; {harm} harm", finding.kind.name()),
-                    ),
-                ];
-                lines.extend(explain(finding, now));
-                output::print(format!("\n{summary}"))?;
-                lines.iter().try_for_each(|(label, text)| {
-                    let (first, rest) = (format!("  {label:<8} "), " ".repeat(13));
-                    let options = textwrap::Options::new(WIDTH).break_words(false);
-                    output::print(textwrap::fill(
-                        text,
-                        options.initial_indent(&first).subsequent_indent(&rest),
-                    ))
-                })
-            });
-        }
-        output::print("")?;
-        let rows = findings.iter().map(|finding| {
-            [
-                format!("{:.2}", finding.probability),
-                finding.key.to_string(),
-                clipped(&finding.found_text(), 18),
-                clipped(&finding.expected_text(), 14),
-                finding.agreement(),
-                clipped(&fold(&finding.nodes), 30),
-            ]
-        });
-        output::table(["P", "KEY", "FOUND", "EXPECTED", "AGREE", "NODES"], rows)
     }
+}
+
+fn explained(finding: &Finding, now: Timestamp) -> Result<()> {
+    let (kind, harm) = (finding.kind.name(), finding.harm.name());
+    let verdict = format!("{kind} with probability {:.2}; {harm} harm", finding.probability);
+    let nodes = (!finding.is_split()).then(|| ("nodes", fold(&finding.nodes)));
+    output::print(format!("\n{}", finding.summary()))?;
+    for (label, text) in
+        nodes.into_iter().chain([("verdict", verdict)]).chain(explain(finding, now))
+    {
+        let (first, rest) = (format!("  {label:<8} "), " ".repeat(13));
+        let options = wrapping().initial_indent(&first).subsequent_indent(&rest);
+        output::print(textwrap::fill(&inert(&text), options))?;
+    }
+    Ok(())
+}
+
+fn table(findings: &[&Finding]) -> Result<()> {
+    let header = ["P", "KEY", "FOUND", "EXPECTED", "AGREE", "NODES"];
+    let row = |finding: &&Finding| {
+        [
+            format!("{:.2}", finding.probability),
+            finding.key.to_string(),
+            clipped(&finding.found_text(), 16),
+            clipped(&finding.expected_text(), 14),
+            finding.agreement(),
+            fold(&finding.nodes),
+        ]
+    };
+    let mut rows: Vec<_> = findings.iter().map(row).collect();
+    let width = |at: usize| rows.iter().map(|row| row[at].len()).fold(header[at].len(), usize::max);
+    let room = WIDTH.saturating_sub((0..5).map(|at| width(at) + 2).sum()).max(16);
+    for (row, finding) in rows.iter_mut().zip(findings) {
+        // A node set that is cut short would name other nodes.
+        if let [first, others @ ..] = &finding.nodes[..]
+            && row[5].len() > room
+            && !others.is_empty()
+        {
+            row[5] = format!("{first} +{}", others.len());
+        }
+    }
+    output::print("")?;
+    output::table(header, rows)
 }
 
 #[derive(Serialize)]
@@ -197,7 +214,7 @@ impl<'a> Row<'a> {
         let sides = finding.sides.iter().map(|side| Side {
             value: &side.value,
             count: side.nodes.len(),
-            nodeset: (finding.kind == FindingKind::Split).then(|| fold(&side.nodes)),
+            nodeset: finding.is_split().then(|| fold(&side.nodes)),
             newer: side.newer,
         });
         let because = finding.because.iter();

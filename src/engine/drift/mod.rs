@@ -64,8 +64,9 @@ impl Engine {
                     |FactChange { node, key, time, from, to }| Move { node, key, time, from, to };
                 changes.into_iter().map(step).collect()
             };
-            let report = judge.judge(&fleet, history, &control)?;
-            Ok(Report { warning, ..report })
+            let mut report = judge.judge(&fleet, history, &control)?;
+            report.warnings.extend(warning);
+            Ok(report)
         })
         .await?
     }

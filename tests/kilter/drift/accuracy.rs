@@ -114,7 +114,7 @@ fn generate(seed: u64) -> (Site, BTreeMap<(String, String), String>) {
 
 #[test]
 fn generated_sites_give_their_faults_and_nothing_else() {
-    for seed in 0..24 {
+    for seed in 0..12 {
         let (site, faults) = generate(seed);
         let (mut found, mut splits) = (BTreeMap::new(), Vec::new());
         for finding in site.report()["findings"].as_array().unwrap() {

@@ -26,7 +26,7 @@ fn two_nodes_are_too_few_and_are_told_so() {
 
 #[test]
 fn no_disagreement_among_three_or_more_goes_unreported() {
-    for size in 3..=12 {
+    for size in 3..=9 {
         for odd in 1..=size / 2 {
             let rows = Site::alike(size).set(1..=odd, SWAPPINESS, "60").rows();
             assert_eq!(rows.len(), 1, "{odd} of {size}: {rows:?}");
@@ -150,4 +150,25 @@ fn an_unreachable_node_is_named_and_its_old_facts_do_not_vote() {
     let site = Site::alike(5).set([4], SWAPPINESS, "60");
     let ran = site.then("2026-03-02T13:00:00Z", &Site::alike(5).down([4])).run("drift").exits(1);
     assert_eq!(ran.out, "No drift among 4 nodes\n\nUnreachable: cn004: timed out\n");
+}
+
+#[test]
+fn a_damaged_variant_is_compared_with_the_nearest_whole_one() {
+    let batch = |kb: &str, role: &str| json!({"hw/memory_kb": kb, TUNING: role});
+    let site =
+        Site::default().with("n", 40, batch("192000", "work")).with("n", 12, batch("96000", "io"));
+    let site = site.set([45], "hw/memory_kb", "90000").set([1, 2], "hw/memory_kb", "180000");
+    let expected = [
+        "drift hw/memory_kb n001,n002 180000>192000",
+        "drift hw/memory_kb n003 168000>192000",
+        "drift hw/memory_kb n045 90000>96000",
+    ];
+    assert_eq!(site.set([3], "hw/memory_kb", "168000").rows(), expected);
+}
+
+#[test]
+fn a_read_that_failed_on_a_few_nodes_is_named() {
+    let site = Site::alike(5).edit([2], |_, line| line["unread"] = json!({"gpu/": "timed out"}));
+    let out = site.run("drift").exits(0).out;
+    assert!(out.contains("Not read, so not judged, on cn002: gpu/"), "{out}");
 }

@@ -62,3 +62,27 @@ fn bad_rules_are_refused_with_their_place() {
         Site::alike(3).run_in(&with_rules(&[(name, text)]), "drift --rules rules").refuses(&words);
     }
 }
+
+#[test]
+fn each_domain_judges_its_own_keys_by_its_own_rules() {
+    let probes = "version = 1\n[[probe]]\nkey = 'fan/mode'\nfiles = '/etc/fan-mode'\n\
+                  [[probe]]\nkey = 'fan/hours'\nfiles = '/etc/fan-hours'\n";
+    let model = "Reads(node, key, value)\nDrifted(node, key)\n-3 Drifted(n, k)\n\
+                 // Fans must not be quiet\n6 Reads(n, k, \"quiet\") => Drifted(n, k)\n";
+    let keys = "never_flag = ['fan/hours']\n[harm]\nhigh = ['fan/*']";
+    let home = with_rules(&[
+        ("fan/probes.toml", probes),
+        ("fan/model.mln", model),
+        ("fan/keys.toml", keys),
+    ]);
+    let site = Site::alike(4).set(1..=3, "fan/mode", "quiet").set([4], "fan/mode", "full");
+    let site = site.set([1], "fan/hours", "quiet").set([1], SWAPPINESS, "60");
+    let findings = &site.run_in(&home, "drift --json --rules rules").json()["findings"];
+    let expected =
+        ["drift fan/mode cn001,cn002,cn003 quiet>full", "drift sysctl/vm.swappiness cn001 60>10"];
+    assert_eq!(rows(findings), expected);
+    assert_eq!(
+        [&findings[0]["domain"], &findings[0]["because"][0]["text"]],
+        ["fan", "Fans must not be quiet"]
+    );
+}

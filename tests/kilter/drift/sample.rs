@@ -14,7 +14,8 @@ fn only_like_peers_are_asked_and_only_the_node_is_judged() {
     let (rows, polled) = ask(&site, "--node gpu002 --peers 6", 1);
     assert_eq!(rows, ["drift sysctl/vm.swappiness gpu002 10>1"]);
     assert!(polled.len() == 7 && polled.iter().all(|node| node.starts_with("gpu")), "{polled:?}");
-    assert_eq!(ask(&site, "--node gpu001 --peers 8", 0).0, NOTHING);
+    let out = site.run("drift --node gpu001 --peers 8").exits(0).out;
+    assert_eq!(out, "No drift on gpu001, against 8 peers\n");
 }
 
 #[test]
