@@ -21,7 +21,7 @@ pub struct Tier {
 }
 
 pub const FINE: Tier = Tier { step: 10_000, kept: 3 * HOUR };
-pub const CORES: Tier = Tier { step: 15 * MINUTE, kept: 3 * DAY };
+pub const CORES: Tier = Tier { step: HOUR, kept: 7 * DAY };
 
 /// Finest first. A sample goes to all of them, so nothing need be rolled up later.
 const TIERS: [Tier; 3] =
