@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -21,8 +21,6 @@ use crate::store::recording;
 
 /// Lines that may wait for the disk. Beyond that, the nodes wait.
 const QUEUE: usize = 256;
-/// Nodes asked for their facts at once. Each holds about a megabyte of answers meanwhile.
-const FACTS_AT_ONCE: usize = 128;
 /// A round waits this long for nvidia-smi, or half an interval. A later answer joins a later line.
 const GPU_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -52,7 +50,6 @@ struct Run {
     front: AtomicU32,
     /// The nodes that have rounds left and are not waiting out a backoff.
     working: AtomicUsize,
-    facts_turns: Semaphore,
 }
 
 impl Engine {
@@ -78,7 +75,6 @@ impl Engine {
             started: Instant::now(),
             front: AtomicU32::new(0),
             working: AtomicUsize::new(nodes),
-            facts_turns: Semaphore::new(FACTS_AT_ONCE),
         });
         let (sender, mut lines) = mpsc::channel(QUEUE);
         let _nodes: JoinSet<()> =
@@ -177,7 +173,6 @@ impl Run {
             seen = poller.round(Round::Whole { patience }).await;
         }
         if seen.error.is_none() && self.what.facts {
-            let _turn = self.facts_turns.acquire().await?;
             let node = std::slice::from_ref(&host.name);
             if let Some(read) = self.engine.read_facts(node, &Control::default()).await?.pop() {
                 (seen.error, seen.facts, seen.metrics) = (read.error, read.facts, read.metrics);
