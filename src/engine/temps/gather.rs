@@ -4,23 +4,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::poller::{Poller, Round};
-use super::{Engine, cancelled};
+use crate::engine::{Engine, lock};
 use crate::model::{Control, NodeName, Observation, Text};
 use crate::store::recording;
 
-/// Lines that may wait for the disk. Beyond that, the nodes wait.
-const QUEUE: usize = 256;
+/// Waking the writer for each line would cost about as much as making the line.
+const WRITE_EVERY: Duration = Duration::from_millis(50);
+/// How much may wait for the disk. Beyond that, the nodes wait.
+const PENDING_BYTES: usize = 4 << 20;
 /// A round waits this long for nvidia-smi, or half an interval. A later answer joins a later line.
 const GPU_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -50,6 +51,13 @@ struct Run {
     front: AtomicU32,
     /// The nodes that have rounds left and are not waiting out a backoff.
     working: AtomicUsize,
+    pending: Mutex<Pending>,
+}
+
+#[derive(Default)]
+struct Pending {
+    lines: Vec<u8>,
+    gathered: Gathered,
 }
 
 impl Engine {
@@ -75,38 +83,36 @@ impl Engine {
             started: Instant::now(),
             front: AtomicU32::new(0),
             working: AtomicUsize::new(nodes),
+            pending: Mutex::default(),
         });
-        let (sender, mut lines) = mpsc::channel(QUEUE);
-        let _nodes: JoinSet<()> =
-            (0..nodes).map(|at| run.clone().node(at, sender.clone())).collect();
-        drop(sender);
-        let (mut gathered, mut file) = (Gathered::default(), None);
-        let (mut batch, mut bytes) = (Vec::new(), Vec::new());
-        let mut cancelled = std::pin::pin!(cancelled(control));
+        let mut nodes: JoinSet<_> = (0..nodes).map(|at| run.clone().node(at)).collect();
+        let mut work = std::pin::pin!(async {
+            while let Some(ended) = nodes.join_next().await {
+                ended??;
+            }
+            anyhow::Ok(())
+        });
+        let (mut file, mut lines) = (None, Vec::new());
         loop {
-            tokio::select! {
-                count = lines.recv_many(&mut batch, QUEUE) => if count == 0 { break },
-                () = &mut cancelled => break,
+            let ended = timeout(WRITE_EVERY, &mut work).await.ok();
+            let over = ended.is_some() || control.is_cancelled();
+            lines.clear();
+            let mut pending = lock(&run.pending);
+            std::mem::swap(&mut pending.lines, &mut lines);
+            let gathered = over.then(|| std::mem::take(&mut pending.gathered));
+            drop(pending);
+            if !lines.is_empty() {
+                append(&mut file, path, &lines)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
             }
-            bytes.clear();
-            for seen in batch.drain(..) {
-                let seen: Observation = seen?;
-                recording::write_line(&mut bytes, &seen)?;
-                gathered.lines += 1;
-                if let Some(why) = &seen.error {
-                    gathered.unreachable.entry(why.clone()).or_default().insert(seen.node.clone());
-                }
-                // Reading the facts has taken them in already.
-                self.observe(Observation { facts: None, ..seen });
+            if let Some(gathered) = gathered {
+                return ended.transpose().map(|_| gathered);
             }
-            append(&mut file, path, &bytes)
-                .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        Ok(gathered)
     }
 }
 
-/// Only whole lines are written, and none is held back, so the file can be read as it grows.
+/// Only whole lines are written, so the file can be read as it grows.
 fn append(file: &mut Option<File>, path: &Path, lines: &[u8]) -> io::Result<()> {
     let file = match file {
         Some(file) => file,
@@ -120,16 +126,14 @@ fn append(file: &mut Option<File>, path: &Path, lines: &[u8]) -> io::Result<()> 
 }
 
 impl Run {
-    async fn node(self: Arc<Self>, at: usize, lines: mpsc::Sender<Result<Observation>>) {
+    async fn node(self: Arc<Self>, at: usize) -> Result<()> {
         let Gather { rounds, interval, .. } = self.what;
         let mut poller = self.engine.slots()[at].poller.lock().await;
         let mut done = 0;
         while done < rounds {
-            let line = self.line(at, &mut poller, done + 1 == rounds).await;
-            let failed = line.as_ref().is_ok_and(|seen| seen.error.is_some());
-            if lines.send(line).await.is_err() {
-                return;
-            }
+            let seen = self.line(at, &mut poller, done + 1 == rounds).await?;
+            let failed = seen.error.is_some();
+            self.record(seen).await?;
             // A node that fell behind skips the rounds that it missed, and so ends with the others.
             let reached = match interval.is_zero() {
                 false => self.started.elapsed().div_duration_f64(interval) as u32,
@@ -145,6 +149,26 @@ impl Run {
             }
         }
         self.working.fetch_sub(1, Relaxed);
+        Ok(())
+    }
+
+    async fn record(&self, seen: Observation) -> io::Result<()> {
+        while lock(&self.pending).lines.len() > PENDING_BYTES {
+            sleep(WRITE_EVERY).await;
+        }
+        {
+            let Pending { lines, gathered } = &mut *lock(&self.pending);
+            recording::write_line(lines, &seen)?;
+            gathered.lines += 1;
+            if let Some(why) = &seen.error {
+                gathered.unreachable.entry(why.clone()).or_default().insert(seen.node.clone());
+            }
+        }
+        // Reading the facts has taken them in already.
+        self.engine.observe(Observation { facts: None, ..seen });
+        // A simulated node answers without ever waiting, and would keep the thread to itself.
+        tokio::task::coop::consume_budget().await;
+        Ok(())
     }
 
     /// Back-to-back rounds have no clock, so a failed node waits out its backoff and rejoins the

@@ -1,4 +1,4 @@
-//! Polling temperatures. Each node has a task of its own, so none waits for another.
+//! Polling temperatures. No node waits for another.
 
 mod backoff;
 mod gather;
@@ -15,8 +15,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, timeout_at};
 
+use super::facts::together;
 use super::{Engine, lock};
 use crate::model::{Control, Node, NodeName};
 pub use gather::{Gather, Gathered};
@@ -41,12 +42,6 @@ struct Slot {
     hurried: AtomicBool,
 }
 
-async fn cancelled(control: &Control) {
-    while !control.is_cancelled() {
-        sleep(Duration::from_millis(100)).await;
-    }
-}
-
 impl Engine {
     fn slots(&self) -> &[Slot] {
         self.polling.slots.get_or_init(|| {
@@ -62,20 +57,13 @@ impl Engine {
 
     /// Reads every sensor of every node once. A replay is left as it is.
     pub async fn read_temps(self: &Arc<Self>, control: &Control) {
-        control.begin(self.slots().len());
-        let mut nodes = JoinSet::new();
-        for at in 0..self.slots().len() {
-            let (engine, control) = (self.clone(), control.clone());
-            nodes.spawn(async move {
-                let mut poller = engine.slots()[at].poller.lock().await;
-                engine.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
-                control.advance(1);
-            });
-        }
-        tokio::select! {
-            _ = nodes.join_all() => {}
-            () = cancelled(control) => {}
-        }
+        let read = async |slot: &Slot| {
+            let mut poller = slot.poller.lock().await;
+            self.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
+            Ok(())
+        };
+        // The only error is that the work was cancelled, which `control` tells.
+        _ = together(self.slots().iter().map(read).collect(), control).await;
     }
 
     /// Polls each node at its own pace until the future is dropped.
