@@ -1,6 +1,5 @@
 //! The commands: arguments in, text or JSON out. All else is the engine's.
 
-mod console;
 mod context;
 mod doctor;
 mod drift;
@@ -10,6 +9,7 @@ mod mln;
 mod options;
 mod output;
 mod runs;
+mod setup;
 mod temps;
 
 use std::io::{self, Write};
@@ -52,6 +52,8 @@ enum Command {
     Runs(runs::Command),
     #[command(flatten)]
     Mln(mln::Command),
+    #[command(flatten)]
+    Setup(setup::Command),
 }
 
 /// How a command that could run ended.
@@ -70,7 +72,7 @@ impl Status {
 
 async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
     match command {
-        None => console::run(cx).await,
+        None => crate::tui::open(cx.engine()?).await.map(|()| Status::Well),
         Some(Command::Temps(command)) => command.run(cx).await,
         Some(Command::Hosts(command)) => command.run(cx).await,
         Some(Command::Doctor(command)) => command.run(cx).await,
@@ -78,6 +80,7 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Fix(command)) => command.run(cx).await,
         Some(Command::Runs(command)) => command.run(cx).await,
         Some(Command::Mln(command)) => command.run(cx).await,
+        Some(Command::Setup(command)) => command.run(cx),
     }
 }
 

@@ -53,6 +53,12 @@ pub struct Global {
     /// Confirm without a prompt
     #[arg(long, global = true)]
     pub yes: bool,
+    /// The console's colours: dark, light, high-contrast, monochrome or your own
+    #[arg(long, value_name = "NAME")]
+    theme: Option<String>,
+    /// Draw the console in ASCII only
+    #[arg(long)]
+    ascii: bool,
 }
 
 impl Global {
@@ -73,6 +79,8 @@ impl Global {
             rules: self.rules.clone().or(configured.rules),
             intent: self.intent.clone().or(configured_intent),
             read_only: self.read_only || configured.read_only,
+            theme: self.theme.clone().or(configured.theme),
+            ascii: self.ascii || configured.ascii,
             ..configured
         };
         let state = self.state.clone().map_or_else(settings::default_state_folder, Ok)?;

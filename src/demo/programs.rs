@@ -11,6 +11,7 @@ pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
     let stdout = match words.first().map(|program| &**program) {
         Some("rpm") => "glibc 2.34-100.el9\nmunge 0.5.13-13.el9\nslurm 23.11.6-1.el9\n".to_owned(),
         Some("sshd") => "passwordauthentication no\npermitrootlogin without-password\n".to_owned(),
+        Some("slurmd") => "slurm 23.11.6\n".to_owned(),
         Some("id") => "0\n".to_owned(),
         Some("nvidia-smi") if machine.model.gpus > 0 => nvidia_smi(machine, words, now),
         _ => return Output { status: 127, ..Output::default() },

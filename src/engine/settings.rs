@@ -12,6 +12,9 @@ use super::temps::Pace;
 use crate::model::TextFile;
 use crate::transport::Timeouts;
 
+/// What `kilter init` writes.
+pub const STARTER: &str = include_str!("starter.toml");
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -22,6 +25,8 @@ pub struct Settings {
     pub intent: Option<PathBuf>,
     pub read_only: bool,
     pub theme: Option<String>,
+    pub ascii: bool,
+    pub mouse: bool,
     pub polling: Pace,
     pub timeouts: Timeouts,
     /// Console actions, by name, with the keys that replace theirs.
@@ -62,5 +67,18 @@ impl Settings {
             };
         }
         Ok(settings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_setting_in_the_starter_file_exists() {
+        let uncommented = regex::Regex::new(r"(?m)^# (\w+ = )").unwrap().replace_all(STARTER, "$1");
+        let settings: Settings = TextFile::new("config.toml", uncommented).toml().unwrap();
+        assert_eq!(settings.inventory, Some("hosts.toml".into()));
+        assert_eq!(settings.polling.hot_celsius, Pace::default().hot_celsius);
     }
 }

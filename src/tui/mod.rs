@@ -1,1 +1,60 @@
-//! The console.
+//! The console. Each screen is a [`View`] with its own actions; `run` holds the only loop.
+
+mod app;
+mod chart;
+mod dialog;
+mod drift;
+mod filter;
+mod fleet;
+mod frame;
+mod global;
+mod keys;
+mod node;
+mod paint;
+mod plan;
+mod run;
+mod terminal;
+#[cfg(test)]
+mod tests;
+pub mod theme;
+mod view;
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+
+use crate::engine::{Engine, settings};
+use app::App;
+use keys::Keymap;
+use theme::{Depth, Theme};
+use view::View;
+
+static TABS: &[&View] = &[&fleet::VIEW, &drift::VIEW, &plan::VIEW];
+
+/// Every view, so that the user's keys can be checked against all of them at the start.
+static VIEWS: &[&View] =
+    &[&fleet::VIEW, &node::VIEW, &drift::VIEW, &plan::VIEW, &plan::RUN, &plan::LOG];
+
+/// Runs until the user quits. Whatever is wrong with a file is reported before the screen is taken.
+pub async fn open(engine: Arc<Engine>) -> Result<()> {
+    let settings = &engine.settings;
+    let theme = Theme::load(
+        settings.theme.as_deref(),
+        &settings::config_folder()?.join("themes"),
+        Depth::of_terminal(),
+    )?;
+    let keymap = Keymap::new(&settings.keys)?;
+    engine.check_drift_rules()?;
+    engine.fixes()?;
+    ensure!(
+        io::stdin().is_terminal() && io::stdout().is_terminal(),
+        "the console needs a terminal; from a script use a command, such as `kilter temps` or `kilter drift`"
+    );
+    let mut app = App::new(engine.clone(), theme, keymap);
+    drift::infer(&mut app)?;
+    let polling = tokio::spawn(engine.watch_temps());
+    let ended = run::run(app).await;
+    polling.abort();
+    ended
+}

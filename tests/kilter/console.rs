@@ -1,1 +1,193 @@
-//! Tests of console.
+//! The console in a real terminal.
+
+use rustix::process::Signal;
+
+use crate::support::{Home, SshLab, Terminal};
+
+const SMALL: (u16, u16) = (80, 24);
+const SIZES: [(u16, u16); 2] = [SMALL, (200, 50)];
+const FIN_TIMEOUT: &str = "/proc/sys/net/ipv4/tcp_fin_timeout";
+
+#[test]
+fn bare_kilter_says_how_to_name_hosts_and_offers_the_demo() {
+    Home::new().kilter("").refuses(&["kilter -w", "kilter --demo"]);
+}
+
+#[test]
+fn the_console_needs_a_terminal() {
+    Home::new().kilter("--demo=4").refuses(&["needs a terminal"]);
+}
+
+#[test]
+fn bad_files_are_refused_with_their_place_before_the_screen_is_taken() {
+    let home = Home::new();
+    home.write("rules/config/model.mln", "Drifted(node, key)\n-4 Drfted(n, k)\n");
+    home.kilter("--demo=4 --rules rules").refuses(&["model.mln:2:4"]);
+    home.write("config/kilter/config.toml", "them = 'light'\n");
+    home.kilter("--demo=4").refuses(&["config.toml:1:1", "theme"]);
+}
+
+#[test]
+fn the_terminal_is_restored_however_the_console_ends() {
+    let home = Home::new();
+    for keys in ["q", "\x03"] {
+        Terminal::open(&home, "--demo=4", SMALL).sees("SIMULATED").press(keys).exits(0);
+    }
+    for signal in [Signal::TERM, Signal::HUP, Signal::INT] {
+        Terminal::open(&home, "--demo=4", SMALL).sees("SIMULATED").signal(signal).exits(0);
+    }
+}
+
+#[test]
+fn resizing_even_to_one_cell_does_no_harm() {
+    let home = Home::new();
+    let mut terminal = Terminal::open(&home, "--demo=48", SMALL);
+    terminal.sees("47/48 up").resize((1, 1)).press("jl").resize((30, 8)).sees("needs 40x10");
+    terminal.resize((120, 40)).sees("47/48 up").press("q").exits(0);
+}
+
+#[test]
+fn pasted_text_is_never_taken_for_keys() {
+    let home = Home::new();
+    let mut terminal = Terminal::open(&home, "--demo=4", SMALL);
+    terminal.sees("SIMULATED").press("\x1b[200~2PA1\rq\x1b[201~?").sees("Keys").sees("[1 Fleet]");
+}
+
+#[test]
+fn no_color_sends_no_colour() {
+    let home = Home::new();
+    let mut terminal = Terminal::run(home.command("--demo=48").env("NO_COLOR", "1"), SMALL);
+    terminal.sees("47/48 up").press("q").exits(0);
+    assert!(terminal.bytes().contains("\x1b[7m"), "the cursor is shown");
+    assert!(!terminal.bytes().contains("38;"));
+}
+
+#[test]
+fn init_writes_a_configuration_that_works_and_keeps_edits() {
+    let home = Home::new();
+    home.write("config/kilter/themes/dark.toml", "# mine\n");
+    assert_eq!(
+        home.kilter("init --json").exits(0).json()["kept"],
+        serde_json::json!(["themes/dark.toml"])
+    );
+    assert_eq!(home.read("config/kilter/themes/dark.toml"), "# mine\n");
+    let source = home.kilter("drift --demo=16 --json").exits(1).json()["findings"][0]["because"][0]
+        ["source"]
+        .clone();
+    assert!(source.as_str().unwrap().contains("config/kilter/rules/config/model.mln:"), "{source}");
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let home = Home::new();
+    for line in ["completions bash", "man", "hosts --demo"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let ran = home.command(line).stdout(writer).output().unwrap();
+        assert_eq!((ran.status.code(), &*ran.stderr), (Some(0), &[][..]), "{line}");
+    }
+}
+
+#[test]
+fn a_repaired_node_is_explained_fixed_and_written_up_for_its_vendor() {
+    for size in SIZES {
+        let home = Home::new();
+        let mut terminal = Terminal::open(&home, "--demo=48", size);
+        terminal.press("2").sees("cpu/governor").press("/cn06\r").sees("/cn06").loses("swappiness");
+        terminal.press("\r").sees("model.mln:").press("q").loses("Evidence");
+        terminal
+            .press("P")
+            .sees("2 changes on 1 node")
+            .press("A")
+            .sees("Type the number")
+            .press("1\r")
+            .sees("1 verified");
+        terminal.press("2").loses("cpu/governor").press("w\r").sees("wrote ");
+        let report = home.read("findings.txt");
+        assert!(
+            report.contains("firmware/bios")
+                && report.contains("hw/memory_kb")
+                && !report.contains("governor"),
+            "{report}"
+        );
+        terminal.press("q").exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn real_nodes_heat_up_go_down_recover_and_are_fixed() {
+    let (home, lab) = (Home::new(), SshLab::up(5));
+    let normal = lab.ssh(3, &format!("cat {FIN_TIMEOUT}; echo 7 > {FIN_TIMEOUT}"));
+    let mut terminal = Terminal::open(&home, &lab.nodes(), SMALL);
+    terminal.sees("5/5 up");
+    for channel in [1, 4] {
+        std::fs::write(
+            lab.node_path(4, &format!("sys/class/hwmon/hwmon1/temp{channel}_input")),
+            "97000\n",
+        )
+        .unwrap();
+    }
+    terminal.sees("node0004  97°C").press("\r").sees("socket 1   package 97°C").sees("!97");
+
+    lab.stop(2);
+    terminal.press("1").sees("down     node0002");
+    lab.start(2);
+    terminal.sees("5/5 up");
+
+    terminal.press("2").sees("tcp_fin_timeout").press("p").sees("nothing has run");
+    terminal.press("A").sees("Type the number").press("1\r").sees("finished   1 verified");
+    assert_eq!(lab.ssh(3, &format!("cat {FIN_TIMEOUT}")), normal);
+    terminal
+        .press("U")
+        .sees("Undo run")
+        .press("A")
+        .sees("Type the number")
+        .press("1\r")
+        .sees("undo of run")
+        .sees("finished");
+    assert_eq!(lab.ssh(3, &format!("cat {FIN_TIMEOUT}")), "7\n");
+    terminal.press("q").exits(0);
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn a_half_finished_rollout_is_declared_applied_cut_off_and_resumed() {
+    let lab = SshLab::up(10);
+    let swappiness = |node| lab.node_path(node, "sysctl/vm/swappiness");
+    for size in SIZES {
+        let home = Home::new();
+        (1..=10).for_each(|node| {
+            std::fs::write(swappiness(node), if node % 2 == 0 { "10\n" } else { "30\n" }).unwrap()
+        });
+        let mut terminal = Terminal::open(&home, &lab.nodes(), size);
+        terminal.press("2").sees("split").press("p").sees("intend");
+        terminal
+            .press("I")
+            .sees("is intended?")
+            .press("10\r")
+            .sees("Why?")
+            .press("rollout\r")
+            .sees("Until")
+            .press("\r");
+        terminal.sees("auto").press("p").sees("1 change on 5 nodes").sees("canary");
+        lab.stop(5);
+        terminal.press("A").sees("Type the number").press("5\r").sees("STOPPED");
+        lab.start(5);
+        terminal.press("R").sees("Resume on which").press("\r").sees("Resume run");
+        let left = regex::Regex::new(r"1 change on (\d) node")
+            .unwrap()
+            .captures(&terminal.screen())
+            .unwrap()[1]
+            .to_owned();
+        terminal
+            .press("A")
+            .sees("Type the number")
+            .press(&format!("{left}\r"))
+            .sees("finished   5 verified");
+        assert!(
+            (1..=10).all(|node| std::fs::read_to_string(swappiness(node)).unwrap().trim() == "10")
+        );
+        terminal.press("q").exits(0);
+    }
+}

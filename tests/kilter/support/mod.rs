@@ -1,6 +1,7 @@
 //! Running the binary in a home of its own.
 
 pub mod ssh_lab;
+pub mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -9,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub use ssh_lab::SshLab;
+pub use terminal::Terminal;
 
 /// A scratch folder that serves as working directory, home, configuration and state.
 pub struct Home(TempDir);

@@ -1,0 +1,226 @@
+//! The console's state. Changing it does no I/O: what must happen is left as effects for the loop.
+
+use std::future::Future;
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use crossterm::event::KeyEvent;
+use futures_util::future::BoxFuture;
+
+use super::dialog::{self, Dialog};
+use super::filter::Filter;
+use super::keys::Keymap;
+use super::theme::Theme;
+use super::view::View;
+use super::{TABS, drift, fleet, node, plan};
+use crate::engine::Engine;
+use crate::model::{Cancelled, Control, Fleet, NodeName};
+
+/// What finished work does to the console.
+pub type Update = Box<dyn FnOnce(&mut App) -> Result<()> + Send>;
+
+pub enum Effect {
+    /// Runs in the background.
+    Work(BoxFuture<'static, Update>),
+    Copy(String),
+    /// Hands the terminal to a program until it ends.
+    Shell(Command),
+    Mouse(bool),
+    Suspend,
+    Repaint,
+    Quit,
+}
+
+/// Background work that has not ended.
+pub struct Job {
+    pub doing: &'static str,
+    pub control: Control,
+    id: u64,
+}
+
+pub struct Notice {
+    pub text: String,
+    pub is_error: bool,
+}
+
+pub struct App {
+    pub engine: Arc<Engine>,
+    pub theme: Theme,
+    pub keymap: Keymap,
+    pub mouse: bool,
+
+    pub snapshot: Fleet,
+    /// The snapshot is kept while polling goes on.
+    pub frozen: bool,
+    pub filter: Filter,
+    pub tab: usize,
+    /// The views opened over the tab's first one.
+    opened: Vec<&'static View>,
+    pub dialog: Option<Dialog>,
+    pub notice: Option<Notice>,
+    pub jobs: Vec<Job>,
+    jobs_started: u64,
+    pub effects: Vec<Effect>,
+
+    pub fleet: fleet::State,
+    pub node: node::State,
+    pub drift: drift::State,
+    pub plan: plan::State,
+}
+
+impl App {
+    pub fn new(engine: Arc<Engine>, theme: Theme, keymap: Keymap) -> Self {
+        let mut app = Self {
+            snapshot: Fleet::default(),
+            mouse: engine.settings.mouse,
+            engine,
+            theme,
+            keymap,
+            frozen: false,
+            filter: Filter::default(),
+            tab: 0,
+            opened: Vec::new(),
+            dialog: None,
+            notice: None,
+            jobs: Vec::new(),
+            jobs_started: 0,
+            effects: Vec::new(),
+            fleet: Default::default(),
+            node: Default::default(),
+            drift: Default::default(),
+            plan: Default::default(),
+        };
+        app.refresh();
+        app
+    }
+
+    /// Takes the engine's latest snapshot.
+    pub fn refresh(&mut self) {
+        if !self.frozen {
+            self.snapshot = self.engine.snapshot();
+            fleet::refresh(self);
+            node::refresh(self);
+        }
+    }
+
+    pub fn press(&mut self, key: KeyEvent) {
+        self.notice = None;
+        let outcome = match self.dialog.take() {
+            Some(open) => dialog::press(self, open, key),
+            None => self.keymap.find(self.view(), key).map_or(Ok(()), |action| (action.run)(self)),
+        };
+        self.report(outcome);
+    }
+
+    /// Shows a failure: on the bottom line or, if it has several lines, in a window.
+    pub fn report(&mut self, outcome: Result<()>) {
+        let Err(error) = outcome else { return };
+        let text = format!("{error:#}");
+        if text.contains('\n') && self.dialog.is_none() {
+            dialog::read(self, "error", text);
+        } else {
+            self.notice = Some(Notice { is_error: !error.is::<Cancelled>(), text });
+        }
+    }
+
+    pub fn say(&mut self, text: impl Into<String>) {
+        self.notice = Some(Notice { text: text.into(), is_error: false });
+    }
+
+    pub fn view(&self) -> &'static View {
+        self.opened.last().unwrap_or(&TABS[self.tab])
+    }
+
+    pub fn is_showing(&self, view: &View) -> bool {
+        self.view().name == view.name
+    }
+
+    pub fn breadcrumb(&self) -> String {
+        let names: Vec<_> =
+            [TABS[self.tab]].iter().chain(&self.opened).map(|view| view.name).collect();
+        names.join(" > ").to_lowercase()
+    }
+
+    /// Goes to a tab, or opens any other view over the present one.
+    pub fn show(&mut self, view: &'static View) -> Result<()> {
+        match TABS.iter().position(|tab| tab.name == view.name) {
+            Some(tab) => (self.tab, self.opened) = (tab, Vec::new()),
+            None => {
+                let below = self.opened.iter().take_while(|open| open.name != view.name).count();
+                self.opened.truncate(below);
+                self.opened.push(view);
+            }
+        }
+        self.arrive()
+    }
+
+    /// Closes the top view, and says whether there was one to close.
+    pub fn back(&mut self) -> Result<bool> {
+        let closed = self.opened.pop().is_some();
+        if closed {
+            self.arrive()?;
+        }
+        Ok(closed)
+    }
+
+    fn arrive(&mut self) -> Result<()> {
+        self.engine.focus(None);
+        (self.view().shown)(self)
+    }
+
+    /// The nodes that the present view points at.
+    pub fn chosen(&self) -> Result<Vec<NodeName>> {
+        Some((self.view().nodes)(self))
+            .filter(|nodes| !nodes.is_empty())
+            .context("no node is chosen here")
+    }
+
+    /// Starts background work, which replaces any that is `doing` the same. `done` gets its
+    /// result; a failure of either is shown.
+    pub fn start<T, F>(
+        &mut self,
+        doing: &'static str,
+        work: impl FnOnce(Arc<Engine>, Control) -> F,
+        done: impl FnOnce(&mut App, T) -> Result<()> + Send + 'static,
+    ) where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        self.jobs.extract_if(.., |job| job.doing == doing).for_each(|job| job.control.cancel());
+        self.jobs_started += 1;
+        let (id, control) = (self.jobs_started, Control::default());
+        let work = work(self.engine.clone(), control.clone());
+        self.jobs.push(Job { doing, control, id });
+        self.effects.push(Effect::Work(Box::pin(async move {
+            let result = work.await;
+            Box::new(move |app: &mut App| match app.jobs.iter().position(|job| job.id == id) {
+                Some(at) => {
+                    app.jobs.remove(at);
+                    done(app, result?)
+                }
+                None => Ok(()),
+            }) as Update
+        })));
+    }
+
+    /// As [`App::start`], for work that blocks on the disk or the CPU.
+    pub fn start_blocking<T: Send + 'static>(
+        &mut self,
+        doing: &'static str,
+        work: impl FnOnce(&Engine, &Control) -> Result<T> + Send + 'static,
+        done: impl FnOnce(&mut App, T) -> Result<()> + Send + 'static,
+    ) {
+        self.start(
+            doing,
+            |engine, control| async move {
+                tokio::task::spawn_blocking(move || work(&engine, &control)).await?
+            },
+            done,
+        );
+    }
+
+    pub fn is(&self, doing: &str) -> bool {
+        self.jobs.iter().any(|job| job.doing == doing)
+    }
+}

@@ -1,0 +1,108 @@
+//! A bar chart of a value over time. A missed reading is a gap.
+
+use jiff::Timestamp;
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::paint::{Page, plain, styled};
+use crate::model::text::age;
+
+const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
+const AXIS: usize = 7;
+
+/// The greatest value in each of `columns` equal spans that end at `now`.
+///
+/// Where readings are further apart than a column is wide, each stands until the next is due;
+/// a longer silence, or a reading of `None`, leaves a gap.
+fn columns(
+    points: &[(Timestamp, Option<f64>)],
+    now: Timestamp,
+    seconds: i64,
+    columns: usize,
+) -> Vec<Option<f64>> {
+    // Edges are fixed in time, so that the chart moves by whole columns and sends little.
+    let each = seconds as f64 / columns as f64;
+    let column = |second: i64| {
+        (second as f64 / each) as i64 - (now.as_second() as f64 / each) as i64 + columns as i64 - 1
+    };
+    let gap = |at: usize| Some(points.get(at + 1)?.0.as_second() - points.get(at)?.0.as_second());
+    let mut values: Vec<Option<f64>> = vec![None; columns];
+    for (at, &(time, value)) in points.iter().enumerate() {
+        let Some(value) = value else { continue };
+        let usual =
+            [at.checked_sub(1).and_then(gap), gap(at + 1)].into_iter().flatten().max().unwrap_or(0);
+        let stands = gap(at).filter(|gap| *gap <= 2 * usual).unwrap_or(0);
+        let first = column(time.as_second());
+        for at in first.max(0)..column(time.as_second() + stands).max(first + 1).min(columns as i64)
+        {
+            values[at as usize] = Some(values[at as usize].map_or(value, |other| other.max(value)));
+        }
+    }
+    values
+}
+
+/// Takes `height` rows of the page, the time axis among them.
+pub fn draw(
+    page: &mut Page,
+    height: usize,
+    points: &[(Timestamp, Option<f64>)],
+    (now, seconds): (Timestamp, i64),
+    style: impl Fn(f64) -> Style,
+) {
+    let (rows, width) =
+        (height.saturating_sub(1).max(1), page.width().saturating_sub(AXIS + 1).max(1));
+    let values = columns(points, now, seconds, width);
+    let known = || values.iter().flatten().copied();
+    let (Some(least), Some(most)) = (known().reduce(f64::min), known().reduce(f64::max)) else {
+        return page.text("No readings in this time.");
+    };
+    let bottom = ((least - 1.0) / 5.0).floor() * 5.0;
+    let step = ((most - bottom) / rows as f64).ceil().max(1.0);
+    for row in (0..rows).rev() {
+        let floor = bottom + step * row as f64;
+        let mut line = Line::from(styled(format!("{:>5.0} ┤", floor + step), page.theme.faint));
+        line.extend(values.iter().map(|value| match value {
+            Some(value) if *value > floor => Span::styled(
+                EIGHTHS[((value - floor) / step * 8.0).clamp(1.0, 8.0) as usize],
+                style(*value),
+            ),
+            _ => plain(" "),
+        }));
+        page.row(line);
+    }
+    let (start, middle) = (format!("-{}", age(seconds)), format!("-{}", age(seconds / 2)));
+    let (half, rest) = (width / 2, (width - width / 2).saturating_sub(3));
+    page.row(styled(format!("{:AXIS$}{start:half$}{middle:rest$}now", ""), page.theme.faint));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chart(points: &[(i64, Option<f64>)]) -> Vec<Option<f64>> {
+        let at = |second| Timestamp::from_second(1_000 + second).unwrap();
+        let points: Vec<_> = points.iter().map(|&(second, value)| (at(second), value)).collect();
+        columns(&points, at(79), 80, 8)
+    }
+
+    #[test]
+    fn a_column_shows_its_peak_and_a_silence_is_a_gap() {
+        let shown = chart(&[
+            (0, Some(1.0)),
+            (5, Some(9.0)),
+            (10, Some(2.0)),
+            (70, Some(3.0)),
+            (75, Some(3.0)),
+        ]);
+        assert_eq!(shown, [Some(9.0), Some(2.0), None, None, None, None, None, Some(3.0)]);
+    }
+
+    #[test]
+    fn sparse_readings_stand_until_the_next_but_an_outage_does_not() {
+        let shown = chart(&[(0, Some(1.0)), (20, Some(2.0)), (40, None), (60, Some(3.0))]);
+        assert_eq!(
+            shown,
+            [Some(1.0), Some(1.0), Some(2.0), Some(2.0), None, None, Some(3.0), None]
+        );
+    }
+}

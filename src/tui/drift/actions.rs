@@ -1,0 +1,296 @@
+//! What can be done about findings.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{Entry, VIEW, admitted, draw, infer, judge, refilter};
+use crate::drift::intent;
+use crate::engine::Engine;
+use crate::model::NodeName;
+use crate::model::finding::Finding;
+use crate::model::nodeset::fold;
+use crate::model::text::count;
+use crate::tui::app::App;
+use crate::tui::keys::{Action, action};
+use crate::tui::paint::fit;
+use crate::tui::{dialog, global, plan};
+
+pub const ACTIONS: &[Action] = &[
+    action(
+        "plan-fix",
+        "p",
+        "plan fix",
+        "plan a fix of this finding, or the marked ones; runs nothing",
+        plan_chosen,
+    ),
+    action(
+        "plan-all",
+        "P",
+        "plan all",
+        "plan a fix of every finding shown; runs nothing",
+        plan_shown,
+    ),
+    action("refresh", "r", "infer", "read the nodes again and run the inference", infer),
+    action("accept", "i", "accept", "accept the finding, with a reason and an expiry", accept),
+    action("intend", "I", "intend", "declare which value is intended", intend),
+    action(
+        "filter",
+        "/",
+        "filter",
+        "filter by node set, label, condition or setting",
+        global::ask_filter,
+    ),
+    action("mark", "space", "mark", "mark or unmark the finding", mark),
+    action("open", "enter", "evidence", "read all of the evidence", evidence),
+    action("diff", "d", "diff", "compare the node, or the file, with an agreeing peer's", diff),
+    action("edit-rule", "e", "", "open the rule that weighs most in $EDITOR", edit_rule),
+    action("write", "w", "", "write the findings shown to a file", write_shown),
+    action("accepted", "a", "", "show or hide accepted findings", |app| {
+        app.drift.with_accepted = !app.drift.with_accepted;
+        refilter(app);
+        Ok(())
+    }),
+];
+
+/// On a node's own screen.
+pub const NODE_ACTIONS: &[Action] = &[
+    action(
+        "plan-fix",
+        "p",
+        "plan fix",
+        "plan a fix of this node's findings; runs nothing",
+        |app| {
+            show_node(app)?;
+            plan_shown(app)
+        },
+    ),
+    action("write", "w", "", "write this node's findings to a file, as for its vendor", |app| {
+        show_node(app)?;
+        write_shown(app)
+    }),
+];
+
+/// Wherever nodes are chosen.
+pub const COMPARE: &[Action] = &[action(
+    "diff",
+    "d",
+    "",
+    "compare two marked nodes, or a node with another or with its past",
+    compare,
+)];
+
+/// Goes to the Drift screen, filtered to the chosen node.
+pub fn show_node(app: &mut App) -> Result<()> {
+    let nodes = fold(&app.chosen()?);
+    global::set_filter(app, &nodes)?;
+    app.show(&VIEW)
+}
+
+fn mark(app: &mut App) -> Result<()> {
+    let state = &mut app.drift;
+    let at = *state.shown.get(state.cursor.at).context("there is no finding here")?;
+    if !state.marked.remove(&at) {
+        state.marked.insert(at);
+    }
+    Ok(())
+}
+
+/// A finding as far as the filter shows it, so that nothing is done to nodes out of sight.
+fn narrowed(app: &App, entry: &Entry) -> Finding {
+    Finding { nodes: admitted(app, &entry.finding).cloned().collect(), ..entry.finding.clone() }
+}
+
+fn shown(app: &App) -> Result<Vec<&Entry>> {
+    ensure!(!app.drift.shown.is_empty(), "there is no finding here");
+    Ok(app.drift.shown.iter().map(|&at| &app.drift.rows[at]).collect())
+}
+
+fn plan_chosen(app: &mut App) -> Result<()> {
+    let findings = fixable(app, &app.drift.chosen()?)?;
+    plan_fixes(app, findings)
+}
+
+fn plan_shown(app: &mut App) -> Result<()> {
+    let findings = fixable(app, &shown(app)?)?;
+    plan_fixes(app, findings)
+}
+
+fn fixable(app: &App, entries: &[&Entry]) -> Result<Vec<Finding>> {
+    let open: Vec<_> = entries.iter().filter(|entry| !entry.accepted).collect();
+    let first = open.first().context("an accepted finding is left as it is")?;
+    if let Some(advice) =
+        first.advice.as_ref().filter(|_| open.iter().all(|entry| entry.advice.is_some()))
+    {
+        bail!("{}: {advice}", first.finding.key);
+    }
+    Ok(open.iter().map(|entry| narrowed(app, entry)).collect())
+}
+
+fn plan_fixes(app: &mut App, findings: Vec<Finding>) -> Result<()> {
+    app.start(
+        "planning",
+        |engine, control| async move { engine.plan_fixes(&findings, &control).await },
+        plan::propose,
+    );
+    Ok(())
+}
+
+fn accept(app: &mut App) -> Result<()> {
+    let finding = narrowed(app, app.drift.current()?);
+    let what = format!("{} on {} is accepted as it is.", finding.key, fold(&finding.nodes));
+    declare(app, "Accept", what, move |engine, reason, until| {
+        engine.accept(&finding, reason, until)
+    });
+    Ok(())
+}
+
+fn intend(app: &mut App) -> Result<()> {
+    let finding = app.drift.current()?.finding.clone();
+    let side = |side: &crate::model::finding::Side| {
+        let value = side.value.as_deref().unwrap_or("(absent)").to_owned();
+        [
+            value,
+            format!("on {}", count(side.nodes.len(), "node")),
+            if side.newer { "newer" } else { "" }.to_owned(),
+        ]
+    };
+    let choices: Vec<_> = finding.sides.iter().map(side).collect();
+    dialog::pick(
+        app,
+        &format!("Which {} is intended?", finding.key),
+        choices.clone(),
+        move |app, at| {
+            let what =
+                format!("{} should be {} on {}.", finding.key, choices[at][0], finding.peers);
+            declare(app, "Intend", what, move |engine, reason, until| {
+                engine.intend(&finding, finding.sides[at].value.as_ref(), reason, until)
+            });
+            Ok(())
+        },
+    );
+    Ok(())
+}
+
+/// Asks for a reason and an expiry, saves the declaration, and judges again.
+fn declare(
+    app: &mut App,
+    title: &'static str,
+    what: String,
+    save: impl Fn(&Engine, &str, Option<jiff::Timestamp>) -> Result<String> + Clone + Send + 'static,
+) {
+    dialog::ask(app, title, format!("{what}\nWhy?"), "", move |app, reason| {
+        ensure!(!reason.is_empty(), "give a reason: the next admin will want it");
+        let (reason, save) = (reason.to_owned(), save.clone());
+        let question = "Until when? Write 30d or 2027-03-01, or nothing for ever.";
+        dialog::ask(app, title, question, "", move |app, until| {
+            let until =
+                (!until.is_empty()).then(|| intent::expiry(until, app.snapshot.now)).transpose()?;
+            let (reason, save) = (reason.clone(), save.clone());
+            app.start_blocking(
+                "saving",
+                move |engine, _| save(engine, &reason, until),
+                |app, place| {
+                    app.say(format!("written to {place}"));
+                    judge(app);
+                    Ok(())
+                },
+            );
+            Ok(())
+        });
+        Ok(())
+    });
+}
+
+fn in_full(app: &App, entry: &Entry) -> String {
+    let parts = draw::parts(entry, app.snapshot.now).into_iter();
+    let parts = parts.map(|(label, text)| {
+        format!("  {}{}\n", fit(&label, 10), text.replace('\n', "\n            "))
+    });
+    format!("{}\n{}", narrowed(app, entry).summary(), parts.collect::<String>())
+}
+
+fn evidence(app: &mut App) -> Result<()> {
+    let text = in_full(app, app.drift.current()?);
+    dialog::read(app, "Evidence", text);
+    Ok(())
+}
+
+fn write_shown(app: &mut App) -> Result<()> {
+    let findings: Vec<_> = shown(app)?.into_iter().map(|entry| in_full(app, entry)).collect();
+    global::write_file(app, "findings.txt", findings.join("\n"));
+    Ok(())
+}
+
+fn edit_rule(app: &mut App) -> Result<()> {
+    let reasons = &app.drift.current()?.finding.because;
+    let weightiest = reasons.iter().max_by(|a, b| a.weight.abs().total_cmp(&b.weight.abs()));
+    let place = weightiest.context("no rule bears on this finding")?.source.clone();
+    let is_own = app
+        .engine
+        .settings
+        .rules
+        .as_ref()
+        .is_some_and(|folder| Path::new(&place).starts_with(folder));
+    ensure!(is_own, "{place} is built in; `kilter init` writes a copy of the rules to edit");
+    app.say("changed rules take effect when the console is next started");
+    global::edit(app, &place)
+}
+
+fn diff(app: &mut App) -> Result<()> {
+    let finding = narrowed(app, app.drift.current()?);
+    if finding.key.starts_with("file/") {
+        app.start(
+            "comparing",
+            |engine, _| async move { engine.diff_finding(&finding).await },
+            show_diff,
+        );
+        return Ok(());
+    }
+    let node = finding.nodes.first().context("the finding has no node")?;
+    let other_side = finding.sides.iter().find(|side| !side.nodes.contains(node));
+    let peer =
+        other_side.and_then(|side| side.nodes.first()).context("no peer has another value")?;
+    diff_nodes(app, node.clone(), peer.clone());
+    Ok(())
+}
+
+fn compare(app: &mut App) -> Result<()> {
+    match &app.chosen()?[..] {
+        [a, b] => diff_nodes(app, a.clone(), b.clone()),
+        [node] => {
+            let (node, question) =
+                (node.clone(), "With which node? Or with its own past: 2d, 2026-03-01.");
+            dialog::ask(app, &format!("Compare {node}"), question, "", move |app, typed| {
+                let node = node.clone();
+                match typed.parse().ok().filter(|other| app.snapshot.node(other).is_some()) {
+                    Some(other) => diff_nodes(app, node, other),
+                    None => {
+                        let time = intent::past(typed, app.snapshot.now)
+                            .context("that is no node here")?;
+                        let work = move |engine: std::sync::Arc<Engine>, control| async move {
+                            Ok(engine.diff_past(&node, time, &control).await?.to_string())
+                        };
+                        app.start("comparing", work, show_diff);
+                    }
+                }
+                Ok(())
+            });
+        }
+        _ => bail!("mark two nodes to compare, or none"),
+    }
+    Ok(())
+}
+
+fn diff_nodes(app: &mut App, a: NodeName, b: NodeName) {
+    app.start(
+        "comparing",
+        |engine, control| async move { Ok(engine.diff_nodes(&a, &b, &control).await?.to_string()) },
+        show_diff,
+    );
+}
+
+fn show_diff(app: &mut App, text: String) -> Result<()> {
+    dialog::read(app, "Differences", text);
+    Ok(())
+}

@@ -1,0 +1,141 @@
+//! Drawing findings.
+
+use jiff::Timestamp;
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::Line;
+
+use super::{Entry, INFERRING};
+use crate::drift;
+use crate::model::NodeName;
+use crate::model::finding::Finding;
+use crate::model::nodeset::fold;
+use crate::model::text::{age, count};
+use crate::tui::app::App;
+use crate::tui::paint::{Page, Row, Table, fit, plain, prose, rule, styled, wrap};
+use crate::tui::theme::Theme;
+
+const HEADER: [&str; 7] = ["   P", "SETTING", "FOUND", "EXPECTED", "AGREE", "NODES", "FIX"];
+const LABEL: usize = 10;
+
+pub fn cells(finding: &Finding, accepted: bool, fixable: bool) -> [String; 7] {
+    let fix = match (accepted, finding.is_split(), fixable) {
+        (true, ..) => "accepted",
+        (_, true, _) => "split",
+        (.., true) => "auto",
+        _ => "manual",
+    };
+    let nodes =
+        if finding.is_split() { count(finding.nodes.len(), "node") } else { fold(&finding.nodes) };
+    let probability = format!("{:.2}", finding.probability);
+    [
+        probability,
+        finding.key.to_string(),
+        finding.found_text(),
+        finding.expected_text(),
+        finding.agreement(),
+        nodes,
+        fix.to_owned(),
+    ]
+}
+
+pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let (state, mut cursor) = (&app.drift, app.drift.cursor);
+    let mut page = Page::new(area, buffer, &app.theme);
+    let Some(report) = &state.report else {
+        page.rule("drift");
+        return page.text(&match app.is(INFERRING) {
+            true => "Reading the nodes' settings and comparing each with its peers…".to_owned(),
+            false => format!(
+                "No inference has finished. Press {} to run one.",
+                app.keymap.press("refresh")
+            ),
+        });
+    };
+    let seconds = app.snapshot.now.as_second() - report.time.as_second();
+    let when =
+        if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
+    page.rule(&(report.headline() + &when));
+
+    let stories = report.stories.iter().map(|story| story.text());
+    let notes: Vec<_> = stories.chain(report.notes()).collect();
+    if state.shown.is_empty() {
+        page.text(&match app.filter.is_empty() {
+            true => format!(
+                "Nothing to look at. {} runs the inference again.",
+                app.keymap.press("refresh")
+            ),
+            false => {
+                format!("No finding matches the filter; {} clears it.", app.keymap.press("back"))
+            }
+        });
+        return page.text(&notes.join("\n"));
+    }
+
+    let rows = || state.shown.iter().map(|&at| &state.rows[at]);
+    let table = Table::new(HEADER, rows().map(|entry| &entry.cells), page.width() - 2).favouring(1);
+    page.row(Line::from(vec![plain(" "), table.header(&app.theme).spans.remove(0)]));
+    let height = state.shown.len().min((page.rows_left() * 2 / 5).max(3));
+    page.list(&mut cursor, state.shown.len(), height, |nth| {
+        let (at, entry) = (state.shown[nth], &state.rows[state.shown[nth]]);
+        let line = format!(
+            "{}{}",
+            if state.marked.contains(&at) { "*" } else { " " },
+            table.line(&entry.cells)
+        );
+        if entry.accepted { styled(line, app.theme.faint) } else { plain(line) }.into()
+    });
+    let width = page.width();
+    page.rows(
+        notes
+            .iter()
+            .take(page.rows_left() / 5)
+            .map(|note| styled(format!(" {}", fit(note, width - 1)), app.theme.warning).into()),
+    );
+
+    let entry = &state.rows[state.shown[cursor.at]];
+    page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.finding.key));
+    let mut evidence = evidence(entry, app.snapshot.now, width, &app.theme);
+    if evidence.len() > page.rows_left() {
+        evidence.truncate(page.rows_left().saturating_sub(1));
+        evidence.push(
+            styled(format!(" … {} shows it all", app.keymap.press("open")), app.theme.faint).into(),
+        );
+    }
+    page.rows(evidence);
+    app.drift.cursor = cursor;
+}
+
+/// Each part of the evidence under its label.
+pub fn parts(entry: &Entry, now: Timestamp) -> Vec<(String, String)> {
+    let explained = drift::explain(&entry.finding, now)
+        .into_iter()
+        .map(|(label, text)| (label.to_string(), text));
+    explained.chain(entry.advice.clone().map(|advice| ("to fix".to_owned(), advice))).collect()
+}
+
+fn evidence(entry: &Entry, now: Timestamp, width: usize, theme: &Theme) -> Vec<Row> {
+    let rows = parts(entry, now).into_iter().flat_map(|(label, text)| {
+        wrap(&text, width - LABEL - 2).into_iter().enumerate().map(move |(nth, line)| {
+            let label = fit(if nth == 0 { &label } else { "" }, LABEL);
+            Line::from(vec![styled(format!(" {label}"), theme.faint), plain(line)])
+        })
+    });
+    rows.collect()
+}
+
+/// A node's findings, for its own screen.
+pub fn about_node(app: &App, node: &NodeName, width: usize) -> Vec<Row> {
+    let entries =
+        app.drift.rows.iter().filter(|entry| !entry.accepted && !entry.finding.is_split());
+    let lines = entries.filter(|entry| entry.finding.nodes.contains(node)).map(
+        |Entry { cells, .. }| {
+            let [probability, key, found, expected, agree, _, fix] = cells;
+            format!("{probability}  {key} is {found}; {agree} peers have {expected}; fix: {fix}")
+        },
+    );
+    let lines: Vec<_> = lines.collect();
+    let title =
+        (!lines.is_empty()).then(|| rule(&count(lines.len(), "finding"), width, &app.theme));
+    title.into_iter().chain(prose(&lines.join("\n"), width, &app.theme)).collect()
+}

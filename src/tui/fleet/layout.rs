@@ -1,0 +1,201 @@
+//! Where each node goes on the heat map. It depends on names, labels and room alone, so cells
+//! never move when data arrives.
+
+use std::collections::HashMap;
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::Fleet;
+use crate::model::name::natural_order;
+
+/// A group up to this size is one strip, as a rack is; a larger one is cut into several.
+const LONGEST_STRIP: usize = 64;
+const CUT_TO: usize = 40;
+/// Few enough nodes to show each one's number, this many to a strip.
+const SMALL_FLEET: (usize, usize) = (160, 16);
+const WIDEST_LABEL: usize = 12;
+
+#[derive(Clone, Debug)]
+pub struct Strip {
+    pub label: String,
+    /// The nodes of each cell, by their place in the fleet. An empty slot has none.
+    pub cells: Vec<Vec<usize>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Map {
+    /// Down each column, then across.
+    pub strips: Vec<Strip>,
+    pub label_width: usize,
+    pub cell_width: usize,
+    pub longest: usize,
+    pub columns: usize,
+    pub rows: usize,
+    /// What a cell stands for, when not one node.
+    pub merged: Option<String>,
+    /// The strip and cell of each node.
+    pub places: Vec<(usize, usize)>,
+}
+
+/// One strip for each value of a label or, without one, for each stem of the names.
+fn strips(fleet: &Fleet, label: Option<&str>) -> Vec<Strip> {
+    let mut groups: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (at, node) in fleet.nodes.iter().enumerate() {
+        let stem = || {
+            node.name
+                .split('.')
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches(|c: char| c.is_ascii_digit())
+        };
+        groups
+            .entry(label.map_or_else(stem, |label| node.label(label).unwrap_or("-")))
+            .or_default()
+            .push(at);
+    }
+    // Names that share no stems would make a strip each.
+    if label.is_none() && groups.len() > 4.max(fleet.nodes.len() / 4) {
+        groups = HashMap::from([("", (0..fleet.nodes.len()).collect())]);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by(|a, b| natural_order(a.0, b.0));
+    let small = label.is_none() && fleet.nodes.len() <= SMALL_FLEET.0;
+    let mut strips = Vec::new();
+    for (name, nodes) in groups {
+        if let Some(cells) = in_slots(fleet, &nodes).filter(|_| label == Some("rack")) {
+            strips.push(Strip { label: name.to_owned(), cells });
+            continue;
+        }
+        let length = match nodes.len() {
+            _ if small => SMALL_FLEET.1,
+            ..=LONGEST_STRIP => LONGEST_STRIP,
+            _ => CUT_TO,
+        };
+        strips.extend(nodes.chunks(length).map(|nodes| Strip {
+            label: if label.is_some() {
+                name.to_owned()
+            } else {
+                fleet.nodes[nodes[0]].name.to_string()
+            },
+            cells: nodes.iter().map(|&at| vec![at]).collect(),
+        }));
+    }
+    strips
+}
+
+/// A rack's nodes by slot, gaps and all, so that one hot position shows as a column.
+fn in_slots(fleet: &Fleet, nodes: &[usize]) -> Option<Vec<Vec<usize>>> {
+    let mut cells: Vec<Vec<usize>> = Vec::new();
+    for &at in nodes {
+        let slot: usize = fleet.nodes[at]
+            .label("slot")?
+            .parse()
+            .ok()
+            .filter(|slot| (1..=LONGEST_STRIP).contains(slot))?;
+        cells.resize(cells.len().max(slot), Vec::new());
+        cells[slot - 1].push(at);
+    }
+    // Where nodes share a slot, some could never be reached by the cursor.
+    cells.iter().all(|cell| cell.len() <= 1).then_some(cells)
+}
+
+impl Map {
+    /// The most detailed map that fits, merging neighbours if `merge` allows. One that does not fit has pages.
+    pub fn new(
+        fleet: &Fleet,
+        label: Option<&str>,
+        merge: bool,
+        (width, height): (usize, usize),
+    ) -> Self {
+        let strips = strips(fleet, label);
+        let shaped = |cell_width: usize, each: usize| {
+            let merged = strips.iter().map(|strip| Strip {
+                label: strip.label.clone(),
+                cells: strip.cells.chunks(each).map(<[_]>::concat).collect(),
+            });
+            let meaning = (each > 1).then(|| format!("worst of {each} nodes"));
+            Self::arrange(merged.collect(), cell_width, meaning, (width, height))
+        };
+        let shapes = [(3, 1), (1, 1), (1, 2), (1, 4), (1, 8)]
+            .into_iter()
+            .filter(|&(_, each)| merge || each == 1);
+        let fitting = shapes
+            .map(|(cell_width, each)| shaped(cell_width, each))
+            .find(|map| map.column_width() <= width && map.strips.len() <= map.rows * map.columns);
+        let mut map = fitting.unwrap_or_else(|| {
+            if !merge {
+                return shaped(1, 1);
+            }
+            let whole = strips.chunks(CUT_TO.min(width / 2).max(1)).map(|strips| Strip {
+                label: strips[0].label.clone(),
+                cells: strips.iter().map(|strip| strip.cells.concat()).collect(),
+            });
+            let meaning = format!("worst of a {}", label.unwrap_or("strip"));
+            Self::arrange(whole.collect(), 1, Some(meaning), (width, height))
+        });
+        map.places = vec![(0, 0); fleet.nodes.len()];
+        for (row, strip) in map.strips.iter().enumerate() {
+            for (column, cell) in strip.cells.iter().enumerate() {
+                cell.iter().for_each(|&node| map.places[node] = (row, column));
+            }
+        }
+        map
+    }
+
+    fn arrange(
+        strips: Vec<Strip>,
+        cell_width: usize,
+        merged: Option<String>,
+        (width, height): (usize, usize),
+    ) -> Self {
+        let label_width =
+            strips.iter().map(|strip| strip.label.width()).max().unwrap_or(0).min(WIDEST_LABEL);
+        let longest = strips.iter().map(|strip| strip.cells.len()).max().unwrap_or(0);
+        let mut map = Self { strips, label_width, cell_width, longest, merged, ..Self::default() };
+        map.columns = (width / map.column_width()).clamp(1, map.strips.len().div_ceil(8).max(1));
+        map.rows = map.strips.len().div_ceil(map.columns).min(height).max(1);
+        map
+    }
+
+    /// A label, the cells, and the strip's greatest value.
+    pub fn column_width(&self) -> usize {
+        self.cells_offset() + self.longest * self.cell_width + 4
+    }
+
+    pub fn cells_offset(&self) -> usize {
+        self.label_width + 2
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::demo::Room;
+    use crate::model::Node;
+
+    fn fleet(size: usize) -> Fleet {
+        let nodes =
+            Room::new(size).unwrap().hosts().iter().map(|host| Arc::new(Node::new(host))).collect();
+        Fleet { nodes, ..Fleet::default() }
+    }
+
+    #[test]
+    fn large_fleets_fit_a_small_terminal_with_every_node_in_one_cell() {
+        for (size, meaning) in
+            [(240, None), (2_000, Some("worst of 4 nodes")), (10_000, Some("worst of a rack"))]
+        {
+            let map = Map::new(&fleet(size), Some("rack"), true, (80, 14));
+            assert_eq!(map.merged.as_deref(), meaning);
+            assert!(
+                map.strips.len() <= map.rows * map.columns
+                    && map.columns * map.column_width() <= 80
+            );
+            let mut nodes: Vec<_> =
+                map.strips.iter().flat_map(|strip| strip.cells.concat()).collect();
+            nodes.sort_unstable();
+            assert!(nodes.into_iter().eq(0..size));
+        }
+    }
+}

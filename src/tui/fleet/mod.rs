@@ -1,0 +1,241 @@
+//! The Fleet screen: every node at a glance.
+
+mod layout;
+mod map;
+mod reading;
+mod table;
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Position, Rect};
+
+use super::app::App;
+use super::keys::action;
+use super::paint::Page;
+use super::view::{Cursor, Move, View};
+use super::{dialog, node};
+use crate::model::{Labels, NodeName};
+use reading::Metric;
+pub use reading::{Band, Reading, condition, is_throttling};
+
+/// Rows that the map leaves for its title and legend, and for the summary.
+const AROUND_MAP: usize = 6;
+
+pub static VIEW: View = View {
+    name: "Fleet",
+    actions: &[
+        &[
+            action("open", "enter", "node", "open the node", |app| app.show(&node::VIEW)),
+            action(
+                "next-problem",
+                "n",
+                "next problem",
+                "move to the next hot, silent or unknown node",
+                |app| problem(app, 1),
+            ),
+            action("previous-problem", "N", "", "move to the previous problem", |app| {
+                problem(app, -1)
+            }),
+            action(
+                "filter",
+                "/",
+                "filter",
+                "filter by node set, label or condition",
+                super::global::ask_filter,
+            ),
+            action("zoom", "z", "zoom", "zoom: all nodes, a cell for each, a table", zoom),
+            action("mark", "space", "mark", "mark or unmark the node", |app| {
+                mark(app, vec![app.fleet.cursor()])
+            }),
+            action("mark-strip", "v", "", "mark or unmark the node's rack or strip", |app| {
+                mark(app, map::strip_nodes(&app.fleet))
+            }),
+            action("mark-all", "V", "", "mark or unmark all that the filter admits", |app| {
+                mark(app, (0..app.snapshot.nodes.len()).collect())
+            }),
+            action("metric", "m", "metric", "show heat, heat against peers, drift or load", metric),
+            action("group", "b", "group by", "group the map by a label", group),
+            action("sort", "s", "", "sort the table by name or by the metric", sort),
+            action("refresh", "r", "", "poll now, and try refused logins again", poll),
+        ],
+        super::drift::COMPARE,
+    ],
+    draw,
+    steer,
+    nodes,
+    ..View::BLANK
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Zoom {
+    #[default]
+    Fit,
+    Cells,
+    Table,
+}
+
+/// Nodes are known by their place in the snapshot, which never changes.
+#[derive(Default)]
+pub struct State {
+    pub readings: Vec<Reading>,
+    /// Until the user moves it, the cursor is on the worst node.
+    pub cursor: Option<usize>,
+    worst: usize,
+    pub marked: BTreeSet<usize>,
+    metric: Metric,
+    group_by: Option<String>,
+    zoom: Zoom,
+    by_name: bool,
+    drawn: map::Drawn,
+    labels: Vec<Arc<Labels>>,
+    list: Cursor,
+}
+
+impl State {
+    pub fn cursor(&self) -> usize {
+        self.cursor.unwrap_or(self.worst)
+    }
+
+    fn worst(&self, nodes: impl Iterator<Item = usize>) -> Option<usize> {
+        nodes.min_by_key(|&at| Reverse(self.readings[at].concern(self.metric)))
+    }
+}
+
+pub fn refresh(app: &mut App) {
+    let labels: Vec<_> = app.snapshot.nodes.iter().map(|node| node.labels.clone()).collect();
+    if app.fleet.labels.is_empty() && labels.iter().any(|labels| labels.contains_key("rack")) {
+        app.fleet.group_by = Some("rack".to_owned());
+    }
+    if app.fleet.labels != labels {
+        app.fleet.labels = labels;
+        app.fleet.drawn.forget();
+    }
+    app.fleet.readings = reading::read_all(app);
+    let state = &mut app.fleet;
+    let worst = state.worst(0..state.readings.len()).unwrap_or(0);
+    // A cursor that hopped with every degree would be hard to catch.
+    let concern = |at: usize| state.readings.get(at).map(|reading| reading.concern(state.metric));
+    if concern(worst)
+        > concern(state.worst)
+            .map(|(admitted, band, value)| (admitted, band, value.saturating_add(2)))
+    {
+        state.worst = worst;
+    }
+    state.cursor =
+        state.cursor.filter(|&at| state.readings[at].admitted || !state.readings[worst].admitted);
+}
+
+fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let theme = app.theme.clone();
+    let mut page = Page::new(area, buffer, &theme);
+    if app.fleet.zoom == Zoom::Table {
+        return table::draw(app, &mut page);
+    }
+    map::lay_out(app, (page.width(), page.rows_left().saturating_sub(AROUND_MAP)));
+    map::draw(&mut app.fleet, &mut page);
+    table::summary(app, &mut page);
+}
+
+fn steer(app: &mut App, step: Move) {
+    match app.fleet.zoom {
+        Zoom::Table => table::steer(app, step),
+        _ => map::steer(&mut app.fleet, step),
+    }
+}
+
+/// A first click moves the cursor, and a second opens the node.
+pub fn click(app: &mut App, column: u16, row: u16) -> Result<()> {
+    let on_map = app.is_showing(&VIEW) && app.fleet.zoom != Zoom::Table;
+    match map::node_at(&app.fleet, Position::new(column, row)).filter(|_| on_map) {
+        Some(at) if app.fleet.cursor.replace(at) == Some(at) => app.show(&node::VIEW),
+        _ => Ok(()),
+    }
+}
+
+fn nodes(app: &App) -> Vec<NodeName> {
+    let cursor = app.fleet.marked.is_empty().then(|| app.fleet.cursor());
+    app.fleet
+        .marked
+        .iter()
+        .copied()
+        .chain(cursor)
+        .map(|at| app.snapshot.nodes[at].name.clone())
+        .collect()
+}
+
+fn problem(app: &mut App, direction: isize) -> Result<()> {
+    let state = &mut app.fleet;
+    let troubled =
+        |at: &usize| state.readings[*at].admitted && state.readings[*at].band >= Band::Unknown;
+    let mut problems: Vec<_> = (0..state.readings.len()).filter(troubled).collect();
+    ensure!(!problems.is_empty(), "no node is hot, down or unknown");
+    problems.sort_by_key(|&at| Reverse(state.readings[at].band));
+    let next = problems
+        .iter()
+        .position(|&at| at == state.cursor())
+        .map_or(0, |at| at as isize + direction);
+    state.cursor = Some(problems[next.rem_euclid(problems.len() as isize) as usize]);
+    Ok(())
+}
+
+fn mark(app: &mut App, mut nodes: Vec<usize>) -> Result<()> {
+    let state = &mut app.fleet;
+    nodes.retain(|&at| state.readings[at].admitted);
+    ensure!(!nodes.is_empty(), "there is nothing here to mark");
+    state.cursor = Some(state.cursor());
+    if nodes.iter().all(|at| state.marked.contains(at)) {
+        state.marked = &state.marked - &nodes.into_iter().collect();
+    } else {
+        state.marked.extend(nodes);
+    }
+    Ok(())
+}
+
+fn zoom(app: &mut App) -> Result<()> {
+    app.fleet.zoom = match app.fleet.zoom {
+        Zoom::Fit if app.fleet.drawn.map.merged.is_some() => Zoom::Cells,
+        Zoom::Fit | Zoom::Cells => Zoom::Table,
+        Zoom::Table => Zoom::Fit,
+    };
+    Ok(())
+}
+
+fn metric(app: &mut App) -> Result<()> {
+    app.fleet.metric = app.fleet.metric.next();
+    app.fleet.readings.clear();
+    refresh(app);
+    Ok(())
+}
+
+fn group(app: &mut App) -> Result<()> {
+    let labels: BTreeSet<_> =
+        app.fleet.labels.iter().flat_map(|labels| labels.keys().cloned()).collect();
+    labels
+        .first()
+        .context("the nodes have no labels to group by; an inventory can give them some")?;
+    let choices: Vec<_> = labels.into_iter().map(Some).chain([None]).collect();
+    let shown = choices
+        .iter()
+        .map(|label| [label.clone().unwrap_or("name".into()), String::new(), String::new()]);
+    dialog::pick(app, "Group by", shown.collect(), move |app, at| {
+        app.fleet.group_by.clone_from(&choices[at]);
+        Ok(())
+    });
+    Ok(())
+}
+
+fn sort(app: &mut App) -> Result<()> {
+    app.fleet.by_name = app.fleet.zoom == Zoom::Table && !app.fleet.by_name;
+    app.fleet.zoom = Zoom::Table;
+    Ok(())
+}
+
+pub fn poll(app: &mut App) -> Result<()> {
+    app.engine.poll_now();
+    app.say("polling every node now");
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Nodes as rows: the whole screen when zoomed in, and the summary under the map.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use ratatui::text::Line;
+use unicode_width::UnicodeWidthStr;
+
+use super::reading::{Metric, condition};
+use crate::model::NodeName;
+use crate::model::nodeset::fold;
+use crate::model::text::count;
+use crate::tui::app::App;
+use crate::tui::paint::{Page, Row, fit, plain, styled};
+use crate::tui::view::Move;
+
+/// The nodes that the filter admits: by name, or with the metric's greatest first.
+fn ranked(app: &App, by_name: bool) -> Vec<usize> {
+    let state = &app.fleet;
+    let mut nodes: Vec<_> =
+        (0..state.readings.len()).filter(|&at| state.readings[at].admitted).collect();
+    if !by_name {
+        nodes.sort_by_cached_key(|&at| {
+            Reverse(state.readings[at].value(state.metric).map(|value| value.round() as i64))
+        });
+    }
+    nodes
+}
+
+fn name_width(app: &App) -> usize {
+    app.snapshot.nodes.iter().map(|node| node.name.len()).max().unwrap_or(0).clamp(4, 24)
+}
+
+fn header(app: &App, name_width: usize) -> Row {
+    let group =
+        app.fleet.group_by.as_ref().map(|label| fit(&label.to_uppercase(), 8)).unwrap_or_default();
+    styled(
+        format!("  {}   °C  VS PEERS  LOAD  DRIFT  {group}", fit("NODE", name_width)),
+        app.theme.faint,
+    )
+    .into()
+}
+
+fn row(app: &App, at: usize, name_width: usize) -> Row {
+    let (state, node, reading) = (&app.fleet, &app.snapshot.nodes[at], &app.fleet.readings[at]);
+    let shown = |value: Option<f64>, show: fn(i64) -> String| {
+        value.map_or("?".to_owned(), |value| show(value.round() as i64))
+    };
+    let group = state
+        .group_by
+        .as_ref()
+        .map(|label| fit(node.label(label).unwrap_or("-"), 8))
+        .unwrap_or_default();
+    Line::from(vec![
+        plain(format!(
+            "{}{} ",
+            if state.marked.contains(&at) { "*" } else { " " },
+            fit(&node.name, name_width)
+        )),
+        styled(
+            format!("{:>4}", shown(reading.celsius, |celsius| celsius.to_string())),
+            reading.band.style(&app.theme),
+        ),
+        plain(format!(
+            "{:>10}{:>6}{:>7}  {group}",
+            shown(reading.above_peers, |degrees| format!("{degrees:+}")),
+            shown(reading.load, |percent| format!("{percent}%")),
+            shown(reading.value(Metric::Drift), |findings| findings.to_string()),
+        )),
+        styled(condition(app, at), app.theme.warning),
+    ])
+}
+
+pub fn draw(app: &mut App, page: &mut Page) {
+    let (nodes, width) = (ranked(app, app.fleet.by_name), name_width(app));
+    let order = if app.fleet.by_name { "name" } else { app.fleet.metric.title() };
+    page.rule(&format!("{}, by {order}", count(nodes.len(), "node")));
+    page.row(header(app, width));
+    let mut list = app.fleet.list;
+    list.at = nodes.iter().position(|&at| at == app.fleet.cursor()).unwrap_or(0);
+    page.list(&mut list, nodes.len(), usize::MAX, |nth| row(app, nodes[nth], width));
+    app.fleet.list = list;
+}
+
+pub fn steer(app: &mut App, step: Move) {
+    let nodes = ranked(app, app.fleet.by_name);
+    app.fleet.list.steer(step, nodes.len());
+    app.fleet.cursor = nodes.get(app.fleet.list.at).copied();
+}
+
+/// The cursor's node, the nodes that are down, and the hottest by name.
+pub fn summary(app: &App, page: &mut Page) {
+    let (state, theme) = (&app.fleet, &app.theme);
+    let marked =
+        (!state.marked.is_empty()).then(|| format!("{} marked", count(state.marked.len(), "node")));
+    page.rule(&marked.unwrap_or_default());
+    page.row(cursor_row(app));
+
+    let mut down: BTreeMap<&str, Vec<&NodeName>> = BTreeMap::new();
+    for node in &app.snapshot.nodes {
+        node.error.iter().for_each(|error| down.entry(error).or_default().push(&node.name));
+    }
+    for (reason, nodes) in down.into_iter().take(page.rows_left().saturating_sub(1).min(3)) {
+        let names = fold(nodes);
+        let names = fit(&names, names.width().min(page.width() / 2));
+        page.row(Line::from(vec![
+            styled(" down     ", theme.danger),
+            plain(format!("{names}: {reason}")),
+        ]));
+    }
+
+    let mut nodes = ranked(app, false);
+    nodes.retain(|&at| state.readings[at].value(state.metric).is_some());
+    if nodes.is_empty() && !app.filter.is_empty() {
+        page.text(&format!(
+            "No node with a reading matches the filter; {} clears it.",
+            app.keymap.press("back")
+        ));
+    } else if page.rows_left() >= 4 {
+        let width = name_width(app);
+        page.row(header(app, width));
+        page.rows(nodes.iter().map(|&at| {
+            let mut row = row(app, at, width);
+            row.spans.insert(0, plain(" "));
+            row
+        }));
+    } else {
+        let mut line = Line::from(styled(
+            if state.metric == Metric::Heat { " hottest " } else { " highest " },
+            theme.faint,
+        ));
+        for (at, value) in
+            nodes.iter().filter_map(|&at| Some((at, state.readings[at].value(state.metric)?)))
+        {
+            let name = plain(format!(" {} ", app.snapshot.nodes[at].name));
+            let value = styled(format!("{value:.0}"), state.readings[at].band.style(theme));
+            if line.width() + name.width() + value.width() > page.width() {
+                break;
+            }
+            line.extend([name, value, plain(" ")]);
+        }
+        page.row(line);
+    }
+}
+
+fn cursor_row(app: &App) -> Row {
+    let at = app.fleet.cursor();
+    let reading = &app.fleet.readings[at];
+    let facts = [
+        reading.celsius.map(|celsius| format!("{celsius:.0}°C")),
+        reading.above_peers.map(|degrees| format!("{:+} vs peers", degrees.round() as i64)),
+        reading.load.map(|percent| format!("load {percent:.0}%")),
+        reading
+            .findings
+            .filter(|findings| *findings > 0)
+            .map(|findings| count(findings, "finding")),
+    ];
+    Line::from(vec![
+        styled(format!(" {}  ", app.snapshot.nodes[at].name), app.theme.title),
+        plain(facts.into_iter().flatten().map(|fact| fact + "  ").collect::<String>()),
+        styled(condition(app, at), app.theme.warning),
+    ])
+}

@@ -1,0 +1,149 @@
+//! What surrounds every screen: tabs and mode, breadcrumb and data age, and the key hints.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+use ratatui::widgets::Widget;
+
+use super::app::App;
+use super::paint::{self, Page, Row, plain, styled};
+use super::view::View;
+use super::{TABS, dialog, keys};
+use crate::model::text::age;
+use crate::plan::OriginKind;
+
+const SMALLEST: (u16, u16) = (40, 10);
+
+/// Data younger than this is called live, so that a steady screen sends nothing.
+const LIVE_SECONDS: i64 = 10;
+
+pub fn draw(app: &mut App, buffer: &mut Buffer) {
+    let (area, theme) = (buffer.area, app.theme.clone());
+    let mut page = Page::new(area, buffer, &theme);
+    if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
+        return page.text(&format!("Kilter needs {}x{}", SMALLEST.0, SMALLEST.1));
+    }
+    both_ends(&mut page, tabs(app, area.width), mode(app));
+    both_ends(&mut page, place(app), freshness(app));
+    let footer = footer(app, page.width());
+    let body = page.take(page.rows_left() - footer.len() - 1);
+    page.rule("");
+    page.rows(footer);
+    (app.view().draw)(app, body, buffer);
+    if let Some(open) = &mut app.dialog {
+        dialog::draw(open, body, buffer, &theme);
+    }
+    if app.engine.settings.ascii {
+        paint::to_ascii(buffer);
+    }
+}
+
+/// The right end says what the data is, so it wins where the two overlap.
+fn both_ends(page: &mut Page, left: Row, right: Row) {
+    let area = page.take(1);
+    let right_width = area.width.min(right.width() as u16);
+    left.render(Rect { width: area.width - right_width, ..area }, page.buffer);
+    right.right_aligned().render(area, page.buffer);
+}
+
+fn tabs(app: &App, width: u16) -> Row {
+    let mut row = Line::from(styled(" kilter ", app.theme.title));
+    for (at, tab) in TABS.iter().enumerate() {
+        row.push_span(match at == app.tab {
+            true => styled(format!("[{} {}]", at + 1, tab.name), app.theme.key),
+            false if width < 80 => plain(format!(" {}", at + 1)),
+            false => plain(format!(" {} {} ", at + 1, tab.name)),
+        });
+    }
+    row
+}
+
+/// The tab under the mouse.
+pub fn tab_at(app: &App, column: u16, row: u16) -> Option<&'static View> {
+    let (width, _) = crossterm::terminal::size().ok().filter(|_| row == 0)?;
+    let mut end = 0;
+    let under = tabs(app, width).spans.iter().position(|span| {
+        end += span.width();
+        usize::from(column) < end
+    });
+    TABS.get(under?.checked_sub(1)?).copied()
+}
+
+fn mode(app: &App) -> Row {
+    let origin = &app.engine.origin;
+    let mut row = Line::from(match origin.kind {
+        OriginKind::Live => plain(format!(" {} ", paint::fit(&origin.cluster, 14).trim_end())),
+        OriginKind::Demo => styled(" SIMULATED ", app.theme.warning),
+        OriginKind::Replay => styled(" REPLAY ", app.theme.warning),
+    });
+    match app.engine.permit() {
+        _ if origin.kind == OriginKind::Replay => {}
+        Ok(_) => row.push_span(styled(" WRITE ", app.theme.title)),
+        Err(_) => row.push_span(styled(" READ-ONLY ", app.theme.good)),
+    }
+    row
+}
+
+fn place(app: &App) -> Row {
+    let mut row = Line::from(plain(format!(" {}", app.breadcrumb())));
+    if !app.filter.is_empty() {
+        row.push_span(styled(format!("  /{}", app.filter), app.theme.key));
+    }
+    for job in &app.jobs {
+        let text = match job.control.progress() {
+            (_, 0) => format!("  {}…", job.doing),
+            (done, total) => format!("  {} {}%", job.doing, (100 * done / total).min(100)),
+        };
+        row.push_span(styled(text, app.theme.faint));
+    }
+    row
+}
+
+fn freshness(app: &App) -> Row {
+    let fleet = &app.snapshot;
+    let up = fleet.nodes.iter().filter(|node| node.is_up()).count();
+    let newest = fleet.nodes.iter().filter_map(|node| node.answered).max();
+    let seconds = newest.map(|time| app.engine.now().as_second() - time.as_second());
+    let when = match seconds {
+        _ if app.engine.origin.kind == OriginKind::Replay => {
+            plain(fleet.now.strftime("%F %T UTC").to_string())
+        }
+        Some(seconds) if app.frozen => {
+            styled(format!("FROZEN {} ago", age(seconds)), app.theme.warning)
+        }
+        Some(..LIVE_SECONDS) => plain("live"),
+        Some(seconds) => styled(format!("polled {} ago", age(seconds)), app.theme.warning),
+        None => plain("no answer yet"),
+    };
+    Line::from(vec![plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(" ")])
+}
+
+fn footer(app: &App, width: usize) -> Vec<Row> {
+    let Some(notice) = &app.notice else { return vec![hints(app, width)] };
+    let style = if notice.is_error { app.theme.danger } else { app.theme.good };
+    paint::prose(&notice.text, width, &app.theme)
+        .into_iter()
+        .take(3)
+        .map(|row| row.style(style))
+        .collect()
+}
+
+/// As many of the view's hints as fit, and then always the global ones.
+fn hints(app: &App, width: usize) -> Row {
+    let hint = |action: &keys::Action| {
+        let key = app.keymap.keys(action).next().filter(|_| !action.hint.is_empty())?;
+        Some([styled(format!(" {key}"), app.theme.key), plain(format!(" {} ", action.hint))])
+    };
+    let length = |spans: &[Span]| spans.iter().map(Span::width).sum::<usize>();
+    let last: Vec<_> = super::global::ACTIONS.iter().filter_map(hint).flatten().collect();
+    let mut spans = Vec::new();
+    for pair in app.view().actions.iter().copied().flatten().filter_map(hint) {
+        if length(&spans) + length(&pair) + length(&last) > width {
+            break;
+        }
+        spans.extend(pair);
+    }
+    spans.push(plain(" ".repeat(width.saturating_sub(length(&spans) + length(&last)))));
+    spans.extend(last);
+    Line::from(spans)
+}

@@ -1,0 +1,238 @@
+//! What can be done on every screen.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::app::{App, Effect};
+use super::filter::{self, Filter};
+use super::keys::{self, Action, action};
+use super::paint::fit;
+use super::view::Move;
+use super::{TABS, dialog, fleet, plan};
+use crate::model::nodeset::fold;
+use crate::model::text::count;
+use crate::plan::OriginKind;
+
+pub const MOVES: [(&str, Move); 6] = [
+    ("up", Move::Up),
+    ("down", Move::Down),
+    ("page-up", Move::PageUp),
+    ("page-down", Move::PageDown),
+    ("first", Move::First),
+    ("last", Move::Last),
+];
+
+pub const ACTIONS: &[Action] = &[
+    action("fleet", "1", "", "go to the Fleet screen", |app| app.show(TABS[0])),
+    action("drift", "2", "", "go to the Drift screen", |app| app.show(TABS[1])),
+    action("plan", "3", "", "go to the Plan screen", |app| app.show(TABS[2])),
+    action("next-screen", "tab", "", "go to the next screen", |app| {
+        app.show(TABS[(app.tab + 1) % TABS.len()])
+    }),
+    action("up", "up k", "", "move up", |app| steer(app, Move::Up)),
+    action("down", "down j", "", "move down", |app| steer(app, Move::Down)),
+    action("left", "left h", "", "move left", |app| steer(app, Move::Left)),
+    action("right", "right l", "", "move right", |app| steer(app, Move::Right)),
+    action("page-up", "pgup", "", "move a page up", |app| steer(app, Move::PageUp)),
+    action("page-down", "pgdn", "", "move a page down", |app| steer(app, Move::PageDown)),
+    action("first", "g home", "", "move to the start", |app| steer(app, Move::First)),
+    action("last", "G end", "", "move to the end", |app| steer(app, Move::Last)),
+    action("back", "esc", "", "go back, or clear the filter and then the marks", back),
+    action("freeze", "f", "", "freeze the display; polling goes on", freeze),
+    action("copy", "y", "", "copy the chosen nodes as a node set", copy),
+    action("ssh", "!", "", "log in to the chosen node, and come back", ssh),
+    action("doctor", "", "", "say how each node is reached, and what fails", doctor),
+    action("earlier", ",", "", "replay: step back in time", |app| {
+        step(app, |at, _| at.saturating_sub(1))
+    }),
+    action("later", ".", "", "replay: step on in time", |app| step(app, |at, _| at + 1)),
+    action("much-earlier", "<", "", "replay: back by a tenth", |app| {
+        step(app, |at, all| at.saturating_sub(all.div_ceil(10)))
+    }),
+    action("much-later", ">", "", "replay: on by a tenth", |app| {
+        step(app, |at, all| at + all.div_ceil(10))
+    }),
+    action("stop", "X", "", "cancel work; an apply stops after its current step", stop),
+    action("mouse", "", "", "turn the mouse on or off", mouse),
+    action("repaint", "ctrl-l", "", "draw the screen again", |app| emit(app, Effect::Repaint)),
+    action("suspend", "ctrl-z", "", "suspend to the shell", suspend),
+    action("commands", ":", "command", "find and run any action", palette),
+    action("help", "?", "help", "list this screen's keys", help),
+    action("quit", "q ctrl-c", "quit", "leave the console", quit),
+];
+
+fn emit(app: &mut App, effect: Effect) -> Result<()> {
+    app.effects.push(effect);
+    Ok(())
+}
+
+fn steer(app: &mut App, step: Move) -> Result<()> {
+    (app.view().steer)(app, step);
+    Ok(())
+}
+
+fn back(app: &mut App) -> Result<()> {
+    if app.back()? {
+        return Ok(());
+    }
+    if app.filter.is_empty() {
+        app.fleet.marked.clear();
+    }
+    set_filter(app, "")
+}
+
+pub fn ask_filter(app: &mut App) -> Result<()> {
+    let typed = app.filter.to_string();
+    dialog::ask(app, "Filter", filter::HELP, &typed, set_filter);
+    Ok(())
+}
+
+pub fn set_filter(app: &mut App, typed: &str) -> Result<()> {
+    app.filter = Filter::parse(typed, &app.engine)?;
+    fleet::refresh(app);
+    super::drift::refilter(app);
+    Ok(())
+}
+
+fn freeze(app: &mut App) -> Result<()> {
+    app.frozen = !app.frozen;
+    app.refresh();
+    Ok(())
+}
+
+fn copy(app: &mut App) -> Result<()> {
+    let nodes = app.chosen()?;
+    let folded = fold(&nodes);
+    app.say(format!("copied {}: {folded}", count(nodes.len(), "node")));
+    emit(app, Effect::Copy(folded))
+}
+
+fn ssh(app: &mut App) -> Result<()> {
+    let [node] = &app.chosen()?[..] else { bail!("several nodes are chosen; ssh needs one") };
+    let command = app.engine.login_command(node)?;
+    emit(app, Effect::Shell(command))
+}
+
+fn doctor(app: &mut App) -> Result<()> {
+    app.start(
+        "examining",
+        |engine, control| async move { Ok(engine.doctor(&control).await?.to_string()) },
+        |app, text| {
+            dialog::read(app, "Doctor", text);
+            Ok(())
+        },
+    );
+    Ok(())
+}
+
+pub fn write_file(app: &mut App, suggested: &str, text: String) {
+    write_with(app, suggested, move |path| Ok(std::fs::write(path, text)?));
+}
+
+/// Asks where to save something, and refuses a file that exists.
+pub fn write_with(
+    app: &mut App,
+    suggested: &str,
+    save: impl FnOnce(&Path) -> Result<()> + Clone + Send + 'static,
+) {
+    dialog::ask(app, "Write", "To which new file?", suggested, move |app, path| {
+        let (path, save) = (std::path::absolute(path)?, save.clone());
+        ensure!(!path.exists(), "that file exists; give another name");
+        let write = move |_: &_, _: &_| {
+            save(&path).with_context(|| format!("cannot write {}", path.display())).map(|()| path)
+        };
+        app.start_blocking("writing", write, |app, path| {
+            app.say(format!("wrote {}", path.display()));
+            Ok(())
+        });
+        Ok(())
+    });
+}
+
+/// Opens `path:line` in the user's editor.
+pub fn edit(app: &mut App, place: &str) -> Result<()> {
+    let (path, line) = place.rsplit_once(':').context("this has no place in a file")?;
+    let editor = ["VISUAL", "EDITOR"]
+        .iter()
+        .find_map(|name| std::env::var(name).ok().filter(|set| !set.is_empty()));
+    let words = shlex::split(editor.as_deref().unwrap_or("vi")).unwrap_or_default();
+    let (program, options) = words.split_first().context("$EDITOR is not a command")?;
+    let mut command = Command::new(program);
+    command.args(options).arg(format!("+{line}")).arg(std::path::absolute(path)?);
+    emit(app, Effect::Shell(command))
+}
+
+fn step(app: &mut App, to: fn(usize, usize) -> usize) -> Result<()> {
+    ensure!(
+        app.engine.origin.kind == OriginKind::Replay,
+        "time can be stepped in a replay only: kilter --from FILE"
+    );
+    let times = app.engine.replay_times();
+    let at = times.partition_point(|time| *time < app.engine.now());
+    app.engine.seek(times.get(to(at, times.len())).copied());
+    app.frozen = false;
+    app.refresh();
+    super::drift::infer(app)?;
+    (app.view().shown)(app)
+}
+
+fn stop(app: &mut App) -> Result<()> {
+    ensure!(!app.jobs.is_empty(), "nothing is running");
+    app.jobs.iter().for_each(|job| job.control.cancel());
+    app.say("stopping");
+    Ok(())
+}
+
+fn mouse(app: &mut App) -> Result<()> {
+    app.mouse = !app.mouse;
+    app.say(if app.mouse { "the mouse is on" } else { "the mouse is off" });
+    emit(app, Effect::Mouse(app.mouse))
+}
+
+fn suspend(app: &mut App) -> Result<()> {
+    ensure!(
+        !plan::is_running(app),
+        "a plan is being applied, and suspending would stall it halfway"
+    );
+    emit(app, Effect::Suspend)
+}
+
+fn keys_of(app: &App, action: &Action) -> String {
+    app.keymap.keys(action).collect::<Vec<_>>().join(" ")
+}
+
+fn palette(app: &mut App) -> Result<()> {
+    let actions: Vec<_> = keys::actions(app.view()).collect();
+    let choices = actions
+        .iter()
+        .map(|action| [action.name.to_owned(), action.help.to_owned(), keys_of(app, action)]);
+    let choices = choices.collect();
+    dialog::pick(app, "Command", choices, move |app, at| (actions[at].run)(app));
+    Ok(())
+}
+
+fn help(app: &mut App) -> Result<()> {
+    let line = |action: &Action| {
+        let keys = Some(keys_of(app, action)).filter(|keys| !keys.is_empty());
+        format!("  {}  {}\n", fit(&keys.unwrap_or(format!(":{}", action.name)), 14), action.help)
+    };
+    let own: String = app.view().actions.iter().copied().flatten().map(line).collect();
+    let text = format!(
+        "{}\n{own}\nEverywhere\n{}",
+        app.view().name,
+        ACTIONS.iter().map(line).collect::<String>()
+    );
+    dialog::read(app, "Keys", text);
+    Ok(())
+}
+
+fn quit(app: &mut App) -> Result<()> {
+    if !plan::is_running(app) {
+        return emit(app, Effect::Quit);
+    }
+    let text = "A plan is being applied. Quitting stops it after the current step, and it can be resumed later.\nType yes to quit.";
+    dialog::confirm(app, "Quit?", text, "yes".to_owned(), |app| emit(app, Effect::Quit));
+    Ok(())
+}

@@ -1,0 +1,265 @@
+//! One node: every sensor, live, over a chart of its past.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::text::{Line, Span};
+
+use super::app::App;
+use super::fleet::{self, Band};
+use super::keys::action;
+use super::paint::{Page, Row, fit, plain, rule, styled};
+use super::theme::Theme;
+use super::view::{Scroll, View};
+use super::{chart, drift};
+use crate::model::text::{age, count};
+use crate::model::{Node, Sensor, SensorKind};
+
+const RANGES: [i64; 5] = [300, 1_800, 7_200, 86_400, 604_800];
+const SMALLEST_CHART: usize = 5;
+
+pub static VIEW: View = View {
+    name: "Node",
+    actions: &[
+        &[
+            action("previous-node", "[", "previous", "open the previous node", |app| {
+                sibling(app, -1)
+            }),
+            action("next-node", "]", "next", "open the next node", |app| sibling(app, 1)),
+            action("time-range", "t", "time range", "chart 5 minutes to a week", range),
+            action(
+                "open",
+                "enter",
+                "findings",
+                "show the node's findings on the Drift screen",
+                drift::show_node,
+            ),
+            action("refresh", "r", "", "poll now, and try refused logins again", fleet::poll),
+        ],
+        drift::NODE_ACTIONS,
+        drift::COMPARE,
+    ],
+    draw,
+    steer: |app, step| app.node.scroll.steer(step),
+    shown,
+    nodes: |app| vec![opened(app).name.clone()],
+};
+
+#[derive(Default)]
+pub struct State {
+    range: usize,
+    /// The hottest CPU sensor: from history, then from each snapshot.
+    points: Vec<(Timestamp, Option<f64>)>,
+    scroll: Scroll,
+}
+
+fn opened(app: &App) -> &Node {
+    &app.snapshot.nodes[app.fleet.cursor()]
+}
+
+fn shown(app: &mut App) -> Result<()> {
+    app.fleet.cursor = Some(app.fleet.cursor());
+    app.node = State { range: app.node.range, ..State::default() };
+    let (name, since) = (
+        opened(app).name.clone(),
+        app.snapshot.now.checked_sub(SignedDuration::from_secs(RANGES[app.node.range]))?,
+    );
+    app.engine.focus(Some(&name));
+    refresh(app);
+    app.start_blocking(
+        "reading history",
+        move |engine, _| engine.samples(&name, since),
+        |app, samples| {
+            let live = app.node.points.first().map(|(time, _)| *time);
+            let past = samples.iter().filter(|sample| live.is_none_or(|live| sample.time < live));
+            app.node.points.splice(
+                ..0,
+                past.map(|sample| (sample.time, sample.celsius.map(|celsius| celsius.0))),
+            );
+            Ok(())
+        },
+    );
+    Ok(())
+}
+
+pub fn refresh(app: &mut App) {
+    if !app.is_showing(&VIEW) {
+        return;
+    }
+    let (now, celsius) = (app.snapshot.now, app.fleet.readings[app.fleet.cursor()].celsius);
+    let points = &mut app.node.points;
+    if points.last().is_none_or(|(time, _)| time.as_second() < now.as_second()) {
+        points.push((now, celsius));
+    }
+    let old = points
+        .partition_point(|(time, _)| now.as_second() - time.as_second() > RANGES[app.node.range]);
+    points.drain(..old);
+}
+
+fn sibling(app: &mut App, direction: isize) -> Result<()> {
+    let (state, size) = (&mut app.fleet, app.snapshot.nodes.len() as isize);
+    let mut others =
+        (1..=size).map(|nth| (state.cursor() as isize + nth * direction).rem_euclid(size) as usize);
+    state.cursor = others.find(|&at| state.readings[at].admitted).or(state.cursor);
+    shown(app)
+}
+
+fn range(app: &mut App) -> Result<()> {
+    app.node.range = (app.node.range + 1) % RANGES.len();
+    shown(app)
+}
+
+fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let mut scroll = app.node.scroll;
+    let (node, theme) = (opened(app), &app.theme);
+    let mut page = Page::new(area, buffer, theme);
+    page.row(heading(app));
+    let mut rows = sensors(node, page.width(), theme);
+    rows.extend(drift::about_node(app, &node.name, page.width()));
+    let chart_rows = page.rows_left().saturating_sub(rows.len() + 1).clamp(SMALLEST_CHART, 20);
+    let top = page
+        .take(page.rows_left().saturating_sub(chart_rows + 1).clamp(2.min(rows.len()), rows.len()));
+    Page::new(top, page.buffer, theme).scrolled(&mut scroll, &rows);
+
+    let (seconds, limit) = (RANGES[app.node.range], app.fleet.readings[app.fleet.cursor()].limit);
+    page.rule(&format!("hottest CPU sensor, last {}", age(seconds)));
+    let height = chart_rows.min(page.rows_left());
+    chart::draw(&mut page, height, &app.node.points, (app.snapshot.now, seconds), |celsius| {
+        // A bar has no glyph to set against a background.
+        Band::of_heat(celsius, limit).min(Band::Hot).style(theme)
+    });
+    app.node.scroll = scroll;
+}
+
+fn heading(app: &App) -> Row {
+    let (node, at) = (opened(app), app.fleet.cursor());
+    let product = node.facts().and_then(|facts| facts.value("hw/product")).map(ToString::to_string);
+    let load = app.fleet.readings[at].load.zip(node.cpus);
+    let load = load
+        .map(|(percent, cpus)| format!("{percent:.0}% of {} busy", count(cpus as usize, "CPU")));
+    let labels = node.labels.iter().map(|(name, value)| format!("{name}={value}"));
+    let condition = Some(fleet::condition(app, at)).filter(|text| !text.is_empty());
+    Line::from(vec![
+        styled(format!(" {}  ", node.name), app.theme.title),
+        styled(condition.map(|text| text + "  ").unwrap_or_default(), app.theme.danger),
+        plain([product, load].into_iter().flatten().map(|text| text + "  ").collect::<String>()),
+        styled(labels.collect::<Vec<_>>().join(" "), app.theme.faint),
+    ])
+}
+
+/// The last readings of a node that is down are shown, but never in the colours of live ones.
+fn degrees(node: &Node, sensor: &Sensor, theme: &Theme) -> Span<'static> {
+    let Some(celsius) = sensor.celsius else { return styled("   ?", theme.warning) };
+    let band = Band::of_heat(celsius.0, sensor.crit.map(|crit| crit.0));
+    let flag = if band == Band::Alarm && sensor.kind != SensorKind::Other { "!" } else { "" };
+    let style = if node.is_up() && sensor.kind != SensorKind::Other {
+        band.style(theme)
+    } else {
+        theme.faint
+    };
+    styled(format!("{:>4}", format!("{flag}{:.0}", celsius.0)), style)
+}
+
+fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
+    let mut rows = Vec::new();
+    let on_cpus = || node.sensors.iter().filter(|sensor| sensor.kind.is_cpu());
+    for socket in on_cpus().map(|sensor| sensor.socket).collect::<BTreeSet<_>>() {
+        let of =
+            |kind| on_cpus().filter(move |sensor| (sensor.socket, sensor.kind) == (socket, kind));
+        let mut title = socket.map_or("CPU".to_owned(), |socket| format!("socket {socket}"));
+        for package in of(SensorKind::Package) {
+            let name = package
+                .label
+                .as_deref()
+                .filter(|label| label.starts_with('T'))
+                .unwrap_or("package");
+            title += &format!(
+                "   {name} {}°C",
+                degrees(node, package, theme).content.trim_start_matches([' ', '!'])
+            );
+            title.extend(package.crit.map(|crit| format!(", critical {:.0}", crit.0)));
+        }
+        rows.push(rule(&title, width, theme));
+        for (kind, name) in
+            [(SensorKind::Core, "core"), (SensorKind::Ccd, "chiplet"), (SensorKind::Zone, "zone")]
+        {
+            rows.extend(grid(node, name, of(kind).collect(), width, theme));
+        }
+    }
+    if rows.is_empty() && node.is_up() {
+        rows.push(
+            plain(" No CPU sensor was found. Is the coretemp or k10temp module loaded?").into(),
+        );
+    }
+
+    let of = |kind| node.sensors.iter().filter(move |sensor| sensor.kind == kind);
+    rows.extend(grid(node, "GPU", of(SensorKind::Gpu).collect(), width, theme));
+    let named = |name: &str, text: String| {
+        Line::from(vec![styled(format!(" {}", fit(name, 8)), theme.faint), plain(text)])
+    };
+    let label = |sensor: &Sensor| {
+        sensor
+            .label
+            .as_ref()
+            .or(sensor.source.as_ref())
+            .map_or("sensor".into(), ToString::to_string)
+    };
+    let others: Vec<_> = of(SensorKind::Other)
+        .filter_map(|sensor| Some(format!("{} {:.0}", label(sensor), sensor.celsius?.0)))
+        .collect();
+    for line in textwrap::wrap(&others.join(", "), width.saturating_sub(10))
+        .iter()
+        .filter(|line| !line.is_empty())
+    {
+        rows.push(named("other", line.to_string()));
+    }
+    if let Some(cooling) = &node.cooling {
+        let fans: Vec<_> = cooling.fans.iter().map(|fan| fan.rpm.to_string()).collect();
+        let facts = [
+            (!fans.is_empty()).then(|| format!("fans {} rpm", fans.join(" "))),
+            cooling.mhz.map(|mhz| format!("{:.1} GHz", mhz / 1e3)),
+            cooling
+                .throttles
+                .filter(|events| *events > 0)
+                .map(|events| format!("{events} throttles")),
+        ];
+        let text = facts.into_iter().flatten().collect::<Vec<_>>().join("   ");
+        rows.extend((!text.is_empty()).then(|| named("cooling", text)));
+    }
+    for sensor in &node.sensors {
+        rows.extend(
+            sensor
+                .fault
+                .as_ref()
+                .map(|fault| named("unread", format!("{}: {fault}", label(sensor)))),
+        );
+    }
+    rows
+}
+
+/// Numbers over temperatures, in as many pairs of rows as it takes.
+fn grid(
+    node: &Node,
+    name: &str,
+    mut sensors: Vec<&Sensor>,
+    width: usize,
+    theme: &Theme,
+) -> Vec<Row> {
+    sensors.sort_by_key(|sensor| sensor.index);
+    let number = |sensor: &&Sensor| {
+        format!("{:>4}", sensor.index.map_or("-".to_owned(), |index| index.to_string()))
+    };
+    let pairs = sensors.chunks((width.saturating_sub(8) / 4).max(1)).flat_map(|sensors| {
+        let numbers =
+            format!(" {}{}", fit(name, 7), sensors.iter().map(number).collect::<String>());
+        let values = sensors.iter().map(|sensor| degrees(node, sensor, theme));
+        [
+            styled(numbers, theme.faint).into(),
+            [styled(" °C     ", theme.faint)].into_iter().chain(values).collect(),
+        ]
+    });
+    pairs.collect()
+}

@@ -1,0 +1,233 @@
+//! A plan that waits to be confirmed.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::{LOG, RUN, running, toned};
+use crate::apply::Preview;
+use crate::model::text::count;
+use crate::plan::changes::{Line, Tone};
+use crate::plan::{Plan, ansible};
+use crate::tui::app::App;
+use crate::tui::keys::action;
+use crate::tui::paint::{Page, plain, rule, styled};
+use crate::tui::view::{Cursor, Move, Scroll, View};
+use crate::tui::{dialog, global};
+
+pub static VIEW: View = View {
+    name: "Plan",
+    actions: &[&[
+        action("apply", "A", "apply", "apply the plan, after a confirmation", confirm),
+        action("mark", "space", "include/skip", "include or skip this change", toggle),
+        action("open", "enter", "read all", "read the whole preview", read),
+        action("log", "L", "log", "list past runs, to undo or resume one", |app| app.show(&LOG)),
+        action("write", "w", "write", "write the plan to a file, for kilter apply", write),
+        action("playbook", "W", "", "export the plan as an Ansible playbook", playbook),
+        action("load-plan", "o", "", "open a plan from a file", load),
+        action("wave", "", "", "set how many nodes make a wave", wave),
+    ]],
+    draw,
+    steer,
+    shown: |app| {
+        if app.plan.waiting.is_none() && app.plan.latest.is_some() {
+            app.show(&RUN)
+        } else {
+            Ok(())
+        }
+    },
+    nodes: |app| {
+        app.plan.waiting.as_ref().map(|waiting| waiting.preview.nodes()).unwrap_or_default()
+    },
+};
+
+pub struct Waiting {
+    preview: Preview,
+    /// These walk every step, which is too slow for each frame.
+    summary: String,
+    footer: Vec<Line>,
+    cursor: Cursor,
+    scroll: Scroll,
+}
+
+impl Waiting {
+    pub fn new(preview: Preview) -> Self {
+        let (summary, footer) = (preview.summary(), preview.footer());
+        Self { preview, summary, footer, cursor: Cursor::default(), scroll: Scroll::default() }
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Preview)) {
+        change(&mut self.preview);
+        (self.summary, self.footer) = (self.preview.summary(), self.preview.footer());
+    }
+}
+
+fn waiting(app: &mut App) -> Result<&mut Waiting> {
+    app.plan.waiting.as_mut().context("no plan is waiting")
+}
+
+fn steer(app: &mut App, step: Move) {
+    let Some(waiting) = &mut app.plan.waiting else { return };
+    match (step, waiting.preview.changes().len()) {
+        (Move::PageUp | Move::PageDown, _) | (_, ..2) => waiting.scroll.steer(step),
+        (_, changes) => {
+            waiting.cursor.steer(step, changes);
+            waiting.scroll = Scroll::default();
+        }
+    }
+}
+
+fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let mut page = Page::new(area, buffer, &app.theme);
+    let Some(Waiting { preview, summary, footer, cursor, scroll }) = &mut app.plan.waiting else {
+        let [drift, fix, load, log] =
+            ["drift", "plan-fix", "load-plan", "log"].map(|name| app.keymap.press(name));
+        page.rule("no plan is waiting");
+        return page.text(&format!(
+            "On the Drift screen ({drift}), {fix} plans a fix and shows it here. Nothing runs until you confirm it.\n\n\
+             {load} opens a plan from a file, and {log} lists past runs, to undo or resume."
+        ));
+    };
+    page.rule(&format!("{}: {}", preview.verb(), preview.plan().title));
+    page.row(plain(format!(" {summary}; nothing has run")));
+    let changes = preview.changes();
+    page.list(cursor, changes.len(), changes.len().min(page.rows_left() / 3), |at| match &changes
+        [at]
+    {
+        change if change.skipped => {
+            styled(format!("[ ] {}", change.heading()), app.theme.faint).into()
+        }
+        change => plain(format!("[x] {}", change.heading())).into(),
+    });
+    let mut rows = Vec::new();
+    if let Some(change) = changes.get(cursor.at) {
+        rows.push(rule(
+            &format!("change {} of {}", cursor.at + 1, changes.len()),
+            page.width(),
+            &app.theme,
+        ));
+        let nodes =
+            (Tone::Plain, format!("nodes   {}", crate::model::nodeset::fold(&change.nodes)));
+        let too_long = change.heading().len() + 5 > page.width();
+        let lines: Vec<_> = too_long
+            .then_some(nodes)
+            .into_iter()
+            .chain(change.lines(preview.direction()))
+            .collect();
+        rows.extend(toned(&lines, page.width(), &app.theme));
+    }
+    rows.push(rule("", page.width(), &app.theme));
+    rows.extend(toned(footer, page.width(), &app.theme));
+    page.scrolled(scroll, &rows);
+}
+
+fn toggle(app: &mut App) -> Result<()> {
+    let waiting = waiting(app)?;
+    let at = waiting.cursor.at;
+    let skipped = waiting.preview.changes().get(at).context("the plan changes nothing")?.skipped;
+    waiting.change(|preview| preview.skip(at, !skipped));
+    Ok(())
+}
+
+fn wave(app: &mut App) -> Result<()> {
+    let size = waiting(app)?.preview.wave_size().to_string();
+    dialog::ask(
+        app,
+        "Waves",
+        "How many nodes at a time, after the canary?",
+        &size,
+        |app, typed| {
+            let size = typed.parse().ok().context("write a number from 1 up")?;
+            waiting(app)?.change(|preview| preview.set_wave_size(size));
+            Ok(())
+        },
+    );
+    Ok(())
+}
+
+fn read(app: &mut App) -> Result<()> {
+    let text = waiting(app)?.preview.to_string();
+    dialog::read(app, "Preview", text);
+    Ok(())
+}
+
+/// The plan without the changes that were skipped.
+fn as_chosen(preview: &Preview) -> Result<Plan> {
+    ensure!(
+        preview.run().sittings.is_empty(),
+        "this is part of a run; use kilter resume or kilter undo"
+    );
+    let mut plan = preview.plan().clone();
+    plan.steps = preview.steps().cloned().collect();
+    plan.check().context("a change that others must follow was skipped")?;
+    Ok(plan)
+}
+
+fn write(app: &mut App) -> Result<()> {
+    let plan = as_chosen(&waiting(app)?.preview)?;
+    global::write_with(app, &format!("plan-{}.json", plan.id), move |path| Ok(plan.save(path)?));
+    Ok(())
+}
+
+fn playbook(app: &mut App) -> Result<()> {
+    let preview = waiting(app)?.preview.clone();
+    let name = format!("plan-{}.yml", as_chosen(&preview)?.id);
+    app.engine.require_allowed(&preview)?;
+    global::write_file(
+        app,
+        &name,
+        ansible::playbook(preview.plan(), preview.changes(), preview.wave_size()),
+    );
+    Ok(())
+}
+
+fn load(app: &mut App) -> Result<()> {
+    dialog::ask(app, "Open a plan", "Which file?", "", |app, path| {
+        let path = path.to_owned();
+        app.start_blocking(
+            "reading",
+            move |_, _| Ok(Plan::read(Path::new(&path))?),
+            super::propose,
+        );
+        Ok(())
+    });
+    Ok(())
+}
+
+fn confirm(app: &mut App) -> Result<()> {
+    app.engine.permit()?;
+    let preview = waiting(app)?.preview.clone();
+    ensure!(preview.steps().next().is_some(), "there is nothing to change");
+    app.start(
+        "checking",
+        |engine, _| async move { engine.admit(&preview).await.map(|()| preview) },
+        ask,
+    );
+    Ok(())
+}
+
+/// What is confirmed is the preview on the screen, whatever arrives while the question is open.
+fn ask(app: &mut App, preview: Preview) -> Result<()> {
+    let same = |waiting: &Waiting| {
+        waiting.preview.run().id == preview.run().id && waiting.preview.steps().eq(preview.steps())
+    };
+    ensure!(
+        app.is_showing(&VIEW) && app.plan.waiting.as_ref().is_some_and(same),
+        "nothing was applied"
+    );
+    let nodes = preview.nodes();
+    let loads =
+        nodes.iter().filter_map(|name| app.fleet.readings[app.snapshot.position(name)?].load);
+    let busy = match loads.filter(|percent| *percent >= 10.0).count() {
+        0 => String::new(),
+        busy => format!(" Busy now: {}.", count(busy, "node")),
+    };
+    let title = format!("{} on {}?", preview.verb(), app.engine.origin.cluster);
+    let text = format!("{}.{busy}\nType the number of nodes to go ahead.", preview.summary());
+    dialog::confirm(app, &title, text, nodes.len().to_string(), move |app| {
+        running::start(app, preview.clone())
+    });
+    Ok(())
+}

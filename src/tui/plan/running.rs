@@ -1,0 +1,198 @@
+//! The run that is under way, or that ended last.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Style;
+use ratatui::text::Span;
+use tokio::sync::watch;
+
+use super::{LOG, log};
+use crate::apply::{Preview, Progress, Status, TargetProgress, journal};
+use crate::engine::Engine;
+use crate::model::nodeset::fold;
+use crate::plan::changes::Direction;
+use crate::tui::app::App;
+use crate::tui::keys::action;
+use crate::tui::paint::{Page, Row, styled, wrap};
+use crate::tui::theme::Theme;
+use crate::tui::view::{Scroll, View};
+use crate::tui::{dialog, drift};
+
+const APPLYING: &str = "applying";
+
+pub static RUN: View = View {
+    name: "Run",
+    actions: &[&[
+        action("undo", "U", "undo", "preview taking this run back", undo),
+        action("resume", "R", "resume", "preview finishing this run", resume),
+        action("log", "L", "log", "list past runs, to undo or resume one", |app| app.show(&LOG)),
+    ]],
+    draw,
+    steer: |app, step| app.plan.latest.iter_mut().for_each(|latest| latest.scroll.steer(step)),
+    nodes: |app| {
+        let progress = app
+            .plan
+            .latest
+            .as_ref()
+            .map(|latest| latest.progress.borrow().clone())
+            .unwrap_or_default();
+        let troubled =
+            |target: &&TargetProgress| progress.is_well() || target.status != Status::Verified;
+        progress
+            .targets
+            .iter()
+            .filter(troubled)
+            .filter_map(|target| target.target.node().cloned())
+            .collect()
+    },
+    ..View::BLANK
+};
+
+pub struct Latest {
+    id: String,
+    direction: Direction,
+    progress: watch::Receiver<Progress>,
+    scroll: Scroll,
+}
+
+pub fn is_running(app: &App) -> bool {
+    app.is(APPLYING)
+}
+
+/// Only a confirmed dialog leads here.
+pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
+    ensure!(!is_running(app), "another plan is being applied");
+    let (sender, progress) = watch::channel(Progress::default());
+    let (id, direction) = (preview.run().id.clone(), preview.direction());
+    app.plan.latest = Some(Latest { id, direction, progress, scroll: Scroll::default() });
+    let waiting = app.plan.waiting.take();
+    app.start(
+        APPLYING,
+        |engine, control| async move {
+            let result = engine.apply(&preview, &control, &sender).await;
+            Ok(result.map(|last| drop(sender.send_replace(last))))
+        },
+        |app, result| {
+            // A run that was refused before it began leaves its plan waiting.
+            if app.plan.latest.take_if(|latest| latest.progress.borrow().run.is_empty()).is_some() {
+                app.plan.waiting = waiting;
+                app.show(&super::VIEW)?;
+            }
+            drift::infer(app)?;
+            result
+        },
+    );
+    app.show(&RUN)
+}
+
+fn undo(app: &mut App) -> Result<()> {
+    let run = app.plan.latest.as_ref().context("nothing has run")?.id.clone();
+    log::reopen(app, &run, Engine::preview_undo)
+}
+
+fn resume(app: &mut App) -> Result<()> {
+    let latest = app.plan.latest.as_ref().context("nothing has run")?;
+    let (run, progress) = (latest.id.clone(), latest.progress.borrow().clone());
+    let stuck = progress
+        .targets
+        .iter()
+        .filter(|target| matches!(target.status, Status::Failed | Status::Unknown));
+    let stuck: Vec<_> = stuck.filter_map(|target| target.target.node().cloned()).collect();
+    if stuck.is_empty() {
+        return log::reopen(app, &run, Engine::preview_resume);
+    }
+    let choices = [("all", "rereading and trying again on"), ("the rest", "leaving out")];
+    let choices = choices
+        .map(|(name, how)| [name.to_owned(), format!("{how} {}", fold(&stuck)), String::new()]);
+    dialog::pick(app, "Resume on which nodes?", choices.into(), move |app, at| {
+        log::reopen(app, &run, move |engine, run| {
+            Preview::resume(run, &|node| {
+                engine.is_chosen(node) && (at == 0 || !stuck.contains(node))
+            })
+        })
+    });
+    Ok(())
+}
+
+fn look(status: Status, theme: &Theme) -> (&'static str, Style) {
+    match status {
+        Status::Verified => ("█", theme.good),
+        Status::Failed => ("x", theme.danger),
+        Status::Unknown => ("?", theme.danger),
+        Status::Untouched => (".", theme.faint),
+        _ => ("-", theme.warning),
+    }
+}
+
+fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let (running, theme) = (is_running(app), &app.theme);
+    let Some(latest) = &mut app.plan.latest else { return };
+    let (progress, mut page) = (latest.progress.borrow().clone(), Page::new(area, buffer, theme));
+    let what = if latest.direction == Direction::Undo { "undo of run" } else { "run" };
+    let state = if running {
+        "under way"
+    } else if progress.stopped.is_some() {
+        "STOPPED"
+    } else {
+        "finished"
+    };
+    page.rule(&format!("{what} {} {state}   {}", latest.id, progress.tally()));
+
+    let mut statuses: Vec<_> = progress.targets.iter().map(|target| target.status).collect();
+    statuses.sort_by_key(|&status| (status == Status::Untouched, status));
+    let width = page.width() - 2;
+    // Rounding must not hide one failure among thousands.
+    let cell = |at: usize| {
+        let first = at * statuses.len() / width;
+        let under = statuses.get(first..((at + 1) * statuses.len() / width).max(first + 1))?;
+        let (glyph, style) = look(*under.iter().max()?, theme);
+        Some(Span::styled(glyph, style))
+    };
+    page.row([Span::raw(" ")].into_iter().chain((0..width).filter_map(cell)).collect::<Row>());
+
+    let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for TargetProgress { target, status, detail, wave, working, .. } in &progress.targets {
+        // Waves that went well read as one line, so that trouble stays on the screen.
+        let wave = wave.map(|wave| if *status == Status::Verified { wave.min(1) } else { wave });
+        alike
+            .entry((wave.unwrap_or(usize::MAX), *working, *status, detail))
+            .or_default()
+            .push(target);
+    }
+    let mut rows: Vec<Row> = Vec::new();
+    let mut add = |text: String, style| {
+        rows.extend(wrap(&text, width).iter().map(|line| styled(line, style).into()))
+    };
+    progress.stopped.iter().for_each(|why| add(format!(" stopped {why}"), theme.danger));
+    for ((wave, working, status, detail), targets) in alike {
+        let wave = match wave {
+            0 => "canary".to_owned(),
+            usize::MAX => String::new(),
+            _ if status == Status::Verified => "waves".to_owned(),
+            wave => format!("wave {wave}"),
+        };
+        let others =
+            targets.iter().filter(|target| target.node().is_none()).map(ToString::to_string);
+        let names: Vec<_> =
+            others.chain([fold(targets.iter().filter_map(|target| target.node()))]).collect();
+        let word = if working { "working" } else { status.word() };
+        add(
+            format!(" {wave:9}{word:11}{}", names.join(" ")),
+            if working { theme.title } else { look(status, theme).1 },
+        );
+        if !detail.is_empty() && !working {
+            add(format!(" {:9}{detail}", ""), Style::new());
+        }
+    }
+    add(
+        format!(" journal  {}", journal::path(&app.engine.state, &latest.id).display()),
+        theme.faint,
+    );
+    if running {
+        add(format!(" {} stops after the current step", app.keymap.press("stop")), theme.faint);
+    }
+    page.scrolled(&mut latest.scroll, &rows);
+}

@@ -1,0 +1,106 @@
+//! Taking the terminal, and giving it back.
+
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossterm::clipboard::CopyToClipboard;
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
+};
+use crossterm::terminal::{self, BeginSynchronizedUpdate, ClearType, EndSynchronizedUpdate};
+use crossterm::{cursor, execute, queue};
+use ratatui::backend::{Backend, CrosstermBackend};
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Ours for as long as this lives.
+pub struct Terminal {
+    /// What is on the screen; nothing when that is not known.
+    shown: Option<Buffer>,
+}
+
+/// Serves quitting, panics, signals, suspending and shelling out alike.
+pub fn restore() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        // After a hang-up there is no terminal left to fail on.
+        let _ = execute!(
+            io::stdout(),
+            DisableMouseCapture,
+            DisableBracketedPaste,
+            terminal::LeaveAlternateScreen,
+            cursor::Show
+        );
+        let _ = terminal::disable_raw_mode();
+    }
+}
+
+/// A panic on any thread restores the terminal, so that its message can be read, and ends the
+/// program: a console that has lost its poller must not go on showing old data as live.
+pub fn end_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        restore();
+        report(panic);
+        std::process::exit(2);
+    }));
+}
+
+impl Terminal {
+    pub fn take(mouse: bool) -> io::Result<Self> {
+        let mut taken = Self { shown: None };
+        TAKEN.store(true, Ordering::SeqCst);
+        terminal::enable_raw_mode()?;
+        execute!(io::stdout(), terminal::EnterAlternateScreen, EnableBracketedPaste, cursor::Hide)?;
+        taken.mouse(mouse)?;
+        Ok(taken)
+    }
+
+    pub fn mouse(&mut self, on: bool) -> io::Result<()> {
+        if on {
+            execute!(io::stdout(), EnableMouseCapture)
+        } else {
+            execute!(io::stdout(), DisableMouseCapture)
+        }
+    }
+
+    pub fn copy(&mut self, text: &str) -> io::Result<()> {
+        execute!(io::stdout(), CopyToClipboard::to_clipboard_from(text))
+    }
+
+    pub fn repaint(&mut self) {
+        self.shown = None;
+    }
+
+    /// Sends the cells that changed in one write, and nothing at all if none did.
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+        let (width, height) = terminal::size()?;
+        let mut next = Buffer::empty(Rect::new(0, 0, width, height));
+        paint(&mut next);
+        if self.shown.as_ref() == Some(&next) {
+            return Ok(());
+        }
+        let mut bytes = Vec::new();
+        queue!(bytes, BeginSynchronizedUpdate)?;
+        let shown = match self.shown.take().filter(|shown| shown.area == next.area) {
+            Some(shown) => shown,
+            None => {
+                queue!(bytes, terminal::Clear(ClearType::All))?;
+                Buffer::empty(next.area)
+            }
+        };
+        CrosstermBackend::new(&mut bytes).draw(shown.diff(&next).into_iter())?;
+        queue!(bytes, EndSynchronizedUpdate)?;
+        self.shown = Some(next);
+        let mut out = io::stdout().lock();
+        out.write_all(&bytes)?;
+        out.flush()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        restore();
+    }
+}

@@ -1,0 +1,276 @@
+//! The console without a terminal: a fixture, some keys, a size, and the screen that results.
+
+use std::fmt::Write;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::style::Modifier;
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::app::{App, Effect};
+use super::keys::{self, Keymap};
+use super::theme::{Depth, Theme};
+use super::{VIEWS, drift, frame};
+use crate::engine::settings::Settings;
+use crate::engine::{Engine, Nodes, Options};
+
+pub const SIZES: [(u16, u16); 2] = [(80, 24), (200, 50)];
+
+pub struct Console {
+    pub app: App,
+    /// What the console asked of the terminal.
+    pub asked: Vec<Effect>,
+    pub folder: TempDir,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl Console {
+    pub fn open(folder: TempDir, nodes: Nodes, settings: Settings) -> Self {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let settings = Settings { intent: Some(folder.path().join("intent.toml")), ..settings };
+        let options = Options {
+            nodes,
+            take: vec![],
+            leave: vec![],
+            settings,
+            state: folder.path().into(),
+            seed: 1,
+        };
+        let engine = runtime.block_on(async { Engine::open(&options) }).unwrap();
+        let theme = Theme::load(None, folder.path(), Depth::Indexed).unwrap();
+        let app = App::new(engine, theme, Keymap::new(&Default::default()).unwrap());
+        let mut console = Self { app, asked: Vec::new(), folder, runtime };
+        drift::infer(&mut console.app).unwrap();
+        console.settle();
+        console
+    }
+
+    pub fn demo(size: usize) -> Self {
+        Self::open(TempDir::new().unwrap(), Nodes::Demo(size), Settings::default())
+    }
+
+    pub fn replay(recording: &str, settings: Settings) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("night.jsonl");
+        std::fs::write(&path, recording).unwrap();
+        Self::open(folder, Nodes::Recorded(path), settings)
+    }
+
+    /// Finishes all background work.
+    pub fn settle(&mut self) {
+        let _inside = self.runtime.enter();
+        while !self.app.effects.is_empty() {
+            match self.app.effects.remove(0) {
+                Effect::Work(job) => {
+                    let update = self.runtime.block_on(job);
+                    self.app.refresh();
+                    let outcome = update(&mut self.app);
+                    self.app.report(outcome);
+                }
+                other => self.asked.push(other),
+            }
+        }
+    }
+
+    /// Each word is a key; any other word is typed letter by letter.
+    pub fn keys(&mut self, words: &str) -> &mut Self {
+        for word in words.split_whitespace() {
+            let letters =
+                || word.chars().map(|letter| keys::parse(&letter.to_string()).unwrap()).collect();
+            for key in keys::parse(word).map_or_else(letters, |key| vec![key]) {
+                self.buffer(SIZES[0]);
+                self.app.press(key);
+                self.settle();
+            }
+        }
+        self
+    }
+
+    pub fn buffer(&mut self, (width, height): (u16, u16)) -> Buffer {
+        let mut buffer = Buffer::empty(Rect::new(0, 0, width, height));
+        frame::draw(&mut self.app, &mut buffer);
+        buffer
+    }
+
+    pub fn screen(&mut self, size: (u16, u16)) -> String {
+        let buffer = self.buffer(size);
+        let rows = buffer
+            .content
+            .chunks(size.0.into())
+            .map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>());
+        rows.map(|row| row.trim_end().to_owned() + "\n").collect()
+    }
+
+    #[track_caller]
+    pub fn shows(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen(SIZES[0]);
+        assert!(screen.contains(text), "no {text:?} on:\n{screen}");
+        self
+    }
+
+    #[track_caller]
+    pub fn hides(&mut self, text: &str) -> &mut Self {
+        let screen = self.screen(SIZES[0]);
+        assert!(!screen.contains(text), "{text:?} is on:\n{screen}");
+        self
+    }
+
+    /// Compares the screen at both sizes with its snapshots, but for what differs from run to run.
+    pub fn snapshot(&mut self, name: &str) -> &mut Self {
+        let folder = regex::escape(&self.folder.path().to_string_lossy());
+        let varying = [
+            (r"\b[0-9a-f]{8}\b", "________"),
+            (&*folder, "STATE"),
+            (r" +(\d+/\d+ up)  (live|polled \w+ ago)", "  $1"),
+            (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+  (\w+) by \S+", "TIME  $1 by USER,"),
+        ];
+        for size in SIZES {
+            let screen = varying.iter().fold(self.screen(size), |screen, (pattern, stand_in)| {
+                regex::Regex::new(pattern).unwrap().replace_all(&screen, *stand_in).into_owned()
+            });
+            insta::with_settings!({ prepend_module_to_snapshot => false, omit_expression => true }, {
+                insta::assert_snapshot!(format!("{name}-{}x{}", size.0, size.1), screen);
+            });
+        }
+        self
+    }
+}
+
+/// Three racks over ten minutes: n17 heats up, n30 goes down, n05 has drifted, and n48 has no sensor.
+pub fn night() -> String {
+    let mut lines = String::new();
+    for (minute, node) in (0..10).flat_map(|minute| (1..=48).map(move |node| (minute, node))) {
+        let mut line = json!({ "node": format!("n{node:02}"), "time": format!("2026-01-05T03:{minute:02}:00Z") });
+        line["labels"] = json!({ "rack": format!("r{}", (node + 15) / 16), "slot": ((node - 1) % 16 + 1).to_string() });
+        let package = if node == 17 { 58 + 4 * minute } else { 44 + node * 7 % 20 };
+        let sensor = |kind, index: i32, celsius| json!({ "kind": kind, "socket": 0, "index": index, "celsius": celsius, "crit": 100 });
+        let cores = [0, 1, 4, 9].map(|core| sensor("core", core, package - core));
+        if node == 30 && minute > 6 {
+            line["error"] = "connection timed out".into();
+        } else {
+            let swappiness = if node == 5 { "60\u{1b}[2J" } else { "10" };
+            line["facts"] = json!({ "hw/product": "X1", "sysctl/vm.swappiness": swappiness });
+            line["sensors"] = cores
+                .into_iter()
+                .chain([sensor("package", 0, package)])
+                .filter(|_| node != 48)
+                .collect();
+            (line["cpus"], line["busy"]) = (4.into(), (node % 5).into());
+        }
+        writeln!(lines, "{line}").unwrap();
+    }
+    lines
+}
+
+fn replay() -> Console {
+    Console::replay(&night(), Settings::default())
+}
+
+#[test]
+fn the_watching_screens() {
+    let mut console = replay();
+    console.snapshot("fleet").keys("z").snapshot("table").keys("enter t").snapshot("node");
+    console
+        .keys("2")
+        .snapshot("drift")
+        .keys("?")
+        .snapshot("help")
+        .keys("esc : inten")
+        .snapshot("palette");
+    console.keys("esc 3").snapshot("no-plan");
+}
+
+#[test]
+fn a_fix_is_previewed_confirmed_applied_and_undone() {
+    let mut console = Console::demo(16);
+    console.keys("2 / swappiness enter P").snapshot("plan").keys("A").snapshot("confirm");
+    console.keys("2 enter").shows("that is not 1").keys("esc 2 r").shows("sysctl/vm.swappiness");
+    console.keys("3 A 1 enter").snapshot("run").keys("L").snapshot("log");
+    console.keys("2").hides("sysctl/vm.swappiness");
+    console.keys("3 U").shows("Undo run").keys("A 1 enter").shows("1 verified");
+    console.keys("2").shows("sysctl/vm.swappiness");
+}
+
+#[test]
+fn a_skipped_change_is_not_applied() {
+    let mut console = Console::demo(16);
+    console
+        .keys("2 / swappiness enter P space")
+        .shows("1 skipped")
+        .keys("A 1 enter 2")
+        .shows("1 of 1: sysctl");
+}
+
+#[test]
+fn read_only_says_why_nothing_can_be_applied() {
+    let settings = Settings { read_only: true, ..Settings::default() };
+    let mut console = Console::open(TempDir::new().unwrap(), Nodes::Demo(16), settings);
+    console.shows("READ-ONLY").keys("2 P A").shows("read-only here").hides("Type the number");
+}
+
+#[test]
+fn an_accepted_finding_is_hidden_and_its_reason_kept() {
+    let mut console = replay();
+    console
+        .keys("2 i enter")
+        .shows("give a reason")
+        .keys("testing enter 30d enter")
+        .hides("sysctl/vm.swappiness");
+    assert!(
+        std::fs::read_to_string(console.folder.path().join("intent.toml"))
+            .unwrap()
+            .contains("testing")
+    );
+    console.keys("a").shows("sysctl/vm.swappiness");
+}
+
+#[test]
+fn a_replay_steps_through_time() {
+    let mut console = replay();
+    console.shows("n17  94°C").shows("47/48 up").keys(", , ,").shows("n17  82°C").shows("48/48 up");
+    console.keys(".").shows("n17  86°C");
+}
+
+#[test]
+fn filtered_nodes_are_marked_and_copied_as_a_set() {
+    let mut console = replay();
+    console.keys("/ rack=r2 space temp>60 space !down enter V y");
+    assert!(matches!(&console.asked[..], [Effect::Copy(nodes)] if nodes == "n[17,31]"));
+    console.keys("/ ctrl-u colour=red enter").shows("no node has a label `colour`");
+}
+
+#[test]
+fn the_cursor_is_in_reverse_video_on_the_hottest_node() {
+    let buffer = replay().buffer(SIZES[0]);
+    let reversed = buffer.content.iter().filter(|cell| cell.modifier.contains(Modifier::REVERSED));
+    assert_eq!(reversed.map(|cell| cell.symbol()).collect::<String>(), " 94");
+}
+
+#[test]
+fn ascii_is_ascii() {
+    let mut console = Console::replay(&night(), Settings { ascii: true, ..Settings::default() });
+    for keys in ["", "enter", "2", "?"] {
+        assert!(console.keys(keys).screen(SIZES[0]).is_ascii());
+    }
+}
+
+/// Whatever is pressed at whatever size, nothing panics and no escape reaches the screen.
+#[test]
+fn random_keys_at_random_sizes() {
+    use rand::seq::IndexedRandom;
+    use rand::{RngExt, SeedableRng};
+    let actions = VIEWS.iter().flat_map(|view| keys::actions(view));
+    // Those that write files would write them here.
+    let keys: Vec<_> = actions
+        .flat_map(|action| action.keys.split_whitespace())
+        .filter(|key| !"wW:".contains(key))
+        .collect();
+    let mut random = rand_pcg::Pcg32::seed_from_u64(7);
+    let mut console = replay();
+    for _ in 0..1_500 {
+        console.keys(keys.choose(&mut random).unwrap());
+        let size = (random.random_range(1..130), random.random_range(1..40));
+        assert!(!console.screen(size).contains('\x1b'));
+    }
+}
