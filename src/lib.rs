@@ -19,6 +19,10 @@ mod inventory;
 mod transport;
 
 mod drift;
+mod org;
+mod resources;
+mod schedule;
+mod thermal;
 
 mod mln;
 mod plan;

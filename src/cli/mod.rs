@@ -4,11 +4,15 @@ mod context;
 mod doctor;
 mod drift;
 mod fix;
+mod heat;
 mod hosts;
 mod mln;
 mod options;
+mod org;
 mod output;
+mod resources;
 mod runs;
+mod schedule;
 mod setup;
 mod temps;
 
@@ -51,6 +55,14 @@ enum Command {
     #[command(flatten)]
     Runs(runs::Command),
     #[command(flatten)]
+    Heat(heat::Command),
+    #[command(flatten)]
+    Org(org::Command),
+    #[command(flatten)]
+    Schedule(schedule::Command),
+    #[command(flatten)]
+    Resources(resources::Command),
+    #[command(flatten)]
     Mln(mln::Command),
     #[command(flatten)]
     Setup(setup::Command),
@@ -80,6 +92,10 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Fix(command)) => command.run(cx).await,
         Some(Command::Runs(command)) => command.run(cx).await,
         Some(Command::Mln(command)) => command.run(cx).await,
+        Some(Command::Heat(command)) => command.run(cx).await,
+        Some(Command::Org(command)) => command.run(cx).await,
+        Some(Command::Schedule(command)) => command.run(cx).await,
+        Some(Command::Resources(command)) => command.run(cx).await,
         Some(Command::Setup(command)) => command.run(cx),
     }
 }

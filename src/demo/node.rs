@@ -123,7 +123,7 @@ impl Moment<'_> {
                 if throttled(socket) { "2100000" } else { "3300000" }.to_owned()
             }
             Gauge::Throttles(socket) => {
-                if throttled(socket) { self.now.as_second() % 10_000_000 } else { 0 }.to_string()
+                if throttled(socket) { self.now.as_second() % 86_400 } else { 0 }.to_string()
             }
             Gauge::LoadAverage => {
                 format!("{0:.2} {0:.2} {0:.2} 1/512 4242", cpus * load::share(machine, self.now))

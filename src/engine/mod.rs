@@ -4,10 +4,14 @@ pub mod doctor;
 pub mod drift;
 pub mod facts;
 pub mod fix;
+pub mod heat;
 pub mod memory;
 pub mod mln;
 mod open;
+pub mod org;
+pub mod resources;
 pub mod runs;
+pub mod schedule;
 pub mod settings;
 pub mod temps;
 

@@ -12,8 +12,8 @@ use super::dialog::{self, Dialog};
 use super::filter::Filter;
 use super::keys::Keymap;
 use super::theme::Theme;
-use super::view::View;
-use super::{TABS, drift, fleet, node, plan};
+use super::view::{Cursor, View};
+use super::{TABS, discover, drift, fleet, node, org, place, plan, select, workflow};
 use crate::engine::Engine;
 use crate::model::{Cancelled, Control, Fleet, NodeName};
 
@@ -67,6 +67,12 @@ pub struct App {
     pub node: node::State,
     pub drift: drift::State,
     pub plan: plan::State,
+    pub schedule: Cursor,
+    pub org: org::State,
+    pub place: place::State,
+    pub workflow: workflow::State,
+    pub select: select::State,
+    pub discover: discover::State,
 }
 
 impl App {
@@ -90,6 +96,12 @@ impl App {
             node: Default::default(),
             drift: Default::default(),
             plan: Default::default(),
+            schedule: Default::default(),
+            org: Default::default(),
+            place: Default::default(),
+            workflow: Default::default(),
+            select: Default::default(),
+            discover: Default::default(),
         };
         app.refresh();
         app
@@ -100,7 +112,7 @@ impl App {
         if !self.frozen {
             self.snapshot = self.engine.snapshot();
             fleet::refresh(self);
-            node::refresh(self);
+            (self.view().refreshed)(self);
         }
     }
 

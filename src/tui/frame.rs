@@ -51,7 +51,7 @@ fn tabs(app: &App, width: u16) -> Row {
     for (at, tab) in TABS.iter().enumerate() {
         row.push_span(match at == app.tab {
             true => styled(format!("[{} {}]", at + 1, tab.name), app.theme.key),
-            false if width < 80 => plain(format!(" {}", at + 1)),
+            false if width < 76 => plain(format!(" {}", at + 1)),
             false => plain(format!(" {} {} ", at + 1, tab.name)),
         });
     }

@@ -28,6 +28,8 @@ pub const ACTIONS: &[Action] = &[
     action("fleet", "1", "", "go to the Fleet screen", |app| app.show(TABS[0])),
     action("drift", "2", "", "go to the Drift screen", |app| app.show(TABS[1])),
     action("plan", "3", "", "go to the Plan screen", |app| app.show(TABS[2])),
+    action("org", "4", "", "go to the Org screen", |app| app.show(TABS[3])),
+    action("schedule", "5", "", "go to the Schedule screen", |app| app.show(TABS[4])),
     action("next-screen", "tab", "", "go to the next screen", |app| {
         app.show(TABS[(app.tab + 1) % TABS.len()])
     }),

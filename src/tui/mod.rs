@@ -3,6 +3,7 @@
 mod app;
 mod chart;
 mod dialog;
+mod discover;
 mod drift;
 mod filter;
 mod fleet;
@@ -10,14 +11,19 @@ mod frame;
 mod global;
 mod keys;
 mod node;
+mod org;
 mod paint;
+mod place;
 mod plan;
 mod run;
+mod schedule;
+mod select;
 mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod theme;
 mod view;
+mod workflow;
 
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
@@ -30,11 +36,23 @@ use keys::Keymap;
 use theme::{Depth, Theme};
 use view::View;
 
-static TABS: &[&View] = &[&fleet::VIEW, &drift::VIEW, &plan::VIEW];
+static TABS: &[&View] = &[&fleet::VIEW, &drift::VIEW, &plan::VIEW, &org::VIEW, &schedule::VIEW];
 
 /// Every view, so that the user's keys can be checked against all of them at the start.
-static VIEWS: &[&View] =
-    &[&fleet::VIEW, &node::VIEW, &drift::VIEW, &plan::VIEW, &plan::RUN, &plan::LOG];
+static VIEWS: &[&View] = &[
+    &fleet::VIEW,
+    &node::VIEW,
+    &drift::VIEW,
+    &plan::VIEW,
+    &plan::RUN,
+    &plan::LOG,
+    &schedule::VIEW,
+    &org::VIEW,
+    &place::VIEW,
+    &workflow::VIEW,
+    &select::VIEW,
+    &discover::VIEW,
+];
 
 /// Runs until the user quits. Whatever is wrong with a file is reported before the screen is taken.
 pub async fn open(engine: Arc<Engine>) -> Result<()> {

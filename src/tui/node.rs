@@ -18,7 +18,7 @@ use super::{chart, drift};
 use crate::model::text::{age, count};
 use crate::model::{Node, Sensor, SensorKind};
 
-const RANGES: [i64; 5] = [300, 1_800, 7_200, 86_400, 604_800];
+const RANGES: [i64; 5] = [600, 1_800, 7_200, 86_400, 604_800];
 const SMALLEST_CHART: usize = 5;
 
 pub static VIEW: View = View {
@@ -29,7 +29,7 @@ pub static VIEW: View = View {
                 sibling(app, -1)
             }),
             action("next-node", "]", "next", "open the next node", |app| sibling(app, 1)),
-            action("time-range", "t", "time range", "chart 5 minutes to a week", range),
+            action("time-range", "t", "time range", "chart 10 minutes to a week", range),
             action(
                 "open",
                 "enter",
@@ -45,6 +45,7 @@ pub static VIEW: View = View {
     draw,
     steer: |app, step| app.node.scroll.steer(step),
     shown,
+    refreshed: refresh,
     nodes: |app| vec![opened(app).name.clone()],
 };
 
@@ -85,10 +86,7 @@ fn shown(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-pub fn refresh(app: &mut App) {
-    if !app.is_showing(&VIEW) {
-        return;
-    }
+fn refresh(app: &mut App) {
     let (now, celsius) = (app.snapshot.now, app.fleet.readings[app.fleet.cursor()].celsius);
     let points = &mut app.node.points;
     if points.last().is_none_or(|(time, _)| time.as_second() < now.as_second()) {

@@ -19,6 +19,8 @@ pub struct View {
     pub steer: fn(&mut App, Move),
     /// Runs whenever the view comes to the front.
     pub shown: fn(&mut App) -> Result<()>,
+    /// Runs after each new snapshot, while the view is in front.
+    pub refreshed: fn(&mut App),
     /// The nodes that the cursor or the marks point at.
     pub nodes: fn(&App) -> Vec<NodeName>,
 }
@@ -31,6 +33,7 @@ impl View {
         draw: |_, _, _| {},
         steer: |_, _| {},
         shown: |_| Ok(()),
+        refreshed: |_| {},
         nodes: |_| Vec::new(),
     };
 }

@@ -1,6 +1,6 @@
 //! The Fleet screen: every node at a glance.
 
-mod layout;
+pub mod layout;
 mod map;
 mod reading;
 mod table;

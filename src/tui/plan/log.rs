@@ -30,6 +30,7 @@ pub static LOG: View = View {
     steer: |app, step| app.plan.log.cursor.steer(step, app.plan.log.runs.len()),
     shown: load,
     nodes: |app| current(app).map(|run| run.plan.nodes()).unwrap_or_default(),
+    ..View::BLANK
 };
 
 #[derive(Default)]

@@ -41,6 +41,7 @@ pub static VIEW: View = View {
     nodes: |app| {
         app.plan.waiting.as_ref().map(|waiting| waiting.preview.nodes()).unwrap_or_default()
     },
+    ..View::BLANK
 };
 
 pub struct Waiting {

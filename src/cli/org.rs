@@ -1,0 +1,14 @@
+//! The org commands.
+
+use anyhow::Result;
+
+use super::{Context, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Command {}
+
+impl Command {
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        match self {}
+    }
+}
