@@ -12,7 +12,7 @@ use crate::drift::fix::Allowlist;
 use crate::model::request::{Source, Unreachable};
 use crate::model::{Cancelled, Control, NodeName, Observation};
 use crate::plan::OriginKind;
-use crate::probe::facts::{Probes, Shown, Texts};
+use crate::probe::facts::{Probes, ROUNDS, Shown, Texts};
 use crate::transport::{Lane, Link};
 
 /// Nodes asked at once. Each holds about a megabyte of answers until they are parsed.
@@ -57,8 +57,7 @@ impl Gathering {
         drop(self.backlog.acquire().await);
         let mut asking = std::pin::pin!(async move {
             let mut shown = Shown::default();
-            // An answer may lead to one more question, as a pid file leads to its process.
-            for _ in 0..2 {
+            for _ in 0..ROUNDS {
                 let sources = shown.lacks(wanted(&shown));
                 if !sources.is_empty() {
                     let answers = link.read(Lane::Slow, &sources).await?;

@@ -1,6 +1,7 @@
 //! The files of `rules/`: built in, with a site's own laid over them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 use std::path::Path;
 
 use include_dir::{Dir, include_dir};
@@ -14,6 +15,9 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/rules");
 
 /// Editors' backups and a site's notes may lie beside the rules.
 const KINDS: [&str; 3] = ["toml", "mln", "rhai"];
+
+/// The files of a domain that is judged for drift.
+pub const DRIFT_FILES: [&str; 4] = ["probes.toml", "fixes.toml", "keys.toml", "model.mln"];
 
 /// Rule files by their path inside the folder: `DOMAIN/FILE`.
 #[derive(Clone, Debug)]
@@ -31,15 +35,30 @@ impl RuleFiles {
     /// The built-in files, replaced or added to by those in `folder`.
     pub fn with_site(folder: &Path) -> Result<Self, ReadError> {
         let mut rules = Self::built_in();
-        for domain in visible_entries(folder)?.iter().filter(|name| folder.join(name).is_dir()) {
+        let entries = visible_entries(folder)?;
+        // Passing over these would look like a site's rules at work.
+        if let Some(name) = entries.iter().find(|name| DRIFT_FILES.contains(&name.as_str())) {
+            let cause = io::Error::other(format!(
+                "{name} belongs in a folder for its domain, as in config/{name}; \
+                 if this is a domain's folder, name the one above it"
+            ));
+            return Err(ReadError::Io { path: folder.display().to_string(), cause });
+        }
+        for domain in entries.iter().filter(|name| folder.join(name).is_dir()) {
             for name in visible_entries(&folder.join(domain))? {
-                if name.rsplit_once('.').is_some_and(|(_, kind)| KINDS.contains(&kind)) {
+                let kind = name.rsplit_once('.').map(|(_, kind)| kind.to_lowercase());
+                if kind.is_some_and(|kind| KINDS.contains(&&*kind)) {
                     let file = TextFile::read(&folder.join(domain).join(&name))?;
-                    rules.0.insert(format!("{domain}/{name}"), file);
+                    rules.insert(&format!("{domain}/{name}"), file);
                 }
             }
         }
         Ok(rules)
+    }
+
+    /// Adds or replaces the file `DOMAIN/FILE`.
+    pub fn insert(&mut self, name: &str, file: TextFile) {
+        self.0.insert(name.to_owned(), file);
     }
 
     pub fn get(&self, domain: &str, name: &str) -> Option<&TextFile> {

@@ -1,6 +1,7 @@
 //! From findings to the steps of a plan. Only what an allowlist in `rules/` names is fixed.
 
 mod allowlist;
+pub mod audit;
 mod language;
 mod lines;
 mod never;
@@ -17,7 +18,7 @@ use indexmap::IndexMap;
 
 use crate::model::NodeName;
 use crate::plan::{Advice, Step};
-pub use allowlist::{Allowlist, Fix, Risk};
+pub use allowlist::{Allowlist, Fix};
 pub use node::{Planned, plan_node};
 
 /// The steps and advice of a plan in the making.

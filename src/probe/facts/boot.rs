@@ -23,7 +23,7 @@ const FOLDERS: [&str; 5] = [
 ];
 
 /// procps reads this last; systemd only through a link in a folder.
-pub const MAIN_FILE: &str = "/etc/sysctl.conf";
+const MAIN_FILE: &str = "/etc/sysctl.conf";
 
 /// Exists where systemd booted the node, as sd_booted(3) has it.
 const SYSTEMD: &str = "/run/systemd/system";
@@ -32,12 +32,16 @@ fn patterns() -> impl Iterator<Item = Text> {
     FOLDERS.iter().map(|folder| format!("{folder}/*.conf").into()).chain([MAIN_FILE.into()])
 }
 
-pub fn contents() -> Source {
+fn contents() -> Source {
     Source::Contents(patterns().collect())
 }
 
 pub fn links() -> Source {
     Source::Paths(patterns().chain([SYSTEMD.into()]).collect())
+}
+
+fn has_systemd(shown: &Shown) -> Result<bool, String> {
+    Ok(shown.text(&links(), SYSTEMD)?.is_some())
 }
 
 /// The files that a boot reads, in order, each with its text.
@@ -52,7 +56,7 @@ fn files(shown: &Shown) -> Result<Vec<(&str, &str)>, String> {
         .collect();
     ranked.sort_unstable();
     ranked.dedup_by_key(|(name, ..)| *name);
-    let main = shown.text(&links, SYSTEMD)?.is_none().then_some(MAIN_FILE);
+    let main = (!has_systemd(shown)?).then_some(MAIN_FILE);
     let mut files = Vec::new();
     for path in ranked.into_iter().map(|(.., path)| path).chain(main) {
         if shown.text(&links, path) != Ok(Some("/dev/null")) {
@@ -65,14 +69,14 @@ fn files(shown: &Shown) -> Result<Vec<(&str, &str)>, String> {
 
 /// One line of a sysctl file.
 #[derive(Debug, PartialEq)]
-pub struct Assignment {
+struct Assignment {
     /// Under /proc/sys.
-    pub path: String,
+    path: String,
     /// Bytes of the line. `-key` alone has none: it keeps wildcards off that key.
-    pub value: Option<Range<usize>>,
+    value: Option<Range<usize>>,
 }
 
-pub fn parse_line(line: &str) -> Option<Assignment> {
+fn parse_line(line: &str) -> Option<Assignment> {
     let (name, value) = match line.split_once('=') {
         Some((name, value)) => {
             let start = line.len() - value.trim_ascii_start().len();
@@ -105,9 +109,9 @@ fn is_wild(path: &str) -> bool {
 
 type Winners<'a> = IndexMap<String, Option<(&'a str, Place<'a>)>>;
 
-/// The last line for each key or wildcard, in the order in which systemd applies them.
+/// The last line for each key or wildcard, in the order in which they are applied.
 fn winners(shown: &Shown) -> Result<Winners<'_>, String> {
-    let mut winners = Winners::new();
+    let (mut winners, systemd) = (Winners::new(), has_systemd(shown)?);
     for (path, text) in files(shown)? {
         for (number, offset, line) in numbered_lines(text) {
             let Some(assignment) = parse_line(line) else { continue };
@@ -117,10 +121,14 @@ fn winners(shown: &Shown) -> Result<Winners<'_>, String> {
                 (&line[span], Place { path, line: Some(number), span: own })
             });
             let value = set.as_ref().map(|(value, _)| *value);
-            // Order matters only among wildcards, and one said again unchanged keeps its turn.
+            // For systemd, `-key` also takes back an earlier value.
+            if value.is_none() && !systemd && winners.contains_key(&assignment.path) {
+                continue;
+            }
+            // Order matters only among wildcards. For systemd, one said again keeps its turn.
             if let (at, Some(earlier)) = winners.insert_full(assignment.path, set)
                 && wild
-                && earlier.map(|(value, _)| value) != value
+                && !(systemd && earlier.map(|(value, _)| value) == value)
             {
                 winners.move_index(at, winners.len() - 1);
             }

@@ -5,6 +5,7 @@ use regex::Regex;
 use super::shown::{Place, Record, Shown, numbered_lines};
 use super::{Pattern, boot, mounts, secrets, sysctl};
 use crate::model::Text;
+use crate::model::change::setting;
 use crate::model::request::{Entry, Source};
 
 /// A shell's status for a program that it cannot find.
@@ -155,19 +156,13 @@ impl Input {
             match &entry.text {
                 Err(why) => vec![file.failed(why)],
                 Ok(text) if lines.is_none() && entry.path.starts_with("/sys/") => {
-                    vec![file.with("value", chosen(text))]
+                    vec![file.with("value", setting(text))]
                 }
                 Ok(text) => split(file, text, lines),
             }
         });
         Ok(records.collect())
     }
-}
-
-/// Of `always [madvise] never`, the word in brackets.
-fn chosen(text: &str) -> &str {
-    let mut words = text.split_ascii_whitespace();
-    words.find_map(|word| word.strip_prefix('[')?.strip_suffix(']')).unwrap_or(text)
 }
 
 fn split<'a>(whole: Record<'a>, text: &'a str, lines: Option<&'a Regex>) -> Vec<Record<'a>> {

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::input::Input;
+use super::input::{Input, is_kernel_file};
 use super::probe::{Probe, Repeats};
 use super::{Pattern, Template, secrets, sysctl};
 use crate::model::diagnostic::did_you_mean;
@@ -126,6 +126,13 @@ impl Reader<'_> {
         let lines = written.lines.as_ref().map(|text| self.expression(text)).transpose()?;
         let mut inputs = Vec::new();
         if let Some(paths) = &written.files {
+            let open =
+                |path: &Pattern| path.as_str().ends_with('*') && !is_kernel_file(path.stem());
+            if self.paths(paths)?.iter().any(open) {
+                let (message, hint) =
+                    ("this could sweep up a secret", "end it with a suffix: *.conf");
+                return Err(self.file.error(paths.span(), message, hint));
+            }
             inputs.push(Input::Files { paths: self.paths(paths)?, lines: lines.clone() });
         }
         if let Some(WrittenProcess { pid_files, file }) = &written.process {
@@ -143,6 +150,11 @@ impl Reader<'_> {
                     "a command is a program and its arguments",
                     hint,
                 ));
+            }
+            let mut files = words.get_ref().iter().filter(|word| word.starts_with('/'));
+            if let Some(secret) = files.find(|path| secrets::is_secret(path)) {
+                let message = format!("this would read {secret}, a secret");
+                return Err(self.file.error(words.span(), &message, "leave it out"));
             }
             let words = words.get_ref().iter().map(|word| word.as_str().into()).collect();
             let statuses = written.statuses.take().map_or(vec![0], Spanned::into_inner);

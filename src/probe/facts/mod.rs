@@ -1,6 +1,8 @@
 //! A node's configuration: the probes that rule files declare, and the facts that they yield.
 
 pub mod boot;
+#[cfg(test)]
+pub mod fake;
 mod input;
 mod language;
 pub mod mounts;
@@ -20,14 +22,17 @@ use crate::model::request::Source;
 use crate::model::{Diagnostic, Facts, RuleFiles, Text};
 pub use input::{Input, is_kernel_file};
 pub use pattern::{Pattern, Template};
-pub use probe::{Probe, Reading, Readings, Repeats};
-pub use shown::{Place, Shown, numbered_lines, tokens};
+pub use probe::{Probe, Repeats};
+pub use shown::{Place, Shown, numbered_lines};
 
 /// The domain of keys that no probe knows.
 const DEFAULT_DOMAIN: &str = "config";
 
+/// An answer may lead to one more question, as a pid file leads to its process.
+pub const ROUNDS: usize = 2;
+
 /// The probes of every domain. Of two that yield one key, the later stands.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Probes(Vec<Probe>);
 
 /// Keys and values, each kept once however many nodes show it.
@@ -58,7 +63,7 @@ impl Probes {
         self.of(key).map_or(DEFAULT_DOMAIN, |probe| &probe.domain)
     }
 
-    /// What to ask a node, given its answers so far. Some answers lead to one more question.
+    /// What to ask a node, given its answers so far.
     pub fn sources(&self, shown: &Shown) -> Vec<Source> {
         let mut sources: Vec<_> =
             self.iter().flat_map(|probe| probe.input.sources(shown)).collect();

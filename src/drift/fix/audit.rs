@@ -1,0 +1,67 @@
+//! Checking a whole rules folder, for `kilter rules check`.
+
+use std::sync::Arc;
+
+use super::Allowlist;
+use crate::drift::check_domain;
+use crate::model::RuleFiles;
+use crate::model::diagnostic::did_you_mean;
+use crate::model::rules::DRIFT_FILES;
+use crate::probe::facts::Probes;
+
+#[derive(Debug, Default)]
+pub struct Audit {
+    pub domains: Vec<Domain>,
+    /// These keep Kilter from running.
+    pub errors: Vec<String>,
+    /// These have no effect, which their writer can hardly have meant.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Domain {
+    pub name: String,
+    pub probes: usize,
+    pub files: Vec<String>,
+}
+
+pub fn audit(rules: &RuleFiles) -> Audit {
+    let mut audit = Audit::default();
+    let probes = Probes::load(rules).map_err(|error| audit.errors.push(error.to_string())).ok();
+    let probes = probes.map(Arc::new);
+    // Without the probes, the fixes' own mistakes still show, but not which are in vain.
+    match Allowlist::over(probes.clone().unwrap_or_default(), rules) {
+        Ok(list) if probes.is_some() => {
+            audit.warnings.extend(list.warnings.iter().map(ToString::to_string))
+        }
+        Ok(_) => {}
+        Err(error) => audit.errors.push(error.to_string()),
+    }
+    let (built_in, series) =
+        (RuleFiles::built_in(), [rules.all_of("probes"), rules.all_of("fixes")].concat());
+    for name in rules.domains() {
+        audit.errors.extend(check_domain(rules, name).err().map(|error| error.to_string()));
+        for (file_name, file) in rules.files(name) {
+            let is_read = DRIFT_FILES.contains(&file_name)
+                || file_name.ends_with(".rhai")
+                || built_in.get(name, file_name).is_some()
+                || series.iter().any(|(_, own)| own.path == file.path);
+            if !is_read {
+                let hint = did_you_mean(file_name, DRIFT_FILES);
+                let hint =
+                    hint.unwrap_or_else(|| format!("a domain has {}", DRIFT_FILES.join(", ")));
+                audit.warnings.push(format!("Kilter does not read {}; {hint}", file.path));
+            }
+        }
+        let own =
+            probes.iter().flat_map(|probes| probes.iter()).filter(|probe| probe.domain == name);
+        let files = rules.files(name).map(|(_, file)| file.path.clone()).collect();
+        let domain = Domain { name: name.to_owned(), probes: own.count(), files };
+        let judges = ["model.mln", "keys.toml"].iter().any(|file| rules.get(name, file).is_some());
+        if probes.is_some() && judges && domain.probes == 0 && !built_in.domains().contains(name) {
+            audit.warnings.push(format!("the domain {name} has no probes, so it judges no key"));
+        }
+        audit.domains.push(domain);
+    }
+    audit
+}
