@@ -9,8 +9,8 @@ const HARDWARE: [&str; 5] = ["hw/", "numa/", "firmware/", "pcie/", "ib/"];
 /// Under /proc/sys, patterns apart by spaces. The kernel reports these, and takes no write.
 const READ_ONLY: &str = "kernel/arch kernel/os* kernel/version kernel/bootloader_* \
     kernel/cap_last_cap kernel/ngroups_max kernel/seccomp/actions_avail kernel/random/* \
-    */*available* */*hash_entries */*-nr */*-state */nr fs/quota/* */nf_conntrack_count \
-    crypto/* dev/cdrom/info net/*/mc_forwarding";
+    */*available* */*hash_entries fs/aio-nr fs/file-nr fs/inode-nr fs/*-state \
+    */nr fs/quota/* */nf_conntrack_count crypto/* dev/cdrom/info net/*/mc_forwarding";
 
 /// Writable, but not settings that nodes share.
 const NOT_SHARED: &str = "kernel/hostname kernel/ns_last_pid kernel/tainted kernel/*_next_id";

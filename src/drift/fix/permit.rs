@@ -18,6 +18,10 @@ struct Found {
 
 /// What a probe would find on a node that had this file and no other.
 fn found_in(probe: &Probe, path: &str, text: &str) -> Vec<Found> {
+    let paths = probe.input.paths();
+    if !paths.is_empty() && !paths.iter().any(|own| path.starts_with(own.stem())) {
+        return Vec::new();
+    }
     let mut shown = Shown::default();
     let sources = probe.input.sources(&shown);
     let file = Entry { path: path.to_owned(), text: Ok(text.to_owned()) };

@@ -303,7 +303,8 @@ fn fixes_that_cannot_take_effect_are_warned_of() {
     assert!(
         ["no probe yields", "no file to write", "without a reboot"]
             .iter()
-            .all(|why| said.contains(why))
+            .all(|why| said.contains(why)),
+        "{said}"
     );
 }
 

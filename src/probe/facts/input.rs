@@ -146,7 +146,9 @@ impl Input {
             let mut paths = self.paths().iter().enumerate();
             paths.find_map(|(rank, path)| Some((rank, entry, path.capture_path(&entry.path)?)))
         };
-        let open = entries.iter().filter(|entry| !secrets::is_secret(&entry.path));
+        // Most files are devices' attributes, and matching each would be most of the work.
+        let is_open = |path: &str| path.starts_with("/sys/devices/") || !secrets::is_secret(path);
+        let open = entries.iter().filter(|entry| is_open(&entry.path));
         let mut files: Vec<_> = open.filter_map(matched).collect();
         files.sort_by_key(|(rank, entry, _)| (*rank, &entry.path));
         let records = files.into_iter().flat_map(|(_, entry, names)| {
