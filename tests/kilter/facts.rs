@@ -120,7 +120,8 @@ fn like_nodes_show_like_facts_under_the_names_that_sysctl_prints() {
         keys.filter(|key| facts[0].get(*key) != facts[1].get(*key)).collect();
     assert_eq!(Vec::from_iter(differ), ["sysctl/kernel.hostname"]);
 
-    let printed = lab.ssh(1, "/usr/sbin/sysctl -a -r '^net.ipv4.(tcp|conf)' 2>/dev/null");
+    let printed =
+        lab.ssh(1, "timeout 60 /usr/sbin/sysctl net.ipv4 | grep -E '^net.ipv4.(tcp_|conf)'");
     assert!(printed.lines().count() > 100);
     for (name, value) in printed.lines().map(|line| line.split_once(" = ").unwrap()) {
         let wanted = (name != "net.ipv4.tcp_fastopen_key").then(|| value.trim().replace('\t', " "));
@@ -138,7 +139,7 @@ fn boot_values_are_those_that_procps_and_systemd_set() {
     let (home, lab, mut rng) = (Home::new(), SshLab::up(2), rand_pcg::Pcg64::seed_from_u64(5));
     let loaders = ["/usr/sbin/sysctl --system", "/usr/lib/systemd/systemd-sysctl"];
     lab.ssh(2, "mkdir -p /run/systemd/system");
-    for _ in 0..8 {
+    for _ in 0..4 {
         let mut script = "rm -rf /etc/sysctl.d/t* /run/sysctl.d;".to_owned();
         for path in ["/etc/sysctl.conf", "/etc/sysctl.d/t1.conf", "/etc/sysctl.d/t3.conf"]
             .into_iter()

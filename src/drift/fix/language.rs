@@ -78,7 +78,8 @@ fn keys(
         let Some(words) = words else { continue };
         for word in &words.get_ref().0 {
             let list = words.span();
-            let own = file.text[list.clone()].find(&format!("\"{word}\""));
+            let quoted = |quote| file.text[list.clone()].find(&format!("{quote}{word}{quote}"));
+            let own = quoted('"').or_else(|| quoted('\''));
             let span =
                 own.map_or(list.clone(), |at| list.start + at..list.start + at + word.len() + 2);
             let pattern =
