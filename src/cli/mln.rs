@@ -1,14 +1,336 @@
-//! `kilter mln`.
+//! `kilter infer` and `kilter learn`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
 
 use anyhow::Result;
+use serde::{Serialize, Serializer};
 
-use super::{Context, Status};
+use super::{Context, Status, output};
+use crate::engine::mln::{self as engine, Answer, Cited, Explained, Goal, Problem};
+use crate::mln::Query;
+use crate::model::text::count;
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Infer probabilities, or the most probable world, from a Markov Logic model
+    #[command(
+        after_help = "Examples:\n  kilter infer model.mln -e facts.db -q Drifted --open Norm\n  \
+        kilter infer model.mln -e facts.db -q Drifted,Norm --map\n  \
+        kilter infer model.mln -e facts.db -q Drifted,Norm --explain 'Drifted(N4)'"
+    )]
+    Infer(Infer),
+    /// Fit a Markov Logic model's weights to a training database
+    #[command(
+        after_help = "Example:\n  kilter learn model.mln -e train.db -q Drifted -o learned.mln"
+    )]
+    Learn(Learn),
+}
+
+#[derive(clap::Args)]
+struct Files {
+    /// Declarations and formulas, in Alchemy's syntax
+    model: PathBuf,
+    /// Ground atoms, one a line; may be repeated
+    #[arg(short, long, value_name = "DB")]
+    evidence: Vec<PathBuf>,
+    /// Refuse a model that needs more groundings
+    #[arg(long, value_name = "N", default_value_t = Query::default().max_groundings)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=Query::MOST_GROUNDINGS))]
+    max_groundings: u64,
+}
+
+#[derive(clap::Args)]
+pub struct Infer {
+    #[command(flatten)]
+    files: Files,
+    /// Predicates to infer; their unlisted atoms are unknown, and those of others false
+    #[arg(short, long, value_name = "P,Q", required = true)]
+    query: Vec<String>,
+    /// Predicates whose unlisted atoms are unknown too, but not printed
+    #[arg(long, value_name = "P,Q")]
+    open: Vec<String>,
+    /// Print the true atoms of the most probable world
+    #[arg(long)]
+    map: bool,
+    /// List the rules for and against an atom; may be repeated
+    #[arg(long, value_name = "ATOM", conflicts_with = "map")]
+    explain: Vec<String>,
+    /// Ground rules to list under each rule of an explanation
+    #[arg(long, value_name = "N", default_value_t = 5, requires = "explain")]
+    top: usize,
+    /// Let a `!` block that is left no value have no true atom
+    #[arg(long)]
+    vacant_blocks: bool,
+    /// Sample or search where exact tables would need more cells (8 bytes each)
+    #[arg(long, value_name = "N", default_value_t = Query::default().max_cells)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=1 << 31))]
+    max_cells: u64,
+    /// Most sweeps for each chain or search [default: by the model's size]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    sweeps: Option<u32>,
+}
+
+#[derive(clap::Args)]
+pub struct Learn {
+    #[command(flatten)]
+    files: Files,
+    /// Predicates to predict from the rest [default: all]
+    #[arg(short, long, value_name = "P,Q")]
+    query: Vec<String>,
+    /// Where to write the model with its weights
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// Standard deviation of the prior around each written weight, or zero
+    #[arg(long, value_name = "S", default_value_t = 10.0)]
+    prior_stddev: f64,
+}
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        match self {}
+        match self {
+            Self::Infer(infer) => infer.run(cx).await?,
+            Self::Learn(learn) => learn.run(cx).await?,
+        }
+        Ok(Status::Well)
+    }
+}
+
+impl Files {
+    fn problem(self, query: Vec<String>, open: Vec<String>, settings: Query) -> Problem {
+        let settings = Query { max_groundings: self.max_groundings, ..settings };
+        let warn = |warning| output::note(format!("warning: {warning}"));
+        Problem { model: self.model, evidence: self.evidence, query, open, settings, warn }
+    }
+}
+
+#[derive(Serialize)]
+struct MarginalsJson<'a> {
+    exact: bool,
+    standard_error: f64,
+    chains_disagree: bool,
+    #[serde(serialize_with = "as_map")]
+    marginals: &'a [(String, f64)],
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    explanations: Vec<ExplanationJson<'a>>,
+}
+
+fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(pairs.iter().map(|(atom, p)| (atom, p)))
+}
+
+#[derive(Serialize)]
+struct WorldJson<'a> {
+    exact: bool,
+    r#true: Vec<&'a str>,
+}
+
+#[derive(Serialize)]
+struct ExplanationJson<'a> {
+    atom: &'a str,
+    probability: f64,
+    /// Null if infinite.
+    log_odds: f64,
+    rules: Vec<ShareJson<'a>>,
+    rest: f64,
+    given: bool,
+    forced_by: Vec<RuleJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct RuleJson<'a> {
+    source: &'a str,
+    formula: &'a str,
+    comment: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct ShareJson<'a> {
+    #[serde(flatten)]
+    rule: RuleJson<'a>,
+    log_odds: f64,
+    groundings: f64,
+    ground_rules: Vec<GroundRuleJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct GroundRuleJson<'a> {
+    formula: &'a str,
+    count: u64,
+    log_odds: f64,
+}
+
+impl<'a> From<&'a Cited> for RuleJson<'a> {
+    fn from(Cited { source, formula, comment }: &'a Cited) -> Self {
+        Self { source, formula, comment: comment.as_deref() }
+    }
+}
+
+impl<'a> From<&'a Explained> for ExplanationJson<'a> {
+    fn from(Explained { atom, explanation, shares, forced_by }: &'a Explained) -> Self {
+        let rules =
+            explanation.shares.iter().zip(shares).map(|(share, (rule, ground))| ShareJson {
+                rule: rule.into(),
+                log_odds: share.log_odds,
+                groundings: share.groundings,
+                ground_rules: ground
+                    .iter()
+                    .map(|rule| GroundRuleJson {
+                        formula: &rule.text,
+                        count: rule.count,
+                        log_odds: rule.log_odds,
+                    })
+                    .collect(),
+            });
+        Self {
+            atom,
+            probability: explanation.probability,
+            log_odds: explanation.log_odds,
+            rules: rules.collect(),
+            rest: explanation.rest,
+            given: explanation.given,
+            forced_by: forced_by.iter().map(Into::into).collect(),
+        }
+    }
+}
+
+impl Infer {
+    async fn run(self, cx: &Context) -> Result<()> {
+        let settings = Query {
+            seed: cx.global.seed,
+            vacant_blocks: self.vacant_blocks,
+            max_cells: self.max_cells,
+            max_sweeps: self.sweeps.map(|sweeps| sweeps as usize),
+            ..Query::default()
+        };
+        let problem = self.files.problem(self.query, self.open, settings);
+        let goal = match self.map {
+            true => Goal::MostProbable,
+            false if self.explain.is_empty() => Goal::Marginals,
+            false => Goal::Explain(self.explain, self.top),
+        };
+        let answer = cx
+            .waiting("inferring", async |control| engine::infer(problem, goal, control).await)
+            .await?;
+        let Answer { exact, error, chains_disagree, ref atoms, ref explained } = answer;
+        let names = || atoms.iter().map(|(atom, _)| atom.as_str());
+        match (cx.global.json, self.map) {
+            (true, true) => output::json(&WorldJson { exact, r#true: names().collect() }),
+            (true, false) => output::json(&MarginalsJson {
+                exact,
+                standard_error: error,
+                chains_disagree,
+                marginals: atoms,
+                explanations: explained.iter().map(Into::into).collect(),
+            }),
+            // With the verdict as a comment, this is an evidence file.
+            (false, true) => {
+                let verdict = if exact {
+                    "// exact"
+                } else {
+                    "// not exact: the best world that search found"
+                };
+                output::print(names().chain([verdict]).collect::<Vec<_>>().join("\n"))
+            }
+            (false, false) => {
+                if explained.is_empty() {
+                    let rows = atoms.iter().map(|(atom, p)| [probability(*p, exact), atom.clone()]);
+                    output::table(["PROBABILITY", "ATOM"], rows)?;
+                }
+                explained.iter().try_for_each(|one| output::print(explanation(one, exact)?))?;
+                match exact {
+                    true => output::print("exact"),
+                    false => output::print(format!(
+                        "not exact: sampled, with standard errors up to {error:.4}"
+                    )),
+                }
+            }
+        }
+    }
+}
+
+/// No more digits than are known, and never 0 for what is merely rare.
+fn probability(p: f64, exact: bool) -> String {
+    match exact {
+        true if p > 0.0 && p < 1e-4 => format!("{p:.2e}"),
+        true => format!("{p:.6}"),
+        false => format!("{p:.3}"),
+    }
+}
+
+fn explanation(explained: &Explained, exact: bool) -> Result<String> {
+    let Explained { atom, explanation, shares, forced_by } = explained;
+    let mut text = format!("{atom}  probability {}", probability(explanation.probability, exact));
+    match explanation.log_odds {
+        odds if odds.is_finite() => writeln!(text, ", log-odds {odds:+.3}")?,
+        _ if explanation.given => writeln!(text, ", settled by the evidence")?,
+        _ => writeln!(text, ", settled by hard rules")?,
+    }
+    for rule in forced_by {
+        writeln!(text, "  {}  {}.", rule.source, rule.formula)?;
+    }
+    for (mut side, sign) in [("for", 1.0), ("against", -1.0)] {
+        for (share, (rule, ground)) in
+            explanation.shares.iter().zip(shares).filter(|(s, _)| sign * s.log_odds > 0.0)
+        {
+            writeln!(text, "{side:7} {:+10.3}  {}  {}", share.log_odds, rule.source, rule.formula)?;
+            for one in ground {
+                let alike = if one.count > 1 {
+                    format!("  and {} alike", one.count - 1)
+                } else {
+                    String::new()
+                };
+                writeln!(text, "{:12} {:+10.3}  {}{alike}", "", one.log_odds, one.text)?;
+            }
+            let others = share.log_odds - ground.iter().map(|one| one.log_odds).sum::<f64>();
+            if !ground.is_empty() && others.abs() >= 5e-4 {
+                writeln!(text, "{:12} {others:+10.3}  its other ground rules", "")?;
+            }
+            side = "";
+        }
+    }
+    if explanation.rest.abs() >= 5e-4 {
+        let more = if explanation.rest > 0.0 { "true than false" } else { "false than true" };
+        writeln!(text, "{:7} {:+10.3}  more ways for it to be {more}", "rest", explanation.rest)?;
+    }
+    Ok(text + "\n")
+}
+
+#[derive(Serialize)]
+struct LearnedJson<'a> {
+    weights: Vec<f64>,
+    formulas: Vec<&'a str>,
+    converged: bool,
+    cases: usize,
+    log_likelihood: f64,
+}
+
+impl Learn {
+    async fn run(self, cx: &Context) -> Result<()> {
+        let problem = self.files.problem(self.query, Vec::new(), Query::default());
+        let work = async |control: &_| {
+            engine::learn(problem, self.prior_stddev, self.output.clone(), control).await
+        };
+        let learned = cx.waiting("learning", work).await?;
+        let formulas = learned.formulas.iter();
+        if cx.global.json {
+            return output::json(&LearnedJson {
+                weights: formulas.clone().map(|formula| formula.weight).collect(),
+                formulas: formulas.map(|formula| formula.text.as_str()).collect(),
+                converged: learned.converged,
+                cases: learned.cases,
+                log_likelihood: learned.log_likelihood,
+            });
+        }
+        output::table(
+            ["WEIGHT", "FORMULA"],
+            formulas.map(|f| [format!("{:+.4}", f.weight), f.text.clone()]),
+        )?;
+        output::print(format!(
+            "wrote {}; mean log pseudo-likelihood {:.4} over {}",
+            self.output.display(),
+            learned.log_likelihood,
+            count(learned.cases, "case")
+        ))
     }
 }

@@ -8,14 +8,18 @@ mod explain;
 mod ground;
 mod infer;
 mod language;
+mod learn;
 mod network;
 mod solve;
+#[cfg(test)]
+mod tests;
 mod tuples;
 
 pub use error::{Error, Mistake, Progress};
-pub use explain::{Explanation, GroundRule, Share};
+pub use explain::{Explanation, GroundRule};
 pub use infer::{Marginals, marginals, most_probable};
 pub use language::{Const, Evidence, Predicate, Program, Rule, Weight};
+pub use learn::{Learned, learn};
 
 /// What to infer, and how hard to try.
 #[derive(Clone, Debug)]
@@ -52,7 +56,10 @@ impl Default for Query {
 }
 
 impl Query {
-    fn is_open(&self, predicate: Predicate) -> bool {
+    /// The highest `max_groundings`, which keeps counts within 32 bits.
+    pub const MOST_GROUNDINGS: u64 = 500_000_000;
+
+    pub fn is_open(&self, predicate: Predicate) -> bool {
         self.predicates.contains(&predicate) || self.open.contains(&predicate)
     }
 }

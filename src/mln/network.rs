@@ -176,6 +176,16 @@ impl Network {
         scope
     }
 
+    /// The values of a variable that a factor asks about, each once. It treats all others alike.
+    #[inline]
+    pub fn named_values(&self, factor: &Factor, variable: u32) -> impl Iterator<Item = u32> {
+        let literals = self.literals(factor);
+        let first = move |&(at, literal): &(usize, &Literal)| {
+            literal.variable == variable && !literals[..at].contains(literal)
+        };
+        literals.iter().enumerate().filter(first).map(|(_, literal)| literal.value)
+    }
+
     /// `state` holds each variable's value.
     #[inline]
     pub fn holds(&self, factor: &Factor, state: &[u32]) -> bool {

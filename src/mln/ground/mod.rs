@@ -55,7 +55,7 @@ impl<'e> Ground<'e> {
             true if purpose == Purpose::Learning => World::Hidden,
             true => World::Open,
         })?;
-        let limit = query.max_groundings.min(u64::from(u32::MAX / 8)) as f64;
+        let limit = query.max_groundings.min(Query::MOST_GROUNDINGS) as f64;
         narrow(&mut facts, rules, limit);
         let declarations = evidence.program.declarations.iter();
         let mut atoms: Vec<_> = declarations.map(|d| Atoms::new(d.types.len())).collect();

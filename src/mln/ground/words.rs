@@ -17,7 +17,7 @@ impl Ground<'_> {
         })
     }
 
-    fn cite(&self, rule: usize) -> String {
+    pub fn cite(&self, rule: usize) -> String {
         let rule = &self.rules[rule];
         format!("{}: {}.", self.facts.evidence.program.place_of(rule), rule.text)
     }

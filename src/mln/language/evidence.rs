@@ -49,6 +49,10 @@ impl<'p> Evidence<'p> {
         listed.truths.push(truth);
     }
 
+    pub fn mentions(&self, predicate: Predicate) -> bool {
+        !self.listed[predicate.index()].truths.is_empty()
+    }
+
     /// `Name(A,B)`.
     pub fn spell(&self, predicate: Predicate, arguments: &[Const]) -> String {
         let arguments: Vec<_> = arguments.iter().map(|&c| self.constants.spell(c)).collect();

@@ -214,6 +214,10 @@ impl Program {
         &self.declaration(predicate).name
     }
 
+    pub fn is_declared_closed(&self, predicate: Predicate) -> bool {
+        self.declaration(predicate).closed
+    }
+
     pub fn find(&self, name: &str) -> Option<Predicate> {
         self.by_name.get(name).copied()
     }

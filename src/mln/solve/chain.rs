@@ -102,21 +102,15 @@ impl<'a> Chain<'a> {
         let (before, mut always_broken) = (self.state[variable as usize], 0);
         for factor in self.layout.others_of.of(variable as usize).iter().map(|&f| network.factor(f))
         {
-            // A factor treats alike all the values that it does not name.
             self.state[variable as usize] = NOWHERE;
             let otherwise = i32::from(network.holds(factor, &self.state));
             always_broken += i32::from(factor.is_hard()) * (1 - otherwise);
-            let literals = network.literals(factor);
-            for (at, literal) in literals.iter().enumerate() {
-                if literal.variable == variable && !literals[..at].contains(literal) {
-                    self.state[variable as usize] = literal.value;
-                    let gain = i32::from(network.holds(factor, &self.state)) - otherwise;
-                    match factor.is_hard() {
-                        true => self.breaks[literal.value as usize] -= gain,
-                        false => {
-                            self.scores[literal.value as usize] += f64::from(gain) * factor.weight
-                        }
-                    }
+            for value in network.named_values(factor, variable) {
+                self.state[variable as usize] = value;
+                let gain = i32::from(network.holds(factor, &self.state)) - otherwise;
+                match factor.is_hard() {
+                    true => self.breaks[value as usize] -= gain,
+                    false => self.scores[value as usize] += f64::from(gain) * factor.weight,
                 }
             }
         }

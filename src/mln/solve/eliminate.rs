@@ -197,8 +197,8 @@ impl Tables<'_> {
     pub fn distribute(mut self, state: &mut [u32], marginals: &mut [f64], truths: &mut [f64]) {
         let (network, buckets) = (self.network, &self.plan.buckets);
         let truth = |factor, state: &[u32]| f64::from(network.holds(network.factor(factor), state));
-        let (mut small, mut cells) = (Vec::new(), Vec::new());
-        for &factor in self.plan.constants.iter().take(truths.len()) {
+        let (mut small, mut cells, wants_truths) = (Vec::new(), Vec::new(), !truths.is_empty());
+        for &factor in self.plan.constants.iter().filter(|_| wants_truths) {
             truths[factor as usize] = truth(factor, state);
         }
         for (at, bucket) in buckets.iter().enumerate().rev() {
@@ -216,7 +216,7 @@ impl Tables<'_> {
                 let rows = self.tables[child].chunks_mut(network.size(buckets[child].variable));
                 rows.zip(&small).for_each(|(row, given)| row.iter_mut().for_each(|p| *p *= given));
             }
-            for (factor, axes) in bucket.factors.iter().take(truths.len()) {
+            for (factor, axes) in bucket.factors.iter().filter(|_| wants_truths) {
                 axes::tabulate(axes, state, &mut small, |state| truth(*factor, state));
                 axes::project(&bucket.axes, axes, &mut cells);
                 truths[*factor as usize] =

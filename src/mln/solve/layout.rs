@@ -47,8 +47,8 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(network: &'a Network) -> Self {
-        let block_of = gather(network);
+    pub fn new(network: &'a Network, most_cells: u64) -> Self {
+        let block_of = gather(network, most_cells);
         let (mut bias, mut scores, mut others) = (network.bias.clone(), Vec::new(), Vec::new());
         let mut links = vec![Vec::new(); network.variables.len()];
         let mut starts = FxHashMap::default();
@@ -101,7 +101,7 @@ impl<'a> Layout<'a> {
         let mut blocks = Vec::new();
         for variables in (0..members.len()).map(|block| members.of(block)).filter(|v| !v.is_empty())
         {
-            match plan(network, variables, &others_of) {
+            match plan(network, variables, &others_of, most_cells) {
                 Some(plan) => blocks.push(Block { variables: variables.to_vec(), plan }),
                 None => singles.extend(variables),
             }
@@ -144,18 +144,18 @@ impl<'a> Layout<'a> {
 }
 
 /// A plan that is cheap enough to run in every sweep.
-fn plan(network: &Network, variables: &[u32], touching: &Groups) -> Option<Plan> {
+fn plan(network: &Network, variables: &[u32], touching: &Groups, most_cells: u64) -> Option<Plan> {
     let mut factors: Vec<_> =
         variables.iter().flat_map(|&v| touching.of(v as usize)).copied().collect();
     factors.sort_unstable();
     factors.dedup();
     let values: usize = variables.iter().map(|&variable| network.size(variable)).sum();
-    Plan::new(network, variables, &factors, 32.0 * values as f64)
+    Plan::new(network, variables, &factors, most_cells.min(32 * values as u64) as f64)
 }
 
 /// Each variable's block, named by its first member. Strong and hard ties are tried together, then
 /// hard ones alone.
-fn gather(network: &Network) -> Vec<Option<u32>> {
+fn gather(network: &Network, most_cells: u64) -> Vec<Option<u32>> {
     let mut block_of = vec![None; network.variables.len()];
     let mut touching = None;
     for least in [STRONG, f64::INFINITY] {
@@ -165,7 +165,7 @@ fn gather(network: &Network) -> Vec<Option<u32>> {
             if variables.len() > 1 {
                 let touching =
                     touching.get_or_insert_with(|| network.touching(network.all_factors()));
-                if plan(network, variables, touching).is_some() {
+                if plan(network, variables, touching, most_cells).is_some() {
                     variables.iter().for_each(|&v| block_of[v as usize] = Some(variables[0]));
                 }
             }

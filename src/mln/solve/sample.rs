@@ -17,6 +17,8 @@ const CHAINS: usize = 8;
 const WANTED_ERROR: f64 = 0.002;
 /// The work that all chains together may do by default, in the units of `Layout::work`.
 const BUDGET: f64 = 5e9;
+/// A standard deviation of the chains' means that is disagreement whatever their variances.
+const WIDE_SPREAD: f64 = 0.07;
 const FIRST_ROUND: usize = 200;
 const LONGEST_REPAIR: usize = 24;
 
@@ -26,7 +28,7 @@ struct Sampler<'a> {
 }
 
 pub fn marginals(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
-    let layout = Layout::new(network);
+    let layout = Layout::new(network, solver.query.max_cells);
     let affordable = (BUDGET / layout.work / CHAINS as f64).clamp(FIRST_ROUND as f64, 50_000.0);
     let most = solver.query.max_sweeps.unwrap_or(affordable as usize).max(1);
     let blank = || Solution::blank(network, solver.task);
@@ -61,8 +63,9 @@ fn pool(samplers: &[Sampler], sweeps: usize, mut pooled: Solution) -> Solution {
         let between = means.clone().map(|p| (p - *mean).powi(2)).sum::<f64>() / (chains - 1.0);
         let within = means.map(|p| p * (1.0 - p)).sum::<f64>() / chains;
         pooled.doubt.error = pooled.doubt.error.max((between / chains).sqrt());
-        // Gelman and Rubin's ratio above 1.05, ignoring differences too small to matter.
-        pooled.doubt.chains_disagree |= between > 0.1 * within + 1e-3;
+        // Gelman and Rubin's ratio above 1.05, unless the differences are too small to matter.
+        pooled.doubt.chains_disagree |=
+            between > 0.1 * within + 1e-3 || between > WIDE_SPREAD.powi(2);
     }
     for (at, mean) in pooled.truths.iter_mut().enumerate() {
         *mean =
@@ -90,7 +93,7 @@ impl Sampler<'_> {
     fn sweep(&mut self) {
         let Self { chain, sums } = self;
         let (layout, network) = (chain.layout, chain.network);
-        (0..layout.knotted.len()).for_each(|_| change_and_repair(chain));
+        (0..layout.knotted.len()).for_each(|_| change_and_repair(chain, 1.0));
         for &variable in &layout.singles {
             chain.weigh_allowed(variable);
             normalise(&mut chain.scores);
@@ -113,7 +116,7 @@ impl Sampler<'_> {
 /// A Metropolis-Hastings move between worlds that no single change connects: change one variable,
 /// then variables of broken hard factors, until all hold again. The way back is the same changes
 /// in reverse, so the ratio of the two ways' probabilities is known.
-fn change_and_repair(chain: &mut Chain) {
+pub fn change_and_repair(chain: &mut Chain, temperature: f64) {
     let network = chain.network;
     let mut variable = pick(&mut chain.random, &chain.layout.knotted);
     let (mut undo, mut log_ratio) = (smallvec::SmallVec::<[_; LONGEST_REPAIR]>::new(), 0.0);
@@ -121,7 +124,7 @@ fn change_and_repair(chain: &mut Chain) {
         let (size, before) = (network.size(variable) as u32, chain.state[variable as usize]);
         let value = (before + chain.random.random_range(1..size)) % size;
         chain.weigh(variable);
-        log_ratio += chain.scores[value as usize] - chain.scores[before as usize];
+        log_ratio += (chain.scores[value as usize] - chain.scores[before as usize]) / temperature;
         chain.set(variable, value);
         undo.push((variable, before));
         if chain.broken.is_empty() {

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::chain::{Chain, draw, pick};
 use super::eliminate::{Combine, largest, normalise};
 use super::layout::Layout;
+use super::sample::change_and_repair;
 use super::{Failure, Solution, Solver};
 use crate::mln::network::Network;
 
@@ -86,15 +87,16 @@ fn step(chain: &mut Chain, factor: u32, heed: f64) -> Option<(u32, f64)> {
 }
 
 pub fn best(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
-    let layout = Layout::new(network);
+    let layout = Layout::new(network, solver.query.max_cells);
     let sweeps =
         solver.query.max_sweeps.unwrap_or((BUDGET / layout.work).clamp(20.0, 300.0) as usize);
     let going = || !solver.progress.is_cancelled();
     let mut chains = starts(&layout, RESTARTS, solver)?;
-    chains.par_iter_mut().for_each(|chain| {
-        anneal(chain, sweeps, going);
+    chains.par_iter_mut().enumerate().for_each(|(number, chain)| {
+        // Cooling leads most restarts to one valley, so some go without.
+        anneal(chain, if number % 4 == 3 { 0 } else { sweeps }, going);
         climb(chain, going);
-        walk(chain, sweeps * chain.state.len() / 8, going);
+        walk(chain, sweeps * chain.state.len().max(64) / 8, going);
         climb(chain, going);
     });
     if !going() {
@@ -119,6 +121,7 @@ fn anneal(chain: &mut Chain, sweeps: usize, going: impl Fn() -> bool) {
     let hottest = pull / layout.singles.len().max(1) as f64;
     for sweep in (0..sweeps).take_while(|_| going()) {
         let temperature = hottest * 0.03f64.powf(sweep as f64 / sweeps as f64);
+        (0..layout.knotted.len()).for_each(|_| change_and_repair(chain, temperature));
         for &variable in &layout.singles {
             chain.weigh_allowed(variable);
             chain.scores.iter_mut().for_each(|score| *score /= temperature);
