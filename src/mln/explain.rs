@@ -50,7 +50,7 @@ pub struct GroundRule {
     pub log_odds: f64,
 }
 
-struct Unwatched;
+pub(super) struct Unwatched;
 
 impl Progress for Unwatched {
     fn begin(&self, _: usize) {}

@@ -59,7 +59,10 @@ fn answer<'e>(evidence: &'e Evidence, solver: Solver) -> Result<Marginals<'e>, E
                 ..=SMALL => solve_once(component, &solver, seen).map(|solution| (solution, None)),
                 _ => solve_merged(component, &solver),
             };
-            progress.advance(parts.variables.of(part).len());
+            // Sampling and search report as they go.
+            if solved.as_ref().is_ok_and(|(solution, _)| !solution.doubt.approximate) {
+                progress.advance(parts.variables.of(part).len());
+            }
             solved.map(|(solution, merged)| (solution.marginals, solution.doubt, merged))
         });
     let solved: Vec<_> = solved.collect();

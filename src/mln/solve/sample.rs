@@ -25,6 +25,9 @@ const LONGEST_REPAIR: usize = 24;
 struct Sampler<'a> {
     chain: Chain<'a>,
     sums: Solution,
+    /// Sweeps made, and the most that may be.
+    swept: usize,
+    planned: usize,
 }
 
 pub fn marginals(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
@@ -33,8 +36,15 @@ pub fn marginals(network: &Network, solver: &Solver) -> Result<Solution, Failure
     let most = solver.query.max_sweeps.unwrap_or(affordable as usize).max(1);
     let blank = || Solution::blank(network, solver.task);
     let chains = search::starts(&layout, CHAINS, solver)?;
-    let mut samplers: Vec<_> =
-        chains.into_iter().map(|chain| Sampler { chain, sums: blank() }).collect();
+    let mut samplers: Vec<_> = chains
+        .into_iter()
+        .map(|chain| Sampler {
+            chain,
+            sums: blank(),
+            swept: 0,
+            planned: most + FIRST_ROUND.min(most),
+        })
+        .collect();
     let run = |samplers: &mut Vec<Sampler>, sweeps| {
         samplers.par_iter_mut().try_for_each(|sampler| sampler.run(sweeps, solver))
     };
@@ -85,6 +95,9 @@ impl Sampler<'_> {
                 self.chain.exchange(least);
             }
             self.sweep();
+            let credit = |swept| self.chain.state.len() * swept / self.planned / CHAINS;
+            solver.progress.advance(credit(self.swept + 1) - credit(self.swept));
+            self.swept += 1;
         }
         Ok(())
     }

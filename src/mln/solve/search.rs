@@ -57,12 +57,14 @@ pub fn starts<'a>(
 /// Changes one variable of a factor: the one that breaks the fewest hard factors and then gains the
 /// most, counting soft scores `heed` times. Returns the variable and its gain.
 fn step(chain: &mut Chain, factor: u32, heed: f64) -> Option<(u32, f64)> {
-    let literals = chain.network.literals(chain.network.factor(factor));
+    let network = chain.network;
+    let literals = network.literals(network.factor(factor));
     let noisy = chain.random.random_bool(NOISE);
     let mut best: Option<((i32, f64), u32, u32, f64)> = None;
     let from = chain.random.random_range(0..literals.len());
     // Of a very long factor, a few variables are choice enough.
-    for literal in literals.iter().cycle().skip(from).take(literals.len().min(8)) {
+    let rotated = literals[from..].iter().chain(&literals[..from]);
+    for literal in rotated.filter(|literal| network.size(literal.variable) > 1).take(8) {
         chain.weigh(literal.variable);
         let now = chain.state[literal.variable as usize] as usize;
         for value in (0..chain.scores.len()).filter(|&value| value != now) {
@@ -98,6 +100,7 @@ pub fn best(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
         climb(chain, going);
         walk(chain, sweeps * chain.state.len().max(64) / 8, going);
         climb(chain, going);
+        solver.progress.advance(chain.state.len() / RESTARTS);
     });
     if !going() {
         return Err(Failure::Cancelled);

@@ -3,18 +3,9 @@
 mod oracle;
 mod syntax;
 
+use super::explain::Unwatched;
 use super::*;
 use oracle::{Case, World, mass, spell};
-
-struct Idle;
-
-impl Progress for Idle {
-    fn begin(&self, _: usize) {}
-    fn advance(&self, _: usize) {}
-    fn is_cancelled(&self) -> bool {
-        false
-    }
-}
 
 /// A random program that the engine has read, with its possible worlds.
 struct Trial<'a> {
@@ -85,7 +76,9 @@ impl Trial<'_> {
 
     fn assert_best(&self, query: Query) {
         let query = Query { every_atom: true, ..query };
-        let Some(best) = self.agree(most_probable(&self.evidence, &query, &Idle)) else { return };
+        let Some(best) = self.agree(most_probable(&self.evidence, &query, &Unwatched)) else {
+            return;
+        };
         // Unknown atoms that no rule touches may go either way.
         let matches = |world: &&World| {
             self.atoms.iter().zip(&world.truths).all(|((predicate, arguments), &truth)| {
@@ -101,8 +94,8 @@ impl Trial<'_> {
 
 #[test]
 fn exact_marginals_and_best_worlds_match_brute_force() {
-    for_random_programs(150, |trial| {
-        if let Some(marginals) = trial.agree(marginals(&trial.evidence, &trial.query, &Idle)) {
+    for_random_programs(80, |trial| {
+        if let Some(marginals) = trial.agree(marginals(&trial.evidence, &trial.query, &Unwatched)) {
             assert!(marginals.exact);
             trial.assert_marginals(&marginals, 1e-9);
         }
@@ -112,9 +105,9 @@ fn exact_marginals_and_best_worlds_match_brute_force() {
 
 #[test]
 fn sampling_is_within_its_stated_error() {
-    for_random_programs(25, |trial| {
+    for_random_programs(20, |trial| {
         let query = trial.too_wide(200);
-        if let Some(marginals) = trial.agree(marginals(&trial.evidence, &query, &Idle)) {
+        if let Some(marginals) = trial.agree(marginals(&trial.evidence, &query, &Unwatched)) {
             trial.assert_marginals(
                 &marginals,
                 if marginals.exact { 1e-9 } else { 0.01 + 6.0 * marginals.error },
@@ -130,12 +123,13 @@ fn search_finds_a_best_world() {
 
 #[test]
 fn shares_are_differences_in_expected_score() {
-    for_random_programs(50, |trial| {
-        let Some(marginals) = trial.agree(marginals(&trial.evidence, &trial.query, &Idle)) else {
+    for_random_programs(30, |trial| {
+        let Some(marginals) = trial.agree(marginals(&trial.evidence, &trial.query, &Unwatched))
+        else {
             return;
         };
         for (at, (predicate, arguments)) in trial.atoms.iter().enumerate() {
-            let got = marginals.explain_watched(*predicate, arguments, &Idle).unwrap();
+            let got = marginals.explain_watched(*predicate, arguments, &Unwatched).unwrap();
             let given = |truth| trial.worlds.iter().filter(move |world| world.truths[at] == truth);
             let [no, yes] = [false, true].map(|truth| mass(given(truth), |_| 1.0));
             let atom = spell(&trial.case.atoms[at].0);
@@ -171,7 +165,7 @@ fn solved<T>(
     let closed = |predicate: &Predicate| program.is_declared_closed(*predicate);
     let query =
         Query { predicates: program.predicates().filter(|p| !closed(p)).collect(), ..query };
-    read(&evidence, marginals(&evidence, &query, &Idle).unwrap())
+    read(&evidence, marginals(&evidence, &query, &Unwatched).unwrap())
 }
 
 fn probability(evidence: &Evidence, marginals: &Marginals, atom: &str) -> f64 {

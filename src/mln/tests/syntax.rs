@@ -107,8 +107,8 @@ fn survives(model: &str, facts: &str) {
     }
     let query =
         Query { predicates: program.predicates().collect(), every_atom: true, ..Query::default() };
-    drop(marginals(&evidence, &query, &Idle));
-    if let Ok(learned) = learn(&evidence, &query, 1.0, &Idle) {
+    drop(marginals(&evidence, &query, &Unwatched));
+    if let Ok(learned) = learn(&evidence, &query, 1.0, &Unwatched) {
         Program::parse("learned.mln", &learned.model).unwrap();
     }
 }
