@@ -104,7 +104,7 @@ impl Sampler<'_> {
 
     /// Sums the probabilities that values are drawn with, which vary less than the draws.
     fn sweep(&mut self) {
-        let Self { chain, sums } = self;
+        let Self { chain, sums, .. } = self;
         let (layout, network) = (chain.layout, chain.network);
         (0..layout.knotted.len()).for_each(|_| change_and_repair(chain, 1.0));
         for &variable in &layout.singles {
