@@ -59,6 +59,8 @@ pub struct App {
     opened: Vec<&'static View>,
     pub dialog: Option<Dialog>,
     pub notice: Option<Notice>,
+    /// The engine's warning that has been shown already.
+    warned: Option<String>,
     pub jobs: Vec<Job>,
     jobs_started: u64,
     pub effects: Vec<Effect>,
@@ -89,6 +91,7 @@ impl App {
             opened: Vec::new(),
             dialog: None,
             notice: None,
+            warned: None,
             jobs: Vec::new(),
             jobs_started: 0,
             effects: Vec::new(),
@@ -109,6 +112,11 @@ impl App {
 
     /// Takes the engine's latest snapshot.
     pub fn refresh(&mut self) {
+        let warning = self.engine.memory_warning();
+        if warning != self.warned {
+            self.notice = warning.clone().map(|text| Notice { text, is_error: true });
+            self.warned = warning;
+        }
         if !self.frozen {
             self.snapshot = self.engine.snapshot();
             fleet::refresh(self);

@@ -28,7 +28,9 @@ pub struct Console {
 impl Console {
     pub fn open(folder: TempDir, nodes: Nodes, settings: Settings) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
-        let settings = Settings { intent: Some(folder.path().join("intent.toml")), ..settings };
+        let intent = folder.path().join("intent.toml");
+        std::fs::write(&intent, "").unwrap();
+        let settings = Settings { intent: Some(intent), ..settings };
         let options = Options {
             nodes,
             take: vec![],

@@ -42,6 +42,10 @@ pub fn cells(finding: &Finding, accepted: bool, fixable: bool) -> [String; 7] {
 pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (state, mut cursor) = (&app.drift, app.drift.cursor);
     let mut page = Page::new(area, buffer, &app.theme);
+    let failure = prose(state.failure.as_deref().unwrap_or_default(), page.width(), &app.theme);
+    page.rows(
+        failure.into_iter().take(page.rows_left() / 2).map(|row| row.style(app.theme.danger)),
+    );
     let Some(report) = &state.report else {
         page.rule("drift");
         return page.text(&match app.is(INFERRING) {

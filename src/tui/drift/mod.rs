@@ -30,6 +30,7 @@ pub static VIEW: View = View {
 #[derive(Default)]
 pub struct State {
     report: Option<Report>,
+    failure: Option<String>,
     /// The report's findings, then those that were accepted.
     rows: Vec<Entry>,
     /// The rows that the filter admits.
@@ -79,19 +80,22 @@ fn nodes(app: &App) -> Vec<NodeName> {
 pub fn infer(app: &mut App) -> Result<()> {
     app.start(
         INFERRING,
-        |engine, control| async move { engine.find_drift(&control).await },
-        take_report,
+        |engine, control| async move { Ok(engine.find_drift(&control).await) },
+        ended,
     );
     Ok(())
 }
 
 /// Judges what has been gathered, as when only the operator's intent has changed.
 fn judge(app: &mut App) {
-    app.start(
-        INFERRING,
-        |engine, control| async move { engine.judge(&control).await },
-        take_report,
-    );
+    app.start(INFERRING, |engine, control| async move { Ok(engine.judge(&control).await) }, ended);
+}
+
+/// A failure stays on the screen, so that older findings are not taken for the present ones.
+fn ended(app: &mut App, report: Result<Report>) -> Result<()> {
+    app.drift.failure =
+        report.as_ref().err().map(|error| format!("The last inference failed: {error:#}"));
+    take_report(app, report?)
 }
 
 fn take_report(app: &mut App, mut report: Report) -> Result<()> {
