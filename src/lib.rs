@@ -13,6 +13,7 @@ mod engine;
 
 mod apply;
 mod demo;
+mod slurm;
 mod store;
 
 mod inventory;

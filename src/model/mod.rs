@@ -8,6 +8,7 @@ pub mod finding;
 pub mod fleet;
 pub mod name;
 pub mod nodeset;
+pub mod queue;
 pub mod request;
 pub mod rules;
 pub mod sensor;

@@ -1,0 +1,190 @@
+//! A real Slurm, through its own commands on this machine or another.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::OnceCell;
+
+use super::fields::{self, Mark};
+use super::{Reply, Slurm, SlurmError, SlurmSettings, accounts, finished, queue};
+use crate::model::queue::{Accounts, FinishedJob, Holder, JobId, Order, Past, Queue, Word};
+use crate::model::request::{Answer, Output, Source, Unreachable};
+use crate::transport::{Lane, Link, Permit, Run, WriteError};
+
+const DEADLINE: Duration = Duration::from_secs(120);
+
+/// Runs a command without the login's own filters and formats, such as SQUEUE_USERS.
+const PLAINLY: &str = "unset $(env | sed -nE 's/^((SINFO|SQUEUE|SACCT|SCANCEL|SCONTROL)_[A-Z_]*)=.*/\\1/p') \
+                       SLURM_CLUSTERS; SLURM_TIME_FORMAT=%s TZ=UTC exec \"$@\"";
+
+pub struct Client {
+    link: Arc<dyn Link>,
+    /// Where the commands run, for messages.
+    place: String,
+    settings: SlurmSettings,
+    cluster: OnceCell<Word>,
+}
+
+impl Client {
+    pub fn new(link: Arc<dyn Link>, place: &str, settings: &SlurmSettings) -> Self {
+        let (place, settings) = (place.to_owned(), settings.clone());
+        Self { link, place, settings, cluster: OnceCell::new() }
+    }
+
+    /// `script`, with `before` and then the command as its arguments.
+    fn through(&self, script: &str, before: &[&str], command: &[String]) -> Vec<String> {
+        let head = ["sh", "-c", script, "sh"].into_iter().chain(before.iter().copied());
+        let mut words: Vec<_> = head.map(str::to_owned).collect();
+        let program = words.len();
+        words.extend_from_slice(command);
+        if let Some(folder) = &self.settings.bin {
+            words[program] = folder.join(&words[program]).display().to_string();
+        }
+        words
+    }
+
+    fn unreachable(&self, why: &Unreachable) -> String {
+        format!("cannot reach Slurm on {}: {why}; {}", self.place, why.advice)
+    }
+
+    fn stdout(&self, program: &str, output: Output) -> Result<String, SlurmError> {
+        let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
+        let said = said.lines().take(3).map(str::trim).collect::<Vec<_>>().join("; ");
+        let place = &self.place;
+        match output.status {
+            0 => Ok(output.stdout),
+            127 => Err(SlurmError::Missing(format!(
+                "{place} has no {program}; if Slurm is installed there, set `bin` under [slurm] in config.toml"
+            ))),
+            // The controller may still act on a request whose answer came too late.
+            _ if said.contains("timed out") => Err(SlurmError::Lost(format!("{program}: {said}"))),
+            _ if said.contains("Invalid user id") || said.contains("permission denied") => {
+                Err(SlurmError::Failed(format!(
+                    "{said}; log in to {place} as one of Slurm's admins, or set `sudo = true` under [slurm]"
+                )))
+            }
+            _ if said.starts_with(program) => Err(SlurmError::Failed(said)),
+            _ => Err(SlurmError::Failed(format!("{program}: {said}"))),
+        }
+    }
+
+    async fn ask<const N: usize>(&self, commands: [Vec<String>; N]) -> Result<[String; N], SlurmError> {
+        let sources = commands.each_ref().map(|command| {
+            Source::Command(self.through(PLAINLY, &[], command).into_iter().map(Into::into).collect())
+        });
+        let answers = self.link.read(Lane::Slow, &sources).await;
+        let answers = answers.map_err(|why| SlurmError::Failed(self.unreachable(&why)))?;
+        let mut printed = [const { String::new() }; N];
+        for ((command, answer), text) in commands.iter().zip(answers).zip(&mut printed) {
+            *text = match answer {
+                Answer::Output(output) => self.stdout(&command[0], output)?,
+                Answer::Unread(why) => {
+                    let (program, place) = (&command[0], &self.place);
+                    return Err(SlurmError::Failed(format!("{program} on {place}: {why}")));
+                }
+                Answer::Files(_) => return Err(fields::garbled(&command[0], &[])),
+            };
+        }
+        Ok(printed)
+    }
+
+    async fn ask_one(&self, words: &[&str]) -> Result<String, SlurmError> {
+        let [printed] = self.ask([words.iter().map(|&word| word.to_owned()).collect()]).await?;
+        Ok(printed)
+    }
+
+    async fn cluster(&self) -> Result<&Word, SlurmError> {
+        let ask = || async {
+            let printed = self.ask_one(&["scontrol", "show", "config"]).await?;
+            let line = printed.lines().find_map(|line| line.strip_prefix("ClusterName"));
+            let name = line.and_then(|line| line.trim_start_matches([' ', '=']).parse().ok());
+            name.ok_or_else(|| fields::garbled("scontrol", &[&printed]))
+        };
+        self.cluster.get_or_try_init(ask).await
+    }
+
+    async fn tell(
+        &self,
+        permit: Permit,
+        command: &[String],
+        order: &Order,
+    ) -> Result<String, SlurmError> {
+        let (words, stdin) = match order {
+            Order::Submit { job, .. } => {
+                (self.through(include_str!("submit.sh"), &[&job.user], command), job.bound_script())
+            }
+            _ => (self.through(PLAINLY, &[], command), String::new()),
+        };
+        let run = Run { words, stdin: stdin.into(), as_root: self.settings.sudo, deadline: DEADLINE };
+        match self.link.run(permit, run).await {
+            Ok(output) => self.stdout(&command[0], output),
+            Err(WriteError::NotSent(why)) => Err(SlurmError::Failed(self.unreachable(&why))),
+            Err(WriteError::Lost(why)) => Err(SlurmError::Lost(self.unreachable(&why))),
+        }
+    }
+
+    /// Deleting an account from one cluster leaves its record, which goes once no cluster has it.
+    async fn forget(&self, permit: Permit, account: &str, order: &Order) -> Result<(), SlurmError> {
+        let used = ["sacctmgr", "-nP", "show", "assoc", &format!("Account={account}"), "format=Cluster"];
+        if self.ask_one(&used).await?.trim().is_empty() {
+            let delete = ["sacctmgr", "-i", "delete", "account", "where", &format!("Name={account}")];
+            self.tell(permit, &delete.map(str::to_owned), order).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Slurm for Client {
+    fn address(&self) -> Reply<'_, String> {
+        Box::pin(async { Ok(format!("cluster {} on {}", self.cluster().await?, self.place)) })
+    }
+
+    fn queue(&self) -> Reply<'_, Queue> {
+        Box::pin(async {
+            let mark = Mark::new();
+            let printed = self.ask(queue::commands(&mark)).await?;
+            let mut queue = queue::read(&mark, &printed, Timestamp::now())?;
+            if queue.nodes.iter().any(|node| node.weight >= queue::DOUBTFUL_WEIGHT) {
+                let nodes = ["scontrol", "--all", "--oneliner", "show", "nodes"];
+                queue::read_weights(&mut queue, &self.ask_one(&nodes).await?);
+            }
+            Ok(queue)
+        })
+    }
+
+    fn accounts(&self) -> Reply<'_, Accounts> {
+        Box::pin(async { accounts::read(&self.ask(accounts::commands(self.cluster().await?)).await?) })
+    }
+
+    fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
+        Box::pin(async move {
+            let (mark, mut jobs) = (Mark::new(), Vec::new());
+            for command in finished::commands(&mark, which) {
+                let [printed] = self.ask([command]).await?;
+                jobs.extend(finished::read(&mark, &printed, which)?);
+            }
+            Ok(jobs)
+        })
+    }
+
+    fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> Reply<'a, Option<JobId>> {
+        Box::pin(async move {
+            let mut printed = String::new();
+            for command in order.commands(self.cluster().await?) {
+                printed = self.tell(permit, &command, order).await?;
+            }
+            match order {
+                Order::Submit { .. } => {
+                    let id = printed.trim().split(';').next().and_then(|id| id.parse().ok());
+                    let unread = || SlurmError::Lost(format!("sbatch printed {printed:?}, not an id"));
+                    id.ok_or_else(unread).map(Some)
+                }
+                Order::Delete { holder: Holder { account, user: None }, .. } => {
+                    self.forget(permit, account, order).await.map(|()| None)
+                }
+                _ => Ok(None),
+            }
+        })
+    }
+}

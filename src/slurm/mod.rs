@@ -1,0 +1,107 @@
+//! Reading and driving Slurm: one interface, over Slurm's own commands or the demo's simulation.
+
+mod accounts;
+mod client;
+mod fields;
+mod finished;
+mod queue;
+
+use std::path::{Path, PathBuf};
+
+use futures_util::future::BoxFuture;
+
+use crate::model::queue::{Accounts, FinishedJob, JobId, Order, Past, Queue};
+use crate::transport::Permit;
+pub use client::Client;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SlurmError {
+    /// This cluster has no Slurm that Kilter knows of, which is no fault.
+    #[error("{0}")]
+    Missing(String),
+    /// Nothing was changed, or Slurm said why not.
+    #[error("{0}")]
+    Failed(String),
+    /// An order may or may not have been carried out.
+    #[error("{0}")]
+    Lost(String),
+}
+
+pub type Reply<'a, T> = BoxFuture<'a, Result<T, SlurmError>>;
+
+pub trait Slurm: Send + Sync {
+    /// The cluster's name and where it is asked, which a plan records.
+    fn address(&self) -> Reply<'_, String>;
+
+    fn queue(&self) -> Reply<'_, Queue>;
+
+    fn accounts(&self) -> Reply<'_, Accounts>;
+
+    fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>>;
+
+    /// A submission answers with its job's id.
+    fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> Reply<'a, Option<JobId>>;
+}
+
+/// The `[slurm]` table of the settings.
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SlurmSettings {
+    /// Whether to ask this machine's Slurm when no host is named. Unset, it is asked if configured.
+    pub local: Option<bool>,
+    /// The folder of Slurm's commands, where they are not on the PATH.
+    pub bin: Option<PathBuf>,
+    /// Whether changes go through `sudo -n`, for a login that is not one of Slurm's admins.
+    pub sudo: bool,
+    /// Draining more than this share of a partition needs a second confirmation.
+    pub drain_share: f64,
+}
+
+impl Default for SlurmSettings {
+    fn default() -> Self {
+        Self { local: None, bin: None, sudo: false, drain_share: 0.1 }
+    }
+}
+
+impl SlurmSettings {
+    /// Without a configuration Slurm's commands look for a controller in DNS, so they are not run.
+    pub fn is_local(&self) -> bool {
+        let set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let files = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
+        self.local.unwrap_or_else(|| {
+            ["SLURM_CONF", "SLURM_CONF_SERVER"].into_iter().any(set)
+                || files.iter().any(|file| Path::new(file).exists())
+        })
+    }
+}
+
+/// Stands in for Slurm where there is none, and says why to whoever asks.
+pub struct Absent(pub &'static str);
+
+impl Absent {
+    fn reply<T>(&self) -> Reply<'_, T> {
+        Box::pin(async { Err(SlurmError::Missing(self.0.to_owned())) })
+    }
+}
+
+impl Slurm for Absent {
+    fn address(&self) -> Reply<'_, String> {
+        self.reply()
+    }
+
+    fn queue(&self) -> Reply<'_, Queue> {
+        self.reply()
+    }
+
+    fn accounts(&self) -> Reply<'_, Accounts> {
+        self.reply()
+    }
+
+    fn finished<'a>(&'a self, _: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
+        self.reply()
+    }
+
+    fn order<'a>(&'a self, _: Permit, _: &'a Order) -> Reply<'a, Option<JobId>> {
+        self.reply()
+    }
+}
