@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Runs a command without the login's own filters and formats, such as SQUEUE_USERS.
 const PLAINLY: &str = "unset $(env | sed -nE 's/^((SINFO|SQUEUE|SACCT|SCANCEL|SCONTROL)_[A-Z_]*)=.*/\\1/p') \
-                       SLURM_CLUSTERS; SLURM_TIME_FORMAT=%s TZ=UTC exec \"$@\"";
+                       SLURM_CLUSTERS; SLURM_BITSTR_LEN=0 SLURM_TIME_FORMAT=%s TZ=UTC exec \"$@\"";
 
 pub struct Client {
     link: Arc<dyn Link>,

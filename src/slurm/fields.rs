@@ -1,6 +1,7 @@
 //! The values in Slurm's output.
 
 use jiff::Timestamp;
+use rand::distr::{Alphanumeric, SampleString};
 
 use super::SlurmError;
 use crate::model::queue::JobState;
@@ -11,7 +12,7 @@ pub struct Mark(pub String);
 
 impl Mark {
     pub fn new() -> Self {
-        Self(format!("~{:010x}~", rand::random::<u64>() >> 24))
+        Self(format!("~{}", Alphanumeric.sample_string(&mut rand::rng(), 6)))
     }
 
     /// The argument of `--Format`. Without a width, no field is cut short.

@@ -4,12 +4,13 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use jiff::Timestamp;
 
 use super::SlurmError;
 use super::fields::{self, Mark, given};
-use crate::model::queue::{Job, JobState, NodeState, Queue, QueueNode, Reservation};
+use crate::model::queue::{Job, JobId, JobState, NodeState, Queue, QueueNode, Reservation};
 
 const NODE_FIELDS: [&str; 14] = [
     "NodeList",
@@ -54,6 +55,9 @@ const JOB_FIELDS: [&str; 23] = [
     "Name",
 ];
 
+/// Of the waiting tasks of one array.
+const ARRAY_LIMIT: usize = 1_000;
+
 /// sinfo cuts a weight short after seven digits.
 pub const DOUBTFUL_WEIGHT: u32 = 1_000_000;
 
@@ -63,8 +67,8 @@ pub fn commands(mark: &Mark) -> [Vec<String>; 4] {
     let excluded = format!("--format=%i{0}%x{0}", mark.0);
     [
         &["sinfo", "--noheader", "--all", "--Node", &nodes][..],
-        &["squeue", "--noheader", "--all", "--array", "--noconvert", "--states=all", &jobs],
-        &["squeue", "--noheader", "--all", "--array", "--states=pending", &excluded],
+        &["squeue", "--noheader", "--all", "--noconvert", "--states=all", &jobs],
+        &["squeue", "--noheader", "--all", "--states=pending", &excluded],
         &["scontrol", "--oneliner", "show", "reservations"],
     ]
     .map(|words| words.iter().map(|&word| word.to_owned()).collect())
@@ -88,10 +92,10 @@ pub fn read(mark: &Mark, printed: &[String; 4], time: Timestamp) -> Result<Queue
 
     let excluded = mark.records("squeue", excluded, |[id, nodes]| Some((id, nodes)))?;
     let excluded: BTreeMap<_, _> = excluded.into_iter().collect();
-    // What is left of an array that was cancelled stays folded, as `7_[3-9]`.
-    let rows = mark.records("squeue", jobs, |fields: [&str; 23]| match fields[0].contains('[') {
-        true => Some(None),
-        false => job(fields, excluded.get(fields[0]).unwrap_or(&"")).map(Some),
+    let rows = mark.records("squeue", jobs, |fields: [&str; 23]| {
+        let ids = tasks(fields[0])?;
+        let (priority, job) = job(ids.first()?, fields, excluded.get(fields[0]).unwrap_or(&""))?;
+        Some(ids.into_iter().map(move |id| (priority, Job { id, ..job.clone() })))
     })?;
     let mut rows: Vec<_> = rows.into_iter().flatten().collect();
     rows.sort_by_key(|(priority, job)| (Reverse(*priority), job.submitted, job.id.len()));
@@ -138,21 +142,35 @@ fn node(fields: [&str; 14]) -> Option<(QueueNode, bool)> {
     Some((node, partition.ends_with('*')))
 }
 
-fn job(fields: [&str; 23], excluded: &str) -> Option<(u64, Job)> {
-    let [id, user, account, state, reason, partitions, cpus, node_count, rest @ ..] = fields;
+/// The first tasks of a waiting array, `7_[1-9:2,20%4]`, or else the one job.
+fn tasks(id: &str) -> Option<Vec<JobId>> {
+    let Some((array, list)) = id.split_once("_[") else { return Some(vec![id.parse().ok()?]) };
+    let range = |item: &str| {
+        let (range, step) = item.split_once(':').unwrap_or((item, "1"));
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let step: NonZeroUsize = step.parse().ok()?;
+        Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.get()))
+    };
+    let numbers = list.split(['%', ']']).next()?.split(',').filter_map(range).flatten();
+    numbers.take(ARRAY_LIMIT).map(|task| format!("{array}_{task}").parse().ok()).collect()
+}
+
+fn job(id: &JobId, fields: [&str; 23], excluded: &str) -> Option<(u64, Job)> {
+    let [_, user, account, state, reason, partitions, cpus, node_count, rest @ ..] = fields;
     let [tres, per_node, per_job, sharing, constraint, nodes, pins, rest @ ..] = rest;
     let [submitted, start, end, limit, restarts, priority, comment, name] = rest;
-    let state = fields::job_state(state);
+    let (ending, state) = (state == "COMPLETING", fields::job_state(state));
     let node_count = fields::amount(node_count.split('-').next()?)? as u32;
     // Only the resources that accounting tracks are in the job's total.
     let gpus = fields::resource(tres, "gres/gpu").and_then(|gpus| gpus.parse().ok());
     let asked = fields::gpus(per_node).saturating_mul(node_count).max(fields::gpus(per_job));
     let job = Job {
-        id: id.parse().ok()?,
+        id: id.clone(),
         name: name.to_owned(),
         user: user.to_owned(),
         account: given(account).unwrap_or_default().to_owned(),
         state,
+        ending,
         reason: given(reason).filter(|_| state == JobState::Pending).map(str::to_owned),
         partitions: fields::list(partitions).map(str::to_owned).collect(),
         node_count,
@@ -228,6 +246,12 @@ mod tests {
         assert_eq!((two.free_cpus(), two.free_memory_mb(), two.free_gpus()), (5, 700, 1));
         assert_eq!(two.partitions, ["main".into(), "gpu".into()]);
         assert_eq!((ten.takes_jobs(), queue.default_partition.as_deref()), (false, Some("main")));
+    }
+
+    #[test]
+    fn a_waiting_array_is_its_first_tasks() {
+        assert_eq!(tasks("7_[1-5:2,9%4]").unwrap(), ["7_1", "7_3", "7_5", "7_9"].map(|id| id.parse().unwrap()));
+        assert_eq!(tasks("7_[0-3999999]").unwrap().len(), ARRAY_LIMIT);
     }
 
     proptest! {

@@ -68,6 +68,14 @@ impl Association {
     }
 }
 
+impl fmt::Display for Association {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let parent = self.parent.iter().map(|parent| format!("Parent={parent}"));
+        let settings: Vec<_> = parent.chain(self.limits.changes(&Limits::default())).collect();
+        if settings.is_empty() { f.pad("no limits of its own") } else { f.pad(&settings.join(" ")) }
+    }
+}
+
 /// What an association sets itself. Whatever is unset, it inherits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -124,8 +132,38 @@ impl Accounts {
             .take(self.associations.len() + 1)
     }
 
+    pub fn set(&mut self, holder: Holder, association: Option<Association>) {
+        match association {
+            Some(association) => self.associations.insert(holder, association),
+            None => self.associations.remove(&holder),
+        };
+    }
+
+    /// Why an association may not become `to`, or with `None` be deleted.
+    pub fn admits(&self, holder: &Holder, to: Option<&Association>) -> Result<(), String> {
+        let Some(to) = to else {
+            // Slurm would delete all that is below with it.
+            return match self.below(&holder.account).next().filter(|_| holder.user.is_none()) {
+                Some(other) => Err(format!("it still holds {other}")),
+                None => Ok(()),
+            };
+        };
+        let above = to.parent.as_ref().unwrap_or(&holder.account);
+        if &**above != "root" && self.account(above).is_none() {
+            return Err(format!("there is no account {above}"));
+        }
+        // Slurm would make the move, and lift the descendant out from under it.
+        if to.parent.is_some() && self.lineage(above).any(|name| *name == holder.account) {
+            return Err(format!("it cannot go under {above}, which is below it"));
+        }
+        match to.limits.qos.difference(&self.qos).next().filter(|_| !self.qos.is_empty()) {
+            Some(qos) => Err(format!("there is no QOS {qos}; add it with `sacctmgr add qos {qos}`")),
+            None => Ok(()),
+        }
+    }
+
     /// The accounts and users directly below an account.
-    pub fn below<'a>(&'a self, account: &'a Word) -> impl Iterator<Item = &'a Holder> {
+    fn below<'a>(&'a self, account: &'a Word) -> impl Iterator<Item = &'a Holder> {
         let holders = self.associations.iter().map(|(holder, it)| (holder, it.parent.as_ref()));
         holders
             .chain(self.by_partition.iter().map(|holder| (holder, None)))

@@ -30,6 +30,13 @@ impl FromStr for JobId {
     }
 }
 
+impl JobId {
+    /// The array or heterogeneous job that it is part of, or else itself.
+    pub fn whole(&self) -> Self {
+        Self(self.split(['_', '+']).next().unwrap_or(self).into())
+    }
+}
+
 impl TryFrom<String> for JobId {
     type Error = BadJobId;
 
@@ -102,6 +109,8 @@ pub struct Job {
     pub user: String,
     pub account: String,
     pub state: JobState,
+    /// It has finished or been cancelled, and its nodes are being cleaned up.
+    pub ending: bool,
     /// Slurm's word for why it waits: `Resources`, `Dependency`, `AssocGrpCpuLimit`...
     pub reason: Option<String>,
     /// A pending job may name several.

@@ -7,11 +7,12 @@ mod node;
 mod order;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeName, Text};
+use super::{NodeName, Text, nodeset};
 pub use account::{Accounts, Association, Fairshare, Holder, Limits, OTHER_SETTINGS};
 pub use job::{FinishedJob, Job, JobId, JobState, Past};
 pub use node::{NodeState, QueueNode};
@@ -40,6 +41,14 @@ pub struct Reservation {
     /// A time that has passed means at once.
     pub start: Timestamp,
     pub end: Timestamp,
+}
+
+impl fmt::Display for Reservation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let allowed: Vec<_> = self.users.iter().chain(&self.accounts).map(String::as_str).collect();
+        let (nodes, end) = (nodeset::fold(&self.nodes), self.end.strftime("%F %R UTC"));
+        write!(f, "{nodes} for {} until {end}", allowed.join(", "))
+    }
 }
 
 impl Queue {

@@ -1,0 +1,269 @@
+//! How Slurm stands to a step. One look serves as precondition, as read-back, and after a crash.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::{Awaited, KnownJob, SlurmAction, whole_reason};
+use crate::model::queue::{
+    Accounts, Association, Holder, Job, JobId, JobState, NodeState, Order, Queue, QueueNode,
+    Reservation, Start,
+};
+use crate::model::{NodeName, nodeset};
+use crate::plan::Step;
+use crate::plan::changes::Direction;
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    /// As the step expects; this would do it.
+    Ready(Order),
+    /// As the step would leave it.
+    Arrived,
+    /// Neither, and this is what was found.
+    Elsewhere(String),
+}
+
+/// What marks the job of a step, so that it is found again if its id was never seen.
+pub fn comment(plan: &str, step: &str) -> String {
+    format!("kilter:{plan}:{step}")
+}
+
+/// What Slurm showed at one time.
+pub struct Seen<'a> {
+    plan: &'a str,
+    queue: &'a Queue,
+    pub accounts: Accounts,
+    by_id: FxHashMap<&'a str, &'a Job>,
+    by_comment: FxHashMap<&'a str, Vec<&'a Job>>,
+    /// The job that each step of this run submitted.
+    pub submitted: BTreeMap<String, JobId>,
+}
+
+impl<'a> Seen<'a> {
+    pub fn new(plan: &'a str, queue: &'a Queue, accounts: Accounts) -> Self {
+        let mut by_comment: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for job in &queue.jobs {
+            job.comment.iter().for_each(|text| by_comment.entry(&**text).or_default().push(job));
+        }
+        let by_id = queue.jobs.iter().map(|job| (&*job.id, job)).collect();
+        Self { plan, queue, accounts, by_id, by_comment, submitted: BTreeMap::new() }
+    }
+
+    /// A step's job, or all its tasks if the script made it an array.
+    fn jobs_of(&self, step: &str) -> impl Iterator<Item = &'a Job> {
+        let marked = self.by_comment.get(&*comment(self.plan, step)).into_iter().flatten();
+        let id = self.submitted.get(step);
+        // Its owner may have changed the comment since.
+        let known = id.and_then(|id| self.by_id.get(&**id)).filter(|job| {
+            job.comment.as_ref().is_none_or(|text| *text != comment(self.plan, step))
+        });
+        let marked = marked.filter(move |job| id.is_none_or(|id| job.id.whole() == *id));
+        marked.chain(known).copied()
+    }
+
+    /// The job that a step submitted, in this run or an earlier one, unless it came to nothing.
+    pub fn job_of(&self, step: &str, user: &str) -> Option<JobId> {
+        let alive = |job: &&Job| !job.state.has_ended() || job.state == JobState::Completed;
+        self.jobs_of(step).filter(alive).find(|job| job.user == user).map(|job| job.id.whole())
+    }
+
+    fn node(&self, name: &NodeName) -> Result<&'a QueueNode, String> {
+        self.queue.node(name).ok_or_else(|| format!("Slurm has no node {name}"))
+    }
+
+    fn job(&self, known: &KnownJob) -> Option<&'a Job> {
+        let job = self.by_id.get(&*known.id)?;
+        (job.user == known.user && job.name == known.name).then_some(job)
+    }
+
+    pub fn judge(&self, step: &Step, action: &SlurmAction, direction: Direction) -> Verdict {
+        match self.order(step, action, direction) {
+            Ok(order) => order.map_or(Verdict::Arrived, Verdict::Ready),
+            Err(found) => Verdict::Elsewhere(found),
+        }
+    }
+
+    fn order(&self, step: &Step, action: &SlurmAction, direction: Direction) -> Looked {
+        use {Direction::*, SlurmAction::*};
+        match (action, direction) {
+            (Drain { node, reason, kept }, Apply) => {
+                self.drain(node, kept.as_deref(), whole_reason(reason, kept.as_deref()))
+            }
+            (Drain { node, reason, kept }, Undo) => {
+                self.undrain(node, &whole_reason(reason, kept.as_deref()), kept.as_deref())
+            }
+            (Undrain { node, reason }, Apply) => self.undrain(node, reason, None),
+            (Undrain { node, reason }, Undo) => self.drain(node, Some(reason), reason.clone()),
+            (SetWeight { node, from, to }, _) => {
+                let (from, weight) = direction.order(*from, *to);
+                match self.node(node)?.weight {
+                    found if found == weight => Ok(None),
+                    found if found == from => Ok(Some(Order::Weigh { nodes: vec![node.clone()], weight })),
+                    found => Err(format!("its weight is {found}")),
+                }
+            }
+            (Pin { job, from, to }, _) => self.pin(job, direction.order(from, to)),
+            (Submit { job, waits }, Apply) => {
+                if self.job_of(&step.id, &job.user).is_some() {
+                    return Ok(None);
+                }
+                let dependency = waits.try_map(|awaited| self.awaited(awaited))?;
+                let comment = comment(self.plan, &step.id);
+                Ok(Some(Order::Submit { job: job.clone(), dependency, comment }))
+            }
+            (Submit { job, .. }, Undo) => {
+                Ok(cancel(self.jobs_of(&step.id).filter(|found| found.user == *job.user)))
+            }
+            (Release {}, Apply) => self.release(&step.after),
+            // The undo of each submission cancels its job.
+            (Release {}, Undo) | (Cancel { .. }, Undo) => Ok(None),
+            (Cancel { job }, Apply) => Ok(cancel(self.job(job).into_iter())),
+            (SetAssociation { holder, from, to }, _) => {
+                self.associate(holder, direction.order(from.as_deref(), to.as_deref()))
+            }
+            (SetReservation { from, to }, _) => {
+                self.reserve(direction.order(from.as_deref(), to.as_deref()))
+            }
+        }
+    }
+
+    fn drain(&self, name: &NodeName, expected: Option<&str>, reason: String) -> Looked {
+        let node = self.node(name)?;
+        match node.reason.as_deref() {
+            _ if node.drained => Ok(None),
+            Some(found) if Some(found) != expected => Err(format!("it is {}: {found}", node.status())),
+            _ => Ok(Some(Order::Drain { nodes: vec![name.clone()], reason })),
+        }
+    }
+
+    fn undrain(&self, name: &NodeName, expected: &str, kept: Option<&str>) -> Looked {
+        let (node, nodes) = (self.node(name)?, vec![name.clone()]);
+        match node.reason.as_deref() {
+            _ if !node.drained => Ok(None),
+            Some(found) if found != expected => Err(format!("it is drained for: {found}")),
+            // Resuming would also declare it up.
+            _ if node.state == NodeState::Down => {
+                Ok(Some(Order::Undrain { nodes, reason: kept.unwrap_or(expected).to_owned() }))
+            }
+            _ => Ok(Some(Order::Resume { nodes })),
+        }
+    }
+
+    fn pin(&self, known: &KnownJob, (from, to): (&Vec<NodeName>, &Vec<NodeName>)) -> Looked {
+        let job = self.job(known).ok_or("the job has left the queue")?;
+        if job.pins == *to {
+            return match job.reason.as_deref() {
+                Some("BadConstraints") if !to.is_empty() => {
+                    Err("Slurm says that the job cannot run there".into())
+                }
+                _ => Ok(None),
+            };
+        }
+        match job.state {
+            JobState::Pending if job.pins == *from => {
+                let at_once = job.restarts > 0 && job.reason.as_deref() == Some("BeginTime");
+                Ok(Some(Order::Pin { job: job.id.clone(), nodes: to.clone(), at_once }))
+            }
+            JobState::Pending if job.pins.is_empty() => Err("the job is not pinned".into()),
+            JobState::Pending => Err(format!("the job is pinned to {}", nodeset::fold(&job.pins))),
+            state => Err(format!("the job is {state}")),
+        }
+    }
+
+    /// Slurm drops a dependency on a job that it has forgotten, even if that job failed.
+    fn awaited(&self, awaited: &Awaited) -> Result<JobId, String> {
+        match awaited {
+            Awaited::Job(id) if self.by_id.contains_key(&**id) => Ok(id.clone()),
+            Awaited::Job(id) => Err(format!("job {id}, which it waits for, has left the queue")),
+            Awaited::Step(step) => {
+                self.submitted.get(step).cloned().ok_or_else(|| format!("step {step} has no job"))
+            }
+        }
+    }
+
+    fn release(&self, steps: &[String]) -> Looked {
+        let held = |step: &&String| self.jobs_of(step).any(Job::is_held);
+        let jobs: Vec<_> = steps.iter().filter(held).filter_map(|s| self.submitted.get(s)).collect();
+        Ok((!jobs.is_empty()).then(|| Order::Release { jobs: jobs.into_iter().cloned().collect() }))
+    }
+
+    /// A job of these steps that has been cancelled or forgotten.
+    pub fn missing_job<'s>(&self, steps: &'s [String]) -> Option<&'s str> {
+        let gone = |step: &&String| self.jobs_of(step).all(|job| job.state == JobState::Cancelled);
+        steps.iter().filter(|step| self.submitted.contains_key(*step)).find(gone).map(|step| &**step)
+    }
+
+    fn associate(&self, holder: &Holder, (from, to): Both<Association>) -> Looked {
+        let (accounts, holder) = (&self.accounts, holder.clone());
+        let found = accounts.associations.get(&holder);
+        let is = |state: Option<&Association>| match (found, state) {
+            (Some(found), Some(state)) => found.matches(state),
+            (found, state) => found.is_none() && state.is_none(),
+        };
+        if is(to) {
+            return Ok(None);
+        }
+        // A move and new limits are two commands, and a crash may have come between them.
+        let between = found.zip(from).zip(to).is_some_and(|((found, from), to)| {
+            [from, to].iter().any(|it| it.parent == found.parent)
+                && [from, to].iter().any(|it| it.limits == found.limits)
+        });
+        if !is(from) && !between {
+            return Err(found.map_or("it does not exist".into(), |found| format!("it has {found}")));
+        }
+        accounts.admits(&holder, to)?;
+        Ok(match (found.cloned(), to.cloned()) {
+            (None, Some(association)) => Some(Order::Add { holder, association }),
+            (Some(from), Some(to)) => Some(Order::Modify { holder, from, to }),
+            (Some(from), None) => {
+                let mut others = accounts.associations.keys();
+                let other = (from.others.contains_key("DefaultAccount"))
+                    .then(|| others.find(|other| other.user == holder.user && **other != holder));
+                let new_default = other.flatten().map(|other| other.account.clone());
+                Some(Order::Delete { holder, new_default })
+            }
+            (None, None) => None,
+        })
+    }
+
+    fn reserve(&self, (from, to): Both<Reservation>) -> Looked {
+        let Some(name) = from.or(to).map(|it| it.name.clone()) else { return Ok(None) };
+        let (found, now) = (self.queue.reservation(&name), self.queue.time);
+        let is = |state: Option<&Reservation>| match (found, state) {
+            (Some(a), Some(b)) => {
+                // Slurm keeps whole seconds, and has its own idea of "now".
+                let starts = b.start <= now || a.start.as_second() == b.start.as_second();
+                (&a.nodes, &a.users, &a.accounts) == (&b.nodes, &b.users, &b.accounts)
+                    && starts
+                    && a.end.as_second() == b.end.as_second()
+            }
+            (found, state) => found.is_none() && state.is_none(),
+        };
+        match (found, to) {
+            _ if is(to) => Ok(None),
+            (None, _) if !is(from) => Err("it does not exist".into()),
+            (Some(found), _) if !is(from) => Err(format!("it holds {found}")),
+            (_, None) => Ok(Some(Order::Unreserve { name })),
+            (_, Some(to)) if to.end <= now => Err("its end has passed".into()),
+            (_, Some(to)) => {
+                let start = match found {
+                    _ if to.start > now => Start::AsStated,
+                    Some(found) if found.start <= now => Start::Unchanged,
+                    _ => Start::Now,
+                };
+                Ok(Some(Order::Reserve { reservation: to.clone(), exists: found.is_some(), start }))
+            }
+        }
+    }
+}
+
+/// The order that is still needed, or what stands in the way.
+type Looked = Result<Option<Order>, String>;
+/// The state to leave, and the state to reach.
+type Both<'a, T> = (Option<&'a T>, Option<&'a T>);
+
+fn cancel<'a>(jobs: impl Iterator<Item = &'a Job>) -> Option<Order> {
+    let alive = jobs.filter(|job| !job.state.has_ended() && !job.ending);
+    let jobs: Vec<_> = alive.map(|job| job.id.clone()).collect();
+    (!jobs.is_empty()).then_some(Order::Cancel { jobs })
+}
