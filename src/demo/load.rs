@@ -1,27 +1,60 @@
-//! How busy each simulated node is.
+//! How busy each simulated node is: other people's jobs, which are a function of place and time,
+//! and what plans have booked through the simulated queue.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 
 use super::faults::Fault;
 use super::layout::{Machine, chance};
+use crate::model::lock;
 
 /// Neighbours that run one job together.
-const NODES_A_JOB: usize = 4;
+pub const NODES_A_JOB: usize = 4;
 const JOB_SECONDS: i64 = 1_200;
 
-/// The share of its CPUs that the node at a place has busy.
+/// What the simulated queue has done to one node. Times are in seconds since 1970.
+#[derive(Clone, Debug, Default)]
+pub struct Bookings {
+    /// While it is drained or reserved, nobody else's job starts.
+    pub closed: Vec<Range<i64>>,
+    /// The jobs of plans, with their shares of its CPUs.
+    pub runs: Vec<(Range<i64>, f64)>,
+}
+
+pub type SharedBookings = Arc<Mutex<Bookings>>;
+
+/// The stretch of time that one job of a place's group has.
+pub fn turn(place: usize, time: Timestamp) -> Range<i64> {
+    let offset = (chance(("start", place / NODES_A_JOB)) * JOB_SECONDS as f64) as i64;
+    let start = (time.as_second() + offset) / JOB_SECONDS * JOB_SECONDS - offset;
+    start..start + JOB_SECONDS
+}
+
+/// The share of its CPUs that the node at a place has busy, if no plan interferes.
 pub fn share_at(place: usize, time: Timestamp) -> f64 {
-    let group = place / NODES_A_JOB;
-    let turn =
-        (time.as_second() + (chance(("start", group)) * JOB_SECONDS as f64) as i64) / JOB_SECONDS;
-    match chance(("job", group, turn)) {
+    match chance(("job", place / NODES_A_JOB, turn(place, time).start)) {
         ..0.25 => 0.0,
         ..0.5 => 0.5,
         _ => 1.0,
     }
 }
 
-pub fn share(machine: &Machine, time: Timestamp) -> f64 {
+/// The share that someone else's job has. It gives way to a plan's, so that nobody waits for a demo.
+pub fn background(machine: &Machine, time: Timestamp) -> f64 {
     // The failing fan always has something to cool, so that every visitor sees it.
-    if machine.has(Fault::FailingFan) { 1.0 } else { share_at(machine.place, time) }
+    let wanted = if machine.has(Fault::FailingFan) { 1.0 } else { share_at(machine.place, time) };
+    let (start, bookings) = (turn(machine.place, time).start, lock(&machine.bookings));
+    let since = bookings.runs.iter().filter(|(run, _)| run.start <= time.as_second() && run.end > start);
+    let crowded = wanted + since.map(|(_, share)| share).sum::<f64>() > 1.0 + 1e-9;
+    let closed = bookings.closed.iter().any(|span| span.contains(&start));
+    if crowded || closed || machine.has(Fault::Down) { 0.0 } else { wanted }
+}
+
+pub fn share(machine: &Machine, time: Timestamp) -> f64 {
+    let others = background(machine, time);
+    let bookings = lock(&machine.bookings);
+    let runs = bookings.runs.iter().filter(|(run, _)| run.contains(&time.as_second()));
+    others + runs.map(|(_, share)| share).sum::<f64>()
 }

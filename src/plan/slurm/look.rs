@@ -1,6 +1,6 @@
 //! How Slurm stands to a step. One look serves as precondition, as read-back, and after a crash.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -112,7 +112,10 @@ impl<'a> Seen<'a> {
                 Ok(Some(Order::Submit { job: job.clone(), dependency, comment }))
             }
             (Submit { job, .. }, Undo) => {
-                Ok(cancel(self.jobs_of(&step.id).filter(|found| found.user == *job.user)))
+                // A submission that was in flight at a crash may have left a twin, still held.
+                let marked = self.by_comment.get(&*comment(self.plan, &step.id));
+                let twins = marked.into_iter().flatten().copied().filter(|job| job.is_held());
+                Ok(cancel(self.jobs_of(&step.id).chain(twins).filter(|it| it.user == *job.user)))
             }
             (Release {}, Apply) => self.release(&step.after),
             // The undo of each submission cancels its job.
@@ -264,6 +267,6 @@ type Both<'a, T> = (Option<&'a T>, Option<&'a T>);
 
 fn cancel<'a>(jobs: impl Iterator<Item = &'a Job>) -> Option<Order> {
     let alive = jobs.filter(|job| !job.state.has_ended() && !job.ending);
-    let jobs: Vec<_> = alive.map(|job| job.id.clone()).collect();
-    (!jobs.is_empty()).then_some(Order::Cancel { jobs })
+    let jobs: BTreeSet<_> = alive.map(|job| job.id.clone()).collect();
+    (!jobs.is_empty()).then(|| Order::Cancel { jobs: jobs.into_iter().collect() })
 }

@@ -12,6 +12,7 @@ use std::slice;
 
 use serde::{Deserialize, Serialize};
 
+use super::changes::Direction;
 use crate::model::NodeName;
 use crate::model::queue::{Association, Dependency, Holder, JobId, Reservation, Submission};
 pub use draft::{Draft, DraftError};
@@ -75,6 +76,15 @@ impl SlurmAction {
             Self::Release {} | Self::Cancel { .. } | Self::SetAssociation { .. } => &[],
         };
         nodes.iter().collect()
+    }
+
+    /// The node that it drains, going this way.
+    pub fn drained(&self, direction: Direction) -> Option<&NodeName> {
+        match (self, direction) {
+            (Self::Drain { node, .. }, Direction::Apply)
+            | (Self::Undrain { node, .. }, Direction::Undo) => Some(node),
+            _ => None,
+        }
     }
 
     pub fn has_undo(&self) -> bool {

@@ -16,12 +16,7 @@ pub fn large_drains<'a>(
     queue: &Queue,
     share: f64,
 ) -> Vec<String> {
-    let draining = actions.filter_map(|action| match (action, direction) {
-        (SlurmAction::Drain { node, .. }, Direction::Apply)
-        | (SlurmAction::Undrain { node, .. }, Direction::Undo) => Some(node),
-        _ => None,
-    });
-    let draining: BTreeSet<_> = draining.collect();
+    let draining: BTreeSet<_> = actions.filter_map(|action| action.drained(direction)).collect();
     let large = |(name, nodes): (&str, Vec<&QueueNode>)| {
         let serving = |node: &&&QueueNode| !node.drained && node.state != NodeState::Down;
         let new = nodes.iter().filter(serving).filter(|node| draining.contains(&node.name)).count();

@@ -1,0 +1,216 @@
+//! `kilter queue`, `drain` and `undrain`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::runs::{self, How, preview_json};
+use super::{Context, Status, output};
+use crate::engine::{Engine, Nodes};
+use crate::model::queue::{Job, JobState, Queue, QueueNode};
+use crate::model::text::{age, count};
+use crate::model::{NodeName, nodeset};
+use crate::plan::Plan;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show Slurm's jobs, or with --nodes the states of its nodes
+    #[command(after_help = "Examples:\n  kilter queue\n  kilter queue -w cn017\n  \
+        kilter queue --nodes -i slurm:head")]
+    Queue {
+        /// Show nodes and reservations in place of jobs
+        #[arg(long)]
+        nodes: bool,
+    },
+    /// Have Slurm start no more jobs on these nodes; running jobs carry on
+    #[command(after_help = "Examples:\n  kilter drain cn017 --reason 'fan 3'\n  \
+        kilter drain @rack:r03 --reason cooling -o plan.json")]
+    Drain {
+        /// Why; a node that is drained already keeps its own reason
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Return drained nodes to service
+    #[command(after_help = "Example:\n  kilter undrain 'cn[017-020]'")]
+    Undrain(Change),
+}
+
+#[derive(clap::Args)]
+pub struct Change {
+    /// The nodes: cn[001-200], @gpu
+    nodeset: String,
+    /// Write the plan here and change nothing
+    #[arg(short, long, value_name = "PLAN")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    how: How,
+}
+
+impl Command {
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        match self {
+            Self::Queue { nodes } => queue(cx, nodes).await,
+            Self::Drain { reason, change } => {
+                change.run(cx, async |engine, nodes| engine.plan_drain(nodes, &reason).await).await
+            }
+            Self::Undrain(change) => change.run(cx, Engine::plan_undrain).await,
+        }
+    }
+}
+
+impl Change {
+    async fn run(
+        &self,
+        cx: &Context,
+        plan: impl AsyncFnOnce(&Engine, &[NodeName]) -> Result<Plan>,
+    ) -> Result<Status> {
+        let mut options = cx.global.resolve()?;
+        ensure!(options.take.is_empty(), "name the nodes once, without -w; -x leaves some out");
+        options.take.push(self.nodeset.clone());
+        let engine = cx.engine_with(&options)?;
+        let nodes: Vec<_> = engine.hosts.iter().map(|host| host.name.clone()).collect();
+        let plan = plan(&engine, &nodes).await?;
+        let queue = engine.queue_or_empty().await?;
+        let unknown = !queue.nodes.is_empty() && nodes.iter().any(|it| queue.node(it).is_none());
+        let status = write_or_apply(cx, &engine, plan, self.output.as_deref(), &self.how).await?;
+        Ok(Status::look_if(unknown || status == Status::Look))
+    }
+}
+
+/// Writes a plan to `file` and prints its preview, or without one goes on as `kilter apply` does.
+pub async fn write_or_apply(
+    cx: &Context,
+    engine: &Engine,
+    plan: Plan,
+    file: Option<&std::path::Path>,
+    how: &How,
+) -> Result<Status> {
+    let preview = engine.preview(plan)?;
+    let Some(file) = file else { return runs::carry_out(cx, engine, preview, how).await };
+    preview.plan().save(file)?;
+    match cx.global.json {
+        true => output::json(&preview_json(&preview))?,
+        false => output::print(&preview)?,
+    }
+    Ok(Status::Well)
+}
+
+/// The engine for a command that is about Slurm: where no nodes are named, it has Slurm's.
+pub fn engine(cx: &Context) -> Result<Arc<Engine>> {
+    let mut options = cx.global.resolve()?;
+    let unnamed = options.take.is_empty() && options.settings.inventory.is_none();
+    if unnamed && matches!(options.nodes, Nodes::Ssh) {
+        match options.settings.slurm.is_local() {
+            true => options.settings.inventory = Some("slurm".into()),
+            // An engine needs a node even so; it contacts none.
+            false => options.take.push("none".into()),
+        }
+    }
+    cx.engine_with(&options)
+}
+
+async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
+    let engine = engine(cx)?;
+    let (queue, erased) = (engine.queue().await?, engine.erased_weights().await?);
+    let narrowed = !(cx.global.take.is_empty() && cx.global.leave.is_empty());
+    let chosen = |node: &NodeName| !narrowed || engine.is_chosen(node);
+    let concerns = |job: &&Job| !narrowed || job.nodes.iter().chain(&job.pins).any(chosen);
+    let jobs: Vec<_> = queue.running().chain(queue.pending()).filter(concerns).collect();
+    let nodes: Vec<_> = queue.nodes.iter().filter(|node| chosen(&node.name)).collect();
+    if cx.global.json {
+        let reservations = queue.reservations.iter().map(|it| {
+            json!({
+                "name": it.name, "nodes": it.nodes, "users": it.users, "accounts": it.accounts,
+                "start": it.start, "end": it.end,
+            })
+        });
+        output::json(&json!({
+            "time": queue.time,
+            "nodes": Value::from_iter(nodes.into_iter().map(node_json)),
+            "jobs": Value::from_iter(jobs.into_iter().map(job_json)),
+            "reservations": Value::from_iter(reservations),
+            "erased_weights": erased,
+        }))?;
+    } else if show_nodes {
+        print_nodes(&queue, &nodes)?;
+    } else {
+        print_jobs(&queue, &jobs)?;
+    }
+    if !erased.is_empty() {
+        let nodes = nodeset::fold(erased.keys());
+        output::note(format!(
+            "warning: the weights that Kilter gave {nodes} are gone; Slurm forgets them when it is reconfigured"
+        ));
+    }
+    Ok(Status::look_if(!erased.is_empty()))
+}
+
+fn print_jobs(queue: &Queue, jobs: &[&Job]) -> Result<()> {
+    let row = |job: &&Job| {
+        let running = job.state == JobState::Running;
+        let since = if running { job.start } else { job.submitted };
+        let place = match (job.reason.as_deref().unwrap_or("None"), &job.pins[..]) {
+            _ if running => nodeset::fold(&job.nodes),
+            (reason, []) => format!("({reason})"),
+            (reason, pins) => format!("({reason}) {}", nodeset::fold(pins)),
+        };
+        [
+            job.id.to_string(),
+            job.name.chars().take(16).collect(),
+            job.user.clone(),
+            job.state.to_string(),
+            since.map_or_else(String::new, |since| age(queue.time.as_second() - since.as_second())),
+            job.cpus.to_string(),
+            place,
+        ]
+    };
+    if !jobs.is_empty() {
+        output::table(["JOB", "NAME", "USER", "STATE", "FOR", "CPUS", "NODES"], jobs.iter().map(row))?;
+    }
+    let running = jobs.iter().filter(|job| job.state == JobState::Running).count();
+    output::print(format!("{} running, {} pending", count(running, "job"), jobs.len() - running))
+}
+
+fn print_nodes(queue: &Queue, nodes: &[&QueueNode]) -> Result<()> {
+    let mut alike: IndexMap<_, Vec<_>> = IndexMap::new();
+    for node in nodes {
+        let key = (node.partitions.join(","), node.status(), node.reason.as_deref());
+        alike.entry(key).or_default().push(&node.name);
+    }
+    alike.sort_keys();
+    let rows = alike.into_iter().map(|((partitions, status, reason), names)| {
+        let reason = reason.map_or_else(String::new, |reason| format!("  ({reason})"));
+        [partitions, status.to_owned(), names.len().to_string(), nodeset::fold(names) + &reason]
+    });
+    output::table(["PARTITION", "STATE", "COUNT", "NODES"], rows)?;
+    let mut reservations = queue.reservations.iter();
+    reservations.try_for_each(|it| output::print(format!("reservation {}: {it}", it.name)))
+}
+
+fn node_json(node: &QueueNode) -> Value {
+    json!({
+        "node": node.name, "state": node.status(), "reason": node.reason, "weight": node.weight,
+        "partitions": node.partitions, "features": node.features,
+        "cpus": node.cpus, "free_cpus": node.free_cpus(),
+        "sockets": node.sockets, "cores_per_socket": node.cores_per_socket,
+        "threads_per_core": node.threads_per_core,
+        "memory_mb": node.memory_mb, "free_memory_mb": node.free_memory_mb(),
+        "gpus": node.gpus, "free_gpus": node.free_gpus(),
+    })
+}
+
+fn job_json(job: &Job) -> Value {
+    json!({
+        "job": job.id, "name": job.name, "user": job.user, "account": job.account,
+        "state": job.state.to_string(), "reason": job.reason, "partitions": job.partitions,
+        "node_count": job.node_count, "cpus": job.cpus, "memory_mb": job.memory_mb,
+        "gpus": job.gpus, "nodes": job.nodes, "pins": job.pins, "excluded": job.excluded,
+        "submitted": job.submitted, "start": job.start, "end": job.end,
+        "limit_minutes": job.limit_minutes,
+    })
+}

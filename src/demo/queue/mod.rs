@@ -1,0 +1,187 @@
+//! The simulated Slurm. What plans tell it is kept in the state folder; the rest follows the clock.
+
+mod book;
+mod crowd;
+mod people;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Room;
+use super::faults::Fault;
+use super::hardware::SOCKETS;
+use super::layout::Machine;
+use crate::model::lock;
+use crate::model::queue::{
+    Accounts, FinishedJob, Job, JobId, NodeState, Order, Past, Queue, QueueNode,
+};
+use crate::slurm::{Reply, Slurm, SlurmError};
+use crate::transport::Permit;
+use book::{Book, Machines, VERSION};
+
+/// Slurm's MinJobAge.
+const LINGER_SECONDS: i64 = 300;
+
+pub struct Simulated {
+    machines: Machines,
+    by_place: Vec<Arc<Machine>>,
+    path: PathBuf,
+}
+
+impl Room {
+    pub fn slurm(&self, state: &Path) -> Simulated {
+        let mut by_place: Vec<_> = self.machines.values().cloned().collect();
+        by_place.sort_by_key(|machine| machine.place);
+        let slurm = Simulated { machines: self.machines.clone(), by_place, path: state.join("slurm.json") };
+        // The nodes feel what was booked. Whoever asks for the queue hears of a damaged book.
+        drop(slurm.open());
+        slurm
+    }
+}
+
+impl Simulated {
+    fn trouble(&self, cause: impl std::fmt::Display) -> SlurmError {
+        let path = self.path.display();
+        SlurmError::Failed(format!("cannot use the simulated queue: {cause}; delete {path} to start afresh"))
+    }
+
+    fn open(&self) -> Result<Book, SlurmError> {
+        #[derive(serde::Deserialize)]
+        struct Head {
+            version: u32,
+        }
+        let book = match fs::read(&self.path) {
+            Ok(bytes) if serde_json::from_slice(&bytes).is_ok_and(|head: Head| head.version > VERSION) => {
+                return Err(self.trouble("a newer Kilter wrote it"));
+            }
+            Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| self.trouble(error))?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Book::default(),
+            Err(error) => return Err(self.trouble(error)),
+        };
+        self.publish(&book);
+        Ok(book)
+    }
+
+    fn publish(&self, book: &Book) {
+        let mut bookings = book.bookings(&self.machines);
+        for machine in &self.by_place {
+            *lock(&machine.bookings) = bookings.remove(&machine.name).unwrap_or_default();
+        }
+    }
+
+    fn take(&self, order: &Order, now: Timestamp) -> Result<Option<JobId>, SlurmError> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let turn = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+        let _turn = turn.and_then(|it| it.lock().map(|()| it)).map_err(|error| self.trouble(error))?;
+        let mut book = self.open()?;
+        let waiting = crowd::waiting(&self.by_place, now);
+        let answer = book.take(order, &self.machines, &waiting, now).map_err(SlurmError::Failed)?;
+        book.version = VERSION;
+        let save = || {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&serde_json::to_vec(&book)?)?;
+            io::Result::Ok(file.persist(&self.path)?)
+        };
+        save().map_err(|error| self.trouble(error))?;
+        self.publish(&book);
+        Ok(answer)
+    }
+
+    fn queue_at(&self, time: Timestamp) -> Result<Queue, SlurmError> {
+        let (book, now) = (self.open()?, time.as_second());
+        let booked: BTreeSet<_> = book.jobs.iter().map(|booked| &booked.job.id).collect();
+        let recent = book.jobs.iter().filter(|it| it.end().is_none_or(|end| end > now - LINGER_SECONDS));
+        let mut jobs = crowd::running(&self.by_place, time);
+        jobs.extend(recent.map(|booked| booked.at(now)));
+        jobs.extend(crowd::waiting(&self.by_place, time).into_iter().filter(|job| !booked.contains(&job.id)));
+        let reservations = book.reservations.iter().filter(|it| it.end > time).cloned().collect();
+        let default_partition = self.by_place.first().map(|machine| machine.role.into());
+        let mut queue = Queue { time, nodes: Vec::new(), jobs, reservations, default_partition };
+        let by_node = queue.jobs_by_node();
+        let node = |machine: &Arc<Machine>| {
+            node(machine, by_node.get(&machine.name).map_or(&[], Vec::as_slice), &book, time)
+        };
+        queue.nodes = self.machines.values().map(node).collect();
+        Ok(queue)
+    }
+
+    fn finished_by(&self, which: &Past, time: Timestamp) -> Result<Vec<FinishedJob>, SlurmError> {
+        let (mut past, book) = match which {
+            Past::Named { name, days } => (crowd::past(&self.by_place, name, *days, time), self.open()?),
+            Past::Jobs(_) => (Vec::new(), self.open()?),
+        };
+        let asked = |job: &Job| match which {
+            Past::Named { name, .. } => job.name == *name,
+            Past::Jobs(ids) => ids.contains(&job.id),
+        };
+        let jobs = book.jobs.iter().map(|booked| booked.at(time.as_second()));
+        past.extend(jobs.filter(|job| job.state.has_ended() && asked(job)).map(|job| {
+            let Job { id, name, user, account, state, nodes, cpus, memory_mb, start, end, .. } = job;
+            let (cpu_seconds, peak_memory_mb, io_mb) = (None, None, None);
+            FinishedJob { id, name, user, account, state, nodes, cpus, memory_mb, start, end, cpu_seconds, peak_memory_mb, io_mb }
+        }));
+        Ok(past)
+    }
+}
+
+fn node(machine: &Machine, jobs: &[&Job], book: &Book, now: Timestamp) -> QueueNode {
+    let (name, model, down) = (&machine.name, machine.model, machine.has(Fault::Down));
+    let drained = book.drained.get(name).map(|(_, reason)| reason.clone());
+    let mut reservations = book.reservations.iter().filter(|it| (it.start..it.end).contains(&now));
+    QueueNode {
+        name: name.clone(),
+        state: match jobs {
+            _ if down => NodeState::Down,
+            [] => NodeState::Idle,
+            _ => NodeState::Busy,
+        },
+        drained: drained.is_some(),
+        reserved: reservations.any(|reservation| reservation.nodes.contains(name)),
+        reason: drained.or(down.then(|| "Not responding".to_owned())),
+        weight: book.weights.get(name).copied().unwrap_or(1),
+        cpus: model.cpus() as u32,
+        cpus_allocated: jobs.iter().map(|job| job.cpus_per_node()).sum(),
+        sockets: SOCKETS as u32,
+        cores_per_socket: model.cores as u32,
+        threads_per_core: 1,
+        memory_mb: model.memory_kb / 1024,
+        memory_allocated_mb: jobs.iter().map(|job| job.memory_per_node_mb()).sum(),
+        gpus: model.gpus as u32,
+        gpus_allocated: jobs.iter().map(|job| job.gpus_per_node()).sum(),
+        partitions: vec![machine.role.into()],
+        features: model.product.rsplit(' ').take(1).map(|it| it.to_lowercase().into()).collect(),
+    }
+}
+
+impl Slurm for Simulated {
+    fn address(&self) -> Reply<'_, String> {
+        Box::pin(async { Ok("the simulated queue".to_owned()) })
+    }
+
+    fn queue(&self) -> Reply<'_, Queue> {
+        Box::pin(async { self.queue_at(Timestamp::now()) })
+    }
+
+    fn accounts(&self) -> Reply<'_, Accounts> {
+        Box::pin(async {
+            let mut accounts = people::accounts();
+            self.open()?.associations.into_iter().for_each(|(holder, to)| accounts.set(holder, to));
+            Ok(accounts)
+        })
+    }
+
+    fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
+        Box::pin(async { self.finished_by(which, Timestamp::now()) })
+    }
+
+    fn order<'a>(&'a self, _: Permit, order: &'a Order) -> Reply<'a, Option<JobId>> {
+        Box::pin(async { self.take(order, Timestamp::now()) })
+    }
+}
