@@ -32,7 +32,7 @@ pub fn comment(plan: &str, step: &str) -> String {
 pub struct Seen<'a> {
     plan: &'a str,
     queue: &'a Queue,
-    pub accounts: Accounts,
+    accounts: Accounts,
     by_id: FxHashMap<&'a str, &'a Job>,
     by_comment: FxHashMap<&'a str, Vec<&'a Job>>,
     /// The job that each step of this run submitted.
@@ -47,6 +47,24 @@ impl<'a> Seen<'a> {
         }
         let by_id = queue.jobs.iter().map(|job| (&*job.id, job)).collect();
         Self { plan, queue, accounts, by_id, by_comment, submitted: BTreeMap::new() }
+    }
+
+    /// Takes in an order that Slurm accepted, for the steps that are judged before the next look.
+    pub fn expect(&mut self, step: &Step, order: Order, job: Option<JobId>) {
+        self.submitted.extend(job.map(|job| (step.id.clone(), job)));
+        match order {
+            Order::Add { holder, association: to } | Order::Modify { holder, to, .. } => {
+                self.accounts.set(holder, Some(to));
+            }
+            Order::Delete { holder, new_default } => {
+                let heir = new_default.map(|account| Holder { account, user: holder.user.clone() });
+                if let Some(heir) = heir.and_then(|it| self.accounts.associations.get_mut(&it)) {
+                    heir.others.insert("DefaultAccount".to_owned(), String::new());
+                }
+                self.accounts.set(holder, None);
+            }
+            _ => {}
+        }
     }
 
     /// A step's job, or all its tasks if the script made it an array.

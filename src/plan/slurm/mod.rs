@@ -87,6 +87,15 @@ impl SlurmAction {
         }
     }
 
+    /// Whether the next step may depend on its outcome, so that it cannot wait to share a command.
+    pub fn goes_alone(&self, direction: Direction) -> bool {
+        match self {
+            Self::Submit { .. } => direction == Direction::Apply,
+            Self::SetAssociation { .. } => true,
+            _ => false,
+        }
+    }
+
     pub fn has_undo(&self) -> bool {
         !matches!(self, Self::Cancel { .. })
     }
