@@ -6,6 +6,8 @@ mod describe;
 mod draft;
 mod jobs;
 mod look;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::slice;

@@ -43,10 +43,19 @@ impl SlurmLab {
 
     /// Kilter inside the lab, where Slurm is this machine's. `line` is split as by a shell.
     pub fn command(&self, home: &Home, line: &str) -> Command {
+        self.through(&[], home, line)
+    }
+
+    /// As `command`, leaving in the file `pid` the id that the process has inside the lab.
+    pub fn command_noting_pid(&self, home: &Home, line: &str) -> Command {
+        self.through(&["sh", "-c", "echo $$ >pid; exec \"$@\"", "sh"], home, line)
+    }
+
+    fn through(&self, wrapper: &[&str], home: &Home, line: &str) -> Command {
         let mut command = self.script();
         command.env_clear().envs(home.environment()).env("LAB_DIR", &self.folder);
-        command.args(["exec", env!("CARGO_BIN_EXE_kilter")]).args(shlex::split(line).unwrap());
-        command.current_dir(home.path(""));
+        command.arg("exec").args(wrapper).arg(env!("CARGO_BIN_EXE_kilter"));
+        command.args(shlex::split(line).unwrap()).current_dir(home.path(""));
         command
     }
 
@@ -80,6 +89,26 @@ impl SlurmLab {
         self.sh(&format!("sacctmgr -i add account {account} || true; sacctmgr -i add user {user} account={account}"));
         let trial = format!("runuser -u {user} -- sbatch --test-only -A {account} --wrap true");
         self.wait_for(&format!("{trial} 2>/dev/null && echo yes"), "yes");
+    }
+
+    /// Writes `ssh_config`, in which the host `head` is an sshd inside the lab.
+    pub fn serve_ssh(&self, home: &Home) {
+        let (keys, lab) = (home.path("").display().to_string(), self.folder.display());
+        self.sh(&format!(
+            "mkdir -p /run/sshd; cd {keys}
+             ssh-keygen -q -t ed25519 -N '' -f host; ssh-keygen -q -t ed25519 -N '' -f user
+             echo \"head $(cat host.pub)\" >known_hosts"
+        ));
+        home.write("sshd_config", format!(
+            "HostKey {keys}host\nAuthorizedKeysFile {keys}user.pub\nStrictModes no\nPermitUserRC no\n\
+             SetEnv SLURM_CONF={lab}/etc/slurm.conf HOME={keys}\n"
+        ));
+        home.write("ssh_config", format!(
+            "Host head\nUser root\nIdentityFile {keys}user\nIdentitiesOnly yes\nIdentityAgent none\n\
+             UserKnownHostsFile {keys}known_hosts\nGlobalKnownHostsFile /dev/null\n\
+             ProxyCommand env LAB_DIR={lab} {} exec /usr/sbin/sshd -i -f {keys}sshd_config\n",
+            project("tests/lab/slurm-lab").display()
+        ));
     }
 
     /// A file in the home of alice or bob, where their jobs run.
