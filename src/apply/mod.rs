@@ -4,6 +4,7 @@
 //! journal has each step on disk before the node hears of it, so a [`Run`] read back after any
 //! crash knows every step that may have taken effect.
 
+mod idle;
 pub mod journal;
 mod kinds;
 mod lock;

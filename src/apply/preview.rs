@@ -21,6 +21,7 @@ pub struct Preview {
     changes: Vec<PlannedChange>,
     left_out: Vec<NodeName>,
     wave: Option<NonZeroUsize>,
+    large_drain: bool,
 }
 
 impl Preview {
@@ -49,7 +50,7 @@ impl Preview {
         let steps = &run.plan.steps;
         let (scope, others): (Vec<_>, Vec<_>) = (0..steps.len())
             .filter(|&at| wanted(&run.steps[at]))
-            .partition(|&at| steps[at].target.node().is_none_or(chosen));
+            .partition(|&at| steps[at].nodes().all(chosen));
         let pending = |at: &&usize| match direction {
             Direction::Apply => !run.steps[**at].standing.status.is_reached(),
             Direction::Undo => run.steps[**at].standing.in_effect,
@@ -62,6 +63,7 @@ impl Preview {
             direction,
             scope,
             wave: None,
+            large_drain: false,
         }
     }
 
@@ -99,6 +101,23 @@ impl Preview {
         }
     }
 
+    /// The admin has confirmed a second time: see `Engine::large_drains`.
+    pub fn confirm_large_drain(&mut self) {
+        self.large_drain = true;
+    }
+
+    pub fn allows_large_drain(&self) -> bool {
+        self.large_drain
+    }
+
+    /// The number that the admin types to confirm, and what it counts.
+    pub fn confirmation(&self) -> (usize, &'static str) {
+        match self.nodes().len() {
+            0 => (self.changes.iter().filter(|change| !change.skipped).count(), "change"),
+            nodes => (nodes, "node"),
+        }
+    }
+
     pub fn set_wave_size(&mut self, nodes: NonZeroUsize) {
         self.wave = Some(nodes);
     }
@@ -129,7 +148,7 @@ impl Preview {
         self.work().into_iter().map(|at| &self.plan().steps[at])
     }
 
-    /// The nodes that would be changed. The admin confirms by typing how many they are.
+    /// The nodes that would be changed.
     pub fn nodes(&self) -> Vec<NodeName> {
         nodes_of(self.steps())
     }
@@ -150,6 +169,9 @@ impl Preview {
         let (mut order, mut canaries, mut waves) = (self.order(), Vec::new(), Vec::new());
         while let Some(wave) = order.next_wave() {
             wave.turns.iter().flat_map(|turn| &turn.steps).for_each(|&at| order.prove(at));
+            if wave.turns.iter().all(|turn| *turn.target == Target::Controller) {
+                continue;
+            }
             let targets = wave.turns.iter().map(|turn| turn.target.clone());
             if wave.canary { canaries.extend(targets) } else { waves.push(targets.collect()) }
         }
@@ -171,9 +193,11 @@ impl Preview {
         if taken().next().is_none() {
             return "nothing to change".to_owned();
         }
-        let (changes, nodes) =
-            (count(taken().count(), "change"), count(self.nodes().len(), "node"));
-        let mut parts = vec![format!("{changes} on {nodes}")];
+        let changes = count(taken().count(), "change");
+        let mut parts = vec![match self.nodes().len() {
+            0 => format!("{changes} in Slurm"),
+            nodes => format!("{changes} on {}", count(nodes, "node")),
+        }];
         let mut tally = |number: usize, what: &str| {
             parts.extend((number > 0).then(|| format!("{number} {what}")));
         };

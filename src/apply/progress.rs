@@ -97,6 +97,7 @@ impl Progress {
     }
 
     /// The nodes that share a status and a reason, the most worrying last.
+    /// The controller is no node, so its list may be empty.
     pub fn folded(&self) -> BTreeMap<(Status, &str), Vec<&NodeName>> {
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for target in &self.targets {

@@ -7,8 +7,10 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::plan::Plan;
+use super::kinds::slurm::JOB;
+use crate::model::queue::JobId;
 use crate::plan::changes::Direction;
+use crate::plan::{Plan, Step};
 
 /// What a step learnt by being done, for its undo and for later steps.
 pub type Outputs = BTreeMap<String, String>;
@@ -205,6 +207,22 @@ impl Run {
         self.sittings.last_mut()?.results.insert(at, (time, standing.clone()));
         self.steps[at].standing = standing;
         Some(())
+    }
+
+    /// The steps whose writes are on their targets, or may be.
+    pub fn in_effect(&self) -> impl Iterator<Item = &Step> {
+        let steps = self.plan.steps.iter().zip(&self.steps);
+        steps.filter(|(_, state)| state.standing.in_effect).map(|(step, _)| step)
+    }
+
+    /// The jobs that it submitted, by the id of each one's step.
+    pub fn jobs(&self) -> BTreeMap<String, JobId> {
+        let job = |state: &StepState| state.standing.outputs.get(JOB)?.parse().ok();
+        let steps = self.plan.steps.iter().zip(&self.steps);
+        steps
+            .filter_map(|(step, state)| Some((job(state)?, step)))
+            .map(|(job, step)| (step.id.clone(), job))
+            .collect()
     }
 
     /// What the sitting at this position was: apply, resume or undo.

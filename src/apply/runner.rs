@@ -8,7 +8,9 @@ use futures_util::future::join_all;
 use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
+use super::idle::Idleness;
 use super::journal::{Journal, JournalError};
+use super::kinds::slurm::Controller;
 use super::kinds::{self, Node, Site, Trouble};
 use super::lock::NodeLock;
 use super::run::Event;
@@ -17,12 +19,14 @@ use super::{Preview, Progress, Status, TargetProgress};
 use crate::model::{Control, NodeName};
 use crate::plan::changes::Direction;
 use crate::plan::{Step, Target};
+use crate::slurm::Slurm;
 use crate::transport::{Link, Permit};
 
 /// What a run acts on, and in whose name.
 pub struct Cluster<'a> {
     pub permit: Permit,
     pub links: BTreeMap<NodeName, Arc<dyn Link>>,
+    pub slurm: &'a dyn Slurm,
     /// The cluster's state folder.
     pub state: &'a Path,
     pub user: String,
@@ -32,6 +36,7 @@ struct Runner<'a> {
     preview: &'a Preview,
     cluster: &'a Cluster<'a>,
     journal: Journal,
+    idleness: Idleness<'a>,
     control: &'a Control,
     progress: &'a watch::Sender<Progress>,
     by_target: FxHashMap<&'a Target, Vec<&'a Step>>,
@@ -70,7 +75,9 @@ pub async fn carry_out(
             needs.entry(waiter).or_default().push(awaited);
         }
     }
-    let runner = Runner { preview, cluster, journal, control, progress, by_target, needs };
+    let idleness = Idleness::new(cluster.slurm);
+    let runner =
+        Runner { preview, cluster, journal, idleness, control, progress, by_target, needs };
     let stopped = runner.waves().await?;
     runner.journal.add(Event::Closed { stopped: stopped.clone() })?;
     runner.journal.sync().await?;
@@ -113,11 +120,14 @@ impl Runner<'_> {
 
     /// Does one target's steps under its lock. Returns why the run must stop, if it must.
     async fn turn(&self, turn: &Turn<'_>, wave: usize) -> Result<Option<String>, JournalError> {
-        let Cluster { permit, links, state, user } = self.cluster;
+        let Cluster { permit, links, state, user, .. } = self.cluster;
         let link = turn.target.node().and_then(|name| links.get(name));
         let node = link.map(|link| Node { link: &**link, permit: *permit });
         let mut lock = node.map(|node| NodeLock::new(node, &self.preview.run().id, user, state));
-        let halt = self.steps(turn, wave, node, &mut lock).await;
+        let halt = match turn.target {
+            Target::Node(_) => self.steps(turn, wave, node, &mut lock).await,
+            Target::Controller => self.batches(turn, wave).await,
+        };
         // A write whose end was not seen may still be going on, so its node stays locked.
         let unseen = |&at: &usize| self.journal.run().steps[at].standing.status == Status::Unknown;
         if let Some(lock) = lock.filter(|_| !turn.steps.iter().any(unseen)) {
@@ -146,8 +156,9 @@ impl Runner<'_> {
             let step = &self.preview.plan().steps[at];
             let before = self.journal.run().steps[at].standing.clone();
             let neighbours = &self.by_target[turn.target];
-            let site = Site { step, neighbours, direction, before, journal: &self.journal, node };
-            let ready = match (self.awaited(at), lock.as_mut()) {
+            let Self { journal, idleness, .. } = self;
+            let site = Site { step, neighbours, direction, before, journal, node, idleness };
+            let ready = match (self.awaited(at, &|_| false), lock.as_mut()) {
                 (Some(other), _) => Err(Trouble::Moved(format!("it has to follow {other}"))),
                 (None, Some(lock)) => lock.hold().await,
                 (None, None) => Ok(()),
@@ -169,16 +180,43 @@ impl Runner<'_> {
         Ok(None)
     }
 
-    /// The subject of a step that should have gone before this one, and has not.
-    fn awaited(&self, at: usize) -> Option<&str> {
-        let run = self.journal.run();
-        let other = self.needs.get(&at)?.iter().find(|&&other| {
-            let state = &run.steps[other];
-            match self.preview.direction() {
-                Direction::Apply => state.withdrawn || !state.standing.status.is_reached(),
-                Direction::Undo => state.standing.in_effect,
+    async fn batches(&self, turn: &Turn<'_>, wave: usize) -> Result<Option<String>, JournalError> {
+        let (Self { journal, idleness, .. }, &Cluster { slurm, permit, .. }) = (self, self.cluster);
+        let (plan, direction) = (self.preview.plan(), self.preview.direction());
+        let controller = Controller { slurm, permit, plan, direction, journal, idleness };
+        let (mut rest, mut halt) = (turn.steps.clone(), None);
+        while !rest.is_empty() && halt.is_none() {
+            if self.control.is_cancelled() {
+                return Ok(Some("on request".to_owned()));
             }
-        })?;
+            self.publish(turn.target, |target| (target.wave, target.working) = (Some(wave), true));
+            let awaited = |at, under_way: &dyn Fn(usize) -> bool| {
+                self.awaited(at, under_way).map(str::to_owned)
+            };
+            let ended = controller.batch(&rest, awaited).await?;
+            self.control.advance(ended.len());
+            rest.retain(|at| !ended.contains_key(at));
+            if ended.values().any(|standing| standing.status.is_fault()) {
+                halt = Some(format!("after a failure on {}", turn.target));
+            }
+        }
+        if direction == Direction::Apply {
+            controller.cancel_unreleased(&turn.steps).await?;
+        }
+        Ok(halt)
+    }
+
+    /// The subject of a step that should have gone before this one, and has not.
+    fn awaited(&self, at: usize, under_way: &dyn Fn(usize) -> bool) -> Option<&str> {
+        let run = self.journal.run();
+        let other =
+            self.needs.get(&at)?.iter().filter(|&&other| !under_way(other)).find(|&&other| {
+                let state = &run.steps[other];
+                match self.preview.direction() {
+                    Direction::Apply => state.withdrawn || !state.standing.status.is_reached(),
+                    Direction::Undo => state.standing.in_effect,
+                }
+            })?;
         Some(&self.preview.plan().steps[*other].subject)
     }
 }

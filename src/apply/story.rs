@@ -21,7 +21,7 @@ impl Run {
     ) -> impl Iterator<Item = (usize, Timestamp, &'a Standing)> {
         let results = self.sittings[sitting].results.iter();
         results
-            .filter(move |(at, _)| self.plan.steps[**at].target.node().is_none_or(chosen))
+            .filter(move |(at, _)| self.plan.steps[**at].nodes().all(chosen))
             .map(|(&at, (time, standing))| (at, *time, standing))
     }
 
@@ -52,7 +52,8 @@ impl Run {
                 for ((status, detail), steps) in alike {
                     let tone = if status.is_reached() { Tone::Plain } else { Tone::Warning };
                     let nodes = nodeset::fold(&nodes_of(steps));
-                    lines.push((tone, format!("      {:10}{nodes}", status.word())));
+                    let line = format!("      {:10}{nodes}", status.word());
+                    lines.push((tone, line.trim_end().to_owned()));
                     if !detail.is_empty() {
                         lines.extend(changes::labelled("", 16, detail).map(|line| (tone, line)));
                     }

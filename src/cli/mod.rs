@@ -14,6 +14,7 @@ mod resources;
 mod runs;
 mod schedule;
 mod setup;
+mod slurm;
 mod temps;
 
 use std::io::{self, Write};
@@ -63,6 +64,8 @@ enum Command {
     #[command(flatten)]
     Resources(resources::Command),
     #[command(flatten)]
+    Slurm(slurm::Command),
+    #[command(flatten)]
     Mln(mln::Command),
     #[command(flatten)]
     Setup(setup::Command),
@@ -91,6 +94,7 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Drift(command)) => command.run(cx).await,
         Some(Command::Fix(command)) => command.run(cx).await,
         Some(Command::Runs(command)) => command.run(cx).await,
+        Some(Command::Slurm(command)) => command.run(cx).await,
         Some(Command::Mln(command)) => command.run(cx).await,
         Some(Command::Heat(command)) => command.run(cx).await,
         Some(Command::Org(command)) => command.run(cx).await,

@@ -17,7 +17,7 @@ pub struct Global {
     /// Nodes to leave out
     #[arg(short = 'x', value_name = "NODESET", global = true)]
     pub leave: Vec<String>,
-    /// Inventory: TOML, a host list, genders or Ansible
+    /// Inventory: TOML, a host list, genders, Ansible, slurm or slurm:HOST
     #[arg(short = 'i', long, value_name = "FILE", global = true)]
     inventory: Option<PathBuf>,
     /// ssh configuration, as in ssh -F

@@ -170,7 +170,10 @@ fn print_jobs(queue: &Queue, jobs: &[&Job]) -> Result<()> {
         ]
     };
     if !jobs.is_empty() {
-        output::table(["JOB", "NAME", "USER", "STATE", "FOR", "CPUS", "NODES"], jobs.iter().map(row))?;
+        output::table(
+            ["JOB", "NAME", "USER", "STATE", "FOR", "CPUS", "NODES"],
+            jobs.iter().map(row),
+        )?;
     }
     let running = jobs.iter().filter(|job| job.state == JobState::Running).count();
     output::print(format!("{} running, {} pending", count(running, "job"), jobs.len() - running))

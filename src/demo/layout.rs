@@ -16,6 +16,7 @@ pub struct Machine {
     pub role: &'static str,
     pub model: &'static Model,
     pub faults: Vec<Fault>,
+    pub bookings: super::load::SharedBookings,
 }
 
 impl Machine {
@@ -58,7 +59,7 @@ pub fn machines(size: usize) -> Vec<Machine> {
         };
         let number = numbers.entry(prefix).and_modify(|number| *number += 1).or_insert(1);
         let name = format!("{prefix}{number:0digits$}").parse().ok()?;
-        Some(Machine { place, name, role, model, faults: Vec::new() })
+        Some(Machine { place, name, role, model, faults: Vec::new(), bookings: Default::default() })
     };
     let mut machines: Vec<_> = (0..size).filter_map(machine).collect();
     faults::plant(&mut machines);

@@ -46,7 +46,8 @@ pub fn background(machine: &Machine, time: Timestamp) -> f64 {
     // The failing fan always has something to cool, so that every visitor sees it.
     let wanted = if machine.has(Fault::FailingFan) { 1.0 } else { share_at(machine.place, time) };
     let (start, bookings) = (turn(machine.place, time).start, lock(&machine.bookings));
-    let since = bookings.runs.iter().filter(|(run, _)| run.start <= time.as_second() && run.end > start);
+    let since =
+        bookings.runs.iter().filter(|(run, _)| run.start <= time.as_second() && run.end > start);
     let crowded = wanted + since.map(|(_, share)| share).sum::<f64>() > 1.0 + 1e-9;
     let closed = bookings.closed.iter().any(|span| span.contains(&start));
     if crowded || closed || machine.has(Fault::Down) { 0.0 } else { wanted }

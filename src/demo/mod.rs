@@ -9,6 +9,7 @@ mod layout;
 mod load;
 mod node;
 mod programs;
+mod queue;
 mod software;
 
 use std::collections::BTreeMap;

@@ -13,6 +13,7 @@ pub mod resources;
 pub mod runs;
 pub mod schedule;
 pub mod settings;
+pub mod slurm;
 pub mod temps;
 
 use std::path::PathBuf;
@@ -45,6 +46,7 @@ pub struct Engine {
     nodes: Mutex<Vec<Arc<Node>>>,
     changed: watch::Sender<()>,
     memory: memory::Memory,
+    controller: slurm::Controller,
     polling: temps::Polling,
     gathering: facts::Gathering,
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
 
 use super::memory::{Memory, Replay};
+use super::slurm::{Controller, inventory_host};
 use super::{Engine, Settings};
 use crate::demo;
 use crate::inventory::Inventory;
@@ -78,29 +79,45 @@ struct Cluster {
     links: Vec<Arc<dyn Link>>,
     state: PathBuf,
     memory: Memory,
+    controller: Controller,
 }
 
 impl Cluster {
     fn over_ssh(options: &Options) -> Result<Self> {
-        let inventory = match &options.settings.inventory {
-            Some(path) => Inventory::read(path)?,
+        let settings = &options.settings;
+        let connector = Connector::new(settings.ssh_config.clone(), settings.timeouts);
+        let with_controller = |inventory: Inventory| {
+            (Controller::live(inventory.slurm.as_ref(), &connector, &settings.slurm), inventory)
+        };
+        let (controller, inventory) = match &settings.inventory {
+            Some(path) => match inventory_host(path) {
+                Some(host) => Controller::as_inventory(host, &connector, &settings.slurm)?,
+                None => with_controller(Inventory::read(path)?),
+            },
             None if options.take.is_empty() => bail!(NO_HOSTS),
-            None => Inventory::default(),
+            None => with_controller(Inventory::default()),
         };
         let name = options.live_cluster(&inventory)?;
-        let connector =
-            Connector::new(options.settings.ssh_config.clone(), options.settings.timeouts);
-        Self::linked(options, OriginKind::Live, name, inventory, |host, _| Ok(connector.ssh(host)))
+        let link = |host: &Host, _: &Path| Ok(connector.ssh(host));
+        Self::linked(options, OriginKind::Live, name, inventory, |_| controller, link)
     }
 
     fn local(options: &Options) -> Result<Self> {
         let name: NodeName = rustix::system::uname().nodename().to_string_lossy().parse()?;
         let connector = Connector::new(None, options.settings.timeouts);
         let inventory = Inventory::of(vec![name.clone().into()]);
-        Self::linked(options, OriginKind::Live, "local".to_owned(), inventory, |host, _| {
-            ensure!(host.name == name, "--local looks at {name} only, not at {}", host.name);
-            Ok(connector.local())
-        })
+        let controller = |_: &Path| Controller::live(None, &connector, &options.settings.slurm);
+        Self::linked(
+            options,
+            OriginKind::Live,
+            "local".to_owned(),
+            inventory,
+            controller,
+            |host, _| {
+                ensure!(host.name == name, "--local looks at {name} only, not at {}", host.name);
+                Ok(connector.local())
+            },
+        )
     }
 
     fn demo(options: &Options, size: usize) -> Result<Self> {
@@ -110,6 +127,7 @@ impl Cluster {
             OriginKind::Demo,
             format!("demo-{size}"),
             Inventory::of(room.hosts()),
+            |state| Controller::new(room.slurm(state)),
             |host, state| Ok(room.link(&host.name, state)?),
         )
     }
@@ -119,6 +137,7 @@ impl Cluster {
         kind: OriginKind,
         cluster: String,
         inventory: Inventory,
+        controller: impl FnOnce(&Path) -> Controller,
         link: impl Fn(&Host, &Path) -> Result<Arc<dyn Link>>,
     ) -> Result<Self> {
         let state = options
@@ -128,7 +147,8 @@ impl Cluster {
         let hosts = inventory.select(&options.take, &options.leave)?;
         let links = hosts.iter().map(|host| link(host, &state)).collect::<Result<_>>()?;
         let memory = Memory::on_disk(&state);
-        Ok(Self { origin: Origin { kind, cluster }, inventory, hosts, links, state, memory })
+        let (origin, controller) = (Origin { kind, cluster }, controller(&state));
+        Ok(Self { origin, inventory, hosts, links, state, memory, controller })
     }
 
     fn recorded(options: &Options, path: &Path) -> Result<Self> {
@@ -142,6 +162,7 @@ impl Cluster {
             links: Vec::new(),
             state: options.state.join("replay"),
             memory: Memory::replaying(replay),
+            controller: Controller::recorded(),
         })
     }
 }
@@ -165,6 +186,7 @@ impl Engine {
             links: cluster.links,
             state: cluster.state,
             memory: cluster.memory,
+            controller: cluster.controller,
             rules,
             settings: options.settings.clone(),
             seed: options.seed,

@@ -15,7 +15,7 @@ use crate::apply::{self, Cluster, Preview, Progress, Run, journal};
 use crate::model::request::{Answer, Source, Unreachable};
 use crate::model::{Control, NodeName, Text, nodeset};
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Advice, OriginKind, Plan, Step, nodes_of};
+use crate::plan::{Action, Advice, OriginKind, Plan, Step, ansible, nodes_of, targets_of};
 use crate::transport::Lane;
 
 /// Resolving an address may start an `ssh -G`.
@@ -48,11 +48,12 @@ impl Engine {
             plan.advice.push(Advice { subject, nodes: nodes_of(&steps), text });
         }
         if self.origin.kind != OriginKind::Replay {
-            for (node, address) in self.addresses(plan.nodes()).await? {
+            for (node, address) in self.addresses(targets_of(&plan.steps)).await? {
                 let address = address.with_context(|| format!("cannot tell where {node} leads"))?;
                 plan.addresses.insert(node, address);
             }
             self.note_links(&mut plan.steps).await?;
+            plan.controller = self.controller_address(&plan).await?;
         }
         plan.check()?;
         Ok(plan)
@@ -125,7 +126,7 @@ impl Engine {
     }
 
     /// Refuses steps that the allowlist does not name, whoever put them in the plan.
-    pub fn require_allowed(&self, preview: &Preview) -> Result<()> {
+    fn require_allowed(&self, preview: &Preview) -> Result<()> {
         let allowlist = self.fixes()?;
         let mut judged = FxHashSet::default();
         for step in preview.steps().filter(|step| judged.insert((&step.action, step.needs_idle))) {
@@ -135,6 +136,16 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// A preview's changes for Ansible to make.
+    pub fn playbook(&self, preview: &Preview) -> Result<String> {
+        self.require_allowed(preview)?;
+        ensure!(
+            preview.steps().all(|step| step.action.slurm().is_none()),
+            "a playbook cannot hold steps for Slurm; apply the plan, or skip those steps"
+        );
+        Ok(ansible::playbook(preview.plan(), preview.changes(), preview.wave_size()))
     }
 
     /// Says why a preview may not be carried out here, before anyone is asked to confirm it.
@@ -159,8 +170,9 @@ impl Engine {
         if preview.direction() == Direction::Apply {
             self.require_allowed(preview)?;
         }
+        self.admit_controller(preview).await?;
         let mut moved = BTreeMap::new();
-        for (node, address) in self.addresses(preview.nodes()).await? {
+        for (node, address) in self.addresses(targets_of(preview.steps())).await? {
             let address = address.with_context(|| format!("cannot tell where {node} leads"))?;
             if plan.addresses.get(&node) != Some(&address) {
                 moved.insert(node, address);
@@ -185,13 +197,23 @@ impl Engine {
     ) -> Result<Progress> {
         let permit = self.permit()?;
         self.admit(preview).await?;
-        let links = preview.nodes().into_iter().map(|node| {
+        if !preview.allows_large_drain()
+            && let Some(why) = self.large_drains(preview).await?.first()
+        {
+            bail!("nothing was changed: {why}, which needs a second confirmation");
+        }
+        let links = targets_of(preview.steps()).into_iter().map(|node| {
             let link = self.link(&node)?.clone();
             Ok((node, link))
         });
         let links = links.collect::<Result<_>>()?;
-        let cluster = Cluster { permit, links, state: &self.state, user: who() };
-        Ok(apply::carry_out(preview, &cluster, control, progress).await?)
+        let slurm = &*self.controller.slurm;
+        let cluster = Cluster { permit, links, slurm, state: &self.state, user: who() };
+        let result = apply::carry_out(preview, &cluster, control, progress).await;
+        if preview.steps().any(|step| step.action.slurm().is_some()) {
+            self.expire_slurm().await;
+        }
+        Ok(result?)
     }
 }
 

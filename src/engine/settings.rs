@@ -8,8 +8,10 @@ use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use serde::Deserialize;
 
+use super::slurm::inventory_host;
 use super::temps::Pace;
 use crate::model::TextFile;
+use crate::slurm::SlurmSettings;
 use crate::transport::Timeouts;
 
 /// What `kilter init` writes.
@@ -29,6 +31,7 @@ pub struct Settings {
     pub mouse: bool,
     pub polling: Pace,
     pub timeouts: Timeouts,
+    pub slurm: SlurmSettings,
     /// Console actions, by name, with the keys that replace theirs.
     pub keys: BTreeMap<String, String>,
 }
@@ -54,13 +57,14 @@ impl Settings {
         let path = folder.join("config.toml");
         let mut settings: Self =
             if path.exists() { TextFile::read(&path)?.toml()? } else { Self::default() };
+        let of_slurm = settings.inventory.clone().filter(|it| inventory_host(it).is_some());
         let paths = [
             &mut settings.inventory,
             &mut settings.ssh_config,
             &mut settings.rules,
             &mut settings.intent,
         ];
-        for path in paths.into_iter().flatten() {
+        for path in paths.into_iter().flatten().filter(|path| Some(&**path) != of_slurm.as_ref()) {
             *path = match path.strip_prefix("~") {
                 Ok(rest) => xdg()?.home_dir().join(rest),
                 Err(_) => folder.join(&*path),

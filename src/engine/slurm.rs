@@ -92,11 +92,13 @@ impl Controller {
         connector: &Connector,
         settings: &SlurmSettings,
     ) -> Result<(Self, Inventory)> {
-        let host = (!host.is_empty()).then(|| host.parse::<NodeName>()).transpose()?.map(Host::from);
+        let host =
+            (!host.is_empty()).then(|| host.parse::<NodeName>()).transpose()?.map(Host::from);
         let controller = Self::live(host.as_ref(), connector, settings);
         let queue = controller.queue.get(controller.slurm.queue(), || ());
-        let queue = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(queue))
-            .context("cannot take the nodes from Slurm")?;
+        let queue =
+            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(queue))
+                .context("cannot take the nodes from Slurm")?;
         let partitions = queue.partitions().into_iter().map(|(name, nodes)| {
             (name.to_owned(), nodes.iter().map(|node| node.name.clone()).collect())
         });
@@ -138,7 +140,9 @@ impl Engine {
     /// As `queue`, but an empty one where there is no Slurm, so that plans can still be previewed.
     pub async fn queue_or_empty(&self) -> Result<Arc<Queue>, SlurmError> {
         match self.queue().await {
-            Err(SlurmError::Missing(_)) => Ok(Arc::new(Queue { time: self.now(), ..Queue::default() })),
+            Err(SlurmError::Missing(_)) => {
+                Ok(Arc::new(Queue { time: self.now(), ..Queue::default() }))
+            }
             answer => answer,
         }
     }
@@ -226,10 +230,15 @@ impl Engine {
         let submitted = ids.into_iter().map(|(step, id)| {
             let job = queued.get(&id).copied();
             let (state, nodes, start, end) = match (job, past.get(&id)) {
-                (Some(job), _) if job.state == JobState::Pending => (Some(job.state), Vec::new(), None, None),
-                (Some(job), _) => {
-                    (Some(job.state), job.nodes.clone(), job.start, job.end.filter(|_| job.state.has_ended()))
+                (Some(job), _) if job.state == JobState::Pending => {
+                    (Some(job.state), Vec::new(), None, None)
                 }
+                (Some(job), _) => (
+                    Some(job.state),
+                    job.nodes.clone(),
+                    job.start,
+                    job.end.filter(|_| job.state.has_ended()),
+                ),
                 (_, Some(job)) => (Some(job.state), job.nodes.clone(), job.start, job.end),
                 _ => (None, Vec::new(), None, None),
             };
@@ -239,7 +248,10 @@ impl Engine {
     }
 
     /// Which Slurm a plan with these steps is for. Without one, it can only be previewed.
-    pub(super) async fn controller_address(&self, plan: &Plan) -> Result<Option<String>, SlurmError> {
+    pub(super) async fn controller_address(
+        &self,
+        plan: &Plan,
+    ) -> Result<Option<String>, SlurmError> {
         if plan.steps.iter().all(|step| step.target != Target::Controller) {
             return Ok(None);
         }
@@ -256,7 +268,10 @@ impl Engine {
         let here = self.controller.slurm.address().await.context("the plan needs Slurm")?;
         let planned = preview.plan().controller.as_deref();
         let planned = planned.context("the plan was made without Slurm; make it again")?;
-        ensure!(planned == here, "the plan is for Slurm's {planned}, not for {here}; give the -i that it was made with");
+        ensure!(
+            planned == here,
+            "the plan is for Slurm's {planned}, not for {here}; give the -i that it was made with"
+        );
         Ok(())
     }
 }

@@ -2,12 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::slurm::SlurmAction;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Action {
     SetValue(SetValue),
     EditLine(EditLine),
     ReplaceFile(ReplaceFile),
+    Slurm(SlurmAction),
 }
 
 /// Sets a running value: one file of /proc/sys or /sys.
@@ -50,7 +53,12 @@ impl Action {
             Self::SetValue(SetValue { path, .. })
             | Self::EditLine(EditLine { path, .. })
             | Self::ReplaceFile(ReplaceFile { path, .. }) => Some(path),
+            Self::Slurm(_) => None,
         }
+    }
+
+    pub fn slurm(&self) -> Option<&SlurmAction> {
+        if let Self::Slurm(action) = self { Some(action) } else { None }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use similar::{ChangeTag, TextDiff};
 
+use super::slurm::Description;
 use super::{Action, Plan, Step, nodes_of};
 use crate::model::text::{count, inert};
 use crate::model::{NodeName, nodeset};
@@ -69,6 +70,7 @@ pub struct PlannedChange {
     /// `None` if it cannot be taken back.
     pub undo: Option<String>,
     pub notes: Vec<String>,
+    pub on_controller: bool,
     pub needs_idle: bool,
     pub survives_reboot: bool,
     /// The admin left it out.
@@ -82,6 +84,7 @@ fn essence(action: &Action) -> (Option<&str>, Option<&str>, &str) {
         Action::SetValue(set) => (None, Some(&set.from), &set.to),
         Action::EditLine(edit) => (Some(&edit.path), edit.old_line(), &edit.to),
         Action::ReplaceFile(file) => (Some(&file.path), file.from.as_deref(), &file.to),
+        Action::Slurm(_) => (None, None, ""),
     }
 }
 
@@ -91,7 +94,8 @@ pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedC
     for &at in chosen {
         let Step { subject, action, needs_idle, survives_reboot, .. } = &plan.steps[at];
         let kind = std::mem::discriminant(action);
-        let key = (subject, kind, essence(action), needs_idle, survives_reboot);
+        let likeness = action.slurm().map(|action| action.likeness().ok_or(at));
+        let key = (subject, kind, essence(action), likeness, needs_idle, survives_reboot);
         alike.entry(key).or_default().push(at);
     }
     alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect()
@@ -126,18 +130,29 @@ fn file_diff(from: &str, to: &str) -> Vec<String> {
 }
 
 /// The diff, the command and the undo of an action.
-fn describe(action: &Action, paths: usize, direction: Direction) -> (Vec<String>, String, String) {
+fn describe(
+    step: &Step,
+    nodes: &[NodeName],
+    paths: usize,
+    direction: Direction,
+) -> (Vec<String>, String, Option<String>) {
+    let action = &step.action;
     let (_, old, new) = essence(action);
     let (from, to) = direction.order(old, Some(new));
     let signed = [("-", from), ("+", to)].into_iter();
     let diff = signed.filter_map(|(sign, text)| Some(format!("{sign} {}", text?))).collect();
     let rename = "in a copy, then rename the copy over the file";
     match action {
+        Action::Slurm(action) => {
+            let Description { diff, command, undo } =
+                action.describe(nodes, step.after.len(), direction);
+            (diff, command, undo)
+        }
         Action::SetValue(set) => {
             let file = if paths == 1 { quoted(&set.path) } else { "FILE".to_owned() };
             let echo =
                 |value: Option<&str>| format!("echo {} > {file}", quoted(value.unwrap_or("")));
-            (diff, echo(to), echo(from))
+            (diff, echo(to), Some(echo(from)))
         }
         Action::EditLine(_) => {
             let (verb, undo) = match (from, to) {
@@ -145,7 +160,7 @@ fn describe(action: &Action, paths: usize, direction: Direction) -> (Vec<String>
                 (_, None) => ("remove that line", "add that line"),
                 _ => ("replace that line", "put the old line back"),
             };
-            (diff, format!("{verb} {rename}"), undo.to_owned())
+            (diff, format!("{verb} {rename}"), Some(undo.to_owned()))
         }
         Action::ReplaceFile(_) => {
             let put =
@@ -154,7 +169,7 @@ fn describe(action: &Action, paths: usize, direction: Direction) -> (Vec<String>
             (
                 diff,
                 put(to, &format!("write that text {rename}")),
-                put(from, "put the old text back"),
+                Some(put(from, "put the old text back")),
             )
         }
     }
@@ -165,15 +180,17 @@ impl PlannedChange {
         let steps = || positions.iter().map(|&at| &plan.steps[at]);
         let first = &plan.steps[positions[0]];
         let paths = distinct(steps().filter_map(|step| step.action.path()));
-        let (diff, command, undo) = describe(&first.action, paths.len(), direction);
+        let nodes = nodes_of(steps());
+        let (diff, command, undo) = describe(first, &nodes, paths.len(), direction);
         Self {
             subject: first.subject.clone(),
-            nodes: nodes_of(steps()),
+            nodes,
             notes: distinct(steps().filter_map(|step| step.note.as_deref())),
             paths,
             diff,
             command,
-            undo: Some(undo),
+            undo,
+            on_controller: first.target.node().is_none(),
             needs_idle: first.needs_idle,
             survives_reboot: first.survives_reboot,
             skipped: false,
@@ -184,7 +201,8 @@ impl PlannedChange {
     /// Its subject and nodes, on one line.
     pub fn heading(&self) -> String {
         let skipped = if self.skipped { "  (skipped)" } else { "" };
-        format!("{}  on {}{skipped}", inert(&self.subject), nodeset::fold(&self.nodes))
+        let on = if self.nodes.is_empty() { "" } else { "  on " };
+        format!("{}{on}{}{skipped}", inert(&self.subject), nodeset::fold(&self.nodes))
     }
 
     /// All that goes under the heading.
@@ -208,25 +226,34 @@ impl PlannedChange {
             Some('+') => field(Tone::Added, "", line),
             _ => field(Tone::Plain, "", line),
         }));
-        lines.push(field(Tone::Plain, "do", &self.command));
+        let mut command = |name: &str, text: &str| match self.on_controller {
+            true => lines.extend(labelled(name, 8, text).map(|line| (Tone::Plain, line))),
+            false => lines.push(field(Tone::Plain, name, text)),
+        };
+        command("do", &self.command);
         if direction == Direction::Apply {
-            lines.push(match &self.undo {
-                Some(undo) => field(Tone::Plain, "undo", undo),
-                None => field(Tone::Warning, "undo", "none: this cannot be taken back"),
-            });
-            let reboot =
-                if self.survives_reboot { "survives a reboot" } else { "lost at a reboot" };
-            lines.push(field(Tone::Plain, "lasts", reboot));
+            match &self.undo {
+                Some(undo) => command("undo", undo),
+                None => lines.push(field(Tone::Warning, "undo", "none: this cannot be taken back")),
+            }
+            let lasts = match (self.on_controller, self.survives_reboot) {
+                (false, true) => Some("survives a reboot"),
+                (false, false) => Some("lost at a reboot"),
+                (true, true) => None,
+                (true, false) => Some("until Slurm is reconfigured or restarted"),
+            };
+            lines.extend(lasts.map(|lasts| field(Tone::Plain, "lasts", lasts)));
         }
         if self.needs_idle {
             lines.push(field(Tone::Warning, "risk", "high: done only on a node that is idle"));
         }
-        for note in self.notes.iter().take(NOTES) {
+        // Notes speak of the cluster as it was when the plan was made.
+        let notes = if direction == Direction::Apply { &self.notes[..] } else { &[] };
+        for note in notes.iter().take(NOTES) {
             lines.extend(labelled("note", 8, note).map(|line| (Tone::Plain, line)));
         }
-        if self.notes.len() > NOTES {
-            let more =
-                format!("and {}, in the plan", count(self.notes.len() - NOTES, "other note"));
+        if notes.len() > NOTES {
+            let more = format!("and {}, in the plan", count(notes.len() - NOTES, "other note"));
             lines.push(field(Tone::Plain, "", &more));
         }
         lines.into_iter().map(|(tone, text)| (tone, inert(&text).into_owned())).collect()

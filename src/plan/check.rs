@@ -80,6 +80,7 @@ impl Step {
             Action::SetValue(set) => set.check(),
             Action::EditLine(edit) => edit.check(),
             Action::ReplaceFile(replace) => replace.check(),
+            Action::Slurm(action) => action.check(self),
         }
     }
 }

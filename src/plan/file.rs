@@ -80,6 +80,7 @@ impl Plan {
     fn write(&self, mut out: impl Write) -> io::Result<()> {
         let head = Self {
             addresses: self.addresses.clone(),
+            controller: self.controller.clone(),
             advice: self.advice.clone(),
             ..Self::new(self.id.clone(), &self.title, self.created, self.origin.clone())
         };

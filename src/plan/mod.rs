@@ -7,6 +7,7 @@ mod check;
 mod edit;
 mod file;
 mod guard;
+pub mod slurm;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -49,6 +50,9 @@ pub struct Plan {
     pub origin: Origin,
     /// Where each node's name led when the plan was made.
     pub addresses: BTreeMap<NodeName, String>,
+    /// Which Slurm its steps for the controller are for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub controller: Option<String>,
     pub steps: Vec<Step>,
     #[serde(default)]
     pub advice: Vec<Advice>,
@@ -101,6 +105,7 @@ impl Plan {
             created,
             origin,
             addresses: BTreeMap::new(),
+            controller: None,
             steps: Vec::new(),
             advice: Vec::new(),
         }
@@ -113,11 +118,26 @@ impl Plan {
 }
 
 pub fn nodes_of<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<NodeName> {
-    let mut nodes: Vec<_> = steps.into_iter().filter_map(|step| step.target.node()).collect();
+    let mut nodes: Vec<_> = steps.into_iter().flat_map(Step::nodes).collect();
     nodes.dedup();
     nodes.sort();
     nodes.dedup();
     nodes.into_iter().cloned().collect()
+}
+
+/// The nodes that these steps log in to, in name order.
+pub fn targets_of<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<NodeName> {
+    nodes_of(steps.into_iter().filter(|step| step.target != Target::Controller))
+}
+
+impl Step {
+    /// Its target, or the nodes that it tells the controller about.
+    pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
+        self.target
+            .node()
+            .into_iter()
+            .chain(self.action.slurm().into_iter().flat_map(|it| it.nodes()))
+    }
 }
 
 impl Target {

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{SlurmError, fields};
-use crate::model::queue::{
-    Accounts, Association, Fairshare, Holder, Limits, OTHER_SETTINGS, Word,
-};
+use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits, OTHER_SETTINGS, Word};
 
 const KEY: &str = "Account,User,Partition";
 const LIMITS: &str = "ParentName,Share,GrpTRES,MaxJobs,MaxWall,QOS";

@@ -69,9 +69,14 @@ impl Client {
         }
     }
 
-    async fn ask<const N: usize>(&self, commands: [Vec<String>; N]) -> Result<[String; N], SlurmError> {
+    async fn ask<const N: usize>(
+        &self,
+        commands: [Vec<String>; N],
+    ) -> Result<[String; N], SlurmError> {
         let sources = commands.each_ref().map(|command| {
-            Source::Command(self.through(PLAINLY, &[], command).into_iter().map(Into::into).collect())
+            Source::Command(
+                self.through(PLAINLY, &[], command).into_iter().map(Into::into).collect(),
+            )
         });
         let answers = self.link.read(Lane::Slow, &sources).await;
         let answers = answers.map_err(|why| SlurmError::Failed(self.unreachable(&why)))?;
@@ -116,7 +121,8 @@ impl Client {
             }
             _ => (self.through(PLAINLY, &[], command), String::new()),
         };
-        let run = Run { words, stdin: stdin.into(), as_root: self.settings.sudo, deadline: DEADLINE };
+        let run =
+            Run { words, stdin: stdin.into(), as_root: self.settings.sudo, deadline: DEADLINE };
         match self.link.run(permit, run).await {
             Ok(output) => self.stdout(&command[0], output),
             Err(WriteError::NotSent(why)) => Err(SlurmError::Failed(self.unreachable(&why))),
@@ -126,9 +132,11 @@ impl Client {
 
     /// Deleting an account from one cluster leaves its record, which goes once no cluster has it.
     async fn forget(&self, permit: Permit, account: &str, order: &Order) -> Result<(), SlurmError> {
-        let used = ["sacctmgr", "-nP", "show", "assoc", &format!("Account={account}"), "format=Cluster"];
+        let used =
+            ["sacctmgr", "-nP", "show", "assoc", &format!("Account={account}"), "format=Cluster"];
         if self.ask_one(&used).await?.trim().is_empty() {
-            let delete = ["sacctmgr", "-i", "delete", "account", "where", &format!("Name={account}")];
+            let delete =
+                ["sacctmgr", "-i", "delete", "account", "where", &format!("Name={account}")];
             self.tell(permit, &delete.map(str::to_owned), order).await?;
         }
         Ok(())
@@ -154,7 +162,9 @@ impl Slurm for Client {
     }
 
     fn accounts(&self) -> Reply<'_, Accounts> {
-        Box::pin(async { accounts::read(&self.ask(accounts::commands(self.cluster().await?)).await?) })
+        Box::pin(async {
+            accounts::read(&self.ask(accounts::commands(self.cluster().await?)).await?)
+        })
     }
 
     fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
@@ -177,7 +187,8 @@ impl Slurm for Client {
             match order {
                 Order::Submit { .. } => {
                     let id = printed.trim().split(';').next().and_then(|id| id.parse().ok());
-                    let unread = || SlurmError::Lost(format!("sbatch printed {printed:?}, not an id"));
+                    let unread =
+                        || SlurmError::Lost(format!("sbatch printed {printed:?}, not an id"));
                     id.ok_or_else(unread).map(Some)
                 }
                 Order::Delete { holder: Holder { account, user: None }, .. } => {

@@ -85,7 +85,8 @@ mod tests {
     #[test]
     fn use_is_gathered_from_the_steps_and_is_otherwise_unknown() {
         let jobs = read(&Mark("~".into()), PRINTED, &Past::Jobs(Vec::new())).unwrap();
-        let used: Vec<_> = jobs.iter().map(|j| (j.cpu_seconds, j.peak_memory_mb, j.io_mb)).collect();
+        let used: Vec<_> =
+            jobs.iter().map(|j| (j.cpu_seconds, j.peak_memory_mb, j.io_mb)).collect();
         assert_eq!(used, [(Some(420.25), Some(500.0), Some(6.0)), (None, None, None)]);
     }
 

@@ -66,11 +66,13 @@ impl Default for SlurmSettings {
 impl SlurmSettings {
     /// Without a configuration Slurm's commands look for a controller in DNS, so they are not run.
     pub fn is_local(&self) -> bool {
-        let set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        let set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let files = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
-        self.local.unwrap_or_else(|| {
-            ["SLURM_CONF", "SLURM_CONF_SERVER"].into_iter().any(set)
-                || files.iter().any(|file| Path::new(file).exists())
+        self.local.unwrap_or_else(|| match set("SLURM_CONF") {
+            Some(file) => Path::new(&file).exists(),
+            None => {
+                set("SLURM_CONF_SERVER").is_some() || files.iter().any(|it| Path::new(it).exists())
+            }
         })
     }
 }

@@ -102,7 +102,8 @@ pub fn read(mark: &Mark, printed: &[String; 4], time: Timestamp) -> Result<Queue
     queue.jobs = rows.into_iter().map(|(_, job)| job).collect();
 
     let lines = reservations.lines().filter(|line| line.starts_with("ReservationName="));
-    let reservations = lines.map(|line| reservation(line).ok_or_else(|| fields::garbled("scontrol", &[line])));
+    let reservations =
+        lines.map(|line| reservation(line).ok_or_else(|| fields::garbled("scontrol", &[line])));
     queue.reservations = reservations.collect::<Result<_, _>>()?;
     Ok(queue)
 }
@@ -250,7 +251,10 @@ mod tests {
 
     #[test]
     fn a_waiting_array_is_its_first_tasks() {
-        assert_eq!(tasks("7_[1-5:2,9%4]").unwrap(), ["7_1", "7_3", "7_5", "7_9"].map(|id| id.parse().unwrap()));
+        assert_eq!(
+            tasks("7_[1-5:2,9%4]").unwrap(),
+            ["7_1", "7_3", "7_5", "7_9"].map(|id| id.parse().unwrap())
+        );
         assert_eq!(tasks("7_[0-3999999]").unwrap().len(), ARRAY_LIMIT);
     }
 

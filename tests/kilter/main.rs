@@ -17,5 +17,6 @@ mod org;
 mod reach;
 mod resources;
 mod schedule;
+mod slurm;
 mod support;
 mod temps;

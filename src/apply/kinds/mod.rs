@@ -2,8 +2,10 @@
 
 mod file;
 mod node;
+pub mod slurm;
 mod value;
 
+use super::idle::Idleness;
 use super::journal::{Journal, JournalError};
 use super::run::{Event, Outputs, Standing, Status};
 use crate::plan::changes::Direction;
@@ -52,6 +54,7 @@ pub struct Site<'a> {
     pub before: Standing,
     pub journal: &'a Journal,
     pub node: Option<Node<'a>>,
+    pub idleness: &'a Idleness<'a>,
 }
 
 impl<'a> Site<'a> {
@@ -85,31 +88,36 @@ pub async fn carry_out(site: &Site<'_>) -> Result<Standing, JournalError> {
         Action::SetValue(kind) => attempt(kind, site).await,
         Action::EditLine(kind) => attempt(kind, site).await,
         Action::ReplaceFile(kind) => attempt(kind, site).await,
+        Action::Slurm(_) => Ok(site.unwritten(Trouble::Failed("it is for the controller".into()))),
     }
 }
 
+/// The write that a step needs, or else how it stands without one.
+fn precondition<W>(site: &Site, look: Result<Look<W>, Trouble>) -> Result<W, Standing> {
+    Err(match look {
+        Ok(Look::Ready(write)) => return Ok(write),
+        Ok(Look::Arrived) if site.before.in_effect => site.verified(site.before.outputs.clone()),
+        Ok(Look::Arrived) => site.standing(Status::Already, "already as planned, so not written"),
+        Ok(Look::Elsewhere { found, .. }) => site.unwritten(stale(site, &found)),
+        Err(trouble) => site.unwritten(trouble),
+    })
+}
+
 async fn attempt(kind: &impl Kind, site: &Site<'_>) -> Result<Standing, JournalError> {
-    let write = match kind.look(site).await {
-        Ok(Look::Ready(write)) => write,
-        Ok(Look::Arrived) if site.before.in_effect => {
-            return Ok(site.verified(site.before.outputs.clone()));
-        }
-        Ok(Look::Arrived) => {
-            return Ok(site.standing(Status::Already, "already as planned, so not written"));
-        }
-        Ok(Look::Elsewhere { found, .. }) => return Ok(site.unwritten(stale(site, &found))),
-        Err(trouble) => return Ok(site.unwritten(trouble)),
+    let write = match precondition(site, kind.look(site).await) {
+        Ok(write) => write,
+        Err(standing) => return Ok(standing),
     };
     if site.step.needs_idle
-        && let Some(node) = site.node
-        && let Err(trouble) = node.require_idle().await
+        && let Some((name, node)) = site.step.target.node().zip(site.node)
+        && let Err(trouble) = site.idleness.require(name, node).await
     {
         return Ok(site.unwritten(trouble));
     }
     site.journal.add(Event::Began { step: site.step.id.clone() })?;
     site.journal.sync().await?;
     let performed = kind.perform(site, write).await;
-    Ok(read_back(kind, site, performed).await)
+    Ok(read_back(site, performed, kind.look(site)).await)
 }
 
 fn stale(site: &Site, found: &str) -> Trouble {
@@ -118,10 +126,10 @@ fn stale(site: &Site, found: &str) -> Trouble {
 }
 
 /// What the target shows counts for more than what the write reported.
-async fn read_back(
-    kind: &impl Kind,
+async fn read_back<W>(
     site: &Site<'_>,
     performed: Result<Outputs, Trouble>,
+    look: impl Future<Output = Result<Look<W>, Trouble>>,
 ) -> Standing {
     let unknown = |why: String| Standing { in_effect: true, ..site.standing(Status::Unknown, why) };
     let (outputs, refusal) = match performed {
@@ -133,7 +141,7 @@ async fn read_back(
         }
         Err(unsent) => return site.unwritten(unsent),
     };
-    match kind.look(site).await {
+    match look.await {
         Ok(Look::Arrived) => site.verified(outputs),
         Ok(Look::Ready(_)) => {
             let why = refusal.as_deref().unwrap_or("it was written, but reads as before");

@@ -40,7 +40,7 @@ impl Node<'_> {
         Ok(texts.next().flatten())
     }
 
-    pub(super) async fn require_idle(self) -> Result<(), Trouble> {
+    pub async fn require_idle(self) -> Result<(), Trouble> {
         let path = "/proc/loadavg";
         let shown = self.ask(path, &[Source::Files(vec![path.into()])]).await?.pop().flatten();
         let load = shown.and_then(|text| text.split_whitespace().next()?.parse::<f64>().ok());

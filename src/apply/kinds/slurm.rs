@@ -39,7 +39,7 @@ pub struct Controller<'a> {
 }
 
 /// What became of a batch, by position in the plan.
-pub type Standings = Vec<(usize, Standing)>;
+pub type Standings = BTreeMap<usize, Standing>;
 
 /// Orders that are yet to be sent, each with the steps that it is for.
 type Waiting<'a> = Vec<(Order, Vec<(usize, Site<'a>)>)>;
@@ -56,7 +56,9 @@ impl<'a> Controller<'a> {
     /// Only what this kind of step looks at, so that accounting is needed for accounts alone.
     async fn read(&self, step: &Step) -> Result<(Queue, Accounts), SlurmError> {
         Ok(match step.action.slurm() {
-            Some(SlurmAction::SetAssociation { .. }) => (Queue::default(), self.slurm.accounts().await?),
+            Some(SlurmAction::SetAssociation { .. }) => {
+                (Queue::default(), self.slurm.accounts().await?)
+            }
             _ => (self.slurm.queue().await?, Accounts::default()),
         })
     }
@@ -68,7 +70,8 @@ impl<'a> Controller<'a> {
     }
 
     fn look(&self, seen: &Seen, step: &Step) -> Result<Look<Order>, Trouble> {
-        let action = step.action.slurm().ok_or(Trouble::Failed("it is no step for Slurm".into()))?;
+        let action =
+            step.action.slurm().ok_or(Trouble::Failed("it is no step for Slurm".into()))?;
         Ok(match seen.judge(step, action, self.direction) {
             Verdict::Ready(order) => Look::Ready(order),
             Verdict::Arrived => Look::Arrived,
@@ -86,11 +89,13 @@ impl<'a> Controller<'a> {
         let first = &self.plan.steps[steps[0]];
         let (queue, accounts) = match self.read(first).await {
             Ok(read) => read,
-            Err(error) => return self.end(vec![(steps[0], self.site(steps[0]).unwritten(error.into()))]),
+            Err(error) => {
+                return self.end([(steps[0], self.site(steps[0]).unwritten(error.into()))].into());
+            }
         };
         let mut seen = self.seen(&queue, accounts);
         let kind = |step: &Step| step.action.slurm().map(discriminant);
-        let (mut ended, mut waiting, mut sent) = (Vec::new(), Waiting::new(), Sent::new());
+        let (mut ended, mut waiting, mut sent) = (Standings::new(), Waiting::new(), Sent::new());
         let (mut under_way, mut commands) = (vec![false; self.plan.steps.len()], 0);
         for &at in steps.iter().take_while(|&&at| kind(&self.plan.steps[at]) == kind(first)) {
             let site = self.site(at);
@@ -102,7 +107,7 @@ impl<'a> Controller<'a> {
                 Ok(order) => order,
                 Err(standing) => {
                     let standing = self.complete(&mut seen, site.step, standing);
-                    ended.extend(self.end(vec![(at, standing)])?);
+                    ended.extend(self.end([(at, standing)].into())?);
                     continue;
                 }
             };
@@ -115,7 +120,9 @@ impl<'a> Controller<'a> {
                     commands += 1;
                 }
             }
-            if commands >= COMMANDS || at_once && !self.send(&mut waiting, &mut sent, &mut seen).await? {
+            if commands >= COMMANDS
+                || at_once && !self.send(&mut waiting, &mut sent, &mut seen).await?
+            {
                 break;
             }
         }
@@ -164,21 +171,22 @@ impl<'a> Controller<'a> {
         submitted: &BTreeMap<String, JobId>,
     ) -> Result<Standings, JournalError> {
         if sent.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Standings::new());
         }
         let read = self.read(first).await;
         let mut seen = read.as_ref().map(|(queue, accounts)| self.seen(queue, accounts.clone()));
         seen.iter_mut().for_each(|seen| seen.submitted.clone_from(submitted));
-        let mut standings = Vec::new();
+        let mut standings = Standings::new();
         for (at, (site, reply)) in sent {
             let look = seen.as_ref().map_err(|&error| error.clone().into());
             let look = async { look.and_then(|seen| self.look(seen, site.step)) };
             let performed = reply.map(|_| site.before.outputs.clone()).map_err(Trouble::from);
             let standing = read_back(&site, performed, look).await;
-            standings.push(match &mut seen {
-                Ok(seen) => (at, self.complete(seen, site.step, standing)),
-                Err(_) => (at, standing),
-            });
+            let standing = match &mut seen {
+                Ok(seen) => self.complete(seen, site.step, standing),
+                Err(_) => standing,
+            };
+            standings.insert(at, standing);
         }
         self.end(standings)
     }
@@ -211,23 +219,26 @@ impl<'a> Controller<'a> {
     pub async fn cancel_unreleased(&self, turn: &[usize]) -> Result<(), JournalError> {
         let (doomed, jobs) = {
             let run = self.journal.run();
-            let releases = self.plan.steps.iter().zip(&run.steps).enumerate().filter(|(at, (step, state))| {
-                matches!(step.action.slurm(), Some(SlurmAction::Release {}))
-                    && !state.standing.status.is_reached()
-                    && !state.standing.in_effect
-                    && (!state.included || turn.binary_search(at).is_ok())
-            });
+            let releases =
+                self.plan.steps.iter().zip(&run.steps).enumerate().filter(|(at, (step, state))| {
+                    matches!(step.action.slurm(), Some(SlurmAction::Release {}))
+                        && !state.standing.status.is_reached()
+                        && !state.standing.in_effect
+                        && (!state.included || turn.binary_search(at).is_ok())
+                });
             let groups = releases.map(|(_, (step, _))| {
                 step.after.iter().filter_map(|id| run.position(id)).collect::<Vec<_>>()
             });
             let status = |at: &usize| run.steps[*at].standing.status;
             let sure = groups.filter(|group| group.iter().all(|at| status(at) != Status::Unknown));
-            let (jobs, held) = (run.jobs(), sure.flatten().filter(|at| status(at) == Status::Verified));
+            let (jobs, held) =
+                (run.jobs(), sure.flatten().filter(|at| status(at) == Status::Verified));
             let held = held.filter_map(|at| Some((at, jobs.get(&self.plan.steps[at].id)?.clone())));
             held.unzip::<_, _, Vec<_>, Vec<_>>()
         };
         // If this fails they stay held, which harms nobody, and the undo cancels them.
-        if jobs.is_empty() || self.slurm.order(self.permit, &Order::Cancel { jobs }).await.is_err() {
+        if jobs.is_empty() || self.slurm.order(self.permit, &Order::Cancel { jobs }).await.is_err()
+        {
             return Ok(());
         }
         let detail = "cancelled, since not all of its group could be submitted".to_owned();

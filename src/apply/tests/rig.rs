@@ -76,6 +76,7 @@ impl Rig {
         let cluster = Cluster {
             permit: Permit::unless(false).unwrap(),
             links: links.collect(),
+            slurm: &crate::slurm::Absent("no Slurm"),
             state: self.state.path(),
             user: "ops@head".into(),
         };

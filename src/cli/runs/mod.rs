@@ -18,8 +18,8 @@ use crate::engine::{Engine, Nodes, Options};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::text::count;
 use crate::model::{NodeName, nodeset};
+use crate::plan::Plan;
 use crate::plan::changes::{Direction, labelled};
-use crate::plan::{Plan, ansible};
 pub use json::preview_json;
 
 #[derive(clap::Subcommand)]
@@ -68,6 +68,9 @@ pub struct How {
     /// Show the preview, and stop there
     #[arg(long)]
     dry_run: bool,
+    /// Confirm, a second time, draining more of a partition than the set share
+    #[arg(long)]
+    large_drain: bool,
     #[command(flatten)]
     choice: Choice,
 }
@@ -117,9 +120,7 @@ impl Command {
                 let plan = Plan::read(&plan)?;
                 let engine = engine_for(cx, &plan.nodes())?;
                 let preview = choice.narrow(engine.preview(plan)?)?;
-                engine.require_allowed(&preview)?;
-                let yaml =
-                    ansible::playbook(preview.plan(), preview.changes(), preview.wave_size());
+                let yaml = engine.playbook(&preview)?;
                 match file {
                     Some(file) => std::fs::write(&file, yaml)
                         .with_context(|| format!("cannot write {}", file.display()))?,
@@ -164,11 +165,16 @@ fn engine_for(cx: &Context, nodes: &[NodeName]) -> Result<Arc<Engine>> {
     cx.engine_with(&options)
 }
 
-async fn carry_out(cx: &Context, engine: &Engine, preview: Preview, how: &How) -> Result<Status> {
+pub async fn carry_out(
+    cx: &Context,
+    engine: &Engine,
+    preview: Preview,
+    how: &How,
+) -> Result<Status> {
     if !how.dry_run {
         engine.permit()?;
     }
-    let preview = how.choice.narrow(preview)?;
+    let mut preview = how.choice.narrow(preview)?;
     if how.dry_run {
         match cx.global.json {
             true => output::json(&preview_json(&preview))?,
@@ -187,13 +193,25 @@ async fn carry_out(cx: &Context, engine: &Engine, preview: Preview, how: &How) -
     output::note(&preview);
     let idle = preview.steps().next().is_none();
     if !idle {
-        let nodes = preview.nodes().len();
+        let (number, noun) = preview.confirmation();
+        let large = engine.large_drains(&preview).await?.join(", and ");
         let question = format!(
-            "\n{}, changing {}? Type the number of nodes to go ahead:",
+            "\n{}, {} {}? Type the number of {noun}s to go ahead:",
             preview.verb(),
-            count(nodes, "node")
+            if noun == "node" { "changing" } else { "making" },
+            count(number, noun)
         );
-        cx.confirm(&question, &nodes.to_string()).await?;
+        cx.confirm(&question, &number.to_string()).await?;
+        if !large.is_empty() && !how.large_drain {
+            ensure!(
+                !cx.global.yes,
+                "nothing was changed: {large}; add --large-drain if you mean it"
+            );
+            cx.confirm(&format!("{large}. Type drain to go ahead:"), "drain").await?;
+        }
+        if how.large_drain || !large.is_empty() {
+            preview.confirm_large_drain();
+        }
         output::note(format!(
             "\njournal   {}",
             journal::path(&engine.state, &preview.run().id).display()
@@ -226,7 +244,9 @@ fn report(cx: &Context, preview: &Preview, result: &Progress) -> Result<String> 
     let what = if undo { "The undo of run" } else { "Run" };
     let mut text = format!("{what} {run} {ending}: {}\n", result.tally());
     for ((status, detail), nodes) in result.folded() {
-        text += &format!("{:10}{}\n", status.word(), nodeset::fold(nodes));
+        let who =
+            if nodes.is_empty() { "Slurm's controller".to_owned() } else { nodeset::fold(nodes) };
+        text += &format!("{:10}{who}\n", status.word());
         if !detail.is_empty() {
             text.extend(labelled("", 10, detail).map(|line| line + "\n"));
         }

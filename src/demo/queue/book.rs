@@ -126,7 +126,8 @@ impl Book {
             Order::Submit { job, dependency, comment } => {
                 let seconds = job.expected_seconds.map_or(USUAL_SECONDS, i64::from);
                 let id = JobId::from(FIRST_ID + self.submissions);
-                let job = Job { comment: Some(comment.clone()), ..request(id, job, machines, time)? };
+                let job =
+                    Job { comment: Some(comment.clone()), ..request(id, job, machines, time)? };
                 answer = Some(job.id.clone());
                 self.jobs.push(Booked { waits: dependency.clone(), ..Booked::new(job, seconds) });
                 self.submissions += 1;
@@ -140,7 +141,8 @@ impl Book {
                 for job in jobs {
                     let booked = self.booked(job, others)?;
                     booked.cancelled = Some(now);
-                    booked.run = booked.run.take().filter(|run| run.start <= now).map(|run| run.start..now);
+                    booked.run =
+                        booked.run.take().filter(|run| run.start <= now).map(|run| run.start..now);
                 }
             }
             Order::Add { holder, association: to } | Order::Modify { holder, to, .. } => {
@@ -151,7 +153,8 @@ impl Book {
             Order::Reserve { reservation, .. } => {
                 self.reservations.retain(|other| other.name != reservation.name);
                 if self.reservations.iter().any(|other| {
-                    let meet = other.start < reservation.end && reservation.start.max(time) < other.end;
+                    let meet =
+                        other.start < reservation.end && reservation.start.max(time) < other.end;
                     meet && !other.nodes.is_disjoint(&reservation.nodes)
                 }) {
                     return Err("the reservation overlaps another".into());
@@ -227,7 +230,8 @@ impl Book {
         let missing = (job.node_count as usize).saturating_sub(nodes.len());
         if missing > 0 {
             let fits = |it: &&Machine| job.partitions[0] == it.role && !job.pins.contains(&it.name);
-            let mut rest: Vec<_> = machines.values().map(|it| &**it).filter(open).filter(fits).collect();
+            let mut rest: Vec<_> =
+                machines.values().map(|it| &**it).filter(open).filter(fits).collect();
             rest.sort_by_cached_key(|it| {
                 let booked = runs.get(&it.name).map_or(0, |bookings| bookings.runs.len());
                 let busy = load::share_at(it.place, time) > 0.0;
@@ -255,7 +259,12 @@ impl Book {
 }
 
 /// What a submission asks for, if some machine could give it.
-fn request(id: JobId, job: &Submission, machines: &Machines, time: Timestamp) -> Result<Job, String> {
+fn request(
+    id: JobId,
+    job: &Submission,
+    machines: &Machines,
+    time: Timestamp,
+) -> Result<Job, String> {
     let gpus = job.gpus.unwrap_or(0);
     let fits = |it: &&Arc<Machine>| {
         job.partition.as_ref().is_none_or(|partition| **partition == *it.role)
@@ -287,7 +296,10 @@ fn request(id: JobId, job: &Submission, machines: &Machines, time: Timestamp) ->
 fn note_run(runs: &mut BTreeMap<NodeName, Bookings>, booked: &Booked, machines: &Machines) {
     let Some(run) = &booked.run else { return };
     for machine in booked.job.nodes.iter().filter_map(|name| machines.get(name)) {
-        runs.entry(machine.name.clone()).or_default().runs.push((run.clone(), booked.share(machine)));
+        runs.entry(machine.name.clone())
+            .or_default()
+            .runs
+            .push((run.clone(), booked.share(machine)));
     }
 }
 
@@ -295,24 +307,37 @@ fn note_run(runs: &mut BTreeMap<NodeName, Bookings>, booked: &Booked, machines: 
 struct Never;
 
 /// When a dependency is met, if that is known yet. As in Slurm, an unknown job is not waited for.
-fn ready(waits: &Dependency, ends: &BTreeMap<JobId, Option<(i64, bool)>>) -> Result<Option<i64>, Never> {
+fn ready(
+    waits: &Dependency,
+    ends: &BTreeMap<JobId, Option<(i64, bool)>>,
+) -> Result<Option<i64>, Never> {
     let end = |id: &JobId| ends.get(id).copied().unwrap_or(Some((0, true)));
     let failed = |id: &JobId| end(id).is_some_and(|(_, well)| !well);
     match waits {
         Dependency::All { succeeded, .. } if succeeded.iter().any(failed) => Err(Never),
-        Dependency::All { .. } => Ok(waits.jobs().try_fold(0, |last, id| Some(end(id)?.0.max(last)))),
+        Dependency::All { .. } => {
+            Ok(waits.jobs().try_fold(0, |last, id| Some(end(id)?.0.max(last))))
+        }
         Dependency::Any(jobs) if jobs.iter().all(failed) => Err(Never),
-        Dependency::Any(jobs) => Ok(jobs.iter().filter(|id| !failed(id)).filter_map(|id| Some(end(id)?.0)).min()),
+        Dependency::Any(jobs) => {
+            Ok(jobs.iter().filter(|id| !failed(id)).filter_map(|id| Some(end(id)?.0)).min())
+        }
     }
 }
 
 /// The first time at which each of its nodes has room for the whole of its run.
-fn earliest(booked: &Booked, nodes: &[&Machine], runs: &BTreeMap<NodeName, Bookings>, from: i64) -> i64 {
+fn earliest(
+    booked: &Booked,
+    nodes: &[&Machine],
+    runs: &BTreeMap<NodeName, Bookings>,
+    from: i64,
+) -> i64 {
     let runs_on = |machine: &Machine| runs.get(&machine.name).into_iter().flat_map(|it| &it.runs);
     let mut start = from;
     loop {
         let blocked = nodes.iter().filter_map(|machine| {
-            let met = runs_on(machine).filter(|(run, _)| run.start < start + booked.seconds && start < run.end);
+            let met = runs_on(machine)
+                .filter(|(run, _)| run.start < start + booked.seconds && start < run.end);
             let taken: f64 = met.clone().map(|(_, share)| share).sum();
             met.map(|(run, _)| run.end).min().filter(|_| taken + booked.share(machine) > 1.0 + 1e-9)
         });

@@ -39,7 +39,8 @@ impl Room {
     pub fn slurm(&self, state: &Path) -> Simulated {
         let mut by_place: Vec<_> = self.machines.values().cloned().collect();
         by_place.sort_by_key(|machine| machine.place);
-        let slurm = Simulated { machines: self.machines.clone(), by_place, path: state.join("slurm.json") };
+        let slurm =
+            Simulated { machines: self.machines.clone(), by_place, path: state.join("slurm.json") };
         // The nodes feel what was booked. Whoever asks for the queue hears of a damaged book.
         drop(slurm.open());
         slurm
@@ -49,7 +50,9 @@ impl Room {
 impl Simulated {
     fn trouble(&self, cause: impl std::fmt::Display) -> SlurmError {
         let path = self.path.display();
-        SlurmError::Failed(format!("cannot use the simulated queue: {cause}; delete {path} to start afresh"))
+        SlurmError::Failed(format!(
+            "cannot use the simulated queue: {cause}; delete {path} to start afresh"
+        ))
     }
 
     fn open(&self) -> Result<Book, SlurmError> {
@@ -58,7 +61,10 @@ impl Simulated {
             version: u32,
         }
         let book = match fs::read(&self.path) {
-            Ok(bytes) if serde_json::from_slice(&bytes).is_ok_and(|head: Head| head.version > VERSION) => {
+            Ok(bytes)
+                if serde_json::from_slice(&bytes)
+                    .is_ok_and(|head: Head| head.version > VERSION) =>
+            {
                 return Err(self.trouble("a newer Kilter wrote it"));
             }
             Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| self.trouble(error))?,
@@ -79,7 +85,8 @@ impl Simulated {
     fn take(&self, order: &Order, now: Timestamp) -> Result<Option<JobId>, SlurmError> {
         let folder = self.path.parent().unwrap_or(&self.path);
         let turn = fs::create_dir_all(folder).and_then(|()| File::open(folder));
-        let _turn = turn.and_then(|it| it.lock().map(|()| it)).map_err(|error| self.trouble(error))?;
+        let _turn =
+            turn.and_then(|it| it.lock().map(|()| it)).map_err(|error| self.trouble(error))?;
         let mut book = self.open()?;
         let waiting = crowd::waiting(&self.by_place, now);
         let answer = book.take(order, &self.machines, &waiting, now).map_err(SlurmError::Failed)?;
@@ -97,10 +104,15 @@ impl Simulated {
     fn queue_at(&self, time: Timestamp) -> Result<Queue, SlurmError> {
         let (book, now) = (self.open()?, time.as_second());
         let booked: BTreeSet<_> = book.jobs.iter().map(|booked| &booked.job.id).collect();
-        let recent = book.jobs.iter().filter(|it| it.end().is_none_or(|end| end > now - LINGER_SECONDS));
+        let recent =
+            book.jobs.iter().filter(|it| it.end().is_none_or(|end| end > now - LINGER_SECONDS));
         let mut jobs = crowd::running(&self.by_place, time);
         jobs.extend(recent.map(|booked| booked.at(now)));
-        jobs.extend(crowd::waiting(&self.by_place, time).into_iter().filter(|job| !booked.contains(&job.id)));
+        jobs.extend(
+            crowd::waiting(&self.by_place, time)
+                .into_iter()
+                .filter(|job| !booked.contains(&job.id)),
+        );
         let reservations = book.reservations.iter().filter(|it| it.end > time).cloned().collect();
         let default_partition = self.by_place.first().map(|machine| machine.role.into());
         let mut queue = Queue { time, nodes: Vec::new(), jobs, reservations, default_partition };
@@ -114,7 +126,9 @@ impl Simulated {
 
     fn finished_by(&self, which: &Past, time: Timestamp) -> Result<Vec<FinishedJob>, SlurmError> {
         let (mut past, book) = match which {
-            Past::Named { name, days } => (crowd::past(&self.by_place, name, *days, time), self.open()?),
+            Past::Named { name, days } => {
+                (crowd::past(&self.by_place, name, *days, time), self.open()?)
+            }
             Past::Jobs(_) => (Vec::new(), self.open()?),
         };
         let asked = |job: &Job| match which {
@@ -123,9 +137,24 @@ impl Simulated {
         };
         let jobs = book.jobs.iter().map(|booked| booked.at(time.as_second()));
         past.extend(jobs.filter(|job| job.state.has_ended() && asked(job)).map(|job| {
-            let Job { id, name, user, account, state, nodes, cpus, memory_mb, start, end, .. } = job;
+            let Job { id, name, user, account, state, nodes, cpus, memory_mb, start, end, .. } =
+                job;
             let (cpu_seconds, peak_memory_mb, io_mb) = (None, None, None);
-            FinishedJob { id, name, user, account, state, nodes, cpus, memory_mb, start, end, cpu_seconds, peak_memory_mb, io_mb }
+            FinishedJob {
+                id,
+                name,
+                user,
+                account,
+                state,
+                nodes,
+                cpus,
+                memory_mb,
+                start,
+                end,
+                cpu_seconds,
+                peak_memory_mb,
+                io_mb,
+            }
         }));
         Ok(past)
     }

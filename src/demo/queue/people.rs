@@ -51,9 +51,12 @@ pub fn program_for(gpus: bool, occasion: impl Hash) -> &'static Program {
 
 /// The accounts before any plan has changed them.
 pub fn accounts() -> Accounts {
-    let qos = ["normal", "high", "long", "gpu", "debug"].iter().filter_map(|name| name.parse().ok());
+    let qos =
+        ["normal", "high", "long", "gpu", "debug"].iter().filter_map(|name| name.parse().ok());
     let mut accounts = Accounts { qos: qos.collect(), ..Accounts::default() };
-    for (name, parent, shares, users) in [("root", "", 1, &["root"][..])].into_iter().chain(ACCOUNTS) {
+    for (name, parent, shares, users) in
+        [("root", "", 1, &["root"][..])].into_iter().chain(ACCOUNTS)
+    {
         let Ok(account) = name.parse().map(Holder::account) else { continue };
         for user in users {
             let holder = Holder { user: user.parse().ok(), ..account.clone() };

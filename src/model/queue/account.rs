@@ -157,7 +157,9 @@ impl Accounts {
             return Err(format!("it cannot go under {above}, which is below it"));
         }
         match to.limits.qos.difference(&self.qos).next().filter(|_| !self.qos.is_empty()) {
-            Some(qos) => Err(format!("there is no QOS {qos}; add it with `sacctmgr add qos {qos}`")),
+            Some(qos) => {
+                Err(format!("there is no QOS {qos}; add it with `sacctmgr add qos {qos}`"))
+            }
             None => Ok(()),
         }
     }

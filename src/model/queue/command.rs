@@ -49,7 +49,8 @@ impl Order {
             }
             Self::Weigh { nodes, weight } => update_nodes(nodes, vec![format!("Weight={weight}")]),
             Self::Pin { job, nodes, at_once } => {
-                let update = |what: &str| words(["scontrol", "update", &format!("JobId={job}"), what]);
+                let update =
+                    |what: &str| words(["scontrol", "update", &format!("JobId={job}"), what]);
                 let pin = update(&format!("ReqNodeList={}", list(nodes, ",")));
                 [pin].into_iter().chain(at_once.then(|| update("StartTime=now"))).collect()
             }
@@ -61,7 +62,8 @@ impl Order {
                 let moved = to.parent.as_ref().filter(|_| from.parent != to.parent);
                 let moved = moved.map(|parent| vec![format!("Parent={parent}")]);
                 let limits = Some(to.limits.changes(&from.limits)).filter(|set| !set.is_empty());
-                let modify = |set| [sacctmgr("modify", holder, cluster), words(["set"]), set].concat();
+                let modify =
+                    |set| [sacctmgr("modify", holder, cluster), words(["set"]), set].concat();
                 moved.into_iter().chain(limits).map(modify).collect()
             }
             Self::Delete { holder, new_default } => {
@@ -69,7 +71,9 @@ impl Order {
                 let default = default.map(|(user, account)| set_default(user, account, cluster));
                 default.into_iter().chain([sacctmgr("delete", holder, cluster)]).collect()
             }
-            Self::Reserve { reservation, exists, start } => vec![reserve(reservation, *exists, *start)],
+            Self::Reserve { reservation, exists, start } => {
+                vec![reserve(reservation, *exists, *start)]
+            }
             Self::Unreserve { name } => {
                 vec![words(["scontrol", "delete", &format!("ReservationName={name}")])]
             }
@@ -156,7 +160,8 @@ fn add(holder: &Holder, association: &Association, cluster: &str) -> Vec<Words> 
     command.extend(association.limits.changes(&Limits::default()));
     let others = association.others.iter().filter(|(name, _)| *name != "DefaultAccount");
     command.extend(others.map(|(name, value)| format!("{name}={value}")));
-    let default = holder.user.as_ref().filter(|_| association.others.contains_key("DefaultAccount"));
+    let default =
+        holder.user.as_ref().filter(|_| association.others.contains_key("DefaultAccount"));
     let default = default.map(|user| set_default(user, &holder.account, cluster));
     [command].into_iter().chain(default).collect()
 }

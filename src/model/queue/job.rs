@@ -165,7 +165,10 @@ impl Job {
 #[derive(Clone, Debug)]
 pub enum Past {
     /// Anyone's jobs of exactly this name, over the last days.
-    Named { name: String, days: u32 },
+    Named {
+        name: String,
+        days: u32,
+    },
     Jobs(Vec<JobId>),
 }
 

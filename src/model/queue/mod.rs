@@ -80,7 +80,9 @@ impl Queue {
     pub fn partitions(&self) -> BTreeMap<&str, Vec<&QueueNode>> {
         let mut partitions: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for node in &self.nodes {
-            node.partitions.iter().for_each(|name| partitions.entry(&**name).or_default().push(node));
+            node.partitions
+                .iter()
+                .for_each(|name| partitions.entry(&**name).or_default().push(node));
         }
         partitions
     }

@@ -142,24 +142,63 @@ impl<J> Dependency<J> {
 /// An order checks nothing: preconditions and read-backs belong to a plan's steps.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
-    Drain { nodes: Vec<NodeName>, reason: String },
-    Resume { nodes: Vec<NodeName> },
+    Drain {
+        nodes: Vec<NodeName>,
+        reason: String,
+    },
+    Resume {
+        nodes: Vec<NodeName>,
+    },
     /// Lifts the drain from nodes that are down, and leaves them down for this reason.
-    Undrain { nodes: Vec<NodeName>, reason: String },
-    Weigh { nodes: Vec<NodeName>, weight: u32 },
+    Undrain {
+        nodes: Vec<NodeName>,
+        reason: String,
+    },
+    Weigh {
+        nodes: Vec<NodeName>,
+        weight: u32,
+    },
     /// No nodes unpins it. `at_once` lifts the delay that Slurm puts on a requeued job.
-    Pin { job: JobId, nodes: Vec<NodeName>, at_once: bool },
+    Pin {
+        job: JobId,
+        nodes: Vec<NodeName>,
+        at_once: bool,
+    },
     /// Always held, so that it stays in the queue, where `comment` finds it, until it is released.
-    Submit { job: Box<Submission>, dependency: Dependency, comment: String },
-    Release { jobs: Vec<JobId> },
-    Cancel { jobs: Vec<JobId> },
-    Add { holder: Holder, association: Association },
+    Submit {
+        job: Box<Submission>,
+        dependency: Dependency,
+        comment: String,
+    },
+    Release {
+        jobs: Vec<JobId>,
+    },
+    Cancel {
+        jobs: Vec<JobId>,
+    },
+    Add {
+        holder: Holder,
+        association: Association,
+    },
     /// Changes limits, or moves an account.
-    Modify { holder: Holder, from: Association, to: Association },
+    Modify {
+        holder: Holder,
+        from: Association,
+        to: Association,
+    },
     /// A user who loses their default account gets `new_default`.
-    Delete { holder: Holder, new_default: Option<Word> },
-    Reserve { reservation: Reservation, exists: bool, start: Start },
-    Unreserve { name: String },
+    Delete {
+        holder: Holder,
+        new_default: Option<Word>,
+    },
+    Reserve {
+        reservation: Reservation,
+        exists: bool,
+        start: Start,
+    },
+    Unreserve {
+        name: String,
+    },
 }
 
 /// When a reservation is to begin.

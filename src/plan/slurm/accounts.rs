@@ -21,7 +21,8 @@ impl Draft<'_> {
             (from, to) => from.is_some() || to.is_some(),
         });
         let mut end = accounts.clone();
-        end.associations.extend(wanted.iter().filter_map(|(it, to)| Some((it.clone(), to.clone()?))));
+        end.associations
+            .extend(wanted.iter().filter_map(|(it, to)| Some((it.clone(), to.clone()?))));
 
         // From the top down, so that a new parent is in its place before anything moves under it;
         // then deletions from the bottom up.
@@ -37,7 +38,8 @@ impl Draft<'_> {
             let from = now.associations.get(&holder).cloned();
             let others = from.iter().flat_map(|from| from.others.clone()).collect();
             let to = to.map(|to| Association { others, ..to });
-            now.admits(&holder, to.as_ref()).map_err(|why| DraftError(format!("{holder}: {why}")))?;
+            now.admits(&holder, to.as_ref())
+                .map_err(|why| DraftError(format!("{holder}: {why}")))?;
             let above = |it: &Association| it.parent.clone().unwrap_or(holder.account.clone());
             let id = self.next_id();
             let after = match &to {

@@ -44,14 +44,20 @@ impl SlurmAction {
                 differs(from != to)
             }
             Self::Submit { job, waits } => {
-                require(step.id.len() <= 200, "the id of a step that submits is at most 200 bytes")?;
+                require(
+                    step.id.len() <= 200,
+                    "the id of a step that submits is at most 200 bytes",
+                )?;
                 text("the id", &step.id)?;
                 require(*waits != Dependency::Any(Vec::new()), "it waits for one of no jobs")?;
                 let follows = |awaited: &Awaited| match awaited {
                     Awaited::Step(id) => step.after.contains(id),
                     Awaited::Job(_) => true,
                 };
-                require(waits.jobs().all(follows), "it must come after the steps that it waits for")?;
+                require(
+                    waits.jobs().all(follows),
+                    "it must come after the steps that it waits for",
+                )?;
                 submission(job)
             }
             Self::Release {} | Self::Cancel { .. } => Ok(()),
@@ -60,7 +66,10 @@ impl SlurmAction {
                 let is_root = &*holder.account == "root"
                     && holder.user.as_ref().is_none_or(|user| &**user == "root");
                 require(!is_root || from.is_some() == to.is_some(), "root always stays")?;
-                differs(from != to && !from.as_ref().zip(to.as_ref()).is_some_and(|(a, b)| a.matches(b)))
+                differs(
+                    from != to
+                        && !from.as_ref().zip(to.as_ref()).is_some_and(|(a, b)| a.matches(b)),
+                )
             }
             Self::SetReservation { from, to } => {
                 from.iter().chain(to).try_for_each(|it| reservation(it))?;
@@ -102,11 +111,16 @@ fn association(holder: &Holder, association: &Association) -> Result<(), String>
         return Err(format!("Slurm keeps names in lower case, and {name} is not"));
     }
     let has_parent = holder.user.is_none() && &*holder.account != "root";
-    require(parent.is_some() == has_parent, "every account but root has a parent, and no user has")?;
+    require(
+        parent.is_some() == has_parent,
+        "every account but root has a parent, and no user has",
+    )?;
     require(parent.as_ref() != Some(&holder.account), "an account cannot be its own parent")?;
     match others.keys().find(|name| !OTHER_SETTINGS.contains(&name.as_str())) {
         Some(name) => Err(format!("{name:?} is not a setting of an association")),
-        None => require(others.values().all(|value| !value.contains('\0')), "a setting is not text"),
+        None => {
+            require(others.values().all(|value| !value.contains('\0')), "a setting is not text")
+        }
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::{Awaited, SlurmAction, whole_reason};
+use crate::model::NodeName;
 use crate::model::nodeset::{fold, fold_last_axis};
 use crate::model::queue::{Association, Dependency, Job, Order, Reservation, Start, Submission};
 use crate::model::text::count;
-use crate::model::NodeName;
 use crate::plan::changes::Direction;
 
 /// Of a script; the plan's file has the rest.
@@ -24,14 +24,17 @@ pub(super) fn spared(running: Vec<&Job>) -> Option<String> {
     let ids: BTreeSet<_> = running.iter().map(|job| &job.id).collect();
     let users: BTreeSet<_> = running.iter().map(|job| &*job.user).collect();
     let shown = users.iter().take(5).copied().collect::<Vec<_>>().join(", ");
-    let more = if users.len() > 5 { format!(" and {} more", users.len() - 5) } else { String::new() };
-    (!ids.is_empty()).then(|| format!("{} of {shown}{more} will run on", count(ids.len(), "job")))
+    let more =
+        if users.len() > 5 { format!(" and {} more", users.len() - 5) } else { String::new() };
+    (!ids.is_empty()).then(|| format!("{} of {shown}{more} will run on.", count(ids.len(), "job")))
 }
 
 fn typed(order: &Order) -> String {
     let word = |word: &String| match word.split_once('=') {
         Some(("Cluster" | "--comment", _)) => None,
-        Some((name, value)) if value.contains(|c: char| !c.is_alphanumeric() && !",.:/=@_-".contains(c)) => {
+        Some((name, value))
+            if value.contains(|c: char| !c.is_alphanumeric() && !",.:/=@_-".contains(c)) =>
+        {
             Some(format!("{name}={}", shlex::try_quote(value).unwrap_or_default()))
         }
         _ => Some(word.clone()),
@@ -62,7 +65,10 @@ impl SlurmAction {
         let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
         let update = |what: &str| format!("scontrol update NodeName={} {what}", quote(&set));
         let drained = |reason: &str| {
-            (Some(format!("drained: {reason}")), update(&format!("State=DRAIN Reason={}", quote(reason))))
+            (
+                Some(format!("drained: {reason}")),
+                update(&format!("State=DRAIN Reason={}", quote(reason))),
+            )
         };
         let resumed = || (Some("takes jobs".to_owned()), update("State=RESUME"));
         // Each end of the step: how it reads, and the command that reaches it.
@@ -80,7 +86,8 @@ impl SlurmAction {
             Self::Pin { job, from, to } => {
                 let pinned = |nodes: &Vec<NodeName>| {
                     let place = if nodes.is_empty() { "any node".to_owned() } else { fold(nodes) };
-                    let order = Order::Pin { job: job.id.clone(), nodes: nodes.clone(), at_once: false };
+                    let order =
+                        Order::Pin { job: job.id.clone(), nodes: nodes.clone(), at_once: false };
                     (Some(format!("{} may run on {place}", job.name)), typed(&order))
                 };
                 (pinned(from), pinned(to))
@@ -88,7 +95,13 @@ impl SlurmAction {
             Self::Submit { job, waits } => return submission(job, waits, direction),
             Self::Release {} => (
                 (None, "nothing more: undoing each submission cancels its job".to_owned()),
-                (None, format!("scontrol release {}, or if one is refused scancel all", count(after, "held job"))),
+                (
+                    None,
+                    format!(
+                        "scontrol release {}, or if one is refused scancel all",
+                        count(after, "held job")
+                    ),
+                ),
             ),
             Self::Cancel { job } => {
                 let diff = signed(Some(job.name.clone()), None);

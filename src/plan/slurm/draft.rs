@@ -94,11 +94,18 @@ impl<'a> Draft<'a> {
             let kept = node.and_then(|node| node.reason.clone());
             if node.is_some_and(|node| node.drained) {
                 let kept = kept.unwrap_or_default();
-                self.leave("drain", name, format!("already drained, and the reason is kept: {kept}"));
+                self.leave(
+                    "drain",
+                    name,
+                    format!("already drained, and the reason is kept: {kept}"),
+                );
                 continue;
             }
             running.extend(jobs.get(name).into_iter().flatten());
-            self.add("drain", SlurmAction::Drain { node: name.clone(), reason: reason.trim().into(), kept })?;
+            self.add(
+                "drain",
+                SlurmAction::Drain { node: name.clone(), reason: reason.trim().into(), kept },
+            )?;
         }
         let note = super::describe::spared(running);
         self.steps[first..].iter_mut().for_each(|step| step.note.clone_from(&note));
@@ -112,7 +119,8 @@ impl<'a> Draft<'a> {
                 self.leave("undrain", name, "not drained");
                 continue;
             }
-            let reason = node.and_then(|node| node.reason.as_deref()).unwrap_or("unknown").to_owned();
+            let reason =
+                node.and_then(|node| node.reason.as_deref()).unwrap_or("unknown").to_owned();
             self.add("undrain", SlurmAction::Undrain { node: name.clone(), reason })?;
         }
         Ok(())
@@ -137,7 +145,8 @@ impl<'a> Draft<'a> {
         // Slurm would take each of these, and leave the job waiting for ever.
         let refuse = |why: String| Err(DraftError(format!("cannot {subject}: {why}")));
         let in_partition = |name: &NodeName| {
-            let mut partitions = self.queue.node(name).into_iter().flat_map(|node| &node.partitions);
+            let mut partitions =
+                self.queue.node(name).into_iter().flat_map(|node| &node.partitions);
             partitions.any(|partition| job.partitions.iter().any(|own| **own == **partition))
         };
         if job.state != JobState::Pending {

@@ -28,7 +28,9 @@ impl Draft<'_> {
         let first = self.steps.len();
         for Task { id, job, needs, follows } in tasks {
             let waits = match &needs[..] {
-                [copies] if copies.len() > 1 && follows.is_empty() => Dependency::Any(copies.clone()),
+                [copies] if copies.len() > 1 && follows.is_empty() => {
+                    Dependency::Any(copies.clone())
+                }
                 _ => {
                     let each = needs.into_iter().map(|copies| self.one_of(copies, &job));
                     Dependency::All { succeeded: each.collect::<Result<_, _>>()?, ended: follows }
@@ -85,7 +87,8 @@ impl Draft<'_> {
     /// A partition that has all the job's nodes, if the default one has not.
     fn partition_for(&self, job: &Submission) -> Option<crate::model::queue::Word> {
         let nodes: Vec<_> = job.nodes.iter().filter_map(|name| self.queue.node(name)).collect();
-        let has_all = |partition: &&_| nodes.iter().all(|node| node.partitions.contains(*partition));
+        let has_all =
+            |partition: &&_| nodes.iter().all(|node| node.partitions.contains(*partition));
         if self.queue.default_partition.iter().any(|default| has_all(&default)) {
             return None;
         }

@@ -116,7 +116,9 @@ impl<'a> Seen<'a> {
                 let (from, weight) = direction.order(*from, *to);
                 match self.node(node)?.weight {
                     found if found == weight => Ok(None),
-                    found if found == from => Ok(Some(Order::Weigh { nodes: vec![node.clone()], weight })),
+                    found if found == from => {
+                        Ok(Some(Order::Weigh { nodes: vec![node.clone()], weight }))
+                    }
                     found => Err(format!("its weight is {found}")),
                 }
             }
@@ -152,7 +154,9 @@ impl<'a> Seen<'a> {
         let node = self.node(name)?;
         match node.reason.as_deref() {
             _ if node.drained => Ok(None),
-            Some(found) if Some(found) != expected => Err(format!("it is {}: {found}", node.status())),
+            Some(found) if Some(found) != expected => {
+                Err(format!("it is {}: {found}", node.status()))
+            }
             _ => Ok(Some(Order::Drain { nodes: vec![name.clone()], reason })),
         }
     }
@@ -204,14 +208,19 @@ impl<'a> Seen<'a> {
 
     fn release(&self, steps: &[String]) -> Looked {
         let held = |step: &&String| self.jobs_of(step).any(Job::is_held);
-        let jobs: Vec<_> = steps.iter().filter(held).filter_map(|s| self.submitted.get(s)).collect();
+        let jobs: Vec<_> =
+            steps.iter().filter(held).filter_map(|s| self.submitted.get(s)).collect();
         Ok((!jobs.is_empty()).then(|| Order::Release { jobs: jobs.into_iter().cloned().collect() }))
     }
 
     /// A job of these steps that has been cancelled or forgotten.
     pub fn missing_job<'s>(&self, steps: &'s [String]) -> Option<&'s str> {
         let gone = |step: &&String| self.jobs_of(step).all(|job| job.state == JobState::Cancelled);
-        steps.iter().filter(|step| self.submitted.contains_key(*step)).find(gone).map(|step| &**step)
+        steps
+            .iter()
+            .filter(|step| self.submitted.contains_key(*step))
+            .find(gone)
+            .map(|step| &**step)
     }
 
     fn associate(&self, holder: &Holder, (from, to): Both<Association>) -> Looked {

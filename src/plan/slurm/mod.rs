@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::changes::Direction;
 use crate::model::NodeName;
 use crate::model::queue::{Association, Dependency, Holder, JobId, Reservation, Submission};
+pub use describe::Description;
 pub use draft::{Draft, DraftError};
 pub use jobs::Task;
 pub use look::{Seen, Verdict, comment};
@@ -29,20 +30,47 @@ pub const RESERVATION_PREFIX: &str = "kilter-";
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum SlurmAction {
     /// `kept` is why the node was already down. It stays at the head of the reason.
-    Drain { node: NodeName, reason: String, kept: Option<String> },
+    Drain {
+        node: NodeName,
+        reason: String,
+        kept: Option<String>,
+    },
     /// `reason` is the one that it was drained for.
-    Undrain { node: NodeName, reason: String },
-    SetWeight { node: NodeName, from: u32, to: u32 },
-    Pin { job: KnownJob, from: Vec<NodeName>, to: Vec<NodeName> },
+    Undrain {
+        node: NodeName,
+        reason: String,
+    },
+    SetWeight {
+        node: NodeName,
+        from: u32,
+        to: u32,
+    },
+    Pin {
+        job: KnownJob,
+        from: Vec<NodeName>,
+        to: Vec<NodeName>,
+    },
     /// The job stays held until a `Release` that comes after this step.
-    Submit { job: Box<Submission>, waits: Dependency<Awaited> },
+    Submit {
+        job: Box<Submission>,
+        waits: Dependency<Awaited>,
+    },
     /// Releases the jobs of the steps that it comes after or, if one of those fails, cancels them.
     Release {},
-    Cancel { job: KnownJob },
+    Cancel {
+        job: KnownJob,
+    },
     /// Adds, changes, moves or deletes. `None` is no association.
-    SetAssociation { holder: Holder, from: Option<Box<Association>>, to: Option<Box<Association>> },
+    SetAssociation {
+        holder: Holder,
+        from: Option<Box<Association>>,
+        to: Option<Box<Association>>,
+    },
     /// Creates, updates or deletes. `None` is no reservation.
-    SetReservation { from: Option<Box<Reservation>>, to: Option<Box<Reservation>> },
+    SetReservation {
+        from: Option<Box<Reservation>>,
+        to: Option<Box<Reservation>>,
+    },
 }
 
 /// A job in the queue. Ids come round again, so its owner and name must match too.
@@ -67,13 +95,18 @@ impl SlurmAction {
     /// The nodes that it is about. Leaving one of them out with `-x` leaves out the step.
     pub fn nodes(&self) -> Vec<&NodeName> {
         let nodes = match self {
-            Self::Drain { node, .. } | Self::Undrain { node, .. } | Self::SetWeight { node, .. } => {
-                slice::from_ref(node)
-            }
+            Self::Drain { node, .. }
+            | Self::Undrain { node, .. }
+            | Self::SetWeight { node, .. } => slice::from_ref(node),
             Self::Pin { to, .. } => to,
             Self::Submit { job, .. } => &job.nodes,
             Self::SetReservation { from, to } => {
-                return to.as_ref().or(from.as_ref()).into_iter().flat_map(|it| &it.nodes).collect();
+                return to
+                    .as_ref()
+                    .or(from.as_ref())
+                    .into_iter()
+                    .flat_map(|it| &it.nodes)
+                    .collect();
             }
             Self::Release {} | Self::Cancel { .. } | Self::SetAssociation { .. } => &[],
         };

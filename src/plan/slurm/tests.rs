@@ -28,7 +28,8 @@ fn either_and_both_are_never_mixed_in_one_job() {
     let mut dependencies = Vec::new();
     let (release, submissions) = draft.steps.split_last().unwrap();
     for (step, id) in submissions.iter().zip(1..) {
-        let Verdict::Ready(order) = seen.judge(step, step.action.slurm().unwrap(), Direction::Apply)
+        let Verdict::Ready(order) =
+            seen.judge(step, step.action.slurm().unwrap(), Direction::Apply)
         else {
             panic!("{step:?}")
         };
@@ -45,7 +46,9 @@ fn either_and_both_are_never_mixed_in_one_job() {
 fn a_job_that_slurm_has_forgotten_is_not_waited_for() {
     let queue = Queue::default();
     let mut draft = Draft::new(&queue);
-    draft.submit(vec![Task { needs: vec![vec![Awaited::Job(9.into())]], ..task("a", &[]) }]).unwrap();
+    draft
+        .submit(vec![Task { needs: vec![vec![Awaited::Job(9.into())]], ..task("a", &[]) }])
+        .unwrap();
     let (seen, step) = (Seen::new("p", &queue, Accounts::default()), &draft.steps[0]);
     let verdict = seen.judge(step, step.action.slurm().unwrap(), Direction::Apply);
     assert!(matches!(verdict, Verdict::Elsewhere(why) if why.contains("job 9")));
@@ -76,13 +79,16 @@ fn walk<'a>(accounts: &mut Accounts, steps: impl Iterator<Item = &'a Step>, dire
     for step in steps {
         let seen = Seen::new("p", &queue, accounts.clone());
         match seen.judge(step, step.action.slurm().unwrap(), direction) {
-            Verdict::Ready(Order::Add { holder, association: to } | Order::Modify { holder, to, .. }) => {
+            Verdict::Ready(
+                Order::Add { holder, association: to } | Order::Modify { holder, to, .. },
+            ) => {
                 accounts.set(holder, Some(to));
             }
             Verdict::Ready(Order::Delete { holder, .. }) => accounts.set(holder, None),
             other => panic!("{other:?} for {step:?}"),
         }
-        let rooted = |holder: &Holder| accounts.lineage(&holder.account).last() == Some(&word("root"));
+        let rooted =
+            |holder: &Holder| accounts.lineage(&holder.account).last() == Some(&word("root"));
         assert!(accounts.associations.keys().all(rooted), "{accounts:?}");
     }
 }

@@ -9,8 +9,8 @@ use ratatui::layout::Rect;
 use super::{LOG, RUN, running, toned};
 use crate::apply::Preview;
 use crate::model::text::count;
+use crate::plan::Plan;
 use crate::plan::changes::{Line, Tone};
-use crate::plan::{Plan, ansible};
 use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
@@ -175,12 +175,8 @@ fn write(app: &mut App) -> Result<()> {
 fn playbook(app: &mut App) -> Result<()> {
     let preview = waiting(app)?.preview.clone();
     let name = format!("plan-{}.yml", as_chosen(&preview)?.id);
-    app.engine.require_allowed(&preview)?;
-    global::write_file(
-        app,
-        &name,
-        ansible::playbook(preview.plan(), preview.changes(), preview.wave_size()),
-    );
+    let yaml = app.engine.playbook(&preview)?;
+    global::write_file(app, &name, yaml);
     Ok(())
 }
 
@@ -203,14 +199,18 @@ fn confirm(app: &mut App) -> Result<()> {
     ensure!(preview.steps().next().is_some(), "there is nothing to change");
     app.start(
         "checking",
-        |engine, _| async move { engine.admit(&preview).await.map(|()| preview) },
+        |engine, _| async move {
+            engine.admit(&preview).await?;
+            let large_drains = engine.large_drains(&preview).await?;
+            Ok((preview, large_drains))
+        },
         ask,
     );
     Ok(())
 }
 
 /// What is confirmed is the preview on the screen, whatever arrives while the question is open.
-fn ask(app: &mut App, preview: Preview) -> Result<()> {
+fn ask(app: &mut App, (preview, large_drains): (Preview, Vec<String>)) -> Result<()> {
     let same = |waiting: &Waiting| {
         waiting.preview.run().id == preview.run().id && waiting.preview.steps().eq(preview.steps())
     };
@@ -226,9 +226,19 @@ fn ask(app: &mut App, preview: Preview) -> Result<()> {
         busy => format!(" Busy now: {}.", count(busy, "node")),
     };
     let title = format!("{} on {}?", preview.verb(), app.engine.origin.cluster);
-    let text = format!("{}.{busy}\nType the number of nodes to go ahead.", preview.summary());
-    dialog::confirm(app, &title, text, nodes.len().to_string(), move |app| {
-        running::start(app, preview.clone())
+    let (number, noun) = preview.confirmation();
+    let text = format!("{}.{busy}\nType the number of {noun}s to go ahead.", preview.summary());
+    dialog::confirm(app, &title, text, number.to_string(), move |app| {
+        let mut preview = preview.clone();
+        if large_drains.is_empty() {
+            return running::start(app, preview);
+        }
+        preview.confirm_large_drain();
+        let text = format!("{}.\nType drain to go ahead.", large_drains.join(".\n"));
+        dialog::confirm(app, "Drain that many?", text, "drain".to_owned(), move |app| {
+            running::start(app, preview.clone())
+        });
+        Ok(())
     });
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Running the binary in a home of its own.
 
+pub mod slurm_lab;
 pub mod ssh_lab;
 pub mod terminal;
 
@@ -9,6 +10,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub use slurm_lab::SlurmLab;
 pub use ssh_lab::SshLab;
 pub use terminal::Terminal;
 

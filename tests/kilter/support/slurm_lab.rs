@@ -79,7 +79,10 @@ impl SlurmLab {
             if printed == expected {
                 return;
             }
-            assert!(start.elapsed().as_secs() < 120, "`{script}` prints {printed:?}, not {expected:?}");
+            assert!(
+                start.elapsed().as_secs() < 120,
+                "`{script}` prints {printed:?}, not {expected:?}"
+            );
             std::thread::sleep(Duration::from_millis(200));
         }
     }
