@@ -55,7 +55,9 @@ def generate(size: int, keys: int, seed: int) -> tuple[Path, Pairs]:
     """A recording with 60 faults. Where it can be, the wrong value is right on some other node."""
     rng, fleet = random.Random(seed), list(machines(size))
     causes = {
-        f"site/{cause}.{n}": cause for cause, share in CAUSES.items() for n in range(share * keys // 100)
+        f"site/{cause}.{n}": cause
+        for cause, share in CAUSES.items()
+        for n in range(share * keys // 100)
     }
     faults: dict[tuple[str, str], str] = {}
     for key in rng.sample([key for key, cause in causes.items() if cause != "host"], 60):
@@ -66,7 +68,9 @@ def generate(size: int, keys: int, seed: int) -> tuple[Path, Pairs]:
     path = SCRATCH / "recording.jsonl"
     with path.open("w") as file:
         for machine in fleet:
-            facts = {k: faults.get((machine.name, k)) or machine.value(c, rng) for k, c in causes.items()}
+            facts = {
+                k: faults.get((machine.name, k)) or machine.value(c, rng) for k, c in causes.items()
+            }
             facts["hw/product"] = machine.model
             facts["hw/memory_kb"] = str(machine.memory_gb * 1_020_000 - rng.randrange(4_000))
             line = {"node": machine.name, "time": "2026-03-02T12:00:00Z", "facts": facts}
