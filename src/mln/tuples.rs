@@ -10,7 +10,8 @@ pub struct Tuples {
     arity: usize,
     len: usize,
     rows: Vec<Const>,
-    /// Open addressing over row numbers: a power of two, at most half full.
+    /// Open addressing over row numbers: a power of two, at most half full. The bits that a row
+    /// number does not need hold a tag from its hash, which saves reading other rows.
     slots: Vec<u32>,
 }
 
@@ -28,37 +29,51 @@ impl Tuples {
         &self.rows[row * self.arity..][..self.arity]
     }
 
-    /// The slot that holds the tuple, or would.
+    /// The slot that holds the tuple, or would, and the tuple's tag.
     #[inline]
-    fn slot(&self, tuple: &[Const]) -> usize {
-        let hash = tuple.iter().fold(0u64, |hash, constant| {
-            (hash.rotate_left(29) ^ u64::from(constant.0)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    fn slot(&self, tuple: &[Const]) -> (usize, u32) {
+        // Evidence often runs through its first argument, so eight in a row share a cache line.
+        let first = tuple.first().map_or(0, |constant| constant.0);
+        let words = tuple.iter().skip(1).map(|constant| constant.0).chain([first / 8]);
+        let hash = words.fold(0u64, |hash, word| {
+            (hash.rotate_left(29) ^ u64::from(word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         });
-        let mut at = (hash >> (64 - self.slots.len().trailing_zeros())) as usize;
-        while self.slots[at] != EMPTY && !self.row(self.slots[at] as usize).iter().eq(tuple) {
-            at = (at + 1) & (self.slots.len() - 1);
+        let mask = self.slots.len() - 1;
+        let tag = (hash >> 8) as u32 & !(mask as u32);
+        let mut at =
+            (hash >> (64 - self.slots.len().trailing_zeros())) as usize + first as usize % 8;
+        loop {
+            at &= mask;
+            let slot = self.slots[at];
+            if slot == EMPTY
+                || (slot & !(mask as u32) == tag && self.row(slot as usize & mask).iter().eq(tuple))
+            {
+                return (at, tag);
+            }
+            // Odd, to reach every slot, and past a run of eight.
+            at += 9;
         }
-        at
+    }
+
+    #[inline]
+    fn row_in(&self, at: usize) -> Option<usize> {
+        (self.slots[at] != EMPTY).then(|| self.slots[at] as usize & (self.slots.len() - 1))
     }
 
     #[inline]
     pub fn find(&self, tuple: &[Const]) -> Option<usize> {
-        if self.len == 0 {
-            return None;
-        }
-        let row = self.slots[self.slot(tuple)];
-        (row != EMPTY).then_some(row as usize)
+        if self.len == 0 { None } else { self.row_in(self.slot(tuple).0) }
     }
 
     /// The tuple's number, and whether it is new.
     #[inline]
     pub fn insert(&mut self, tuple: &[Const]) -> (usize, bool) {
-        let at = self.slot(tuple);
-        if self.slots[at] != EMPTY {
-            return (self.slots[at] as usize, false);
+        let (at, tag) = self.slot(tuple);
+        if let Some(row) = self.row_in(at) {
+            return (row, false);
         }
-        self.slots[at] = self.len as u32;
-        self.rows.extend_from_slice(tuple);
+        self.slots[at] = tag | self.len as u32;
+        self.rows.extend(tuple.iter().copied());
         self.len += 1;
         if 2 * self.len > self.slots.len() {
             self.grow();
@@ -69,8 +84,8 @@ impl Tuples {
     fn grow(&mut self) {
         self.slots = vec![EMPTY; 4 * self.slots.len()];
         for row in 0..self.len {
-            let at = self.slot(self.row(row));
-            self.slots[at] = row as u32;
+            let (at, tag) = self.slot(self.row(row));
+            self.slots[at] = tag | row as u32;
         }
     }
 }

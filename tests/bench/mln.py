@@ -114,7 +114,6 @@ def webkb(folder: Path) -> None:
     text = (folder / "webkb.mln").read_text()
     declarations = "\n".join(line for line in text.splitlines() if "(page" in line)
     for name, rules in ("prior only", declarations), ("webkb.mln", text):
-        scored: list[tuple[float, bool]] = []
         for train, test in halves, halves[::-1]:
             model = write("webkb.mln", [rules, "Linked(p1,p2)"])
             learned = SCRATCH / "learned.mln"
@@ -122,8 +121,8 @@ def webkb(folder: Path) -> None:
             kilter("learn", model, "-e", data, "-q", "Linked", "-o", learned, "--json")
             classes = (atom for atom, about in named.items() if about <= test and "Class" in atom)
             run = kilter("infer", learned, "-e", write("test.db", classes), "-q", "Linked", "--json")
-            scored += [(p, atom in named) for atom, p in run.json["marginals"].items()]
-        print(f"webkb, {name}: {quality(scored)} on {len(scored)} held-out atoms")
+            scored = [(p, atom in named) for atom, p in run.json["marginals"].items()]
+            print(f"webkb, {name}: {quality(scored)} on {len(scored)} held-out atoms")
 
 
 def main() -> None:

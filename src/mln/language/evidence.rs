@@ -66,6 +66,7 @@ impl<'p> Evidence<'p> {
         let mut token = lexer.next()?;
         let mut undeclared = indexmap::IndexMap::new();
         let (mut arguments, mut last) = (Vec::new(), ("", None));
+        let (mut words, mut above) = (Vec::new(), Vec::new());
         while token.kind != Kind::End {
             let truth = match token.kind {
                 Kind::Mark(b'!') => Truth::False,
@@ -78,9 +79,22 @@ impl<'p> Evidence<'p> {
                 last = (name.text, self.program.find(name.text));
             }
             arguments.clear();
-            token = read_arguments(&mut lexer, name, |argument, quoted| {
-                arguments.push(self.constants.intern(argument, quoted));
-            })?;
+            token = if lexer.plain_arguments(&mut words) {
+                // A column often repeats the line above, which spares looking its constant up.
+                above.resize(words.len(), ("", Const::default()));
+                for (&word, above) in words.iter().zip(&mut above) {
+                    if !word.bytes().eq(above.0.bytes()) {
+                        *above = (word, self.constants.intern(word, false));
+                    }
+                    arguments.push(above.1);
+                }
+                let next = lexer.next()?;
+                if next.starts_line { next } else { end_of_line(&mut lexer, name, next)? }
+            } else {
+                read_arguments(&mut lexer, name, |argument, quoted| {
+                    arguments.push(self.constants.intern(argument, quoted));
+                })?
+            };
             match last.1 {
                 Some(predicate) => {
                     self.program.check_arity(predicate, arguments.len(), name.span())?;
@@ -191,6 +205,15 @@ fn read_arguments<'a>(
         }
         token = lexer.next()?;
     }
+    end_of_line(lexer, name, token)
+}
+
+/// The first token of the next line, given the one after an atom.
+fn end_of_line<'a>(
+    lexer: &mut Lexer<'a>,
+    name: Token<'a>,
+    mut token: Token<'a>,
+) -> Result<Token<'a>, Mistake> {
     if token.is(b'.') {
         token = lexer.next()?;
     }

@@ -175,6 +175,29 @@ impl<'a> Lexer<'a> {
         }
     }
 
+    /// Reads `(A, B)` in one go if it comes next and holds only simple words, as most evidence does.
+    #[inline]
+    pub fn plain_arguments(&mut self, words: &mut Vec<&'a str>) -> bool {
+        let mut at = self.at;
+        words.clear();
+        while self.byte(at) == if words.is_empty() { b'(' } else { b',' } {
+            let start = at + 1 + usize::from(self.byte(at + 1) == b' ');
+            at = start;
+            while IN_WORD[self.byte(at) as usize] {
+                at += 1;
+            }
+            if at == start {
+                break;
+            }
+            words.push(&self.text[start..at]);
+            if self.byte(at) == b')' {
+                self.at = at + 1;
+                return true;
+            }
+        }
+        false
+    }
+
     #[inline]
     fn word_end(&self, mut at: usize) -> usize {
         loop {

@@ -98,7 +98,7 @@ pub fn best(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
         // Cooling leads most restarts to one valley, so some go without.
         anneal(chain, if number % 4 == 3 { 0 } else { sweeps }, going);
         climb(chain, going);
-        walk(chain, sweeps * chain.state.len().max(64) / 8, going);
+        walk(chain, (sweeps * chain.state.len() / 64).max(256), going);
         climb(chain, going);
         solver.progress.advance(chain.state.len() / RESTARTS);
     });
