@@ -47,3 +47,39 @@ impl<'a> Idleness<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::demo::Room;
+    use crate::model::queue::{NodeState, QueueNode};
+    use crate::slurm::Absent;
+    use crate::transport::Permit;
+
+    #[tokio::test]
+    async fn slurms_word_counts_before_the_nodes_load() {
+        let (room, state) = (Room::new(240).unwrap(), tempfile::tempdir().unwrap());
+        let queue = room.slurm(state.path()).queue().await.unwrap();
+        // It cannot show its load, so only Slurm can vouch for it.
+        let down = queue.nodes.iter().find(|node| node.state == NodeState::Down).unwrap();
+        let link = room.link(&down.name, state.path()).unwrap();
+        let node = Node { link: &*link, permit: Permit::unless(false).unwrap() };
+        let shown = |state, drained| {
+            let nodes = vec![QueueNode { state, drained, ..down.clone() }];
+            Ok(Queue { nodes, ..Queue::default() })
+        };
+        for (answer, expected) in [
+            (shown(NodeState::Idle, true), "Ok"),
+            (shown(NodeState::Busy, true), "Slurm's jobs"),
+            (shown(NodeState::Idle, false), "Unreachable"),
+            (Err(SlurmError::Missing(String::new())), "Unreachable"),
+            (Err(SlurmError::Failed(String::new())), "cannot say"),
+        ] {
+            let idleness = Idleness::new(&Absent(""));
+            let fresh = Instant::now() + Duration::from_secs(3_600);
+            *idleness.latest.lock().await = Some((fresh, answer));
+            let verdict = format!("{:?}", idleness.require(&down.name, node).await);
+            assert!(verdict.contains(expected), "{verdict}");
+        }
+    }
+}

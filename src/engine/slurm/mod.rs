@@ -1,5 +1,8 @@
 //! The cluster's Slurm: what it shows, and plans for it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};

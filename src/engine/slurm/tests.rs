@@ -1,0 +1,73 @@
+use tokio::sync::watch;
+
+use super::*;
+use crate::engine::{Nodes, Options};
+use crate::model::Control;
+use crate::model::queue::Submission;
+use crate::plan::slurm::{Awaited, Task};
+
+fn demo(state: &Path) -> Arc<Engine> {
+    let (take, leave, settings) = Default::default();
+    let (nodes, state) = (Nodes::Demo(48), state.to_owned());
+    Engine::open(&Options { nodes, take, leave, settings, state, seed: 0 }).unwrap()
+}
+
+async fn apply(engine: &Engine, plan: Plan) -> Result<Run> {
+    let (preview, progress) = (engine.preview(plan)?, watch::Sender::default());
+    let result = engine.apply(&preview, &Control::default(), &progress).await?;
+    assert!(result.is_well(), "{result:?}");
+    Ok(journal::read(&journal::path(&engine.state, &result.run))?)
+}
+
+#[tokio::test]
+async fn the_queue_is_asked_for_again_only_on_request() {
+    let state = tempfile::tempdir().unwrap();
+    let engine = demo(state.path());
+    assert!(engine.known_queue().is_none());
+    let (first, second) = tokio::join!(engine.queue(), engine.queue());
+    let first = first.unwrap();
+    assert!(Arc::ptr_eq(&first, &second.unwrap()));
+    engine.expire_slurm().await;
+    assert!(Arc::ptr_eq(&first, &engine.known_queue().unwrap().unwrap()));
+    assert!(!Arc::ptr_eq(&first, &engine.queue().await.unwrap()));
+}
+
+#[tokio::test]
+async fn no_front_can_skip_the_second_confirmation() {
+    let state = tempfile::tempdir().unwrap();
+    let engine = demo(state.path());
+    let nodes: Vec<_> = engine.hosts.iter().map(|host| host.name.clone()).collect();
+    let refusal = apply(&engine, engine.plan_drain(&nodes, "air").await.unwrap()).await;
+    assert!(refusal.unwrap_err().to_string().contains("second confirmation"));
+}
+
+#[tokio::test]
+async fn submitted_jobs_are_followed_by_their_tasks_ids() {
+    let state = tempfile::tempdir().unwrap();
+    let engine = demo(state.path());
+    let task = |id: &str, seconds, needs: &[&str]| {
+        let (user, account) = ("akim".parse().unwrap(), "biology".parse().unwrap());
+        let job = Submission {
+            nodes: vec!["gpu01".parse().unwrap()],
+            expected_seconds: Some(seconds),
+            ..Submission::new(id.into(), user, account, "#!/bin/sh".into())
+        };
+        let needs = needs.iter().map(|&id| vec![Awaited::Step(id.into())]).collect();
+        Task { needs, ..Task::new(id.into(), job) }
+    };
+    let queue = engine.queue().await.unwrap();
+    let mut draft = Draft::new(&queue);
+    draft.submit(vec![task("a", 0, &[]), task("b", 900, &["a"]), task("c", 9, &["b"])]).unwrap();
+    let run = apply(&engine, engine.slurm_plan("three", draft).await.unwrap()).await.unwrap();
+    let jobs = engine.submitted(&run).await.unwrap();
+    let states = ["a", "b", "c"].map(|id| jobs[id].state.unwrap());
+    assert_eq!(states, [JobState::Completed, JobState::Running, JobState::Pending]);
+    assert_eq!(jobs["b"].queued.as_ref().unwrap().partitions, ["gpu"]);
+}
+
+#[test]
+fn only_slurm_and_slurm_host_name_slurm() {
+    let hosts =
+        ["slurm", "slurm:head", "slurm.toml", "./slurm"].map(|it| inventory_host(it.as_ref()));
+    assert_eq!(hosts, [Some(""), Some("head"), None, None]);
+}
