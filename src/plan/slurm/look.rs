@@ -119,7 +119,7 @@ impl<'a> Seen<'a> {
                     found if found == from => {
                         Ok(Some(Order::Weigh { nodes: vec![node.clone()], weight }))
                     }
-                    found => Err(format!("its weight is {found}")),
+                    found => Err(format!("the weight of {node} is {found}")),
                 }
             }
             (Pin { job, from, to }, _) => self.pin(job, direction.order(from, to)),
@@ -155,7 +155,7 @@ impl<'a> Seen<'a> {
         match node.reason.as_deref() {
             _ if node.drained => Ok(None),
             Some(found) if Some(found) != expected => {
-                Err(format!("it is {}: {found}", node.status()))
+                Err(format!("{name} is {}: {found}", node.status()))
             }
             _ => Ok(Some(Order::Drain { nodes: vec![name.clone()], reason })),
         }
@@ -165,7 +165,7 @@ impl<'a> Seen<'a> {
         let (node, nodes) = (self.node(name)?, vec![name.clone()]);
         match node.reason.as_deref() {
             _ if !node.drained => Ok(None),
-            Some(found) if found != expected => Err(format!("it is drained for: {found}")),
+            Some(found) if found != expected => Err(format!("{name} is drained for: {found}")),
             // Resuming would also declare it up.
             _ if node.state == NodeState::Down => {
                 Ok(Some(Order::Undrain { nodes, reason: kept.unwrap_or(expected).to_owned() }))
