@@ -44,6 +44,7 @@ impl Home {
             ("XDG_CONFIG_HOME", self.path("config")),
             ("XDG_STATE_HOME", self.path("state")),
             ("CLUSTERSHELL_CFGDIR", self.path("config/clustershell")),
+            ("SLURM_CONF", self.path("no-slurm.conf")),
             ("PATH", std::env::var_os("PATH").unwrap().into()),
             ("LANG", "C.UTF-8".into()),
             ("TZ", "UTC".into()),

@@ -1,6 +1,7 @@
 //! The binary in a real pseudo-terminal.
 
 use std::io::{Read, Write};
+use std::num::NonZeroU16;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,10 @@ pub struct Terminal {
     seen: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
 }
 
+fn cells(count: u16) -> NonZeroU16 {
+    count.try_into().unwrap()
+}
+
 impl Terminal {
     pub fn open(home: &Home, line: &str, size: (u16, u16)) -> Self {
         Self::run(&home.command(line), size)
@@ -35,7 +40,8 @@ impl Terminal {
         command.get_envs().for_each(|(name, value)| builder.env(name, value.unwrap_or_default()));
         builder.cwd(command.get_current_dir().unwrap());
         let child = pty.slave.spawn_command(builder).unwrap();
-        let seen = Arc::new(Mutex::new((vt100::Parser::new(rows, cols, 0), Vec::new())));
+        let seen =
+            Arc::new(Mutex::new((vt100::Parser::new(cells(rows), cells(cols), 0), Vec::new())));
         let (mut reader, shared) = (pty.master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut bytes = [0; 16_384];
@@ -82,7 +88,7 @@ impl Terminal {
     }
 
     pub fn resize(&mut self, (cols, rows): (u16, u16)) -> &mut Self {
-        self.seen.lock().unwrap().0.screen_mut().set_size(rows.max(2), cols.max(2));
+        self.seen.lock().unwrap().0.screen_mut().set_size(cells(rows), cells(cols));
         self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         self
     }
