@@ -106,7 +106,11 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
 
 fn execute(cli: Cli) -> Result<Status> {
     let cx = Context::new(cli.options);
-    let runtime = tokio::runtime::Runtime::new()?;
+    // Polling is many small wake-ups, which cost more across threads; the other cores are rayon's.
+    let workers =
+        std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let status = runtime.block_on(dispatch(cli.command, &cx));
     cx.close();
     // A login that hangs on the blocking pool must not keep us from leaving.
