@@ -174,11 +174,14 @@ impl<'e> Facts<'e> {
     }
 }
 
-fn relation(evidence: &Evidence, predicate: Predicate, world: World) -> Result<Relation, Error> {
-    let (declared, listed) =
-        (evidence.program.declaration(predicate), &evidence.listed[predicate.index()]);
-    let arity = declared.types.len();
-    let given = if world == World::Hidden { &[] } else { &listed.truths[..] };
+/// Each atom that the evidence lists, once, with its truth.
+fn listed_once(evidence: &Evidence, predicate: Predicate) -> Result<(Tuples, Vec<Truth>), Error> {
+    let arity = evidence.program.declaration(predicate).types.len();
+    let listed = &evidence.listed[predicate.index()];
+    let given = &listed.truths;
+    if let Some(rows) = Tuples::if_distinct(arity, &listed.arguments, evidence.constants.len()) {
+        return Ok((rows, given.clone()));
+    }
     let (mut rows, mut truths) = (Tuples::new(arity, given.len()), Vec::new());
     for (at, &truth) in given.iter().enumerate() {
         let arguments = &listed.arguments[at * arity..][..arity];
@@ -193,6 +196,15 @@ fn relation(evidence: &Evidence, predicate: Predicate, world: World) -> Result<R
             }
         }
     }
+    Ok((rows, truths))
+}
+
+fn relation(evidence: &Evidence, predicate: Predicate, world: World) -> Result<Relation, Error> {
+    let declared = evidence.program.declaration(predicate);
+    let (rows, truths) = match world {
+        World::Hidden => (Tuples::new(declared.types.len(), 0), Vec::new()),
+        _ => listed_once(evidence, predicate)?,
+    };
     let mut settled = Tuples::new(declared.block_of(&declared.types).len(), 0);
     if declared.has_blocks() {
         let held: Vec<_> = (0..rows.len()).filter(|&row| truths[row] == Truth::True).collect();
