@@ -172,7 +172,12 @@ impl Allowlist {
                 Err(NO_ADDITION.to_owned())
             }
             (method, _, Some(value)) => never::check_value(method, value),
-            (Method::Line, _, None) => Ok(()),
+            (Method::Line, _, None) if allowed.sysctl().is_some() => Ok(()),
+            // Other files have several ways to say one thing, so the line may be all that sets it.
+            (Method::Line, _, None) => Err(
+                "Peers have no such line, but may say the same in another way. Edit it by hand."
+                    .to_owned(),
+            ),
         }?;
         Ok(Fix { finding, allowed, model: None })
     }

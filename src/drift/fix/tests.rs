@@ -176,6 +176,7 @@ fn a_key_value_line_is_edited_or_added() {
     check(&node, key, Some("unlimited"), (path, "*\t-\tmemlock\tunlimited # low\n"));
     let added = ("/etc/security/limits.d/99-kilter.conf", "* - memlock unlimited\n");
     check(&FakeNode::default(), key, Some("unlimited"), added);
+    refused(plan(&node, key, None), "may say the same in another way");
     refused(plan(&node, key, Some("two words")), "would not set just this key");
     refused(plan(&node, "limits/$(id)/-/memlock", Some("1")), "no line of its own");
 }

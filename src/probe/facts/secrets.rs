@@ -6,6 +6,9 @@ use super::Pattern;
 
 pub const SYSCTLS: [&str; 3] = ["tcp_fastopen_key", "stable_secret", "netdev_rss_key"];
 
+/// How the names of settings that hold a password end, Slurm's among them.
+const PASSWORDS: [&str; 4] = ["jobcomppass", "storagepass", "password", "bindpw"];
+
 const PATHS: [&str; 17] = [
     "*/shadow",
     "*/shadow-",
@@ -51,11 +54,13 @@ pub fn is_secret(path: &str) -> bool {
     PATTERNS.iter().any(|pattern| pattern.matches(path))
 }
 
-/// Whether a file's text holds a private key, or sets a secret sysctl.
+/// Whether a file's text holds a private key, or sets a password or a secret sysctl.
 pub fn is_in(text: &str) -> bool {
     let sets = |line: &str| {
         let name = line.split_once('=').map_or("", |(name, _)| name.trim_end());
-        SYSCTLS.iter().any(|secret| name.ends_with(secret))
+        let name = name.to_ascii_lowercase();
+        let is_blank = line.split_once('=').is_none_or(|(_, value)| value.trim().is_empty());
+        !is_blank && SYSCTLS.iter().chain(&PASSWORDS).any(|secret| name.ends_with(secret))
     };
     text.contains("PRIVATE KEY-----") || text.lines().any(sets)
 }
@@ -64,4 +69,15 @@ pub fn is_in(text: &str) -> bool {
 pub fn reached_by(pattern: &Pattern) -> Option<&str> {
     let usual = USUAL.into_iter().find(|path| pattern.capture_path(path).is_some());
     usual.or(is_secret(pattern.as_str()).then_some(pattern.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_is_a_secret_even_in_a_comment_but_an_empty_setting_is_none() {
+        assert!(is_in("ClusterName=a\nJobCompPass=hunter2\n") && is_in("#db_password = x"));
+        assert!(!is_in("#JobCompPass=\nPasswordAuthentication=no\n"));
+    }
 }
