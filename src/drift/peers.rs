@@ -122,7 +122,9 @@ fn by_kind(groups: &BTreeMap<usize, Tally>, all: &Tally) -> BTreeSet<usize> {
     let shuns_usual = |tally: &Tally| 3 * tally.count(usual) <= tally.total;
     let rest = Tally::merged(groups.values().filter(|tally| !shuns_usual(tally)));
     let stands_apart = |tally: &Tally| {
-        let strays = if rest.total >= 3 { (rest.total / 10).max(1) } else { 0 };
+        // A kind that is of one mind keeps its value for as long as the others' strays are drift.
+        let one_in = if tally.counts.len() == 1 { 5 } else { 10 };
+        let strays = if rest.total >= 3 { (rest.total / one_in).max(1) } else { 0 };
         if shuns_usual(tally) && rest.count(tally.commonest()) <= strays {
             return true;
         }

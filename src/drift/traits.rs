@@ -88,16 +88,28 @@ impl Traits {
         let mut all = Vec::new();
         for label in labels {
             let mut sort = Trait::new(label, false, voters.iter().map(|v| v.node.label(label)));
+            let mut words = label.split(|c: char| !c.is_ascii_alphabetic());
             sort.is_place = sort.names.len() > MOST_ROLES
-                || keys.places.iter().any(|place| place.eq_ignore_ascii_case(label));
+                || keys.places.iter().any(|place| place.eq_ignore_ascii_case(label))
+                || words
+                    .any(|word| keys.places.iter().any(|place| place.eq_ignore_ascii_case(word)));
             all.push(sort);
         }
-        all.push(Trait::new("name", false, voters.iter().map(|v| Some(name_shape(&v.node.name)))));
+        let mut names =
+            Trait::new("name", false, voters.iter().map(|v| Some(name_shape(&v.node.name))));
+        // Racks may go by letters, as in a01 to j16. A few roles may each fill a rack by chance.
+        names.is_place = names.names.len() > 3
+            && all.iter().any(|sort| sort.is_place && sort.group == names.group);
+        all.push(names);
         all.push(Trait::new("name", true, voters.iter().map(|v| name_stem(&v.node.name))));
         all.retain(|sort| !sort.is_per_host());
-        let hardware =
-            |key: &String| Trait::new(key, false, voters.iter().map(|v| v.facts.value(key)));
-        all.splice(0..0, keys.kinds.iter().map(hardware));
+        let mut hardware = Vec::new();
+        for key in &keys.kinds {
+            let kinds =
+                as_its_family(voters.iter().map(|v| v.facts.value(key)).collect(), &hardware);
+            hardware.push(Trait::new(key, false, kinds.into_iter()));
+        }
+        all.splice(0..0, hardware);
 
         let (family, mut shortfalls) = (families(&all, voters.len()), BTreeMap::new());
         for key in &keys.sizes {
@@ -127,6 +139,26 @@ impl Traits {
     }
 }
 
+/// A node that does not show a part, as when a driver has failed, is taken to have the one that is
+/// usual on its hardware. Were it a kind of its own, that would excuse the failure.
+fn as_its_family<'a>(
+    mut values: Vec<Option<&'a Text>>,
+    hardware: &[Trait],
+) -> Vec<Option<&'a Text>> {
+    let family = families(hardware, values.len());
+    let mut seen = BTreeMap::<usize, BTreeMap<Option<&Text>, usize>>::new();
+    for (&family, &value) in family.iter().zip(&values) {
+        *seen.entry(family).or_default().entry(value).or_default() += 1;
+    }
+    let unshown =
+        values.iter_mut().zip(family).filter(|(value, _)| value.is_none() && !hardware.is_empty());
+    for (value, family) in unshown {
+        *value =
+            seen[&family].iter().max_by_key(|(_, count)| **count).and_then(|(usual, _)| *usual);
+    }
+    values
+}
+
 /// Each node's size as it was built: its own, unless it seems to have lost a part.
 fn as_built<'a>(
     sizes: &[Option<&'a Text>],
@@ -151,7 +183,8 @@ fn as_built<'a>(
             let larger = sound.filter(|&(_, usual, usual_count)| {
                 // Parts fail on few nodes, or take a small share with them. The rest was bought so.
                 let rare = count <= 2 || 100 * count <= usual_count;
-                let slight = size > 0.8 * usual && 4 * count <= usual_count;
+                let slight = size > 0.8 * usual && 4 * count <= usual_count
+                    || size > 0.74 * usual && 20 * count <= usual_count;
                 usual > size && 2 * count <= usual_count && (rare || slight)
             });
             if let Some((built, usual, _)) = larger.min_by(|a, b| a.1.total_cmp(&b.1)) {

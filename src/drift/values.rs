@@ -81,8 +81,12 @@ pub fn classify<'a>(
         numeric.filter_map(|(code, value)| Some((numbers((*value)?)?, code))).collect();
     numeric.sort_by(|a, b| a.0[0].total_cmp(&b.0[0]));
     let clusters = |share: f64| numeric.chunk_by(move |a, b| within(share, &a.0, &b.0));
-    // One near miss may be a typing error. Several are the key's nature.
-    if numeric.len() - clusters(JITTER).count() >= 2 {
+    // One near miss may be a typing error. Several are the key's nature, unless nearly all nodes
+    // hit one value exactly.
+    let mut holders = vec![0; distinct.len()];
+    codes.iter().for_each(|&code| holders[code] += 1);
+    let is_set = holders.iter().any(|&count| 5 * count >= 4 * codes.len());
+    if numeric.len() - clusters(JITTER).count() >= 2 && !is_set {
         tolerance = Tolerance::Jitter;
     }
     let mut classes: Vec<usize> = (0..distinct.len()).collect();

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::wanted;
 use crate::cli::{Context, Status, output};
 use crate::drift::{Report, clipped, explain};
+use crate::model::Fleet;
+use crate::model::diagnostic::did_you_mean;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::inert;
@@ -42,6 +44,23 @@ pub struct Arguments {
     accepted: bool,
 }
 
+/// A mistyped key must not read as an all-clear.
+fn require_read(fleet: &Fleet, patterns: &[String], report: &Report) -> Result<()> {
+    let facts = || fleet.nodes.iter().filter_map(|node| node.facts());
+    for pattern in patterns.iter().filter(|_| facts().next().is_some()) {
+        let matcher = wildmatch::WildMatch::new(pattern);
+        let read = facts().flat_map(|facts| facts.values()).map(|(key, _)| &**key);
+        let mut keys = report.findings.iter().map(|finding| &*finding.key).chain(read);
+        if !keys.any(|key| matcher.matches(key)) {
+            let known = facts().take(1).flat_map(|facts| facts.values()).map(|(key, _)| &**key);
+            let hint = did_you_mean(pattern, known)
+                .unwrap_or("write it as `kilter drift` does".to_owned());
+            bail!("no node has the key {pattern}; {hint}");
+        }
+    }
+    Ok(())
+}
+
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let engine = cx.engine()?;
@@ -50,6 +69,7 @@ impl Arguments {
             None => engine.find_drift(control).await,
         });
         let mut report = judging.await?;
+        require_read(&engine.snapshot(), &self.key, &report)?;
         report.keep_keys(|key| wanted(&self.key, key));
         if cx.global.json {
             output::json(&Document::of(&report))?;

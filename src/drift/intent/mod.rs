@@ -234,7 +234,12 @@ impl Intent {
     }
 
     pub(super) fn accepted_for<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Entry> {
-        self.accepted.iter().filter(move |entry| entry.pattern.matches(key))
+        let running = twin(key).filter(|_| key.starts_with("sysctl-boot/"));
+        let covers = move |entry: &&Entry| {
+            entry.pattern.matches(key)
+                || running.as_ref().is_some_and(|key| entry.pattern.matches(key))
+        };
+        self.accepted.iter().filter(covers)
     }
 }
 

@@ -157,3 +157,15 @@ fn slips_on_the_command_line_write_nothing() {
     assert!(!home.path(FILE).exists());
     Site::alike(3).run("drift --intent missing.toml").refuses(&["missing.toml"]);
 }
+
+#[test]
+fn accepting_a_running_value_accepts_the_same_boot_value() {
+    let (home, boot) = (Home::new(), "sysctl-boot/vm.swappiness");
+    let site = Site::alike(6).set(1..=6, boot, "10").set([2], SWAPPINESS, "33");
+    home.write(
+        "intent.toml",
+        "[[accept]]\nkey = 'sysctl/vm.swappiness'\nvalue = '33'\nreason = 'trial'\n",
+    );
+    site.clone().set([2], boot, "33").run_in(&home, "drift --intent intent.toml").exits(0);
+    site.set([2], boot, "50").run_in(&home, "drift --intent intent.toml").exits(1);
+}

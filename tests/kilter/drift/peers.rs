@@ -172,3 +172,61 @@ fn a_read_that_failed_on_a_few_nodes_is_named() {
     let out = site.run("drift").exits(0).out;
     assert!(out.contains("Not read, so not judged, on cn002: gpu/"), "{out}");
 }
+
+#[test]
+fn strays_do_not_make_another_kinds_value_drift() {
+    let site = Site::alike(16).with("login", 2, json!({"hw/product": "R960", SWAPPINESS: "60"}));
+    assert_eq!(
+        site.set([1, 2], SWAPPINESS, "60").rows(),
+        ["drift sysctl/vm.swappiness cn001,cn002 60>10"]
+    );
+}
+
+#[test]
+fn another_gpu_model_is_another_kind_but_a_silent_gpu_is_not() {
+    let gpu =
+        |name, watts| json!({"hw/product": "XE", "gpu/0/name": name, "gpu/0/power_limit": watts});
+    let site = Site::default().with("n", 36, gpu("A100", "400")).with("n", 4, gpu("H100", "700"));
+    assert_eq!(site.rows(), NOTHING);
+    let site = site.unset([3], "gpu/0/name").unset([3], "gpu/0/power_limit");
+    assert_eq!(site.rows(), ["drift gpu/0/power_limit n003 ->400"]);
+}
+
+#[test]
+fn a_few_nodes_that_lost_the_same_part_are_found() {
+    let site = Site::default().with("n", 64, json!({"hw/gpus": "4"})).set(1..=3, "hw/gpus", "3");
+    assert_eq!(site.rows(), ["drift hw/gpus n001,n002,n003 3>4"]);
+}
+
+#[test]
+fn a_wrong_rack_is_found_however_racks_are_named() {
+    let site = Site::alike(20).set([5, 6], SWAPPINESS, "60");
+    let rack = |n: usize| char::from(b'a' + (n as u8 - 1) / 2).to_string();
+    for label in ["rack_id", "location"] {
+        let site = site.clone().edit(1..=20, |n, line| line["labels"][label] = rack(n).into());
+        assert_eq!(site.rows(), ["drift sysctl/vm.swappiness cn005,cn006 60>10"], "{label}");
+    }
+    let lettered =
+        site.racks_of(2).edit(1..=20, |n, line| line["node"] = format!("{}{n}", rack(n)).into());
+    assert_eq!(lettered.rows(), ["drift sysctl/vm.swappiness c5,c6 60>10"]);
+}
+
+#[test]
+fn near_misses_of_a_value_that_nearly_all_hold_are_no_jitter() {
+    let site = Site::alike(40).set(1..=40, TUNING, "7200").set([1], TUNING, "7100").set(
+        [2],
+        TUNING,
+        "7000",
+    );
+    assert_eq!(
+        site.rows(),
+        ["drift site/tuning cn001 7100>7200", "drift site/tuning cn002 7000>7200"]
+    );
+}
+
+#[test]
+fn a_mistyped_key_is_no_all_clear() {
+    Site::alike(4)
+        .run("drift --key vm.swappiness")
+        .refuses(&["did you mean `sysctl/vm.swappiness`"]);
+}
