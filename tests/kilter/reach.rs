@@ -115,7 +115,7 @@ fn unknown_changed_and_revoked_keys_are_refused_unless_the_user_says_otherwise()
         known(&lab, 1),
         format!("{} {}", known_as(&lab, 3), host_key(&lab, 1)),
         known(&lab, 4),
-        format!("@revoked * {}", host_key(&lab, 4)),
+        format!("@revoked {} {}", known_as(&lab, 4), host_key(&lab, 4)),
         known(&lab, 5),
         format!("pool-* {}", host_key(&lab, 7)),
     ];
@@ -159,6 +159,13 @@ fn host_certificates_are_judged_by_ssh() {
         lab.configure_sshd(node, "HostCertificate /run/host_key-cert.pub");
     }
     expect(&lab, &["system-ssh", "host certificate is not valid"]);
+    // A plain key that is known does not excuse a certificate from a revoked authority.
+    fs::write(
+        lab.path("known_hosts"),
+        format!("{}{}@revoked * {authority}", known(&lab, 1), known(&lab, 2)),
+    )
+    .unwrap();
+    expect(&lab, &["host key is revoked"; 2]);
 }
 
 #[test]

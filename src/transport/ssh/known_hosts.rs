@@ -32,7 +32,8 @@ struct File {
     by_name: HashMap<String, Vec<Arc<Key>>>,
     others: Vec<(Hosts, Arc<Key>)>,
     /// For whichever host: ssh decides whether the line applies.
-    revoked: Vec<Vec<u8>>,
+    /// The hosts of each `@revoked` line, and its key.
+    revoked: Vec<(Option<Hosts>, Vec<u8>)>,
 }
 
 /// Inode, size and time of change.
@@ -96,7 +97,7 @@ impl File {
         let blob = BASE64_STANDARD.decode(blob).ok()?;
         let is_authority = match marker {
             Some("@revoked") => {
-                self.revoked.push(blob);
+                self.revoked.push((Hosts::parse(hosts), blob));
                 return Some(());
             }
             Some("@cert-authority") => true,
@@ -113,6 +114,10 @@ impl File {
             }
         }
         Some(())
+    }
+
+    fn revokes_for(&self, name: &str) -> bool {
+        self.revoked.iter().any(|(hosts, _)| hosts.as_ref().is_none_or(|hosts| hosts.include(name)))
     }
 
     fn keys(&self, name: &str) -> impl Iterator<Item = &Arc<Key>> {
@@ -153,6 +158,10 @@ impl Trust {
             _ if keys.iter().any(|key| key.is_authority) => {
                 Err("a certificate authority vouches for it")
             }
+            // The line may name its certificate or the authority, neither of which libssh2 is shown.
+            _ if files.iter().any(|file| file.revokes_for(name)) => {
+                Err("known_hosts revokes a key for it")
+            }
             _ if keys.is_empty() => Err("known_hosts has no key for it"),
             _ => Ok(Self { keys, files }),
         }
@@ -182,7 +191,7 @@ impl Trust {
         settings: &Settings,
         address: &str,
     ) -> Result<(), &'static str> {
-        if self.files.iter().any(|file| file.revoked.iter().any(|key| key == shown)) {
+        if self.files.iter().any(|file| file.revoked.iter().any(|(_, key)| key == shown)) {
             return Err("its key is marked as revoked");
         }
         let key = self.keys.iter().find(|key| key.blob == shown);
@@ -238,6 +247,7 @@ mod tests {
             "[cn1]:2222 KEY",
             "@unknown cn1 KEY",
             "cn1 KEY\n@revoked * KEY",
+            "cn1 KEY\n@revoked cn* OTHER",
             "cn1 KEY\n@cert-authority cn* OTHER",
             "cn1 KEY\n10.0.0.1 OTHER",
         ] {
