@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::aside::Aside;
 use super::job::{self, Found, Want};
@@ -133,12 +133,30 @@ impl<'a> Reading<'a> {
                 (None, _) => alone.extend(group),
             }
         }
-        let jobs: Vec<_> = alone.iter().map(|&at| file_job(files, &[at])).collect();
-        for (&at, outcome) in alone.iter().zip(self.run(&jobs).await?) {
+        // A chip that hangs does so on all its files, and must not use up the hangs of a read
+        // before the others are tried. So one file of each folder goes ahead.
+        let mut folders = FxHashSet::default();
+        let (scouts, mut rest): (Vec<_>, Vec<_>) =
+            alone.iter().partition(|&&at| folders.insert(folder(files, at)));
+        self.read_singly(files, &scouts).await?;
+        let hung = scouts.iter().filter(|&&at| files[at] == Some(Err(Unread::TimedOut)));
+        let hung: FxHashSet<_> = hung.map(|&at| folder(files, at)).collect();
+        rest.sort_by_cached_key(|&at| hung.contains(&folder(files, at)));
+        self.read_singly(files, &rest).await?;
+        Ok(outputs)
+    }
+
+    async fn read_singly(
+        &mut self,
+        files: &mut Files<'_>,
+        places: &[usize],
+    ) -> Result<(), Unreachable> {
+        let jobs: Vec<_> = places.iter().map(|&at| file_job(files, &[at])).collect();
+        for (&at, outcome) in places.iter().zip(self.run(&jobs).await?) {
             let (want, names) = named(files, &[at]);
             files[at] = outcome.map_or_else(|why| Some(Err(why)), |r| want.one(names[0], &r));
         }
-        Ok(outputs)
+        Ok(())
     }
 
     /// One outcome for each job. A job that hangs costs its shell, and the rest go to a new one.
@@ -260,6 +278,11 @@ fn named<'f>(files: &'f Files, group: &[usize]) -> (Want, Vec<&'f [u8]>) {
     let keys = group.iter().filter_map(|&at| Some(files.get_index(at)?.0));
     let want = keys.clone().next().map_or(Want::Bytes, |key| key.0);
     (want, keys.map(|key| &*key.1).collect())
+}
+
+fn folder(files: &Files, at: usize) -> Vec<u8> {
+    let name = named(files, &[at]).1[0];
+    name[..memchr::memrchr(b'/', name).unwrap_or(0)].to_vec()
 }
 
 fn file_job(files: &Files, group: &[usize]) -> Job {

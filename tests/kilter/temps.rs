@@ -183,3 +183,39 @@ fn a_recording_follows_a_node_through_a_reboot_that_renumbers_its_sensors() {
     assert_eq!(node["celsius"], 77.0);
     assert!(!node.to_string().contains("hwmon0"), "{node}");
 }
+
+#[test]
+fn failed_and_absurd_readings_in_a_recording_are_unknown() {
+    let home = Home::new();
+    let readings = [r#"0,"fault":"EIO""#, "-273", "61000", "61"];
+    let line = |(at, reading)| {
+        format!(
+            r#"{{"node":"n{at}","time":"2026-01-05T03:00:00Z","sensors":[{{"kind":"package","celsius":{reading}}}]}}"#
+        )
+    };
+    home.write("r.jsonl", readings.iter().enumerate().map(line).collect::<Vec<_>>().join("\n"));
+    let nodes = home.kilter("temps --from r.jsonl --json").json()["nodes"].clone();
+    assert_eq!(
+        [0, 1, 2, 3].map(|at| nodes[at]["celsius"].as_f64()),
+        [None, None, None, Some(61.0)]
+    );
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn a_chip_that_hangs_on_every_input_does_not_hide_the_other_socket() {
+    let (home, lab) = (Home::new(), SshLab::up_with(1, &[("LAB_CORES", "8")]));
+    home.write("config/kilter/config.toml", "[timeouts]\nsensor_seconds = 1.5\n");
+    let input = |chip: usize, channel: usize| {
+        lab.node_path(1, &format!("sys/class/hwmon/hwmon{chip}/temp{channel}_input"))
+    };
+    for path in (1..=9).map(|channel| input(0, channel)) {
+        std::fs::remove_file(&path).unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RUSR).unwrap();
+    }
+    std::fs::write(input(1, 9), "92000\n").unwrap();
+    assert_eq!(
+        home.kilter(&format!("temps --json {}", lab.nodes())).json()["nodes"][0]["celsius"],
+        92.0
+    );
+}

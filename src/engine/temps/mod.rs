@@ -120,7 +120,11 @@ impl Engine {
                     + self.settings.timeouts.sensor_seconds
             }
         };
-        node.heat_time().is_some_and(|time| now.duration_since(time).as_secs_f64() > limit)
+        // A recording may have stopped renewing the very sensor that would speak for the node.
+        let hottest = node.hottest().filter(|_| self.links.is_empty()).map(|sensor| sensor.time);
+        hottest
+            .or(node.heat_time())
+            .is_some_and(|time| now.duration_since(time).as_secs_f64() > limit)
     }
 
     pub fn is_hot(&self, node: &Node) -> bool {

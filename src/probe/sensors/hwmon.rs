@@ -38,11 +38,17 @@ pub fn chips<'a>(survey: &Survey<'a>) -> Vec<Chip<'a>> {
 
 pub fn sensors(survey: &Survey, topology: &Topology, chips: &[Chip]) -> Vec<Sensor> {
     let amd_devices = chips.iter().filter(|chip| chip.driver == "k10temp").count();
+    let coretemps = chips.iter().filter(|chip| chip.driver == "coretemp");
+    let mut numbers: Vec<_> = coretemps
+        .filter_map(|chip| coretemp_number(&chip.inputs(survey), chip, topology))
+        .collect();
+    numbers.sort_unstable();
+    numbers.dedup();
     let (mut all, mut amd_device, mut gpu) = (Vec::new(), 0, 0);
     for chip in chips {
         let mut sensors = chip.inputs(survey);
         match chip.driver {
-            "coretemp" => intel(&mut sensors, chip, topology),
+            "coretemp" => intel(&mut sensors, chip, topology, &numbers),
             "k10temp" => {
                 amd(&mut sensors, amd_device, amd_devices, topology);
                 amd_device += 1;
@@ -83,16 +89,23 @@ fn number_after(sensor: &Sensor, prefix: &str) -> Option<u32> {
     sensor.label.as_ref()?.strip_prefix(prefix)?.trim().parse().ok()
 }
 
-/// One coretemp device serves one die. Core ids are sparse, and repeat on every die.
-fn intel(sensors: &mut [Sensor], chip: &Chip, topology: &Topology) {
-    let package = |sensor: &Sensor| {
-        number_after(sensor, "Package id").or(number_after(sensor, "Physical id"))
-    };
-    // Before Sandy Bridge there is no package sensor to carry the number.
-    let number = (sensors.iter().find_map(package))
+fn package(sensor: &Sensor) -> Option<u32> {
+    number_after(sensor, "Package id").or(number_after(sensor, "Physical id"))
+}
+
+/// Before Sandy Bridge there is no package sensor to carry a coretemp device's number.
+fn coretemp_number(sensors: &[Sensor], chip: &Chip, topology: &Topology) -> Option<u32> {
+    (sensors.iter().find_map(package))
         .or((topology.dies().len() == 1).then_some(0))
-        .or_else(|| chip.device?.strip_prefix("coretemp.")?.parse().ok());
-    let die = number.and_then(|number| topology.die(number));
+        .or_else(|| chip.device?.strip_prefix("coretemp.")?.parse().ok())
+}
+
+/// One coretemp device serves one die. Core ids are sparse, and repeat on every die.
+fn intel(sensors: &mut [Sensor], chip: &Chip, topology: &Topology, numbers: &[u32]) {
+    let number = coretemp_number(sensors, chip, topology);
+    let by_cpu = numbers.len() > topology.dies().len()
+        && sensors.iter().all(|sensor| package(sensor).is_none());
+    let die = number.and_then(|number| topology.die(number, numbers, by_cpu));
     let socket = if topology.sockets == 0 { number } else { die.map(|die| die.socket) };
     for sensor in sensors {
         if let Some(core) = number_after(sensor, "Core") {

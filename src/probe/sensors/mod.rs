@@ -20,3 +20,4 @@ mod zones;
 pub use layout::{Depth, Layout};
 pub use load::Load;
 pub use survey::sources as survey_sources;
+pub use value::plausible;

@@ -119,6 +119,33 @@ fn old_drivers_without_labels_or_packages_are_still_placed() {
 }
 
 #[test]
+fn coretemp_is_placed_with_a_socket_offline_and_with_a_device_for_each_core() {
+    let mut gapped = Tree::default();
+    for (cpu, package) in [0, 2, 3].into_iter().enumerate() {
+        gapped.cpu(cpu, package, 0, 0);
+        gapped.chip(cpu, "coretemp", &[(&format!("Package id {package}"), 50)]);
+    }
+    let placed = |tree| {
+        sensors(tree)
+            .iter()
+            .map(|s| (s.socket.unwrap(), s.cpus.as_ref().unwrap()[0]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(placed(&gapped), [(0, 0), (1, 1), (2, 2)]);
+
+    let mut old = Tree::default();
+    for cpu in 0..4 {
+        old.cpu(cpu, cpu as u32 / 2, 0, cpu as u32 % 2);
+        old.chip(cpu, "coretemp", &[(&format!("Core {}", cpu % 2), 50)]);
+        old.set(
+            &format!("{HWMON}/hwmon{cpu}/device"),
+            format!("/sys/devices/platform/coretemp.{cpu}"),
+        );
+    }
+    assert_eq!(placed(&old), [(0, 0), (0, 1), (1, 2), (1, 3)]);
+}
+
+#[test]
 fn only_zones_that_name_the_cpu_speak_for_it() {
     let mut tree = Tree::default();
     let zones = [

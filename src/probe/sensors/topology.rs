@@ -55,11 +55,19 @@ impl Topology {
         &self.dies
     }
 
-    /// The die behind coretemp's number. With a socket offline there are too few dies to count, and
-    /// the number can only be a package's own.
-    pub fn die(&self, number: u32) -> Option<Die> {
-        let by_id = || self.dies.iter().find(|die| die.package == i64::from(number));
-        self.dies.get(number as usize).or_else(by_id).copied()
+    /// The die behind one of coretemp's `numbers`. They count dies, unless a socket is offline and
+    /// leaves too few: then they are the packages' own. Old kernels have a device for each core,
+    /// numbered by its CPU.
+    pub fn die(&self, number: u32, numbers: &[u32], by_cpu: bool) -> Option<Die> {
+        if by_cpu {
+            self.cpus.iter().find(|cpu| cpu.number == number).map(|cpu| cpu.die)
+        } else if numbers.iter().all(|&number| (number as usize) < self.dies.len())
+            || self.dies.len() > self.sockets
+        {
+            self.dies.get(number as usize).copied()
+        } else {
+            self.dies.iter().find(|die| die.package == i64::from(number)).copied()
+        }
     }
 
     pub fn of_socket(&self, socket: u32) -> Option<Arc<[u32]>> {

@@ -88,12 +88,16 @@ impl Line<'_> {
 impl Reading<'_> {
     fn sensor(&self, line_time: Timestamp, shared: &mut Interner) -> Sensor {
         let mut text = |word: &Option<Word>| word.as_ref().map(|word| shared.text(&word.0));
+        // A script that records a failed read as 0 must not make the node look cool.
+        let reading = text(&self.fault)
+            .map(Err)
+            .or(self.celsius.map(|celsius| crate::probe::sensors::plausible(celsius.0)));
         Sensor {
             kind: self.kind,
             socket: self.socket,
             index: self.index,
-            celsius: self.celsius,
-            fault: text(&self.fault),
+            celsius: reading.clone().and_then(Result::ok),
+            fault: reading.and_then(Result::err),
             crit: self.crit,
             source: text(&self.source),
             label: text(&self.label),
