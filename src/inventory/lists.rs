@@ -8,6 +8,9 @@ use super::groups::Resolver;
 use super::{Inventory, InventoryError, Listed};
 use crate::model::{Host, TextFile, nodeset};
 
+/// What a spreadsheet calls its column of names.
+const HEADERS: [&str; 7] = ["name", "host", "hosts", "hostname", "node", "nodes", "nodename"];
+
 /// The lines that say something, trimmed and without comments, each with its place.
 pub fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     let mut next = 0;
@@ -22,7 +25,23 @@ pub fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
 pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
     let (mut listed, nothing) = (Listed::default(), Inventory::default());
     let mut resolver = Resolver::new(&nothing);
-    for (place, line) in lines(&file.text) {
+    for (nth, (place, line)) in lines(&file.text).enumerate() {
+        let first =
+            line.split([',', ';', '\t']).next().unwrap_or_default().trim_matches(['"', ' ']);
+        let is_header = nth == 0 && HEADERS.iter().any(|header| header.eq_ignore_ascii_case(first));
+        let is_table = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
+        let cells = line.trim_end_matches([',', ';']);
+        if cells.contains('\t')
+            || (is_header || is_table) && cells.contains([',', ';']) && !cells.contains('[')
+        {
+            let hint =
+                "keep only the names, or give the other columns as labels in a TOML inventory";
+            return Err(file
+                .error(place, "this looks like a table, not a list of hosts", hint)
+                .into());
+        } else if is_header {
+            continue;
+        }
         // Lists that are wrapped over lines end them with a comma.
         let line = line.trim_end_matches(',');
         if has_columns(line) {

@@ -234,3 +234,17 @@ fn ansible_reads_its_own_inventories() {
     home.write("bad.ini", "[a]\nn1\n[b:children]\nmissing\n");
     home.kilter("hosts -i bad.ini").refuses(&["ansible-inventory cannot read it", "missing"]);
 }
+
+#[test]
+fn a_tables_other_columns_are_never_taken_for_nodes() {
+    let home = Home::new();
+    for (name, text) in
+        [("a.txt", "name,rack\ncn1,r1\n"), ("b.txt", "cn1\tr1\n"), ("c.csv", "cn1,r1\n")]
+    {
+        home.write(name, text);
+        home.kilter(&format!("hosts -i {name}")).refuses(&["looks like a table", ":1:1"]);
+    }
+    home.write("d.csv", "Hostname\r\ncn1,\r\ncn2,\r\n");
+    let listed = home.kilter("hosts -i d.csv").exits(0).out;
+    assert!(listed.contains("cn[1-2]") && !listed.contains("Hostname"), "{listed}");
+}
