@@ -116,7 +116,7 @@ impl Problem {
         let solve =
             if matches!(goal, Goal::MostProbable) { mln::most_probable } else { mln::marginals };
         let marginals =
-            solve(&evidence, &query, control).map_err(|error| logic::error(&model, error))?;
+            solve(&evidence, &query, control).map_err(|error| self.placed(&model, error))?;
         let Marginals { exact, error, chains_disagree, .. } = marginals;
         let mut answer =
             Answer { exact, error, chains_disagree, atoms: Vec::new(), explained: Vec::new() };
@@ -163,7 +163,7 @@ impl Problem {
         }
         let evidence = self.evidence(&program, &Query::default(), control)?;
         let learned = mln::learn(&evidence, &query, spread, control)
-            .map_err(|error| logic::error(&model, error))?;
+            .map_err(|error| self.placed(&model, error))?;
         let mut idle = learned.formulas.iter().filter(|formula| !formula.informed);
         if let Some(first) = idle.next() {
             let formulas = count(1 + idle.count(), "formula");
@@ -182,6 +182,29 @@ impl Problem {
             (self.warn)("the weights did not converge; try a smaller --prior-stddev".to_owned());
         }
         Ok(learned)
+    }
+
+    /// Evidence keeps no places, as there may be millions of atoms, so its files are searched anew.
+    fn placed(&self, model: &TextFile, error: mln::Error) -> anyhow::Error {
+        let mln::Error::Evidence { message, atoms: [first, second] } = &error else {
+            return logic::error(model, error).into();
+        };
+        let bare = |text: &str| text.replace([' ', '\t', '"'], "");
+        let find = |atom: &str| {
+            self.evidence.iter().find_map(|path| {
+                let file = TextFile::read_up_to(path, EVIDENCE_LIMIT_MB).ok()?;
+                let line = file.text.lines().find(|line| bare(line).starts_with(&bare(atom)))?;
+                let start = line.as_ptr().addr() - file.text.as_ptr().addr();
+                let span = start..start + line.len();
+                Some((file, span))
+            })
+        };
+        match (find(first), find(second)) {
+            (Some((file, span)), Some((other, at))) => file
+                .error(span, message, &format!("the other is at {}", other.place(at.start)))
+                .into(),
+            _ => error.into(),
+        }
     }
 
     fn query(&self, program: &Program) -> Result<Query> {

@@ -32,6 +32,9 @@ pub enum Error {
     /// No world satisfies the hard rules and the evidence, or none was found. The text names them.
     #[error("{0}")]
     Contradiction(String),
+    /// The evidence denies itself, in these two atoms.
+    #[error("{message}")]
+    Evidence { message: String, atoms: [String; 2] },
     #[error("cannot learn weights: {0}")]
     Learning(String),
     #[error("cancelled")]

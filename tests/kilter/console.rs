@@ -102,7 +102,7 @@ fn a_repaired_node_is_explained_fixed_and_written_up_for_its_vendor() {
             .sees("Type the number")
             .press("1\r")
             .sees("1 verified");
-        terminal.press("2").loses("cpu/governor").press("w\r").sees("wrote ");
+        terminal.press("2").sees("firmware/bios").loses("cpu/governor").press("w\r").sees("wrote ");
         let report = home.read("findings.txt");
         assert!(
             report.contains("firmware/bios")

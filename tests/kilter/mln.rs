@@ -109,7 +109,11 @@ fn a_contradiction_names_only_the_rules_and_facts_that_clash() {
     assert!(!ran.err.contains("N1") && !ran.err.contains("Idle"), "{}", ran.err);
     ran.refuses(&["m.mln:6: Ecc(N2) => Drained(N2).", "m.mln:8", "m.mln:9", "  Busy(N2)\n"]);
     infer(model, "Busy(N1)\n!Runs(N1)", "-q Runs,Idle").refuses(&["m.mln:9", "!Runs(N1)"]);
-    infer(model, "Busy(N1)\n!Busy(N1)", "-q Runs").refuses(&["both Busy(N1) and !Busy(N1)"]);
+    infer(model, "Busy(N1)\n!Busy(N1)", "-q Runs").refuses(&[
+        "both Busy(N1) and !Busy(N1)",
+        "e.db:2:1",
+        "the other is at e.db:1",
+    ]);
     infer(VOTES, "Norm(On)\nNorm(Off)", "-q Drifted").refuses(&["Norm(On) and Norm(Off)"]);
 }
 
@@ -151,6 +155,16 @@ fn chains_that_cannot_meet_say_so() {
         ran.json()["chains_disagree"] == true && ran.err.contains("chains disagree"),
         "{ran:?}"
     );
+}
+
+#[test]
+fn a_weight_on_one_world_in_millions_is_not_missed_in_silence() {
+    let ran = infer(
+        "p = {1, ..., 25}\nP(p)\n30 !(EXIST x !P(x))",
+        "",
+        "-q P --json --sweeps 50 --max-cells 0",
+    );
+    assert_eq!(ran.exits(0).json()["chains_disagree"], true);
 }
 
 #[test]

@@ -192,7 +192,7 @@ fn listed_once(evidence: &Evidence, predicate: Predicate) -> Result<(Tuples, Vec
             _ => {
                 let atom = evidence.spell(predicate, arguments);
                 let message = format!("the evidence has both {atom} and !{atom}; remove one");
-                return Err(Error::Contradiction(message));
+                return Err(Error::Evidence { message, atoms: [format!("!{atom}"), atom] });
             }
         }
     }
@@ -211,11 +211,12 @@ fn relation(evidence: &Evidence, predicate: Predicate, world: World) -> Result<R
         for &row in &held {
             if let (earlier, false) = settled.insert(&declared.block_of(rows.row(row))) {
                 let [a, b] = [held[earlier], row].map(|r| evidence.spell(predicate, rows.row(r)));
-                return Err(Error::Contradiction(format!(
+                let message = format!(
                     "the evidence has both {a} and {b}, but the `!` in the declaration of `{}` \
                      allows only one",
                     declared.name
-                )));
+                );
+                return Err(Error::Evidence { message, atoms: [a, b] });
             }
         }
     }

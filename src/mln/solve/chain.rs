@@ -26,13 +26,18 @@ pub struct Chain<'a> {
 }
 
 impl<'a> Chain<'a> {
-    /// A random world, which may break hard factors.
+    /// A world that may break hard factors. Most are random, but the first two are the extremes, as
+    /// all false and all true: a rule about everything may put its weight where chance never goes.
     pub fn new(layout: &'a Layout, seed: u64, number: usize) -> Self {
         let network = layout.network;
         let mut random =
             Pcg64Mcg::seed_from_u64(seed.wrapping_mul(1 << 8 | 1).wrapping_add(number as u64));
-        let state: Vec<_> =
-            network.all_variables().map(|v| pick(&mut random, &allowed(network, v))).collect();
+        let mut start = |values: &[u32]| match number {
+            0 => values[0],
+            1 => values[values.len() - 1],
+            _ => pick(&mut random, values),
+        };
+        let state: Vec<_> = network.all_variables().map(|v| start(&allowed(network, v))).collect();
         let mut field = layout.bias.clone();
         for (links, &value) in layout.links.iter().zip(&state) {
             for link in links {

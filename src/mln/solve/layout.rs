@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::eliminate::Plan;
+use super::sample::LONGEST_REPAIR;
 use crate::mln::network::Network;
 use crate::mln::tuples::Groups;
 
@@ -122,7 +123,7 @@ impl<'a> Layout<'a> {
         let work = 25.0 * bias.len() as f64
             + 0.1 * scores.len() as f64
             + visits(&singles)
-            + 4.0 * visits(&knotted)
+            + LONGEST_REPAIR as f64 * visits(&knotted)
             + blocks
                 .iter()
                 .map(|b| 5.0 * (b.plan.work + visits(&b.variables)) + 500.0)

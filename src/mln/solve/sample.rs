@@ -20,7 +20,7 @@ const BUDGET: f64 = 5e9;
 /// A standard deviation of the chains' means that is disagreement whatever their variances.
 const WIDE_SPREAD: f64 = 0.07;
 const FIRST_ROUND: usize = 200;
-const LONGEST_REPAIR: usize = 24;
+pub const LONGEST_REPAIR: usize = 24;
 
 struct Sampler<'a> {
     chain: Chain<'a>,
