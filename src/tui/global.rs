@@ -46,6 +46,13 @@ pub const ACTIONS: &[Action] = &[
     action("copy", "y", "", "copy the chosen nodes as a node set", copy),
     action("ssh", "!", "", "log in to the chosen node, and come back", ssh),
     action("doctor", "", "", "say how each node is reached, and what fails", doctor),
+    action(
+        "run",
+        "",
+        "",
+        "run a command on files: infer, learn, gather, rules check",
+        super::command::ask,
+    ),
     action("earlier", ",", "", "replay: step back in time", |app| {
         step(app, |at, _| at.saturating_sub(1))
     }),

@@ -2,6 +2,7 @@
 
 mod app;
 mod chart;
+mod command;
 mod dialog;
 mod discover;
 mod drift;

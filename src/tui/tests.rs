@@ -124,6 +124,7 @@ impl Console {
         let varying = [
             (r"\b[0-9a-f]{8}\b", "________"),
             (&*folder, "STATE"),
+            (r"\.mln:\d+", ".mln:__"),
             (r" +(\d+/\d+ up)  (live|polled \w+ ago)", "  $1"),
             (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+  (\w+) by \S+", "TIME  $1 by USER,"),
         ];

@@ -54,6 +54,48 @@ fn pasted_text_is_never_taken_for_keys() {
 }
 
 #[test]
+fn a_command_runs_from_the_console_but_cannot_write() {
+    let home = Home::new();
+    home.write("m.mln", "n = {A}\nUp(n)\n1 Up(x)\n");
+    home.kilter("fix --demo=16 -o plan.json").exits(1);
+    let mut terminal = Terminal::open(&home, "--demo=16", SMALL);
+    terminal.sees("SIMULATED").press(":run\rinfer m.mln -q Up\r").sees("0.731059");
+    terminal.press("q:run\rapply plan.json --yes\r").sees("read-only here");
+}
+
+#[test]
+fn suspending_and_editing_hand_the_terminal_over_and_take_it_back() {
+    let home = Home::new();
+    home.kilter("init").exits(0);
+    let editor = home.write("editor", "echo \"editing $1\"; read -r line");
+    let mut command = home.command("--demo=16");
+    let mut terminal =
+        Terminal::run(command.env("EDITOR", format!("sh {}", editor.display())), SMALL);
+    terminal
+        .press("2")
+        .sees("model.mln:")
+        .press("e")
+        .sees("editing +")
+        .is_restored()
+        .press("\r")
+        .sees("[2 Drift]");
+    terminal.press("q").exits(0);
+
+    // Only under a shell with job control does a process stop when it is told to.
+    let mut shell = std::process::Command::new("bash");
+    shell.args(["--norc", "-i"]).envs(home.environment()).current_dir(home.path(""));
+    let mut terminal = Terminal::run(&shell, SMALL);
+    terminal.press(&format!("{} --demo=4\r", env!("CARGO_BIN_EXE_kilter"))).sees("SIMULATED");
+    terminal
+        .press("\x1a")
+        .sees("Stopped")
+        .press("fg\r")
+        .sees("SIMULATED")
+        .press("q")
+        .loses("SIMULATED");
+}
+
+#[test]
 fn no_color_sends_no_colour() {
     let home = Home::new();
     let mut terminal = Terminal::run(home.command("--demo=48").env("NO_COLOR", "1"), SMALL);
