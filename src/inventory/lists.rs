@@ -31,7 +31,7 @@ pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
         let is_header = nth == 0 && HEADERS.iter().any(|header| header.eq_ignore_ascii_case(first));
         let is_table = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
         let cells = line.trim_end_matches([',', ';']);
-        if cells.contains('\t')
+        if has_unlike_cells(cells)
             || (is_header || is_table) && cells.contains([',', ';']) && !cells.contains('[')
         {
             let hint =
@@ -53,6 +53,13 @@ pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
         }
     }
     Ok(listed.into_inventory())
+}
+
+/// `cn1<tab>r1` is a row of a table, and `cn1<tab>cn2` a row of names.
+fn has_unlike_cells(line: &str) -> bool {
+    let cells = line.split('\t').map(str::trim).filter(|cell| !cell.is_empty());
+    let stems: Vec<_> = cells.map(|cell| cell.split(|c: char| !c.is_alphabetic()).next()).collect();
+    stems.windows(2).any(|pair| pair[0] != pair[1])
 }
 
 /// A title, an attribute or an alias as in /etc/hosts would otherwise be taken for a node.

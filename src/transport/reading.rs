@@ -134,14 +134,15 @@ impl<'a> Reading<'a> {
             }
         }
         // A chip that hangs does so on all its files, and must not use up the hangs of a read
-        // before the others are tried. So one file of each folder goes ahead.
+        // before the others are tried. So one file of each folder goes ahead: the last, as the
+        // first may be the chip's name, which the driver answers without asking the chip.
         let mut folders = FxHashSet::default();
         let (scouts, mut rest): (Vec<_>, Vec<_>) =
-            alone.iter().partition(|&&at| folders.insert(folder(files, at)));
+            alone.iter().rev().partition(|&&at| folders.insert(folder(files, at)));
         self.read_singly(files, &scouts).await?;
         let hung = scouts.iter().filter(|&&at| files[at] == Some(Err(Unread::TimedOut)));
         let hung: FxHashSet<_> = hung.map(|&at| folder(files, at)).collect();
-        rest.sort_by_cached_key(|&at| hung.contains(&folder(files, at)));
+        rest.sort_by_cached_key(|&at| (hung.contains(&folder(files, at)), at));
         self.read_singly(files, &rest).await?;
         Ok(outputs)
     }

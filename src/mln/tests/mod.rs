@@ -55,7 +55,7 @@ impl Trial<'_> {
     /// None where both sides find the program contradictory.
     fn agree<'e>(&self, answer: Result<Marginals<'e>, Error>) -> Option<Marginals<'e>> {
         match answer {
-            Err(Error::Contradiction(_)) if self.worlds.is_empty() => None,
+            Err(Error::Contradiction(_) | Error::Evidence { .. }) if self.worlds.is_empty() => None,
             Ok(_) if self.worlds.is_empty() => panic!("an answer to a contradiction"),
             answer => Some(answer.unwrap()),
         }

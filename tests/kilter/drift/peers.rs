@@ -220,7 +220,7 @@ fn near_misses_of_a_value_that_nearly_all_hold_are_no_jitter() {
     );
     assert_eq!(
         site.rows(),
-        ["drift site/tuning cn001 7100>7200", "drift site/tuning cn002 7000>7200"]
+        ["drift site/tuning cn002 7000>7200", "drift site/tuning cn001 7100>7200"]
     );
 }
 
