@@ -1,1 +1,170 @@
-//! The engine's part of org.
+//! Where the organization file is, saving edits to it, and holding it against Slurm.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use regex::{Captures, Regex};
+
+use super::settings::Settings;
+use super::{Engine, compute, rewrite};
+use crate::demo;
+use crate::model::queue::Queue;
+use crate::model::{Control, RuleFiles, TextFile};
+use crate::org::{Change, Export, Layout, Ledger, Organization, Pruning, UnitId};
+use crate::plan::slurm::Draft;
+use crate::plan::{Advice, OriginKind, Plan};
+use crate::slurm::SlurmError;
+
+const UNIVERSITY: &str = include_str!("../../hosts/university.toml");
+
+#[derive(Clone)]
+pub struct OrgFile {
+    path: PathBuf,
+    /// What the demo has until it is first edited.
+    built_in: Option<TextFile>,
+}
+
+impl OrgFile {
+    pub fn at(path: &Path) -> Self {
+        Self { path: path.to_owned(), built_in: None }
+    }
+
+    /// The university, with limits that grow with the room.
+    fn of_demo(state: &Path, nodes: usize) -> Result<Self> {
+        let scale = nodes.div_ceil(demo::DEFAULT_SIZE);
+        let text = Regex::new(r"([cg]pus = )(\d+)")?.replace_all(UNIVERSITY, |found: &Captures| {
+            format!("{}{}", &found[1], found[2].parse().unwrap_or(0) * scale)
+        });
+        let built_in = Some(TextFile::new("university.toml", text));
+        Ok(Self { path: state.join("university.toml"), built_in })
+    }
+
+    pub fn text(&self) -> Result<TextFile> {
+        Ok(match self.built_in.as_ref().filter(|_| !self.path.exists()) {
+            Some(built_in) => built_in.clone(),
+            None => TextFile::read(&self.path)?,
+        })
+    }
+
+    /// Whether it is on the disk, where an editor can open it.
+    pub fn is_saved(&self, org: &Organization) -> bool {
+        Path::new(&org.file.path) == self.path
+    }
+
+    /// `known` is handed back if the file still says the same.
+    pub async fn read(
+        &self,
+        known: Option<Arc<Organization>>,
+        rules: &RuleFiles,
+        control: &Control,
+    ) -> Result<Arc<Organization>> {
+        let (file, rules, control) = (self.clone(), rules.clone(), control.clone());
+        compute(move || {
+            let text = file.text()?;
+            match known.filter(|it| it.file.path == text.path && it.file.text == text.text) {
+                Some(known) => Ok(known),
+                None => Ok(Arc::new(Organization::read(&text, &rules, &control)?)),
+            }
+        })
+        .await?
+    }
+
+    pub fn save(&self, change: &Change, settings: &Settings) -> Result<()> {
+        ensure!(!settings.read_only, "Kilter is read-only here, so the file was not changed");
+        rewrite(&self.path, || {
+            ensure!(
+                self.text()?.text == change.before.file.text,
+                "{} has changed since it was read, so nothing was saved; make the edit again",
+                self.path.display()
+            );
+            Ok((change.after.file.text.clone(), ()))
+        })
+    }
+}
+
+/// An organization beside what Slurm has now.
+pub struct Standing {
+    pub ledger: Ledger,
+    /// `None` where Slurm keeps no accounts.
+    pub differences: Option<BTreeMap<UnitId, Vec<String>>>,
+}
+
+impl Engine {
+    /// The file that is named, or else the demo's or the configured one, if there is one.
+    pub fn org_file(&self, named: Option<&Path>) -> Result<Option<OrgFile>> {
+        Ok(match named {
+            None if self.origin.kind == OriginKind::Demo => {
+                Some(OrgFile::of_demo(&self.state, self.inventory.hosts.len())?)
+            }
+            _ => named.or(self.settings.org.as_deref()).map(OrgFile::at),
+        })
+    }
+
+    /// The organization's limits with the running jobs charged. Without one, it admits every job.
+    pub async fn org_ledger(
+        &self,
+        named: Option<&Path>,
+        queue: &Queue,
+        control: &Control,
+    ) -> Result<Ledger> {
+        let Some(file) = self.org_file(named)? else { return Ok(Ledger::default()) };
+        let org = file.read(None, &self.rules, control).await?;
+        let running: Vec<_> = queue.running().cloned().collect();
+        compute(move || Ok(Ledger::new(Layout::new(org.clone(), org.export)?.into(), &running)))
+            .await?
+    }
+
+    /// `None` without Slurm.
+    pub async fn org_standing(&self, org: Arc<Organization>) -> Result<Option<Standing>> {
+        let queue = match self.queue().await {
+            Err(SlurmError::Missing(_)) => return Ok(None),
+            queue => queue?,
+        };
+        let accounts = self.accounts().await.ok();
+        compute(move || {
+            let layout = Arc::new(Layout::new(org.clone(), org.export)?);
+            let comparison = accounts.map(|it| layout.compare(&it, &Pruning::default()));
+            let differences = comparison.transpose()?.map(|it| it.differences);
+            Ok(Some(Standing { ledger: Ledger::new(layout, queue.running()), differences }))
+        })
+        .await?
+    }
+
+    /// The text of an organization file.
+    pub async fn import_org(&self) -> Result<String> {
+        self.expire_slurm().await;
+        let accounts = self.accounts().await.context("cannot read Slurm's accounts")?;
+        compute(move || crate::org::from_slurm(&accounts)).await
+    }
+
+    /// The plan, and whether it had to leave out a limit that is unsettled.
+    pub async fn plan_org(
+        &self,
+        org: Arc<Organization>,
+        export: Export,
+        pruning: Pruning,
+    ) -> Result<(Plan, bool)> {
+        self.expire_slurm().await;
+        let accounts = match self.accounts().await {
+            Err(SlurmError::Missing(_)) => Arc::default(),
+            accounts => accounts.context("cannot read Slurm's accounts")?,
+        };
+        let name = Path::new(&org.file.path).file_name().unwrap_or_default();
+        let title = format!("accounts from {}", name.display());
+        let (steps, advice, is_incomplete) = compute(move || {
+            let mut comparison = Layout::new(org, export)?.compare(&accounts, &pruning)?;
+            let no_queue = Queue::default();
+            let mut draft = Draft::new(&no_queue);
+            for (holder, at) in draft.associate(&accounts, comparison.wanted)? {
+                draft.steps[at].note = comparison.notes.remove(&holder);
+            }
+            anyhow::Ok((draft.steps, comparison.advice, comparison.is_incomplete))
+        })
+        .await??;
+        let advice =
+            advice.into_iter().map(|(subject, text)| Advice { subject, nodes: vec![], text });
+        Ok((self.new_plan(&title, steps, advice.collect()).await?, is_incomplete))
+    }
+}

@@ -1,0 +1,222 @@
+//! What is worth a look in an organization that is otherwise sound.
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+
+use super::layout::Limit;
+use super::policy::{BuiltIn, Policy};
+use super::{Kind, Organization, PropertyId, UnitId, Value, some_of};
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// Where the conflict begins, or the parent that is short.
+    pub unit: UnitId,
+    pub property: PropertyId,
+    problem: Problem,
+}
+
+#[derive(Clone, Debug)]
+enum Problem {
+    Conflict,
+    /// Between them, `children` are promised `total`, and `parents` have only `supply`.
+    Overpromised {
+        parents: Vec<UnitId>,
+        children: Vec<UnitId>,
+        total: f64,
+        supply: f64,
+    },
+}
+
+/// How a property binds children.
+#[derive(PartialEq)]
+enum Bound {
+    /// They share it, as they do CPUs.
+    Pool,
+    /// Each may have as much, as with the length of a job.
+    Ceiling,
+}
+
+/// Sets of parents, each with the children that have just those.
+type Families = IndexMap<Vec<UnitId>, Vec<UnitId>, FxBuildHasher>;
+
+impl Finding {
+    pub fn kind(&self) -> &'static str {
+        match self.problem {
+            Problem::Conflict => "conflict",
+            Problem::Overpromised { .. } => "overpromised",
+        }
+    }
+
+    /// The sources in a conflict, or the children who are promised too much.
+    pub fn others(&self, org: &Organization) -> Vec<UnitId> {
+        match &self.problem {
+            Problem::Conflict => {
+                org.resolved(self.unit, self.property).iter().flat_map(|it| it.sources()).collect()
+            }
+            Problem::Overpromised { children, .. } => children.clone(),
+        }
+    }
+
+    pub fn place(&self, org: &Organization) -> String {
+        match self.problem {
+            Problem::Conflict => org.place_of(self.unit),
+            Problem::Overpromised { .. } => org.place_of_value(self.unit, self.property),
+        }
+    }
+
+    pub fn text(&self, org: &Organization) -> String {
+        let property = &org.properties[self.property];
+        let name = &property.name;
+        let Problem::Overpromised { parents, children, total, supply } = &self.problem else {
+            let why = org.conflict(self.unit, self.property).unwrap_or_default();
+            let unit = org.name(self.unit);
+            return format!("{unit} has {name} unsettled: {why}; choose a policy, or set it there");
+        };
+        let [total, supply] = [total, supply].map(|amount| Value::Amount(property.kind, *amount));
+        let promises = children.iter().filter_map(|&child| {
+            Some(format!("{} {}", org.name(child), property.stated(child)?.value))
+        });
+        let (parents, has) = (
+            org.names(parents.iter().copied()),
+            if parents.len() == 1 { "has" } else { "together have" },
+        );
+        format!("{parents} {has} {name} = {supply}, but promised {total}: {}", some_of(promises))
+    }
+}
+
+impl Organization {
+    /// Conflicts, then broken promises, each in the file's order.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut families = Families::default();
+        for (child, unit) in self.units.iter().enumerate().filter(|(_, it)| it.parents.len() > 1) {
+            let mut parents = unit.parents.clone();
+            parents.sort_unstable();
+            families.entry(parents).or_default().push(child);
+        }
+        let mut findings = Vec::new();
+        for property in 0..self.properties.len() {
+            findings.extend(self.conflicts(property));
+            match self.bound(property) {
+                Some(Bound::Pool) => self.check_pool(property, &families, &mut findings),
+                Some(Bound::Ceiling) => findings.extend(self.above_ceilings(property)),
+                None => {}
+            }
+        }
+        findings.sort_by_key(|it| (it.kind(), it.unit, it.property));
+        findings
+    }
+
+    /// A conflict is reported where it begins, and not again for each descendant.
+    fn conflicts(&self, property: PropertyId) -> impl Iterator<Item = Finding> {
+        let is_unsettled = move |unit: UnitId| {
+            self.resolved(unit, property).is_some_and(|it| it.value().is_none())
+        };
+        let begins = move |&unit: &UnitId| {
+            is_unsettled(unit) && !self.units[unit].parents.iter().copied().any(is_unsettled)
+        };
+        let units = (0..self.units.len()).filter(begins);
+        units.map(move |unit| Finding { unit, property, problem: Problem::Conflict })
+    }
+
+    fn bound(&self, property: PropertyId) -> Option<Bound> {
+        let property = &self.properties[property];
+        let policy = property.policy.as_ref().map(|choice| &choice.policy);
+        match (Limit::of(&property.name), policy) {
+            _ if !property.kind.is_amount() || &*property.name == "priority" => None,
+            (Some(Limit::Fairshare), _) => None,
+            (Some(Limit::Resource(_)), _) | (_, Some(Policy::BuiltIn(BuiltIn::Sum))) => {
+                Some(Bound::Pool)
+            }
+            (_, Some(Policy::BuiltIn(BuiltIn::Min))) => Some(Bound::Ceiling),
+            _ if property.name.starts_with("max_") => Some(Bound::Ceiling),
+            (_, None | Some(Policy::Script(_))) if property.kind != Kind::Duration => {
+                Some(Bound::Pool)
+            }
+            _ => None,
+        }
+    }
+
+    fn supply(&self, unit: UnitId, property: PropertyId) -> Option<f64> {
+        self.value(unit, property)?.amount()
+    }
+
+    /// A child may have what its most generous parent has.
+    fn above_ceilings(&self, id: PropertyId) -> impl Iterator<Item = Finding> {
+        let property = &self.properties[id];
+        let stating = property.statements.chunk_by(|a, b| a.unit == b.unit).map(|all| all[0].unit);
+        stating.filter_map(move |child| {
+            let parents = self.units[child].parents.iter();
+            let supplies = parents.filter_map(|&parent| Some((self.supply(parent, id)?, parent)));
+            let (supply, unit) = supplies.max_by(|a, b| a.0.total_cmp(&b.0))?;
+            let total = self.supply(child, id).filter(|&total| exceeds(total, supply))?;
+            let (parents, children) = (vec![unit], vec![child]);
+            let problem = Problem::Overpromised { parents, children, total, supply };
+            Some(Finding { unit, property: id, problem })
+        })
+    }
+
+    /// A child of several parents may draw on any of them, so it counts against them together.
+    fn check_pool(&self, id: PropertyId, families: &Families, findings: &mut Vec<Finding>) {
+        let mut stated = vec![None; self.units.len()];
+        for statement in &self.properties[id].statements {
+            stated[statement.unit] = statement.value.amount();
+        }
+        // What was promised below each unit, and can come from nowhere else.
+        let mut owed = vec![0.0; self.units.len()];
+        // An unlimited child takes what there is, which is no promise.
+        let claim = |unit: UnitId, owed: &[f64]| {
+            stated[unit].filter(|amount: &f64| amount.is_finite()).unwrap_or(owed[unit])
+        };
+        let mut report = |parents: &[UnitId], shared: &[UnitId], total, supply, owed: &[f64]| {
+            let only_children = |unit: UnitId| {
+                let children = self.units[unit].children.iter().copied();
+                children.filter(|&child| self.units[child].parents.len() == 1)
+            };
+            let mut ahead: Vec<_> = shared.to_vec();
+            ahead.extend(
+                parents.iter().filter(|&&it| owed[it] > 0.0).flat_map(|&it| only_children(it)),
+            );
+            let mut children = Vec::new();
+            while let Some(unit) = ahead.pop() {
+                match stated[unit].filter(|amount| amount.is_finite()) {
+                    Some(_) => children.push(unit),
+                    None if owed[unit] > 0.0 => ahead.extend(only_children(unit)),
+                    None => {}
+                }
+            }
+            children.sort_unstable();
+            let problem =
+                Problem::Overpromised { parents: parents.to_vec(), children, total, supply };
+            findings.push(Finding { unit: parents[0], property: id, problem });
+        };
+        for &unit in self.order.iter().rev() {
+            let total = owed[unit];
+            if total > 0.0
+                && let Some(supply) = self.supply(unit, id).filter(|&it| exceeds(total, it))
+            {
+                report(&[unit], &[], total, supply, &owed);
+                // Said once is enough.
+                owed[unit] = 0.0;
+            }
+            if let [parent] = self.units[unit].parents[..] {
+                owed[parent] += claim(unit, &owed);
+            }
+        }
+        for (parents, children) in families {
+            let shared: f64 = children.iter().map(|&child| claim(child, &owed)).sum();
+            if shared <= 0.0 {
+                continue;
+            }
+            let total = shared + parents.iter().map(|&parent| owed[parent]).sum::<f64>();
+            let supply: Option<f64> = parents.iter().map(|&parent| self.supply(parent, id)).sum();
+            if let Some(supply) = supply.filter(|&supply| exceeds(total, supply)) {
+                report(parents, children, total, supply, &owed);
+            }
+        }
+    }
+}
+
+/// By more than rounding could account for.
+fn exceeds(amount: f64, limit: f64) -> bool {
+    amount > limit + limit.abs() * 1e-9
+}

@@ -1,0 +1,130 @@
+//! How several sources' values become one.
+
+use std::sync::Arc;
+
+use super::script::{self, Script};
+use super::{Kind, UnitId, Value};
+use crate::model::{RuleFiles, Text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BuiltIn {
+    Agree,
+    Min,
+    Max,
+    Sum,
+    Mean,
+    First,
+    Priority,
+    Union,
+    Intersection,
+    All,
+    Any,
+}
+
+const BUILT_IN: [(BuiltIn, &str, &str); 11] = [
+    (BuiltIn::Agree, "agree", "the sources must agree"),
+    (BuiltIn::Min, "min", "the smallest"),
+    (BuiltIn::Max, "max", "the largest"),
+    (BuiltIn::Sum, "sum", "their sum"),
+    (BuiltIn::Mean, "mean", "their mean"),
+    (BuiltIn::First, "first", "the first, in parent order"),
+    (BuiltIn::Priority, "priority", "that of the source with the highest priority"),
+    (BuiltIn::Union, "union", "what is in any of the lists"),
+    (BuiltIn::Intersection, "intersection", "what is in all of the lists"),
+    (BuiltIn::All, "all", "true if all are"),
+    (BuiltIn::Any, "any", "true if any is"),
+];
+
+#[derive(Clone)]
+pub enum Policy {
+    BuiltIn(BuiltIn),
+    Script(Arc<Script>),
+}
+
+/// Why a unit has no value.
+#[derive(Clone, Debug)]
+pub enum Unsettled {
+    /// These two sources differ, and the policy cannot choose.
+    Between(UnitId, UnitId),
+    /// This source has none itself.
+    Above(UnitId),
+    /// What a script said, or what went wrong in it.
+    Script(Text),
+}
+
+pub type Outcome = Result<Value, Unsettled>;
+
+impl Policy {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(policy) => BUILT_IN[*policy as usize].1,
+            Self::Script(script) => &script.name,
+        }
+    }
+
+    pub fn fits(&self, kind: Kind) -> bool {
+        if let Self::BuiltIn(policy) = self { policy.fits(kind) } else { true }
+    }
+}
+
+/// The name and description of each policy that can settle this kind of value.
+pub fn policies(rules: &RuleFiles, kind: Option<Kind>) -> Vec<(&str, &str)> {
+    let fitting = BUILT_IN.iter().filter(|(policy, ..)| kind.is_none_or(|kind| policy.fits(kind)));
+    let own = script::files(rules).map(|(name, file)| (name, script::summary(file)));
+    fitting.map(|&(_, name, about)| (name, about)).chain(own).collect()
+}
+
+impl BuiltIn {
+    pub fn named(name: &str) -> Option<Self> {
+        BUILT_IN.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name)).map(|it| it.0)
+    }
+
+    fn fits(self, kind: Kind) -> bool {
+        match self {
+            Self::Agree | Self::First | Self::Priority => true,
+            Self::Min | Self::Max | Self::Sum | Self::Mean => kind.is_amount(),
+            Self::Union | Self::Intersection => kind == Kind::List,
+            Self::All | Self::Any => kind == Kind::Boolean,
+        }
+    }
+
+    /// There is at least one offer, and all are of one kind, which this policy fits.
+    pub fn settle(self, offers: &[(UnitId, &Value)], priorities: &[f64]) -> Outcome {
+        let first = offers[0].1;
+        let values = || offers.iter().map(|(_, value)| *value);
+        let amounts = || values().filter_map(Value::amount);
+        let amount = |amount| Value::Amount(first.kind(), amount);
+        let is_true = |value: &Value| *value == Value::Boolean(true);
+        Ok(match self {
+            Self::Agree => return agreed(offers),
+            Self::Priority => {
+                let priority = |(unit, _): &(UnitId, &Value)| priorities[*unit];
+                let highest = offers.iter().map(priority).fold(f64::NEG_INFINITY, f64::max);
+                let leaders = offers.iter().filter(|offer| priority(offer) == highest);
+                return agreed(&leaders.copied().collect::<Vec<_>>());
+            }
+            Self::First => first.clone(),
+            Self::Min => amount(amounts().fold(f64::INFINITY, f64::min)),
+            Self::Max => amount(amounts().fold(f64::NEG_INFINITY, f64::max)),
+            Self::Sum => amount(amounts().sum()),
+            Self::Mean => amount(amounts().sum::<f64>() / offers.len() as f64),
+            Self::Union => Value::list(values().flat_map(Value::items).cloned()),
+            Self::Intersection => {
+                let is_shared = |item: &&Value| {
+                    values().all(|list| matches!(list, Value::List(items) if items.contains(*item)))
+                };
+                Value::list(first.items().filter(is_shared).cloned())
+            }
+            Self::All => Value::Boolean(values().all(is_true)),
+            Self::Any => Value::Boolean(values().any(is_true)),
+        })
+    }
+}
+
+fn agreed(offers: &[(UnitId, &Value)]) -> Outcome {
+    let (first, value) = offers[0];
+    match offers.iter().find(|(_, other)| *other != value) {
+        Some((other, _)) => Err(Unsettled::Between(first, *other)),
+        None => Ok(value.clone()),
+    }
+}

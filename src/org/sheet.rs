@@ -1,0 +1,174 @@
+//! A spreadsheet's CSV: a row for each unit, with its parents, users and properties.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::build::Builder;
+use super::import::{Entry, write};
+use super::layout::Limit;
+use super::{Kind, Value};
+use crate::model::{Diagnostic, RuleFiles, TextFile};
+
+const UNIT_HEADINGS: [&str; 5] = ["unit", "units", "name", "account", "group"];
+const BETWEEN_NAMES: [char; 4] = [';', ',', '|', '\n'];
+/// The header may come after a title and the like.
+const ROWS_SEARCHED: usize = 50;
+
+struct Row {
+    cells: Vec<String>,
+    span: Range<usize>,
+}
+
+impl Row {
+    fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", String::as_str)
+    }
+}
+
+/// The rows that are not empty. The reader is lenient, and the text is UTF-8, so none can fail.
+fn rows(file: &TextFile, separator: u8) -> impl Iterator<Item = Row> {
+    let mut builder = csv::ReaderBuilder::new();
+    let reader = builder.has_headers(false).flexible(true).delimiter(separator);
+    let records = reader.from_reader(file.text.as_bytes()).into_records().flatten();
+    let rows = records.map(|record| {
+        let start = record.position().map_or(0, |position| position.byte() as usize);
+        let start = file.text.len() - file.text.get(start..).unwrap_or("").trim_start().len();
+        let cells = record.iter().map(|cell| cell.trim().to_owned()).collect();
+        Row { cells, span: start..file.text.len() }
+    });
+    rows.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
+}
+
+/// "Max Jobs" is `max_jobs`.
+fn heading(cell: &str) -> String {
+    cell.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+fn is_parents(heading: &str) -> bool {
+    heading.starts_with("parent")
+}
+
+fn unit_column(headings: &[String]) -> Option<usize> {
+    UNIT_HEADINGS.iter().find_map(|name| headings.iter().position(|heading| heading == name))
+}
+
+/// The headings, and the rows below them.
+fn table(file: &TextFile) -> Option<(Vec<String>, Vec<Row>)> {
+    b",;\t|".iter().find_map(|&separator| {
+        let mut rows = rows(file, separator);
+        let searched = rows.by_ref().take(ROWS_SEARCHED);
+        let mut headers =
+            searched.map(|row| Vec::from_iter(row.cells.iter().map(|it| heading(it))));
+        let headings =
+            headers.find(|it| unit_column(it).is_some() && it.iter().any(|it| is_parents(it)))?;
+        Some((headings, rows.collect()))
+    })
+}
+
+fn names(cell: &str) -> impl Iterator<Item = &str> {
+    cell.split(BETWEEN_NAMES).map(str::trim).filter(|name| !name.is_empty())
+}
+
+/// A number with or without separators. `Err` is one that could be read in two ways.
+fn number(cell: &str) -> Result<Option<f64>, ()> {
+    let is_part = |c: char| c.is_ascii_digit() || ".,-+eE".contains(c);
+    let bare = cell.replace([' ', '\u{a0}', '\u{202f}', '\''], "");
+    let is_code = bare.starts_with('0') && bare[1..].starts_with(|c: char| c.is_ascii_digit());
+    if is_code || !bare.chars().all(is_part) {
+        return Ok(None);
+    }
+    let plain = match (bare.rfind(','), bare.rfind('.')) {
+        (Some(comma), Some(point)) if comma > point => bare.replace('.', "").replace(',', "."),
+        (Some(comma), None) if bare.matches(',').count() == 1 => match bare.len() - comma {
+            4 => return Err(()),
+            _ => bare.replace(',', "."),
+        },
+        (Some(_), None) if bare.split(',').skip(1).any(|group| group.len() != 3) => {
+            return Ok(None);
+        }
+        _ => bare.replace(',', ""),
+    };
+    Ok(plain.parse().ok().filter(|number: &f64| number.is_finite()))
+}
+
+fn value(cell: &str, is_list: bool) -> Result<Value, ()> {
+    Ok(match &*cell.to_lowercase() {
+        _ if is_list => Value::words(names(cell)),
+        "true" | "yes" => Value::Boolean(true),
+        "false" | "no" => Value::Boolean(false),
+        _ => number(cell)?.map_or_else(|| Value::Text(cell.into()), Value::number),
+    })
+}
+
+/// The text of an organization file. Mistakes are reported at their rows in the sheet.
+pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnostic> {
+    let hint = "the first row should be like unit,parents,cpus,max_wall";
+    let headless = || file.error(0..0, "no row has the headings `unit` and `parents`", hint);
+    let (headings, rows) = table(file).ok_or_else(headless)?;
+    let names_at = unit_column(&headings).ok_or_else(headless)?;
+    let known: BTreeSet<_> = rows.iter().map(|row| row.cell(names_at)).collect();
+    let cells_of = |column: usize| rows.iter().map(move |row| row.cell(column));
+    let is_list = |(column, name): (usize, &String)| {
+        name == "qos" || cells_of(column).any(|cell| cell.contains([';', '|']))
+    };
+    let lists: Vec<_> = headings.iter().enumerate().map(is_list).collect();
+
+    let (mut builder, mut entries) = (Builder::new(file, rules), Vec::new());
+    let mut texts = BTreeSet::new();
+    for row in &rows {
+        let error = |message: String, hint: &str| file.error(row.span.clone(), &message, hint);
+        let mut entry = Entry { name: row.cell(names_at).to_owned(), ..Entry::default() };
+        let unit = builder.unit(&entry.name, row.span.clone())?;
+        let filled =
+            row.cells.iter().enumerate().filter(|(at, it)| *at != names_at && !it.is_empty());
+        for (column, cell) in filled {
+            match headings.get(column).map_or("", String::as_str) {
+                "" => return Err(error(format!("`{cell}` is in a column with no heading"), "")),
+                "users" | "user" | "members" => entry
+                    .users
+                    .extend(names(cell).flat_map(str::split_whitespace).map(String::from)),
+                // A unit's name may hold what otherwise stands between names.
+                name if is_parents(name) && known.contains(&**cell) => {
+                    entry.parents.push(cell.clone())
+                }
+                name if is_parents(name) => entry.parents.extend(names(cell).flat_map(|name| {
+                    let words = name.split_whitespace();
+                    let are_units =
+                        !known.contains(name) && words.clone().all(|it| known.contains(it));
+                    if are_units {
+                        words.map(String::from).collect()
+                    } else {
+                        vec![name.to_owned()]
+                    }
+                })),
+                name => {
+                    let value = value(cell, lists[column]).map_err(|()| {
+                        let hint = "write it without the comma, or with a decimal point";
+                        error(
+                            format!("`{cell}` under {name} could be thousands or a fraction"),
+                            hint,
+                        )
+                    })?;
+                    let (property, local) =
+                        name.strip_prefix("local.").map_or((name, false), |it| (it, true));
+                    // A room may be 4G or B12, but a limit that is not an amount is a slip.
+                    if value.evident_kind() == Some(Kind::Text) && Limit::of(property).is_none() {
+                        texts.insert(property);
+                    }
+                    builder.state(unit, property, value.clone(), local, row.span.start);
+                    if local { &mut entry.local } else { &mut entry.set }
+                        .push((property.to_owned(), value));
+                }
+            }
+        }
+        entry.parents.iter().for_each(|name| builder.parent(unit, name, row.span.clone()));
+        entries.push(entry);
+    }
+    let looks_like_more = |(_, value): &&(String, Value)| value.evident_kind() != Some(Kind::Text);
+    let values = entries.iter().flat_map(|entry| entry.set.iter().chain(&entry.local));
+    let doubtful: BTreeSet<_> = values.filter(looks_like_more).map(|(name, _)| &**name).collect();
+    let texts: Vec<_> = texts.intersection(&doubtful).copied().collect();
+    texts.iter().for_each(|property| builder.declare(property, Kind::Text));
+    builder.finish()?;
+    Ok(write("Imported from a spreadsheet.", &texts, &entries))
+}
