@@ -93,7 +93,9 @@ async fn fix(cx: &Context, path: &Path, keys: &[String]) -> Result<Status> {
 fn check(cx: &Context, folder: Option<PathBuf>) -> Result<Status> {
     let mut options = cx.global.resolve()?;
     options.settings.rules = folder.or(options.settings.rules);
-    let audit = audit(&options.rules()?);
+    let rules = options.rules()?;
+    let mut audit = audit(&rules);
+    audit.errors.extend(crate::org::check_scripts(&rules).iter().map(ToString::to_string));
     audit.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
     audit.errors.iter().for_each(|error| output::note(format!("error: {error}")));
     anyhow::ensure!(

@@ -25,6 +25,8 @@ pub struct Settings {
     pub rules: Option<PathBuf>,
     /// Intended values and accepted findings.
     pub intent: Option<PathBuf>,
+    /// The organization file.
+    pub org: Option<PathBuf>,
     pub read_only: bool,
     pub theme: Option<String>,
     pub ascii: bool,
@@ -63,6 +65,7 @@ impl Settings {
             &mut settings.ssh_config,
             &mut settings.rules,
             &mut settings.intent,
+            &mut settings.org,
         ];
         for path in paths.into_iter().flatten().filter(|path| Some(&**path) != of_slurm.as_ref()) {
             *path = match path.strip_prefix("~") {

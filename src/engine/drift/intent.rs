@@ -1,15 +1,13 @@
 //! Where the intent file is, and writing to it.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::drift::intent::{Declaration, Intent};
 use crate::engine::Engine;
+use crate::engine::org::rewrite;
 use crate::engine::settings::{Settings, config_folder};
 use crate::model::finding::Finding;
 use crate::model::{Text, TextFile};
@@ -43,29 +41,10 @@ impl IntentFile {
         Ok(Intent::read(&self.text(self.named)?, now)?)
     }
 
-    /// Writes an entry, and returns its place. The file is replaced whole, through any link.
+    /// Writes an entry, and returns its place.
     pub fn declare(&self, declaration: &Declaration) -> Result<String> {
-        let cannot = || format!("cannot write {}", self.path.display());
-        let target = self.path.canonicalize().or_else(|_| std::path::absolute(&self.path));
-        let target = target.with_context(cannot)?;
-        let folder = target.parent().with_context(cannot)?;
-        fs::create_dir_all(folder).with_context(cannot)?;
-        // Two admins at once must not lose an entry. Some network file systems cannot lock.
-        let turn = File::open(folder).with_context(cannot)?;
-        let _ = turn.lock();
-        let (text, place) = declaration.written_into(&self.text(false)?)?;
-        replace(&target, folder, &text).with_context(cannot)?;
-        Ok(place)
+        rewrite(&self.path, || Ok(declaration.written_into(&self.text(false)?)?))
     }
-}
-
-fn replace(target: &Path, folder: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    let mode = fs::metadata(target).map_or(Permissions::from_mode(0o644), |old| old.permissions());
-    file.as_file().set_permissions(mode)?;
-    file.as_file().sync_all()?;
-    file.persist(target).map(drop).map_err(|error| error.error)
 }
 
 impl Engine {

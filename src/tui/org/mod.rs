@@ -1,8 +1,149 @@
-//! The Org screen.
+//! The Org screen: units as an outline, beside the values of the one at the cursor.
 
-use super::view::View;
+mod actions;
+mod draw;
+mod edits;
+#[cfg(test)]
+mod tests;
+mod tree;
 
-pub static VIEW: View = View { name: "Org", ..View::BLANK };
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::{SignedDuration, Timestamp};
+
+use super::app::App;
+use super::view::{Move, View};
+use crate::engine::compute;
+use crate::engine::org::{OrgFile, Standing};
+use crate::model::Text;
+use crate::org::{Finding, Organization, PropertyId, UnitId};
+pub use edits::PREVIEW;
+use tree::Tree;
+
+const READING: &str = "reading units";
+/// How long the file, and Slurm's side of it, are taken to be unchanged.
+const FRESH: SignedDuration = SignedDuration::from_secs(30);
+
+pub static VIEW: View = View {
+    name: "Org",
+    actions: &[actions::ACTIONS, edits::ACTIONS],
+    draw: draw::draw,
+    steer,
+    shown: load,
+    refreshed: |app| {
+        let is_old = |asked: Timestamp| app.engine.now().duration_since(asked) >= FRESH;
+        if app.org.asked.is_some_and(is_old) && !app.is(READING) {
+            let outcome = load(app);
+            app.report(outcome);
+        }
+    },
+    ..View::BLANK
+};
 
 #[derive(Default)]
-pub struct State {}
+pub struct State {
+    file: Option<OrgFile>,
+    /// When the file was last read.
+    asked: Option<Timestamp>,
+    /// Why it could not be, that time.
+    failure: Option<String>,
+    open: Option<Open>,
+    pending: Option<edits::Pending>,
+}
+
+/// The last sound state of the file.
+struct Open {
+    org: Arc<Organization>,
+    findings: BTreeMap<UnitId, Vec<Finding>>,
+    tree: Tree,
+    /// The property in the outline's column.
+    metric: Option<Text>,
+    /// Slurm's side, or why it is unknown. `None` until asked, and where there is no Slurm.
+    standing: Option<Result<Standing, String>>,
+}
+
+impl State {
+    fn open(&mut self) -> Result<&mut Open> {
+        self.open.as_mut().context("no organization is open")
+    }
+
+    fn file(&self) -> Result<OrgFile> {
+        self.file.clone().context("no organization is open")
+    }
+
+    /// The organization, and the unit at the cursor.
+    fn current(&mut self) -> Result<(Arc<Organization>, UnitId)> {
+        let open = self.open()?;
+        Ok((open.org.clone(), open.tree.unit().context("there is no unit here")?))
+    }
+}
+
+impl Open {
+    /// What was folded, sought and pointed at in `before` stays so.
+    fn new(org: Arc<Organization>, found: Vec<Finding>, before: Option<Self>) -> Self {
+        let mut findings = BTreeMap::<_, Vec<_>>::new();
+        found.into_iter().for_each(|it| findings.entry(it.unit).or_default().push(it));
+        let tree = Tree::new(&org, before.as_ref().map(|it| (&it.tree, &*it.org)));
+        Self { findings, tree, metric: before.and_then(|it| it.metric), standing: None, org }
+    }
+
+    fn metric(&self) -> Option<PropertyId> {
+        let names = self.metric.as_deref().into_iter().chain(["cpus"]);
+        let first = (!self.org.properties.is_empty()).then_some(0);
+        names.filter_map(|name| self.org.find_property(name)).next().or(first)
+    }
+
+    fn has_problem(&self, unit: UnitId) -> bool {
+        self.findings.contains_key(&unit)
+            || self.org.values(unit).any(|(_, it)| it.value().is_none())
+    }
+}
+
+fn steer(app: &mut App, step: Move) {
+    if let Some(Open { org, tree, .. }) = &mut app.org.open {
+        tree.steer(org, step);
+    }
+}
+
+/// Reads the file, if it has changed, and then asks Slurm. A failure stays on the screen.
+fn load(app: &mut App) -> Result<()> {
+    if app.org.file.is_none() {
+        app.org.file = app.engine.org_file(None)?;
+    }
+    let Some(file) = app.org.file.clone() else { return Ok(()) };
+    app.org.asked = Some(app.engine.now());
+    let known = app.org.open.as_ref().map(|open| open.org.clone());
+    let work = |engine: Arc<crate::engine::Engine>, control| async move {
+        Ok(match file.read(known.clone(), &engine.rules, &control).await {
+            Ok(org) if known.is_some_and(|known| Arc::ptr_eq(&known, &org)) => Ok(None),
+            Ok(org) => Ok(Some(compute(move || (org.findings(), org)).await?)),
+            Err(error) => Err(format!("{error:#}")),
+        })
+    };
+    app.start(READING, work, |app, read| {
+        app.org.failure = read.as_ref().err().cloned();
+        if let Ok(Some((findings, org))) = read {
+            app.org.open = Some(Open::new(org, findings, app.org.open.take()));
+        }
+        ask_slurm(app);
+        Ok(())
+    });
+    Ok(())
+}
+
+fn ask_slurm(app: &mut App) {
+    let Some(org) = app.org.open.as_ref().map(|open| open.org.clone()) else { return };
+    app.start(
+        "comparing accounts",
+        |engine, _| async move { Ok((engine.org_standing(org.clone()).await, org)) },
+        |app, (standing, org)| {
+            // Its units are numbered as in the file that it was made for.
+            if let Some(open) = app.org.open.as_mut().filter(|open| Arc::ptr_eq(&open.org, &org)) {
+                open.standing = standing.map_err(|error| format!("{error:#}")).transpose();
+            }
+            Ok(())
+        },
+    );
+}
