@@ -63,7 +63,7 @@ pub fn table<const N: usize>(
             let cells = line
                 .iter()
                 .zip(widths)
-                .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
+                .map(|(cell, width)| cell.clone() + " ".repeat(width + 2 - cell.width()).as_str());
             writeln!(out, "{}", cells.collect::<String>().trim_end())
         })
     })

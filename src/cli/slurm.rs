@@ -188,7 +188,12 @@ fn print_nodes(queue: &Queue, nodes: &[&QueueNode]) -> Result<()> {
     alike.sort_keys();
     let rows = alike.into_iter().map(|((partitions, status, reason), names)| {
         let reason = reason.map_or_else(String::new, |reason| format!("  ({reason})"));
-        [partitions, status.to_owned(), names.len().to_string(), nodeset::fold(names) + &reason]
+        [
+            partitions,
+            status.to_owned(),
+            names.len().to_string(),
+            nodeset::fold(names) + reason.as_str(),
+        ]
     });
     output::table(["PARTITION", "STATE", "COUNT", "NODES"], rows)?;
     let mut reservations = queue.reservations.iter();

@@ -118,7 +118,10 @@ impl Shell {
             Ok(_) => Ok(shell),
             Err(Broken::Closed) => {
                 let said = String::from_utf8_lossy(&shell.buffer).into_owned();
-                Err(NoShell { broken: Broken::Closed, said: said + &shell.pipe.last_words().await })
+                Err(NoShell {
+                    broken: Broken::Closed,
+                    said: said + shell.pipe.last_words().await.as_str(),
+                })
             }
             Err(broken) => Err(NoShell { broken, said: String::new() }),
         }

@@ -64,7 +64,7 @@ fn bad_input_is_refused_with_its_line() {
         (r#"{"kilter":"recording","version":2}"#.to_owned(), "version 2"),
         (" ".repeat(17 << 20), "r:2: the line is longer"),
     ] {
-        let error = parse(good.clone() + &bad).unwrap_err();
+        let error = parse(good.clone() + bad.as_str()).unwrap_err();
         assert!(error.contains(words), "{error}");
     }
     assert!(parse("").unwrap_err().contains("records no node"));

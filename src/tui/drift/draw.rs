@@ -59,7 +59,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let seconds = app.snapshot.now.as_second() - report.time.as_second();
     let when =
         if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
-    page.rule(&(report.headline() + &when));
+    page.rule(&(report.headline() + when.as_str()));
 
     let stories = report.stories.iter().map(|story| story.text());
     let notes: Vec<_> = stories.chain(report.notes()).collect();
