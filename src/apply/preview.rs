@@ -246,7 +246,10 @@ impl Preview {
             );
         }
         for advice in self.plan().advice.iter().filter(|_| self.run.entries == 0) {
-            let heading = format!("{}  on {}", advice.subject, nodeset::fold(&advice.nodes));
+            let heading = match advice.nodes.is_empty() {
+                true => advice.subject.clone(),
+                false => format!("{}  on {}", advice.subject, nodeset::fold(&advice.nodes)),
+            };
             field(Tone::Warning, "by hand", &heading);
             field(Tone::Plain, "", &advice.text);
         }

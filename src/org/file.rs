@@ -39,7 +39,11 @@ impl Reader<'_> {
             && self.value(version)? != Value::number(VERSION.into())
         {
             let message = format!("this Kilter reads only version {VERSION}");
-            return Err(self.file.error(version.span(), &message, "use a newer Kilter"));
+            return Err(self.file.error(
+                version.span(),
+                &message,
+                "a higher number needs a newer Kilter",
+            ));
         }
         for (key, item) in root {
             match &**key.get_ref() {

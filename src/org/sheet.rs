@@ -65,6 +65,12 @@ fn table(file: &TextFile) -> Option<(Vec<String>, Vec<Row>)> {
     })
 }
 
+/// Sheets end in totals, and have rows of units of measure or of dashes.
+fn could_be_unit(name: &str) -> bool {
+    let is_total = ["total", "totals", "total:", "grand_total", "sum"].contains(&&*heading(name));
+    !is_total && name.contains(char::is_alphanumeric)
+}
+
 fn names(cell: &str) -> impl Iterator<Item = &str> {
     cell.split(BETWEEN_NAMES).map(str::trim).filter(|name| !name.is_empty())
 }
@@ -118,6 +124,9 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
     for row in &rows {
         let error = |message: String, hint: &str| file.error(row.span.clone(), &message, hint);
         let mut entry = Entry { name: row.cell(names_at).to_owned(), ..Entry::default() };
+        if !could_be_unit(&entry.name) {
+            return Err(error("this row is no unit".to_owned(), "take it out, or name its unit"));
+        }
         let unit = builder.unit(&entry.name, row.span.clone())?;
         let filled =
             row.cells.iter().enumerate().filter(|(at, it)| *at != names_at && !it.is_empty());

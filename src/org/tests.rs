@@ -331,6 +331,7 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         ("unit,parents,cpus\na,,1\nb,a,many", "units.csv:3"),
         ("unit,parents\r\na,\r\nb,x", "units.csv:3"),
         ("unit,parents\na,\na,", "duplicate unit"),
+        ("unit,parents,cpus\na,,1\nTotal,,1", "this row is no unit"),
         ("a,b", "headings"),
     ] {
         let error = sheet(text).unwrap_err().to_string();

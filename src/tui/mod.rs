@@ -49,6 +49,7 @@ static VIEWS: &[&View] = &[
     &plan::LOG,
     &schedule::VIEW,
     &org::VIEW,
+    &org::PREVIEW,
     &place::VIEW,
     &workflow::VIEW,
     &select::VIEW,
