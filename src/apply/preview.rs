@@ -225,7 +225,7 @@ impl Preview {
             let waves = format!("{} of up to {}", waves.len(), count(size, "node"));
             field(Tone::Plain, "waves", &format!("{waves}; stop at the first failure"));
         }
-        if !self.changes.is_empty() {
+        if self.changes.iter().any(|change| !change.only_measures) {
             field(Tone::Plain, "checks", "reread just before each write, and read back after it");
         }
         let skipped = self.positions(true);

@@ -1,6 +1,6 @@
 //! Taking a confirmed preview through its canaries and waves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -30,6 +30,8 @@ pub struct Cluster<'a> {
     /// The cluster's state folder.
     pub state: &'a Path,
     pub user: String,
+    /// Nodes that were measured too lately to be measured again.
+    pub resting: BTreeSet<NodeName>,
 }
 
 struct Runner<'a> {
@@ -148,6 +150,7 @@ impl Runner<'_> {
         lock: &mut Option<NodeLock<'_>>,
     ) -> Result<Option<String>, JournalError> {
         let direction = self.preview.direction();
+        let resting = |node: &NodeName| self.cluster.resting.contains(node);
         for &at in &turn.steps {
             if self.control.is_cancelled() {
                 return Ok(Some("on request".to_owned()));
@@ -160,12 +163,16 @@ impl Runner<'_> {
             let site = Site { step, neighbours, direction, before, journal, node, idleness };
             let ready = match (self.awaited(at, &|_| false), lock.as_mut()) {
                 (Some(other), _) => Err(Trouble::Moved(format!("it has to follow {other}"))),
+                _ if step.only_measures() && step.nodes().any(resting) => {
+                    Err(Trouble::Moved("it was measured a moment ago".to_owned()))
+                }
                 (None, Some(lock)) => lock.hold().await,
                 (None, None) => Ok(()),
             };
             // A node that is down is no reason to leave a bad change on all the others.
-            let excused =
-                direction == Direction::Undo && matches!(ready, Err(Trouble::Unreachable(_)));
+            // Nor is it a reason not to measure them.
+            let excused = (direction == Direction::Undo || step.only_measures())
+                && matches!(ready, Err(Trouble::Unreachable(_)));
             let standing = match ready {
                 Ok(()) => kinds::carry_out(&site).await?,
                 Err(trouble) => site.unwritten(trouble),

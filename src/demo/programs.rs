@@ -1,11 +1,16 @@
 //! The few programs that a simulated node can run.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use super::heat;
-use super::layout::Machine;
+use super::faults::Fault;
+use super::hardware::{ARM, XEON};
+use super::layout::{Machine, chance};
+use super::{heat, load};
 use crate::model::Text;
 use crate::model::request::Output;
+use crate::resources::{ALONE, SENSED};
 
 pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
     let stdout = match words.first().map(|program| &**program) {
@@ -14,9 +19,34 @@ pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
         Some("slurmd") => "slurm 23.11.6\n".to_owned(),
         Some("id") => "0\n".to_owned(),
         Some("nvidia-smi") if machine.model.gpus > 0 => nvidia_smi(machine, words, now),
+        // The steps of `kilter sense`. All that `od` is asked for is a program's processor.
+        Some("od") if machine.model.product == ARM.product => " b7 00\n".to_owned(),
+        Some("od") => " 3e 00\n".to_owned(),
+        Some("mkdir" | "dd" | "chmod" | "rm") => String::new(),
+        Some(program) if program.ends_with("/kilter") => sense(machine, words.len() > 1, now),
         _ => return Output { status: 127, ..Output::default() },
     };
     Output { stdout, ..Output::default() }
+}
+
+/// Without arguments, the figures of the node at rest; with them, what it has to spare now.
+fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
+    let usual = match machine.model.product {
+        product if product == XEON.product => [52e3, 61e3, 480.0, 4_100.0],
+        product if product == ARM.product => [58e3, 96e3, 1_300.0, 5_200.0],
+        _ if machine.model.gpus > 0 => [66e3, 78e3, 2_900.0, 4_700.0],
+        _ => [66e3, 78e3, 1_400.0, 4_700.0],
+    };
+    let faults = [(Fault::Repaired, 0.68), (Fault::FailingFan, 0.72)];
+    let health = faults.iter().find(|(fault, _)| machine.has(*fault)).map_or(1.0, |it| it.1);
+    let busy = if as_it_is { load::share(machine, now) } else { 0.0 };
+    let slowed = [health * (1.0 - busy / 2.0), 1.0 - busy / 3.0, 1.0, 1.0];
+    let figures = SENSED.into_iter().enumerate().map(|(at, (name, _))| {
+        let scatter = 0.98 + 0.04 * chance((name, machine.place, as_it_is.then_some(now)));
+        (name, (usual[at] * slowed[at] * scatter).round())
+    });
+    let metrics = BTreeMap::from_iter(figures.chain([(ALONE, f64::from(busy == 0.0))]));
+    serde_json::json!({ "metrics": metrics }).to_string()
 }
 
 fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {

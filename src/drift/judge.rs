@@ -15,7 +15,7 @@ use super::table::{self, Voter};
 use super::traits::Traits;
 use super::verdicts::{FEWEST_PEERS, Judged, ranked};
 use crate::model::finding::Finding;
-use crate::model::{Control, Fleet, RuleFiles, TextFile};
+use crate::model::{Control, Fleet, NodeName, RuleFiles, TextFile};
 use crate::probe::facts::Probes;
 use crate::probe::logic::LogicError;
 
@@ -140,6 +140,27 @@ impl Judge {
         (report.findings, report.accepted) = (ranked(report.findings), ranked(report.accepted));
         report.tell_stories();
         Ok(report)
+    }
+
+    /// Adds findings that another model made, but for the nodes on which they are accepted.
+    pub fn include(&self, report: &mut Report, findings: Vec<Finding>, fleet: &Fleet) {
+        for finding in findings {
+            let is_accepted = |name: &NodeName| {
+                let voter =
+                    fleet.node(name).and_then(|node| Some(Voter { node, facts: node.facts()? }));
+                voter.is_some_and(|it| {
+                    self.intent.accepted_for(&finding.key).any(|entry| entry.covers(&it))
+                })
+            };
+            let (accepted, open): (Vec<_>, _) =
+                finding.nodes.iter().cloned().partition(is_accepted);
+            for (nodes, list) in [(accepted, &mut report.accepted), (open, &mut report.findings)] {
+                if !nodes.is_empty() {
+                    list.push(Finding { nodes, ..finding.clone() });
+                    *list = ranked(std::mem::take(list));
+                }
+            }
+        }
     }
 
     fn decide(

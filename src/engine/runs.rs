@@ -145,6 +145,10 @@ impl Engine {
             preview.steps().all(|step| step.action.slurm().is_none()),
             "a playbook cannot hold steps for Slurm; apply the plan, or skip those steps"
         );
+        ensure!(
+            !preview.steps().any(Step::only_measures),
+            "a playbook cannot keep measurements; apply the plan with Kilter"
+        );
         Ok(ansible::playbook(preview.plan(), preview.changes(), preview.wave_size()))
     }
 
@@ -208,12 +212,15 @@ impl Engine {
         });
         let links = links.collect::<Result<_>>()?;
         let slurm = &*self.controller.slurm;
-        let cluster = Cluster { permit, links, slurm, state: &self.state, user: who() };
+        let resting = self.resting(preview)?;
+        let cluster = Cluster { permit, links, slurm, state: &self.state, user: who(), resting };
         let result = apply::carry_out(preview, &cluster, control, progress).await;
         if preview.steps().any(|step| step.action.slurm().is_some()) {
             self.expire_slurm().await;
         }
-        Ok(result?)
+        let result = result?;
+        self.keep_measurements(preview)?;
+        Ok(result)
     }
 }
 

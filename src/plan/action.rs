@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Sense;
 use super::slurm::SlurmAction;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -11,6 +12,7 @@ pub enum Action {
     EditLine(EditLine),
     ReplaceFile(ReplaceFile),
     Slurm(SlurmAction),
+    Sense(Sense),
 }
 
 /// Sets a running value: one file of /proc/sys or /sys.
@@ -53,7 +55,7 @@ impl Action {
             Self::SetValue(SetValue { path, .. })
             | Self::EditLine(EditLine { path, .. })
             | Self::ReplaceFile(ReplaceFile { path, .. }) => Some(path),
-            Self::Slurm(_) => None,
+            Self::Slurm(_) | Self::Sense(_) => None,
         }
     }
 

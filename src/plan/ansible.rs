@@ -64,8 +64,8 @@ pub fn playbook(plan: &Plan, changes: &[PlannedChange], wave: usize) -> String {
                 Action::SetValue(set) => set_value(set, paths),
                 Action::EditLine(edit) => edit_line(edit),
                 Action::ReplaceFile(file) => replace_file(file),
-                // These have no hosts, and the engine refuses to export a plan that holds one.
-                Action::Slurm(_) => String::new(),
+                // The engine refuses to export a plan that holds one of these.
+                Action::Slurm(_) | Action::Sense(_) => String::new(),
             };
         }
     }

@@ -71,6 +71,7 @@ pub struct PlannedChange {
     pub undo: Option<String>,
     pub notes: Vec<String>,
     pub on_controller: bool,
+    pub only_measures: bool,
     pub needs_idle: bool,
     pub survives_reboot: bool,
     /// The admin left it out.
@@ -85,6 +86,7 @@ fn essence(action: &Action) -> (Option<&str>, Option<&str>, &str) {
         Action::EditLine(edit) => (Some(&edit.path), edit.old_line(), &edit.to),
         Action::ReplaceFile(file) => (Some(&file.path), file.from.as_deref(), &file.to),
         Action::Slurm(_) => (None, None, ""),
+        Action::Sense(it) => (it.program.as_deref(), it.busy.then_some("busy"), &it.scratch),
     }
 }
 
@@ -148,6 +150,11 @@ fn describe(
                 action.describe(nodes, step.after.len(), direction);
             (diff, command, undo)
         }
+        Action::Sense(sense) => {
+            let words = sense.words(sense.program.as_deref().unwrap_or("kilter")).map(quoted);
+            let (command, _) = direction.order(words.join(" "), "remove Kilter's copy".to_owned());
+            (Vec::new(), command, Some("none is needed: nothing stays on the node".to_owned()))
+        }
         Action::SetValue(set) => {
             let file = if paths == 1 { quoted(&set.path) } else { "FILE".to_owned() };
             let echo =
@@ -191,6 +198,7 @@ impl PlannedChange {
             command,
             undo,
             on_controller: first.target.node().is_none(),
+            only_measures: first.only_measures(),
             needs_idle: first.needs_idle,
             survives_reboot: first.survives_reboot,
             skipped: false,
@@ -237,6 +245,7 @@ impl PlannedChange {
                 None => lines.push(field(Tone::Warning, "undo", "none: this cannot be taken back")),
             }
             let lasts = match (self.on_controller, self.survives_reboot) {
+                _ if self.only_measures => None,
                 (false, true) => Some("survives a reboot"),
                 (false, false) => Some("lost at a reboot"),
                 (true, true) => None,

@@ -81,12 +81,16 @@ impl Step {
             Action::EditLine(edit) => edit.check(),
             Action::ReplaceFile(replace) => replace.check(),
             Action::Slurm(action) => action.check(self),
+            Action::Sense(sense) => {
+                require(self.target.node().is_some(), || "this kind of step needs a node".into())?;
+                sense.check()
+            }
         }
     }
 }
 
 /// One spelling for each path, which no pattern or variable can widen, so that rules about paths hold.
-fn check_path(path: &str) -> Result<(), String> {
+pub(super) fn check_path(path: &str) -> Result<(), String> {
     let plain = |name: &str| {
         !matches!(name, "" | "." | "..")
             && !name.contains(|c: char| c.is_control() || "*?[\\$".contains(c))

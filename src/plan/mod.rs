@@ -7,6 +7,7 @@ mod check;
 mod edit;
 mod file;
 mod guard;
+mod sense;
 pub mod slurm;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ pub use action::{Action, EditLine, ReplaceFile, SetValue};
 pub use edit::Edits;
 pub use file::check_version;
 pub use guard::never_touch;
+pub use sense::Sense;
 
 /// Which cluster a plan was made for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -131,6 +133,11 @@ pub fn targets_of<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<NodeName
 }
 
 impl Step {
+    /// It leaves its node as it was.
+    pub fn only_measures(&self) -> bool {
+        matches!(self.action, Action::Sense(_))
+    }
+
     /// Its target, or the nodes that it tells the controller about.
     pub fn nodes(&self) -> impl Iterator<Item = &NodeName> {
         self.target

@@ -1,4 +1,5 @@
-//! A bar chart of a value over time. A missed reading is a gap.
+//! A bar chart of a value over time, and the band that it is forecast to stay in. A missed
+//! reading is a gap.
 
 use jiff::Timestamp;
 use ratatui::style::Style;
@@ -6,9 +7,12 @@ use ratatui::text::{Line, Span};
 
 use super::paint::{Page, plain, styled};
 use crate::model::text::age;
+use crate::resources::forecast::Forecaster;
 
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 const AXIS: usize = 7;
+/// One column in this many lies in the future.
+const AHEAD: usize = 7;
 
 /// The greatest value in each of `columns` equal spans that end at `now`.
 ///
@@ -41,6 +45,13 @@ fn columns(
     values
 }
 
+/// The low, likeliest and high value of the next columns, if the chart is long and fresh enough.
+fn forecast(values: &[Option<f64>], columns: usize) -> Option<Vec<[f64; 3]>> {
+    values.iter().rev().take(3).flatten().next()?;
+    let ahead = Forecaster::from_iter(values.iter().flatten().copied()).ahead(columns);
+    ahead.iter().map(|it| it.band.map(|(low, high)| [low, it.value, high])).collect()
+}
+
 /// Takes `height` rows of the page, the time axis among them.
 pub fn draw(
     page: &mut Page,
@@ -51,8 +62,13 @@ pub fn draw(
 ) {
     let (rows, width) =
         (height.saturating_sub(1).max(1), page.width().saturating_sub(AXIS + 1).max(1));
-    let values = columns(points, now, seconds, width);
-    let known = || values.iter().flatten().copied();
+    let narrowed = columns(points, now, seconds, width - width / AHEAD);
+    let (values, band) = match forecast(&narrowed, width / AHEAD) {
+        Some(band) => (narrowed, band),
+        None => (columns(points, now, seconds, width), Vec::new()),
+    };
+    let width = values.len();
+    let known = || values.iter().flatten().chain(band.as_flattened()).copied();
     let (Some(least), Some(most)) = (known().reduce(f64::min), known().reduce(f64::max)) else {
         return page.text("No readings in this time.");
     };
@@ -68,11 +84,18 @@ pub fn draw(
             ),
             _ => plain(" "),
         }));
+        line.extend(band.iter().map(|&[low, likeliest, high]| match floor + step {
+            top if floor < likeliest && likeliest <= top => styled("─", style(likeliest)),
+            top if floor < high && low <= top => styled("░", page.theme.faint),
+            _ => plain(" "),
+        }));
         page.row(line);
     }
     let (start, middle) = (format!("-{}", age(seconds)), format!("-{}", age(seconds / 2)));
     let (half, rest) = (width / 2, (width - width / 2).saturating_sub(3));
-    page.row(styled(format!("{:AXIS$}{start:half$}{middle:rest$}now", ""), page.theme.faint));
+    let ahead = if band.is_empty() { "" } else { " forecast" };
+    let axis = format!("{:AXIS$}{start:half$}{middle:rest$}now{ahead}", "");
+    page.row(styled(axis, page.theme.faint));
 }
 
 #[cfg(test)]
@@ -95,6 +118,15 @@ mod tests {
             (75, Some(3.0)),
         ]);
         assert_eq!(shown, [Some(9.0), Some(2.0), None, None, None, None, None, Some(3.0)]);
+    }
+
+    #[test]
+    fn a_band_needs_a_past_that_reaches_the_present() {
+        let steady: Vec<_> = (0..30).map(|at| Some(60.0 + f64::from(at % 7))).collect();
+        let band = forecast(&steady, 4).unwrap();
+        assert!(band.len() == 4 && band.iter().all(|it| it.is_sorted() && it[0] < it[2]));
+        assert_eq!(forecast(&steady[..3], 4), None);
+        assert_eq!(forecast(&[steady, vec![None; 3]].concat(), 4), None);
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod file;
 mod node;
+mod sense;
 pub mod slurm;
 mod value;
 
@@ -88,6 +89,7 @@ pub async fn carry_out(site: &Site<'_>) -> Result<Standing, JournalError> {
         Action::SetValue(kind) => attempt(kind, site).await,
         Action::EditLine(kind) => attempt(kind, site).await,
         Action::ReplaceFile(kind) => attempt(kind, site).await,
+        Action::Sense(kind) => sense::carry_out(kind, site).await,
         Action::Slurm(_) => Ok(site.unwritten(Trouble::Failed("it is for the controller".into()))),
     }
 }

@@ -79,6 +79,7 @@ impl Rig {
             slurm: &crate::slurm::Absent("no Slurm"),
             state: self.state.path(),
             user: "ops@head".into(),
+            resting: Default::default(),
         };
         let (control, progress) = (Control::default(), watch::Sender::default());
         self.world().control = control.clone();

@@ -67,7 +67,7 @@ pub struct OfRun {
 pub struct How {
     /// Show the preview, and stop there
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Confirm, a second time, draining more of a partition than the set share
     #[arg(long)]
     large_drain: bool,
@@ -257,7 +257,7 @@ fn report(cx: &Context, preview: &Preview, result: &Progress) -> Result<String> 
             "\nTo try the rest again (-x leaves a node out):\n  kilter resume {run}{options}"
         );
     }
-    if !undo {
+    if !undo && preview.steps().any(|step| !step.only_measures()) {
         text += &format!("\nTo take it back:\n  kilter undo {run}{options}");
     }
     Ok(text)

@@ -8,6 +8,7 @@ use crate::model::RuleFiles;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::rules::DRIFT_FILES;
 use crate::probe::facts::Probes;
+use crate::resources::{Preferences, slow};
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -37,8 +38,12 @@ pub fn audit(rules: &RuleFiles) -> Audit {
         Ok(_) => {}
         Err(error) => audit.errors.push(error.to_string()),
     }
-    let (built_in, series) =
-        (RuleFiles::built_in(), [rules.all_of("probes"), rules.all_of("fixes")].concat());
+    let (built_in, series) = (
+        RuleFiles::built_in(),
+        [rules.all_of("probes"), rules.all_of("fixes"), rules.all_of("preferences")].concat(),
+    );
+    audit.errors.extend(Preferences::read(rules).err().map(|error| error.to_string()));
+    audit.errors.extend(slow::Judge::read(rules).err().map(|error| error.to_string()));
     for name in rules.domains() {
         audit.errors.extend(check_domain(rules, name).err().map(|error| error.to_string()));
         for (file_name, file) in rules.files(name) {

@@ -65,6 +65,10 @@ impl Engine {
                 changes.into_iter().map(step).collect()
             };
             let mut report = judge.judge(&fleet, history, &control)?;
+            match engine.slow_nodes(&fleet, &control) {
+                Ok(slow) => judge.include(&mut report, slow, &fleet),
+                Err(error) => _ = warning.get_or_insert(format!("Speed was not judged: {error:#}")),
+            }
             report.warnings.extend(warning);
             Ok(report)
         })

@@ -141,6 +141,35 @@ impl Engine {
         })
     }
 
+    /// Hands `visit` each chosen node's values of these metrics, in that order, where it has some.
+    /// Blocks on the disk.
+    pub fn fleet_metrics(
+        &self,
+        names: &[&str],
+        since: Timestamp,
+        control: &Control,
+        mut visit: impl FnMut(&NodeName, &str, Vec<(Timestamp, f64)>),
+    ) -> Result<()> {
+        let nodes = self.hosts.iter().take_while(|_| !control.is_cancelled());
+        let mut all = nodes.flat_map(|host| names.iter().map(move |&name| (&host.name, name)));
+        let mut hand = |node: &NodeName, name: &str, values: Vec<_>| {
+            if !values.is_empty() {
+                visit(node, name, values);
+            }
+        };
+        match &self.memory {
+            Memory::Disk(recorder) => recorder.look_up(|it| {
+                all.try_for_each(|(node, name)| {
+                    it.metric(node, name, since).map(|values| hand(node, name, values))
+                })
+            })?,
+            Memory::Replay(replay) => {
+                all.for_each(|(node, name)| hand(node, name, replay.metric(node, name, since)));
+            }
+        }
+        Ok(control.check()?)
+    }
+
     /// Every change of these keys on the chosen nodes up to now, oldest first. Blocks on the disk.
     pub fn fact_changes(&self, keys: &[&str]) -> Result<Vec<FactChange>> {
         let mut keys: Vec<Text> = keys.iter().map(|&key| key.into()).collect();

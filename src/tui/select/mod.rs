@@ -1,8 +1,174 @@
-//! The Select screen.
+//! The Select screen: like nodes in clusters on the fleet map, and a draw from the best.
 
-use super::view::View;
+mod draw;
+#[cfg(test)]
+mod tests;
 
-pub static VIEW: View = View { name: "Select", ..View::BLANK };
+use std::num::NonZeroUsize;
+use std::sync::Arc;
 
-#[derive(Default)]
-pub struct State {}
+use anyhow::{Context, Result};
+
+use super::app::App;
+use super::fleet::layout::Map;
+use super::keys::action;
+use super::view::{Cursor, View};
+use super::{dialog, plan};
+use crate::engine::Engine;
+use crate::engine::resources::DEMO_PROGRAM;
+use crate::engine::resources::select::{Field, Wish};
+use crate::model::NodeName;
+use crate::plan::{OriginKind, Sense};
+use crate::resources::select::Clustering;
+use crate::resources::{Preference, Preferences};
+
+const SELECTING: &str = "selecting";
+
+pub static VIEW: View = View {
+    name: "Select",
+    actions: &[&[
+        action("prefer", "p", "prefer", "say what the application prefers", prefer),
+        action("node-count", "n", "count", "say how many nodes to draw", count),
+        action("needs", "e", "needs", "set hard requirements", needs),
+        action("cut", "c", "cut", "set how alike a cluster's nodes must be", cut),
+        action("select-again", "r", "again", "forecast, cluster and draw again", select),
+        action("sense", "s", "sense", "plan to measure the nodes", sense),
+    ]],
+    draw: draw::draw,
+    steer: |app, step| {
+        let clusters = app.select.found.as_ref().map_or(0, |found| found.clustering.clusters.len());
+        app.select.cursor.steer(step, clusters);
+    },
+    shown: select,
+    nodes: |app| app.select.drawn.clone(),
+    ..View::BLANK
+};
+
+pub struct State {
+    wish: Wish,
+    count: usize,
+    /// Each draw has a seed of its own.
+    draws: u64,
+    found: Option<Found>,
+    failure: Option<String>,
+    /// In name order; empty if too few nodes can serve.
+    drawn: Vec<NodeName>,
+    cursor: Cursor,
+    /// With the room that it was laid out for.
+    map: Option<((usize, usize), Map)>,
+}
+
+struct Found {
+    field: Field,
+    clustering: Clustering,
+    /// The cluster of each node of the fleet.
+    ranks: Vec<Option<usize>>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        let preference = Preference::Named("compute".into());
+        Self {
+            wish: Wish { preference, needs: Vec::new(), lambda: None },
+            count: 4,
+            draws: 0,
+            found: None,
+            failure: None,
+            drawn: Vec::new(),
+            cursor: Cursor::default(),
+            map: None,
+        }
+    }
+}
+
+fn select(app: &mut App) -> Result<()> {
+    let wish = app.select.wish.clone();
+    let work =
+        |engine: Arc<Engine>, control| async move { Ok(engine.select(&wish, &control).await) };
+    app.start(SELECTING, work, |app, result| {
+        app.select.failure = result.as_ref().err().map(|error| format!("{error:#}"));
+        app.select.found = result.ok().map(|(field, clustering)| {
+            let mut ranks = vec![None; app.snapshot.nodes.len()];
+            for (rank, cluster) in clustering.clusters.iter().enumerate() {
+                let places = cluster.nodes.iter().filter_map(|node| app.snapshot.position(node));
+                places.for_each(|at| ranks[at] = Some(rank));
+            }
+            Found { field, clustering, ranks }
+        });
+        draw_nodes(app);
+        Ok(())
+    });
+    Ok(())
+}
+
+fn draw_nodes(app: &mut App) {
+    let (state, now) = (&mut app.select, app.snapshot.now.as_second() as u64);
+    state.draws += 1;
+    let seed = app.engine.seed ^ now.wrapping_add(state.draws << 32);
+    let enough = state.found.iter().filter(|it| it.field.candidates.nodes.len() >= state.count);
+    state.drawn = enough.flat_map(|found| found.clustering.draw(state.count, seed)).collect();
+}
+
+fn prefer(app: &mut App) -> Result<()> {
+    let named = Preferences::read(&app.engine.rules)?.0;
+    let named = named.iter().map(|(name, weights)| format!("{name:15}{weights}\n"));
+    let help = format!(
+        "A name, weights of your own, or job:NAME for what a job used before.\n\n{}",
+        String::from_iter(named)
+    );
+    dialog::ask(app, "Prefer", help, "", |app, typed| {
+        app.select.wish.preference = typed.parse()?;
+        select(app)
+    });
+    Ok(())
+}
+
+fn count(app: &mut App) -> Result<()> {
+    dialog::ask(app, "Count", "How many nodes?", "", |app, typed| {
+        app.select.count = typed.parse::<NonZeroUsize>().context("type a number from 1 up")?.get();
+        draw_nodes(app);
+        Ok(())
+    });
+    Ok(())
+}
+
+fn needs(app: &mut App) -> Result<()> {
+    let typed: Vec<_> = app.select.wish.needs.iter().map(ToString::to_string).collect();
+    let help = "Labels, facts or metrics, with commas between: hw/gpus=4, rack!=r03, idle>=0.9";
+    dialog::ask(app, "Needs", help, &typed.join(", "), |app, typed| {
+        let needs = typed.split(',').filter(|need| !need.trim().is_empty());
+        app.select.wish.needs = needs.map(str::parse).collect::<Result<_, _>>()?;
+        select(app)
+    });
+    Ok(())
+}
+
+fn cut(app: &mut App) -> Result<()> {
+    let help =
+        "Lambda, from 0 (one cluster) to 1 (only equal nodes). Empty cuts at the widest gap.";
+    dialog::ask(app, "Cut", help, "", |app, typed| {
+        let lambda = Some(typed).filter(|typed| !typed.is_empty()).map(str::parse).transpose();
+        app.select.wish.lambda = lambda.context("type a number from 0 to 1")?;
+        select(app)
+    });
+    Ok(())
+}
+
+fn sense(app: &mut App) -> Result<()> {
+    let help = "In which directory of the nodes may the benchmark write?";
+    dialog::ask(app, "Sense", help, "/var/tmp", |app, scratch| {
+        let shared = if app.engine.origin.kind == OriginKind::Demo { DEMO_PROGRAM } else { "" };
+        let (scratch, help) = (
+            scratch.to_owned(),
+            "Where do the nodes have Kilter? Empty copies this one for the run.",
+        );
+        dialog::ask(app, "Sense", help, shared, move |app, program| {
+            let sense = Sense::new(&scratch, (!program.is_empty()).then(|| program.into()), false);
+            let work = |engine: Arc<Engine>, _| async move { engine.plan_sense(sense).await };
+            app.start("planning", work, plan::propose);
+            Ok(())
+        });
+        Ok(())
+    });
+    Ok(())
+}

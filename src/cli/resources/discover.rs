@@ -1,0 +1,162 @@
+//! `kilter discover`.
+
+use std::collections::BTreeSet;
+use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use indexmap::IndexMap;
+use serde::Serialize;
+use tokio::sync::mpsc;
+
+use crate::cli::{Context, Status, output};
+use crate::engine::resources::discover::{Discovery, HOURS, Scout};
+use crate::engine::{Engine, Nodes};
+use crate::model::NodeName;
+use crate::model::queue::Word;
+use crate::resources::discover::{Broker, Owner};
+
+const LINE_LIMIT: usize = 64 << 10;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The home partition; Slurm's others become outside pools
+    #[arg(long, value_name = "NAME")]
+    partition: Option<String>,
+    /// Another inventory, as an outside pool; may be repeated
+    #[arg(long = "pool", value_name = "FILE")]
+    pools: Vec<PathBuf>,
+    /// Keep a plan here that reserves the answers in Slurm; nothing is changed until it is applied
+    #[arg(short, long, value_name = "PLAN")]
+    output: Option<PathBuf>,
+    /// Who may use the reservation of a request that names nobody
+    #[arg(long, value_name = "NAME", requires = "output")]
+    user: Option<Word>,
+    /// As --user, for an account
+    #[arg(long, value_name = "NAME", requires = "output")]
+    account: Option<Word>,
+    /// How long a new reservation lasts
+    #[arg(long, value_name = "N", default_value_t = HOURS, requires = "output")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    hours: u16,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    /// Of the input; none where the fleet changed by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    requests: IndexMap<&'a str, Answer<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "lowercase")]
+enum Answer<'a> {
+    Served {
+        nodes: Vec<&'a NodeName>,
+        outside: Vec<&'a NodeName>,
+        pools: BTreeSet<&'a str>,
+        swaps: usize,
+    },
+    Waiting {
+        reason: &'a str,
+    },
+}
+
+fn answers(broker: &Broker) -> IndexMap<&str, Answer<'_>> {
+    let answers = broker.requests().iter().map(|(name, request)| {
+        let outside = || broker.serving(request).filter(|offer| offer.pool.is_some());
+        let answer = match request.reason() {
+            Some(reason) => Answer::Waiting { reason },
+            None => Answer::Served {
+                nodes: broker.serving(request).map(|offer| &offer.node.name).collect(),
+                outside: outside().map(|offer| &offer.node.name).collect(),
+                pools: outside().filter_map(|offer| offer.pool.as_deref()).collect(),
+                swaps: request.swaps,
+            },
+        };
+        (&**name, answer)
+    });
+    answers.collect()
+}
+
+/// The lines of standard input. Of one that is too long, only enough is kept to tell so.
+fn lines() -> mpsc::Receiver<io::Result<Vec<u8>>> {
+    let (sender, lines) = mpsc::channel(16);
+    std::thread::spawn(move || {
+        let decoder = encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(io::stdin());
+        let mut input = io::BufReader::new(decoder);
+        let mut next = || {
+            let mut line = Vec::new();
+            input.by_ref().take(LINE_LIMIT as u64 + 1).read_until(b'\n', &mut line)?;
+            if line.len() > LINE_LIMIT && !line.ends_with(b"\n") {
+                input.skip_until(b'\n')?;
+            }
+            Ok((!line.is_empty()).then_some(line))
+        };
+        std::iter::from_fn(|| next().transpose()).try_for_each(|line| sender.blocking_send(line))
+    });
+    lines
+}
+
+impl Arguments {
+    fn scout(&self, cx: &Context) -> Result<Scout> {
+        let (home, mut pools) = (super::engine(cx)?, Vec::new());
+        for path in &self.pools {
+            let mut options = cx.global.resolve()?;
+            let live = matches!(options.nodes, Nodes::Ssh);
+            ensure!(live, "--pool is for live nodes; elsewhere, label outside nodes with a `pool`");
+            (options.take, options.settings.inventory) = (Vec::new(), Some(path.clone()));
+            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            pools.push((name, Engine::open(&options)?));
+        }
+        Scout::new(home, self.partition.clone(), pools)
+    }
+
+    async fn save_plan(&self, discovery: &Discovery) -> Result<()> {
+        let Some(path) = &self.output else { return Ok(()) };
+        let [user, account] =
+            [&self.user, &self.account].map(|it| it.as_ref().map(Word::to_string));
+        let owner = Owner { user, account };
+        let plan = discovery.scout.plan(&discovery.broker, &owner, self.hours).await?;
+        Ok(plan.save(path)?)
+    }
+
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        let scout = self.scout(cx)?;
+        let opening =
+            cx.waiting("Reading the nodes", async |control| Discovery::open(scout, control).await);
+        let (mut discovery, mut lines, mut number, mut refused) =
+            (opening.await?, lines(), 0, false);
+        let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+        self.save_plan(&discovery).await?;
+        loop {
+            let (line, error) = tokio::select! {
+                _ = &mut interrupt => break,
+                moved = discovery.moved() => moved.map(|()| (None, None))?,
+                text = lines.recv() => {
+                    let Some(text) = text.transpose().context("cannot read the input")? else { break };
+                    number += 1;
+                    let error = match text.len() > LINE_LIMIT {
+                        true => Some(format!("a line has at most {LINE_LIMIT} bytes")),
+                        false => discovery.tell(&text).err().map(|error| error.to_string()),
+                    };
+                    (Some(number), error)
+                }
+            };
+            // The plan is there before the answer is, for whoever acts on the answer.
+            match error {
+                None => self.save_plan(&discovery).await?,
+                Some(_) => refused = true,
+            }
+            output::json(&Line { line, error, requests: answers(&discovery.broker) })?;
+        }
+        let waiting = discovery.broker.requests().values().any(|it| it.reason().is_some());
+        Ok(Status::look_if(refused || waiting))
+    }
+}

@@ -1,0 +1,100 @@
+//! `kilter select`.
+
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clap::parser::ValueSource;
+use serde_json::{Map, Value, json};
+
+use crate::cli::{Cli, Context, Status, output};
+use crate::drift::clipped;
+use crate::engine::resources::select::Wish;
+use crate::model::nodeset::{fold, fold_last_axis};
+use crate::model::text::count;
+use crate::resources::{Need, Preference};
+
+const CLUSTERS_SHOWN: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// How many nodes
+    #[arg(short = 'n', long = "nodes", value_name = "N")]
+    count: NonZeroUsize,
+    /// Weights (flops=0.7,io=0.3), a name (compute, data, communication, cool), or job:NAME
+    #[arg(long, value_name = "PREFERENCE", default_value = "compute")]
+    prefer: Preference,
+    /// A label, fact or metric that every node must meet: hw/gpus=4, 'idle>=0.9'; may be repeated
+    #[arg(long = "need", value_name = "KEY=VALUE")]
+    needs: Vec<Need>,
+    /// How alike neighbours in a cluster must be, from 0 to 1 [default: at the widest gap]
+    #[arg(long, value_name = "L")]
+    lambda: Option<f64>,
+}
+
+/// Under the default seed every job would be sent to the same nodes, so only a given one counts.
+fn seed(cx: &Context) -> u64 {
+    match Cli::command().get_matches().value_source("seed") {
+        Some(ValueSource::CommandLine) => cx.global.seed,
+        _ => rand::random::<u32>().into(),
+    }
+}
+
+impl Arguments {
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        let (engine, wanted, seed) = (super::engine(cx)?, self.count.get(), seed(cx));
+        let wish = Wish { preference: self.prefer, needs: self.needs, lambda: self.lambda };
+        let work = cx.waiting("Selecting", async |control| engine.select(&wish, control).await);
+        let (field, clustering) = work.await?;
+        let (weights, clusters) = (&field.candidates.weights, &clustering.clusters);
+        // Too few nodes would start a job that cannot run.
+        let enough = field.candidates.nodes.len() >= wanted;
+        let selected = clustering.draw(if enough { wanted } else { 0 }, seed);
+        if cx.global.json {
+            let by_metric = |values: &[f64]| -> Map<_, _> {
+                weights
+                    .iter()
+                    .zip(values)
+                    .map(|((it, _), value)| (it.into(), json!(value)))
+                    .collect()
+            };
+            let clusters = clusters.iter().map(|it| {
+                json!({ "nodes": it.nodes, "score": it.score, "spread": it.spread, "means": by_metric(&it.means) })
+            });
+            let left_out =
+                field.left_out.iter().map(|(why, nodes)| json!({"reason": why, "nodes": nodes}));
+            output::json(&json!({
+                "selected": selected,
+                "nodeset": fold_last_axis(&selected),
+                "clusters": Value::from_iter(clusters),
+                "lambda": clustering.lambda,
+                "weights": by_metric(&Vec::from_iter(weights.iter().map(|it| it.1))),
+                "unmeasured": field.unmeasured,
+                "left_out": Value::from_iter(left_out),
+                "seed": seed,
+            }))?;
+        } else {
+            let found = count(clusters.len(), "cluster");
+            output::note(format!("{found} by {weights}, at lambda {:.3}", clustering.lambda));
+            for it in clusters.iter().take(CLUSTERS_SHOWN) {
+                let (size, nodes) = (it.nodes.len(), clipped(&fold(&it.nodes), 28));
+                output::note(format!(
+                    "  score {:.2} {size:>5}  {nodes:28}  {}",
+                    it.score, it.apart
+                ));
+            }
+            if clusters.len() > CLUSTERS_SHOWN {
+                output::note(format!("  and {} more", clusters.len() - CLUSTERS_SHOWN));
+            }
+            field.notes().into_iter().for_each(output::note);
+            if enough {
+                output::print(fold_last_axis(&selected))?;
+            }
+        }
+        if !enough {
+            let found = count(field.candidates.nodes.len(), "node");
+            output::note(format!("None was selected: {found} can serve, and -n asks for {wanted}"));
+        }
+        Ok(Status::look_if(!enough))
+    }
+}

@@ -1,0 +1,101 @@
+//! `kilter sense`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use serde_json::json;
+
+use crate::cli::runs::How;
+use crate::cli::{Context, Status, output, slurm};
+use crate::engine::resources::{DEMO_PROGRAM, benchmark};
+use crate::engine::{Engine, Nodes};
+use crate::model::fleet::Metrics;
+use crate::plan::Sense;
+use crate::resources::{ALONE, SENSED, figure};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A directory on each node, whose disk is measured and where Kilter's copy goes
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<String>,
+    /// Where the nodes have Kilter [default: copy this one for the run]
+    #[arg(long, value_name = "PATH")]
+    program: Option<String>,
+    /// Measure busy nodes too
+    #[arg(long)]
+    busy: bool,
+    /// Write the plan here, for a timer to apply, and change nothing
+    #[arg(short, long, value_name = "PLAN")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    how: How,
+    /// What a plan runs on a node: it reads no settings and keeps no history
+    #[arg(long, hide = true, requires = "scratch")]
+    on_node: bool,
+}
+
+impl Arguments {
+    pub async fn run(self, cx: &Context) -> Result<Status> {
+        let here = self.scratch.as_ref().map_or_else(std::env::temp_dir, PathBuf::from);
+        if self.on_node {
+            return print(cx, &benchmark::measure(&here)?);
+        }
+        let mut options = cx.global.resolve()?;
+        let unnamed = options.take.is_empty() && options.settings.inventory.is_none();
+        if matches!(options.nodes, Nodes::Local) || unnamed && matches!(options.nodes, Nodes::Ssh) {
+            ensure!(
+                self.output.is_none() && self.program.is_none() && !self.how.dry_run,
+                "this machine is measured without a plan; name other nodes with -w or -i"
+            );
+            options.nodes = Nodes::Local;
+            return print(cx, &cx.engine_with(&options)?.sense_here(here).await?);
+        }
+        let simulated =
+            |path: &str| matches!(options.nodes, Nodes::Demo(_)).then(|| path.to_owned());
+        let scratch = self.scratch.or(simulated("/tmp"));
+        let scratch =
+            scratch.context("name a directory on the nodes to write in, with --scratch")?;
+        let sense = Sense::new(&scratch, self.program.or(simulated(DEMO_PROGRAM)), self.busy);
+        let engine = cx.engine_with(&options)?;
+        let plan = engine.plan_sense(sense).await?;
+        let status =
+            slurm::write_or_apply(cx, &engine, plan, self.output.as_deref(), &self.how).await?;
+        if !cx.global.json {
+            summarise(&engine)?;
+        }
+        Ok(status)
+    }
+}
+
+fn print(cx: &Context, metrics: &Metrics) -> Result<Status> {
+    if cx.global.json {
+        return output::json(&json!({ "metrics": metrics })).map(|()| Status::Well);
+    }
+    let rows = SENSED.map(|(name, unit)| {
+        [name.into(), metrics.get(name).map_or("unknown".into(), |it| figure(*it)), unit.into()]
+    });
+    output::table(["METRIC", "VALUE", "UNIT"], rows)?;
+    if metrics.get(ALONE) == Some(&0.0) {
+        output::note("Other work was running, so this is what the machine had to spare.");
+    }
+    Ok(Status::Well)
+}
+
+/// Of the nodes that have just been measured, if any were.
+fn summarise(engine: &Engine) -> Result<()> {
+    let fleet = engine.snapshot();
+    let rows = SENSED.into_iter().filter_map(|(name, unit)| {
+        let values = fleet.nodes.iter().filter_map(|it| Some((*it.metrics.get(name)?, &it.name)));
+        let mut values: Vec<_> = values.collect();
+        values.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let shown = |(value, node): &(f64, _)| format!("{} ({node})", figure(*value));
+        let (least, most) = (shown(values.first()?), shown(values.last()?));
+        Some([name.into(), unit.into(), least, figure(values[values.len() / 2].0), most])
+    });
+    let rows: Vec<_> = rows.collect();
+    if !rows.is_empty() {
+        output::table(["METRIC", "UNIT", "LEAST", "MEDIAN", "MOST"], rows)?;
+        output::note("`kilter drift` now reports any node that is slower than its like.");
+    }
+    Ok(())
+}

@@ -1,1 +1,0 @@
-//! The engine's part of resources.

@@ -1,0 +1,204 @@
+//! Standing requests for nodes, kept validly served under change, after ExaRD.
+//!
+//! Events change the [`Broker`]. A search reads it and proposes answers, and may take its time: the
+//! proposal names the versions of the fleet and of each request that it saw, and is committed only
+//! if those still stand.
+
+mod event;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use crate::model::{Node, NodeName};
+pub use event::{BadEvent, Demand, Event, Owner};
+pub use search::Proposal;
+
+const REQUEST_LIMIT: usize = 10_000;
+
+/// A node, as the engine sees it.
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub node: Arc<Node>,
+    /// The outside pool that it belongs to.
+    pub pool: Option<String>,
+    /// Why it cannot serve, in a word.
+    pub hindrance: Option<&'static str>,
+    /// The request whose reservation in Slurm holds it.
+    pub reserved_for: Option<String>,
+}
+
+impl Offer {
+    /// Whether it meets the same needs. Temperatures and load change all the time, and meet none.
+    fn looks_like(&self, other: &Self) -> bool {
+        let (a, b) = (&self.node, &other.node);
+        let same_facts = a.facts().map(Arc::as_ptr) == b.facts().map(Arc::as_ptr);
+        same_facts && Arc::ptr_eq(&a.labels, &b.labels) && a.metrics == b.metrics
+    }
+
+    fn standing(&self) -> impl PartialEq {
+        (&self.pool, self.hindrance, &self.reserved_for)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Answer {
+    /// Places among the offers, in order.
+    Served(Arc<[usize]>),
+    Waiting(Arc<str>),
+}
+
+/// The places of the nodes that meet a demand's needs, grouped by the labels that it must share.
+type Groups = Arc<[Vec<usize>]>;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub demand: Demand,
+    pub owner: Owner,
+    /// Never the same for two requests, or for two states of one.
+    version: u64,
+    groups: Option<Groups>,
+    answer: Answer,
+    /// The version that `answer` is for.
+    answered: u64,
+    /// How many nodes it has had to give up while it was served.
+    pub swaps: usize,
+}
+
+impl Request {
+    fn held(&self) -> &[usize] {
+        if let Answer::Served(places) = &self.answer { places } else { &[] }
+    }
+
+    /// Why it waits, if it does.
+    pub fn reason(&self) -> Option<&str> {
+        if let Answer::Waiting(reason) = &self.answer { Some(reason) } else { None }
+    }
+}
+
+/// Something changed during the search; search again.
+#[derive(Debug, PartialEq)]
+pub struct Stale;
+
+#[derive(Clone, Debug, Default)]
+pub struct Broker {
+    offers: Arc<[Offer]>,
+    places: Arc<FxHashMap<NodeName, usize>>,
+    /// For each node, what an event has said against it. That stands until it is said to be back.
+    reported: Vec<Option<&'static str>>,
+    fleet_version: u64,
+    /// In order of arrival.
+    requests: IndexMap<String, Request>,
+    released: BTreeSet<String>,
+    versions_given: u64,
+}
+
+impl Broker {
+    /// `offers` name each node once.
+    pub fn new(offers: Arc<[Offer]>) -> Self {
+        let places = offers.iter().map(|offer| offer.node.name.clone()).zip(0..).collect();
+        let reported = vec![None; offers.len()];
+        Self { offers, places: Arc::new(places), reported, ..Self::default() }
+    }
+
+    /// Takes in a later sight of the same nodes, and says whether an answer could depend on it.
+    pub fn observe(&mut self, offers: Arc<[Offer]>) -> bool {
+        let pairs = || self.offers.iter().zip(offers.iter());
+        let reshaped = pairs().any(|(old, new)| !old.looks_like(new));
+        let changed = reshaped || pairs().any(|(old, new)| old.standing() != new.standing());
+        if reshaped {
+            self.requests.values_mut().for_each(|request| request.groups = None);
+        }
+        self.fleet_version += u64::from(changed);
+        self.offers = offers;
+        changed
+    }
+
+    /// An event that is refused changes nothing.
+    pub fn apply(&mut self, event: Event) -> Result<(), BadEvent> {
+        let unknown = |name| BadEvent(format!("no request `{name}` is open"));
+        self.versions_given += 1;
+        let version = self.versions_given;
+        match event {
+            Event::Open(name, ..) if self.requests.contains_key(&name) => {
+                return Err(BadEvent(format!("the request `{name}` is open already")));
+            }
+            Event::Open(..) if self.requests.len() == REQUEST_LIMIT => {
+                return Err(BadEvent(format!("at most {REQUEST_LIMIT} requests can be open")));
+            }
+            Event::Open(name, demand, owner) => {
+                let (demand, answer) = (Demand::default().with(demand)?, "searching".into());
+                let answer = Answer::Waiting(answer);
+                let request =
+                    Request { demand, owner, version, groups: None, answer, answered: 0, swaps: 0 };
+                self.released.remove(&name);
+                self.requests.insert(name, request);
+            }
+            Event::Grow(name, more) => {
+                let request = self.requests.get_mut(&name).ok_or_else(|| unknown(&name))?;
+                let narrows = !(more.needs.is_empty() && more.same.is_empty());
+                (request.demand, request.version) = (request.demand.with(more)?, version);
+                request.groups.take_if(|_| narrows);
+            }
+            Event::Release(name) => {
+                self.requests.shift_remove(&name).ok_or_else(|| unknown(&name))?;
+                if self.released.len() == REQUEST_LIMIT {
+                    self.released.pop_first();
+                }
+                self.released.insert(name);
+            }
+            Event::Out(node, why) => self.report(&node, Some(why))?,
+            Event::Back(node) => self.report(&node, None)?,
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, node: &NodeName, why: Option<&'static str>) -> Result<(), BadEvent> {
+        let unknown = || BadEvent(format!("{node} is not among the chosen nodes"));
+        self.reported[*self.places.get(node).ok_or_else(unknown)?] = why;
+        self.fleet_version += 1;
+        Ok(())
+    }
+
+    /// Makes a search's answers the promised ones, and says whether any request's nodes changed.
+    pub fn commit(&mut self, proposal: Proposal) -> Result<bool, Stale> {
+        let versions = self.requests.values().map(|request| request.version);
+        if proposal.fleet_version != self.fleet_version
+            || !versions.eq(proposal.entries.iter().map(|entry| entry.version))
+        {
+            return Err(Stale);
+        }
+        let mut changed = false;
+        for (request, entry) in self.requests.values_mut().zip(proposal.entries) {
+            let nodes = entry.held();
+            if nodes != request.held() {
+                let gone = request.held().iter().filter(|it| nodes.binary_search(it).is_err());
+                request.swaps += if nodes.is_empty() { 0 } else { gone.count() };
+                changed = true;
+            }
+            (request.groups, request.answered) = (Some(entry.groups), entry.version);
+            request.answer = entry.answer;
+        }
+        Ok(changed)
+    }
+
+    /// In order of arrival.
+    pub fn requests(&self) -> &IndexMap<String, Request> {
+        &self.requests
+    }
+
+    /// The names of requests that have ended.
+    pub fn released(&self) -> impl Iterator<Item = &str> {
+        self.released.iter().map(String::as_str)
+    }
+
+    /// The nodes that serve a request.
+    pub fn serving<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a Offer> {
+        request.held().iter().map(|&place| &self.offers[place])
+    }
+}

@@ -1,0 +1,98 @@
+use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
+
+use super::*;
+use crate::model::TextFile;
+
+fn noise(length: usize) -> impl Iterator<Item = f64> {
+    let mut random = rand_pcg::Pcg32::seed_from_u64(1);
+    (0..length).map(move |_| random.random_range(-1.0..1.0))
+}
+
+fn mean_error(values: &[f64]) -> f64 {
+    let (learnt, scored) = values.split_at(values.len() / 2);
+    let mut forecaster: Forecaster = learnt.iter().copied().collect();
+    let errors = scored.iter().map(|&value| {
+        let error = (forecaster.next_value().unwrap() - value).abs();
+        forecaster.observe(value);
+        error
+    });
+    errors.sum::<f64>() / scored.len() as f64
+}
+
+#[test]
+fn it_comes_near_the_least_possible_error_on_levels_walks_and_rhythms() {
+    // The noise alone costs 0.5.
+    let level: Vec<_> = noise(2_000).map(|noise| 50.0 + noise).collect();
+    let mut sum = 0.0;
+    let walk = noise(2_000).map(|noise| {
+        sum += noise;
+        sum
+    });
+    let rhythm = noise(2_000).zip([0.0, 0.0, 30.0].iter().cycle()).map(|(a, b)| a + b);
+    for (values, most) in [(level, 0.53), (walk.collect(), 0.53), (rhythm.collect(), 0.62)] {
+        assert!(mean_error(&values) < most, "{} is over {most}", mean_error(&values));
+    }
+}
+
+#[test]
+fn bands_hold_nine_values_in_ten_and_memory_does_not_grow() {
+    let mut sum = 0.0;
+    let walk = noise(1_500).map(|noise| {
+        sum += noise;
+        sum
+    });
+    let (values, mut forecaster, mut held) = (Vec::from_iter(walk), Forecaster::default(), [0; 2]);
+    for (at, &value) in values[..1_300].iter().enumerate() {
+        forecaster.observe(value);
+        let ahead = forecaster.ahead(if at < 300 { 0 } else { 4 });
+        for (held, (step, forecast)) in held.iter_mut().zip(ahead.iter().enumerate().step_by(3)) {
+            let (low, high) = forecast.band.unwrap();
+            *held += usize::from((low..=high).contains(&values[at + 1 + step]));
+        }
+    }
+    assert!(held.iter().all(|held| (860..=940).contains(held)), "{held:?}");
+    assert_eq!(forecaster.past.len(), KEPT);
+}
+
+#[test]
+fn one_value_is_its_own_forecast_and_has_no_band() {
+    assert_eq!(Forecaster::default().ahead(3), []);
+    assert_eq!(Forecaster::from_iter([0.1]).ahead(2), [Forecast { value: 0.1, band: None }; 2]);
+}
+
+#[test]
+fn a_horizon_is_steps_or_time() {
+    let times = [0, 10, 20, 500].map(|second| Timestamp::from_second(second).unwrap());
+    let steps = |text: &str| text.parse::<Horizon>().ok().map(|horizon| horizon.steps(&times));
+    assert_eq!(["7", "2m", "0", "-1h", "soon"].map(steps), [Some(7), Some(12), None, None, None]);
+}
+
+#[test]
+fn a_table_reads_the_same_however_it_was_saved() {
+    let read = |text: &str| table::column(&TextFile::new("t.csv", text), "value");
+    for text in [
+        "time,value\n1,1.5\n2,\n3,2\n",
+        "Load of cn1\r\n\r\nTime;Value\r\n1;1,5\r\n;\r\n2;N/A\r\n3;2\r\n",
+        "\"time\"\t\"VALUE\"\n1\t 1.5 %\n2\tNaN\n3\t2",
+    ] {
+        assert_eq!(read(text).unwrap(), [Some(1.5), None, Some(2.0)], "{text}");
+    }
+    for (text, said) in [
+        ("time,value\n1,1\n2,1,5\n", "more cells"),
+        ("time,value\r\n1,1\r\n2,inf\r\n", "t.csv:3:3"),
+        ("time,valeu\n", "did you mean `valeu`"),
+        ("value,value\n", "two columns"),
+    ] {
+        assert!(read(text).unwrap_err().to_string().contains(said), "{text}");
+    }
+}
+
+proptest! {
+    #[test]
+    fn any_table_is_refused_or_gives_finite_forecasts(rest in "[-0-9e.,;\"\n\r é]{0,60}") {
+        let values = table::column(&TextFile::new("t", format!("value\n{rest}")), "value");
+        let forecaster: Forecaster = values.into_iter().flatten().flatten().collect();
+        prop_assert!(forecaster.ahead(3).iter().all(|forecast| forecast.value.is_finite()));
+    }
+}

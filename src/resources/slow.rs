@@ -1,0 +1,152 @@
+//! Nodes that are slower than their like peers. Kilter states the evidence; `slow.mln` judges.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use statrs::statistics::{Data, Median};
+
+use super::{DOMAIN, figure};
+use crate::mln::{self, Evidence, Predicate, Program, Query};
+use crate::model::finding::{Finding, FindingKind, Harm, Side};
+use crate::model::{Control, Node, NodeName, RuleFiles, TextFile};
+use crate::probe::logic::{self, LogicError};
+
+/// Nodes that agree in these should be equally fast.
+const LIKENESS: [&str; 3] = ["hw/product", "hw/cpu_model", "hw/cpus"];
+const FEWEST_PEERS: usize = 4;
+/// A node is behind when it is short by this share, and by this many of its peers' deviations.
+const BEHIND: (f64, f64) = (0.1, 4.0);
+const FAR_BEHIND: f64 = 0.25;
+/// Makes a median absolute deviation comparable with a standard one.
+const NORMAL_SCALE: f64 = 1.4826;
+const SIGNS: [&str; 4] = ["Behind", "FarBehind", "Again", "Contended"];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Measurement {
+    pub time: Timestamp,
+    pub value: f64,
+    /// Nothing else ran on the node.
+    pub alone: bool,
+}
+
+pub struct Judge {
+    file: TextFile,
+    program: Program,
+    signs: Vec<Option<Predicate>>,
+    slow: Predicate,
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    Data::new(Vec::from_iter(values)).median()
+}
+
+impl Judge {
+    pub fn read(rules: &RuleFiles) -> Result<Self, LogicError> {
+        let empty = || TextFile::new(format!("rules/{DOMAIN}/slow.mln"), "");
+        let file = rules.get(DOMAIN, "slow.mln").cloned().unwrap_or_else(empty);
+        let program = logic::parse(&file)?;
+        let find = |name| program.predicate(name, 2).map_err(|error| logic::error(&file, error));
+        let signs = SIGNS.into_iter().map(find).collect::<Result<_, _>>()?;
+        let slow = find("Slow")?.ok_or_else(|| {
+            file.error(0..0, "this model cannot say what is slow", "declare `Slow(node, metric)`")
+        })?;
+        Ok(Self { file, program, signs, slow })
+    }
+
+    /// `measured` has each node's measurements of one metric, oldest first.
+    pub fn judge(
+        &self,
+        (metric, unit): (&str, &str),
+        measured: &[(&Node, Vec<Measurement>)],
+        seed: u64,
+    ) -> Result<Vec<Finding>, LogicError> {
+        let mut kinds = BTreeMap::<_, Vec<_>>::new();
+        for (node, past) in measured.iter().filter(|(_, past)| !past.is_empty()) {
+            let kind = LIKENESS.map(|key| node.facts().and_then(|facts| facts.value(key)));
+            if let Some(name) = kind[0].or(kind[1]) {
+                kinds.entry((name, kind)).or_default().push((&node.name, &past[..]));
+            }
+        }
+        let mut findings = Vec::new();
+        for ((kind, _), peers) in kinds {
+            findings.extend(self.among(&peers, (metric, unit), kind, seed)?);
+        }
+        Ok(findings)
+    }
+
+    fn among(
+        &self,
+        peers: &[(&NodeName, &[Measurement])],
+        (metric, unit): (&str, &str),
+        kind: &str,
+        seed: u64,
+    ) -> Result<Option<Finding>, LogicError> {
+        let fair = peers.iter().filter_map(|(_, past)| past.iter().rfind(|it| it.alone));
+        let fair: Vec<_> = fair.map(|it| it.value).collect();
+        if fair.len() < FEWEST_PEERS {
+            return Ok(None);
+        }
+        let usual = median(fair.iter().copied());
+        let deviation = NORMAL_SCALE * median(fair.iter().map(|value| (value - usual).abs()));
+        let behind =
+            |it: &Measurement| usual - it.value > (BEHIND.0 * usual).max(BEHIND.1 * deviation);
+        // A measurement under load says little, so it does not hide a fair one before it.
+        let telling =
+            |past: &[Measurement]| past.iter().rposition(|it| it.alone).unwrap_or(past.len() - 1);
+
+        let mut evidence = Evidence::new(&self.program);
+        let (mut suspects, mut well) = (Vec::new(), Vec::new());
+        for &(node, past) in peers {
+            let (latest, earlier) = (past[telling(past)], &past[..telling(past)]);
+            if !behind(&latest) {
+                well.push(node.clone());
+                continue;
+            }
+            let streak = earlier.iter().rev().filter(|it| it.alone).take_while(|it| behind(it));
+            let since = streak.last().map(|it| it.time);
+            let far = latest.value < (1.0 - FAR_BEHIND) * usual;
+            let atom = [evidence.constant(node), evidence.constant(metric)];
+            for (sign, holds) in self.signs.iter().zip([true, far, since.is_some(), !latest.alone])
+            {
+                sign.iter().for_each(|&sign| evidence.add(sign, &atom, holds));
+            }
+            suspects.push((node, atom, latest.value, since.unwrap_or(latest.time)));
+        }
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        let is_stated = |predicate: &Predicate| self.signs.contains(&Some(*predicate));
+        let predicates = self.program.predicates().filter(|it| !is_stated(it)).collect();
+        let query = Query { predicates, seed, ..Query::default() };
+        let beliefs = mln::marginals(&evidence, &query, &Control::default())
+            .map_err(|error| logic::error(&self.file, error))?;
+
+        suspects.retain(|(_, atom, ..)| beliefs.probability(self.slow, atom) > 0.5);
+        let nodes: Vec<_> = suspects.iter().map(|(node, ..)| (*node).clone()).collect();
+        let Some((worst, atom, value, _)) = suspects.iter().min_by(|a, b| a.2.total_cmp(&b.2))
+        else {
+            return Ok(None);
+        };
+        let (found, expected) = (Some("slow".into()), Some("usual".into()));
+        let side = |value: &Option<_>, nodes| Side { value: value.clone(), nodes, newer: false };
+        Ok(Some(Finding {
+            kind: FindingKind::Drift,
+            domain: DOMAIN.to_owned(),
+            key: format!("{DOMAIN}/{metric}").into(),
+            probability: beliefs.probability(self.slow, atom),
+            harm: Harm::Medium,
+            peers: format!(
+                "{kind}, which deliver {} {unit} to {worst}'s {} ({:.0}% less)",
+                figure(usual),
+                figure(*value),
+                100.0 * (1.0 - value / usual)
+            ),
+            sides: vec![side(&expected, well), side(&found, nodes.clone())],
+            since: suspects.iter().map(|(.., since)| *since).min(),
+            because: logic::reasons(&self.program, &beliefs.explain(self.slow, atom)),
+            nodes,
+            found,
+            expected,
+        }))
+    }
+}
