@@ -285,7 +285,11 @@ fn applying_the_plan_makes_updates_and_deletes_a_reservation() {
     let config = home.read("ssh_config").replace("Host head", "Host *\nHostKeyAlias head");
     home.write("ssh_config", config);
     lab.sh("scontrol update NodeName=n1 State=drain Reason=test");
-    let cluster = "-i slurm:head -F ssh_config";
+    // That sshd sees this machine's files and sensors, which must count for nothing.
+    home.write("site/config/probes.toml", "");
+    home.write("site/config/fixes.toml", "");
+    home.write("config/kilter/config.toml", "[polling]\nhot_celsius = 150\n");
+    let cluster = "-i slurm:head -F ssh_config --rules site";
     let discover = format!("discover {cluster} --partition gpu --user alice -o plan.json");
     let reserved = |input: &str| {
         let answers = fed(&home, home.command(&discover), input).exits(0).out;
