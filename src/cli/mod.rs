@@ -104,13 +104,19 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
     }
 }
 
-fn execute(cli: Cli) -> Result<Status> {
-    let cx = Context::new(cli.options);
-    // Polling is many small wake-ups, which cost more across threads; the other cores are rayon's.
+/// Polling is thousands of small replies, and waking up for one costs more than handling it. So few
+/// threads share them, and each naps before it waits, which lets replies gather.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    const NAP: std::time::Duration = std::time::Duration::from_millis(2);
     let workers =
         std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(workers).on_thread_park(|| std::thread::sleep(NAP)).enable_all().build()
+}
+
+fn execute(cli: Cli) -> Result<Status> {
+    let cx = Context::new(cli.options);
+    let runtime = runtime()?;
     let status = runtime.block_on(dispatch(cli.command, &cx));
     cx.close();
     // A login that hangs on the blocking pool must not keep us from leaving.

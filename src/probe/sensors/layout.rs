@@ -38,8 +38,8 @@ pub struct Layout {
     /// Shallowest first.
     channels: Vec<Channel>,
     cooling: CoolingFiles,
-    /// One for each depth. A single list costs the node a single process.
-    requests: [Source; 4],
+    /// For each depth, without the load and with it. A single list costs the node a single process.
+    requests: [[Source; 2]; 4],
     /// The boot id and the drivers' names. While these hold, the survey does.
     landmarks: FxHashMap<String, String>,
     /// Stands in for the sensors that a failed survey could not find.
@@ -64,7 +64,7 @@ impl Layout {
         sensors.extend(zones::sensors(&survey, &topology, has_coretemp));
         let channels = channels(sensors, &survey);
         let requests = [Depth::Packages, Depth::Cores, Depth::All, Depth::Drivers]
-            .map(|depth| request(&channels, &cooling, depth));
+            .map(|depth| [false, true].map(|load| request(&channels, &cooling, depth, load)));
         let landmarks = (answers.iter().flat_map(files))
             .filter(|(path, _)| is_landmark(path))
             .filter_map(|(path, text)| Some((path.to_owned(), text.as_ref().ok()?.clone())))
@@ -87,7 +87,12 @@ impl Layout {
     }
 
     pub fn request(&self, depth: Depth) -> &[Source] {
-        std::slice::from_ref(&self.requests[depth as usize])
+        &self.requests[depth as usize][1..]
+    }
+
+    /// The load's files are the largest of a round, and say nothing new so soon after a reading.
+    pub fn request_without_load(&self, depth: Depth) -> &[Source] {
+        &self.requests[depth as usize][..1]
     }
 
     fn sensors(&self) -> impl Iterator<Item = &Sensor> {
@@ -142,7 +147,10 @@ impl Layout {
         }
         sensors.extend(self.gap.iter().map(|gap| Sensor { time: seen.time, ..gap.clone() }));
         seen.sensors = Some(sensors);
-        (seen.cpus, seen.busy) = load.read(text(STAT), text(LOAD_AVERAGE));
+        let asked =
+            unread.is_some() || [STAT, LOAD_AVERAGE].iter().any(|path| by_path.contains_key(path));
+        (seen.cpus, seen.busy) =
+            if asked { load.read(text(STAT), text(LOAD_AVERAGE)) } else { load.last() };
         if depth >= Depth::Cores {
             seen.cooling = self.cooling.read(|path| text(path)?.trim().parse().ok());
         }
@@ -175,9 +183,10 @@ fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
     channels
 }
 
-fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth) -> Source {
-    let mut paths: Vec<Text> = vec![BOOT_ID.into(), STAT.into()];
-    if depth >= Depth::All {
+fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth, load: bool) -> Source {
+    let mut paths: Vec<Text> = vec![BOOT_ID.into()];
+    paths.extend(load.then(|| STAT.into()));
+    if load && depth >= Depth::All {
         paths.push(LOAD_AVERAGE.into());
     }
     if depth == Depth::Drivers {

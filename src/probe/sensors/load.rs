@@ -17,9 +17,14 @@ struct Ticks {
 pub struct Load {
     since: Option<Ticks>,
     busy: Option<f64>,
+    cpus: Option<u32>,
 }
 
 impl Load {
+    /// Readings closer together than this tell nothing.
+    pub const SHORTEST_SPAN: std::time::Duration =
+        std::time::Duration::from_millis(10 * SHORTEST_SPAN_TICKS);
+
     /// The logical CPUs, and how many were busy. The load average lags by a minute and counts tasks
     /// that wait for a disk, so it serves only until there are two readings to compare.
     pub fn read(
@@ -36,17 +41,22 @@ impl Load {
                 if span >= SHORTEST_SPAN_TICKS * u64::from(cpus) {
                     let share = now.busy.saturating_sub(then.busy) as f64 / span as f64;
                     let busy = (share.min(1.0) * f64::from(cpus) * 100.0).round() / 100.0;
-                    *self = Self { since: Some(now), busy: Some(busy) };
+                    (self.since, self.busy) = (Some(now), Some(busy));
                 }
             }
             _ => {
                 let average = average.and_then(|text| text.split(' ').next()?.parse().ok());
                 let most = cpus.map_or(f64::MAX, f64::from);
                 let busy = average.filter(|&tasks: &f64| tasks >= 0.0).map(|tasks| tasks.min(most));
-                *self = Self { since: now, busy };
+                (self.since, self.busy) = (now, busy);
             }
         }
-        (cpus, self.busy)
+        self.cpus = cpus;
+        self.last()
+    }
+
+    pub fn last(&self) -> (Option<u32>, Option<f64>) {
+        (self.cpus, self.busy)
     }
 }
 
