@@ -55,7 +55,10 @@ impl Node {
 
     fn written(&self) -> io::Result<Overlay> {
         match std::fs::read(&self.disk) {
-            Ok(bytes) => Ok(serde_json::from_slice::<Written>(&bytes)?.files),
+            Ok(bytes) => match serde_json::from_slice(&bytes)? {
+                Written { version: 1, files } => Ok(files),
+                _ => Err(io::Error::other("it is from a newer Kilter")),
+            },
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Overlay::new()),
             Err(error) => Err(error),
         }

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{Home, SshLab, Terminal};
+use crate::support::{Home, SshLab, Terminal, project};
 
 const SMALL: (u16, u16) = (80, 24);
 const SIZES: [(u16, u16); 2] = [SMALL, (200, 50)];
@@ -93,6 +93,15 @@ fn suspending_and_editing_hand_the_terminal_over_and_take_it_back() {
         .sees("SIMULATED")
         .press("q")
         .loses("SIMULATED");
+}
+
+#[test]
+fn version_1_of_a_simulated_nodes_changes_opens() {
+    let home = Home::new();
+    let stored = std::fs::read(project("tests/fixtures/demo-node-v1.json")).unwrap();
+    home.write("state/kilter/demo/demo-16/nodes/cn16.json", stored);
+    let found = home.kilter("drift --demo=16").exits(1).out;
+    assert!(found.contains("limits/") && !found.contains("tcp_fin_timeout"), "{found}");
 }
 
 #[test]
