@@ -17,7 +17,6 @@ mod setup;
 mod slurm;
 mod temps;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;

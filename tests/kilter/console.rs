@@ -205,6 +205,7 @@ fn real_nodes_heat_up_go_down_recover_and_are_fixed() {
 #[ignore = "needs the SSH lab: tests/run"]
 fn a_half_finished_rollout_is_declared_applied_cut_off_and_resumed() {
     let lab = SshLab::up(10);
+    let summary = regex::Regex::new(r"1 change on (\d) node").unwrap();
     let swappiness = |node| lab.node_path(node, "sysctl/vm/swappiness");
     for size in SIZES {
         let home = Home::new();
@@ -226,11 +227,7 @@ fn a_half_finished_rollout_is_declared_applied_cut_off_and_resumed() {
         terminal.press("A").sees("Type the number").press("5\r").sees("STOPPED");
         lab.start(5);
         terminal.press("R").sees("Resume on which").press("\r").sees("Resume run");
-        let left = regex::Regex::new(r"1 change on (\d) node")
-            .unwrap()
-            .captures(&terminal.screen())
-            .unwrap()[1]
-            .to_owned();
+        let left = summary.captures(&terminal.screen()).unwrap()[1].to_owned();
         terminal
             .press("A")
             .sees("Type the number")
