@@ -1,1 +1,33 @@
-//! The schedule solvers.
+//! Schedules for workflows on unlike machines, after Dogan and Ozguner.
+//!
+//! A machine runs one task at a time. A transfer takes data over bandwidth between machines and
+//! nothing on one, and links do not contend. [`solve`] validates whatever it returns.
+
+mod board;
+mod bound;
+pub mod chart;
+pub mod fleet;
+pub mod follow;
+mod list;
+mod outcome;
+mod pareto;
+mod problem;
+mod qos;
+mod read;
+mod reliability;
+mod search;
+mod sequence;
+mod solve;
+mod stochastic;
+pub mod submit;
+mod svg;
+#[cfg(test)]
+mod tests;
+mod validate;
+mod workflow;
+
+pub use outcome::{Outcome, Solution, chance, duration};
+pub use read::read;
+pub use reliability::MODEL as RELIABILITY_MODEL;
+pub use solve::{Algorithm, Request, SolveError, solve};
+pub use workflow::{Machine, Workflow};

@@ -1,0 +1,128 @@
+//! A schedule being built: each machine's lane, and where each task's result is to be had.
+
+use smallvec::SmallVec;
+
+use super::problem::{Placement, Problem, Schedule};
+
+/// How many generations of ancestors may be copied for one task.
+const COPY_DEPTH: usize = 4;
+
+pub struct Board<'a> {
+    pub problem: &'a Problem,
+    /// Starts and finishes, in order.
+    lanes: Vec<Vec<(f64, f64)>>,
+    /// Of each task: machine and finish.
+    copies: Vec<SmallVec<[(usize, f64); 2]>>,
+    /// In the order made, with each one's place in its lane then.
+    trail: Vec<(Placement, usize)>,
+    /// The work done so far, in the units of `Problem::size`.
+    pub steps: usize,
+}
+
+impl<'a> Board<'a> {
+    pub fn new(problem: &'a Problem) -> Self {
+        Self {
+            problem,
+            lanes: vec![Vec::new(); problem.machines],
+            copies: vec![SmallVec::new(); problem.tasks],
+            trail: Vec::new(),
+            steps: 0,
+        }
+    }
+
+    pub fn placed(&self) -> usize {
+        self.trail.len()
+    }
+
+    pub fn place(&mut self, placed: Placement) {
+        let (lane, slot) = (&mut self.lanes[placed.machine], (placed.start, placed.finish));
+        let at = lane.partition_point(|other| *other <= slot);
+        lane.insert(at, slot);
+        self.copies[placed.task].push((placed.machine, placed.finish));
+        self.trail.push((placed, at));
+    }
+
+    /// Takes back all but the first `kept` placements.
+    pub fn rewind(&mut self, kept: usize) {
+        for (placed, at) in self.trail.drain(kept..).rev() {
+            self.lanes[placed.machine].remove(at);
+            self.copies[placed.task].pop();
+        }
+    }
+
+    /// When a task's data can first be on a machine, and from which machine.
+    pub fn arrival(&self, task: usize, data: f64, machine: usize) -> (f64, usize) {
+        let delays = self.problem.delays(machine);
+        let mut best = (f64::INFINITY, machine);
+        for &(source, finish) in &self.copies[task] {
+            let time = finish + data * delays[source];
+            if time < best.0 {
+                best = (time, source);
+            }
+        }
+        best
+    }
+
+    /// When a task has all its inputs on a machine, and the parent that it waits for longest.
+    pub fn ready(&self, task: usize, machine: usize) -> (f64, Option<usize>) {
+        let mut last = (self.problem.not_before[task].max(self.problem.free_at[machine]), None);
+        for &(parent, data) in &self.problem.parents[task] {
+            let (time, _) = self.arrival(parent, data, machine);
+            if time > last.0 {
+                last = (time, Some(parent));
+            }
+        }
+        last
+    }
+
+    /// After all that the machine has.
+    pub fn appended(&self, task: usize, machine: usize, ready: f64) -> Placement {
+        let start = self.lanes[machine].last().map_or(ready, |last| last.1.max(ready));
+        Placement { task, machine, start, finish: start + self.problem.time(task, machine) }
+    }
+
+    /// In the first gap that fits. Also gives the parent that it waits for.
+    fn inserted(&mut self, task: usize, machine: usize) -> (Placement, Option<usize>) {
+        let (mut start, awaited) = self.ready(task, machine);
+        let (lane, time) = (&self.lanes[machine], self.problem.time(task, machine));
+        let later = &lane[lane.partition_point(|slot| slot.1 <= start)..];
+        let mut passed = 0;
+        while let Some(slot) = later.get(passed).filter(|slot| start + time > slot.0) {
+            (start, passed) = (slot.1, passed + 1);
+        }
+        self.steps += 4 + self.problem.parents[task].len() + passed / 4;
+        (Placement { task, machine, start, finish: start + time }, awaited.filter(|_| passed == 0))
+    }
+
+    /// Where a task would go on a machine. With `copying`, ancestors whose copies there bring it
+    /// forward are left on the board.
+    pub fn offer(&mut self, task: usize, machine: usize, copying: bool) -> Placement {
+        self.offer_within(task, machine, if copying { COPY_DEPTH } else { 0 })
+    }
+
+    fn offer_within(&mut self, task: usize, machine: usize, depth: usize) -> Placement {
+        let (mut best, mut awaited) = self.inserted(task, machine);
+        while let Some(parent) = awaited.filter(|&parent| depth > 0 && self.problem.may_copy[parent]) {
+            if self.copies[parent].iter().any(|copy| copy.0 == machine) {
+                break;
+            }
+            let kept = self.placed();
+            let copy = self.offer_within(parent, machine, depth - 1);
+            if copy.finish < best.start {
+                self.place(copy);
+                let (sooner, next) = self.inserted(task, machine);
+                if sooner.finish < best.finish {
+                    (best, awaited) = (sooner, next);
+                    continue;
+                }
+            }
+            self.rewind(kept);
+            break;
+        }
+        best
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        self.problem.schedule(self.trail.iter().map(|(placed, _)| *placed).collect())
+    }
+}

@@ -1,0 +1,83 @@
+//! A Gantt chart as data, for the console and for SVG.
+
+use super::Outcome;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Planned,
+    Duplicate,
+    Critical,
+    Running,
+    Done,
+    Failed,
+}
+
+impl Mark {
+    pub fn word(self) -> &'static str {
+        ["planned", "duplicate", "critical", "running", "done", "failed"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Bar {
+    pub label: String,
+    pub start: f64,
+    pub finish: f64,
+    pub mark: Mark,
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Chart {
+    pub title: String,
+    /// Each with its bars by start.
+    pub lanes: Vec<(String, Vec<Bar>)>,
+}
+
+impl Chart {
+    pub fn bars(&self) -> impl Iterator<Item = &Bar> {
+        self.lanes.iter().flat_map(|(_, bars)| bars)
+    }
+
+    /// Never zero.
+    pub fn span(&self) -> f64 {
+        self.bars().map(|bar| bar.finish).fold(1e-3, f64::max)
+    }
+
+    /// Those in use, for a legend.
+    pub fn marks(&self) -> Vec<Mark> {
+        let all = [Mark::Critical, Mark::Planned, Mark::Duplicate, Mark::Running, Mark::Done, Mark::Failed];
+        all.into_iter().filter(|&mark| self.bars().any(|bar| bar.mark == mark)).collect()
+    }
+}
+
+/// A round time between ticks, of at least `least` seconds.
+pub fn tick(least: f64) -> f64 {
+    let clock = [15.0, 30.0, 60.0, 120.0, 300.0, 600.0, 900.0, 1_800.0].into_iter();
+    let decimal = |unit: f64, powers: std::ops::Range<i32>| {
+        powers.flat_map(move |power| [1.0, 2.0, 5.0].map(|it| it * unit * 10f64.powi(power)))
+    };
+    let mut steps = decimal(1.0, -2..1).chain([10.0]).chain(clock).chain(decimal(3_600.0, 0..9));
+    steps.find(|&step| step >= least).unwrap_or(least)
+}
+
+impl Outcome {
+    /// Of the machines that have work.
+    pub fn chart(&self) -> Chart {
+        let (workflow, solution) = (&self.workflow, self.solution());
+        let mut lanes: Vec<_> = workflow.machines.iter().map(|it| (it.name.clone(), Vec::new())).collect();
+        for (at, placed) in solution.schedule.placements.iter().enumerate() {
+            let (mark, detail) = match (solution.critical[at], solution.duplicate[at]) {
+                (true, true) => (Mark::Critical, "critical, a duplicate"),
+                (true, false) => (Mark::Critical, "critical"),
+                (false, true) => (Mark::Duplicate, "a duplicate"),
+                (false, false) => (Mark::Planned, ""),
+            };
+            let label = format!("{}{}", if solution.duplicate[at] { "+" } else { "" }, workflow.tasks[placed.task].name);
+            let (start, finish, detail) = (placed.start, placed.finish, detail.to_owned());
+            lanes[placed.machine].1.push(Bar { label, start, finish, mark, detail });
+        }
+        lanes.retain(|(_, bars)| !bars.is_empty());
+        Chart { title: format!("{} by {}", workflow.name, self.request.algorithm), lanes }
+    }
+}

@@ -1,0 +1,197 @@
+//! A submitted workflow against its plan, and what is left of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::chart::{Bar, Chart, Mark};
+use super::submit::{Underway, Unfit};
+use super::workflow::Edge;
+use super::{Workflow, duration};
+use crate::model::queue::{JobId, JobState};
+use crate::model::text::count;
+use crate::model::{NodeName, nodeset};
+
+/// One copy of a task. Times are seconds since the workflow was first submitted.
+#[derive(Clone, Debug)]
+pub struct Tracked {
+    pub task: String,
+    pub node: NodeName,
+    pub job: JobId,
+    /// Unknown once Slurm has forgotten it.
+    pub state: Option<JobState>,
+    pub planned: Range<f64>,
+    pub start: Option<f64>,
+    pub end: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Following {
+    /// The latest run of the workflow.
+    pub run: String,
+    pub now: f64,
+    pub jobs: Vec<Tracked>,
+    /// Nodes of its jobs that take no work now.
+    pub lost: BTreeSet<NodeName>,
+}
+
+/// How a task stands, by its best copy; from worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Cancelled,
+    Failed,
+    /// Waits for a lost node.
+    Stranded,
+    Waiting,
+    Unknown,
+    Running,
+    Done,
+}
+
+impl Standing {
+    pub fn word(self) -> &'static str {
+        ["cancelled", "failed", "stranded", "waiting", "unknown", "running", "done"][self as usize]
+    }
+}
+
+/// The tasks that must still be started, as a workflow that begins now.
+#[derive(Clone, Debug)]
+pub struct Rest {
+    pub workflow: Workflow,
+    pub underway: Underway,
+    /// The waiting jobs that it replaces, last first.
+    pub replaced: Vec<JobId>,
+}
+
+impl Following {
+    pub fn standing(&self, job: &Tracked) -> Standing {
+        match job.state {
+            None => Standing::Unknown,
+            Some(JobState::Completed) => Standing::Done,
+            // Until Slurm gives its node up, it may well be running still.
+            Some(JobState::Running) => Standing::Running,
+            Some(JobState::Pending) if self.lost.contains(&job.node) => Standing::Stranded,
+            Some(JobState::Pending) => Standing::Waiting,
+            Some(JobState::NodeFailed) => Standing::Stranded,
+            Some(JobState::Failed) => Standing::Failed,
+            Some(JobState::Cancelled) => Standing::Cancelled,
+        }
+    }
+
+    pub fn tasks(&self) -> BTreeMap<&str, Standing> {
+        let mut tasks = BTreeMap::new();
+        for job in &self.jobs {
+            let best = tasks.entry(&*job.task).or_insert(Standing::Cancelled);
+            *best = self.standing(job).max(*best);
+        }
+        tasks
+    }
+
+    /// The nodes that hold the run up. A stranded duplicate does too: others wait their turn behind it.
+    pub fn stranded_on(&self) -> BTreeSet<&NodeName> {
+        let unfinished = self.tasks().values().any(|&task| task != Standing::Done);
+        let stranded = self.jobs.iter().filter(|job| unfinished && self.standing(job) == Standing::Stranded);
+        stranded.map(|job| &job.node).collect()
+    }
+
+    pub fn needs_a_look(&self) -> bool {
+        !self.stranded_on().is_empty() || self.tasks().values().any(|&task| task <= Standing::Failed)
+    }
+
+    /// How far behind the plan the latest job to start was.
+    pub fn lateness(&self) -> Option<f64> {
+        let started = self.jobs.iter().filter_map(|job| Some((job.start?, job.planned.start)));
+        started.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(start, planned)| start - planned)
+    }
+
+    pub fn summary(&self) -> Vec<String> {
+        let mut tally = BTreeMap::new();
+        self.tasks().into_values().for_each(|task| *tally.entry(task).or_insert(0) += 1);
+        let tally: Vec<_> = tally.iter().rev().map(|(task, number)| format!("{number} {}", task.word())).collect();
+        let mut lines = vec![format!("run       {}: {}", self.run, tally.join(", "))];
+        lines.extend(self.lateness().map(|late| {
+            let side = if late < 0.0 { "ahead of" } else { "behind" };
+            format!("pace      the latest start was {} {side} the plan", duration(late.abs()))
+        }));
+        let lost = self.stranded_on();
+        if !lost.is_empty() {
+            lines.push(format!("lost      {}; the rest needs a new plan", nodeset::fold(lost)));
+        }
+        lines
+    }
+
+    /// Each node's plan, over what it has really done.
+    pub fn chart(&self, name: &str) -> Chart {
+        let mut nodes: BTreeMap<_, [Vec<Bar>; 2]> = BTreeMap::new();
+        for job in &self.jobs {
+            let [planned, real] = nodes.entry(&job.node).or_default();
+            let standing = self.standing(job);
+            let detail = format!("job {}, {}", job.job, standing.word());
+            let mark = match standing {
+                Standing::Done => Mark::Done,
+                Standing::Running => Mark::Running,
+                Standing::Waiting | Standing::Unknown => Mark::Planned,
+                _ => Mark::Failed,
+            };
+            let bar = |start, finish, mark| Bar { label: job.task.clone(), start, finish, mark, detail: detail.clone() };
+            planned.push(bar(job.planned.start, job.planned.end, if mark == Mark::Failed { mark } else { Mark::Planned }));
+            real.extend(job.start.map(|start| bar(start, job.end.unwrap_or(self.now).max(start), mark)));
+        }
+        let lanes = nodes.into_iter().flat_map(|(node, [planned, real])| [(format!("{node} plan"), planned), (format!("{node} ran"), real)]);
+        let mut lanes: Vec<_> = lanes.collect();
+        lanes.iter_mut().for_each(|(_, bars)| bars.sort_by(|a, b| a.start.total_cmp(&b.start)));
+        Chart { title: format!("{name}, run {}", self.run), lanes }
+    }
+
+    /// What is done or running is left alone; all else, failed tasks included, is to be planned again.
+    /// Results are taken to be on a shared file system, and so to outlive their nodes.
+    pub fn rest(&self, whole: &Workflow) -> Result<Rest, Unfit> {
+        let tasks = self.tasks();
+        let names: BTreeSet<_> = whole.tasks.iter().map(|task| &*task.name).collect();
+        if let Some(name) = tasks.keys().find(|name| !names.contains(*name)) {
+            return Err(Unfit(format!("run {} has a task `{name}`, which this workflow lacks", self.run)));
+        }
+        if let Some((name, _)) = tasks.iter().find(|(_, task)| **task == Standing::Unknown) {
+            return Err(Unfit(format!("Slurm has forgotten how `{name}` ended, so it might be run twice; submit what is left as a new workflow")));
+        }
+        let mut workflow = Workflow { tasks: Vec::new(), edges: Vec::new(), ..whole.clone() };
+        let mut places = Vec::new();
+        for task in &whole.tasks {
+            // One that was never submitted was refused, or its plan stopped short.
+            let is_left = tasks.get(&*task.name).is_none_or(|&it| it < Standing::Running);
+            places.push(is_left.then_some(workflow.tasks.len()));
+            workflow.tasks.extend(is_left.then(|| task.clone()));
+        }
+        if workflow.tasks.is_empty() {
+            return Err(Unfit(format!("{} are done or running: nothing is left to plan", count(whole.tasks.len(), "task"))));
+        }
+        for task in &mut workflow.tasks {
+            task.not_before = (task.not_before - self.now).max(0.0);
+            task.demands.deadline = task.demands.deadline.map(|it| (it - self.now).max(0.0));
+        }
+
+        let running: Vec<_> = self.jobs.iter().filter(|job| job.state == Some(JobState::Running)).collect();
+        let left = |job: &Tracked| (job.start.unwrap_or(self.now) + job.planned.end - job.planned.start - self.now).max(0.0);
+        let mut underway = Underway::default();
+        for &Edge { from, to, data } in &whole.edges {
+            let parent = &*whole.tasks[from].name;
+            match (places[from], places[to]) {
+                (Some(from), Some(to)) => workflow.edges.push(Edge { from, to, data }),
+                (None, Some(to)) if tasks.get(parent) == Some(&Standing::Running) => {
+                    let copies = || running.iter().filter(|job| job.task == parent);
+                    let soonest = copies().map(|job| left(job)).fold(f64::INFINITY, f64::min);
+                    workflow.tasks[to].not_before = workflow.tasks[to].not_before.max(soonest);
+                    underway.inputs.entry(to).or_default().push(copies().map(|job| job.job.clone()).collect());
+                }
+                _ => {}
+            }
+        }
+        running.iter().for_each(|job| underway.occupants.entry(job.node.to_string()).or_default().push(job.job.clone()));
+        for machine in &mut workflow.machines {
+            let own = running.iter().filter(|job| *job.node == machine.name).map(|job| left(job));
+            machine.free_at = own.fold((machine.free_at - self.now).max(0.0), f64::max);
+        }
+        workflow.keep_machines(|machine| self.lost.iter().all(|node| **node != machine.name));
+        let waiting = self.jobs.iter().rev().filter(|job| job.state == Some(JobState::Pending));
+        Ok(Rest { workflow, underway, replaced: waiting.map(|job| job.job.clone()).collect() })
+    }
+}

@@ -1,0 +1,122 @@
+//! What an algorithm found, and how it is told.
+
+use std::sync::Arc;
+
+use super::problem::Schedule;
+use super::qos::Service;
+use super::stochastic::Forecast;
+use super::{Request, Workflow};
+use crate::model::text::count;
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub workflow: Arc<Workflow>,
+    pub request: Request,
+    /// Fastest first. Only `bdls` and `bga` give more than one.
+    pub front: Vec<Solution>,
+    /// At first the one that gives up least of both.
+    pub chosen: usize,
+    pub lower_bound: f64,
+    pub service: Option<Service>,
+    pub forecast: Option<Forecast>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Solution {
+    pub schedule: Schedule,
+    /// The probability that a machine or a link fails while it is needed.
+    pub failure: f64,
+    /// For each placement.
+    pub critical: Vec<bool>,
+    pub duplicate: Vec<bool>,
+}
+
+impl Solution {
+    pub fn machines_used(&self) -> usize {
+        let machines = self.schedule.placements.iter().map(|placed| placed.machine);
+        machines.collect::<rustc_hash::FxHashSet<_>>().len()
+    }
+
+    pub fn duplicates(&self) -> usize {
+        self.duplicate.iter().filter(|&&it| it).count()
+    }
+}
+
+impl Outcome {
+    pub const COLUMNS: [&str; 6] = ["ALGORITHM", "MAKESPAN", "OVER BOUND", "FAILS", "MACHINES", "DUPLICATES"];
+
+    pub fn solution(&self) -> &Solution {
+        &self.front[self.chosen]
+    }
+
+    /// How far a solution is above the lower bound, as a share of it.
+    pub fn gap(&self, solution: &Solution) -> f64 {
+        if self.lower_bound > 0.0 { (solution.schedule.makespan / self.lower_bound - 1.0).max(0.0) } else { 0.0 }
+    }
+
+    /// A row under `COLUMNS`.
+    pub fn cells(&self, label: impl ToString, solution: &Solution) -> [String; 6] {
+        [
+            label.to_string(),
+            duration(solution.schedule.makespan),
+            format!("{:.1}%", 100.0 * self.gap(solution)),
+            chance(solution.failure),
+            solution.machines_used().to_string(),
+            solution.duplicates().to_string(),
+        ]
+    }
+
+    /// Labelled lines on the chosen solution.
+    pub fn summary(&self) -> Vec<String> {
+        let (solution, Request { algorithm, seed, quantile, .. }) = (self.solution(), self.request);
+        let [_, makespan, gap, failure, ..] = self.cells("", solution);
+        let mut lines = vec![
+            format!("makespan  {makespan}, within {gap} of the lower bound of {}", duration(self.lower_bound)),
+            format!("failure   {failure}, if {}", super::RELIABILITY_MODEL),
+            format!(
+                "solver    {algorithm}, seed {seed}, validated: {} and {} on {}",
+                count(solution.schedule.placements.len() - solution.duplicates(), "task"),
+                count(solution.duplicates(), "duplicate"),
+                count(solution.machines_used(), "machine"),
+            ),
+        ];
+        if let Some(forecast) = self.forecast {
+            for (label, spread) in [("sampled ", forecast.ours), ("on means", forecast.on_means)] {
+                lines.push(format!("{label}  mean {}, 95th percentile {}", duration(spread.mean), duration(spread.p95)));
+            }
+            let objective = quantile.map_or("mean".to_owned(), |it| format!("{it} quantile"));
+            lines.push(format!("gain      {:.1}% of the {objective}, over planning on means", 100.0 * forecast.gain()));
+        }
+        if let Some(service) = &self.service {
+            lines.extend(service.scores.iter().map(|score| {
+                let share = 100.0 * score.success_ratio;
+                format!("served    {share:.0}%, net utility {:.2}, by {}", score.net_utility, score.method)
+            }));
+            lines.extend(service.refused.iter().map(|refusal| {
+                let name = &self.workflow.tasks[refusal.task].name;
+                format!("refused   {name}, for {}: {}", refusal.demand, refusal.why)
+            }));
+        }
+        lines
+    }
+}
+
+/// "0.25s", "41.5s", "3m20s", "2h05m".
+pub fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        _ if seconds == 0.0 => "0s".to_owned(),
+        ..10 => format!("{seconds:.2}s"),
+        10..120 => format!("{seconds:.1}s"),
+        whole @ 120..3_600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3_600, whole / 60 % 60),
+    }
+}
+
+/// "12.5%", or for a small one "1 in 4800".
+pub fn chance(probability: f64) -> String {
+    match probability {
+        ..=0.0 => "never".to_owned(),
+        ..0.01 => format!("1 in {:.0}", 1.0 / probability),
+        _ => format!("{:.1}%", 100.0 * probability),
+    }
+}

@@ -1,0 +1,79 @@
+//! The chance that a schedule meets a failure, after Dogan and Ozguner.
+//!
+//! Machines and links fail independently at constant rates, and each must survive until it last
+//! serves the workflow: R = exp(-sum of rate * last use). Routes in a tree are unique, so this is
+//! exact. Every duplicate is counted as needed, which can only overstate the risk.
+
+use smallvec::SmallVec;
+
+use super::board::Board;
+use super::problem::{Placement, Problem, Schedule};
+
+pub const MODEL: &str = "each machine and link must survive until its last use";
+
+/// Until when each of `Problem::rates` is needed.
+pub struct Exposure(Vec<f64>);
+
+impl Exposure {
+    /// A machine that is busy with earlier tasks is needed until then already.
+    pub fn new(problem: &Problem) -> Self {
+        let mut until = problem.free_at.clone();
+        until.resize(problem.rates.len(), 0.0);
+        Self(until)
+    }
+
+    /// What a placement needs for longer than it is needed so far, and until when.
+    fn extensions(&self, board: &Board, placed: &Placement) -> SmallVec<[(usize, f64); 8]> {
+        let Problem { machines, switch, parents, .. } = board.problem;
+        let mut longer = SmallVec::<[(usize, f64); 8]>::new();
+        let mut need = |part: usize, time: f64| {
+            if time > self.0[part] {
+                match longer.iter_mut().find(|(known, _)| *known == part) {
+                    Some((_, until)) => *until = until.max(time),
+                    None => longer.push((part, time)),
+                }
+            }
+        };
+        need(placed.machine, placed.finish);
+        for &(parent, data) in parents[placed.task].iter().filter(|(_, data)| *data > 0.0) {
+            let (arrival, source) = board.arrival(parent, data, placed.machine);
+            for end in [source, placed.machine].into_iter().filter(|_| source != placed.machine) {
+                need(machines + end, arrival);
+                if switch[source] != switch[placed.machine] {
+                    need(2 * machines + switch[end], arrival);
+                }
+            }
+        }
+        longer
+    }
+
+    /// How much a placement would add to -ln R.
+    pub fn increase(&self, board: &Board, placed: &Placement) -> f64 {
+        let added = |&(part, until): &(usize, f64)| board.problem.rates[part] * (until - self.0[part]);
+        self.extensions(board, placed).iter().map(added).sum()
+    }
+
+    pub fn add(&mut self, board: &Board, placed: &Placement) {
+        self.extensions(board, placed).into_iter().for_each(|(part, until)| self.0[part] = until);
+    }
+
+    /// -ln R.
+    pub fn hazard(&self, problem: &Problem) -> f64 {
+        self.0.iter().zip(&problem.rates).map(|(until, rate)| until * rate).sum()
+    }
+}
+
+/// -ln R of a whole schedule.
+pub fn hazard(problem: &Problem, schedule: &Schedule) -> f64 {
+    let (mut board, mut exposure) = (Board::new(problem), Exposure::new(problem));
+    for placed in &schedule.placements {
+        exposure.add(&board, placed);
+        board.place(*placed);
+    }
+    exposure.hazard(problem)
+}
+
+/// 1 - R, without losing a small one to rounding.
+pub fn failure_probability(hazard: f64) -> f64 {
+    -(-hazard).exp_m1()
+}

@@ -1,0 +1,171 @@
+//! A workflow and its machines, as the admin describes them. Times are seconds, data is bytes.
+
+use serde::Deserialize;
+
+/// Failures an hour of a machine or a link of which nothing is known: about one a year, and one
+/// in ten years.
+pub const MACHINE_FAILURE_RATE: f64 = 1e-4;
+pub const LINK_FAILURE_RATE: f64 = 1e-5;
+
+#[derive(Clone, Debug, Default)]
+pub struct Workflow {
+    pub name: String,
+    pub tasks: Vec<Task>,
+    /// Without a cycle.
+    pub edges: Vec<Edge>,
+    pub machines: Vec<Machine>,
+    /// The machines only say where it once ran, so any that the admin names are better.
+    pub machines_are_past: bool,
+    pub network: Network,
+    pub owner: Owner,
+}
+
+/// Whose jobs the tasks become.
+#[derive(Clone, Debug, Default)]
+pub struct Owner {
+    pub user: Option<String>,
+    pub account: Option<String>,
+    pub partition: Option<String>,
+    pub directory: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Task {
+    pub name: String,
+    /// Its time on a machine of speed 1, unless it has `times`.
+    pub work: f64,
+    /// Its time on each machine.
+    pub times: Option<Vec<f64>>,
+    pub command: Option<String>,
+    /// Two copies may run at once.
+    pub safe_twice: bool,
+    pub not_before: f64,
+    pub cpus: Option<u32>,
+    pub memory_mb: Option<u64>,
+    pub gpus: Option<u32>,
+    pub limit_minutes: Option<u32>,
+    pub distribution: Option<Distribution>,
+    pub demands: Demands,
+    /// Cheaper, rougher ways to do it.
+    pub versions: Vec<Version>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Edge {
+    pub from: usize,
+    pub to: usize,
+    pub data: f64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Machine {
+    pub name: String,
+    pub speed: f64,
+    pub switch: Option<String>,
+    /// Failures an hour.
+    pub failure_rate: f64,
+    pub security: f64,
+    /// Of an hour, in units of priority.
+    pub price: f64,
+    /// It is busy until then.
+    pub free_at: f64,
+}
+
+/// A tree: each machine has a link to its switch, and each switch an uplink.
+#[derive(Clone, Copy, Debug)]
+pub struct Network {
+    /// Bytes a second under one switch.
+    pub bandwidth: f64,
+    /// Between switches.
+    pub uplink_bandwidth: f64,
+    /// Failures an hour of each link.
+    pub failure_rate: f64,
+}
+
+/// How a task's time varies about its mean.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+pub enum Distribution {
+    /// `cv` is the standard deviation over the mean.
+    Normal { cv: f64 },
+    Lognormal { cv: f64 },
+    Gamma { cv: f64 },
+    Uniform { cv: f64 },
+    Exponential {},
+}
+
+/// The least that a task's owner accepts.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Demands {
+    pub deadline: Option<f64>,
+    pub reliability: Option<f64>,
+    pub security: Option<f64>,
+    pub accuracy: Option<f64>,
+    pub priority: f64,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Version {
+    pub accuracy: f64,
+    /// Its time, as a share of the task's.
+    pub scale: f64,
+    pub command: Option<String>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            speed: 1.0,
+            switch: None,
+            failure_rate: MACHINE_FAILURE_RATE,
+            security: 0.0,
+            price: 0.0,
+            free_at: 0.0,
+        }
+    }
+}
+
+impl Network {
+    /// Uplinks are commonly shared four to one.
+    pub fn of(bandwidth: f64) -> Self {
+        Self { bandwidth, uplink_bandwidth: bandwidth / 4.0, failure_rate: LINK_FAILURE_RATE }
+    }
+}
+
+impl Default for Network {
+    /// Ten gigabits a second.
+    fn default() -> Self {
+        Self::of(1.25e9)
+    }
+}
+
+impl Default for Demands {
+    fn default() -> Self {
+        Self { deadline: None, reliability: None, security: None, accuracy: None, priority: 1.0 }
+    }
+}
+
+impl Task {
+    pub fn may_run_twice(&self) -> bool {
+        self.safe_twice || self.command.is_none()
+    }
+}
+
+impl Workflow {
+    pub fn time(&self, task: usize, machine: usize) -> f64 {
+        let Task { work, times, .. } = &self.tasks[task];
+        times.as_ref().map_or(work / self.machines[machine].speed, |times| times[machine])
+    }
+
+    pub fn keep_machines(&mut self, keep: impl Fn(&Machine) -> bool) {
+        for times in self.tasks.iter_mut().filter_map(|task| task.times.as_mut()) {
+            let mut machines = self.machines.iter();
+            times.retain(|_| machines.next().is_some_and(&keep));
+        }
+        self.machines.retain(keep);
+    }
+}
