@@ -14,6 +14,9 @@ const OUTAGE_SECONDS: f64 = 120.0;
 /// Across a longer gap between samples, nobody was watching.
 const GAP_SECONDS: f64 = 3_600.0;
 
+/// A node, with its measured speed if it has one.
+pub type Candidate = (Machine, Option<f64>);
+
 pub struct Sighting {
     pub second: f64,
     pub reached: bool,
@@ -32,11 +35,11 @@ pub fn failure_rate(history: &[Sighting]) -> f64 {
     (MACHINE_FAILURE_RATE * heat * PRIOR_HOURS + outages.count() as f64) / (PRIOR_HOURS + hours)
 }
 
-/// The best `most` of some nodes, in their order, each given with its measured speed if it has one.
+/// The best `most` of some nodes, in their order.
 /// Speed 1 is the median, which a node that was not measured is taken to have.
-pub fn choose(nodes: Vec<(Machine, Option<f64>)>, most: usize) -> Vec<Machine> {
+pub fn choose(nodes: Vec<Candidate>, most: usize) -> Vec<Machine> {
     let median = Data::new(nodes.iter().filter_map(|it| it.1).collect::<Vec<_>>()).quantile(0.5);
-    let scaled = |(machine, speed): (Machine, Option<f64>)| Machine {
+    let scaled = |(machine, speed): Candidate| Machine {
         speed: speed.map_or(1.0, |speed| (speed / median).clamp(1e-3, 1e3)),
         ..machine
     };

@@ -8,7 +8,6 @@ use super::submit::{Underway, Unfit};
 use super::workflow::Edge;
 use super::{Workflow, duration};
 use crate::model::queue::{JobId, JobState};
-use crate::model::text::count;
 use crate::model::{NodeName, nodeset};
 
 /// One copy of a task. Times are seconds since the workflow was first submitted.
@@ -30,7 +29,7 @@ pub struct Following {
     pub run: String,
     pub now: f64,
     pub jobs: Vec<Tracked>,
-    /// Nodes of its jobs that take no work now.
+    /// The nodes that take no work now.
     pub lost: BTreeSet<NodeName>,
 }
 
@@ -56,6 +55,7 @@ impl Standing {
 /// The tasks that must still be started, as a workflow that begins now.
 #[derive(Clone, Debug)]
 pub struct Rest {
+    pub run: String,
     pub workflow: Workflow,
     pub underway: Underway,
     /// The waiting jobs that it replaces, last first.
@@ -86,11 +86,11 @@ impl Following {
         tasks
     }
 
-    /// The nodes that hold the run up. A stranded duplicate does too: others wait their turn behind it.
+    /// The nodes that hold the run up. A spare copy does not: one of the others will do.
     pub fn stranded_on(&self) -> BTreeSet<&NodeName> {
-        let unfinished = self.tasks().values().any(|&task| task != Standing::Done);
-        let stranded = self.jobs.iter().filter(|job| unfinished && self.standing(job) == Standing::Stranded);
-        stranded.map(|job| &job.node).collect()
+        let tasks = self.tasks();
+        let holds_up = |job: &&Tracked| self.standing(job) == Standing::Stranded && tasks[&*job.task] <= Standing::Waiting;
+        self.jobs.iter().filter(holds_up).map(|job| &job.node).collect()
     }
 
     pub fn needs_a_look(&self) -> bool {
@@ -162,7 +162,7 @@ impl Following {
             workflow.tasks.extend(is_left.then(|| task.clone()));
         }
         if workflow.tasks.is_empty() {
-            return Err(Unfit(format!("{} are done or running: nothing is left to plan", count(whole.tasks.len(), "task"))));
+            return Err(Unfit("every task is done or running: nothing is left to plan".to_owned()));
         }
         for task in &mut workflow.tasks {
             task.not_before = (task.not_before - self.now).max(0.0);
@@ -192,6 +192,6 @@ impl Following {
         }
         workflow.keep_machines(|machine| self.lost.iter().all(|node| **node != machine.name));
         let waiting = self.jobs.iter().rev().filter(|job| job.state == Some(JobState::Pending));
-        Ok(Rest { workflow, underway, replaced: waiting.map(|job| job.job.clone()).collect() })
+        Ok(Rest { run: self.run.clone(), workflow, underway, replaced: waiting.map(|job| job.job.clone()).collect() })
     }
 }

@@ -1,8 +1,213 @@
-//! The Workflow screen.
+//! The Workflow screen: a schedule as a Gantt chart, its rivals, its trade-off, and its run.
 
-use super::view::View;
+mod actions;
+mod draw;
+mod gantt;
+#[cfg(test)]
+mod tests;
 
-pub static VIEW: View = View { name: "Workflow", ..View::BLANK };
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::app::App;
+use super::view::{Cursor, Move, View};
+use crate::engine::schedule::{self, USUAL_MACHINES};
+use crate::model::NodeName;
+use crate::model::nodeset::fold;
+use crate::plan::OriginKind;
+use crate::schedule::follow::{Following, Rest};
+use crate::schedule::{Algorithm, Outcome, Request, Workflow};
+use gantt::Gantt;
+
+const SCHEDULING: &str = "scheduling";
+const FOLLOWING: &str = "following";
+
+pub static VIEW: View = View {
+    name: "Workflow",
+    actions: &[actions::ACTIONS],
+    draw: draw::draw,
+    steer,
+    shown: |app| {
+        app.workflow.looked = None;
+        keep_following(app);
+        Ok(())
+    },
+    refreshed: keep_following,
+    nodes: |app| app.workflow.gantt.node().into_iter().collect(),
+};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Pane {
+    #[default]
+    Schedule,
+    Algorithms,
+    TradeOff,
+    Run,
+}
 
 #[derive(Default)]
-pub struct State {}
+pub struct State {
+    /// Unset for the example.
+    path: Option<PathBuf>,
+    /// All of it, with its machines.
+    workflow: Option<Arc<Workflow>>,
+    /// What the fleet's figures rest on.
+    machines: Option<String>,
+    outcome: Option<Outcome>,
+    /// Set while the outcome is for the rest of a run.
+    rest: Option<Rest>,
+    rivals: Vec<Outcome>,
+    rival: Cursor,
+    pane: Pane,
+    gantt: Gantt,
+    /// A plan that was proposed from here, whose run is followed once it has one.
+    proposed: Option<String>,
+    following: Option<Following>,
+    looked: Option<Timestamp>,
+    /// The lost nodes for which the rest has been planned.
+    answered: Vec<NodeName>,
+}
+
+impl State {
+    fn workflow(&self) -> Result<Arc<Workflow>> {
+        self.workflow.clone().context("no workflow is open")
+    }
+
+    fn outcome(&self) -> Result<&Outcome> {
+        self.outcome.as_ref().context("there is no schedule yet")
+    }
+
+    fn show(&mut self, outcome: Outcome) {
+        self.gantt = Gantt::new(outcome.chart());
+        self.pane = if outcome.front.len() > 1 { Pane::TradeOff } else { Pane::Schedule };
+        self.outcome = Some(outcome);
+    }
+}
+
+fn steer(app: &mut App, step: Move) {
+    let state = &mut app.workflow;
+    match (state.pane, &mut state.outcome) {
+        (Pane::Algorithms, _) => state.rival.steer(step, state.rivals.len()),
+        (Pane::TradeOff, Some(outcome)) => {
+            let last = outcome.front.len() - 1;
+            outcome.chosen = match step {
+                Move::Left | Move::Up => outcome.chosen.saturating_sub(1),
+                Move::Right | Move::Down => last.min(outcome.chosen + 1),
+                Move::First | Move::PageUp => 0,
+                Move::Last | Move::PageDown => last,
+            };
+            state.gantt = Gantt::new(outcome.chart());
+        }
+        _ => state.gantt.steer(step),
+    }
+}
+
+/// Reads a file, or the example, and schedules it on the nodes as they are now.
+fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm) {
+    let source = path.clone();
+    app.start(
+        SCHEDULING,
+        |engine, control| async move {
+            let read = move || source.as_deref().map_or_else(schedule::example, schedule::read);
+            let mut workflow = crate::engine::compute(read).await??;
+            let mut machines = None;
+            if workflow.machines.is_empty() || workflow.machines_are_past {
+                machines = Some(engine.lend_machines(&mut workflow, USUAL_MACHINES, &control).await?);
+            }
+            let request = Request { algorithm, seed: engine.seed, ..Request::default() };
+            Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
+        },
+        |app, (outcome, machines): (Outcome, _)| {
+            app.workflow = State { path, workflow: Some(outcome.workflow.clone()), machines, ..State::default() };
+            app.workflow.show(outcome);
+            Ok(())
+        },
+    );
+}
+
+/// Schedules the open workflow or, with `rest`, what is left of its run.
+fn solve(app: &mut App, algorithm: Algorithm, rest: Option<Rest>) -> Result<()> {
+    let whole = app.workflow.workflow()?;
+    let workflow = rest.as_ref().map_or(whole, |rest| Arc::new(rest.workflow.clone()));
+    let request = Request { algorithm, seed: app.engine.seed, ..Request::default() };
+    app.start(
+        SCHEDULING,
+        |_, control| async move { schedule::solve(workflow, request, None, &control).await },
+        |app, outcome| {
+            app.workflow.rest = rest;
+            app.workflow.show(outcome);
+            Ok(())
+        },
+    );
+    Ok(())
+}
+
+fn replan(app: &mut App) -> Result<()> {
+    let state = &app.workflow;
+    let following = state.following.as_ref().context("no run is being followed")?;
+    let rest = following.rest(&*state.workflow()?)?;
+    solve(app, state.outcome()?.request.algorithm, Some(rest))
+}
+
+fn keep_following(app: &mut App) {
+    let (state, now) = (&app.workflow, app.snapshot.now);
+    // Slurm's controller serves everyone; the simulated one does not mind.
+    let pause = if app.engine.origin.kind == OriginKind::Demo { 2 } else { 30 };
+    let is_due = state.looked.is_none_or(|then| now.as_second() - then.as_second() >= pause);
+    if is_due && !app.is(FOLLOWING) && !super::plan::is_running(app) {
+        let ids = state.proposed.iter().cloned().chain(state.following.as_ref().map(|it| it.run.clone()));
+        let ids: Vec<_> = ids.map(Some).collect();
+        if !ids.is_empty() {
+            let outcome = follow(app, ids);
+            app.report(outcome);
+        }
+    }
+}
+
+/// Looks at the first of these plans or runs that has been applied. `None` is the latest.
+fn follow(app: &mut App, ids: Vec<Option<String>>) -> Result<()> {
+    let (workflow, on_request) = (app.workflow.workflow()?, ids == [None]);
+    let shown = workflow.clone();
+    app.workflow.looked = Some(app.snapshot.now);
+    app.start(
+        FOLLOWING,
+        |engine, _| async move {
+            if on_request {
+                engine.expire_slurm().await;
+            }
+            for id in ids {
+                if let Some(found) = engine.follow(&workflow, id.as_deref()).await? {
+                    return Ok(Some(found));
+                }
+            }
+            Ok(None)
+        },
+        move |app, found| match found {
+            _ if !Arc::ptr_eq(&shown, &app.workflow.workflow()?) => Ok(()),
+            None if !on_request => Ok(()),
+            found => take_run(app, found.context("this workflow has had no run here")?, on_request),
+        },
+    );
+    Ok(())
+}
+
+fn take_run(app: &mut App, following: Following, on_request: bool) -> Result<()> {
+    let state = &mut app.workflow;
+    let chart = following.chart(&state.workflow()?.name);
+    if on_request || state.following.as_ref().is_none_or(|known| known.run != following.run) {
+        (state.pane, state.gantt, state.proposed) = (Pane::Run, Gantt::new(chart), None);
+    } else if state.pane == Pane::Run {
+        state.gantt.chart = chart;
+    }
+    let lost: Vec<_> = following.stranded_on().into_iter().cloned().collect();
+    state.following = Some(following);
+    if std::mem::replace(&mut state.answered, lost.clone()) == lost || lost.is_empty() {
+        return Ok(());
+    }
+    let key = app.keymap.press("make-plan");
+    app.say(format!("lost {}; {key} previews this new plan for the rest", fold(&lost)));
+    replan(app)
+}
