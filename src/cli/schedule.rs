@@ -14,15 +14,19 @@ use crate::engine::Nodes;
 use crate::engine::schedule::{self, USUAL_MACHINES};
 use crate::schedule::chart::Chart;
 use crate::schedule::follow::Following;
-use crate::schedule::{Algorithm, Outcome, RELIABILITY_MODEL, Request, Solution, Workflow, duration};
+use crate::schedule::{
+    Algorithm, Outcome, RELIABILITY_MODEL, Request, Solution, Workflow, duration,
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Plan a workflow across unlike machines, hand it to Slurm, and follow it
-    #[command(after_help = "Examples:\n  kilter schedule hosts/workflow.toml --demo --svg gantt.svg\n  \
+    #[command(
+        after_help = "Examples:\n  kilter schedule hosts/workflow.toml --demo --svg gantt.svg\n  \
         kilter schedule flow.toml --algorithm bga --pick 2\n  \
         kilter schedule flow.toml -w 'cn[001-016]' -o plan.json && kilter apply plan.json\n  \
-        kilter schedule flow.toml --follow\n  kilter schedule flow.toml --replan -o rest.json")]
+        kilter schedule flow.toml --follow\n  kilter schedule flow.toml --replan -o rest.json"
+    )]
     Schedule(Box<Arguments>),
 }
 
@@ -116,7 +120,8 @@ impl Arguments {
         let workflow = Arc::new(rest.as_ref().map_or(workflow, |rest| rest.workflow.clone()));
         let limit = self.time_limit.map(Duration::from_secs_f64);
         if self.compare {
-            let compare = async |control: &_| schedule::compare(workflow, request, limit, control).await;
+            let compare =
+                async |control: &_| schedule::compare(workflow, request, limit, control).await;
             return show_comparison(cx, &cx.waiting("comparing", compare).await?);
         }
 
@@ -133,7 +138,8 @@ impl Arguments {
         let mut preview = None;
         if let Some(path) = &self.output {
             let engine = slurm::engine(cx)?;
-            let shown = preview.insert(engine.preview(engine.workflow_plan(&outcome, rest.as_ref()).await?)?);
+            let shown = preview
+                .insert(engine.preview(engine.workflow_plan(&outcome, rest.as_ref()).await?)?);
             shown.plan().save(path)?;
             document["plan"] = serde_json::to_value(preview_json(shown))?;
         }
@@ -150,15 +156,26 @@ impl Arguments {
 
     fn request(&self, cx: &Context) -> Result<Request> {
         let Self { algorithm, caution, quantile, compare, .. } = *self;
-        ensure!(compare || caution.is_none() || algorithm.takes_caution(), "--caution is for heft, dls, ldbs and rdls; choose one with --algorithm");
-        ensure!(compare || quantile.is_none() || algorithm == Algorithm::Stochastic, "--quantile needs --algorithm stochastic");
+        ensure!(
+            compare || caution.is_none() || algorithm.takes_caution(),
+            "--caution is for heft, dls, ldbs and rdls; choose one with --algorithm"
+        );
+        ensure!(
+            compare || quantile.is_none() || algorithm == Algorithm::Stochastic,
+            "--quantile needs --algorithm stochastic"
+        );
         let iterations = self.iterations.map(|iterations| iterations as usize);
         Ok(Request { algorithm, seed: cx.global.seed, iterations, caution, quantile })
     }
 
     async fn find_run(&self, cx: &Context, workflow: &Workflow) -> Result<Following> {
         let found = slurm::engine(cx)?.follow(workflow, self.run.as_deref()).await?;
-        found.with_context(|| format!("this cluster has no such run of workflow {}; `kilter log` lists its runs", workflow.name))
+        found.with_context(|| {
+            format!(
+                "this cluster has no such run of workflow {}; `kilter log` lists its runs",
+                workflow.name
+            )
+        })
     }
 
     /// Takes the fleet's machines if the file has none of its own, and then says so.
@@ -169,18 +186,30 @@ impl Arguments {
             || !matches!(options.nodes, Nodes::Ssh)
             || options.settings.slurm.is_local();
         if workflow.machines.is_empty() || (workflow.machines_are_past && has_fleet) {
-            ensure!(has_fleet, "{} has no machines; add [[machines]], or name nodes with -w, -i or --demo", self.file.display());
+            ensure!(
+                has_fleet,
+                "{} has no machines; add [[machines]], or name nodes with -w, -i or --demo",
+                self.file.display()
+            );
             let engine = slurm::engine(cx)?;
             let usual = if options.take.is_empty() { USUAL_MACHINES } else { usize::MAX };
             let most = self.machines.map_or(usual, Into::into);
             let lend = async |control: &_| engine.lend_machines(workflow, most, control).await;
             return cx.waiting("reading the fleet", lend).await.map(Some);
         }
-        ensure!(self.machines.is_none(), "--machines chooses among the fleet's nodes, and this workflow has its own");
+        ensure!(
+            self.machines.is_none(),
+            "--machines chooses among the fleet's nodes, and this workflow has its own"
+        );
         if !(options.take.is_empty() && options.leave.is_empty()) {
             let engine = slurm::engine(cx)?;
-            workflow.keep_machines(|machine| machine.name.parse().is_ok_and(|node| engine.is_chosen(&node)));
-            ensure!(!workflow.machines.is_empty(), "none of the workflow's machines is among the chosen nodes; check -w and -x");
+            workflow.keep_machines(|machine| {
+                machine.name.parse().is_ok_and(|node| engine.is_chosen(&node))
+            });
+            ensure!(
+                !workflow.machines.is_empty(),
+                "none of the workflow's machines is among the chosen nodes; check -w and -x"
+            );
         }
         let past = "machines  those it once ran on, at speed 1; name others with -w, -i or --demo";
         Ok(workflow.machines_are_past.then(|| past.to_owned()))
@@ -188,30 +217,48 @@ impl Arguments {
 
     fn draw(&self, chart: impl FnOnce() -> Chart) -> Result<()> {
         let Some(path) = &self.svg else { return Ok(()) };
-        std::fs::write(path, chart().svg()).with_context(|| format!("cannot write {}", path.display()))
+        std::fs::write(path, chart().svg())
+            .with_context(|| format!("cannot write {}", path.display()))
     }
 }
 
 fn print_placements(outcome: &Outcome) -> Result<()> {
     let chart = outcome.chart();
     let rows = chart.lanes.iter().flat_map(|(machine, bars)| {
-        bars.iter().map(|bar| [machine.clone(), duration(bar.start), duration(bar.finish), bar.label.clone(), bar.detail.clone()])
+        bars.iter().map(|bar| {
+            [
+                machine.clone(),
+                duration(bar.start),
+                duration(bar.finish),
+                bar.label.clone(),
+                bar.detail.clone(),
+            ]
+        })
     });
     output::table(["MACHINE", "START", "FINISH", "TASK", ""], rows)?;
     if outcome.front.len() > 1 {
-        let label = |at: usize| format!("{}{}", at + 1, if at == outcome.chosen { " (shown)" } else { "" });
+        let label =
+            |at: usize| format!("{}{}", at + 1, if at == outcome.chosen { " (shown)" } else { "" });
         let mut header = Outcome::COLUMNS;
         header[0] = "PICK";
         output::print("")?;
-        output::table(header, outcome.front.iter().enumerate().map(|(at, it)| outcome.cells(label(at), it)))?;
+        output::table(
+            header,
+            outcome.front.iter().enumerate().map(|(at, it)| outcome.cells(label(at), it)),
+        )?;
     }
     Ok(())
 }
 
 fn show_comparison(cx: &Context, outcomes: &[Outcome]) -> Result<Status> {
     match cx.global.json {
-        true => output::json(&json!({ "algorithms": Value::from_iter(outcomes.iter().map(outcome_json)) }))?,
-        false => output::table(Outcome::COLUMNS, outcomes.iter().map(|it| it.cells(it.request.algorithm, it.solution())))?,
+        true => output::json(
+            &json!({ "algorithms": Value::from_iter(outcomes.iter().map(outcome_json)) }),
+        )?,
+        false => output::table(
+            Outcome::COLUMNS,
+            outcomes.iter().map(|it| it.cells(it.request.algorithm, it.solution())),
+        )?,
     }
     Ok(Status::Well)
 }
@@ -226,12 +273,23 @@ fn show_run(cx: &Context, following: &Following) -> Result<Status> {
             })
         });
         let (jobs, lost) = (Value::from_iter(jobs), following.stranded_on());
-        output::json(&json!({ "run": following.run, "late": following.lateness(), "lost": lost, "jobs": jobs }))?;
+        output::json(
+            &json!({ "run": following.run, "late": following.lateness(), "lost": lost, "jobs": jobs }),
+        )?;
     } else {
         let time = |seconds: Option<f64>| seconds.map(duration).unwrap_or_default();
         let rows = following.jobs.iter().map(|job| {
-            let (state, planned) = (following.standing(job).word().to_owned(), duration(job.planned.start));
-            [job.job.to_string(), job.node.to_string(), state, planned, time(job.start), time(job.end), job.task.clone()]
+            let (state, planned) =
+                (following.standing(job).word().to_owned(), duration(job.planned.start));
+            [
+                job.job.to_string(),
+                job.node.to_string(),
+                state,
+                planned,
+                time(job.start),
+                time(job.end),
+                job.task.clone(),
+            ]
         });
         output::table(["JOB", "NODE", "STATE", "PLANNED", "STARTED", "ENDED", "TASK"], rows)?;
         output::print(format!("\n{}", following.summary().join("\n")))?;
@@ -252,7 +310,8 @@ fn outcome_json(outcome: &Outcome) -> Value {
             "critical": solution.critical[at], "duplicate": solution.duplicate[at],
         });
         if let Some(service) = service {
-            placement["accuracy"] = service.versions[placed.task].map_or(1.0, |at| task.versions[at].accuracy).into();
+            placement["accuracy"] =
+                service.versions[placed.task].map_or(1.0, |at| task.versions[at].accuracy).into();
         }
         placement
     });

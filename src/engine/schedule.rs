@@ -1,6 +1,6 @@
 //! Scheduling workflows: on the fleet's nodes, into plans for Slurm, and following their runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +10,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{Engine, compute};
 use crate::apply::{Run, journal};
-use crate::model::queue::JobState;
+use crate::model::queue::{JobState, Queue};
 use crate::model::text::count;
 use crate::model::{Control, Node, NodeName, TextFile, nodeset};
 use crate::plan::Plan;
 use crate::plan::slurm::{Draft, SlurmAction};
-use crate::schedule::fleet::{self, Sighting};
+use crate::schedule::fleet::{self, Candidate, Sighting};
 use crate::schedule::follow::{Following, Rest, Tracked};
 use crate::schedule::submit::{self, Underway};
 use crate::schedule::{self, Algorithm, Machine, Outcome, Request, Workflow};
@@ -72,7 +72,9 @@ pub async fn compare(
     algorithms.extend(algorithms.is_empty().then(Algorithm::default));
     let mut outcomes = Vec::new();
     for algorithm in algorithms {
-        outcomes.push(solve(workflow.clone(), Request { algorithm, ..request }, time_limit, control).await?);
+        outcomes.push(
+            solve(workflow.clone(), Request { algorithm, ..request }, time_limit, control).await?,
+        );
     }
     Ok(outcomes)
 }
@@ -89,7 +91,12 @@ fn predecessor(run: &Run) -> Option<&str> {
 impl Engine {
     /// Gives a workflow the best `most` of the chosen nodes that can take work, and says on what
     /// their figures rest.
-    pub async fn lend_machines(self: &Arc<Self>, workflow: &mut Workflow, most: usize, control: &Control) -> Result<String> {
+    pub async fn lend_machines(
+        self: &Arc<Self>,
+        workflow: &mut Workflow,
+        most: usize,
+        control: &Control,
+    ) -> Result<String> {
         let queue = self.queue_or_empty().await?;
         let has_slurm = !queue.nodes.is_empty();
         let is_unasked = |node: &Arc<Node>| node.answered.is_none() && node.error.is_none();
@@ -97,14 +104,19 @@ impl Engine {
             self.read_temps(control).await;
         }
         let mut nodes = self.snapshot().nodes;
+        let can_run = fleet::can_run(workflow);
         nodes.retain(|node| match has_slurm {
-            true => node.error.is_none() && queue.node(&node.name).is_some_and(|it| it.takes_jobs()),
+            true => node.error.is_none() && queue.node(&node.name).is_some_and(&can_run),
             false => node.is_up(),
         });
-        ensure!(!nodes.is_empty(), "none of the chosen nodes is up and taking jobs; choose others with -w");
+        ensure!(
+            !nodes.is_empty(),
+            "no chosen node is up, in the workflow's partition and large enough for its tasks; choose others with -w"
+        );
         let (engine, control, usable) = (self.clone(), control.clone(), nodes.len());
-        let (known, watched) = compute(move || engine.as_machines(&nodes, &control)).await??;
-        let measured = known.iter().filter(|(_, speed)| speed.is_some()).count();
+        let (known, watched) =
+            compute(move || engine.as_machines(&nodes, &queue, &control)).await??;
+        let measured = known.iter().filter(|it| it.speed.is_some()).count();
         workflow.machines = fleet::choose(known, most);
         workflow.machines_are_past = false;
         Ok(format!(
@@ -115,7 +127,12 @@ impl Engine {
     }
 
     /// Each node with its speed, and how many of them have a history. Blocks on the disk.
-    fn as_machines(&self, nodes: &[Arc<Node>], control: &Control) -> Result<(Vec<fleet::Candidate>, usize)> {
+    fn as_machines(
+        &self,
+        nodes: &[Arc<Node>],
+        queue: &Queue,
+        control: &Control,
+    ) -> Result<(Vec<Candidate>, usize)> {
         let since = self.now().checked_sub(LOOK_BACK).unwrap_or(Timestamp::MIN);
         let mut rates = BTreeMap::new();
         self.fleet_samples(since, control, |node, samples| {
@@ -129,15 +146,22 @@ impl Engine {
         let machine = |node: &Arc<Node>| {
             let speed = match node.metrics.get(SPEED) {
                 Some(&speed) => Some(speed),
-                None => self.metric_samples(&node.name, SPEED, since)?.last().map(|&(_, speed)| speed),
+                None => {
+                    self.metric_samples(&node.name, SPEED, since)?.last().map(|&(_, speed)| speed)
+                }
             };
             let machine = Machine {
                 name: node.name.to_string(),
                 switch: node.label("switch").map(str::to_owned),
-                failure_rate: rates.get(&node.name).copied().unwrap_or_else(|| fleet::failure_rate(&[])),
+                failure_rate: rates
+                    .get(&node.name)
+                    .copied()
+                    .unwrap_or_else(|| fleet::failure_rate(&[])),
                 ..Machine::default()
             };
-            Ok((machine, speed.filter(|speed| speed.is_normal() && *speed > 0.0)))
+            let speed = speed.filter(|speed| speed.is_normal() && *speed > 0.0);
+            let is_full = queue.node(&node.name).is_some_and(|it| it.free_cpus() == 0);
+            Ok(Candidate { machine, speed, is_full })
         };
         let watched = nodes.iter().filter(|node| rates.contains_key(&node.name)).count();
         Ok((nodes.iter().map(machine).collect::<Result<_>>()?, watched))
@@ -149,8 +173,11 @@ impl Engine {
         ensure!(!jobs.is_empty(), "every task was refused, so there is nothing to submit");
         self.expire_slurm().await;
         let queue = self.queue_or_empty().await?;
-        let is_unfit = |node: &&NodeName| !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !it.takes_jobs());
-        let unfit: std::collections::BTreeSet<_> = jobs.iter().flat_map(|it| &it.job.nodes).filter(is_unfit).collect();
+        let is_unfit = |node: &&NodeName| {
+            !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !it.takes_jobs())
+        };
+        let unfit: BTreeSet<_> =
+            jobs.iter().flat_map(|it| &it.job.nodes).filter(is_unfit).collect();
         ensure!(
             unfit.is_empty(),
             "Slurm would start no job on {}; a workflow's machines must be its nodes, up and not drained",
@@ -159,8 +186,15 @@ impl Engine {
         let mut draft = Draft::new(&queue);
         let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
         for id in rest.iter().flat_map(|rest| &rest.replaced) {
-            let job = queued.get(id).filter(|job| matches!(job.state, JobState::Pending | JobState::Cancelled));
-            draft.cancel(job.with_context(|| format!("job {id} has started meanwhile; plan the rest again"))?)?;
+            let job = queued
+                .get(id)
+                .filter(|job| matches!(job.state, JobState::Pending | JobState::Cancelled));
+            draft.cancel(
+                job.with_context(|| {
+                    format!("job {id} has started meanwhile; plan the rest again")
+                })?,
+                true,
+            )?;
         }
         let cancels: Vec<_> = draft.steps.iter().map(|step| step.id.clone()).collect();
         draft.submit(jobs)?;
@@ -178,14 +212,27 @@ impl Engine {
         let (state, title) = (self.state.clone(), title(workflow));
         let runs = compute(move || {
             let paths = journal::list([state])?.into_iter().take(RUNS_SEARCHED);
-            let is_ours = |run: &Run| run.plan.title.rsplit_once(CONTINUES).map_or(&*run.plan.title, |it| it.0) == title;
+            let is_ours = |run: &Run| {
+                run.plan.title.rsplit_once(CONTINUES).map_or(&*run.plan.title, |it| it.0) == title
+            };
             // `kilter log` reports a damaged journal.
-            anyhow::Ok(paths.filter_map(|path| journal::read(&path).ok()).filter(is_ours).collect::<Vec<_>>())
+            anyhow::Ok(
+                paths
+                    .filter_map(|path| journal::read(&path).ok())
+                    .filter(is_ours)
+                    .collect::<Vec<_>>(),
+            )
         })
         .await??;
-        let named = runs.iter().find(|run| id.is_none_or(|id| run.id.starts_with(id) || run.plan.id == id));
+        let named =
+            runs.iter().find(|run| id.is_none_or(|id| run.id.starts_with(id) || run.plan.id == id));
         let before = |run: &Run| runs.iter().find(|it| predecessor(run) == Some(&it.id));
-        let root = |run| std::iter::successors(Some(run), |run: &&Run| before(run)).take(runs.len()).last().map(|it| &it.id);
+        let root = |run| {
+            std::iter::successors(Some(run), |run: &&Run| before(run))
+                .take(runs.len())
+                .last()
+                .map(|it| &it.id)
+        };
         let Some(named) = named else { return Ok(None) };
         let mut family: Vec<_> = runs.iter().filter(|run| root(run) == root(named)).collect();
         family.sort_by_key(|run| released(run));
@@ -194,7 +241,8 @@ impl Engine {
         }
 
         let queue = self.queue().await?;
-        let since_start = |time: Timestamp| time.duration_since(released(family[0])).as_secs_f64().max(0.0);
+        let since_start =
+            |time: Timestamp| time.duration_since(released(family[0])).as_secs_f64().max(0.0);
         let mut jobs: Vec<Tracked> = Vec::new();
         for run in &family {
             let submitted = self.submitted(run).await?;
@@ -213,12 +261,18 @@ impl Engine {
                 })
             });
             let own: Vec<_> = own.collect();
-            let again: std::collections::BTreeSet<_> = own.iter().map(|job| &job.task).collect();
-            let counts = |job: &Tracked| matches!(job.state, Some(JobState::Completed | JobState::Running | JobState::Pending));
+            let again: BTreeSet<_> = own.iter().map(|job| &job.task).collect();
+            let counts = |job: &Tracked| {
+                matches!(
+                    job.state,
+                    Some(JobState::Completed | JobState::Running | JobState::Pending)
+                )
+            };
             jobs.retain(|job| counts(job) || !again.contains(&job.task));
             jobs.extend(own);
         }
-        let lost = queue.nodes.iter().filter(|node| !node.takes_jobs()).map(|node| node.name.clone());
+        let lost =
+            queue.nodes.iter().filter(|node| !node.takes_jobs()).map(|node| node.name.clone());
         let run = family[family.len() - 1].id.clone();
         Ok(Some(Following { run, now: since_start(self.now()), jobs, lost: lost.collect() }))
     }

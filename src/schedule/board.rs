@@ -102,7 +102,9 @@ impl<'a> Board<'a> {
 
     fn offer_within(&mut self, task: usize, machine: usize, depth: usize) -> Placement {
         let (mut best, mut awaited) = self.inserted(task, machine);
-        while let Some(parent) = awaited.filter(|&parent| depth > 0 && self.problem.may_copy[parent]) {
+        while let Some(parent) =
+            awaited.filter(|&parent| depth > 0 && self.problem.may_copy[parent])
+        {
             if self.copies[parent].iter().any(|copy| copy.0 == machine) {
                 break;
             }

@@ -22,7 +22,8 @@ pub fn lower_bound(problem: &Problem) -> f64 {
 
     // Any weights on the machines give a bound; their speeds give the best where they have speeds.
     let total = |machine| tasks().map(|task| problem.time(task, machine)).sum::<f64>();
-    let speeds: Vec<_> = (0..problem.machines).map(|machine| 1.0 / total(machine).max(1e-9)).collect();
+    let speeds: Vec<_> =
+        (0..problem.machines).map(|machine| 1.0 / total(machine).max(1e-9)).collect();
     let capacity: f64 = speeds.iter().sum();
     let share = |task| {
         let weighed = problem.times(task).iter().zip(&speeds).map(|(time, speed)| time * speed);

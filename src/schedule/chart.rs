@@ -46,7 +46,14 @@ impl Chart {
 
     /// Those in use, for a legend.
     pub fn marks(&self) -> Vec<Mark> {
-        let all = [Mark::Critical, Mark::Planned, Mark::Duplicate, Mark::Running, Mark::Done, Mark::Failed];
+        let all = [
+            Mark::Critical,
+            Mark::Planned,
+            Mark::Duplicate,
+            Mark::Running,
+            Mark::Done,
+            Mark::Failed,
+        ];
         all.into_iter().filter(|&mark| self.bars().any(|bar| bar.mark == mark)).collect()
     }
 }
@@ -65,7 +72,8 @@ impl Outcome {
     /// Of the machines that have work.
     pub fn chart(&self) -> Chart {
         let (workflow, solution) = (&self.workflow, self.solution());
-        let mut lanes: Vec<_> = workflow.machines.iter().map(|it| (it.name.clone(), Vec::new())).collect();
+        let mut lanes: Vec<_> =
+            workflow.machines.iter().map(|it| (it.name.clone(), Vec::new())).collect();
         for (at, placed) in solution.schedule.placements.iter().enumerate() {
             let (mark, detail) = match (solution.critical[at], solution.duplicate[at]) {
                 (true, true) => (Mark::Critical, "critical, a duplicate"),
@@ -73,7 +81,11 @@ impl Outcome {
                 (false, true) => (Mark::Duplicate, "a duplicate"),
                 (false, false) => (Mark::Planned, ""),
             };
-            let label = format!("{}{}", if solution.duplicate[at] { "+" } else { "" }, workflow.tasks[placed.task].name);
+            let label = format!(
+                "{}{}",
+                if solution.duplicate[at] { "+" } else { "" },
+                workflow.tasks[placed.task].name
+            );
             let (start, finish, detail) = (placed.start, placed.finish, detail.to_owned());
             lanes[placed.machine].1.push(Bar { label, start, finish, mark, detail });
         }

@@ -89,12 +89,15 @@ impl Following {
     /// The nodes that hold the run up. A spare copy does not: one of the others will do.
     pub fn stranded_on(&self) -> BTreeSet<&NodeName> {
         let tasks = self.tasks();
-        let holds_up = |job: &&Tracked| self.standing(job) == Standing::Stranded && tasks[&*job.task] <= Standing::Waiting;
+        let holds_up = |job: &&Tracked| {
+            self.standing(job) == Standing::Stranded && tasks[&*job.task] <= Standing::Waiting
+        };
         self.jobs.iter().filter(holds_up).map(|job| &job.node).collect()
     }
 
     pub fn needs_a_look(&self) -> bool {
-        !self.stranded_on().is_empty() || self.tasks().values().any(|&task| task <= Standing::Failed)
+        !self.stranded_on().is_empty()
+            || self.tasks().values().any(|&task| task <= Standing::Failed)
     }
 
     /// How far behind the plan the latest job to start was.
@@ -106,7 +109,8 @@ impl Following {
     pub fn summary(&self) -> Vec<String> {
         let mut tally = BTreeMap::new();
         self.tasks().into_values().for_each(|task| *tally.entry(task).or_insert(0) += 1);
-        let tally: Vec<_> = tally.iter().rev().map(|(task, number)| format!("{number} {}", task.word())).collect();
+        let tally: Vec<_> =
+            tally.iter().rev().map(|(task, number)| format!("{number} {}", task.word())).collect();
         let mut lines = vec![format!("run       {}: {}", self.run, tally.join(", "))];
         lines.extend(self.lateness().map(|late| {
             let side = if late < 0.0 { "ahead of" } else { "behind" };
@@ -132,11 +136,25 @@ impl Following {
                 Standing::Waiting | Standing::Unknown => Mark::Planned,
                 _ => Mark::Failed,
             };
-            let bar = |start, finish, mark| Bar { label: job.task.clone(), start, finish, mark, detail: detail.clone() };
-            planned.push(bar(job.planned.start, job.planned.end, if mark == Mark::Failed { mark } else { Mark::Planned }));
-            real.extend(job.start.map(|start| bar(start, job.end.unwrap_or(self.now).max(start), mark)));
+            let bar = |start, finish, mark| Bar {
+                label: job.task.clone(),
+                start,
+                finish,
+                mark,
+                detail: detail.clone(),
+            };
+            planned.push(bar(
+                job.planned.start,
+                job.planned.end,
+                if mark == Mark::Failed { mark } else { Mark::Planned },
+            ));
+            real.extend(
+                job.start.map(|start| bar(start, job.end.unwrap_or(self.now).max(start), mark)),
+            );
         }
-        let lanes = nodes.into_iter().flat_map(|(node, [planned, real])| [(format!("{node} plan"), planned), (format!("{node} ran"), real)]);
+        let lanes = nodes.into_iter().flat_map(|(node, [planned, real])| {
+            [(format!("{node} plan"), planned), (format!("{node} ran"), real)]
+        });
         let mut lanes: Vec<_> = lanes.collect();
         lanes.iter_mut().for_each(|(_, bars)| bars.sort_by(|a, b| a.start.total_cmp(&b.start)));
         Chart { title: format!("{name}, run {}", self.run), lanes }
@@ -148,10 +166,15 @@ impl Following {
         let tasks = self.tasks();
         let names: BTreeSet<_> = whole.tasks.iter().map(|task| &*task.name).collect();
         if let Some(name) = tasks.keys().find(|name| !names.contains(*name)) {
-            return Err(Unfit(format!("run {} has a task `{name}`, which this workflow lacks", self.run)));
+            return Err(Unfit(format!(
+                "run {} has a task `{name}`, which this workflow lacks",
+                self.run
+            )));
         }
         if let Some((name, _)) = tasks.iter().find(|(_, task)| **task == Standing::Unknown) {
-            return Err(Unfit(format!("Slurm has forgotten how `{name}` ended, so it might be run twice; submit what is left as a new workflow")));
+            return Err(Unfit(format!(
+                "Slurm has forgotten how `{name}` ended, so it might be run twice; submit what is left as a new workflow"
+            )));
         }
         let mut workflow = Workflow { tasks: Vec::new(), edges: Vec::new(), ..whole.clone() };
         let mut places = Vec::new();
@@ -169,8 +192,12 @@ impl Following {
             task.demands.deadline = task.demands.deadline.map(|it| (it - self.now).max(0.0));
         }
 
-        let running: Vec<_> = self.jobs.iter().filter(|job| job.state == Some(JobState::Running)).collect();
-        let left = |job: &Tracked| (job.start.unwrap_or(self.now) + job.planned.end - job.planned.start - self.now).max(0.0);
+        let running: Vec<_> =
+            self.jobs.iter().filter(|job| job.state == Some(JobState::Running)).collect();
+        let left = |job: &Tracked| {
+            (job.start.unwrap_or(self.now) + job.planned.end - job.planned.start - self.now)
+                .max(0.0)
+        };
         let mut underway = Underway::default();
         for &Edge { from, to, data } in &whole.edges {
             let parent = &*whole.tasks[from].name;
@@ -180,18 +207,29 @@ impl Following {
                     let copies = || running.iter().filter(|job| job.task == parent);
                     let soonest = copies().map(|job| left(job)).fold(f64::INFINITY, f64::min);
                     workflow.tasks[to].not_before = workflow.tasks[to].not_before.max(soonest);
-                    underway.inputs.entry(to).or_default().push(copies().map(|job| job.job.clone()).collect());
+                    underway
+                        .inputs
+                        .entry(to)
+                        .or_default()
+                        .push(copies().map(|job| job.job.clone()).collect());
                 }
                 _ => {}
             }
         }
-        running.iter().for_each(|job| underway.occupants.entry(job.node.to_string()).or_default().push(job.job.clone()));
+        running.iter().for_each(|job| {
+            underway.occupants.entry(job.node.to_string()).or_default().push(job.job.clone())
+        });
         for machine in &mut workflow.machines {
             let own = running.iter().filter(|job| *job.node == machine.name).map(|job| left(job));
             machine.free_at = own.fold((machine.free_at - self.now).max(0.0), f64::max);
         }
         workflow.keep_machines(|machine| self.lost.iter().all(|node| **node != machine.name));
         let waiting = self.jobs.iter().rev().filter(|job| job.state == Some(JobState::Pending));
-        Ok(Rest { run: self.run.clone(), workflow, underway, replaced: waiting.map(|job| job.job.clone()).collect() })
+        Ok(Rest {
+            run: self.run.clone(),
+            workflow,
+            underway,
+            replaced: waiting.map(|job| job.job.clone()).collect(),
+        })
     }
 }

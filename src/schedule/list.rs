@@ -71,7 +71,11 @@ impl<'a> Greedy<'a> {
             self.place_on(task, machine);
         }
         let schedule = self.board.schedule();
-        Ok(if self.copying { Replay::new(self.board.problem).tidy(&runs(&schedule)) } else { schedule })
+        Ok(if self.copying {
+            Replay::new(self.board.problem).tidy(&runs(&schedule))
+        } else {
+            schedule
+        })
     }
 }
 
@@ -133,7 +137,11 @@ pub fn bdls(problem: &Problem, haste: f64, control: &Control) -> Result<Schedule
 }
 
 fn risk_of(greedy: &Greedy, pair: &Pair, counted: bool) -> f64 {
-    if counted { failure_probability(greedy.exposure.increase(&greedy.board, &pair.placed)) } else { 0.0 }
+    if counted {
+        failure_probability(greedy.exposure.increase(&greedy.board, &pair.placed))
+    } else {
+        0.0
+    }
 }
 
 /// The place of the first of the least.

@@ -43,7 +43,8 @@ impl Solution {
 }
 
 impl Outcome {
-    pub const COLUMNS: [&str; 6] = ["ALGORITHM", "MAKESPAN", "OVER BOUND", "FAILS", "MACHINES", "DUPLICATES"];
+    pub const COLUMNS: [&str; 6] =
+        ["ALGORITHM", "MAKESPAN", "OVER BOUND", "FAILS", "MACHINES", "DUPLICATES"];
 
     pub fn solution(&self) -> &Solution {
         &self.front[self.chosen]
@@ -51,7 +52,11 @@ impl Outcome {
 
     /// How far a solution is above the lower bound, as a share of it.
     pub fn gap(&self, solution: &Solution) -> f64 {
-        if self.lower_bound > 0.0 { (solution.schedule.makespan / self.lower_bound - 1.0).max(0.0) } else { 0.0 }
+        if self.lower_bound > 0.0 {
+            (solution.schedule.makespan / self.lower_bound - 1.0).max(0.0)
+        } else {
+            0.0
+        }
     }
 
     /// A row under `COLUMNS`.
@@ -71,7 +76,10 @@ impl Outcome {
         let (solution, Request { algorithm, seed, quantile, .. }) = (self.solution(), self.request);
         let [_, makespan, gap, failure, ..] = self.cells("", solution);
         let mut lines = vec![
-            format!("makespan  {makespan}, within {gap} of the lower bound of {}", duration(self.lower_bound)),
+            format!(
+                "makespan  {makespan}, within {gap} of the lower bound of {}",
+                duration(self.lower_bound)
+            ),
             format!("failure   {failure}, if {}", super::RELIABILITY_MODEL),
             format!(
                 "solver    {algorithm}, seed {seed}, validated: {} and {} on {}",
@@ -82,15 +90,25 @@ impl Outcome {
         ];
         if let Some(forecast) = self.forecast {
             for (label, spread) in [("sampled ", forecast.ours), ("on means", forecast.on_means)] {
-                lines.push(format!("{label}  mean {}, 95th percentile {}", duration(spread.mean), duration(spread.p95)));
+                lines.push(format!(
+                    "{label}  mean {}, 95th percentile {}",
+                    duration(spread.mean),
+                    duration(spread.p95)
+                ));
             }
             let objective = quantile.map_or("mean".to_owned(), |it| format!("{it} quantile"));
-            lines.push(format!("gain      {:.1}% of the {objective}, over planning on means", 100.0 * forecast.gain()));
+            lines.push(format!(
+                "gain      {:.1}% of the {objective}, over planning on means",
+                100.0 * forecast.gain()
+            ));
         }
         if let Some(service) = &self.service {
             lines.extend(service.scores.iter().map(|score| {
                 let share = 100.0 * score.success_ratio;
-                format!("served    {share:.0}%, net utility {:.2}, by {}", score.net_utility, score.method)
+                format!(
+                    "served    {share:.0}%, net utility {:.2}, by {}",
+                    score.net_utility, score.method
+                )
             }));
             lines.extend(service.refused.iter().map(|refusal| {
                 let name = &self.workflow.tasks[refusal.task].name;
@@ -106,8 +124,8 @@ pub fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
         _ if seconds == 0.0 => "0s".to_owned(),
         ..10 => format!("{seconds:.2}s"),
-        10..120 => format!("{seconds:.1}s"),
-        whole @ 120..3_600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        10..100 => format!("{seconds:.1}s"),
+        whole @ 100..3_600 => format!("{}m{:02}s", whole / 60, whole % 60),
         whole => format!("{}h{:02}m", whole / 3_600, whole / 60 % 60),
     }
 }

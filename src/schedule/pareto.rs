@@ -59,7 +59,8 @@ impl Front {
 pub fn bdls(problem: &Problem, control: &Control) -> Result<Vec<Schedule>, Cancelled> {
     control.begin(WEIGHTS);
     let swept = (0..WEIGHTS).into_par_iter().map(|step| {
-        list::bdls(problem, step as f64 / (WEIGHTS - 1) as f64, control).inspect(|_| control.advance(1))
+        list::bdls(problem, step as f64 / (WEIGHTS - 1) as f64, control)
+            .inspect(|_| control.advance(1))
     });
     Ok(Front::of(problem, swept.collect::<Result<Vec<_>, _>>()?))
 }

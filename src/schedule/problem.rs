@@ -113,7 +113,8 @@ impl Problem {
     pub fn tails(&self, time: impl Fn(usize) -> f64, delay: f64) -> Vec<f64> {
         let mut tails = vec![0.0; self.tasks];
         for &task in self.order.iter().rev() {
-            let onward = self.children[task].iter().map(|&(child, data)| data * delay + tails[child]);
+            let onward =
+                self.children[task].iter().map(|&(child, data)| data * delay + tails[child]);
             tails[task] = time(task) + onward.fold(0.0, f64::max);
         }
         tails

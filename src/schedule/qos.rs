@@ -67,9 +67,11 @@ fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, Refusal> {
                 demands.security.map(|_| host.security / safest),
                 Some(accuracy),
             ];
-            let utility = qualities.iter().flatten().sum::<f64>() / qualities.iter().flatten().count() as f64;
+            let utility =
+                qualities.iter().flatten().sum::<f64>() / qualities.iter().flatten().count() as f64;
             let net = demands.priority * utility - host.price * time / 3600.0;
-            let offer = Offer { task, version, machine, time, deadline, release: own.not_before, net };
+            let offer =
+                Offer { task, version, machine, time, deadline, release: own.not_before, net };
             let met = [
                 accuracy >= demands.accuracy.unwrap_or(0.0),
                 host.security >= demands.security.unwrap_or(0.0),
@@ -87,7 +89,10 @@ fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, Refusal> {
     let (demand, why) = match furthest {
         _ if !found.is_empty() => return Ok(found),
         0 | 1 => ("security", format!("no machine has level {}", demands.security.unwrap_or(0.0))),
-        2 => ("reliability", format!("no machine that it may use gives {}", demands.reliability.unwrap_or(0.0))),
+        2 => (
+            "reliability",
+            format!("no machine that it may use gives {}", demands.reliability.unwrap_or(0.0)),
+        ),
         3 => ("timeliness", format!("no machine that it may use finishes it in {deadline} s")),
         _ => ("priority", "it would cost more than it is worth".to_owned()),
     };
@@ -147,7 +152,8 @@ impl Queues<'_> {
             if open.is_empty() {
                 return Ok(self);
             }
-            let regret = |best: &[Offer]| best[0].net - best.get(1).map_or(0.0, |second| second.net);
+            let regret =
+                |best: &[Offer]| best[0].net - best.get(1).map_or(0.0, |second| second.net);
             let offer = open.remove(least(open.iter().map(|(_, best)| -regret(best)))).1[0];
             changed = Some(offer.machine);
             self.take(offer);
@@ -168,21 +174,32 @@ impl Queues<'_> {
 
     /// The baselines append: each time the offer that finishes first, among all tasks for min-min,
     /// and of the most urgent for earliest-deadline-first.
-    fn appending(mut self, offers: &[Vec<Offer>], by_deadline: bool, control: &Control) -> Result<Self, Cancelled> {
+    fn appending(
+        mut self,
+        offers: &[Vec<Offer>],
+        by_deadline: bool,
+        control: &Control,
+    ) -> Result<Self, Cancelled> {
         let mut free = self.free_at.to_vec();
         let soonest = |task: usize, free: &[f64]| {
-            let timed = offers[task].iter().map(|offer| (offer.finish(free[offer.machine]), *offer));
-            timed.filter(|(finish, offer)| *finish <= offer.deadline).min_by(|a, b| a.0.total_cmp(&b.0))
+            let timed =
+                offers[task].iter().map(|offer| (offer.finish(free[offer.machine]), *offer));
+            timed
+                .filter(|(finish, offer)| *finish <= offer.deadline)
+                .min_by(|a, b| a.0.total_cmp(&b.0))
         };
         let mut open: Vec<_> = (0..offers.len()).filter_map(|task| soonest(task, &free)).collect();
         while !open.is_empty() {
             control.check()?;
-            let urgency = open.iter().map(|(finish, offer)| if by_deadline { offer.deadline } else { *finish });
+            let urgency = open
+                .iter()
+                .map(|(finish, offer)| if by_deadline { offer.deadline } else { *finish });
             let (finish, taken) = open.remove(least(urgency));
             free[taken.machine] = finish;
             self.take(taken);
             open.retain_mut(|best| {
-                best.1.machine != taken.machine || soonest(best.1.task, &free).map(|next| *best = next).is_some()
+                best.1.machine != taken.machine
+                    || soonest(best.1.task, &free).map(|next| *best = next).is_some()
             });
         }
         Ok(self)
@@ -212,9 +229,14 @@ impl Queues<'_> {
     }
 }
 
-pub fn serve(workflow: &Workflow, problem: &Problem, control: &Control) -> Result<(Schedule, Service), Cancelled> {
+pub fn serve(
+    workflow: &Workflow,
+    problem: &Problem,
+    control: &Control,
+) -> Result<(Schedule, Service), Cancelled> {
     let mut refused = Vec::new();
-    let own = |task| offers(workflow, task).map_err(|refusal| refused.push(refusal)).unwrap_or_default();
+    let own =
+        |task| offers(workflow, task).map_err(|refusal| refused.push(refusal)).unwrap_or_default();
     let offers: Vec<_> = (0..problem.tasks).map(own).collect();
     let empty = Queues {
         free_at: &problem.free_at,
@@ -224,16 +246,24 @@ pub fn serve(workflow: &Workflow, problem: &Problem, control: &Control) -> Resul
     let min_min = empty.clone().appending(&offers, false, control)?;
     let earliest = empty.clone().appending(&offers, true, control)?;
     let baselines = [min_min.score("min-min"), earliest.score("earliest-deadline-first")];
-    let starts = [empty.clone().by_regret(&offers, control)?, empty.by_yield(&offers), min_min, earliest];
+    let starts =
+        [empty.clone().by_regret(&offers, control)?, empty.by_yield(&offers), min_min, earliest];
     let tried = starts.map(|queues| queues.upgraded(&offers));
     // Lanes by deadline may be worse than a baseline's own order once tasks have release times.
     let worth = |queues: &Queues| {
-        let late = |it: &Placement| queues.chosen[it.task].is_some_and(|offer| it.finish > offer.deadline * (1.0 + 1e-12));
-        if queues.placements().iter().any(late) { f64::INFINITY } else { -queues.score("qos").net_utility }
+        let late = |it: &Placement| {
+            queues.chosen[it.task].is_some_and(|offer| it.finish > offer.deadline * (1.0 + 1e-12))
+        };
+        if queues.placements().iter().any(late) {
+            f64::INFINITY
+        } else {
+            -queues.score("qos").net_utility
+        }
     };
     let best = &tried[least(tried.iter().map(worth))];
 
-    let crowded = (0..problem.tasks).filter(|&task| best.chosen[task].is_none() && !offers[task].is_empty());
+    let crowded =
+        (0..problem.tasks).filter(|&task| best.chosen[task].is_none() && !offers[task].is_empty());
     refused.extend(crowded.map(|task| Refusal {
         task,
         demand: "timeliness",

@@ -49,7 +49,8 @@ impl Exposure {
 
     /// How much a placement would add to -ln R.
     pub fn increase(&self, board: &Board, placed: &Placement) -> f64 {
-        let added = |&(part, until): &(usize, f64)| board.problem.rates[part] * (until - self.0[part]);
+        let added =
+            |&(part, until): &(usize, f64)| board.problem.rates[part] * (until - self.0[part]);
         self.extensions(board, placed).iter().map(added).sum()
     }
 

@@ -61,14 +61,20 @@ impl Algorithm {
         };
         Some(match workflow.edges.first() {
             _ if machines == 0 => "there is no machine to run the workflow on".to_owned(),
-            _ if machines > MACHINE_LIMIT => format!("the limit is {MACHINE_LIMIT} machines; use fewer"),
+            _ if machines > MACHINE_LIMIT => {
+                format!("the limit is {MACHINE_LIMIT} machines; use fewer")
+            }
             _ if tasks > task_limit => format!("{self} takes at most {task_limit} tasks"),
             _ if tasks * machines > pair_limit => {
-                format!("{self} takes at most {pair_limit} tasks times machines; use fewer machines")
+                format!(
+                    "{self} takes at most {pair_limit} tasks times machines; use fewer machines"
+                )
             }
             Some(edge) if self == Self::Qos => {
                 let (from, to) = (&workflow.tasks[edge.from].name, &workflow.tasks[edge.to].name);
-                format!("qos is for independent tasks, and `{to}` waits for `{from}`; choose another algorithm")
+                format!(
+                    "qos is for independent tasks, and `{to}` waits for `{from}`; choose another algorithm"
+                )
             }
             _ => return None,
         })
@@ -124,10 +130,15 @@ pub fn solve(
     }
     let iterations = request.iterations.unwrap_or_else(|| Effort::default_iterations(&problem));
     let effort = Effort { iterations, seed, control, enough };
-    let caution = request.caution.unwrap_or(if algorithm == Algorithm::Rdls { RDLS_CAUTION } else { 0.0 });
+    let caution =
+        request.caution.unwrap_or(if algorithm == Algorithm::Rdls { RDLS_CAUTION } else { 0.0 });
     let listed = |heuristic: fn(&Problem, f64, &Control) -> Result<Schedule, Cancelled>| {
         let plain = heuristic(&problem, 0.0, control)?;
-        if caution > 0.0 { heuristic(&problem, caution * plain.makespan, control) } else { Ok(plain) }
+        if caution > 0.0 {
+            heuristic(&problem, caution * plain.makespan, control)
+        } else {
+            Ok(plain)
+        }
     };
     let (mut service, mut forecast) = (None, None);
     let schedules = match algorithm {
@@ -154,7 +165,8 @@ pub fn solve(
         let mut served = Workflow::clone(&workflow);
         let mut scales = vec![0.0; problem.tasks];
         for task in schedules[0].placements.iter().map(|placed| placed.task) {
-            scales[task] = service.versions[task].map_or(1.0, |at| served.tasks[task].versions[at].scale);
+            scales[task] =
+                service.versions[task].map_or(1.0, |at| served.tasks[task].versions[at].scale);
         }
         for (task, scale) in served.tasks.iter_mut().zip(scales) {
             task.not_before *= f64::from(scale > 0.0);
@@ -164,14 +176,20 @@ pub fn solve(
     }
     let mut front = Vec::new();
     for schedule in schedules {
-        validate(&workflow, &schedule, service.as_ref()).map_err(|fault| SolveError::Invalid(algorithm, fault))?;
+        validate(&workflow, &schedule, service.as_ref())
+            .map_err(|fault| SolveError::Invalid(algorithm, fault))?;
         let mut critical = vec![false; schedule.placements.len()];
-        Replay::new(&problem).critical_path(&runs(&schedule)).into_iter().for_each(|at| critical[at] = true);
+        Replay::new(&problem)
+            .critical_path(&runs(&schedule))
+            .into_iter()
+            .for_each(|at| critical[at] = true);
         let failure = failure_probability(hazard(&problem, &schedule));
         front.push(Solution { duplicate: schedule.duplicates(), schedule, critical, failure });
     }
     let (fastest, safest) = (&front[0], &front[front.len() - 1]);
-    let regret = |it: &Solution| it.schedule.makespan / fastest.schedule.makespan + it.failure / safest.failure;
+    let regret = |it: &Solution| {
+        it.schedule.makespan / fastest.schedule.makespan + it.failure / safest.failure
+    };
     let chosen = list::least(front.iter().map(regret));
     let lower_bound = bound::lower_bound(&problem);
     Ok(Outcome { workflow, request, front, chosen, lower_bound, service, forecast })

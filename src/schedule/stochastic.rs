@@ -49,7 +49,9 @@ impl Distribution {
     /// A factor whose mean is 1.
     pub(super) fn factor(self, random: &mut impl Rng) -> f64 {
         match self {
-            Self::Normal { cv } => (1.0 + cv * random.sample::<f64, _>(StandardNormal)).clamp(0.0, 2.0),
+            Self::Normal { cv } => {
+                (1.0 + cv * random.sample::<f64, _>(StandardNormal)).clamp(0.0, 2.0)
+            }
             Self::Lognormal { cv } => {
                 let variance = (cv * cv).ln_1p();
                 (variance.sqrt() * random.sample::<f64, _>(StandardNormal) - variance / 2.0).exp()
@@ -77,7 +79,11 @@ impl<'a> Batch<'a> {
     fn draw(workflow: &Workflow, problem: &'a Problem, random: &mut impl Rng) -> Self {
         let distributions = workflow.tasks.iter().map(|task| task.distribution.unwrap_or(USUAL));
         let factors = distributions.map(|it| std::array::from_fn(|_| it.factor(random) as f32));
-        Self { problem, factors: factors.collect(), finishes: vec![(0, [0.0; BATCH]); problem.tasks] }
+        Self {
+            problem,
+            factors: factors.collect(),
+            finishes: vec![(0, [0.0; BATCH]); problem.tasks],
+        }
     }
 
     /// `runs` has each task once, parents first.
@@ -97,10 +103,15 @@ impl<'a> Batch<'a> {
                 raise(&mut times, finishes, (data * problem.delays(machine)[*source]) as f32);
             }
             let mean = problem.time(task, machine) as f32;
-            times.iter_mut().zip(&self.factors[task]).for_each(|(time, factor)| *time += mean * factor);
+            times
+                .iter_mut()
+                .zip(&self.factors[task])
+                .for_each(|(time, factor)| *time += mean * factor);
             self.finishes[task] = (machine, times);
         }
-        last.into_iter().flatten().for_each(|task| raise(&mut makespans, &self.finishes[task].1, 0.0));
+        last.into_iter()
+            .flatten()
+            .for_each(|task| raise(&mut makespans, &self.finishes[task].1, 0.0));
         makespans
     }
 }
@@ -128,7 +139,8 @@ pub fn plan(
         // One order statistic of a batch is too noisy to climb on alone.
         let mut cost = |runs: &[Run]| {
             let mut samples = batch.makespans(runs);
-            let near = [-0.04, -0.02, 0.0, 0.02].map(|by| quantile.map(|it| (it + by).clamp(0.0, 1.0)));
+            let near =
+                [-0.04, -0.02, 0.0, 0.02].map(|by| quantile.map(|it| (it + by).clamp(0.0, 1.0)));
             near.into_iter().map(|quantile| statistic(&mut samples, quantile)).sum::<f64>()
         };
         let (mut replay, mut best) = (Replay::new(problem), (cost(&on_means), on_means.clone()));
@@ -151,10 +163,14 @@ pub fn plan(
         let mut samples = vec![Vec::new(); plans.len()];
         for _ in 0..BATCHES {
             let mut batch = Batch::draw(workflow, problem, &mut random);
-            samples.iter_mut().zip(&plans).for_each(|(own, plan)| own.extend(batch.makespans(plan)));
+            samples
+                .iter_mut()
+                .zip(&plans)
+                .for_each(|(own, plan)| own.extend(batch.makespans(plan)));
         }
         let spread = |mut own: Vec<f32>| {
-            let [mean, p95, objective] = [None, Some(0.95), quantile].map(|it| statistic(&mut own, it));
+            let [mean, p95, objective] =
+                [None, Some(0.95), quantile].map(|it| statistic(&mut own, it));
             Spread { mean, p95, objective }
         };
         samples.into_iter().map(spread).collect()

@@ -35,7 +35,11 @@ pub fn planned_start(step_id: &str) -> Option<f64> {
 
 fn script(command: &str) -> String {
     let command = command.replace("\r\n", "\n");
-    if command.starts_with("#!") { command } else { format!("#!/bin/sh\nset -e\n{}\n", command.trim_end()) }
+    if command.starts_with("#!") {
+        command
+    } else {
+        format!("#!/bin/sh\nset -e\n{}\n", command.trim_end())
+    }
 }
 
 pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> {
@@ -45,7 +49,11 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
     }
     let word = |text: &String| text.parse::<Word>().map_err(|error| Unfit(error.to_string()));
     let named = |text: &Option<String>, what: &str| {
-        let missing = || Unfit(format!("a plan names its {what}: set `{what}` in the workflow, or give --{what}"));
+        let missing = || {
+            Unfit(format!(
+                "a plan names its {what}: set `{what}` in the workflow, or give --{what}"
+            ))
+        };
         word(text.as_ref().ok_or_else(missing)?)
     };
     let owner = &workflow.owner;
@@ -62,10 +70,14 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
     let mut jobs = Vec::new();
     for (nth, placed) in placements.iter().enumerate() {
         let task = &workflow.tasks[placed.task];
-        let version = outcome.service.as_ref().and_then(|it| task.versions.get(it.versions[placed.task]?));
+        let version =
+            outcome.service.as_ref().and_then(|it| task.versions.get(it.versions[placed.task]?));
         let Some(command) = version.map_or(&task.command, |version| &version.command) else {
             let which = if version.is_some() { "the chosen version of " } else { "" };
-            return Err(Unfit(format!("{which}task `{}` has no command, so it can only be previewed", task.name)));
+            return Err(Unfit(format!(
+                "{which}task `{}` has no command, so it can only be previewed",
+                task.name
+            )));
         };
         let node = workflow.machines[placed.machine].name.parse::<NodeName>();
         let job = Submission {
@@ -81,8 +93,10 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
         };
         let id = step_id(nth, placed.start);
         let running = underway.inputs.get(&placed.task).into_iter().flatten().map(earlier);
-        let needs: Vec<Vec<_>> = parents[placed.task].iter().map(|&it| Vec::clone(&copies[it])).chain(running).collect();
-        let mut follows = std::mem::replace(&mut last[placed.machine], vec![Awaited::Step(id.clone())]);
+        let needs: Vec<Vec<_>> =
+            parents[placed.task].iter().map(|&it| Vec::clone(&copies[it])).chain(running).collect();
+        let mut follows =
+            std::mem::replace(&mut last[placed.machine], vec![Awaited::Step(id.clone())]);
         follows.retain(|before| !needs.iter().any(|copies| copies == std::slice::from_ref(before)));
         copies[placed.task].push(Awaited::Step(id.clone()));
         jobs.push(Task { needs, follows, ..Task::new(id, job) });

@@ -30,7 +30,9 @@ fn block(x: f64, y: f64, width: f64, mark: Mark, tip: &str) -> String {
         Mark::Failed => r##"fill="#ee9a86" stroke="#000" stroke-dasharray="1 2""##,
     };
     let (height, tip) = (ROW - 6.0, escaped(tip));
-    format!("<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height}\" {style}><title>{tip}</title></rect>\n")
+    format!(
+        "<rect x=\"{x:.1}\" y=\"{y:.1}\" width=\"{width:.1}\" height=\"{height}\" {style}><title>{tip}</title></rect>\n"
+    )
 }
 
 impl Chart {
@@ -47,7 +49,8 @@ impl Chart {
         svg += &text(10.0, 20.0, &format!("{}: {}", self.title, duration(span)));
         let step = tick(span / 12.0);
         for time in (0..).map(|nth| f64::from(nth) * step).take_while(|&time| time <= span) {
-            svg += &format!("<path d=\"M{:.1} {} V{bottom}\" stroke=\"#ddd\"/>\n", x(time), TOP - 8.0);
+            svg +=
+                &format!("<path d=\"M{:.1} {} V{bottom}\" stroke=\"#ddd\"/>\n", x(time), TOP - 8.0);
             svg += &text(x(time), TOP - 12.0, &duration(time));
         }
         for (row, (name, bars)) in self.lanes.iter().enumerate() {
@@ -55,7 +58,8 @@ impl Chart {
             svg += &text(10.0, y + 13.0, name);
             for Bar { label, start, finish, mark, detail } in bars {
                 let width = (x(*finish) - x(*start)).max(1.0);
-                let tip = format!("{label}, {} to {} {detail}", duration(*start), duration(*finish));
+                let tip =
+                    format!("{label}, {} to {} {detail}", duration(*start), duration(*finish));
                 svg += &block(x(*start), y, width, *mark, tip.trim_end());
                 let shown: String = label.chars().take(((width - 4.0) / LETTER) as usize).collect();
                 svg.extend((!shown.is_empty()).then(|| text(x(*start) + 3.0, y + 13.0, &shown)));

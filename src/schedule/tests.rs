@@ -35,7 +35,8 @@ fn length(outcome: &Outcome) -> f64 {
 /// With the awkward: tasks and edges of no length, two switches, machines that are busy at first.
 fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Workflow {
     let mut random = Pcg64Mcg::seed_from_u64(seed);
-    let mut amount = |most: f64| if random.random_bool(0.2) { 0.0 } else { random.random_range(0.0..most) };
+    let mut amount =
+        |most: f64| if random.random_bool(0.2) { 0.0 } else { random.random_range(0.0..most) };
     let machine = |at: usize| Machine {
         name: format!("m{at}"),
         speed: 1.0 + amount(3.0),
@@ -57,7 +58,9 @@ fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Wo
     };
     let all: Vec<_> = (0..tasks).map(task).collect();
     let pairs = (0..tasks).flat_map(|to| (0..to).map(move |from| (from, to)));
-    let edges = pairs.filter_map(|(from, to)| (1.0 - amount(1.0) < density).then(|| Edge { from, to, data: amount(15.0) }));
+    let edges = pairs.filter_map(|(from, to)| {
+        (1.0 - amount(1.0) < density).then(|| Edge { from, to, data: amount(15.0) })
+    });
     let network = Network { failure_rate: 5.0, ..Network::of(1.0) };
     Workflow { tasks: all, edges: edges.collect(), machines: hosts, network, ..Workflow::default() }
 }
@@ -66,11 +69,22 @@ fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Wo
 fn every_algorithm_is_valid_and_above_the_bound_on_random_workflows() {
     for seed in 0..60 {
         let density = [0.0, 0.2, 0.5, 0.3][seed as usize % 4];
-        let workflow = random_workflow(seed, 1 + seed as usize % 17, 1 + seed as usize % 5, density);
-        for algorithm in Algorithm::suited_to(&workflow).filter(|it| seed < 12 || *it != Algorithm::Stochastic) {
-            let outcome = ask(&workflow, Request { algorithm, iterations: Some(1_000), ..Request::default() });
-            assert!(outcome.lower_bound <= outcome.front[0].schedule.makespan + 1e-9, "{algorithm} {seed}");
-            let trades = |it: &[Solution]| it[0].schedule.makespan < it[1].schedule.makespan && it[0].failure > it[1].failure;
+        let workflow =
+            random_workflow(seed, 1 + seed as usize % 17, 1 + seed as usize % 5, density);
+        for algorithm in
+            Algorithm::suited_to(&workflow).filter(|it| seed < 12 || *it != Algorithm::Stochastic)
+        {
+            let outcome = ask(
+                &workflow,
+                Request { algorithm, iterations: Some(1_000), ..Request::default() },
+            );
+            assert!(
+                outcome.lower_bound <= outcome.front[0].schedule.makespan + 1e-9,
+                "{algorithm} {seed}"
+            );
+            let trades = |it: &[Solution]| {
+                it[0].schedule.makespan < it[1].schedule.makespan && it[0].failure > it[1].failure
+            };
             assert!(outcome.front.windows(2).all(trades), "{algorithm} {seed}");
         }
     }
@@ -79,15 +93,28 @@ fn every_algorithm_is_valid_and_above_the_bound_on_random_workflows() {
 /// Every order and assignment, without duplicates.
 fn optimum(workflow: &Workflow, placed: &mut Vec<Placement>) -> f64 {
     let mut best = f64::INFINITY;
-    for (task, machine) in (0..workflow.tasks.len()).flat_map(|task| (0..workflow.machines.len()).map(move |it| (task, it))) {
+    for (task, machine) in (0..workflow.tasks.len())
+        .flat_map(|task| (0..workflow.machines.len()).map(move |it| (task, it)))
+    {
         let find = |task| placed.iter().find(|it: &&Placement| it.task == task);
         let arrivals = workflow.edges.iter().filter(|edge| edge.to == task).map(|edge| {
-            find(edge.from).map(|it| it.finish + if it.machine == machine { 0.0 } else { edge.data })
+            find(edge.from)
+                .map(|it| it.finish + if it.machine == machine { 0.0 } else { edge.data })
         });
-        let (None, Some(arrivals)) = (find(task), arrivals.collect::<Option<Vec<_>>>()) else { continue };
+        let (None, Some(arrivals)) = (find(task), arrivals.collect::<Option<Vec<_>>>()) else {
+            continue;
+        };
         let busy = placed.iter().filter(|it| it.machine == machine).map(|it| it.finish);
-        let start = busy.chain(arrivals).fold(workflow.tasks[task].not_before.max(workflow.machines[machine].free_at), f64::max);
-        placed.push(Placement { task, machine, start, finish: start + workflow.time(task, machine) });
+        let start = busy.chain(arrivals).fold(
+            workflow.tasks[task].not_before.max(workflow.machines[machine].free_at),
+            f64::max,
+        );
+        placed.push(Placement {
+            task,
+            machine,
+            start,
+            finish: start + workflow.time(task, machine),
+        });
         best = best.min(optimum(workflow, placed));
         placed.pop();
     }
@@ -118,9 +145,13 @@ fn a_search_ends_when_cancelled_or_out_of_time() {
     let (workflow, stopped) = (Arc::new(random_workflow(5, 25, 4, 0.2)), Control::default());
     stopped.cancel();
     for algorithm in [Algorithm::Search, Algorithm::Bga, Algorithm::Stochastic] {
-        let endless = Request { algorithm, iterations: Some(u32::MAX as usize), ..Request::default() };
+        let endless =
+            Request { algorithm, iterations: Some(u32::MAX as usize), ..Request::default() };
         assert!(solve(workflow.clone(), endless, &Control::default(), &stopped).is_ok());
-        assert!(matches!(solve(workflow.clone(), endless, &stopped, &stopped), Err(SolveError::Cancelled(_))));
+        assert!(matches!(
+            solve(workflow.clone(), endless, &stopped, &stopped),
+            Err(SolveError::Cancelled(_))
+        ));
     }
 }
 
@@ -128,7 +159,9 @@ fn fork(command: Option<&str>, safe_twice: bool) -> Workflow {
     let child = |name| json!({ "name": name, "work": 10, "after": ["root"], "command": "true" });
     let root = json!({ "name": "root", "work": 1, "output": 50, "command": command, "safe_twice": safe_twice });
     let machines = json!([{ "name": "a" }, { "name": "b" }]);
-    parse(json!({ "user": "u", "account": "x", "bandwidth": 1, "machines": machines, "tasks": [root, child("left"), child("right")] }))
+    parse(
+        json!({ "user": "u", "account": "x", "bandwidth": 1, "machines": machines, "tasks": [root, child("left"), child("right")] }),
+    )
 }
 
 #[test]
@@ -144,8 +177,15 @@ fn only_what_may_run_twice_is_duplicated() {
 fn the_validator_names_each_kind_of_fault() {
     let workflow = fork(Some("make"), false);
     let fault = |placements: &[(usize, usize, f64, f64)]| {
-        let placements = placements.iter().map(|&(task, machine, start, finish)| Placement { task, machine, start, finish });
-        validate(&workflow, &Schedule { placements: placements.collect(), makespan: 21.0 }, None).err().unwrap_or_default()
+        let placements = placements.iter().map(|&(task, machine, start, finish)| Placement {
+            task,
+            machine,
+            start,
+            finish,
+        });
+        validate(&workflow, &Schedule { placements: placements.collect(), makespan: 21.0 }, None)
+            .err()
+            .unwrap_or_default()
     };
     let (root, left, right) = ((0, 0, 0.0, 1.0), (1, 0, 1.0, 11.0), (2, 0, 11.0, 21.0));
     assert_eq!(fault(&[root, left, right]), "");
@@ -168,12 +208,17 @@ fn the_failure_probability_agrees_with_monte_carlo() {
         let of = |task| placed.iter().find(|it| it.task == task).unwrap();
         let mut fails = || {
             let mut death = |hourly: f64| random.sample::<f64, _>(Exp1) * 3600.0 / hourly;
-            let machines: Vec<_> = workflow.machines.iter().map(|it| death(it.failure_rate)).collect();
+            let machines: Vec<_> =
+                workflow.machines.iter().map(|it| death(it.failure_rate)).collect();
             let (links, uplinks) = ([(); 4].map(|()| death(5.0)), [(); 2].map(|()| death(5.0)));
             let cut = |edge: &Edge| {
                 let (a, b) = (of(edge.from).machine, of(edge.to).machine);
                 let (far, sent) = (a / 2 != b / 2, of(edge.from).finish);
-                let route = links[a].min(links[b]).min(if far { uplinks[0].min(uplinks[1]) } else { f64::INFINITY });
+                let route = links[a].min(links[b]).min(if far {
+                    uplinks[0].min(uplinks[1])
+                } else {
+                    f64::INFINITY
+                });
                 a != b && edge.data > 0.0 && route < sent + edge.data * if far { 4.0 } else { 1.0 }
             };
             workflow.machines.iter().zip(&machines).any(|(it, death)| *death < it.free_at)
@@ -188,10 +233,16 @@ fn the_failure_probability_agrees_with_monte_carlo() {
 
 #[test]
 fn caution_moves_every_list_heuristic_off_a_frail_machine() {
-    let machines = json!([{ "name": "frail", "speed": 1.2, "failure_rate": 30 }, { "name": "sound" }]);
+    let machines =
+        json!([{ "name": "frail", "speed": 1.2, "failure_rate": 30 }, { "name": "sound" }]);
     let workflow = parse(json!({ "machines": machines, "tasks": [{ "name": "t", "work": 60 }] }));
     for algorithm in [Algorithm::Heft, Algorithm::Dls, Algorithm::Ldbs, Algorithm::Rdls] {
-        let with = |caution| length(&ask(&workflow, Request { algorithm, caution: Some(caution), ..Request::default() }));
+        let with = |caution| {
+            length(&ask(
+                &workflow,
+                Request { algorithm, caution: Some(caution), ..Request::default() },
+            ))
+        };
         assert_eq!((with(0.0), with(1.0)), (50.0, 60.0));
     }
     assert_eq!(length(&by(Algorithm::Rdls, &workflow)), 60.0);
@@ -201,7 +252,8 @@ fn caution_moves_every_list_heuristic_off_a_frail_machine() {
 #[test]
 fn breeding_never_loses_the_ends_of_the_front() {
     let workflow = random_workflow(7, 20, 4, 0.2);
-    let (listed, bred) = (by(Algorithm::Bdls, &workflow).front, by(Algorithm::Bga, &workflow).front);
+    let (listed, bred) =
+        (by(Algorithm::Bdls, &workflow).front, by(Algorithm::Bga, &workflow).front);
     assert!(bred[0].schedule.makespan <= listed[0].schedule.makespan);
     assert!(bred.last().unwrap().failure <= listed.last().unwrap().failure);
 }
@@ -210,7 +262,8 @@ fn breeding_never_loses_the_ends_of_the_front() {
 fn qos_names_the_demand_that_failed_and_falls_back_on_versions() {
     let task = |name, work, demands| json!({ "name": name, "work": work, "demands": demands });
     let mut rough = task("rough", 100, json!({ "deadline": 30, "accuracy": 0.7, "priority": 9 }));
-    rough["versions"] = json!([{ "accuracy": 0.5, "scale": 0.1 }, { "accuracy": 0.8, "scale": 0.3 }]);
+    rough["versions"] =
+        json!([{ "accuracy": 0.5, "scale": 0.1 }, { "accuracy": 0.8, "scale": 0.3 }]);
     let workflow = parse(json!({
         "machines": [{ "name": "m", "security": 1, "failure_rate": 1, "price": 36 }],
         "tasks": [
@@ -226,14 +279,19 @@ fn qos_names_the_demand_that_failed_and_falls_back_on_versions() {
     let demands: Vec<_> = service.refused.iter().map(|refusal| refusal.demand).collect();
     assert_eq!(demands, ["security", "reliability", "timeliness", "priority", "timeliness"]);
     assert_eq!(service.versions[0], Some(1));
-    assert!((service.scores[0].net_utility - 7.8).abs() < 1e-9 && service.scores[1].net_utility < 1.0);
+    assert!(
+        (service.scores[0].net_utility - 7.8).abs() < 1e-9 && service.scores[1].net_utility < 1.0
+    );
 }
 
 #[test]
 fn qos_is_worth_at_least_its_baselines() {
     for seed in 0..200 {
         let scores = by(Algorithm::Qos, &random_workflow(seed, 30, 3, 0.0)).service.unwrap().scores;
-        assert!(scores.iter().all(|it| it.net_utility <= scores[0].net_utility + 1e-9), "{seed}: {scores:?}");
+        assert!(
+            scores.iter().all(|it| it.net_utility <= scores[0].net_utility + 1e-9),
+            "{seed}: {scores:?}"
+        );
     }
 }
 
@@ -242,16 +300,27 @@ fn distributions_have_their_stated_mean_and_spread() {
     use Distribution::*;
     let mut random = Pcg64Mcg::seed_from_u64(1);
     let cv = 0.3;
-    for (kind, cv) in [(Normal { cv }, cv), (Lognormal { cv }, cv), (Gamma { cv }, cv), (Uniform { cv }, cv), (Exponential {}, 1.0)] {
+    for (kind, cv) in [
+        (Normal { cv }, cv),
+        (Lognormal { cv }, cv),
+        (Gamma { cv }, cv),
+        (Uniform { cv }, cv),
+        (Exponential {}, 1.0),
+    ] {
         let draws: Vec<_> = (0..40_000).map(|_| kind.factor(&mut random)).collect();
         let mean = |of: fn(&f64) -> f64| draws.iter().map(of).sum::<f64>() / 40_000.0;
-        assert!((mean(|x| *x) - 1.0).abs() < 0.02 && (mean(|x| (x - 1.0).powi(2)).sqrt() / cv - 1.0).abs() < 0.03, "{kind:?}");
+        assert!(
+            (mean(|x| *x) - 1.0).abs() < 0.02
+                && (mean(|x| (x - 1.0).powi(2)).sqrt() / cv - 1.0).abs() < 0.03,
+            "{kind:?}"
+        );
     }
 }
 
 #[test]
 fn sampling_gives_the_known_mean_and_gains_where_means_mislead() {
-    let wild = |name| json!({ "name": name, "work": 10, "distribution": { "kind": "exponential" } });
+    let wild =
+        |name| json!({ "name": name, "work": 10, "distribution": { "kind": "exponential" } });
     let machines = json!([{ "name": "a" }, { "name": "b" }]);
     let pair = parse(json!({ "machines": machines, "tasks": [wild("x"), wild("y")] }));
     // The later of two exponentials has 1.5 times their mean.
@@ -259,8 +328,10 @@ fn sampling_gives_the_known_mean_and_gains_where_means_mislead() {
 
     // On means the sure task shares a machine with a wild one; for the tail it should not.
     let sure = |name, work| json!({ "name": name, "work": work, "distribution": { "kind": "normal", "cv": 0 } });
-    let mixed = parse(json!({ "machines": machines, "tasks": [wild("x"), sure("s", 4), sure("t", 14)] }));
-    let tail = Request { algorithm: Algorithm::Stochastic, quantile: Some(0.95), ..Request::default() };
+    let mixed =
+        parse(json!({ "machines": machines, "tasks": [wild("x"), sure("s", 4), sure("t", 14)] }));
+    let tail =
+        Request { algorithm: Algorithm::Stochastic, quantile: Some(0.95), ..Request::default() };
     let forecast = ask(&mixed, tail).forecast.unwrap();
     assert!((0.09..0.15).contains(&forecast.gain()), "{forecast:?}");
 }
@@ -268,7 +339,11 @@ fn sampling_gives_the_known_mean_and_gains_where_means_mislead() {
 #[test]
 fn outages_and_heat_raise_the_failure_rate_and_calm_lowers_it() {
     let day = |celsius, down: std::ops::Range<u32>| {
-        let seen = |minute| Sighting { second: f64::from(minute * 60), reached: !down.contains(&minute), celsius: Some(celsius) };
+        let seen = |minute| Sighting {
+            second: f64::from(minute * 60),
+            reached: !down.contains(&minute),
+            celsius: Some(celsius),
+        };
         fleet::failure_rate(&(0..=1_440).map(seen).collect::<Vec<_>>())
     };
     let (prior, calm) = (fleet::failure_rate(&[]), day(50.0, 0..0));
@@ -279,7 +354,8 @@ fn outages_and_heat_raise_the_failure_rate_and_calm_lowers_it() {
 
 #[test]
 fn a_child_waits_for_any_copy_of_its_parent() {
-    let jobs = submit::jobs(&by(Algorithm::Ldbs, &fork(Some("make"), true)), &Default::default()).unwrap();
+    let jobs =
+        submit::jobs(&by(Algorithm::Ldbs, &fork(Some("make"), true)), &Default::default()).unwrap();
     let step = |at: usize| Awaited::Step(jobs[at].id.clone());
     assert_eq!(jobs[3].needs, [[step(0), step(1)]]);
     assert_eq!((jobs[3].follows.len(), submit::planned_start(&jobs[3].id)), (1, Some(1.0)));
@@ -296,12 +372,20 @@ fn the_rest_waits_for_what_runs_and_avoids_what_is_lost() {
         start: (state == JobState::Running).then_some(1.0),
         end: None,
     };
-    let jobs = vec![job(1, "root", "a", JobState::Running), job(2, "left", "a", JobState::Pending), job(3, "right", "b", JobState::Pending)];
-    let mut following = Following { run: "r".to_owned(), now: 4.0, jobs, lost: ["b".parse().unwrap()].into() };
+    let jobs = vec![
+        job(1, "root", "a", JobState::Running),
+        job(2, "left", "a", JobState::Pending),
+        job(3, "right", "b", JobState::Pending),
+    ];
+    let mut following =
+        Following { run: "r".to_owned(), now: 4.0, jobs, lost: ["b".parse().unwrap()].into() };
     let whole = fork(Some("make"), false);
     let rest = following.rest(&whole).unwrap();
     let outcome = by(Algorithm::Rdls, &rest.workflow);
-    assert_eq!((length(&outcome), rest.replaced.len(), following.stranded_on().len()), (25.0, 2, 1));
+    assert_eq!(
+        (length(&outcome), rest.replaced.len(), following.stranded_on().len()),
+        (25.0, 2, 1)
+    );
     let jobs = submit::jobs(&outcome, &rest.underway).unwrap();
     assert!(jobs.iter().all(|job| job.needs == [[Awaited::Job("1".parse().unwrap())]]));
     following.jobs[0].state = None;
@@ -311,7 +395,8 @@ fn the_rest_waits_for_what_runs_and_avoids_what_is_lost() {
 #[test]
 fn every_version_of_wfformat_reads_alike() {
     for version in ["1.0", "1.1", "1.2", "1.3", "1.4", "1.5"] {
-        let (time, size) = if version < "1.4" { ("runtime", "size") } else { ("runtimeInSeconds", "sizeInBytes") };
+        let (time, size) =
+            if version < "1.4" { ("runtime", "size") } else { ("runtimeInSeconds", "sizeInBytes") };
         let file = |name, bytes, link| json!({ "name": name, size: bytes, "link": link });
         let tasks = json!([
             { "name": "a", time: 2, "files": [file("f", 7, "output"), file("log", 9, "output")] },
@@ -331,8 +416,13 @@ fn every_version_of_wfformat_reads_alike() {
             "1.3" | "1.4" => json!({ "tasks": tasks }),
             _ => json!({ "jobs": tasks }),
         };
-        let Workflow { tasks, edges, .. } = parse(json!({ "schemaVersion": version, "workflow": body }));
-        assert_eq!((tasks[0].work, tasks[1].work, edges.len(), edges[0].data), (2.0, 3.0, 1, 7.0), "{version}");
+        let Workflow { tasks, edges, .. } =
+            parse(json!({ "schemaVersion": version, "workflow": body }));
+        assert_eq!(
+            (tasks[0].work, tasks[1].work, edges.len(), edges[0].data),
+            (2.0, 3.0, 1, 7.0),
+            "{version}"
+        );
     }
 }
 

@@ -9,12 +9,17 @@ fn no_later(a: f64, b: f64) -> bool {
 }
 
 /// The first fault. With a `service`, refused tasks are absent and the others' demands are met.
-pub fn validate(workflow: &Workflow, schedule: &Schedule, service: Option<&Service>) -> Result<(), String> {
+pub fn validate(
+    workflow: &Workflow,
+    schedule: &Schedule,
+    service: Option<&Service>,
+) -> Result<(), String> {
     let Workflow { tasks, machines, edges, network, .. } = workflow;
     let mut copies: Vec<Vec<&Placement>> = vec![Vec::new(); tasks.len()];
     let mut lanes: Vec<Vec<&Placement>> = vec![Vec::new(); machines.len()];
     for placed in &schedule.placements {
-        let (Some(task), Some(machine)) = (tasks.get(placed.task), machines.get(placed.machine)) else {
+        let (Some(task), Some(machine)) = (tasks.get(placed.task), machines.get(placed.machine))
+        else {
             return Err("a placement is of no known task or machine".to_owned());
         };
         let version = service.and_then(|it| task.versions.get(it.versions[placed.task]?));
@@ -23,10 +28,17 @@ pub fn validate(workflow: &Workflow, schedule: &Schedule, service: Option<&Servi
         let (end, demands) = (placed.start + time, task.demands);
         let demands_met = demands.deadline.is_none_or(|it| no_later(placed.finish, it))
             && demands.security.is_none_or(|it| machine.security >= it)
-            && demands.accuracy.is_none_or(|it| version.is_none_or(|version| version.accuracy >= it))
-            && demands.reliability.is_none_or(|it| no_later(machine.failure_rate * time / 3600.0, -it.ln()));
+            && demands
+                .accuracy
+                .is_none_or(|it| version.is_none_or(|version| version.accuracy >= it))
+            && demands
+                .reliability
+                .is_none_or(|it| no_later(machine.failure_rate * time / 3600.0, -it.ln()));
         let rules = [
-            (end.is_finite() && no_later(end, placed.finish) && no_later(placed.finish, end), "has the wrong length"),
+            (
+                end.is_finite() && no_later(end, placed.finish) && no_later(placed.finish, end),
+                "has the wrong length",
+            ),
             (no_later(task.not_before.max(machine.free_at), placed.start), "starts too early"),
             (service.is_none() || demands_met, "misses a demand"),
         ];
@@ -48,7 +60,10 @@ pub fn validate(workflow: &Workflow, schedule: &Schedule, service: Option<&Servi
     for lane in &mut lanes {
         lane.sort_by(|a, b| a.start.total_cmp(&b.start).then(a.finish.total_cmp(&b.finish)));
         if let Some(pair) = lane.windows(2).find(|pair| !no_later(pair[0].finish, pair[1].start)) {
-            return Err(format!("{} overlaps {}", tasks[pair[0].task].name, tasks[pair[1].task].name));
+            return Err(format!(
+                "{} overlaps {}",
+                tasks[pair[0].task].name, tasks[pair[1].task].name
+            ));
         }
     }
     for edge in edges {
@@ -60,11 +75,16 @@ pub fn validate(workflow: &Workflow, schedule: &Schedule, service: Option<&Servi
             };
             no_later(parent.finish + transfer, child.start)
         };
-        if !copies[edge.to].iter().all(|child| copies[edge.from].iter().any(|it| feeds(it, child))) {
+        if !copies[edge.to].iter().all(|child| copies[edge.from].iter().any(|it| feeds(it, child)))
+        {
             let (from, to) = (&tasks[edge.from].name, &tasks[edge.to].name);
             return Err(format!("{to} starts before the data of {from} arrives"));
         }
     }
     let last = schedule.placements.iter().map(|placed| placed.finish).fold(0.0, f64::max);
-    if last == schedule.makespan { Ok(()) } else { Err("the makespan is not the last finish".to_owned()) }
+    if last == schedule.makespan {
+        Ok(())
+    } else {
+        Err("the makespan is not the last finish".to_owned())
+    }
 }

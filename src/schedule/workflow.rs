@@ -88,10 +88,18 @@ pub struct Network {
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Distribution {
     /// `cv` is the standard deviation over the mean.
-    Normal { cv: f64 },
-    Lognormal { cv: f64 },
-    Gamma { cv: f64 },
-    Uniform { cv: f64 },
+    Normal {
+        cv: f64,
+    },
+    Lognormal {
+        cv: f64,
+    },
+    Gamma {
+        cv: f64,
+    },
+    Uniform {
+        cv: f64,
+    },
     Exponential {},
 }
 

@@ -18,7 +18,7 @@ fn makespan(home: &Home, line: &str) -> f64 {
 fn heft_gives_the_papers_answer_and_the_default_beats_it() {
     let home = with_paper();
     assert_eq!(makespan(&home, "paper.toml --algorithm HEFT"), 80.0);
-    assert!(makespan(&home, "paper.toml --iterations 20000") <= 70.0);
+    assert!(makespan(&home, "paper.toml") <= 70.0);
     assert!(makespan(&home, "paper.toml --iterations 4000000000 --time-limit 0.1") <= 80.0);
     let text = home.kilter("schedule paper.toml --algorithm heft").exits(0).out;
     assert!(text.contains("80.0s, within") && text.lines().all(|line| line.len() <= 80), "{text}");
@@ -29,10 +29,14 @@ fn heft_gives_the_papers_answer_and_the_default_beats_it() {
 #[test]
 fn a_point_of_the_front_can_be_picked() {
     let home = with_paper();
-    let front = home.kilter("schedule paper.toml --algorithm bdls --json").exits(0).json()["front"].clone();
+    let front =
+        home.kilter("schedule paper.toml --algorithm bdls --json").exits(0).json()["front"].clone();
     let points = front.as_array().unwrap().len();
     assert!(points > 1);
-    assert_eq!(front[points - 1]["makespan"], makespan(&home, &format!("paper.toml --algorithm bdls --pick {points}")));
+    assert_eq!(
+        front[points - 1]["makespan"],
+        makespan(&home, &format!("paper.toml --algorithm bdls --pick {points}"))
+    );
     home.kilter("schedule paper.toml --algorithm bdls --pick 99").refuses(&["from 1 to"]);
 }
 
@@ -41,9 +45,13 @@ fn mistakes_are_named() {
     let home = with_paper();
     let paper = home.read("paper.toml");
     for (from, to, words) in [
-        (r#"from = "n1", to = "n3""#, r#"from = "n10", to = "n3""#, &["cycle", "n3 -> n7 -> n10 -> n3"][..]),
+        (
+            r#"from = "n1", to = "n3""#,
+            r#"from = "n10", to = "n3""#,
+            &["cycle", "n3 -> n7 -> n10 -> n3"][..],
+        ),
         (r#"from = "n1", to = "n3""#, r#"from = "n3", to = "n3""#, &["cycle", "n3 -> n3"]),
-        (r#"to = "n7""#, r#"to = "n77""#, &["unknown task `n77`", "bad.toml:26"]),
+        (r#"to = "n7""#, r#"to = "n77""#, &["unknown task `n77`", "bad.toml:27"]),
         ("[13, 8, 17]", "[13, -8, 17]", &["time of `n4` is negative", "bad.toml:11"]),
         ("[13, 8, 17]", "[13, nan, 17]", &["time of `n4`"]),
         ("[13, 8, 17]", "[13, 8]", &["`n4` has 2 times for 3 machines"]),
@@ -56,10 +64,12 @@ fn mistakes_are_named() {
         home.write("bad.toml", paper.replacen(from, to, 1));
         home.kilter("schedule bad.toml").refuses(words);
     }
-    home.kilter("schedule paper.toml --algorithm qos").refuses(&["independent", "`n2` waits for `n1`"]);
+    home.kilter("schedule paper.toml --algorithm qos")
+        .refuses(&["independent", "`n2` waits for `n1`"]);
     home.kilter("schedule paper.toml --quantile 0.9").refuses(&["stochastic"]);
     home.kilter("schedule paper.toml --algorithm dls -o plan.json").refuses(&["--user"]);
-    home.kilter("schedule paper.toml --algorithm dls -o plan.json --user u --account a").refuses(&["no command"]);
+    home.kilter("schedule paper.toml --algorithm dls -o plan.json --user u --account a")
+        .refuses(&["no command"]);
     home.write("bare.toml", "[[task]]\nname = 'a'\nwork = 1\n");
     home.kilter("schedule bare.toml").refuses(&["no machines", "-w"]);
 }
@@ -81,12 +91,16 @@ fn machines_take_their_figures_from_the_fleet() {
     let home = Home::new();
     let mut lines = String::new();
     for minute in 0..30 {
-        for (node, flops, switch) in [("n1", 100, "a"), ("n2", 200, "a"), ("n3", 400, "b"), ("n4", 900, "b")] {
-            let mut line = json!({ "node": node, "time": format!("2026-01-05T03:{minute:02}:00Z") });
+        for (node, flops, switch) in
+            [("n1", 100, "a"), ("n2", 200, "a"), ("n3", 400, "b"), ("n4", 900, "b")]
+        {
+            let mut line =
+                json!({ "node": node, "time": format!("2026-01-05T03:{minute:02}:00Z") });
             if (node == "n2" && (5..15).contains(&minute)) || (node == "n4" && minute > 25) {
                 line["error"] = "timed out".into();
             } else {
-                (line["busy"], line["metrics"], line["labels"]) = (json!(0), json!({ "flops": flops }), json!({ "switch": switch }));
+                (line["busy"], line["metrics"], line["labels"]) =
+                    (json!(0), json!({ "flops": flops }), json!({ "switch": switch }));
             }
             lines += &format!("{line}\n");
         }
@@ -94,8 +108,13 @@ fn machines_take_their_figures_from_the_fleet() {
     home.write("night.jsonl", lines);
     home.write("one.toml", "[[tasks]]\nname = 'a'\nwork = 10\n");
     let answer = home.kilter("schedule one.toml --from night.jsonl --json").exits(0).json();
-    let column = |name| Value::from_iter(answer["machines"].as_array().unwrap().iter().map(|it| it[name].clone()));
-    assert_eq!((column("speed"), column("switch")), (json!([0.5, 1.0, 2.0]), json!(["a", "a", "b"])));
+    let column = |name| {
+        Value::from_iter(answer["machines"].as_array().unwrap().iter().map(|it| it[name].clone()))
+    };
+    assert_eq!(
+        (column("speed"), column("switch")),
+        (json!([0.5, 1.0, 2.0]), json!(["a", "a", "b"]))
+    );
     let rates = column("failure_rate");
     assert!(rates[1].as_f64().unwrap() > 10.0 * rates[0].as_f64().unwrap());
     assert_eq!(makespan(&home, "one.toml --from night.jsonl --machines 1"), 5.0);
@@ -127,7 +146,8 @@ impl Trial {
         let tasks = tasks.iter().map(|(name, more, fields)| {
             let mut task = fields.clone();
             let command = format!("echo {name}@$SLURMD_NODENAME >>order\n{more}");
-            (task["name"], task["command"], task["memory_mb"]) = (json!(name), json!(command), json!(50));
+            (task["name"], task["command"], task["memory_mb"]) =
+                (json!(name), json!(command), json!(50));
             task
         });
         let machines = Value::from_iter(machines.iter().map(|name| json!({ "name": name })));
@@ -138,7 +158,9 @@ impl Trial {
     }
 
     fn apply(&self, how: &str) {
-        self.lab.kilter(&self.home, &format!("schedule flow.json --iterations 2000 {how} -o plan.json")).exits(0);
+        self.lab
+            .kilter(&self.home, &format!("schedule flow.json --iterations 2000 {how} -o plan.json"))
+            .exits(0);
         self.lab.kilter(&self.home, "apply plan.json --yes").exits(0);
     }
 
@@ -147,8 +169,11 @@ impl Trial {
     }
 
     fn states(&self, status: i32) -> Vec<String> {
-        let text = |job: &Value| format!("{} {}", job["task"].as_str().unwrap(), job["state"].as_str().unwrap());
-        let mut states: Vec<_> = self.follow(status)["jobs"].as_array().unwrap().iter().map(text).collect();
+        let text = |job: &Value| {
+            format!("{} {}", job["task"].as_str().unwrap(), job["state"].as_str().unwrap())
+        };
+        let mut states: Vec<_> =
+            self.follow(status)["jobs"].as_array().unwrap().iter().map(text).collect();
         states.sort();
         states
     }
@@ -169,29 +194,49 @@ const WAIT: &str = "until [ -e go ]; do sleep 0.2; done";
 #[test]
 #[ignore = "needs the Slurm lab: tests/run"]
 fn slurm_keeps_the_order_and_one_good_copy_of_a_duplicate_is_enough() {
-    let trial = Trial::submit(&["n1", "n2"], &[
-        ("root", "[ $SLURMD_NODENAME = n1 ]", json!({ "work": 1, "output": 500, "safe_twice": true })),
-        ("gate", "sleep 2; echo opened >>order", json!({ "times": [2, 900] })),
-        ("left", "", json!({ "times": [30, 900], "after": ["root", "gate"] })),
-        ("right", "", json!({ "times": [900, 30], "after": ["root", "gate"] })),
-        ("end", "", json!({ "times": [1, 900], "after": ["left", "right"] })),
-    ]);
+    let trial = Trial::submit(
+        &["n1", "n2"],
+        &[
+            (
+                "root",
+                "[ $SLURMD_NODENAME = n1 ]",
+                json!({ "work": 1, "output": 500, "safe_twice": true }),
+            ),
+            ("gate", "sleep 2; echo opened >>order", json!({ "times": [2, 900] })),
+            ("left", "", json!({ "times": [30, 900], "after": ["root", "gate"] })),
+            ("right", "", json!({ "times": [900, 30], "after": ["root", "gate"] })),
+            ("end", "", json!({ "times": [1, 900], "after": ["left", "right"] })),
+        ],
+    );
     let order = trial.finish();
-    let at = |line: &str| order.iter().position(|it| it == line).unwrap_or_else(|| panic!("no {line} in {order:?}"));
+    let at = |line: &str| {
+        order.iter().position(|it| it == line).unwrap_or_else(|| panic!("no {line} in {order:?}"))
+    };
     // `right` waits for (one root or the other) and the gate, which Slurm cannot say in one job.
-    assert!(at("opened") < at("right@n2") && at("root@n1") < at("right@n2") && at("root@n2") < at("right@n2"), "{order:?}");
+    assert!(
+        at("opened") < at("right@n2")
+            && at("root@n1") < at("right@n2")
+            && at("root@n2") < at("right@n2"),
+        "{order:?}"
+    );
     assert!(at("opened") < at("left@n1") && at("end@n1") == 6, "{order:?}");
-    assert_eq!(trial.states(0), ["end done", "gate done", "left done", "right done", "root done", "root failed"]);
+    assert_eq!(
+        trial.states(0),
+        ["end done", "gate done", "left done", "right done", "root done", "root failed"]
+    );
 }
 
 #[test]
 #[ignore = "needs the Slurm lab: tests/run"]
 fn a_failed_task_cancels_only_its_descendants_and_a_replan_finishes_them() {
-    let trial = Trial::submit(&["n1"], &[
-        ("frail", "test -e go", json!({ "work": 9 })),
-        ("child", "", json!({ "work": 5, "after": ["frail"] })),
-        ("other", "", json!({ "work": 1 })),
-    ]);
+    let trial = Trial::submit(
+        &["n1"],
+        &[
+            ("frail", "test -e go", json!({ "work": 9 })),
+            ("child", "", json!({ "work": 5, "after": ["frail"] })),
+            ("other", "", json!({ "work": 1 })),
+        ],
+    );
     assert_eq!(trial.finish(), ["frail@n1", "other@n1"]);
     assert_eq!(trial.states(1), ["child cancelled", "frail failed", "other done"]);
     trial.go();
@@ -204,12 +249,16 @@ fn a_failed_task_cancels_only_its_descendants_and_a_replan_finishes_them() {
 #[test]
 #[ignore = "needs the Slurm lab: tests/run"]
 fn the_work_of_a_lost_node_moves_and_what_runs_elsewhere_is_awaited() {
-    let trial = Trial::submit(&["n1", "n2"], &[
-        ("steady", WAIT, json!({ "times": [50, 900] })),
-        ("victim", WAIT, json!({ "times": [900, 50] })),
-        ("end", "", json!({ "times": [9, 1], "after": ["steady", "victim"] })),
-    ]);
+    let trial = Trial::submit(
+        &["n1", "n2"],
+        &[
+            ("steady", WAIT, json!({ "times": [50, 900] })),
+            ("victim", WAIT, json!({ "times": [900, 50] })),
+            ("end", "", json!({ "times": [9, 1], "after": ["steady", "victim"] })),
+        ],
+    );
     trial.lab.wait_for(&format!("wc -l <{}", trial.lab.home("alice", "order").display()), "2");
+    trial.lab.stop("n2");
     trial.lab.sh("scontrol update NodeName=n2 State=DOWN Reason=power");
     trial.lab.wait_for("squeue -h -n victim -t pending,node_fail -o %j", "victim");
     assert_eq!(trial.follow(1)["lost"], json!(["n2"]));
@@ -221,8 +270,33 @@ fn the_work_of_a_lost_node_moves_and_what_runs_elsewhere_is_awaited() {
 
 #[test]
 #[ignore = "needs the Slurm lab: tests/run"]
+fn a_plan_for_the_rest_is_stale_once_one_of_its_tasks_has_started() {
+    let trial = Trial::submit(
+        &["n1"],
+        &[
+            ("first", WAIT, json!({ "work": 9 })),
+            ("second", "", json!({ "work": 1, "after": ["first"] })),
+        ],
+    );
+    trial.lab.wait_for(&format!("cat {}", trial.lab.home("alice", "order").display()), "first@n1");
+    trial.lab.kilter(&trial.home, "schedule flow.json --replan -o rest.json").exits(0);
+    trial.go();
+    trial.finish();
+    let stale = trial.lab.kilter(&trial.home, "apply rest.json --yes").exits(1);
+    assert!(stale.out.contains("no longer waiting"), "{stale:?}");
+    assert_eq!(trial.finish(), ["first@n1", "second@n1"]);
+}
+
+#[test]
+#[ignore = "needs the Slurm lab: tests/run"]
 fn undo_cancels_a_workflow() {
-    let trial = Trial::submit(&["n1"], &[("first", WAIT, json!({ "work": 9 })), ("second", "", json!({ "work": 1, "after": ["first"] }))]);
+    let trial = Trial::submit(
+        &["n1"],
+        &[
+            ("first", WAIT, json!({ "work": 9 })),
+            ("second", "", json!({ "work": 1, "after": ["first"] })),
+        ],
+    );
     trial.lab.wait_for(&format!("cat {}", trial.lab.home("alice", "order").display()), "first@n1");
     trial.lab.kilter(&trial.home, "undo last --yes").exits(0);
     assert_eq!(trial.finish(), ["first@n1"]);

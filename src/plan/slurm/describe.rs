@@ -103,7 +103,7 @@ impl SlurmAction {
                     ),
                 ),
             ),
-            Self::Cancel { job } => {
+            Self::Cancel { job, .. } => {
                 let diff = signed(Some(job.name.clone()), None);
                 return Description { diff, command: format!("scancel {}", job.id), undo: None };
             }

@@ -167,12 +167,13 @@ impl<'a> Draft<'a> {
         self.add(subject, SlurmAction::Pin { job: known(job), from: job.pins.clone(), to })
     }
 
-    pub fn cancel(&mut self, job: &Job) -> Result<(), DraftError> {
+    /// With `only_waiting`, the step fails if the job has started by the time that it is applied.
+    pub fn cancel(&mut self, job: &Job, only_waiting: bool) -> Result<(), DraftError> {
         if job.state.has_ended() {
             return Ok(());
         }
         let subject = format!("cancel job {} of {}", job.id, job.user);
-        self.add(subject, SlurmAction::Cancel { job: known(job) })
+        self.add(subject, SlurmAction::Cancel { job: known(job), only_waiting })
     }
 
     /// Creates or updates a reservation, or with `None` deletes it. Its name begins `kilter-`.

@@ -140,7 +140,13 @@ impl<'a> Seen<'a> {
             (Release {}, Apply) => self.release(&step.after),
             // The undo of each submission cancels its job.
             (Release {}, Undo) | (Cancel { .. }, Undo) => Ok(None),
-            (Cancel { job }, Apply) => Ok(cancel(self.job(job).into_iter())),
+            (Cancel { job, only_waiting }, Apply) => match self.job(job).map(|it| it.state) {
+                Some(JobState::Pending | JobState::Cancelled) => {
+                    Ok(cancel(self.job(job).into_iter()))
+                }
+                _ if *only_waiting => Err(format!("job {} is no longer waiting", job.id)),
+                _ => Ok(cancel(self.job(job).into_iter())),
+            },
             (SetAssociation { holder, from, to }, _) => {
                 self.associate(holder, direction.order(from.as_deref(), to.as_deref()))
             }

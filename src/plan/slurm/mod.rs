@@ -59,6 +59,9 @@ pub enum SlurmAction {
     Release {},
     Cancel {
         job: KnownJob,
+        /// The step is stale once the job has started.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        only_waiting: bool,
     },
     /// Adds, changes, moves or deletes. `None` is no association.
     SetAssociation {

@@ -28,7 +28,11 @@ pub fn read(file: &TextFile) -> Result<Workflow, Diagnostic> {
     let source = Source(file);
     let head: Head = source.parse()?;
     if head.version.is_some_and(|version| version > 1) {
-        return Err(source.error("version", "this workflow is for a newer Kilter", "this one reads version 1"));
+        return Err(source.error(
+            "version",
+            "this workflow is for a newer Kilter",
+            "this one reads version 1",
+        ));
     }
     let mut workflow = match head.workflow {
         Some(_) if source.is_json() => wfformat::read(source)?,
@@ -70,7 +74,8 @@ impl<'a> Source<'a> {
     /// Points at the first mention of a name.
     fn error(self, name: &str, message: &str, hint: &str) -> Diagnostic {
         let text = &self.0.text;
-        let quoted = ['"', '\''].iter().find_map(|quote| text.find(&format!("{quote}{name}{quote}")));
+        let quoted =
+            ['"', '\''].iter().find_map(|quote| text.find(&format!("{quote}{name}{quote}")));
         let start = quoted.map(|at| at + 1).or_else(|| text.find(name));
         self.0.error(start.map_or(0..0, |at| at..at + name.len()), message, hint)
     }
@@ -79,13 +84,23 @@ impl<'a> Source<'a> {
         let mut places = FxHashMap::default();
         for (at, name) in names.into_iter().enumerate() {
             if places.insert(name, at).is_some() {
-                return Err(self.error(name, &format!("two tasks are named `{name}`"), "rename one"));
+                return Err(self.error(
+                    name,
+                    &format!("two tasks are named `{name}`"),
+                    "rename one",
+                ));
             }
         }
         Ok(Names(self, places))
     }
 
-    fn within(self, owner: &str, what: &str, value: f64, [low, high]: [f64; 2]) -> Result<(), Diagnostic> {
+    fn within(
+        self,
+        owner: &str,
+        what: &str,
+        value: f64,
+        [low, high]: [f64; 2],
+    ) -> Result<(), Diagnostic> {
         if (low..=high).contains(&value) {
             return Ok(());
         }
@@ -97,7 +112,11 @@ impl<'a> Source<'a> {
     fn check(self, workflow: &Workflow) -> Result<(), Diagnostic> {
         let Workflow { tasks, edges, machines, network, .. } = workflow;
         if tasks.is_empty() {
-            return Err(self.error("tasks", "the workflow has no tasks", "add [[tasks]], each with a name and its work"));
+            return Err(self.error(
+                "tasks",
+                "the workflow has no tasks",
+                "add [[tasks]], each with a name and its work",
+            ));
         }
         if tasks.len() > TASK_LIMIT || edges.len() > EDGE_LIMIT {
             let message = format!("the limit is {TASK_LIMIT} tasks and {EDGE_LIMIT} edges");
@@ -111,7 +130,11 @@ impl<'a> Source<'a> {
         for machine in machines {
             let name = &machine.name;
             if name.is_empty() || !seen.insert(name) {
-                return Err(self.error(name, &format!("each machine needs a name of its own, and `{name}` is not"), ""));
+                return Err(self.error(
+                    name,
+                    &format!("each machine needs a name of its own, and `{name}` is not"),
+                    "",
+                ));
             }
             self.within(name, "speed", machine.speed, rate)?;
             self.within(name, "failure_rate", machine.failure_rate, amount)?;
@@ -132,9 +155,15 @@ impl<'a> Source<'a> {
         if name.trim().is_empty() {
             return Err(self.error(name, "a task has an empty name", ""));
         }
-        if let Some(times) = task.times.as_ref().filter(|times| times.len() != machines || machines == 0) {
+        if let Some(times) =
+            task.times.as_ref().filter(|times| times.len() != machines || machines == 0)
+        {
             let message = format!("`{name}` has {} times for {machines} machines", times.len());
-            return Err(self.error(name, &message, "give one for each of the file's machines, or give `work`"));
+            return Err(self.error(
+                name,
+                &message,
+                "give one for each of the file's machines, or give `work`",
+            ));
         }
         let all = |what, values: &[f64], high| {
             values.iter().try_for_each(|&value| self.within(name, what, value, [0.0, high]))
@@ -153,8 +182,12 @@ impl<'a> Source<'a> {
         }
         match task.distribution {
             // Wider, and times would be negative: always, or too often to cut off unnoticed.
-            Some(Distribution::Normal { cv } | Distribution::Uniform { cv }) => all("cv", &[cv], 0.5),
-            Some(Distribution::Lognormal { cv } | Distribution::Gamma { cv }) => all("cv", &[cv], 10.0),
+            Some(Distribution::Normal { cv } | Distribution::Uniform { cv }) => {
+                all("cv", &[cv], 0.5)
+            }
+            Some(Distribution::Lognormal { cv } | Distribution::Gamma { cv }) => {
+                all("cv", &[cv], 10.0)
+            }
             Some(Distribution::Exponential {}) | None => Ok(()),
         }
     }
@@ -163,7 +196,8 @@ impl<'a> Source<'a> {
         let ends = workflow.edges.iter().map(|edge| (edge.from as u32, edge.to as u32));
         let graph = DiGraph::<(), ()>::from_edges(ends);
         let mut knots = kosaraju_scc(&graph).into_iter();
-        let Some(mut knot) = knots.find(|it| it.len() > 1 || graph.contains_edge(it[0], it[0])) else {
+        let Some(mut knot) = knots.find(|it| it.len() > 1 || graph.contains_edge(it[0], it[0]))
+        else {
             return Ok(());
         };
         knot.sort();

@@ -69,7 +69,11 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
     for (to, Entry { name, after, work, times, .. }) in file.tasks.iter().enumerate() {
         if work.is_some() == times.is_some() {
             let message = format!("task `{name}` needs either `work` or `times`");
-            return Err(source.error(name, &message, "work is its seconds on a machine of speed 1"));
+            return Err(source.error(
+                name,
+                &message,
+                "work is its seconds on a machine of speed 1",
+            ));
         }
         for parent in after {
             let from = names.find(parent, name)?;

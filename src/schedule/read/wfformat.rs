@@ -94,7 +94,11 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         let ran = recorded.get(name);
         let Some(work) = ran.and_then(|ran| ran.runtime_in_seconds) else {
             let message = format!("task `{name}` has no run time");
-            return Err(source.error(name, &message, "a schedule needs each task's runtimeInSeconds"));
+            return Err(source.error(
+                name,
+                &message,
+                "a schedule needs each task's runtimeInSeconds",
+            ));
         };
         let command = ran.and_then(|ran| ran.command.as_ref()).and_then(Command::line);
         tasks.push(Task { name: name.clone(), work, command, ..Task::default() });
@@ -106,17 +110,20 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         }
     }
 
-    let own_files = plan.tasks.iter().flat_map(|entry| &entry.files).map(|file| (&*file.name, file));
+    let own_files =
+        plan.tasks.iter().flat_map(|entry| &entry.files).map(|file| (&*file.name, file));
     let files = plan.files.iter().map(|file| (&*file.id, file)).chain(own_files);
     let sizes: FxHashMap<_, _> = files.map(|(name, file)| (name, file.size_in_bytes)).collect();
     let inputs: Vec<_> = plan.tasks.iter().map(|it| it.linked("input", &it.input_files)).collect();
-    let outputs: Vec<_> = plan.tasks.iter().map(|it| it.linked("output", &it.output_files)).collect();
+    let outputs: Vec<_> =
+        plan.tasks.iter().map(|it| it.linked("output", &it.output_files)).collect();
     let edges = pairs.into_iter().map(|(from, to)| {
         let shared = outputs[from].intersection(&inputs[to]);
         Edge { from, to, data: shared.filter_map(|file| sizes.get(file)).sum() }
     });
 
-    let mut hosts: BTreeSet<_> = record.machines.iter().map(|host| host.node_name.clone()).collect();
+    let mut hosts: BTreeSet<_> =
+        record.machines.iter().map(|host| host.node_name.clone()).collect();
     if hosts.is_empty() {
         hosts.extend((1..=STAND_INS).map(|number| format!("m{number}")));
     }

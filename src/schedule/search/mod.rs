@@ -60,7 +60,8 @@ pub fn search(problem: &Problem, effort: Effort) -> Result<Schedule, Cancelled> 
     let annealing = (effort.iterations / CHAINS - rebuilding) / ROUNDS;
     let start = |chain| {
         let mut random = effort.generator(chain);
-        let rebuilt = rebuild::improve(problem, Effort { iterations: rebuilding, ..effort }, &mut random);
+        let rebuilt =
+            rebuild::improve(problem, Effort { iterations: rebuilding, ..effort }, &mut random);
         anneal::Chain::new(problem, listed.clone().or_shorter(rebuilt), random)
     };
     let mut chains: Vec<_> = (0..CHAINS).into_par_iter().map(start).collect();

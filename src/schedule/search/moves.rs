@@ -38,7 +38,8 @@ impl Mover<'_> {
             42..80 => self.exchange(runs, at, to),
             80..83 => {
                 let first = if self.random.random() { at } else { 0 };
-                for run in runs[first..].iter_mut().filter(|run| [from, to].contains(&run.machine)) {
+                for run in runs[first..].iter_mut().filter(|run| [from, to].contains(&run.machine))
+                {
                     run.machine = from + to - run.machine;
                 }
             }
@@ -71,7 +72,8 @@ impl Mover<'_> {
     pub fn shift(&mut self, runs: &mut [Run], at: usize) {
         let task = runs[at].task;
         let reach = 1 + (runs.len() as f64 * self.random.random::<f64>().powi(2)) as usize;
-        let among = |relatives: &[(usize, f64)], run: &Run| relatives.iter().any(|it| it.0 == run.task);
+        let among =
+            |relatives: &[(usize, f64)], run: &Run| relatives.iter().any(|it| it.0 == run.task);
         if self.random.random() {
             let passed = runs[..at].iter().rev().take(reach);
             let by = passed.take_while(|run| !among(&self.problem.parents[task], run)).count();

@@ -16,7 +16,13 @@ struct Hints {
 }
 
 impl Hints {
-    fn change(&mut self, problem: &Problem, current: &Schedule, critical: &[usize], random: &mut Pcg64Mcg) {
+    fn change(
+        &mut self,
+        problem: &Problem,
+        current: &Schedule,
+        critical: &[usize],
+        random: &mut Pcg64Mcg,
+    ) {
         let at = match critical.choose(random) {
             Some(&at) if random.random_bool(0.7) => at,
             _ => random.random_range(0..current.placements.len()),
@@ -49,7 +55,8 @@ impl Builder<'_> {
     fn build(&mut self, hints: &Hints) -> Schedule {
         let order = self.greedy.board.problem.by_priority(&hints.priority);
         let told = |&task: &usize| (task, hints.machine[task], hints.copying[task]);
-        let same = order.iter().zip(&self.done).take_while(|(task, done)| told(task) == done.0).count();
+        let same =
+            order.iter().zip(&self.done).take_while(|(task, done)| told(task) == done.0).count();
         if let Some(&(_, placed)) = self.done.get(same) {
             self.greedy.board.rewind(placed);
             self.done.truncate(same);

@@ -15,15 +15,33 @@ pub const ACTIONS: &[Action] = &[
     action("algorithm", "m", "algorithm", "choose the algorithm", choose_algorithm),
     action("compare-algorithms", "c", "compare", "run the algorithms side by side", compare),
     action("zoom", "z +", "zoom", "zoom in on the chosen task", |app| zoom(app, 1)),
-    action("make-plan", "p", "plan", "make the plan that submits it to Slurm; nothing runs yet", make_plan),
+    action(
+        "make-plan",
+        "p",
+        "plan",
+        "make the plan that submits it to Slurm; nothing runs yet",
+        make_plan,
+    ),
     action("zoom-out", "Z -", "", "zoom out", |app| zoom(app, -1)),
     action("open", "enter", "", "take the chosen schedule, or show all about this one", enter),
     action("trade-off", "t", "", "plot length against risk, and pick a point", trade_off),
-    action("next-critical", "n", "", "go to the next task on the critical path, or that failed", |app| {
-        app.workflow.gantt.next_notable();
-        Ok(())
-    }),
-    action("refresh", "r", "", "read the file and the fleet again, or look at the run again", refresh),
+    action(
+        "next-critical",
+        "n",
+        "",
+        "go to the next task on the critical path, or that failed",
+        |app| {
+            app.workflow.gantt.next_notable();
+            Ok(())
+        },
+    ),
+    action(
+        "refresh",
+        "r",
+        "",
+        "read the file and the fleet again, or look at the run again",
+        refresh,
+    ),
     action("follow", "F", "", "follow the workflow's latest run", |app| follow(app, vec![None])),
     action("replan", "R", "", "schedule what the run has neither finished nor started", replan),
     action("write", "w", "", "write the chart as SVG", |app| {
@@ -39,12 +57,19 @@ pub const ACTIONS: &[Action] = &[
 ];
 
 fn ask_file(app: &mut App) -> Result<()> {
-    let typed = app.workflow.path.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-    dialog::ask(app, "Workflow", "Which file? Kilter's TOML or JSON, or WfFormat.", &typed, |app, path| {
-        ensure!(!path.is_empty(), "give a file's name");
-        open(app, Some(path.into()), Algorithm::default());
-        Ok(())
-    });
+    let typed =
+        app.workflow.path.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
+    dialog::ask(
+        app,
+        "Workflow",
+        "Which file? Kilter's TOML or JSON, or WfFormat.",
+        &typed,
+        |app, path| {
+            ensure!(!path.is_empty(), "give a file's name");
+            open(app, Some(path.into()), Algorithm::default());
+            Ok(())
+        },
+    );
     Ok(())
 }
 
@@ -56,8 +81,11 @@ fn zoom(app: &mut App, by: i32) -> Result<()> {
 
 fn choose_algorithm(app: &mut App) -> Result<()> {
     app.workflow.outcome()?;
-    let choices = Algorithm::ALL.map(|(_, name, help)| [name.to_owned(), help.to_owned(), String::new()]);
-    dialog::pick(app, "Algorithm", choices.into(), |app, at| solve(app, Algorithm::ALL[at].0, app.workflow.rest.clone()));
+    let choices =
+        Algorithm::ALL.map(|(_, name, help)| [name.to_owned(), help.to_owned(), String::new()]);
+    dialog::pick(app, "Algorithm", choices.into(), |app, at| {
+        solve(app, Algorithm::ALL[at].0, app.workflow.rest.clone())
+    });
     Ok(())
 }
 
@@ -88,13 +116,18 @@ fn trade_off(app: &mut App) -> Result<()> {
 fn enter(app: &mut App) -> Result<()> {
     let state = &mut app.workflow;
     match state.pane {
-        _ if state.outcome.is_none() && app.engine.origin.kind == OriginKind::Demo => open(app, None, Algorithm::default()),
+        _ if state.outcome.is_none() && app.engine.origin.kind == OriginKind::Demo => {
+            open(app, None, Algorithm::default())
+        }
         _ if state.outcome.is_none() => return ask_file(app),
         Pane::Algorithms => {
-            let rival = state.rivals.get(state.rival.at).context("there is no schedule here")?.clone();
+            let rival =
+                state.rivals.get(state.rival.at).context("there is no schedule here")?.clone();
             state.show(rival);
         }
-        Pane::TradeOff => (state.gantt, state.pane) = (Gantt::new(state.outcome()?.chart()), Pane::Schedule),
+        Pane::TradeOff => {
+            (state.gantt, state.pane) = (Gantt::new(state.outcome()?.chart()), Pane::Schedule)
+        }
         Pane::Schedule | Pane::Run => {
             let text = super::draw::summary(state).join("\n");
             dialog::read(app, "Workflow", text);
@@ -116,10 +149,22 @@ fn refresh(app: &mut App) -> Result<()> {
 fn make_plan(app: &mut App) -> Result<()> {
     let state = &app.workflow;
     let (outcome, rest) = (state.outcome()?.clone(), state.rest.clone());
-    ensure!(state.pane != Pane::Run, "this has been submitted; {} plans the rest anew", app.keymap.press("replan"));
-    ensure!(state.pane != Pane::Algorithms, "take one of these first, with {}", app.keymap.press("open"));
+    ensure!(
+        state.pane != Pane::Run,
+        "this has been submitted; {} plans the rest anew",
+        app.keymap.press("replan")
+    );
+    ensure!(
+        state.pane != Pane::Algorithms,
+        "take one of these first, with {}",
+        app.keymap.press("open")
+    );
     let is_current = |run: &str| state.following.as_ref().is_none_or(|it| it.run == run);
-    ensure!(rest.as_ref().is_none_or(|it| is_current(&it.run)), "the run has moved on; {} plans the rest anew", app.keymap.press("replan"));
+    ensure!(
+        rest.as_ref().is_none_or(|it| is_current(&it.run)),
+        "the run has moved on; {} plans the rest anew",
+        app.keymap.press("replan")
+    );
     app.start(
         "planning",
         |engine, _| async move { engine.workflow_plan(&outcome, rest.as_ref()).await },

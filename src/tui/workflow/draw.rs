@@ -16,7 +16,8 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut page = Page::new(area, buffer, &app.theme);
     if let Some((done, total)) = job.map(|job| job.control.progress()) {
         let filled = (30 * done / total.max(1)).min(30) as usize;
-        let (bar, stop) = ("█".repeat(filled) + "░".repeat(30 - filled).as_str(), app.keymap.press("stop"));
+        let (bar, stop) =
+            ("█".repeat(filled) + "░".repeat(30 - filled).as_str(), app.keymap.press("stop"));
         page.row(plain(format!(" scheduling {bar}  {stop} cancels")));
     }
     let (state, enter) = (&mut app.workflow, app.keymap.press("open"));
@@ -39,7 +40,11 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         Pane::Algorithms => return side_by_side(&mut page, state, &enter),
         Pane::TradeOff => {
             plot(&mut page, outcome, height);
-            page.rule(&format!("point {} of {}; {enter} shows it", outcome.chosen + 1, outcome.front.len()));
+            page.rule(&format!(
+                "point {} of {}; {enter} shows it",
+                outcome.chosen + 1,
+                outcome.front.len()
+            ));
         }
         Pane::Schedule | Pane::Run => {
             let standing = match &state.rest {
@@ -71,7 +76,8 @@ pub fn summary(state: &State) -> Vec<String> {
 /// The figures of each algorithm, over the chosen one's chart on a scale that all share.
 fn side_by_side(page: &mut Page, state: &mut State, enter: &str) {
     let (rivals, theme) = (&state.rivals, page.theme);
-    let cells: Vec<_> = rivals.iter().map(|it| it.cells(it.request.algorithm, it.solution())).collect();
+    let cells: Vec<_> =
+        rivals.iter().map(|it| it.cells(it.request.algorithm, it.solution())).collect();
     let table = Table::new(Outcome::COLUMNS, &cells, page.width().saturating_sub(2));
     let length = |outcome: &Outcome| outcome.solution().schedule.makespan;
     let longest = rivals.iter().map(length).fold(1e-3, f64::max);
@@ -96,7 +102,8 @@ fn side_by_side(page: &mut Page, state: &mut State, enter: &str) {
 fn plot(page: &mut Page, outcome: &Outcome, height: usize) {
     const MARGIN: usize = 14;
     let (front, theme) = (&outcome.front, page.theme);
-    let (rows, columns) = (height.saturating_sub(3).max(1), page.width().saturating_sub(MARGIN + 3).max(1));
+    let (rows, columns) =
+        (height.saturating_sub(3).max(1), page.width().saturating_sub(MARGIN + 3).max(1));
     let (fastest, safest) = (&front[0], &front[front.len() - 1]);
     let cell = |value: f64, from: f64, to: f64, cells: usize| {
         (((value - from) / (to - from) * (cells - 1) as f64).round() as usize).min(cells - 1)
@@ -104,10 +111,19 @@ fn plot(page: &mut Page, outcome: &Outcome, height: usize) {
     let mut grid = vec![vec![plain(" "); columns]; rows];
     for at in (0..front.len()).chain([outcome.chosen]) {
         let row = cell(front[at].failure, fastest.failure, safest.failure, rows);
-        let column = cell(front[at].schedule.makespan, fastest.schedule.makespan, safest.schedule.makespan, columns);
-        grid[row][column] = if at == outcome.chosen { styled("@", theme.cursor) } else { styled("o", theme.cool) };
+        let column = cell(
+            front[at].schedule.makespan,
+            fastest.schedule.makespan,
+            safest.schedule.makespan,
+            columns,
+        );
+        grid[row][column] =
+            if at == outcome.chosen { styled("@", theme.cursor) } else { styled("o", theme.cool) };
     }
-    page.rule(&format!("{} by {}: chance of failure against makespan", outcome.workflow.name, outcome.request.algorithm));
+    page.rule(&format!(
+        "{} by {}: chance of failure against makespan",
+        outcome.workflow.name, outcome.request.algorithm
+    ));
     for (row, mut spans) in grid.into_iter().enumerate() {
         let end = [(0, fastest), (rows - 1, safest)].into_iter().find(|(at, _)| *at == row);
         let label = end.map(|(_, solution)| chance(solution.failure)).unwrap_or_default();

@@ -44,8 +44,14 @@ fn look(mark: Mark, theme: &Theme) -> (&'static str, Style) {
 pub struct Scale(pub f64, pub f64, pub usize);
 
 /// One lane. Where bars share a column, the chosen one shows, then a critical one.
-pub fn lane(bars: &[Bar], chosen: Option<usize>, Scale(left, step, width): Scale, theme: &Theme) -> Row {
-    let weight = |at: usize| (Some(at) == chosen, matches!(bars[at].mark, Mark::Critical | Mark::Failed));
+pub fn lane(
+    bars: &[Bar],
+    chosen: Option<usize>,
+    Scale(left, step, width): Scale,
+    theme: &Theme,
+) -> Row {
+    let weight =
+        |at: usize| (Some(at) == chosen, matches!(bars[at].mark, Mark::Critical | Mark::Failed));
     let mut owners = vec![None; width];
     let is_in_sight = |bar: &Bar| bar.finish >= left && bar.start <= left + step * width as f64;
     for (at, bar) in bars.iter().enumerate().filter(|(_, bar)| width > 0 && is_in_sight(bar)) {
@@ -105,7 +111,10 @@ impl Gantt {
     pub fn next_notable(&mut self) {
         let mut notable = Vec::new();
         for (lane, (_, bars)) in self.chart.lanes.iter().enumerate() {
-            let own = bars.iter().enumerate().filter(|(_, bar)| matches!(bar.mark, Mark::Critical | Mark::Failed));
+            let own = bars
+                .iter()
+                .enumerate()
+                .filter(|(_, bar)| matches!(bar.mark, Mark::Critical | Mark::Failed));
             notable.extend(own.map(|(at, bar)| (bar.start, (lane, at))));
         }
         notable.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -127,7 +136,8 @@ impl Gantt {
     /// Takes at most `height` rows: a title, the axis, the lanes and a legend.
     pub fn draw(&mut self, page: &mut Page, title: &str, height: usize) {
         let (theme, span) = (page.theme, self.chart.span());
-        let margin = self.chart.lanes.iter().map(|(name, _)| name.width()).max().unwrap_or(0).min(16);
+        let margin =
+            self.chart.lanes.iter().map(|(name, _)| name.width()).max().unwrap_or(0).min(16);
         let width = page.width().saturating_sub(margin + 3).max(1);
         let shown = span / 2f64.powi(self.zoom);
         let step = shown / width as f64;
@@ -142,7 +152,8 @@ impl Gantt {
         let (every, mut axis) = (tick(step * TICK_COLUMNS), String::new());
         for nth in 0..width {
             let time = ((self.left / every).ceil() + nth as f64) * every;
-            let (column, label) = (((time - self.left) / step).round() as usize, format!("│{}", duration(time)));
+            let (column, label) =
+                (((time - self.left) / step).round() as usize, format!("│{}", duration(time)));
             if column.saturating_add(label.width()) <= width {
                 axis = format!("{axis:column$}{label}");
             }
@@ -152,8 +163,12 @@ impl Gantt {
         let hidden = self.chart.lanes.len() - window.len();
         for at in window {
             let ((name, bars), is_chosen) = (&self.chart.lanes[at], at == self.lane.at);
-            let mut row = lane(bars, is_chosen.then_some(self.bar), Scale(self.left, step, width), theme);
-            row.spans.insert(0, plain(format!("{}{} ", if is_chosen { ">" } else { " " }, fit(name, margin))));
+            let mut row =
+                lane(bars, is_chosen.then_some(self.bar), Scale(self.left, step, width), theme);
+            row.spans.insert(
+                0,
+                plain(format!("{}{} ", if is_chosen { ">" } else { " " }, fit(name, margin))),
+            );
             page.row(row);
         }
         let legend = self.chart.marks().into_iter().map(|mark| {

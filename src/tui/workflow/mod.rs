@@ -115,13 +115,19 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm) {
             let mut workflow = crate::engine::compute(read).await??;
             let mut machines = None;
             if workflow.machines.is_empty() || workflow.machines_are_past {
-                machines = Some(engine.lend_machines(&mut workflow, USUAL_MACHINES, &control).await?);
+                machines =
+                    Some(engine.lend_machines(&mut workflow, USUAL_MACHINES, &control).await?);
             }
             let request = Request { algorithm, seed: engine.seed, ..Request::default() };
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
         },
         |app, (outcome, machines): (Outcome, _)| {
-            app.workflow = State { path, workflow: Some(outcome.workflow.clone()), machines, ..State::default() };
+            app.workflow = State {
+                path,
+                workflow: Some(outcome.workflow.clone()),
+                machines,
+                ..State::default()
+            };
             app.workflow.show(outcome);
             Ok(())
         },
@@ -158,7 +164,8 @@ fn keep_following(app: &mut App) {
     let pause = if app.engine.origin.kind == OriginKind::Demo { 2 } else { 30 };
     let is_due = state.looked.is_none_or(|then| now.as_second() - then.as_second() >= pause);
     if is_due && !app.is(FOLLOWING) && !super::plan::is_running(app) {
-        let ids = state.proposed.iter().cloned().chain(state.following.as_ref().map(|it| it.run.clone()));
+        let ids =
+            state.proposed.iter().cloned().chain(state.following.as_ref().map(|it| it.run.clone()));
         let ids: Vec<_> = ids.map(Some).collect();
         if !ids.is_empty() {
             let outcome = follow(app, ids);

@@ -7,7 +7,8 @@ use crate::tui::tests::{Console, night};
 fn opened() -> Console {
     let mut console = Console::replay(&night(), Settings::default());
     let path = console.folder.path().join("fork.json");
-    let branch = |name, work| json!({ "name": name, "work": work, "after": ["split"], "output": 5 });
+    let branch =
+        |name, work| json!({ "name": name, "work": work, "after": ["split"], "output": 5 });
     let machine = |name, speed, rate| json!({ "name": name, "speed": speed, "failure_rate": rate });
     let workflow = json!({
         "bandwidth": 1,
@@ -44,8 +45,16 @@ fn any_keys_at_any_size_draw() {
     use rand::prelude::*;
     let (mut console, mut random) = (opened(), rand_pcg::Pcg32::seed_from_u64(3));
     for _ in 0..120 {
-        console.keys(["h", "j", "k", "l", "g", "G", "z", "Z", "n", "t", "c", "F", "R"].choose(&mut random).unwrap());
-        assert!(!console.screen((random.random_range(1..130), random.random_range(1..40))).contains('\x1b'));
+        console.keys(
+            ["h", "j", "k", "l", "g", "G", "z", "Z", "n", "t", "c", "F", "R"]
+                .choose(&mut random)
+                .unwrap(),
+        );
+        assert!(
+            !console
+                .screen((random.random_range(1..130), random.random_range(1..40)))
+                .contains('\x1b')
+        );
     }
 }
 
@@ -68,7 +77,8 @@ fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
         console.settle();
     };
     let plan = |console: &mut Console, drained: Option<NodeName>| {
-        let (outcome, (send, made)) = (console.app.workflow.outcome.clone().unwrap(), std::sync::mpsc::channel());
+        let (outcome, (send, made)) =
+            (console.app.workflow.outcome.clone().unwrap(), std::sync::mpsc::channel());
         let work = |engine: Arc<crate::engine::Engine>, _| async move {
             match drained {
                 Some(node) => engine.plan_drain(&[node], "fan").await,
@@ -82,7 +92,12 @@ fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
     let submit = plan(&mut console, None);
     console.app.workflow.proposed = Some(submit.id.clone());
     apply(&mut console, submit);
-    console.keys("5 enter").shows("variants, run").shows("waiting").keys("p").shows("has been submitted");
+    console
+        .keys("5 enter")
+        .shows("variants, run")
+        .shows("waiting")
+        .keys("p")
+        .shows("has been submitted");
 
     let last = console.app.workflow.following.as_ref().unwrap().jobs.last().unwrap().node.clone();
     let drain = plan(&mut console, Some(last.clone()));
