@@ -1,6 +1,6 @@
 """Sensing, selection and discovery, each beside a baseline. Name some of them, or run all.
 
-    resources.py [sense] [select] [discover] [forecast FILE.csv ...]
+resources.py [sense] [select] [discover] [forecast FILE.csv ...]
 """
 
 import csv
@@ -20,16 +20,26 @@ from common import SCRATCH, kilter
 
 def recording(lines: Iterable[dict[str, Any]]) -> Path:
     path = SCRATCH / "nodes.jsonl"
-    path.write_text("".join(json.dumps({"time": "2026-01-05T03:00:00Z", **it}) + "\n" for it in lines))
+    path.write_text(
+        "".join(
+            json.dumps({"time": "2026-01-05T03:00:00Z", **it}) + "\n" for it in lines
+        )
+    )
     return path
 
 
 def sense() -> None:
     def flops() -> list[float]:
-        return [kilter("sense", "--local", "--json").json["metrics"]["flops"] for _ in range(10)]
+        return [
+            kilter("sense", "--local", "--json").json["metrics"]["flops"]
+            for _ in range(10)
+        ]
 
     alone = flops()
-    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in os.sched_getaffinity(0)]
+    rivals = [
+        subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        for _ in os.sched_getaffinity(0)
+    ]
     try:
         crowded = flops()
     finally:
@@ -39,7 +49,9 @@ def sense() -> None:
     usual = statistics.median(alone)
     furthest = max(abs(value / usual - 1) for value in alone)
     print(f"sense: {usual:.0f} WMFLOPS, ten runs within {furthest:.1%} of that")
-    print(f"  beside a busy loop on each CPU: {statistics.median(crowded) / usual:.0%} of it")
+    print(
+        f"  beside a busy loop on each CPU: {statistics.median(crowded) / usual:.0%} of it"
+    )
 
 
 def select() -> None:
@@ -48,7 +60,9 @@ def select() -> None:
     kinds = [1000] * 150 + [780] * 200 + [550] * 150
     speed = {f"n{at}": kind * rng.gauss(1, 0.01) for at, kind in enumerate(kinds)}
     seen = {node: value * rng.gauss(1, 0.015) for node, value in speed.items()}
-    path = recording({"node": node, "metrics": {"flops": value}} for node, value in seen.items())
+    path = recording(
+        {"node": node, "metrics": {"flops": value}} for node, value in seen.items()
+    )
     asked = ("select", "-n", size, "--prefer", "flops=1", "--from", path, "--json")
     ways = {
         "kilter": lambda seed: kilter(*asked, "--seed", seed).json["selected"],
@@ -61,8 +75,12 @@ def select() -> None:
         for trial in range(10):
             chosen = [way(trial * jobs + job) for job in range(jobs)]
             load = Counter(node for nodes in chosen for node in nodes)
-            lone = statistics.fmean(min(speed[node] for node in nodes) for nodes in chosen)
-            shared = statistics.fmean(speed[node] / load[node] for nodes in chosen for node in nodes)
+            lone = statistics.fmean(
+                min(speed[node] for node in nodes) for nodes in chosen
+            )
+            shared = statistics.fmean(
+                speed[node] / load[node] for nodes in chosen for node in nodes
+            )
             trials.append((lone, shared, max(load.values()), len(load)))
         lone, shared, most, used = map(statistics.fmean, zip(*trials, strict=True))
         print(
@@ -70,16 +88,32 @@ def select() -> None:
             f" most jobs on a node {most:4.1f}; nodes used {used:.0f}"
         )
     metrics = ("flops", "memory", "io", "net")
-    path = recording({"node": f"n{at}", "metrics": {m: rng.uniform(1, 9) for m in metrics}} for at in range(10_000))
-    run = kilter("select", "-n", 100, "--prefer", ",".join(f"{m}=1" for m in metrics), "--from", path, "--json")
+    path = recording(
+        {"node": f"n{at}", "metrics": {m: rng.uniform(1, 9) for m in metrics}}
+        for at in range(10_000)
+    )
+    run = kilter(
+        "select",
+        "-n",
+        100,
+        "--prefer",
+        ",".join(f"{m}=1" for m in metrics),
+        "--from",
+        path,
+        "--json",
+    )
     print(f"  10,000 nodes, 4 metrics: {run.cpu:.2f} CPU-s, {run.peak_mb:.0f} MB")
 
 
 def fleet(size: int, rng: random.Random) -> dict[str, dict[str, Any]]:
     return {
         f"n{at}": {
-            "labels": {"switch": f"s{at // 40}"} | ({"pool": "partner"} if at >= size * 0.8 else {}),
-            "facts": {"hw/gpus": rng.choice("04"), "mount/archive": rng.choice(("nfs", "nfs", "none"))},
+            "labels": {"switch": f"s{at // 40}"}
+            | ({"pool": "partner"} if at >= size * 0.8 else {}),
+            "facts": {
+                "hw/gpus": rng.choice("04"),
+                "mount/archive": rng.choice(("nfs", "nfs", "none")),
+            },
         }
         for at in range(size)
     }
@@ -96,7 +130,12 @@ def disturbance(name: str, victim: str, rng: random.Random) -> dict[str, Any]:
 
 
 def answer(path: Path, events: list[dict[str, Any]]) -> tuple[list[Any], float]:
-    run = kilter("discover", "--from", path, stdin="".join(json.dumps(it) + "\n" for it in events))
+    run = kilter(
+        "discover",
+        "--from",
+        path,
+        stdin="".join(json.dumps(it) + "\n" for it in events),
+    )
     return [json.loads(line)["requests"] for line in run.out.splitlines()], run.cpu
 
 
@@ -107,34 +146,64 @@ def discover() -> None:
     path = recording({"node": name, **node} for name, node in nodes.items())
     for _ in range(trials):
         events: list[dict[str, Any]] = [
-            {"request": name, "nodes": rng.randint(2, 12), "needs": {"hw/gpus": rng.choice("04")}}
+            {
+                "request": name,
+                "nodes": rng.randint(2, 12),
+                "needs": {"hw/gpus": rng.choice("04")},
+            }
             for name in "bcdefgha"
         ]
         first = events[-1]
         frozen = answer(path, events)[0][-1]["a"]["nodes"]
-        changes = [disturbance("a", rng.choice(frozen), rng) for _ in range(rng.randint(1, 3))]
+        changes = [
+            disturbance("a", rng.choice(frozen), rng) for _ in range(rng.randint(1, 3))
+        ]
         last = answer(path, events + changes)[0][-1]
         count = sum(it.get("nodes", 0) for it in [first, *changes])
-        needs = {key: value for it in [first, *changes] for key, value in it.get("needs", {}).items()}
-        gone = {it.get("node") for it in changes} | {n for name in "bcdefgh" for n in last[name].get("nodes", [])}
+        needs = {
+            key: value
+            for it in [first, *changes]
+            for key, value in it.get("needs", {}).items()
+        }
+        gone = {it.get("node") for it in changes} | {
+            n for name in "bcdefgh" for n in last[name].get("nodes", [])
+        }
         groups: dict[str, set[str]] = {}
         for name, node in nodes.items():
             if name not in gone and needs.items() <= node["facts"].items():
                 together = any("same" in it for it in changes)
-                groups.setdefault(node["labels"]["switch"] if together else "", set()).add(name)
+                groups.setdefault(
+                    node["labels"]["switch"] if together else "", set()
+                ).add(name)
         served["servable"] += any(len(group) >= count for group in groups.values())
-        for way, got in (("kilter", set(last["a"].get("nodes", []))), ("frozen", set(frozen))):
-            served[way] += len(got) == count and any(got <= group for group in groups.values())
-    print(f"discover: of {trials} disturbed requests", ", ".join(f"{k} {v / trials:.0%}" for k, v in served.items()))
+        for way, got in (
+            ("kilter", set(last["a"].get("nodes", []))),
+            ("frozen", set(frozen)),
+        ):
+            served[way] += len(got) == count and any(
+                got <= group for group in groups.values()
+            )
+    print(
+        f"discover: of {trials} disturbed requests",
+        ", ".join(f"{k} {v / trials:.0%}" for k, v in served.items()),
+    )
 
     nodes = fleet(10_000, rng)
     path = recording({"node": name, **node} for name, node in nodes.items())
-    events = [{"request": f"q{at}", "nodes": rng.randint(4, 24), "needs": {"hw/gpus": "4"}} for at in range(100)]
-    events += [disturbance(f"q{rng.randrange(100)}", f"n{rng.randrange(3_000)}", rng) for _ in range(400)]
+    events = [
+        {"request": f"q{at}", "nodes": rng.randint(4, 24), "needs": {"hw/gpus": "4"}}
+        for at in range(100)
+    ]
+    events += [
+        disturbance(f"q{rng.randrange(100)}", f"n{rng.randrange(3_000)}", rng)
+        for _ in range(400)
+    ]
     (answers, cpu), (_, start) = answer(path, events), answer(path, [])
     waiting = sum(it["status"] == "waiting" for it in answers[-1].values())
     each = 1e3 * (cpu - start) / len(events)
-    print(f"  10,000 nodes, 100 requests ({waiting} end waiting): {each:.2f} CPU-ms an event")
+    print(
+        f"  10,000 nodes, 100 requests ({waiting} end waiting): {each:.2f} CPU-ms an event"
+    )
 
 
 def forecast(paths: list[str]) -> None:
@@ -149,13 +218,21 @@ def forecast(paths: list[str]) -> None:
 
     ratios = []
     for path in paths:
-        values = [float(row["value"]) for row in csv.DictReader(Path(path).read_text().splitlines())]
+        values = [
+            float(row["value"])
+            for row in csv.DictReader(Path(path).read_text().splitlines())
+        ]
         half = len(values) // 2
-        _, gain = min((sum(e * e for e in smoothing(values[:half], g / 200)), g / 200) for g in range(201))
+        _, gain = min(
+            (sum(e * e for e in smoothing(values[:half], g / 200)), g / 200)
+            for g in range(201)
+        )
         ours = kilter("forecast", path, "--json").json["forecasts"]
         error = sum(abs(a - b) for a, b in zip(ours[half:], values[half:], strict=True))
         ratios.append(error / sum(smoothing(values, gain)[half:]))
-    print(f"forecast: {statistics.geometric_mean(ratios):.3f} of fitted smoothing's error on {len(paths)} files")
+    print(
+        f"forecast: {statistics.geometric_mean(ratios):.3f} of fitted smoothing's error on {len(paths)} files"
+    )
 
 
 def main() -> None:
