@@ -29,11 +29,11 @@ fn a_unit_is_under_each_parent_and_explains_itself() {
     console.keys("g j h").shows("+life-sciences").hides("genomics").keys("l").shows("genomics");
     console
         .keys("z")
-        .hides("medicine")
+        .hides("genomics")
         .keys("n")
-        .shows("promised")
+        .shows("qos unsettled")
         .keys("n")
-        .shows("qos unsettled");
+        .shows("promised");
 }
 
 #[test]
