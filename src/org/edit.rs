@@ -1,6 +1,8 @@
 //! Changing the file's text, and leaving its comments and layout as they are.
 
-use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value as Toml};
+use toml_edit::{
+    Array, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value as Toml,
+};
 
 use super::{Export, Kind, OrgError, Organization};
 
@@ -62,9 +64,9 @@ impl Organization {
             Some(name) => self.table_of(name, matches!(edits, [Edit::Add, ..]), &mut document)?,
         };
         edits.iter().try_for_each(|edit| self.apply(edit, unit, table))?;
-        let text = document.to_string();
+        let text = with_comments_of(&self.file.text.replace("\r\n", "\n"), &document.to_string());
         Ok(match self.file.text.contains("\r\n") {
-            true => text.replace("\r\n", "\n").replace('\n', "\r\n"),
+            true => text.replace('\n', "\r\n"),
             false => text,
         })
     }
@@ -202,14 +204,37 @@ fn put_in(table: &mut dyn TableLike, section: &str, key: &str, value: Option<Tom
     }
 }
 
-/// Names that stay keep their places and comments, unless their order changes.
+/// A list on several lines is written a name to a line, each with the comment that was beside it.
 fn put_names(table: &mut dyn TableLike, key: &str, names: &[String]) {
-    let old = table.get(key).and_then(Item::as_array).filter(|old| old.to_string().contains('\n'));
-    let mut list = old.cloned().unwrap_or_default();
-    list.retain(|name| names.iter().any(|kept| name.as_str() == Some(kept)));
-    if !list.iter().zip(names).all(|(old, new)| old.as_str() == Some(new)) {
-        list = Array::new();
-    }
-    list.extend(names.iter().skip(list.len()));
-    put(table, key, Some(list.into()));
+    let old = table.get(key).and_then(Item::as_array);
+    let spread = old.filter(|old| old.to_string().contains('\n')).and_then(|old| {
+        let raw =
+            |space: Option<&RawString>| space.and_then(RawString::as_str).unwrap_or("").to_owned();
+        // What follows the bracket, and then what follows each name.
+        let before =
+            old.iter().map(|name| raw(name.decor().prefix())).chain([raw(Some(old.trailing()))]);
+        let after =
+            [String::new()].into_iter().chain(old.iter().map(|name| raw(name.decor().suffix())));
+        let gaps: Vec<_> =
+            after.zip(before).map(|(after, before)| after + before.as_str()).collect();
+        let beside = |at: usize| gaps[at].lines().next().unwrap_or("").trim_end();
+        let indent = gaps[0].rsplit('\n').next().unwrap_or("");
+        let lines = names.iter().map(|name| {
+            let at = old.iter().position(|old| old.as_str() == Some(name));
+            format!("{indent}{},{}\n", Toml::from(name), at.map_or("", |at| beside(at + 1)))
+        });
+        format!("[{}\n{}]", beside(0), lines.collect::<String>()).parse().ok()
+    });
+    put(table, key, Some(spread.unwrap_or_else(|| Array::from_iter(names).into())));
+}
+
+/// TOML ties a comment to the key below it, but it may head several, so it outlives that key.
+fn with_comments_of(old: &str, new: &str) -> String {
+    let new = new.replace("\r\n", "\n");
+    let diff = similar::TextDiff::from_lines(old, new.as_str());
+    let kept = diff.iter_all_changes().filter(|line| {
+        let is_comment = line.value().trim_start().starts_with('#');
+        line.tag() != similar::ChangeTag::Delete || is_comment && line.value().ends_with('\n')
+    });
+    kept.map(|line| line.value()).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::layout::{Account, Limit, UNLIMITED, property_of};
+use super::layout::{Account, FAIRSHARE_PARENT, Limit, UNLIMITED, property_of};
 use super::{Export, Layout, OrgError, UnitId, Value, some_of};
 use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits, Word};
 
@@ -129,7 +129,7 @@ impl Layout {
         let (org, is_root) = (&self.org, &*account.name == "root");
         let subject = || format!("account {}", account.name);
         let mut limits = found.clone();
-        let unknown = self.unmentioned(&found);
+        let unknown = self.unstated(account.unit, &found);
         if !is_root && !unknown.is_empty() {
             match pruning.unlisted {
                 true => unknown
@@ -138,7 +138,7 @@ impl Layout {
                     .for_each(|it| clear(&mut limits, &it)),
                 false => {
                     let text = format!(
-                        "The file never mentions {}, so Slurm's stays. --prune clears it.",
+                        "The file gives it no {}, so Slurm's stays. --prune clears it.",
                         some_of(unknown)
                     );
                     comparison.advice.push((subject(), text));
@@ -148,12 +148,7 @@ impl Layout {
         for ((property, limit), amount) in self.limits.iter().zip(&account.amounts) {
             let (name, resolved) =
                 (&org.properties[*property].name, org.resolved(account.unit, *property));
-            let Some(resolved) = resolved else {
-                if !is_root {
-                    clear(&mut limits, limit);
-                }
-                continue;
-            };
+            let Some(resolved) = resolved else { continue };
             // To Slurm, no QOS means those of the parent.
             let is_usable = |value: &&Value| *limit != Limit::Qos || qos(value).next().is_some();
             let Some(value) = resolved.value().filter(is_usable) else {
@@ -164,6 +159,13 @@ impl Layout {
                 continue;
             };
             let is_stated = org.properties[*property].stated(account.unit).is_some();
+            if *amount == Some(0) && value.in_slurm_units() >= Some(1.0) {
+                let text = format!(
+                    "Its share of {name} = {value} is 0, so no job that needs any will start in it. \
+                     Raise the limit, or hoist the unit."
+                );
+                comparison.advice.push((subject(), text));
+            }
             let amount = amount.filter(|&amount| amount != UNLIMITED);
             let maximum = |found, inherited: Option<u32>, large: u32| {
                 let amount = amount.map(|amount| amount.min(u64::from(i32::MAX as u32)) as u32);
@@ -200,9 +202,13 @@ impl Layout {
         Ok(limits)
     }
 
-    /// The properties that an account has in Slurm, and of which the file knows nothing.
-    fn unmentioned(&self, found: &Limits) -> Vec<String> {
+    /// The properties that an account has in Slurm, and its unit does not.
+    fn unstated(&self, unit: UnitId, found: &Limits) -> Vec<String> {
+        let has = |name: &str| {
+            self.org.find_property(name).is_some_and(|it| self.org.resolved(unit, it).is_some())
+        };
         let others = [
+            (FAIRSHARE_PARENT, found.fairshare == Fairshare::Parent && !has("fairshare")),
             ("max_jobs", found.max_jobs.is_some()),
             ("max_wall", found.max_wall_minutes.is_some()),
             ("qos", !found.qos.is_empty()),
@@ -211,7 +217,7 @@ impl Layout {
         let others =
             others.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.to_owned());
         let names = found.grp_tres.keys().map(|resource| property_of(resource)).chain(others);
-        names.filter(|name| self.org.find_property(name).is_none()).collect()
+        names.filter(|name| !has(name)).collect()
     }
 
     /// Adds the unit's users. Limits that Slurm has for single users are never changed.

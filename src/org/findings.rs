@@ -18,6 +18,10 @@ pub struct Finding {
 #[derive(Clone, Debug)]
 enum Problem {
     Conflict,
+    /// One of Slurm's limits is not of this kind, as it must be.
+    Unfit(Kind),
+    /// The policy chosen at this offset is for a property that no unit states.
+    Unused(usize),
     /// Between them, `children` are promised `total`, and `parents` have only `supply`.
     Overpromised {
         parents: Vec<UnitId>,
@@ -43,6 +47,8 @@ impl Finding {
     pub fn kind(&self) -> &'static str {
         match self.problem {
             Problem::Conflict => "conflict",
+            Problem::Unfit(_) => "unfit",
+            Problem::Unused(_) => "unused",
             Problem::Overpromised { .. } => "overpromised",
         }
     }
@@ -54,23 +60,44 @@ impl Finding {
                 org.resolved(self.unit, self.property).iter().flat_map(|it| it.sources()).collect()
             }
             Problem::Overpromised { children, .. } => children.clone(),
+            Problem::Unfit(_) | Problem::Unused(_) => Vec::new(),
         }
     }
 
     pub fn place(&self, org: &Organization) -> String {
         match self.problem {
             Problem::Conflict => org.place_of(self.unit),
-            Problem::Overpromised { .. } => org.place_of_value(self.unit, self.property),
+            Problem::Unused(at) => org.place(at),
+            Problem::Overpromised { .. } | Problem::Unfit(_) => {
+                org.place_of_value(self.unit, self.property)
+            }
         }
     }
 
     pub fn text(&self, org: &Organization) -> String {
         let property = &org.properties[self.property];
         let name = &property.name;
-        let Problem::Overpromised { parents, children, total, supply } = &self.problem else {
-            let why = org.conflict(self.unit, self.property).unwrap_or_default();
-            let unit = org.name(self.unit);
-            return format!("{unit} has {name} unsettled: {why}; choose a policy, or set it there");
+        let (parents, children, total, supply) = match &self.problem {
+            Problem::Overpromised { parents, children, total, supply } => {
+                (parents, children, total, supply)
+            }
+            Problem::Conflict => {
+                let why = org.conflict(self.unit, self.property).unwrap_or_default();
+                let unit = org.name(self.unit);
+                return format!(
+                    "{unit} has {name} unsettled: {why}; choose a policy, or set it there"
+                );
+            }
+            Problem::Unfit(kind) => {
+                return format!(
+                    "Slurm needs {name} to be {}, not {}",
+                    kind.noun(),
+                    property.kind.noun()
+                );
+            }
+            Problem::Unused(_) => {
+                return format!("{name} has a policy, but no unit states it; is it misspelt?");
+            }
         };
         let [total, supply] = [total, supply].map(|amount| Value::Amount(property.kind, *amount));
         let promises = children.iter().filter_map(|&child| {
@@ -85,7 +112,7 @@ impl Finding {
 }
 
 impl Organization {
-    /// Conflicts, then broken promises, each in the file's order.
+    /// By kind, conflicts first, and then in the file's order.
     pub fn findings(&self) -> Vec<Finding> {
         let mut families = Families::default();
         for (child, unit) in self.units.iter().enumerate().filter(|(_, it)| it.parents.len() > 1) {
@@ -95,7 +122,7 @@ impl Organization {
         }
         let mut findings = Vec::new();
         for property in 0..self.properties.len() {
-            findings.extend(self.conflicts(property));
+            findings.extend(self.conflicts(property).chain(self.misuse(property)));
             match self.bound(property) {
                 Some(Bound::Pool) => self.check_pool(property, &families, &mut findings),
                 Some(Bound::Ceiling) => findings.extend(self.above_ceilings(property)),
@@ -116,6 +143,24 @@ impl Organization {
         };
         let units = (0..self.units.len()).filter(begins);
         units.map(move |unit| Finding { unit, property, problem: Problem::Conflict })
+    }
+
+    fn misuse(&self, id: PropertyId) -> Option<Finding> {
+        let property = &self.properties[id];
+        let (unit, problem) = match property.statements.first() {
+            Some(first) => {
+                let kinds = Limit::of(&property.name)?.kinds();
+                (!kinds.contains(&property.kind))
+                    .then_some((first.unit, Problem::Unfit(kinds[0])))?
+            }
+            None => {
+                let own = property.choices.first().map(|(unit, choice)| (*unit, choice));
+                let (unit, choice) =
+                    own.or(self.order.first().copied().zip(property.policy.as_ref()))?;
+                (unit, Problem::Unused(choice.at))
+            }
+        };
+        Some(Finding { unit, property: id, problem })
     }
 
     fn bound(&self, property: PropertyId) -> Option<Bound> {

@@ -72,7 +72,7 @@ impl Limit {
         })
     }
 
-    fn kinds(&self) -> &'static [Kind] {
+    pub fn kinds(&self) -> &'static [Kind] {
         match self {
             Self::Resource(name) if &**name == "mem" => &[Kind::Size, Kind::Number],
             Self::Resource(_) | Self::MaxJobs | Self::Fairshare => &[Kind::Number],

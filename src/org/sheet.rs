@@ -52,8 +52,8 @@ fn unit_column(headings: &[String]) -> Option<usize> {
     UNIT_HEADINGS.iter().find_map(|name| headings.iter().position(|heading| heading == name))
 }
 
-/// The headings, and the rows below them.
-fn table(file: &TextFile) -> Option<(Vec<String>, Vec<Row>)> {
+/// The separator, the headings, and the rows below them.
+fn table(file: &TextFile) -> Option<(u8, Vec<String>, Vec<Row>)> {
     b",;\t|".iter().find_map(|&separator| {
         let mut rows = rows(file, separator);
         let searched = rows.by_ref().take(ROWS_SEARCHED);
@@ -61,7 +61,7 @@ fn table(file: &TextFile) -> Option<(Vec<String>, Vec<Row>)> {
             searched.map(|row| Vec::from_iter(row.cells.iter().map(|it| heading(it))));
         let headings =
             headers.find(|it| unit_column(it).is_some() && it.iter().any(|it| is_parents(it)))?;
-        Some((headings, rows.collect()))
+        Some((separator, headings, rows.collect()))
     })
 }
 
@@ -97,6 +97,22 @@ fn number(cell: &str) -> Result<Option<f64>, ()> {
     Ok(plain.parse().ok().filter(|number: &f64| number.is_finite()))
 }
 
+/// Sheets that are not separated by commas may group thousands with points, and any sheet writes
+/// hours and minutes as Slurm writes minutes and seconds.
+fn doubt(cell: &str, separator: u8) -> Option<&'static str> {
+    let (left, right) = cell.split_once(['.', ':'])?;
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit());
+    let is_grouped = right.len() == 3 && left.len() <= 3 && !left.starts_with('0');
+    match cell.contains(':') {
+        _ if !is_digits(left) || !is_digits(right) => None,
+        true => Some("hours or minutes? write it as in 2h, 2m or 2:00:00"),
+        false if is_grouped && separator != b',' => {
+            Some("thousands or a fraction? write it as in 1200 or 1.2")
+        }
+        false => None,
+    }
+}
+
 fn value(cell: &str, is_list: bool) -> Result<Value, ()> {
     Ok(match &*cell.to_lowercase() {
         _ if is_list => Value::words(names(cell)),
@@ -110,7 +126,7 @@ fn value(cell: &str, is_list: bool) -> Result<Value, ()> {
 pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnostic> {
     let hint = "the first row should be like unit,parents,cpus,max_wall";
     let headless = || file.error(0..0, "no row has the headings `unit` and `parents`", hint);
-    let (headings, rows) = table(file).ok_or_else(headless)?;
+    let (separator, headings, rows) = table(file).ok_or_else(headless)?;
     let names_at = unit_column(&headings).ok_or_else(headless)?;
     let known: BTreeSet<_> = rows.iter().map(|row| row.cell(names_at)).collect();
     let cells_of = |column: usize| rows.iter().map(move |row| row.cell(column));
@@ -151,6 +167,9 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
                     }
                 })),
                 name => {
+                    if let Some(doubt) = doubt(cell, separator) {
+                        return Err(error(format!("`{cell}` under {name} is ambiguous"), doubt));
+                    }
                     let value = value(cell, lists[column]).map_err(|()| {
                         let hint = "write it without the comma, or with a decimal point";
                         error(

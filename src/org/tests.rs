@@ -332,6 +332,8 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         ("unit,parents\r\na,\r\nb,x", "units.csv:3"),
         ("unit,parents\na,\na,", "duplicate unit"),
         ("unit,parents,cpus\na,,1\nTotal,,1", "this row is no unit"),
+        ("unit;parents;cpus\na;;1.200", "thousands or a fraction"),
+        ("unit,parents,max_wall\na,,2:00", "hours or minutes"),
         ("a,b", "headings"),
     ] {
         let error = sheet(text).unwrap_err().to_string();
@@ -443,6 +445,62 @@ fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
         );
         assert_eq!(ledger.admits(&Demand { account: Some("guests"), ..job }), Ok(()));
     }
+}
+
+#[test]
+fn a_limit_that_the_file_lacks_stays_until_it_is_pruned() {
+    let (mut slurm, keep) = (Accounts::default(), Pruning::default());
+    let other = "[unit.a]\nlocal.fairshare = 5\n[unit.b]\n";
+    carry_out(
+        compare(&format!("{other}local.fairshare = 40"), Export::Hoist, &slurm, &keep),
+        &mut slurm,
+    );
+    let comparison = compare(other, Export::Hoist, &slurm, &keep);
+    assert!(comparison.advice[0].1.contains("gives it no fairshare"));
+    assert_eq!(carry_out(comparison, &mut slurm), [""; 0]);
+    let pruned = compare(other, Export::Hoist, &slurm, &Pruning { unlisted: true, ..keep });
+    assert_eq!(carry_out(pruned, &mut slurm), ["account b: Parent=root"]);
+}
+
+#[test]
+fn a_split_that_leaves_an_account_nothing_says_so() {
+    let text = format!("{TWO_PARENTS}set.max_jobs = 1");
+    let advice = compare(&text, Export::Split, &Accounts::default(), &Pruning::default()).advice;
+    assert!(
+        advice[0].0.ends_with("-physics") && advice[0].1.contains("max_jobs = 1 is 0"),
+        "{advice:?}"
+    );
+}
+
+#[test]
+fn comments_stay_with_their_names_and_outlive_their_keys() {
+    let list = "[unit.a]\nusers = [ # all\n  # staff\n  \"alice\", # head\n  \"bob\" # left\n]\n";
+    let after = |text, edit| edited(text, Some("a"), edit).unwrap().after.file.text.clone();
+    let start = "[unit.a]\nusers = [ # all\n  # staff\n";
+    assert_eq!(
+        after(list, Edit::users("alice,carol")),
+        format!("{start}  \"alice\", # head\n  \"carol\",\n]\n")
+    );
+    assert_eq!(
+        after(list, Edit::users("bob,alice")),
+        format!("{start}  \"bob\", # left\n  \"alice\", # head\n]\n")
+    );
+    let unset = Edit::Unset { property: "cpus".into() };
+    assert_eq!(
+        after("[unit.a.set]\n# Hardware\ncpus = 1\ngpus = 2\n", unset),
+        "[unit.a.set]\n# Hardware\ngpus = 2\n"
+    );
+}
+
+#[test]
+fn what_slurm_would_refuse_and_a_policy_for_nothing_are_findings() {
+    assert_eq!(
+        findings("policy.cpu = 'sum'\nunit.a.set.max_jobs = 'lots'"),
+        [
+            "Slurm needs max_jobs to be a number, not text",
+            "cpu has a policy, but no unit states it; is it misspelt?"
+        ]
+    );
 }
 
 proptest! {
