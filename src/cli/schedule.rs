@@ -12,6 +12,7 @@ use super::runs::preview_json;
 use super::{Context, Status, output, slurm};
 use crate::engine::Nodes;
 use crate::engine::schedule::{self, USUAL_MACHINES};
+use crate::resources::Preference;
 use crate::schedule::chart::Chart;
 use crate::schedule::follow::Following;
 use crate::schedule::{
@@ -58,6 +59,9 @@ pub struct Arguments {
     /// Offer it the best N of the fleet's nodes [default: 32, or all those of -w]
     #[arg(long, value_name = "N")]
     machines: Option<std::num::NonZeroUsize>,
+    /// Judge the best nodes by this, as `kilter select` does: flops=0.7,io=0.3
+    #[arg(long, value_name = "PREFERENCE")]
+    prefer: Option<Preference>,
     /// Write the Gantt chart here
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -192,14 +196,20 @@ impl Arguments {
                 self.file.display()
             );
             let engine = slurm::engine(cx)?;
-            let usual = if options.take.is_empty() { USUAL_MACHINES } else { usize::MAX };
+            let prefer = self.prefer.as_ref();
+            let usual = if options.take.is_empty() || prefer.is_some() {
+                USUAL_MACHINES
+            } else {
+                usize::MAX
+            };
             let most = self.machines.map_or(usual, Into::into);
-            let lend = async |control: &_| engine.lend_machines(workflow, most, control).await;
+            let lend =
+                async |control: &_| engine.lend_machines(workflow, most, prefer, control).await;
             return cx.waiting("reading the fleet", lend).await.map(Some);
         }
         ensure!(
-            self.machines.is_none(),
-            "--machines chooses among the fleet's nodes, and this workflow has its own"
+            self.machines.is_none() && self.prefer.is_none(),
+            "--machines and --prefer choose among the fleet's nodes, and this workflow has its own"
         );
         if !(options.take.is_empty() && options.leave.is_empty()) {
             let engine = slurm::engine(cx)?;

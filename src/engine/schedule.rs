@@ -15,6 +15,7 @@ use crate::model::text::count;
 use crate::model::{Control, Node, NodeName, TextFile, nodeset};
 use crate::plan::Plan;
 use crate::plan::slurm::{Draft, SlurmAction};
+use crate::resources::Preference;
 use crate::schedule::fleet::{self, Candidate, Sighting};
 use crate::schedule::follow::{Following, Rest, Tracked};
 use crate::schedule::submit::{self, Underway};
@@ -95,6 +96,7 @@ impl Engine {
         self: &Arc<Self>,
         workflow: &mut Workflow,
         most: usize,
+        prefer: Option<&Preference>,
         control: &Control,
     ) -> Result<String> {
         let queue = self.queue_or_empty().await?;
@@ -113,9 +115,13 @@ impl Engine {
             !nodes.is_empty(),
             "no chosen node is up, in the workflow's partition and large enough for its tasks; choose others with -w"
         );
+        let scores = match prefer {
+            Some(preference) => self.preference_scores(preference, control).await?,
+            None => BTreeMap::new(),
+        };
         let (engine, control, usable) = (self.clone(), control.clone(), nodes.len());
         let (known, watched) =
-            compute(move || engine.as_machines(&nodes, &queue, &control)).await??;
+            compute(move || engine.as_machines(&nodes, &queue, &scores, &control)).await??;
         let measured = known.iter().filter(|it| it.speed.is_some()).count();
         workflow.machines = fleet::choose(known, most);
         workflow.machines_are_past = false;
@@ -131,6 +137,7 @@ impl Engine {
         &self,
         nodes: &[Arc<Node>],
         queue: &Queue,
+        scores: &BTreeMap<NodeName, f64>,
         control: &Control,
     ) -> Result<(Vec<Candidate>, usize)> {
         let since = self.now().checked_sub(LOOK_BACK).unwrap_or(Timestamp::MIN);
@@ -161,7 +168,7 @@ impl Engine {
             };
             let speed = speed.filter(|speed| speed.is_normal() && *speed > 0.0);
             let is_full = queue.node(&node.name).is_some_and(|it| it.free_cpus() == 0);
-            Ok(Candidate { machine, speed, is_full })
+            Ok(Candidate { machine, speed, is_full, score: scores.get(&node.name).copied() })
         };
         let watched = nodes.iter().filter(|node| rates.contains_key(&node.name)).count();
         Ok((nodes.iter().map(machine).collect::<Result<_>>()?, watched))

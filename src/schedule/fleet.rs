@@ -20,6 +20,8 @@ pub struct Candidate {
     pub speed: Option<f64>,
     /// Other jobs have all its CPUs now.
     pub is_full: bool,
+    /// From 0 to 1, by what the application prefers.
+    pub score: Option<f64>,
 }
 
 pub struct Sighting {
@@ -71,9 +73,10 @@ pub fn choose(nodes: Vec<Candidate>, most: usize) -> Vec<Machine> {
         machine.speed = speed.map_or(1.0, |speed| (speed / median).clamp(1e-3, 1e3));
     }
     // Small differences are noise, and going by name keeps to few switches.
-    nodes.sort_by_key(|(_, Candidate { machine, is_full, .. })| {
+    nodes.sort_by_key(|(_, Candidate { machine, is_full, score, .. })| {
         (
             *is_full,
+            std::cmp::Reverse(score.map(|score| (score * 100.0).round() as i64)),
             -(machine.speed.ln() * 20.0).round() as i64,
             machine.failure_rate.log2().round() as i64,
         )

@@ -99,8 +99,11 @@ fn machines_take_their_figures_from_the_fleet() {
             if (node == "n2" && (5..15).contains(&minute)) || (node == "n4" && minute > 25) {
                 line["error"] = "timed out".into();
             } else {
-                (line["busy"], line["metrics"], line["labels"]) =
-                    (json!(0), json!({ "flops": flops }), json!({ "switch": switch }));
+                (line["busy"], line["metrics"], line["labels"]) = (
+                    json!(0),
+                    json!({ "flops": flops, "io": 1_000 - flops }),
+                    json!({ "switch": switch }),
+                );
             }
             lines += &format!("{line}\n");
         }
@@ -118,6 +121,7 @@ fn machines_take_their_figures_from_the_fleet() {
     let rates = column("failure_rate");
     assert!(rates[1].as_f64().unwrap() > 10.0 * rates[0].as_f64().unwrap());
     assert_eq!(makespan(&home, "one.toml --from night.jsonl --machines 1"), 5.0);
+    assert_eq!(makespan(&home, "one.toml --from night.jsonl --machines 1 --prefer io=1"), 20.0);
 }
 
 #[test]

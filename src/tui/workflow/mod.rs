@@ -115,8 +115,9 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm) {
             let mut workflow = crate::engine::compute(read).await??;
             let mut machines = None;
             if workflow.machines.is_empty() || workflow.machines_are_past {
-                machines =
-                    Some(engine.lend_machines(&mut workflow, USUAL_MACHINES, &control).await?);
+                machines = Some(
+                    engine.lend_machines(&mut workflow, USUAL_MACHINES, None, &control).await?,
+                );
             }
             let request = Request { algorithm, seed: engine.seed, ..Request::default() };
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
