@@ -22,6 +22,8 @@ pub enum BadNeed {
     Shape(String),
     #[error("`{0}` compares with what is not a number")]
     NotNumber(String),
+    #[error("no node has `{0}`, so != would rule none out; check its spelling")]
+    Moot(String),
 }
 
 impl FromStr for Need {
@@ -67,6 +69,22 @@ impl Need {
             (Some(text), _) => self.accepts(text.trim()),
             (None, Some(number)) => self.accepts(&number.to_string()),
             (None, None) => self.test == "!=" && (fact.is_some() || !self.is_fact()),
+        }
+    }
+
+    /// Refuses a `!=` on a key that no node has, which every node would meet.
+    pub fn check<'a>(
+        &self,
+        mut nodes: impl Iterator<Item = (&'a Node, &'a Metrics)>,
+    ) -> Result<(), BadNeed> {
+        let has = |(node, metrics): (&Node, &Metrics)| {
+            let fact = node.facts().and_then(|facts| facts.value(&self.key));
+            fact.is_some() || node.label(&self.key).is_some() || metrics.contains_key(&self.key)
+        };
+        if self.test != "!=" || nodes.any(has) {
+            Ok(())
+        } else {
+            Err(BadNeed::Moot(self.key.clone()))
         }
     }
 

@@ -139,6 +139,9 @@ impl Engine {
         compute(move || {
             let fleet = engine.snapshot();
             let expected = engine.expected(&fleet, &wanted, &control)?;
+            for need in &needs {
+                need.check(fleet.nodes.iter().map(|node| &**node).zip(&expected))?;
+            }
             let (weights, unmeasured) = measurable(weights, strict, &expected)?;
             let (mut nodes, mut left_out) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
             let mut columns = vec![Vec::new(); weights.iter().count()];

@@ -122,6 +122,11 @@ impl Broker {
     /// An event that is refused changes nothing.
     pub fn apply(&mut self, event: Event) -> Result<(), BadEvent> {
         let unknown = |name| BadEvent(format!("no request `{name}` is open"));
+        if let Event::Open(_, demand, _) | Event::Grow(_, demand) = &event {
+            let nodes = || self.offers.iter().map(|offer| (&*offer.node, &offer.node.metrics));
+            let checked = demand.needs.iter().try_for_each(|need| need.check(nodes()));
+            checked.map_err(|error| BadEvent(error.to_string()))?;
+        }
         self.versions_given += 1;
         let version = self.versions_given;
         match event {

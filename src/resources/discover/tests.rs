@@ -49,6 +49,14 @@ fn an_answer_does_not_commit_once_its_request_or_the_fleet_has_moved_on() {
 }
 
 #[test]
+fn a_misspelt_key_does_not_pass_every_node() {
+    let mut broker = Broker::new(offers().into());
+    let request = |key: &str| json!({"request": "a", "nodes": 1, "needs": {key: "!=0"}});
+    assert!(tell(&mut broker, request("swich")).unwrap_err().0.contains("no node has `swich`"));
+    tell(&mut broker, request("switch")).unwrap();
+}
+
+#[test]
 fn a_reservation_keeps_its_nodes_for_its_own_request() {
     let mut offers = offers();
     [0, 5].into_iter().for_each(|at| offers[at].reserved_for = Some("b".into()));

@@ -73,7 +73,9 @@ fn a_table_reads_the_same_however_it_was_saved() {
     let read = |text: &str| table::column(&TextFile::new("t.csv", text), "value");
     for text in [
         "time,value\n1,1.5\n2,\n3,2\n",
-        "Load of cn1\r\n\r\nTime;Value\r\n1;1,5\r\n;\r\n2;N/A\r\n3;2\r\n",
+        "Load of cn1\r\n\r\nTime;Value\r\n1;1,5\r\n;\r\n3;2\r\n;\r\n",
+        "value\r\n1.5\r\n\r\n2\r\n\r\n",
+        "value\n1.5\n\n2\n",
         "\"time\"\t\"VALUE\"\n1\t 1.5 %\n2\tNaN\n3\t2",
     ] {
         assert_eq!(read(text).unwrap(), [Some(1.5), None, Some(2.0)], "{text}");
@@ -82,6 +84,9 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ("time,value\n1,1\n2,1,5\n", "more cells"),
         ("time,value\r\n1,1\r\n2,inf\r\n", "t.csv:3:3"),
         ("time,valeu\n", "did you mean `valeu`"),
+        ("time,value\n1,1\nTotal,1\n", "sums up"),
+        ("time\tvalue\n1\t1,200\n", "thousands"),
+        ("time;value\n1;1,5\n2;1.200\n", "thousands"),
         ("value,value\n", "two columns"),
     ] {
         assert!(read(text).unwrap_err().to_string().contains(said), "{text}");
