@@ -1,0 +1,273 @@
+//! The nodes as placement sees them, and the temperatures that work on them would bring.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::jobs::Wanted;
+use crate::model::queue::{Queue, QueueNode};
+use crate::model::{Node, NodeName, Text};
+use crate::thermal::Survey;
+use crate::thermal::trace::share;
+
+/// What filling a node of no fitness would cost, in the squared degrees of the objective.
+const UNFITNESS: f64 = 400.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amount {
+    pub cpus: u32,
+    pub gpus: u32,
+    pub memory_mb: u64,
+}
+
+/// A node that may take jobs.
+#[derive(Clone, Debug, Default)]
+pub struct Site {
+    /// Its place in the fleet.
+    pub node: usize,
+    pub cpus: u32,
+    pub free: Amount,
+    /// Its steady temperature at its present load, and with none in the room.
+    pub celsius: f64,
+    pub idle: f64,
+    /// Degrees for each busy CPU: its own, and those of the site above it.
+    pub warms: f64,
+    pub above: Option<(usize, f64)>,
+    /// The cost of each busy CPU beyond its heat.
+    pub reluctance: f64,
+    pub switch: usize,
+}
+
+/// What one job asks of each of its nodes.
+#[derive(Clone, Debug)]
+pub struct Demand {
+    pub nodes: usize,
+    pub amount: Amount,
+    pub exclusive: bool,
+    /// For each site.
+    pub allowed: Arc<[bool]>,
+}
+
+#[derive(Debug, Default)]
+pub struct Room {
+    pub sites: Vec<Site>,
+    /// The nodes that get no jobs, by the reason.
+    pub left_out: BTreeMap<String, Vec<NodeName>>,
+}
+
+/// Without Slurm, a node is taken at its word. Memory and GPUs that are unknown cannot be promised.
+fn capacity(node: &Node, slurm: Option<&QueueNode>) -> Option<(u32, Amount)> {
+    if let Some(it) = slurm {
+        let (cpus, gpus, memory_mb) = (it.free_cpus(), it.free_gpus(), it.free_memory_mb());
+        return Some((it.cpus.max(1), Amount { cpus, gpus, memory_mb }));
+    }
+    let fact = |key| node.facts()?.value(key)?.parse::<u64>().ok();
+    let all = node.cpus?;
+    let amount = Amount {
+        cpus: all.saturating_sub(node.busy?.round() as u32),
+        gpus: fact("hw/gpus").and_then(|gpus| gpus.try_into().ok()).unwrap_or(0),
+        memory_mb: fact("hw/memory_kb").unwrap_or(0) / 1024,
+    };
+    Some((all, amount))
+}
+
+impl Room {
+    /// An empty `queue` stands for a cluster without Slurm.
+    pub fn of(survey: &Survey, queue: &Queue) -> Self {
+        let nodes = &survey.fleet.nodes;
+        let load = |at: usize| share(nodes[at].current_busy(), nodes[at].cpus);
+        let mut switches = BTreeMap::new();
+        let mut site = |at: usize| {
+            let (node, slurm) = (&*nodes[at], queue.node(&nodes[at].name));
+            match (survey.unknown[at], slurm) {
+                (Some(why), _) => return Err(why.to_owned()),
+                (_, Some(slurm)) if !slurm.takes_jobs() => {
+                    return Err(if slurm.reserved { "reserved" } else { slurm.status() }.to_owned());
+                }
+                (_, None) if !queue.nodes.is_empty() => return Err("not in Slurm".to_owned()),
+                _ => {}
+            }
+            if let Some(unfit) = survey.fitness[at].as_ref().and_then(|it| it.unfit.as_ref()) {
+                return Err(format!("unfit: {} ({})", unfit.text, unfit.source));
+            }
+            let known = survey.profiles[at].as_ref().zip(load(at)).zip(capacity(node, slurm));
+            let ((profile, own), (cpus, free)) = known.ok_or("load unknown")?;
+            let next = switches.len();
+            Ok(Site {
+                node: at,
+                cpus,
+                free,
+                celsius: profile.curve.at([own, survey.below[at].and_then(load).unwrap_or(0.0)]),
+                idle: profile.curve.idle,
+                warms: profile.curve.rise / f64::from(cpus),
+                above: None,
+                reluctance: UNFITNESS * (1.0 - survey.fitness(at).unwrap_or(1.0)) / f64::from(cpus),
+                switch: *switches.entry(node.label("switch")).or_insert(next),
+            })
+        };
+        let mut room = Self::default();
+        for (at, node) in nodes.iter().enumerate() {
+            match site(at) {
+                Ok(site) => room.sites.push(site),
+                Err(why) => room.left_out.entry(why).or_default().push(node.name.clone()),
+            }
+        }
+        for upper in 0..room.sites.len() {
+            let node = room.sites[upper].node;
+            let lower = survey.below[node].and_then(|below| room.site_of(below));
+            if let Some((lower, profile)) = lower.zip(survey.profiles[node].as_ref()) {
+                let lower = &mut room.sites[lower];
+                lower.above = Some((upper, profile.curve.below / f64::from(lower.cpus)));
+            }
+        }
+        room
+    }
+
+    pub fn site_of(&self, node: usize) -> Option<usize> {
+        self.sites.binary_search_by_key(&node, |site| site.node).ok()
+    }
+
+    /// Jobs that may use the same nodes share one list of them.
+    pub fn demands(&self, survey: &Survey, queue: &Queue, jobs: &[Wanted]) -> Vec<Demand> {
+        let mut lists = BTreeMap::new();
+        let demands = jobs.iter().map(|job| {
+            let queued = job.queued.as_ref().map(|it| (&it.constraint, &it.pins, &it.excluded));
+            let allowed = lists.entry((job.held.is_some(), &job.partition, queued)).or_insert_with(|| {
+                let nodes = self.sites.iter().map(|site| &survey.fleet.nodes[site.node]);
+                nodes.map(|node| admits(job, node, queue)).collect::<Arc<[bool]>>()
+            });
+            Demand {
+                nodes: job.nodes.get() as usize,
+                amount: Amount { cpus: job.cpus.get(), gpus: job.gpus, memory_mb: job.memory_mb },
+                exclusive: job.exclusive,
+                allowed: allowed.clone(),
+            }
+        });
+        demands.collect()
+    }
+}
+
+fn admits(job: &Wanted, node: &Node, queue: &Queue) -> bool {
+    let slurm = queue.node(&node.name);
+    let has = |names: &[Text], name: &str| names.iter().any(|own| **own == *name);
+    let is_in = |partition: &str| match slurm {
+        Some(slurm) => has(&slurm.partitions, partition),
+        None => node.label("partition").is_some_and(|own| own.split(',').any(|it| it.trim() == partition)),
+    };
+    let partitions = job.partition.as_deref().or(queue.default_partition.as_deref());
+    let suits = |queued: &crate::model::queue::Job| {
+        let featured = |name: &str| slurm.is_some_and(|slurm| has(&slurm.features, name));
+        let meets = |all: &String| all.split('|').any(|each| each.split(['&', ',']).all(featured));
+        queued.constraint.iter().all(meets)
+            && !queued.excluded.contains(&node.name)
+            && (queued.pins.is_empty() || queued.pins.contains(&node.name))
+    };
+    job.held.is_none()
+        && partitions.is_none_or(|names| names.split(',').map(str::trim).any(is_in))
+        && job.queued.iter().all(suits)
+}
+
+/// The sites with some work on them. Adding or removing a job's part takes constant time.
+#[derive(Clone)]
+pub struct Layout<'a> {
+    pub sites: &'a [Site],
+    pub celsius: Vec<f64>,
+    pub free: Vec<Amount>,
+    sum: f64,
+    squares: f64,
+    reluctance: f64,
+}
+
+/// How even a room is, in degrees.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Evenness {
+    /// The standard deviation.
+    pub spread: f64,
+    pub peak: f64,
+    pub mean: f64,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(sites: &'a [Site]) -> Self {
+        let celsius: Vec<_> = sites.iter().map(|site| site.celsius).collect();
+        Self {
+            sites,
+            sum: celsius.iter().sum(),
+            squares: celsius.iter().map(|it| it * it).sum(),
+            reluctance: 0.0,
+            free: sites.iter().map(|site| site.free).collect(),
+            celsius,
+        }
+    }
+
+    pub fn fits(&self, demand: &Demand, site: usize) -> bool {
+        let (free, Amount { cpus, gpus, memory_mb }) = (&self.free[site], demand.amount);
+        free.cpus >= cpus
+            && demand.allowed[site]
+            && free.gpus >= gpus
+            && free.memory_mb >= memory_mb
+            && (!demand.exclusive || free.cpus == self.sites[site].cpus)
+    }
+
+    /// The part must fit.
+    pub fn add(&mut self, demand: &Demand, site: usize) {
+        let (taken, free) = (self.taken(demand, site), &mut self.free[site]);
+        free.cpus -= taken.cpus;
+        free.gpus -= taken.gpus;
+        free.memory_mb -= taken.memory_mb;
+        self.heat(site, f64::from(demand.amount.cpus));
+    }
+
+    pub fn remove(&mut self, demand: &Demand, site: usize) {
+        let (taken, free) = (self.taken(demand, site), &mut self.free[site]);
+        free.cpus += taken.cpus;
+        free.gpus += taken.gpus;
+        free.memory_mb += taken.memory_mb;
+        self.heat(site, -f64::from(demand.amount.cpus));
+    }
+
+    fn taken(&self, demand: &Demand, site: usize) -> Amount {
+        let cpus = if demand.exclusive { self.sites[site].cpus } else { demand.amount.cpus };
+        Amount { cpus, ..demand.amount }
+    }
+
+    fn heat(&mut self, site: usize, cpus: f64) {
+        let Site { warms, above, reluctance, .. } = self.sites[site];
+        self.reluctance += reluctance * cpus;
+        self.warm(site, warms * cpus);
+        if let Some((above, warms)) = above {
+            self.warm(above, warms * cpus);
+        }
+    }
+
+    fn warm(&mut self, site: usize, by: f64) {
+        self.squares += by * (2.0 * self.celsius[site] + by);
+        self.sum += by;
+        self.celsius[site] += by;
+    }
+
+    /// The summed squared distance from the mean, and the price of using less fit nodes.
+    pub fn cost(&self) -> f64 {
+        self.squares - self.sum * self.sum / self.sites.len().max(1) as f64 + self.reluctance
+    }
+
+    /// What a part would add to the cost, were the mean to end at `mean`.
+    pub fn price(&self, demand: &Demand, site: usize, mean: f64) -> f64 {
+        let (Site { warms, above, reluctance, .. }, cpus) = (&self.sites[site], f64::from(demand.amount.cpus));
+        let warming = |site: usize, by: f64| by * (2.0 * (self.celsius[site] - mean) + by);
+        let upper = above.map_or(0.0, |(above, warms)| warming(above, warms * cpus));
+        warming(site, warms * cpus) + upper + reluctance * cpus
+    }
+
+    /// The hotter of a site and the one that it warms.
+    pub fn hottest_near(&self, site: usize) -> f64 {
+        let above = self.sites[site].above.map_or(site, |(above, _)| above);
+        self.celsius[site].max(self.celsius[above])
+    }
+
+    pub fn evenness(&self) -> Evenness {
+        let size = self.sites.len().max(1) as f64;
+        let mean = self.sum / size;
+        let spread = (self.squares / size - mean * mean).max(0.0).sqrt();
+        Evenness { spread, peak: self.celsius.iter().copied().fold(0.0, f64::max), mean }
+    }
+}
