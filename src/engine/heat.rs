@@ -1,1 +1,220 @@
-//! The engine's part of heat.
+//! Why nodes are hot, where jobs should go, and the plans that put them there.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Engine, compute};
+use crate::model::queue::{Queue, Submission};
+use crate::model::{Control, Node, SensorKind, TextFile, nodeset};
+use crate::plan::Plan;
+use crate::plan::slurm::{Draft, Task};
+use crate::slurm::SlurmError;
+use crate::thermal::place::{self, Day, Placed, Placement, Room, Wanted};
+use crate::thermal::{CoreCurve, Cores, Profile, Rules, Survey, Trace};
+
+/// Profiles are learned from this much history.
+const PAST: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// A placement, with what it was found from.
+pub struct Proposal {
+    pub survey: Arc<Survey>,
+    pub placement: Placement,
+    queue: Arc<Queue>,
+}
+
+/// Scripts are named from the job file's folder.
+pub fn read_jobs(path: &Path) -> Result<Vec<Wanted>> {
+    let mut jobs = Wanted::read(&TextFile::read(path)?)?;
+    for script in jobs.iter_mut().filter_map(|job| job.script.as_mut()) {
+        *script = path.with_file_name(&*script).display().to_string();
+    }
+    Ok(jobs)
+}
+
+impl Engine {
+    fn learning_begins(&self) -> Timestamp {
+        self.now().checked_sub(PAST).unwrap_or(Timestamp::MIN)
+    }
+
+    /// Reads every node once, and surveys them.
+    pub async fn find_heat(self: &Arc<Self>, control: &Control) -> Result<Arc<Survey>> {
+        Rules::read(&self.rules)?;
+        let names: Vec<_> = self.hosts.iter().map(|host| host.name.clone()).collect();
+        self.read_facts(&names, control).await?;
+        // Waiting for a slow node must not make the others' readings stale.
+        let asked = self.now();
+        self.read_temps(control).await;
+        self.survey_heat(asked, control).await
+    }
+
+    /// Surveys what is already known, without asking any node. Readings must be fresh as of `now`.
+    pub async fn survey_heat(
+        self: &Arc<Self>,
+        now: Timestamp,
+        control: &Control,
+    ) -> Result<Arc<Survey>> {
+        let (engine, control, fleet) = (self.clone(), control.clone(), self.snapshot());
+        let mut warnings = Vec::new();
+        let queue = match self.queue().await {
+            Ok(queue) => Some(queue),
+            Err(SlurmError::Missing(_)) => None,
+            Err(error) => {
+                warnings.push(format!("Jobs and drains are unknown: {error}"));
+                None
+            }
+        };
+        compute(move || {
+            let mut traces = vec![Trace::default(); fleet.nodes.len()];
+            let read = engine.fleet_samples(engine.learning_begins(), &control, |node, samples| {
+                let Some(at) = fleet.position(node) else { return };
+                for it in samples {
+                    let sockets = it.sockets.iter().map(|socket| socket.map(|celsius| celsius.0));
+                    let load = (it.busy.filter(|_| it.reached), it.cpus);
+                    traces[at].push(it.time, load, it.celsius.map(|celsius| celsius.0), sockets);
+                }
+            });
+            control.check()?;
+            warnings.extend(read.err().map(|error| format!("Judged without history: {error:#}")));
+            let (rules, is_stale) =
+                (Rules::read(&engine.rules)?, |node: &Node| engine.is_stale(node, now));
+            let mut survey = Survey::take(
+                fleet,
+                traces,
+                is_stale,
+                queue.as_deref(),
+                (&rules, engine.seed),
+                &control,
+            )?;
+            survey.warnings = warnings;
+            Ok(Arc::new(survey))
+        })
+        .await?
+    }
+
+    /// From history and the present readings. Blocks on the disk.
+    pub fn core_curves(&self, node: &Node, profile: &Profile) -> Vec<CoreCurve> {
+        let present = node.current_sensors().iter().filter(|it| it.kind == SensorKind::Core);
+        let present =
+            present.filter_map(|it| Some((it.socket.unwrap_or(0), it.index?, it.celsius?.0)));
+        let (present, mut cores) = (present.collect::<Vec<_>>(), Cores::default());
+        if present.is_empty() {
+            return Vec::new();
+        }
+        cores.add(node, node.busy, &present);
+        // The survey has already warned of history that cannot be read.
+        for sample in self.core_samples(&node.name, self.learning_begins()).unwrap_or_default() {
+            let readings: Vec<_> =
+                sample.cores.iter().map(|it| (it.socket, it.index, it.celsius.0)).collect();
+            cores.add(node, sample.busy, &readings);
+        }
+        cores.curves(profile)
+    }
+
+    /// Places these jobs or, with none given, Slurm's pending ones.
+    pub async fn place(
+        self: &Arc<Self>,
+        survey: Arc<Survey>,
+        jobs: Option<Vec<Wanted>>,
+        control: &Control,
+    ) -> Result<Proposal> {
+        let queue = match jobs {
+            Some(_) => self.queue_or_empty().await?,
+            None => self
+                .queue()
+                .await
+                .context("name a job file, since there is no pending queue to place")?,
+        };
+        let jobs = jobs.unwrap_or_else(|| Wanted::pending(&queue));
+        let (engine, control) = (self.clone(), control.clone());
+        compute(move || {
+            let cores = |at: usize| {
+                let profile = survey.profiles[at].as_ref();
+                profile
+                    .map(|it| engine.core_curves(&survey.fleet.nodes[at], it))
+                    .unwrap_or_default()
+            };
+            let room = Room::of(&survey, &queue);
+            let placement =
+                Placement::find((&survey, &queue, room), jobs, cores, engine.seed, &control)?;
+            Ok(Proposal { survey, placement, queue })
+        })
+        .await?
+    }
+
+    pub async fn simulate_day(&self, survey: Arc<Survey>, control: &Control) -> Result<Day> {
+        let room = Room::of(&survey, &*self.queue_or_empty().await?);
+        ensure!(
+            !room.sites.is_empty(),
+            "no node is usable; kilter hot says which have no temperature"
+        );
+        let (seed, control) = (self.seed, control.clone());
+        Ok(compute(move || Day::simulate(&room, seed, &control)).await??)
+    }
+
+    /// Pins pending jobs to their nodes, or submits a file's jobs to theirs.
+    pub async fn plan_placement(&self, proposal: &Proposal) -> Result<Plan> {
+        let (placed, mut draft) = (&proposal.placement.placed, Draft::new(&proposal.queue));
+        ensure!(!placed.is_empty(), "no job was placed, so there is nothing to plan");
+        let mut tasks = Vec::new();
+        for job in placed {
+            match &job.job.queued {
+                Some(queued) => draft.pin(queued, &job.nodes)?,
+                None => tasks.push(Task::new(
+                    format!("job/{}", tasks.len() + 1),
+                    submission(job, &proposal.queue)?,
+                )),
+            }
+        }
+        let title =
+            if tasks.is_empty() { "pin pending jobs by heat" } else { "submit jobs by heat" };
+        draft.submit(tasks)?;
+        self.slurm_plan(title, draft).await
+    }
+
+    /// Weights with which Slurm itself fills the coolest nodes first.
+    pub async fn plan_weights(&self, survey: &Survey) -> Result<Plan> {
+        let known = survey.profiles.iter().any(Option::is_some);
+        ensure!(known, "no node has a thermal profile; kilter hot says which have no temperature");
+        let queue = self.queue_or_empty().await?;
+        let mut draft = Draft::new(&queue);
+        place::weights(survey).try_for_each(|(node, weight)| draft.weigh(node, weight))?;
+        self.slurm_plan("weigh nodes by heat", draft).await
+    }
+
+    /// A line about weights that Kilter set and a reconfigure has erased, if there are any.
+    pub async fn weights_warning(&self) -> Option<String> {
+        // Whoever asks for the queue itself hears of a Slurm that does not answer.
+        let erased = self.erased_weights().await.ok().filter(|erased| !erased.is_empty())?;
+        let nodes = nodeset::fold(erased.keys());
+        Some(format!(
+            "Slurm has lost the weights that Kilter gave {nodes}; kilter place --weights sets them again."
+        ))
+    }
+}
+
+fn submission(placed: &Placed, queue: &Queue) -> Result<Submission> {
+    let job = &placed.job;
+    let lacks =
+        |field: &str| format!("job {:?} names no {field}; add `{field}` to the job file", job.name);
+    let user = job.user.clone().with_context(|| lacks("user"))?;
+    let account = job.account.clone().with_context(|| lacks("account"))?;
+    let script = TextFile::read(Path::new(job.script.as_ref().with_context(|| lacks("script"))?))?;
+    let first = placed.nodes.first().and_then(|node| queue.node(node));
+    let holds_it =
+        |name: &&str| first.is_none_or(|node| node.partitions.iter().any(|it| **it == **name));
+    Ok(Submission {
+        partition: job.partitions().into_iter().find(holds_it).map(str::parse).transpose()?,
+        nodes: placed.nodes.clone(),
+        cpus: Some(job.cpus.get()),
+        memory_mb: Some(job.memory_mb).filter(|&mb| mb > 0),
+        gpus: Some(job.gpus).filter(|&gpus| gpus > 0),
+        limit_minutes: job.minutes.map(u32::from),
+        exclusive: job.exclusive,
+        bind: placed.binding(),
+        expected_seconds: job.minutes.map(|minutes| minutes.get().saturating_mul(60)),
+        ..Submission::new(job.name.clone(), user, account, script.text)
+    })
+}

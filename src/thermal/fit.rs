@@ -122,7 +122,8 @@ impl Sums {
     pub fn fit(&self, prior: &Prior, weight: f64) -> Fit {
         let (mut precision, mut right) =
             (self.xx.map(|row| row.map(|it| it * weight)), self.xy.map(|it| it * weight));
-        for (term, (mean, spread)) in prior.curve.terms().into_iter().zip(prior.spread).enumerate() {
+        for (term, (mean, spread)) in prior.curve.terms().into_iter().zip(prior.spread).enumerate()
+        {
             precision[term][term] += spread.powi(-2);
             right[term] += mean * spread.powi(-2);
         }
@@ -196,10 +197,15 @@ impl Digest {
         }
         let halves_at = |lag: f64| {
             let mut halves = [Sums::default(); 2];
-            smooth(&steps, lag, |_, load| load, |at, felt| {
-                let half = &mut halves[usize::from(2 * at >= steps.len())];
-                steps[at].celsius.into_iter().for_each(|celsius| half.add(felt, celsius));
-            });
+            smooth(
+                &steps,
+                lag,
+                |_, load| load,
+                |at, felt| {
+                    let half = &mut halves[usize::from(2 * at >= steps.len())];
+                    steps[at].celsius.into_iter().for_each(|celsius| half.add(felt, celsius));
+                },
+            );
             halves
         };
         let (mut halves, mut lag) = (halves_at(USUAL_LAG), None);

@@ -27,11 +27,23 @@ impl Cause {
     /// Its name in JSON, its name for people, and what to do about it.
     fn words(self) -> [&'static str; 3] {
         match self {
-            Self::Busy => ["busy", "simply busy", "nothing is broken; kilter place spreads new work"],
-            Self::Fan => ["fan", "fan or heat sink", "drain it, then check its fans and heat sinks"],
-            Self::Rack => ["rack", "rack cooling", "check the rack's air or water; drain it meanwhile"],
-            Self::Setting => ["setting", "drifted setting", "kilter drift shows it, and kilter fix plans the fix"],
-            Self::Sensor => ["sensor", "bad sensor", "compare with the BMC's reading before acting"],
+            Self::Busy => {
+                ["busy", "simply busy", "nothing is broken; kilter place spreads new work"]
+            }
+            Self::Fan => {
+                ["fan", "fan or heat sink", "drain it, then check its fans and heat sinks"]
+            }
+            Self::Rack => {
+                ["rack", "rack cooling", "check the rack's air or water; drain it meanwhile"]
+            }
+            Self::Setting => [
+                "setting",
+                "drifted setting",
+                "kilter drift shows it, and kilter fix plans the fix",
+            ],
+            Self::Sensor => {
+                ["sensor", "bad sensor", "compare with the BMC's reading before acting"]
+            }
         }
     }
 
@@ -83,7 +95,8 @@ pub fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> String {
         words.join(", ")
     };
     let users: BTreeSet<_> = jobs.iter().map(|job| job.user.clone()).collect();
-    let named = jobs.iter().map(|job| format!("{} {:.20}", job.id, &*crate::model::text::inert(&job.name)));
+    let named =
+        jobs.iter().map(|job| format!("{} {:.20}", job.id, &*crate::model::text::inert(&job.name)));
     let (users, named) = (some(users.into_iter().collect()), some(named.collect()));
     format!("{} of {users}: {named}", count(jobs.len(), "job"))
 }

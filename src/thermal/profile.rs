@@ -128,7 +128,9 @@ pub(super) fn learn(
         group.retain(|&at| digests[at].whole().count() > 0.0);
         let prior = usual(&group.iter().map(|&at| &digests[at]).collect::<Vec<_>>());
         let lag = median(group.iter().filter_map(|&at| digests[at].lag)).unwrap_or(USUAL_LAG);
-        let now = |at: usize| celsius[at].filter(|_| traces[at].points.last().is_some_and(|it| it.load.is_some()));
+        let now = |at: usize| {
+            celsius[at].filter(|_| traces[at].points.last().is_some_and(|it| it.load.is_some()))
+        };
         // Like nodes differ most in how well they shed heat, so they spread out under load.
         let against_peers = |at: usize| {
             let [_, most] = digests[at].felt;

@@ -119,7 +119,8 @@ impl Rules {
         let marginals = model.infer(&db, seed, control)?;
         let verdict = |node: Const| {
             let chances = causes.map(|it| (marginals.probability(model.answer, &[node, it.1]), it));
-            let likelier = |best: (f64, _), next: (f64, _)| if next.0 > best.0 { next } else { best };
+            let likelier =
+                |best: (f64, _), next: (f64, _)| if next.0 > best.0 { next } else { best };
             let (probability, (cause, name)) = chances.into_iter().fold(chances[0], likelier);
             Verdict { cause, probability, because: model.reasons(&marginals, &[node, name]) }
         };
@@ -146,7 +147,8 @@ impl Rules {
         let fitness = |node: Const| {
             let probability = marginals.probability(model.answer, &[node]);
             let unfit = (probability < 0.5).then(|| {
-                let against = model.reasons(&marginals, &[node]).into_iter().find(|it| it.weight < 0.0);
+                let against =
+                    model.reasons(&marginals, &[node]).into_iter().find(|it| it.weight < 0.0);
                 against.unwrap_or_else(|| Reason {
                     source: model.file.path.clone(),
                     weight: f64::NEG_INFINITY,

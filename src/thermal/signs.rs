@@ -23,9 +23,29 @@ macro_rules! signs {
 }
 
 signs!(
-    Hot, Throttling, Loaded, Idle, Unlearned, UnderHot, LikePeers, AbovePeers, FarAbovePeers,
-    LikePast, AbovePast, FarAbovePast, RackRose, RackAbovePeers, RackDiffers, AboveRack, FanSlow,
-    SocketsApart, SettingDiffers, Stuck, Jumpy, Lone, Impossible
+    Hot,
+    Throttling,
+    Loaded,
+    Idle,
+    Unlearned,
+    UnderHot,
+    LikePeers,
+    AbovePeers,
+    FarAbovePeers,
+    LikePast,
+    AbovePast,
+    FarAbovePast,
+    RackRose,
+    RackAbovePeers,
+    RackDiffers,
+    AboveRack,
+    FanSlow,
+    SocketsApart,
+    SettingDiffers,
+    Stuck,
+    Jumpy,
+    Lone,
+    Impossible
 );
 
 #[derive(Clone, Debug, Default)]
@@ -99,17 +119,29 @@ pub fn own(node: &Node, celsius: f64, trace: &Trace, profile: Option<&Profile>) 
     };
     let lone = lead(&near).filter(|&lead| lead >= 25.0 && near.len() >= 2);
     let name = || hottest.name();
-    signs.tell(Sign::Lone, lone.map(|by| format!("{} is {by:.0}°C above the rest of its socket", name())));
+    signs.tell(
+        Sign::Lone,
+        lone.map(|by| format!("{} is {by:.0}°C above the rest of its socket", name())),
+    );
     let apart = lead(&far).filter(|&lead| lead >= 15.0 && lone.is_none());
-    signs.tell(Sign::SocketsApart, apart.map(|by| format!("{} is {by:.0}°C above the other sockets", name())));
+    signs.tell(
+        Sign::SocketsApart,
+        apart.map(|by| format!("{} is {by:.0}°C above the other sockets", name())),
+    );
     signs
 }
 
 /// Whether `own` is a setting of `key` that makes more heat than `usual` does.
 fn heats(key: &str, own: &str, usual: &str) -> bool {
     const COOL_TO_HOT: [&str; 8] = [
-        "power", "powersave", "balance_power", "conservative", "schedutil", "ondemand",
-        "balance_performance", "performance",
+        "power",
+        "powersave",
+        "balance_power",
+        "conservative",
+        "schedutil",
+        "ondemand",
+        "balance_performance",
+        "performance",
     ];
     let rank = |value: &str| {
         let word = || COOL_TO_HOT.iter().position(|word| *word == value).map(|at| at as f64);
@@ -117,15 +149,26 @@ fn heats(key: &str, own: &str, usual: &str) -> bool {
     };
     match (rank(own), rank(usual)) {
         // These two count towards saving power.
-        (Some(own), Some(was)) if key == "cpu/no_turbo" || key == "cpu/epp" && usual.parse::<u8>().is_ok() => own < was,
+        (Some(own), Some(was))
+            if key == "cpu/no_turbo" || key == "cpu/epp" && usual.parse::<u8>().is_ok() =>
+        {
+            own < was
+        }
         (Some(own), Some(was)) => own > was,
         _ => own != usual,
     }
 }
 
 fn power_settings(node: &Node) -> impl Iterator<Item = &(Text, Text)> {
-    const KEYS: [&str; 7] =
-        ["cpu/governor", "cpu/epp", "cpu/no_turbo", "cpu/boost", "cpu/max_khz", "cpu/idle/", "power/"];
+    const KEYS: [&str; 7] = [
+        "cpu/governor",
+        "cpu/epp",
+        "cpu/no_turbo",
+        "cpu/boost",
+        "cpu/max_khz",
+        "cpu/idle/",
+        "power/",
+    ];
     let all = node.facts().map_or(&[][..], |facts| facts.values());
     KEYS.into_iter().flat_map(move |key| {
         let from = all.partition_point(|(name, _)| **name < *key);
@@ -189,11 +232,19 @@ pub fn among_neighbours(
         });
         racks.entry(rack).or_default().push((signs, excess.map(|excess| excess.degrees)));
     }
-    for rack in racks.values_mut() {
+    // A rack's middle node is a far steadier figure than any one node's.
+    let middles: Vec<_> =
+        racks.values().map(|rack| median(rack.iter().filter_map(|it| it.1))).collect();
+    let usual_rack = median(middles.iter().flatten().copied());
+    for (rack, middle) in racks.values_mut().zip(middles) {
+        let lead = middle.zip(usual_rack).map(|(own, usual)| own - usual);
+        if rack.len() >= 2 * FEWEST_NEIGHBOURS && lead.is_some_and(|lead| lead >= 9.0) {
+            rack.iter_mut().for_each(|(signs, _)| signs.set(Sign::RackAbovePeers, true));
+        }
         for (own, shared) in
             [(Sign::AbovePast, Sign::RackRose), (Sign::AbovePeers, Sign::RackAbovePeers)]
         {
-            let warm = || rack.iter().filter(|(signs, _)| signs.has(own));
+            let warm = || rack.iter().filter(|(signs, _)| signs.has(own) || signs.has(shared));
             let (count, size) = (warm().count(), rack.len());
             if count < FEWEST_NEIGHBOURS.max(size / 4) {
                 continue;
@@ -204,7 +255,10 @@ pub fn among_neighbours(
             for (signs, excess) in rack.iter_mut().filter(|it| it.0.has(own) || 2 * count > size) {
                 signs.set(shared, true);
                 signs.set(Sign::RackDiffers, differs);
-                signs.set(Sign::AboveRack, excess.zip(usual).is_some_and(|(it, usual)| it >= usual + 12.0));
+                signs.set(
+                    Sign::AboveRack,
+                    excess.zip(usual).is_some_and(|(it, usual)| it >= usual + 12.0),
+                );
             }
         }
     }

@@ -68,18 +68,23 @@ impl Survey {
         groups.iter().for_each(|group| signs::among_peers(&fleet, group, &mut signs));
         signs::among_neighbours(&fleet, (&profiles, &below), &mut signs);
 
-        let measured = || (0..signs.len()).filter_map(|at| Some((at, celsius[at]?, signs[at].as_ref()?)));
+        let measured =
+            || (0..signs.len()).filter_map(|at| Some((at, celsius[at]?, signs[at].as_ref()?)));
         let suspected = || measured().filter(|(.., signs)| signs.is_suspect());
         let cases: Vec<_> = suspected().map(|(at, _, signs)| (&*fleet.nodes[at], signs)).collect();
         let suspects = suspected().zip(rules.causes(&cases, seed, control)?);
-        let suspects = suspects.map(|((at, celsius, signs), verdict)| Suspect { at, celsius, signs, verdict });
+        let suspects =
+            suspects.map(|((at, celsius, signs), verdict)| Suspect { at, celsius, signs, verdict });
         let suspects: Vec<_> =
             suspects.filter(|it| it.signs.is_hot() || it.verdict.cause != Cause::Busy).collect();
 
         let blamed: BTreeMap<_, _> = suspects.iter().map(|it| (it.at, it.verdict.cause)).collect();
-        let cases = measured().map(|(at, _, signs)| ((&*fleet.nodes[at], signs), blamed.get(&at).copied()));
+        let cases =
+            measured().map(|(at, _, signs)| ((&*fleet.nodes[at], signs), blamed.get(&at).copied()));
         let mut fitness = vec![None; fleet.nodes.len()];
-        for ((at, ..), own) in measured().zip(rules.fitness(&cases.collect::<Vec<_>>(), seed, control)?) {
+        for ((at, ..), own) in
+            measured().zip(rules.fitness(&cases.collect::<Vec<_>>(), seed, control)?)
+        {
             fitness[at] = Some(own);
         }
         let mut survey = Self { fleet, profiles, unknown, fitness, below, ..Self::default() };
@@ -88,7 +93,12 @@ impl Survey {
     }
 
     /// A fan or a sensor is one node's trouble. The other causes make one incident in each rack.
-    fn gather(&self, suspects: &[Suspect], traces: &[Trace], queue: Option<&Queue>) -> Vec<Incident> {
+    fn gather(
+        &self,
+        suspects: &[Suspect],
+        traces: &[Trace],
+        queue: Option<&Queue>,
+    ) -> Vec<Incident> {
         let node = |suspect: &Suspect| &*self.fleet.nodes[suspect.at];
         let mut groups: BTreeMap<_, Vec<&Suspect>> = BTreeMap::new();
         for suspect in suspects {
@@ -169,7 +179,8 @@ impl Survey {
         let mut text: String = self.incidents.iter().map(|it| format!("{it:width$}\n")).collect();
         let judged = count(self.unknown.iter().filter(|why| why.is_none()).count(), "node");
         let unknown = self.unknown_nodes().into_iter();
-        let unknown = unknown.map(|(why, nodes)| format!("Not judged, {why}: {}", nodeset::fold(nodes)));
+        let unknown =
+            unknown.map(|(why, nodes)| format!("Not judged, {why}: {}", nodeset::fold(nodes)));
         let total = format!("{} among {judged}.", count(self.incidents.len(), "incident"));
         for line in [total].into_iter().chain(unknown).chain(self.notes()) {
             text += &(textwrap::fill(&line, width) + "\n");

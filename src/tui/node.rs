@@ -39,6 +39,7 @@ pub static VIEW: View = View {
             ),
             action("refresh", "r", "", "poll now, and try refused logins again", fleet::poll),
         ],
+        fleet::incidents::ACTIONS,
         drift::NODE_ACTIONS,
         drift::COMPARE,
     ],
@@ -115,7 +116,9 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (node, theme) = (opened(app), &app.theme);
     let mut page = Page::new(area, buffer, theme);
     page.row(heading(app));
-    let mut rows = sensors(node, page.width(), theme);
+    let mut rows = fleet::incidents::about_node(app, page.width());
+    rows.extend(sensors(node, page.width(), theme));
+    rows.extend(fleet::incidents::profile(app, page.width()));
     rows.extend(drift::about_node(app, &node.name, page.width()));
     let chart_rows = page.rows_left().saturating_sub(rows.len() + 1).clamp(SMALLEST_CHART, 20);
     let top = page

@@ -1,1 +1,238 @@
-//! Tests of heat.
+//! `kilter hot` and `kilter place`.
+
+use std::fmt::Write;
+
+use serde_json::{Value, json};
+
+use crate::support::{Home, SlurmLab, Terminal, project};
+
+/// One rack of 12 over half an hour. n03's fan fails, n10 goes stale, n11 has no sensor, n12 is down.
+fn rack(home: &Home) -> &'static str {
+    let mut lines = String::new();
+    for (minute, node) in (0..30).flat_map(|minute| (1..=12).map(move |node| (minute, node))) {
+        let busy = if minute >= 26 { 0 } else { (minute / 3 + node) % 3 * 4 };
+        let celsius = 36 + node % 4 + 4 * busy + if node == 3 && minute >= 24 { 45 } else { 0 };
+        let sensor = |socket, celsius| json!({ "kind": "package", "socket": socket, "celsius": celsius, "crit": 100 });
+        let mut line = json!({
+            "node": format!("n{node:02}"), "time": format!("2026-01-05T03:{minute:02}:00Z"),
+            "labels": { "rack": "r1", "slot": node.to_string(), "partition": if node == 9 { "fat" } else { "main" } },
+            "facts": { "hw/memory_kb": "8192000", "hw/gpus": if node == 8 { "2" } else { "0" } },
+            "cpus": 8, "busy": busy, "sensors": [sensor(0, celsius), sensor(1, celsius - 4)],
+        });
+        match node {
+            10 if minute > 10 => continue,
+            11 => line["sensors"] = json!([]),
+            12 if minute > 20 => line["error"] = "no route to host".into(),
+            _ => {}
+        }
+        writeln!(lines, "{line}").unwrap();
+    }
+    home.write("rack.jsonl", lines);
+    "--from rack.jsonl"
+}
+
+fn place(home: &Home, jobs: Value, options: &str) -> Value {
+    home.write("jobs.json", json!({ "jobs": jobs }).to_string());
+    home.kilter(&format!("place jobs.json --json {} {options}", rack(home))).json()
+}
+
+#[test]
+fn hot_names_the_cause_and_what_it_could_not_judge() {
+    let home = Home::new();
+    let found = home.kilter(&format!("hot --json {}", rack(&home))).exits(1).json();
+    let [incident] = &found["incidents"].as_array().unwrap()[..] else { panic!("{found}") };
+    assert_eq!((&incident["cause"], &incident["nodes"]), (&json!("fan"), &json!(["n03"])));
+    assert!(
+        incident["because"][0]["source"].as_str().unwrap().starts_with("rules/heat/triage.mln:")
+    );
+    assert_eq!(
+        found["unknown"],
+        json!({ "stale": ["n10"], "no CPU sensor": ["n11"], "unreachable": ["n12"] })
+    );
+    home.kilter("hot --from rack.jsonl -w n[04-09]").exits(0);
+    let profile = &home.kilter("hot --profiles --json --from rack.jsonl").json()["profiles"][0];
+    assert!((profile["rise"].as_f64().unwrap() - 32.0).abs() < 1.0, "{profile}");
+}
+
+#[test]
+fn the_demo_shows_a_fan_and_a_rack_with_their_users_at_first_start() {
+    let found = Home::new().kilter("hot --demo=120 --json").exits(1).json();
+    let incidents = found["incidents"].as_array().unwrap();
+    let causes: Vec<_> = incidents
+        .iter()
+        .map(|it| (it["cause"].as_str().unwrap(), it["nodes"].as_array().unwrap().len()))
+        .collect();
+    assert_eq!(causes[..2], [("fan", 1), ("rack", 40)], "{found}");
+    assert!(incidents[0]["users"][0].is_string());
+}
+
+#[test]
+fn only_fit_nodes_with_known_temperatures_get_jobs() {
+    let jobs = (0..10).map(|n| json!({ "name": format!("j{n}"), "cpus": 8 })).collect();
+    let answer = place(&Home::new(), jobs, "");
+    let mut nodes: Vec<_> = answer["placements"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["nodes"][0].as_str().unwrap())
+        .collect();
+    nodes.sort_unstable();
+    assert_eq!(nodes, ["n01", "n02", "n04", "n05", "n06", "n07", "n08", "n09"]);
+    assert_eq!(answer["unplaced"], json!(["j8", "j9"]));
+}
+
+#[test]
+fn partition_gpus_and_memory_are_respected_and_the_cooler_socket_chosen() {
+    let jobs = json!([
+        { "name": "fat", "cpus": 2, "partition": "fat" }, { "name": "gpu", "gpus": 2 },
+        { "name": "big", "memory_mb": 9_000 }, { "name": "wide", "nodes": 2, "gpus": 1 },
+    ]);
+    let answer = place(&Home::new(), jobs, "");
+    assert_eq!(
+        answer["placements"][0]["seats"],
+        json!([{ "node": "n09", "sockets": [1], "cpus": [] }])
+    );
+    assert_eq!(answer["placements"][1]["nodes"], json!(["n08"]));
+    assert_eq!(answer["reasons"]["big"], "there is no usable node known to have 9000 MB free");
+    assert_eq!(answer["reasons"]["wide"], "there are not 2 usable nodes with 1 GPU free");
+}
+
+#[test]
+fn a_site_changes_fitness_in_its_rules_and_hears_of_its_slips() {
+    let home = Home::new();
+    let model = "Candidate(node)\nLabel(node, name, value)\nFit(node)\n-2 Candidate(n) ^ Fit(n)\n5 Label(n, \"slot\", \"6\") ^ Fit(n)\n";
+    home.write("rules/heat/fitness.mln", model);
+    assert_eq!(
+        place(&home, json!([{ "name": "j" }]), "--rules rules")["placements"][0]["nodes"],
+        json!(["n06"])
+    );
+    home.write("rules/heat/fitness.mln", model.replace("Candidate", "Candidat"));
+    home.kilter("hot --from rack.jsonl --rules rules").refuses(&["fitness.mln:1:1", "`Candidate`"]);
+}
+
+#[test]
+fn bad_job_files_are_refused_with_their_place() {
+    let home = Home::new();
+    for (text, words) in [
+        ("[[jobs]]\nname = 'a'\ncpus = 0\n", "jobs.toml:3:8"),
+        ("[[jobs]]\nname = 'a'\ncpu = 4\n", "unknown field `cpu`"),
+        ("{\"jobs\": [{\"name\": \"a\"},\n{\"name\": \"a\"}]}", "two jobs are called"),
+        ("version = 2\njobs = []\n", "newer Kilter"),
+    ] {
+        home.write("jobs.toml", text);
+        home.kilter("place jobs.toml --demo=4").refuses(&[words]);
+    }
+}
+
+#[test]
+fn the_example_job_file_makes_a_plan_and_the_day_is_called_simulated() {
+    let (home, jobs) = (Home::new(), project("hosts/jobs.toml"));
+    let planned = home.kilter(&format!("place {} --demo=96 --submit -o plan.json", jobs.display()));
+    assert!(planned.out.contains("submit align as akim"), "{planned:?}");
+    let day = home.kilter(&format!("place --simulate-day {}", rack(&home))).exits(0);
+    assert!(day.out.starts_with("A simulated day") && day.out.contains("first-fit"), "{}", day.out);
+}
+
+#[test]
+fn paged_for_heat_the_rack_is_found_explained_drained_and_copied() {
+    for size in [(80, 24), (200, 50)] {
+        let home = Home::new();
+        let mut terminal = Terminal::open(&home, "--demo=120", size);
+        terminal.sees("fan or heat sink").sees("r02 (40 nodes)").sees("rack cooling");
+        terminal
+            .press("i")
+            .sees("1 node marked")
+            .press("i")
+            .sees("40 nodes marked")
+            .sees("jobs of");
+        terminal.press("D").sees("heat: rack cooling").press("\r").sees("nothing has run");
+        // Most of a partition: the question comes twice.
+        terminal.press("A").sees("Type the number").press("40\r").sees("Drain that many?");
+        terminal.press("drain\r").sees("finished");
+        terminal.press("1").sees("(heat: rack").press("y").sees("copied 40 nodes: cn[041-080]");
+        terminal.press("u").sees("undrain").sees("nothing has run").press("q").exits(0);
+        let nodes = home.kilter("queue --nodes --demo=120").out;
+        assert!(nodes.contains("heat: rack cooling"), "{nodes}");
+    }
+}
+
+/// Gives the lab's nodes an sshd and two cores each. n1 is the coolest, and on each CPU 1 is cooler.
+fn give_sensors(lab: &SlurmLab, home: &Home) -> &'static str {
+    lab.serve_ssh(home);
+    let folder = home.path("").display().to_string();
+    for node in 1..=6 {
+        let set =
+            |path: &str, text: String| drop(home.write(&format!("n{node}/{path}"), text + "\n"));
+        set("class/hwmon/hwmon0/name", "coretemp".into());
+        set("cpu/online", "0-1".into());
+        for (channel, label, less) in [(1, "Package id 0", 0), (2, "Core 0", 0), (3, "Core 1", 5)] {
+            set(&format!("class/hwmon/hwmon0/temp{channel}_label"), label.into());
+            set(
+                &format!("class/hwmon/hwmon0/temp{channel}_input"),
+                format!("{}000", 50 + 2 * node - less),
+            );
+        }
+        for cpu in 0..2 {
+            set(&format!("cpu/cpu{cpu}/topology/physical_package_id"), "0".into());
+            set(&format!("cpu/cpu{cpu}/topology/core_id"), cpu.to_string());
+        }
+    }
+    home.write("node.sh", format!(
+        "mount --bind {folder}$1/class /sys/class && mount --bind {folder}$1/cpu /sys/devices/system/cpu &&\n\
+         exec /usr/sbin/sshd -i -f {folder}sshd_config\n"
+    ));
+    let proxy =
+        format!("Host n?\nHostKeyAlias head\nProxyCommand unshare -m sh {folder}node.sh %n\n");
+    home.write(
+        "ssh_config",
+        proxy + home.read("ssh_config").replace("Host head", "Host n?").as_str(),
+    );
+    "-F ssh_config -w n[1-6]"
+}
+
+#[test]
+#[ignore = "needs the Slurm lab: tests/run"]
+fn on_a_real_slurm_jobs_run_where_the_plans_said() {
+    let (home, lab) = (Home::new(), SlurmLab::take());
+    let nodes = give_sensors(&lab, &home);
+    let kilter = |line: &str| lab.kilter(&home, &format!("{line} {nodes}"));
+    lab.enrol("alice", "bio");
+    lab.sh("scontrol update NodeName=n1 State=DRAIN Reason=spare");
+
+    // Submitted, to the coolest node that is not drained, and bound to its cooler core.
+    home.write(
+        "job.sh",
+        "#!/bin/sh\necho $SLURMD_NODENAME $(id -un) $(taskset -cp $$ | cut -d: -f2) >where\n",
+    );
+    home.write("jobs.toml", "user = 'alice'\naccount = 'bio'\njobs = [{ name = 'a|b', exclusive = true, script = 'job.sh' }]\n");
+    kilter("place jobs.toml --submit --yes").exits(0);
+    lab.wait_for(&format!("cat {}", lab.home("alice", "where").display()), "n2 alice 1");
+
+    // Pinned while it waits its turn behind a wide job, to the node that Slurm would take last.
+    lab.sh("scontrol update NodeName=n5 Weight=9");
+    let submit = |options: &str| {
+        lab.sh(&format!(
+            "runuser -u alice -- sbatch --parsable -A bio -p gpu -o /dev/null --mem=10 {options}"
+        ))
+    };
+    let running = submit("-w n6 -t 10 --wrap 'sleep 600'");
+    lab.wait_for(&format!("squeue -h -j {running} -o %T"), "RUNNING");
+    let wide = submit("-N 2 --exclusive -t 60 --wrap true");
+    let job = submit("-J \"$(printf 'x|y\\nz')\" -t 600 --wrap true");
+    lab.wait_for(&format!("squeue -h -j {job} -o %r"), "Priority");
+    let pinned = kilter("place --pin --yes").exits(1);
+    assert!(
+        pinned.out.contains(&format!("pin job {job} of alice")) && pinned.err.contains(&wide),
+        "{pinned:?}"
+    );
+    lab.sh(&format!("scancel {wide} {running}"));
+    lab.wait_for(&format!("sacct -nPX -j {job} -o state,nodelist"), "COMPLETED|n5");
+
+    kilter("place --weights --yes").exits(0);
+    let weights = lab.sh("sinfo -hN -p main -o %w");
+    let weights: Vec<u32> = weights.lines().map(|it| it.parse().unwrap()).collect();
+    assert!(weights.is_sorted() && weights[0] < weights[5], "{weights:?}");
+    lab.sh("scontrol reconfigure");
+    lab.wait_for("sinfo -hN -o %w | sort -u", "1");
+    assert!(kilter("place").err.contains("has lost the weights"));
+}

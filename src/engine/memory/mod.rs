@@ -4,6 +4,7 @@ mod replay;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 
@@ -11,10 +12,15 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Engine, lock};
+use crate::demo;
 use crate::model::{Control, Facts, NodeName, Observation, Text};
-use crate::store::history::Recorder;
+use crate::plan::OriginKind;
 pub use crate::store::history::{CoreSample, FactChange, Sample};
+use crate::store::history::{Recorder, thin};
 pub(super) use replay::Replay;
+
+/// A read of the whole fleet takes about this many samples, so that its cost is bounded.
+const FLEET_SAMPLES: usize = 1_000_000;
 
 pub(super) enum Memory {
     Disk(Recorder),
@@ -78,7 +84,7 @@ impl Engine {
     /// A node's heat and load from `since` to now, oldest first. Blocks on the disk.
     pub fn samples(&self, node: &NodeName, since: Timestamp) -> Result<Vec<Sample>> {
         let mut found = Vec::new();
-        self.visit_samples([node], since, |_, samples| {
+        self.visit_samples(&[node], (since, usize::MAX), |_, samples| {
             found = samples.to_vec();
             ControlFlow::Break(())
         })?;
@@ -86,14 +92,16 @@ impl Engine {
     }
 
     /// Hands `visit` the samples of each chosen node that has some, in no set order of nodes.
-    /// Only a few nodes' samples are in memory at once. Blocks on the disk.
+    /// A long series is thinned, the more in a larger fleet. Blocks on the disk.
     pub fn fleet_samples(
         &self,
         since: Timestamp,
         control: &Control,
         mut visit: impl FnMut(&NodeName, &[Sample]),
     ) -> Result<()> {
-        self.visit_samples(self.hosts.iter().map(|host| &host.name), since, |node, samples| {
+        let nodes: Vec<_> = self.hosts.iter().map(|host| &host.name).collect();
+        let most = (FLEET_SAMPLES / nodes.len().max(1)).clamp(100, 1_000);
+        self.visit_samples(&nodes, (since, most), |node, samples| {
             if control.is_cancelled() {
                 return ControlFlow::Break(());
             }
@@ -103,16 +111,38 @@ impl Engine {
         Ok(control.check()?)
     }
 
-    fn visit_samples<'a>(
+    fn visit_samples(
         &self,
-        nodes: impl IntoIterator<Item = &'a NodeName>,
-        since: Timestamp,
+        nodes: &[&NodeName],
+        (since, most): (Timestamp, usize),
         mut visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
     ) -> Result<()> {
         match &self.memory {
-            Memory::Disk(recorder) => recorder.look_up(|it| it.samples(nodes, since, visit))?,
+            Memory::Disk(recorder) if self.origin.kind == OriginKind::Demo => {
+                // The demo has a simulated past before its first sample, so that it has something to show.
+                let mut kept = BTreeMap::new();
+                let keep = |node: &NodeName, samples: &[Sample]| {
+                    kept.insert(node.clone(), samples.to_vec());
+                    ControlFlow::Continue(())
+                };
+                recorder.look_up(|it| it.samples(nodes.iter().copied(), (since, most), keep))?;
+                let room = demo::Room::new(self.inventory.hosts.len())?;
+                _ = nodes.iter().try_for_each(|&node| {
+                    let real = kept.remove(node).unwrap_or_default();
+                    let until = real.first().map_or(self.now(), |first| first.time);
+                    let samples = [room.past(node, since..until, most), real].concat();
+                    if samples.is_empty() {
+                        ControlFlow::Continue(())
+                    } else {
+                        visit(node, &samples)
+                    }
+                });
+            }
+            Memory::Disk(recorder) => {
+                recorder.look_up(|it| it.samples(nodes.iter().copied(), (since, most), visit))?;
+            }
             Memory::Replay(replay) => {
-                let all = nodes.into_iter().map(|node| (node, replay.samples(node, since)));
+                let all = nodes.iter().map(|node| (node, thin(replay.samples(node, since), most)));
                 let mut some = all.filter(|(_, samples)| !samples.is_empty());
                 _ = some.try_for_each(|(node, samples)| visit(node, &samples));
             }

@@ -63,7 +63,9 @@ fn a_day_takes_under_200_kb_a_node() {
         samples += own.len() as u64;
         ControlFlow::Continue(())
     };
-    recorder.look_up(|history| history.samples(&nodes, Timestamp::MIN, tally)).unwrap();
+    recorder
+        .look_up(|history| history.samples(&nodes, (Timestamp::MIN, usize::MAX), tally))
+        .unwrap();
     assert_eq!(samples, count * (1_081 + 1_260), "3 hours at 10 s, and 21 at a minute");
     let size = |name| folder.path().join(name).metadata().unwrap().len();
     let (file, log) = (size("history.sqlite"), size("history.sqlite-wal"));

@@ -42,6 +42,16 @@ impl Tier {
     }
 }
 
+/// At most `most` of a series: its end in full, and an even choice of all before that.
+pub fn thin<T>(mut series: Vec<T>, most: usize) -> Vec<T> {
+    if series.len() <= most {
+        return series;
+    }
+    let recent = series.split_off(series.len() - most / 2);
+    let stride = series.len().div_ceil(most.div_ceil(2).max(1));
+    series.into_iter().step_by(stride).chain(recent).collect()
+}
+
 fn tenths(celsius: Celsius) -> i16 {
     ((celsius.0 * 10.0).round() as i16).max(UNKNOWN + 1)
 }
@@ -85,10 +95,11 @@ impl History {
     }
 
     /// Hands `visit` each of these nodes that has samples from `since` on, oldest sample first.
+    /// They are [`thin`]ned to `most`.
     pub fn samples<'a>(
         &self,
         nodes: impl IntoIterator<Item = &'a NodeName>,
-        since: Timestamp,
+        (since, most): (Timestamp, usize),
         mut visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
     ) -> Result<(), HistoryError> {
         self.read(|| {
@@ -97,7 +108,7 @@ impl History {
                 known.extend(self.find_id(node)?.map(|id| (id, node)));
             }
             known.sort_unstable();
-            let slots = self.slots(since)?;
+            let slots = thin(self.slots(since)?, most);
             for chunk in known.chunk_by(|a, b| a.0 / NODES_AT_ONCE == b.0 / NODES_AT_ONCE) {
                 for ((_, node), samples) in chunk.iter().zip(self.scan(chunk, &slots, since)?) {
                     if !samples.is_empty() && visit(node, &samples).is_break() {

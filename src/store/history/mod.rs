@@ -22,6 +22,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, Transactio
 use rustc_hash::FxHashMap;
 
 use crate::model::Text;
+pub use heat::thin;
 pub use recorder::Recorder;
 pub use sample::{CoreSample, FactChange, Sample};
 

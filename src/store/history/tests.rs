@@ -56,7 +56,7 @@ fn fleet(history: &History, nodes: &[NodeName], since: Timestamp) -> Vec<(NodeNa
         found.push((node.clone(), samples.to_vec()));
         ControlFlow::Continue(())
     };
-    history.samples(nodes, since, keep).unwrap();
+    history.samples(nodes, (since, usize::MAX), keep).unwrap();
     found.sort_by(|a, b| a.0.cmp(&b.0));
     found
 }
@@ -282,4 +282,10 @@ proptest! {
             prop_assert_eq!(history.fact_changes(&[key.into()], |_| true).unwrap(), expected);
         }
     }
+}
+
+#[test]
+fn thinning_keeps_the_end_whole_and_the_start_in_view() {
+    assert_eq!(thin((0..20).collect(), 8), [0, 4, 8, 12, 16, 17, 18, 19]);
+    assert_eq!(thin(vec![1, 2], 8), [1, 2]);
 }

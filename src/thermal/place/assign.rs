@@ -111,7 +111,8 @@ impl<'a> Problem<'a, '_> {
         order: impl IntoIterator<Item = usize>,
         price: impl Fn(&Layout, &Demand, usize) -> f64,
     ) -> Result<Assignment<'a>, Cancelled> {
-        let mut all = Assignment { sites: vec![Vec::new(); self.demands.len()], layout: self.start.clone() };
+        let mut all =
+            Assignment { sites: vec![Vec::new(); self.demands.len()], layout: self.start.clone() };
         for job in order {
             self.control.check()?;
             let demand = &self.demands[job];
@@ -143,12 +144,18 @@ impl<'a> Problem<'a, '_> {
             Reverse((nodes, exclusive, amount.gpus, amount.cpus))
         });
         let reference = coolest.layout.evenness();
-        let evenly = |layout: &Layout, demand: &Demand, site| layout.price(demand, site, reference.mean);
-        let mut starts = vec![coolest.clone(), first.clone(), self.greedy(largest.clone(), evenly)?];
+        let evenly =
+            |layout: &Layout, demand: &Demand, site| layout.price(demand, site, reference.mean);
+        let mut starts =
+            vec![coolest.clone(), first.clone(), self.greedy(largest.clone(), evenly)?];
         if starts.iter().all(|start| start.placed().contains(&false) || start.splits() > 0) {
             // Room is short, so pack tightly, and leave the evening out to the search.
-            let tightly = |layout: &Layout, _: &Demand, site: usize| f64::from(layout.free[site].cpus);
-            starts.extend([self.greedy(largest, tightly)?, self.greedy(0..self.demands.len(), tightly)?]);
+            let tightly =
+                |layout: &Layout, _: &Demand, site: usize| f64::from(layout.free[site].cpus);
+            starts.extend([
+                self.greedy(largest, tightly)?,
+                self.greedy(0..self.demands.len(), tightly)?,
+            ]);
         }
         let rank = |it: &Assignment| {
             (Reverse(it.placed()), it.splits(), it.layout.evenness().peak > reference.peak + SLACK)
@@ -173,7 +180,8 @@ impl<'a> Problem<'a, '_> {
         seed: u64,
     ) -> Result<Assignment<'a>, Cancelled> {
         let parts = all.sites.iter().enumerate();
-        let parts: Vec<_> = parts.flat_map(|(job, it)| (0..it.len()).map(move |nth| (job, nth))).collect();
+        let parts: Vec<_> =
+            parts.flat_map(|(job, it)| (0..it.len()).map(move |nth| (job, nth))).collect();
         let (size, steps) = (all.layout.sites.len(), (parts.len() * effort).min(MOST_STEPS));
         // With too few steps to try each move often, wandering would only lose the greedy start.
         let heat = FIRST_HEAT * (steps as f64 / (50 * parts.len() * size).max(1) as f64).min(1.0);
@@ -188,17 +196,21 @@ impl<'a> Problem<'a, '_> {
             let from = sites[one.0][one.1];
             let to = other.map_or_else(|| random.random_range(0..size), |it| sites[it.0][it.1]);
             let one_switch = layout.sites[from].switch == layout.sites[to].switch;
-            let may_go = |job: usize, to| (one_switch || sites[job].len() == 1) && !sites[job].contains(&to);
+            let may_go =
+                |job: usize, to| (one_switch || sites[job].len() == 1) && !sites[job].contains(&to);
             if !may_go(one.0, to) || other.is_some_and(|it| !may_go(it.0, from)) {
                 continue;
             }
             let demands = (&self.demands[one.0], other.map(|it| &self.demands[it.0]));
-            let tolerated = -(1.0 - random.random::<f64>()).ln() * heat * (1.0 - step as f64 / steps as f64);
+            let tolerated =
+                -(1.0 - random.random::<f64>()).ln() * heat * (1.0 - step as f64 / steps as f64);
             let bar = layout.cost() + tolerated;
             if !exchange(layout, demands, from, to) {
                 continue;
             }
-            if layout.cost() < bar && layout.hottest_near(from).max(layout.hottest_near(to)) <= ceiling {
+            if layout.cost() < bar
+                && layout.hottest_near(from).max(layout.hottest_near(to)) <= ceiling
+            {
                 sites[one.0][one.1] = to;
                 other.into_iter().for_each(|it| sites[it.0][it.1] = from);
             } else {
@@ -220,7 +232,8 @@ impl<'a> Problem<'a, '_> {
             let (before, old) = (score(all), all.lift(job, demand));
             let new = choose(&all.layout, demand, |site| all.layout.price(demand, site, mean));
             all.put(job, demand, new);
-            let too_hot = all.sites[job].iter().any(|&site| all.layout.hottest_near(site) > ceiling);
+            let too_hot =
+                all.sites[job].iter().any(|&site| all.layout.hottest_near(site) > ceiling);
             if too_hot || score(all) >= before {
                 all.lift(job, demand);
                 all.put(job, demand, old);
@@ -231,7 +244,12 @@ impl<'a> Problem<'a, '_> {
 }
 
 /// Moves one part from a site to another and any other part the opposite way, if they fit.
-fn exchange(layout: &mut Layout, (one, other): (&Demand, Option<&Demand>), from: usize, to: usize) -> bool {
+fn exchange(
+    layout: &mut Layout,
+    (one, other): (&Demand, Option<&Demand>),
+    from: usize,
+    to: usize,
+) -> bool {
     layout.remove(one, from);
     other.iter().for_each(|other| layout.remove(other, to));
     let fits = layout.fits(one, to) && other.is_none_or(|other| layout.fits(other, from));

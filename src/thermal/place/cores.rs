@@ -29,13 +29,17 @@ impl Seats {
         cores.sort_by(|a, b| a.curve.at([1.0, 0.0]).total_cmp(&b.curve.at([1.0, 0.0])));
         let each = node.cpus.unwrap_or(0).min(1 << 16) as usize / sockets.len().max(1);
         let free = sockets.iter().map(|&(socket, _)| {
-            let sensors = || node.sensors.iter().filter(move |it| it.kind.is_cpu() && it.socket == Some(socket));
+            let sensors = || {
+                node.sensors.iter().filter(move |it| it.kind.is_cpu() && it.socket == Some(socket))
+            };
             let by_core = cores.iter().filter(|core| core.socket == socket).flat_map(|core| {
                 sensors().filter(|it| it.kind == SensorKind::Core && it.index == Some(core.index))
             });
             let mut seen = BTreeSet::new();
-            let cpus = by_core.chain(sensors()).filter_map(|sensor| sensor.cpus.as_deref()).flatten();
-            let cpus: Vec<_> = cpus.filter(|&&cpu| seen.insert(cpu)).map(|&cpu| Some(cpu)).collect();
+            let cpus =
+                by_core.chain(sensors()).filter_map(|sensor| sensor.cpus.as_deref()).flatten();
+            let cpus: Vec<_> =
+                cpus.filter(|&&cpu| seen.insert(cpu)).map(|&cpu| Some(cpu)).collect();
             (socket, if cpus.is_empty() { vec![None; each] } else { cpus })
         });
         Self { free: free.collect() }

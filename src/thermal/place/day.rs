@@ -43,9 +43,11 @@ struct Arrival {
 
 /// From an eighth of a node to four whole ones, for 20 minutes to four hours.
 fn arrivals(sites: &[Site], seed: u64) -> Vec<Arrival> {
-    const SHAPES: [(usize, u32); 8] = [(1, 1), (1, 2), (1, 2), (1, 4), (1, 4), (1, 8), (2, 4), (4, 8)];
+    const SHAPES: [(usize, u32); 8] =
+        [(1, 1), (1, 2), (1, 2), (1, 4), (1, 4), (1, 8), (2, 4), (4, 8)];
     let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
-    let node_cpus = crate::thermal::median(sites.iter().map(|site| site.cpus.into())).unwrap_or(1.0);
+    let node_cpus =
+        crate::thermal::median(sites.iter().map(|site| site.cpus.into())).unwrap_or(1.0);
     let allowed: std::sync::Arc<[bool]> = vec![true; sites.len()].into();
     let (mut arrivals, mut wanted) = (Vec::new(), DEMAND * (sites.len() * TICKS) as f64);
     while let Some(&(nodes, eighths)) = SHAPES.choose(&mut random).filter(|_| wanted > 0.0) {
@@ -73,7 +75,11 @@ impl Day {
         let arrivals = arrivals(&sites, seed);
         control.begin(Policy::ALL.len() * TICKS);
         let figures = Policy::ALL.into_iter().map(|it| run(it, &sites, &arrivals, seed, control));
-        Ok(Self { nodes: sites.len(), jobs: arrivals.len(), figures: figures.collect::<Result<_, _>>()? })
+        Ok(Self {
+            nodes: sites.len(),
+            jobs: arrivals.len(),
+            figures: figures.collect::<Result<_, _>>()?,
+        })
     }
 }
 
@@ -87,8 +93,14 @@ fn run(
     let (mut layout, mut coming) = (Layout::new(sites), arrivals.iter().peekable());
     let mut waiting: Vec<&Arrival> = Vec::new();
     let mut running: Vec<(usize, &Demand, Vec<usize>)> = Vec::new();
-    let mut day =
-        DayFigures { policy, variance: 0.0, mean_peak: 0.0, peak: 0.0, mean_wait_minutes: 0.0, started: 0 };
+    let mut day = DayFigures {
+        policy,
+        variance: 0.0,
+        mean_peak: 0.0,
+        peak: 0.0,
+        mean_wait_minutes: 0.0,
+        started: 0,
+    };
     for tick in 0..TICKS {
         for (_, demand, sites) in running.extract_if(.., |job| job.0 == tick) {
             sites.into_iter().for_each(|site| layout.remove(demand, site));
@@ -99,7 +111,9 @@ fn run(
         let chosen = match policy {
             Policy::FirstFit => problem.first_fit()?,
             Policy::CoolestFirst => problem.coolest_first()?,
-            Policy::Even => problem.even([&problem.coolest_first()?, &problem.first_fit()?], EFFORT, seed)?,
+            Policy::Even => {
+                problem.even([&problem.coolest_first()?, &problem.first_fit()?], EFFORT, seed)?
+            }
         };
         layout = chosen.layout;
         for (job, sites) in std::mem::take(&mut waiting).into_iter().zip(chosen.sites) {
@@ -114,7 +128,8 @@ fn run(
         day.variance += now.spread.powi(2) / TICKS as f64;
         day.mean_peak += now.peak / TICKS as f64;
         day.peak = day.peak.max(now.peak);
-        day.mean_wait_minutes += (waiting.len() * TICK_MINUTES) as f64 / arrivals.len().max(1) as f64;
+        day.mean_wait_minutes +=
+            (waiting.len() * TICK_MINUTES) as f64 / arrivals.len().max(1) as f64;
         control.advance(1);
     }
     Ok(day)

@@ -89,7 +89,8 @@ impl Wanted {
         }
         let mut names = BTreeSet::new();
         if let Some(Self { name, .. }) = jobs.iter().find(|job| !names.insert(&job.name)) {
-            let (place, message) = (last(&format!("{name:?}")), format!("two jobs are called {name:?}"));
+            let (place, message) =
+                (last(&format!("{name:?}")), format!("two jobs are called {name:?}"));
             return Err(file.error(place, &message, "give each its own name"));
         }
         for job in &mut jobs {
@@ -116,6 +117,12 @@ impl Wanted {
         queue.pending().take(JOB_LIMIT).map(wanted).collect()
     }
 
+    /// Those that it may use. A job's nodes must share one, so a job of several keeps to its first.
+    pub fn partitions(&self) -> Vec<&str> {
+        let names = self.partition.iter().flat_map(|names| names.split(',')).map(str::trim);
+        names.take(if self.nodes.get() > 1 { 1 } else { usize::MAX }).collect()
+    }
+
     /// Its name and, for a pending job, what its owner called it.
     pub fn title(&self) -> String {
         let called = self.queued.iter().map(|job| format!(" {:.16}", job.name));
@@ -136,13 +143,19 @@ fn hindrance(job: &Job) -> Option<String> {
         !mixed && !text.contains(['[', '(', '*'])
     };
     match job.reason.as_deref() {
-        _ if !job.constraint.iter().all(plain) => Some("its constraint is left to Slurm".to_owned()),
+        _ if !job.constraint.iter().all(plain) => {
+            Some("its constraint is left to Slurm".to_owned())
+        }
         _ if (1..job.node_count as usize).contains(&job.pins.len()) => {
             Some("its owner named some of its nodes".to_owned())
         }
         None | Some("None" | "Priority" | "Resources") => None,
         // Slurm's words for Resources, when some of the partition is drained or down.
-        Some(reason) if reason.starts_with("Nodes required") || reason.starts_with("ReqNodeNotAvail") => None,
+        Some(reason)
+            if reason.starts_with("Nodes required") || reason.starts_with("ReqNodeNotAvail") =>
+        {
+            None
+        }
         Some(reason) => Some(format!("Slurm holds it back: {reason}")),
     }
 }

@@ -98,10 +98,14 @@ impl Placement {
             for site in sites {
                 let (at, celsius) = (room.sites[site].node, even.layout.celsius[site]);
                 let seat = survey.profiles[at].as_ref().map(|profile| {
-                    let seats = seats.entry(at).or_insert_with(|| Seats::of(&nodes[at], profile, &cores(at)));
+                    let seats = seats
+                        .entry(at)
+                        .or_insert_with(|| Seats::of(&nodes[at], profile, &cores(at)));
                     seats.take(demand.amount.cpus as usize)
                 });
-                too_hot.extend((celsius >= super::signs::limit(&nodes[at])).then_some(&nodes[at].name));
+                too_hot.extend(
+                    (celsius >= super::signs::limit(&nodes[at])).then_some(&nodes[at].name),
+                );
                 own.nodes.push(nodes[at].name.clone());
                 own.seats.push(seat.unwrap_or_default());
                 own.celsius = own.celsius.max(celsius);
@@ -110,7 +114,10 @@ impl Placement {
         }
         let mut notes = survey.notes();
         if !too_hot.is_empty() {
-            notes.push(format!("Expected to reach their limit and throttle: {}", nodeset::fold(too_hot)));
+            notes.push(format!(
+                "Expected to reach their limit and throttle: {}",
+                nodeset::fold(too_hot)
+            ));
         }
         Ok(Self { placed, unplaced, outlooks, left_out: room.left_out, notes })
     }
@@ -118,7 +125,8 @@ impl Placement {
     /// The nodes that were left out, and then the notes.
     pub fn remarks(&self) -> Vec<String> {
         let left_out = self.left_out.iter();
-        let left_out = left_out.map(|(why, nodes)| format!("Left out {}: {why}", nodeset::fold(nodes)));
+        let left_out =
+            left_out.map(|(why, nodes)| format!("Left out {}: {why}", nodeset::fold(nodes)));
         left_out.chain(self.notes.iter().cloned()).collect()
     }
 }
@@ -127,9 +135,10 @@ impl Placed {
     pub const HEADER: [&'static str; 6] = ["JOB", "USER", "SIZE", "NODES", "°C", "SOCKET"];
 
     pub fn cells(&self) -> [String; 6] {
-        let sockets = self.seats.iter().map(|seat| {
-            seat.sockets.iter().map(u32::to_string).collect::<Vec<_>>().join("+")
-        });
+        let sockets = self
+            .seats
+            .iter()
+            .map(|seat| seat.sockets.iter().map(u32::to_string).collect::<Vec<_>>().join("+"));
         let mut sockets: Vec<_> = sockets.collect();
         if sockets.iter().all(|it| *it == sockets[0]) {
             sockets.truncate(1);
@@ -150,7 +159,8 @@ impl Placed {
 }
 
 impl Outlook {
-    pub const HEADER: [&'static str; 5] = ["PREDICTED", "SPREAD °C", "PEAK °C", "MEAN °C", "PLACED"];
+    pub const HEADER: [&'static str; 5] =
+        ["PREDICTED", "SPREAD °C", "PEAK °C", "MEAN °C", "PLACED"];
 
     pub fn cells(&self) -> [String; 5] {
         let Evenness { spread, peak, mean } = self.evenness;
@@ -166,9 +176,15 @@ fn hindrance(start: &Layout, demand: &Demand) -> String {
     let lacking = |has: &dyn Fn(usize) -> bool| allowed().filter(|&site| has(site)).count() < nodes;
     let needs = match () {
         () if lacking(&|_| true) => "that it may use".to_owned(),
-        () if lacking(&|at| start.free[at].cpus >= need.cpus) => format!("with {} free", count(need.cpus as usize, "CPU")),
-        () if lacking(&|at| start.free[at].gpus >= need.gpus) => format!("with {} free", count(need.gpus as usize, "GPU")),
-        () if lacking(&|at| start.free[at].memory_mb >= need.memory_mb) => format!("known to have {} MB free", need.memory_mb),
+        () if lacking(&|at| start.free[at].cpus >= need.cpus) => {
+            format!("with {} free", count(need.cpus as usize, "CPU"))
+        }
+        () if lacking(&|at| start.free[at].gpus >= need.gpus) => {
+            format!("with {} free", count(need.gpus as usize, "GPU"))
+        }
+        () if lacking(&|at| start.free[at].memory_mb >= need.memory_mb) => {
+            format!("known to have {} MB free", need.memory_mb)
+        }
         () if lacking(&|at| start.fits(demand, at)) => "with all that it asks for".to_owned(),
         () => return "more urgent jobs take the room".to_owned(),
     };
@@ -185,7 +201,9 @@ pub fn weights(survey: &Survey) -> impl Iterator<Item = (&NodeName, u32)> {
         let weight = match survey.profiles[at].as_ref().zip(survey.fitness[at].as_ref()) {
             None => UNKNOWN_WEIGHT,
             Some((_, fitness)) if fitness.unfit.is_some() => UNFIT_WEIGHT,
-            Some((profile, _)) => 2 * (profile.curve.at([1.0, 0.5]) / 2.0).round().clamp(1.0, 200.0) as u32,
+            Some((profile, _)) => {
+                2 * (profile.curve.at([1.0, 0.5]) / 2.0).round().clamp(1.0, 200.0) as u32
+            }
         };
         (&node.name, weight)
     })

@@ -131,10 +131,11 @@ impl Room {
         let mut lists = BTreeMap::new();
         let demands = jobs.iter().map(|job| {
             let queued = job.queued.as_ref().map(|it| (&it.constraint, &it.pins, &it.excluded));
-            let allowed = lists.entry((job.held.is_some(), &job.partition, queued)).or_insert_with(|| {
-                let nodes = self.sites.iter().map(|site| &survey.fleet.nodes[site.node]);
-                nodes.map(|node| admits(job, node, queue)).collect::<Arc<[bool]>>()
-            });
+            let allowed =
+                lists.entry((job.held.is_some(), job.partitions(), queued)).or_insert_with(|| {
+                    let nodes = self.sites.iter().map(|site| &survey.fleet.nodes[site.node]);
+                    nodes.map(|node| admits(job, node, queue)).collect::<Arc<[bool]>>()
+                });
             Demand {
                 nodes: job.nodes.get() as usize,
                 amount: Amount { cpus: job.cpus.get(), gpus: job.gpus, memory_mb: job.memory_mb },
@@ -151,9 +152,11 @@ fn admits(job: &Wanted, node: &Node, queue: &Queue) -> bool {
     let has = |names: &[Text], name: &str| names.iter().any(|own| **own == *name);
     let is_in = |partition: &str| match slurm {
         Some(slurm) => has(&slurm.partitions, partition),
-        None => node.label("partition").is_some_and(|own| own.split(',').any(|it| it.trim() == partition)),
+        None => node
+            .label("partition")
+            .is_some_and(|own| own.split(',').any(|it| it.trim() == partition)),
     };
-    let partitions = job.partition.as_deref().or(queue.default_partition.as_deref());
+    let named = job.partitions();
     let suits = |queued: &crate::model::queue::Job| {
         let featured = |name: &str| slurm.is_some_and(|slurm| has(&slurm.features, name));
         let meets = |all: &String| all.split('|').any(|each| each.split(['&', ',']).all(featured));
@@ -162,7 +165,11 @@ fn admits(job: &Wanted, node: &Node, queue: &Queue) -> bool {
             && (queued.pins.is_empty() || queued.pins.contains(&node.name))
     };
     job.held.is_none()
-        && partitions.is_none_or(|names| names.split(',').map(str::trim).any(is_in))
+        && if named.is_empty() {
+            queue.default_partition.as_deref().is_none_or(is_in)
+        } else {
+            named.into_iter().any(is_in)
+        }
         && job.queued.iter().all(suits)
 }
 
@@ -252,7 +259,8 @@ impl<'a> Layout<'a> {
 
     /// What a part would add to the cost, were the mean to end at `mean`.
     pub fn price(&self, demand: &Demand, site: usize, mean: f64) -> f64 {
-        let (Site { warms, above, reluctance, .. }, cpus) = (&self.sites[site], f64::from(demand.amount.cpus));
+        let (Site { warms, above, reluctance, .. }, cpus) =
+            (&self.sites[site], f64::from(demand.amount.cpus));
         let warming = |site: usize, by: f64| by * (2.0 * (self.celsius[site] - mean) + by);
         let upper = above.map_or(0.0, |(above, warms)| warming(above, warms * cpus));
         warming(site, warms * cpus) + upper + reluctance * cpus

@@ -1,5 +1,6 @@
 //! The Fleet screen: every node at a glance.
 
+pub mod incidents;
 pub mod layout;
 mod map;
 mod reading;
@@ -31,9 +32,19 @@ pub static VIEW: View = View {
         &[
             action("open", "enter", "node", "open the node", |app| app.show(&node::VIEW)),
             action(
+                "next-incident",
+                "i",
+                "incident",
+                "mark the next heat incident, and say its cause",
+                incidents::next,
+            ),
+        ],
+        incidents::ACTIONS,
+        &[
+            action(
                 "next-problem",
                 "n",
-                "next problem",
+                "problem",
                 "move to the next hot, silent or unknown node",
                 |app| problem(app, 1),
             ),
@@ -93,6 +104,7 @@ pub struct State {
     drawn: map::Drawn,
     labels: Vec<Arc<Labels>>,
     list: Cursor,
+    pub heat: incidents::State,
 }
 
 impl State {
@@ -115,6 +127,7 @@ pub fn refresh(app: &mut App) {
         app.fleet.drawn.forget();
     }
     app.fleet.readings = reading::read_all(app);
+    incidents::keep_up(app);
     let state = &mut app.fleet;
     let worst = state.worst(0..state.readings.len()).unwrap_or(0);
     // A cursor that hopped with every degree would be hard to catch.
@@ -236,6 +249,7 @@ fn sort(app: &mut App) -> Result<()> {
 
 pub fn poll(app: &mut App) -> Result<()> {
     app.engine.poll_now();
+    incidents::renew(app);
     app.say("polling every node now");
     Ok(())
 }

@@ -6,11 +6,9 @@ use ratatui::style::Style;
 
 use crate::model::Node;
 use crate::model::text::age;
+pub use crate::thermal::USUAL_LIMIT;
 use crate::tui::app::App;
 use crate::tui::theme::Theme;
-
-/// Assumed where a sensor states no limit, as AMD's do not.
-pub const USUAL_LIMIT: f64 = 100.0;
 
 /// In rising order of concern: a cell that stands for several nodes shows the greatest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

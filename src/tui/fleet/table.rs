@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
+use super::incidents;
 use super::reading::{Metric, condition};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
@@ -88,13 +89,14 @@ pub fn steer(app: &mut App, step: Move) {
     app.fleet.cursor = nodes.get(app.fleet.list.at).copied();
 }
 
-/// The cursor's node, the nodes that are down, and the hottest by name.
+/// The cursor's node, the incidents, the nodes that are down, and the hottest by name.
 pub fn summary(app: &App, page: &mut Page) {
     let (state, theme) = (&app.fleet, &app.theme);
     let marked =
         (!state.marked.is_empty()).then(|| format!("{} marked", count(state.marked.len(), "node")));
     page.rule(&marked.unwrap_or_default());
     page.row(cursor_row(app));
+    incidents::summary(app, page);
 
     let mut down: BTreeMap<&str, Vec<&NodeName>> = BTreeMap::new();
     for node in &app.snapshot.nodes {
@@ -159,5 +161,10 @@ fn cursor_row(app: &App) -> Row {
         styled(format!(" {}  ", app.snapshot.nodes[at].name), app.theme.title),
         plain(facts.into_iter().flatten().map(|fact| fact + "  ").collect::<String>()),
         styled(condition(app, at), app.theme.warning),
+        plain(
+            incidents::in_slurm(app, &app.snapshot.nodes[at].name)
+                .map(|text| format!(" {text}"))
+                .unwrap_or_default(),
+        ),
     ])
 }

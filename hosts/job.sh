@@ -1,0 +1,3 @@
+#!/bin/sh
+# The script of the jobs in jobs.toml.
+hostname

@@ -1,0 +1,194 @@
+//! Profiles and triage, on a simulated room whose truth is known.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use rand_pcg::Pcg64Mcg;
+
+use super::*;
+use crate::model::sensor::{Cooling, Fan};
+use crate::model::{Celsius, Control, Facts, Fleet, Host, Node, NodeName, Observation};
+use crate::model::{RuleFiles, Sensor, SensorKind};
+
+const SLOTS: usize = 12;
+const NODES: usize = 4 * SLOTS;
+const CPUS: u32 = 32;
+const LAG: f64 = 65.0;
+const BELOW: f64 = 4.0;
+
+/// Each node has its own idle temperature and rise. Its second socket is 3 degrees cooler.
+pub(super) struct Simulation {
+    random: Pcg64Mcg,
+    truth: Vec<(f64, f64)>,
+    /// A cause, and the node that has it.
+    fault: Option<(Cause, usize)>,
+}
+
+impl Simulation {
+    pub fn new(seed: u64, cause: Option<Cause>) -> Self {
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
+        let mut normal = || random.sample::<f64, _>(StandardNormal);
+        // Heavy work by itself brings this room near its limit.
+        let rise = if cause == Some(Cause::Busy) { 42.0 } else { 30.0 };
+        let truth =
+            (0..NODES).map(|_| (36.0 + 2.3 * normal(), rise * (0.1 * normal()).exp())).collect();
+        let fault = cause.map(|cause| (cause, random.random_range(0..NODES)));
+        Self { random, truth, fault }
+    }
+
+    /// Polls every 30 s. A fault of random size begins at a random time in the last third.
+    pub fn survey(&mut self, steps: usize) -> Survey {
+        let Self { random, truth, fault } = self;
+        let (onset, size) =
+            (steps - random.random_range(0..=steps / 3).max(10).min(steps), random.random::<f64>());
+        let (shows_fans, sensor_fault) = (random.random_bool(0.5), random.random_range(0..3));
+        let mut nodes: Vec<_> = (0..NODES).map(|at| Node::new(&host(at))).collect();
+        let (mut traces, mut loads) = (vec![Trace::default(); NODES], vec![0.0; NODES]);
+        let mut heat: Vec<Option<f64>> = vec![None; NODES];
+        for (step, at) in (0..steps).flat_map(|step| (0..NODES).map(move |at| (step, at))) {
+            let has = |cause| step >= onset && *fault == Some((cause, at));
+            if step == 0 || random.random_bool(0.06) {
+                loads[at] = *[0.0, 0.25, 0.5, 0.75, 1.0].choose(random).unwrap();
+            }
+            if has(Cause::Busy) || has(Cause::Fan) || has(Cause::Setting) {
+                loads[at] = 1.0;
+            }
+            let (mut idle, mut rise) = truth[at];
+            rise *= if has(Cause::Fan) || has(Cause::Setting) { 1.45 + 0.4 * size } else { 1.0 };
+            if step >= onset
+                && fault.is_some_and(|it| it.0 == Cause::Rack && it.1 / SLOTS == at / SLOTS)
+            {
+                idle += 10.0 + 10.0 * size;
+            }
+            let steady =
+                idle + rise * loads[at] + if at % SLOTS > 0 { BELOW * loads[at - 1] } else { 0.0 };
+            let real = heat[at].map_or(steady, |was| steady + (was - steady) * (-30.0 / LAG).exp());
+            heat[at] = Some(real);
+            let read = (real + 0.7 * random.sample::<f64, _>(StandardNormal)).round().min(99.0);
+            let first = match sensor_fault {
+                _ if !has(Cause::Sensor) => read,
+                0 => (85.0 + 42.0 * size).round(),
+                1 => read + 40.0 * ((steps - step) % 2) as f64,
+                _ => read + 35.0 + 10.0 * size,
+            };
+            let time = Timestamp::from_second(30 * step as i64).unwrap();
+            let sensor = |kind, socket: u32, index: u32, celsius| Sensor {
+                socket: Some(socket),
+                index: Some(index),
+                crit: Some(Celsius(100.0)),
+                ..Sensor::at(kind, &format!("{socket}/{index}")).showing(Ok(Celsius(celsius)), time)
+            };
+            let busy = Some(loads[at] * f64::from(CPUS));
+            traces[at].push(time, (busy, Some(CPUS)), Some(first), [Some(first), Some(read - 3.0)]);
+            if step + 1 < steps {
+                continue;
+            }
+            let rpm = if has(Cause::Fan) && size > 0.3 { 1_200 } else { 8_000 };
+            let governor = if has(Cause::Setting) { "performance" } else { "schedutil" };
+            let mut sensors = vec![
+                sensor(SensorKind::Package, 0, 9, first),
+                sensor(SensorKind::Package, 1, 9, read - 3.0),
+            ];
+            sensors.extend(
+                (0..2)
+                    .map(|core| sensor(SensorKind::Core, 0, core, read - 1.0))
+                    .filter(|_| sensor_fault != 1),
+            );
+            nodes[at].observe(Observation {
+                facts: Some(Arc::new(Facts::new(vec![("cpu/governor".into(), governor.into())]))),
+                cpus: Some(CPUS),
+                busy,
+                sensors: Some(sensors),
+                cooling: shows_fans.then(|| Cooling {
+                    fans: vec![Fan { name: "fan1".into(), rpm }],
+                    ..Cooling::default()
+                }),
+                ..Observation::new(host(at).name, time)
+            });
+        }
+        let fleet = Fleet { nodes: nodes.into_iter().map(Arc::new).collect(), ..Fleet::default() };
+        let rules = Rules::read(&RuleFiles::built_in()).unwrap();
+        Survey::take(fleet, traces, |_| false, None, (&rules, 0), &Control::default()).unwrap()
+    }
+}
+
+fn host(at: usize) -> Host {
+    let labels = [("rack", at / SLOTS), ("slot", at % SLOTS + 1), ("switch", at / SLOTS)];
+    let labels = labels.map(|(name, value)| (name.to_owned(), value.to_string())).into();
+    Host { labels, ..format!("n{at:02}").parse::<NodeName>().unwrap().into() }
+}
+
+#[test]
+fn profiles_recover_the_true_model() {
+    let mut room = Simulation::new(1, None);
+    let survey = room.survey(240);
+    for (at, (profile, &(idle, rise))) in survey.profiles.iter().zip(&room.truth).enumerate() {
+        let Profile { curve, lag, sockets, learned, .. } = profile.as_ref().unwrap();
+        assert!(*learned && *lag == LAG, "{profile:?}");
+        assert!((curve.idle - idle).abs() < 1.0 && (curve.rise - rise).abs() < 1.5, "{curve:?}");
+        assert!(at % SLOTS == 0 || (curve.below - BELOW).abs() < 1.0, "{curve:?}");
+        assert!((sockets[0].1.idle - sockets[1].1.idle - 3.0).abs() < 0.1);
+    }
+    assert_eq!(survey.notes(), [""; 0]);
+}
+
+#[test]
+fn with_one_reading_a_node_leans_on_its_peers_and_says_so() {
+    let survey = Simulation::new(2, None).survey(1);
+    for profile in survey.profiles.iter().flatten() {
+        assert!((profile.curve.rise - 30.0).abs() < 8.0, "{profile:?}");
+        assert_eq!(profile.basis(), "little history: leans on 47 like nodes");
+    }
+    assert!(survey.notes()[0].starts_with("48 of 48 profiles lean on like nodes"));
+}
+
+#[test]
+fn a_cores_curve_follows_its_gap_to_the_socket() {
+    let survey = Simulation::new(3, None).survey(60);
+    let (mut cores, profile) = (Cores::default(), survey.profiles[0].as_ref().unwrap());
+    for busy in (0..=32).map(f64::from) {
+        cores.add(&survey.fleet.nodes[0], Some(busy), &[(1, 0, 60.0), (1, 4, 58.0 - busy / 8.0)]);
+    }
+    let (socket, core) = (profile.sockets[1].1, cores.curves(profile)[1].curve);
+    assert!(
+        (socket.idle - core.idle - 2.0).abs() < 0.3 && (socket.rise - core.rise - 4.0).abs() < 0.3
+    );
+}
+
+/// With `--nocapture`, prints the figures of docs/heat.md.
+#[test]
+fn nine_in_ten_simulated_incidents_get_their_cause() {
+    const EACH: u64 = 20;
+    let (mut right, mut all, mut false_alarms) = (0, 0, 0);
+    for cause in Cause::ALL {
+        let before = (right, all);
+        for seed in 0..EACH {
+            let mut room = Simulation::new(100 * cause as u64 + seed, Some(cause));
+            let survey = room.survey(if seed % 4 == 0 { 12 } else { 90 });
+            let at = room.fault.unwrap().1;
+            let found = survey.incident_of(&host(at).name);
+            // A busy node that stayed cool is no incident.
+            all += usize::from(cause != Cause::Busy || found.is_some());
+            right += usize::from(found.is_some_and(|it| it.cause == cause));
+            let others = survey.incidents.iter().filter(|it| !it.nodes.contains(&host(at).name));
+            false_alarms += others.filter(|it| it.cause != Cause::Busy).count();
+        }
+        println!("{cause}: {} of {}", right - before.0, all - before.1);
+    }
+    println!("{right} of {all} right; {false_alarms} false alarms in {} rooms", 5 * EACH);
+    assert!(10 * right >= 9 * all && false_alarms <= 8);
+}
+
+#[test]
+fn a_warm_rack_is_one_incident_and_a_healthy_room_has_none() {
+    let survey = Simulation::new(5, Some(Cause::Rack)).survey(90);
+    let found: Vec<_> = survey.incidents.iter().map(|it| (it.cause, it.nodes.len())).collect();
+    assert_eq!(found, [(Cause::Rack, SLOTS)]);
+    for seed in 0..5 {
+        let survey = Simulation::new(seed, None).survey(90);
+        assert!(survey.incidents.iter().all(|it| it.cause == Cause::Busy), "{}", survey.report(80));
+    }
+}

@@ -1,0 +1,252 @@
+//! Heat incidents and Slurm's jobs on the Fleet and Node screens, and draining.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use ratatui::text::Line;
+
+use super::Band;
+use crate::model::text::count;
+use crate::model::{Control, NodeName, nodeset};
+use crate::plan::OriginKind;
+use crate::thermal::{Cause, Curve, Incident, Survey, describe_jobs};
+use crate::tui::app::{App, Effect, Update};
+use crate::tui::keys::{Action, action};
+use crate::tui::paint::{Page, Row, fit, plain, prose, rule, styled};
+use crate::tui::{dialog, plan};
+
+/// A survey is renewed this often, or in a large fleet after a second for every 30 nodes.
+const PERIOD: Duration = Duration::from_secs(15);
+/// The width of the window that `dialog::read` opens on the smallest terminal.
+const REPORT_WIDTH: usize = 74;
+
+pub const ACTIONS: &[Action] = &[
+    action("drain", "D", "drain", "plan to drain the chosen nodes; runs nothing", drain),
+    action("undrain", "u", "", "plan to return the chosen nodes to service", undrain),
+    action("incidents", "I", "", "read every heat incident, with its evidence", report),
+];
+
+#[derive(Default)]
+pub struct State {
+    survey: Option<Arc<Survey>>,
+    failure: Option<String>,
+    running: bool,
+    /// When the latest survey began, and what the fleet was like then.
+    begun: Option<(Instant, Likeness)>,
+}
+
+/// The time of a replay, and how many nodes have readings, facts and alarms.
+type Likeness = (Option<Timestamp>, [usize; 3]);
+
+/// Surveys in the background when it is due, or sooner if there is news.
+pub fn keep_up(app: &mut App) {
+    let (readings, nodes) = (&app.fleet.readings, &app.snapshot.nodes);
+    let counts = [
+        readings.iter().filter(|it| it.celsius.is_some()).count(),
+        nodes.iter().filter(|it| it.facts().is_some()).count(),
+        readings
+            .iter()
+            .filter(|it| it.celsius.is_some_and(|c| Band::of_heat(c, it.limit) == Band::Alarm))
+            .count(),
+    ];
+    let replay = (app.engine.origin.kind == OriginKind::Replay).then_some(app.snapshot.now);
+    let (now, period) =
+        ((replay, counts), PERIOD.max(Duration::from_secs(nodes.len() as u64 / 30)));
+    let due = match app.fleet.heat.begun {
+        None => counts != [0; 3],
+        Some((_, then)) if replay.is_some() => then != now,
+        Some((begun, then)) => begun.elapsed() >= if then == now { period } else { period / 10 },
+    };
+    if !due || app.fleet.heat.running {
+        return;
+    }
+    (app.fleet.heat.running, app.fleet.heat.begun) = (true, Some((Instant::now(), now)));
+    // Not through `App::start`, whose progress would keep a steady screen from being still.
+    let engine = app.engine.clone();
+    app.effects.push(Effect::Work(Box::pin(async move {
+        let survey = engine.survey_heat(engine.now(), &Control::default()).await;
+        Box::new(move |app: &mut App| {
+            let state = &mut app.fleet.heat;
+            state.failure = survey.as_ref().err().map(|error| format!("{error:#}"));
+            (state.survey, state.running) = (survey.ok(), false);
+            keep_up(app);
+            Ok(())
+        }) as Update
+    })));
+}
+
+/// On the user's request, Slurm is asked afresh too.
+pub fn renew(app: &mut App) {
+    let ask = |engine: Arc<crate::engine::Engine>, _| async move {
+        engine.expire_slurm().await;
+        Ok(())
+    };
+    app.start("asking Slurm", ask, |app, ()| {
+        app.fleet.heat.begun = None;
+        keep_up(app);
+        Ok(())
+    });
+}
+
+fn survey(app: &App) -> Result<&Survey> {
+    let State { survey, failure, .. } = &app.fleet.heat;
+    survey
+        .as_deref()
+        .with_context(|| failure.clone().unwrap_or("no temperatures have been judged yet".into()))
+}
+
+fn at_cursor(app: &App) -> Option<&Incident> {
+    survey(app).ok()?.incident_of(&app.snapshot.nodes[app.fleet.cursor()].name)
+}
+
+/// The incident whose nodes are the marked ones.
+fn marked(app: &App) -> Option<&Incident> {
+    let first = &app.snapshot.nodes[*app.fleet.marked.first()?].name;
+    let last = &app.snapshot.nodes[*app.fleet.marked.last()?].name;
+    survey(app).ok()?.incident_of(first).filter(|it| it.nodes.binary_search(last).is_ok())
+}
+
+pub fn next(app: &mut App) -> Result<()> {
+    let incidents = &survey(app)?.incidents;
+    ensure!(!incidents.is_empty(), "there is no heat incident");
+    let present =
+        marked(app).and_then(|it| incidents.iter().position(|other| std::ptr::eq(it, other)));
+    let incident = &incidents[present.map_or(0, |at| (at + 1) % incidents.len())];
+    let position = |node| app.snapshot.position(node);
+    let (cursor, nodes) =
+        (position(&incident.worst), incident.nodes.iter().filter_map(position).collect());
+    (app.fleet.cursor, app.fleet.marked) = (cursor, nodes);
+    Ok(())
+}
+
+fn report(app: &mut App) -> Result<()> {
+    let text = survey(app)?.report(REPORT_WIDTH);
+    dialog::read(app, "Heat incidents", text);
+    Ok(())
+}
+
+fn drain(app: &mut App) -> Result<()> {
+    let nodes = app.chosen()?;
+    let incident = survey(app).ok().and_then(|survey| survey.incident_of(&nodes[0]));
+    let reason = incident.map(Incident::drain_reason).unwrap_or_default();
+    let text = format!(
+        "{}\nWhy? Running jobs carry on, and you will see the plan first.",
+        fit(&nodeset::fold(&nodes), 200).trim_end()
+    );
+    dialog::ask(
+        app,
+        &format!("Drain {}", count(nodes.len(), "node")),
+        text,
+        &reason,
+        move |app, reason| {
+            ensure!(!reason.trim().is_empty(), "give a reason");
+            let (nodes, reason) = (nodes.clone(), reason.to_owned());
+            app.start(
+                "planning",
+                |engine, _| async move { engine.plan_drain(&nodes, &reason).await },
+                plan::propose,
+            );
+            Ok(())
+        },
+    );
+    Ok(())
+}
+
+fn undrain(app: &mut App) -> Result<()> {
+    let nodes = app.chosen()?;
+    app.start(
+        "planning",
+        |engine, _| async move { engine.plan_undrain(&nodes).await },
+        plan::propose,
+    );
+    Ok(())
+}
+
+/// A node's jobs, and whether it takes more; nothing without Slurm.
+pub fn in_slurm(app: &App, node: &NodeName) -> Option<String> {
+    let queue = app.engine.known_queue()?.ok()?;
+    let own = queue.node(node)?;
+    let jobs = describe_jobs(queue.running().filter(|job| job.nodes.contains(node)));
+    Some(match (own.takes_jobs(), &own.reason) {
+        (true, _) => jobs,
+        (false, None) => format!("{}; {jobs}", own.status()),
+        (false, Some(reason)) => format!("{} ({reason}); {jobs}", own.status()),
+    })
+}
+
+fn headline(app: &App, incident: &Incident) -> Row {
+    let style = if incident.cause == Cause::Busy { app.theme.faint } else { app.theme.danger };
+    let users = incident.users().filter(|users| !users.is_empty());
+    let users = users.map(|users| format!("  {}", Vec::from_iter(users).join(" ")));
+    Line::from(vec![
+        styled(" heat     ", style),
+        plain(incident.headline()),
+        styled(users.unwrap_or_default(), app.theme.faint),
+    ])
+}
+
+fn details(app: &App, incident: &Incident, width: usize) -> Vec<Row> {
+    let line = |(label, text): (&str, String)| {
+        Line::from(vec![
+            styled(format!(" {label:9}"), app.theme.faint),
+            plain(fit(&text, width.saturating_sub(10))),
+        ])
+    };
+    let mut lines = incident.lines();
+    // Where few lines fit, whom it affects matters most.
+    lines.sort_by_key(|(label, _)| *label != "running");
+    lines
+        .into_iter()
+        .map(|(label, text)| line((if label == "heat" { "worst" } else { label }, text)))
+        .collect()
+}
+
+/// The marked incident in full, or else a line for each of the worst.
+pub fn summary(app: &App, page: &mut Page) {
+    if let Some(failure) = &app.fleet.heat.failure {
+        let failure = failure.lines().next().unwrap_or_default();
+        return page.row(styled(format!(" heat     not judged: {failure}"), app.theme.danger));
+    }
+    if let Some(incident) = marked(app) {
+        page.row(headline(app, incident));
+        let room = page.rows_left().saturating_sub(2).max(1);
+        return page.rows(details(app, incident, page.width()).into_iter().take(room));
+    }
+    let incidents = survey(app).map_or(&[][..], |survey| &survey.incidents);
+    let room = (page.rows_left() / 2).clamp(1, 8);
+    let shown = if incidents.len() > room { (room - 1).max(1) } else { room };
+    page.rows(incidents.iter().take(shown).map(|incident| headline(app, incident)));
+    if incidents.len() > room && room > 1 {
+        let (more, key) = (incidents.len() - shown, app.keymap.press("incidents"));
+        page.row(styled(format!("          and {more} more; {key} lists all"), app.theme.faint));
+    }
+}
+
+/// For the Node screen: its incident and its jobs.
+pub fn about_node(app: &App, width: usize) -> Vec<Row> {
+    let mut rows = Vec::from_iter(at_cursor(app).map(|incident| headline(app, incident)));
+    let jobs = in_slurm(app, &app.snapshot.nodes[app.fleet.cursor()].name);
+    rows.extend(jobs.map(|jobs| {
+        Line::from(vec![
+            styled(" slurm    ", app.theme.faint),
+            plain(fit(&jobs, width.saturating_sub(10))),
+        ])
+    }));
+    rows
+}
+
+/// For the Node screen: how it warms.
+pub fn profile(app: &App, width: usize) -> Vec<Row> {
+    let Some(profile) = survey(app).ok().and_then(|it| it.profiles[app.fleet.cursor()].as_ref())
+    else {
+        return Vec::new();
+    };
+    let (Curve { idle, rise, below }, lag) = (profile.curve, profile.lag);
+    let text = format!(
+        "idle {idle:.0}°C, {rise:+.0} at full load, {below:+.1} from the slot below, lag {lag:.0}s"
+    );
+    let title = rule(&format!("profile, {}", profile.basis()), width, &app.theme);
+    [title].into_iter().chain(prose(&text, width, &app.theme)).collect()
+}
