@@ -135,7 +135,8 @@ impl Incident {
     }
 
     pub fn headline(&self) -> String {
-        let Self { cause, probability, celsius, .. } = self;
+        // Rounding must not claim certainty.
+        let (Self { cause, celsius, .. }, probability) = (self, self.probability.min(0.99));
         format!("{}  {celsius:.0}°C  {cause} {probability:.2}  {}", self.place(), self.course())
     }
 

@@ -222,7 +222,7 @@ fn on_a_real_slurm_jobs_run_where_the_plans_said() {
     lab.wait_for(&format!("squeue -h -j {job} -o %r"), "Priority");
     let pinned = kilter("place --pin --yes").exits(1);
     assert!(
-        pinned.out.contains(&format!("pin job {job} of alice")) && pinned.err.contains(&wide),
+        pinned.err.contains(&format!("pin job {job} of alice")) && pinned.err.contains(&format!("job {wide} wrap is not placed")),
         "{pinned:?}"
     );
     lab.sh(&format!("scancel {wide} {running}"));
