@@ -40,7 +40,11 @@ impl Domain {
 }
 
 /// Finds what is wrong with a domain's `model.mln` and `keys.toml`. It may lack either.
+/// The heat domain has two models of its own besides.
 pub fn check_domain(rules: &RuleFiles, domain: &str) -> Result<(), LogicError> {
+    if domain == "heat" {
+        crate::thermal::Rules::read(rules)?;
+    }
     Domain::read(rules, domain).map(drop)
 }
 

@@ -91,7 +91,9 @@ impl Model {
     fn reasons(&self, marginals: &Marginals, arguments: &[Const]) -> Vec<Reason> {
         let mut explanation = marginals.explain(self.answer, arguments);
         // That other causes are rare is true of every incident, and so explains none.
-        explanation.shares.retain(|share| !self.program.rules[share.rule].text.contains("Suspect("));
+        explanation
+            .shares
+            .retain(|share| !self.program.rules[share.rule].text.contains("Suspect("));
         logic::reasons(&self.program, &explanation)
     }
 }

@@ -108,6 +108,11 @@ fn a_site_changes_fitness_in_its_rules_and_hears_of_its_slips() {
     );
     home.write("rules/heat/fitness.mln", model.replace("Candidate", "Candidat"));
     home.kilter("hot --from rack.jsonl --rules rules").refuses(&["fitness.mln:1:1", "`Candidate`"]);
+    let checked = home.kilter("rules check --rules rules");
+    assert!(
+        checked.status != Some(0)
+            && (checked.out + checked.err.as_str()).contains("fitness.mln:1:1")
+    );
 }
 
 #[test]
@@ -222,7 +227,8 @@ fn on_a_real_slurm_jobs_run_where_the_plans_said() {
     lab.wait_for(&format!("squeue -h -j {job} -o %r"), "Priority");
     let pinned = kilter("place --pin --yes").exits(1);
     assert!(
-        pinned.err.contains(&format!("pin job {job} of alice")) && pinned.err.contains(&format!("job {wide} wrap is not placed")),
+        pinned.err.contains(&format!("pin job {job} of alice"))
+            && pinned.err.contains(&format!("job {wide} wrap is not placed")),
         "{pinned:?}"
     );
     lab.sh(&format!("scancel {wide} {running}"));
