@@ -49,6 +49,9 @@ pub struct Place {
     /// Compare with first-fit and coolest-first over a simulated day
     #[arg(long, conflicts_with = "change")]
     simulate_day: bool,
+    /// The organization whose limits hold [default: `org` in config.toml]
+    #[arg(long, value_name = "FILE")]
+    org: Option<PathBuf>,
     /// Write the plan here and change nothing
     #[arg(short, long, value_name = "PLAN", requires = "change")]
     output: Option<PathBuf>,
@@ -157,7 +160,9 @@ impl Place {
                 .await;
         }
         let proposal = cx
-            .waiting("placing", async |control| engine.place(survey, jobs, control).await)
+            .waiting("placing", async |control| {
+                engine.place(survey, jobs, self.org.as_deref(), control).await
+            })
             .await?;
         let placement = &proposal.placement;
         engine

@@ -1,5 +1,6 @@
 //! Why nodes are hot, where jobs should go, and the plans that put them there.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Engine, compute};
 use crate::model::queue::{Queue, Submission};
 use crate::model::{Control, Node, SensorKind, TextFile, nodeset};
+use crate::org::{Demand, Ledger};
 use crate::plan::Plan;
 use crate::plan::slurm::{Draft, Task};
 use crate::slurm::SlurmError;
@@ -113,11 +115,12 @@ impl Engine {
         cores.curves(profile)
     }
 
-    /// Places these jobs or, with none given, Slurm's pending ones.
+    /// Places these jobs or, with none given, Slurm's pending ones, within an organization's limits.
     pub async fn place(
         self: &Arc<Self>,
         survey: Arc<Survey>,
         jobs: Option<Vec<Wanted>>,
+        org: Option<&Path>,
         control: &Control,
     ) -> Result<Proposal> {
         let queue = match jobs {
@@ -127,7 +130,8 @@ impl Engine {
                 .await
                 .context("name a job file, since there is no pending queue to place")?,
         };
-        let jobs = jobs.unwrap_or_else(|| Wanted::pending(&queue));
+        let mut jobs = jobs.unwrap_or_else(|| Wanted::pending(&queue));
+        let ledger = self.org_ledger(org, &queue, control).await?;
         let (engine, control) = (self.clone(), control.clone());
         compute(move || {
             let cores = |at: usize| {
@@ -136,9 +140,22 @@ impl Engine {
                     .map(|it| engine.core_curves(&survey.fleet.nodes[at], it))
                     .unwrap_or_default()
             };
-            let room = Room::of(&survey, &queue);
-            let placement =
-                Placement::find((&survey, &queue, room), jobs, cores, engine.seed, &control)?;
+            let find = |jobs| {
+                let room = Room::of(&survey, &queue);
+                Placement::find((&survey, &queue, room), jobs, cores, engine.seed, &control)
+            };
+            let limited = within_limits(&jobs, ledger.clone());
+            let holds = limited.iter().zip(&jobs).any(|(now, was)| now.held != was.held);
+            let mut placement = find(limited.clone())?;
+            if holds {
+                // A job that found no room must not use up a limit that another could.
+                let roomless: BTreeMap<_, _> =
+                    placement.unplaced.iter().map(|(job, why)| (&job.name, why)).collect();
+                for (job, _) in jobs.iter_mut().zip(&limited).filter(|it| it.1.held.is_none()) {
+                    job.held = roomless.get(&job.name).map(|&why| why.clone());
+                }
+                placement = find(within_limits(&jobs, ledger))?;
+            }
             Ok(Proposal { survey, placement, queue })
         })
         .await?
@@ -193,6 +210,29 @@ impl Engine {
             "Slurm has lost the weights that Kilter gave {nodes}; kilter place --weights sets them again."
         ))
     }
+}
+
+/// Holds back each job that would take its unit over a limit, given the jobs before it.
+fn within_limits(jobs: &[Wanted], mut ledger: Ledger) -> Vec<Wanted> {
+    let judge = |job: &Wanted| {
+        let nodes = u64::from(job.nodes.get());
+        let demand = Demand {
+            account: job.account.as_deref(),
+            user: job.user.as_deref(),
+            cpus: nodes * u64::from(job.cpus.get()),
+            memory_mb: nodes.saturating_mul(job.memory_mb),
+            gpus: nodes * u64::from(job.gpus),
+            nodes,
+            minutes: job.minutes.map(u32::from),
+        };
+        let held =
+            job.held.clone().or_else(|| ledger.admits(&demand).err().map(|held| held.to_string()));
+        if held.is_none() {
+            ledger.charge(&demand);
+        }
+        Wanted { held, ..job.clone() }
+    };
+    jobs.iter().map(judge).collect()
 }
 
 fn submission(placed: &Placed, queue: &Queue) -> Result<Submission> {

@@ -116,6 +116,17 @@ fn a_site_changes_fitness_in_its_rules_and_hears_of_its_slips() {
 }
 
 #[test]
+fn an_organizations_limit_holds_a_job_back_and_is_named() {
+    let home = Home::new();
+    home.write("org.toml", "[unit.bio]\nset = { cpus = 10 }\n");
+    let jobs = [("roomless", 9), ("first", 6), ("second", 6)];
+    let jobs = jobs.map(|(name, cpus)| json!({ "name": name, "cpus": cpus, "account": "bio" }));
+    let answer = place(&home, json!(jobs), "--org org.toml");
+    assert_eq!(answer["unplaced"], json!(["roomless", "second"]), "{answer}");
+    assert!(answer["reasons"]["second"].as_str().unwrap().contains("org.toml:2"), "{answer}");
+}
+
+#[test]
 fn bad_job_files_are_refused_with_their_place() {
     let home = Home::new();
     for (text, words) in [
