@@ -155,7 +155,8 @@ impl Arguments {
                 output::print(format!("\n{summary}"))?;
             }
         }
-        Ok(Status::look_if(outcome.service.is_some_and(|service| !service.refused.is_empty())))
+        let refuses = outcome.service.as_ref().is_some_and(|service| !service.refused.is_empty());
+        Ok(Status::look_if(refuses || !outcome.unmet().is_empty()))
     }
 
     fn request(&self, cx: &Context) -> Result<Request> {
@@ -333,6 +334,11 @@ fn outcome_json(outcome: &Outcome) -> Value {
         "failure_probability": solution.failure, "reliability_model": RELIABILITY_MODEL,
         "front": Value::from_iter(outcome.front.iter().map(point)), "pick": outcome.chosen + 1,
     });
+    document["unmet"] = outcome
+        .unmet()
+        .iter()
+        .map(|(task, demand)| json!({ "task": task, "demand": demand }))
+        .collect();
     document["machines"] = machines.collect();
     document["placements"] = placements.collect();
     if let Some(service) = service {

@@ -190,6 +190,17 @@ impl Engine {
             "Slurm would start no job on {}; a workflow's machines must be its nodes, up and not drained",
             nodeset::fold(unfit)
         );
+        for placed in &outcome.solution().schedule.placements {
+            let Workflow { tasks, machines, owner, .. } = &*outcome.workflow;
+            let (task, machine) = (&tasks[placed.task], &machines[placed.machine].name);
+            let alone =
+                Workflow { tasks: vec![task.clone()], owner: owner.clone(), ..Workflow::default() };
+            ensure!(
+                queue.node(&machine.parse()?).is_none_or(fleet::can_run(&alone)),
+                "{machine} lacks the CPUs, GPUs, memory or partition that `{}` asks for; leave it out of the machines",
+                task.name
+            );
+        }
         let mut draft = Draft::new(&queue);
         let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
         for id in rest.iter().flat_map(|rest| &rest.replaced) {
@@ -281,6 +292,7 @@ impl Engine {
         let lost =
             queue.nodes.iter().filter(|node| !node.takes_jobs()).map(|node| node.name.clone());
         let run = family[family.len() - 1].id.clone();
+        ensure!(!jobs.is_empty(), "run {run} submitted no job; `kilter log {run}` says why");
         Ok(Some(Following { run, now: since_start(self.now()), jobs, lost: lost.collect() }))
     }
 }

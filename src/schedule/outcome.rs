@@ -71,6 +71,31 @@ impl Outcome {
         ]
     }
 
+    /// The tasks whose demands the chosen solution misses, and which. Only `qos` plans for them.
+    pub fn unmet(&self) -> Vec<(&str, &'static str)> {
+        let mut unmet = Vec::new();
+        let placements = self.solution().schedule.placements.iter().zip(&self.solution().duplicate);
+        for (placed, &is_spare) in placements.filter(|_| self.service.is_none()) {
+            let (task, machine) =
+                (&self.workflow.tasks[placed.task], &self.workflow.machines[placed.machine]);
+            let reliability =
+                (-machine.failure_rate * (placed.finish - placed.start) / 3600.0).exp();
+            let missed = [
+                ("security", task.demands.security.is_some_and(|it| machine.security < it)),
+                (
+                    "deadline",
+                    !is_spare && task.demands.deadline.is_some_and(|it| placed.finish > it + 1e-9),
+                ),
+                (
+                    "reliability",
+                    !is_spare && task.demands.reliability.is_some_and(|it| reliability < it),
+                ),
+            ];
+            unmet.extend(missed.into_iter().filter(|it| it.1).map(|it| (&*task.name, it.0)));
+        }
+        unmet
+    }
+
     /// Labelled lines on the chosen solution.
     pub fn summary(&self) -> Vec<String> {
         let (solution, Request { algorithm, seed, quantile, .. }) = (self.solution(), self.request);
@@ -88,6 +113,9 @@ impl Outcome {
                 count(solution.machines_used(), "machine"),
             ),
         ];
+        lines.extend(self.unmet().into_iter().map(|(task, demand)| {
+            format!("unmet     {task} misses its {demand}; only qos plans for demands")
+        }));
         if let Some(forecast) = self.forecast {
             for (label, spread) in [("sampled ", forecast.ours), ("on means", forecast.on_means)] {
                 lines.push(format!(

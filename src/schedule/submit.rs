@@ -44,6 +44,14 @@ fn script(command: &str) -> String {
 
 pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> {
     let (workflow, placements) = (&outcome.workflow, &outcome.solution().schedule.placements);
+    if workflow.is_record {
+        return Err(Unfit("WfFormat records commands as another system ran them, so it can only be previewed; to run it, write it in Kilter's own form".to_owned()));
+    }
+    if let Some((task, _)) = outcome.unmet().into_iter().find(|(_, demand)| *demand == "security") {
+        return Err(Unfit(format!(
+            "`{task}` is placed below the security that it demands; use --algorithm qos, or only machines that meet it"
+        )));
+    }
     if placements.len() > JOB_LIMIT {
         return Err(Unfit(format!("a plan submits at most {JOB_LIMIT} jobs; split the workflow")));
     }

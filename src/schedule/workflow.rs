@@ -16,6 +16,8 @@ pub struct Workflow {
     pub machines: Vec<Machine>,
     /// The machines only say where it once ran, so any that the admin names are better.
     pub machines_are_past: bool,
+    /// Its commands are a record of what another system ran, and are not fit for a shell.
+    pub is_record: bool,
     pub network: Network,
     pub owner: Owner,
 }

@@ -134,6 +134,38 @@ fn the_example_becomes_a_plan_on_the_demo() {
     home.kilter("apply plan.json --demo=64 --yes").exits(0);
 }
 
+#[test]
+fn what_could_not_run_as_asked_makes_no_plan() {
+    let home = Home::new();
+    let tasks = json!([{ "name": "a", "runtime": 1, "command": { "program": "cat" } }]);
+    home.write("wf.json", json!({ "workflow": { "tasks": tasks } }).to_string());
+    home.kilter("schedule wf.json --demo=64 -o p.json").refuses(&["only be previewed"]);
+    let with = |more: &str| {
+        let head = "user = 'nobody-here'\naccount = 'none'\nmachines = [{ name = 'arm01' }]";
+        home.write(
+            "w.toml",
+            format!("{head}\n[[tasks]]\nname = 'a'\nwork = 9\ncommand = 'true'\n{more}"),
+        );
+        home.kilter("schedule w.toml --demo=64 -o p.json --json")
+    };
+    with("gpus = 99").refuses(&["arm01 lacks", "`a`"]);
+    with("demands = { security = 2 }").refuses(&["security"]);
+    assert_eq!(
+        with("demands = { deadline = 2 }").exits(1).json()["unmet"][0]["demand"],
+        "deadline"
+    );
+}
+
+#[test]
+#[ignore = "needs the Slurm lab: tests/run"]
+fn following_a_run_that_submitted_nothing_says_so() {
+    let (lab, home) = (SlurmLab::take(), Home::new());
+    home.write("w.toml", "[[tasks]]\nname = 'a'\nwork = 9\ncommand = 'true'\n");
+    lab.kilter(&home, "schedule w.toml --user nobody-here --account none -o p.json").exits(0);
+    lab.kilter(&home, "apply p.json --yes").exits(1);
+    lab.kilter(&home, "schedule w.toml --follow").refuses(&["submitted no job"]);
+}
+
 /// A workflow of alice's in the lab. Each task notes its name and node in `order`, then does `more`.
 struct Trial {
     lab: SlurmLab,

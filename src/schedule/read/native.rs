@@ -88,6 +88,7 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         edges,
         machines,
         machines_are_past: false,
+        is_record: false,
         network: Network {
             uplink_bandwidth: file.uplink_bandwidth.unwrap_or(usual.uplink_bandwidth),
             failure_rate: file.link_failure_rate.unwrap_or(usual.failure_rate),

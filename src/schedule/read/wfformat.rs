@@ -133,6 +133,7 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         edges: edges.collect(),
         machines: hosts.into_iter().map(|name| Machine { name, ..Machine::default() }).collect(),
         machines_are_past: true,
+        is_record: true,
         ..Workflow::default()
     })
 }
