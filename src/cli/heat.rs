@@ -104,6 +104,7 @@ fn incident_json(it: &Incident) -> Value {
     json!({
         "cause": it.cause.name(), "probability": it.probability, "rack": it.rack, "nodes": it.nodes,
         "worst": it.worst, "celsius": it.celsius, "limit": it.limit, "margin": it.margin(),
+        "load_known": it.load_known,
         "above_peers": it.above_peers, "above_past": it.above_past, "celsius_per_minute": it.trend,
         "throttling": it.throttling, "drained": it.drained, "jobs": jobs, "users": it.users(),
         "details": it.details, "because": Value::from_iter(because),

@@ -144,7 +144,8 @@ impl Engine {
                 let room = Room::of(&survey, &queue);
                 Placement::find((&survey, &queue, room), jobs, cores, engine.seed, &control)
             };
-            let limited = within_limits(&jobs, ledger.clone());
+            let whole_node = survey.fleet.nodes.iter().filter_map(|it| it.cpus).max().unwrap_or(1);
+            let limited = within_limits(&jobs, ledger.clone(), whole_node);
             let holds = limited.iter().zip(&jobs).any(|(now, was)| now.held != was.held);
             let mut placement = find(limited.clone())?;
             if holds {
@@ -154,7 +155,7 @@ impl Engine {
                 for (job, _) in jobs.iter_mut().zip(&limited).filter(|it| it.1.held.is_none()) {
                     job.held = roomless.get(&job.name).map(|&why| why.clone());
                 }
-                placement = find(within_limits(&jobs, ledger))?;
+                placement = find(within_limits(&jobs, ledger, whole_node))?;
             }
             Ok(Proposal { survey, placement, queue })
         })
@@ -213,13 +214,13 @@ impl Engine {
 }
 
 /// Holds back each job that would take its unit over a limit, given the jobs before it.
-fn within_limits(jobs: &[Wanted], mut ledger: Ledger) -> Vec<Wanted> {
+fn within_limits(jobs: &[Wanted], mut ledger: Ledger, whole_node: u32) -> Vec<Wanted> {
     let judge = |job: &Wanted| {
         let nodes = u64::from(job.nodes.get());
         let demand = Demand {
             account: job.account.as_deref(),
             user: job.user.as_deref(),
-            cpus: nodes * u64::from(job.cpus.get()),
+            cpus: nodes * u64::from(job.cpus().unwrap_or(whole_node)),
             memory_mb: nodes.saturating_mul(job.memory_mb),
             gpus: nodes * u64::from(job.gpus),
             nodes,
@@ -248,7 +249,7 @@ fn submission(placed: &Placed, queue: &Queue) -> Result<Submission> {
     Ok(Submission {
         partition: job.partitions().into_iter().find(holds_it).map(str::parse).transpose()?,
         nodes: placed.nodes.clone(),
-        cpus: Some(job.cpus.get()),
+        cpus: job.cpus(),
         memory_mb: Some(job.memory_mb).filter(|&mb| mb > 0),
         gpus: Some(job.gpus).filter(|&gpus| gpus > 0),
         limit_minutes: job.minutes.map(u32::from),

@@ -65,10 +65,11 @@ pub struct Incident {
     pub probability: f64,
     pub rack: Option<String>,
     pub nodes: Vec<NodeName>,
-    /// The node nearest its limit, of which the next seven fields speak.
+    /// The node nearest its limit, of which the next eight fields speak.
     pub worst: NodeName,
     pub celsius: f64,
     pub limit: f64,
+    pub load_known: bool,
     pub above_peers: Option<f64>,
     pub above_past: Option<f64>,
     /// Degrees a minute.
@@ -134,10 +135,20 @@ impl Incident {
         words.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
+    /// Busy is only what is left when nothing else shows, which says little of an unknown load.
+    fn is_guess(&self) -> bool {
+        self.cause == Cause::Busy && !self.load_known
+    }
+
     pub fn headline(&self) -> String {
         // Rounding must not claim certainty.
         let (Self { cause, celsius, .. }, probability) = (self, self.probability.min(0.99));
-        format!("{}  {celsius:.0}°C  {cause} {probability:.2}  {}", self.place(), self.course())
+        let cause = if self.is_guess() {
+            "load unknown".to_owned()
+        } else {
+            format!("{cause} {probability:.2}")
+        };
+        format!("{}  {celsius:.0}°C  {cause}  {}", self.place(), self.course())
     }
 
     /// A reason to give Slurm for a drain.
@@ -161,7 +172,12 @@ impl Incident {
         lines.extend(self.jobs.as_ref().map(|jobs| ("running", describe_jobs(jobs))));
         let reasons = self.because.iter().filter(|reason| reason.weight >= 0.5).take(3);
         lines.extend(reasons.map(|it| ("because", format!("{} ({})", it.text, it.source))));
-        lines.push(("next", self.cause.words()[2].to_owned()));
+        let next = if self.is_guess() {
+            "find its load; without it the cause cannot be told"
+        } else {
+            self.cause.words()[2]
+        };
+        lines.push(("next", next.to_owned()));
         lines
     }
 }

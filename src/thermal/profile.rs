@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::fit::{ANY_SERVER, Curve, Digest, Gap, Prior, Sums, USUAL_LAG};
+use super::fit::{ANY_SERVER, Curve, Digest, Fit, Gap, Prior, Sums, USUAL_LAG};
 use super::median;
 use super::trace::{Trace, share};
 use crate::model::text::count;
@@ -16,6 +16,8 @@ pub(super) const FEWEST_PEERS: usize = 5;
 const TALLEST_NODE: i64 = 4;
 /// Less of a change than this is the room breathing.
 const LEAST_CHANGE: f64 = 5.0;
+/// The largest standard error, in degrees, at which a group's curve is used as a yardstick.
+const MOST_DOUBT: f64 = 5.0;
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -93,20 +95,20 @@ pub(super) fn nodes_below(fleet: &Fleet) -> Vec<Option<usize>> {
 }
 
 /// The curve of a group. Each node has one vote, and one that fits badly has less.
-fn usual(digests: &[&Digest]) -> Prior {
+fn usual(digests: &[&Digest]) -> (Prior, Fit) {
     let sums = digests.iter().map(|it| if it.has_past() { it.halves[0] } else { it.whole() });
     let sums: Vec<_> = sums.collect();
-    let (mut curve, mut tolerance) = (ANY_SERVER.curve, f64::INFINITY);
+    let (mut fit, mut tolerance) = (Sums::default().fit(&ANY_SERVER, 0.0), f64::INFINITY);
     for _ in 0..5 {
         let pooled = sums.iter().fold(Sums::default(), |pooled, own| {
-            pooled.plus(own, 1.0 / (1.0 + own.error(&curve) / tolerance) / own.count().max(1.0))
+            pooled.plus(own, 1.0 / (1.0 + own.error(&fit.curve) / tolerance) / own.count().max(1.0))
         });
-        curve = pooled.fit(&ANY_SERVER, 0.1).curve;
-        tolerance = 4.0 * median(sums.iter().map(|own| own.error(&curve))).unwrap_or(0.0) + 4.0;
+        fit = pooled.fit(&ANY_SERVER, 0.1);
+        tolerance = 4.0 * median(sums.iter().map(|own| own.error(&fit.curve))).unwrap_or(0.0) + 4.0;
     }
     let loose = if digests.len() < FEWEST_PEERS { 2.5 } else { 1.0 };
-    let spread = [3.0, 1.0 + 0.2 * curve.rise.abs(), 1.0].map(|spread| spread * loose);
-    Prior { curve, spread }
+    let spread = [3.0, 1.0 + 0.2 * fit.curve.rise.abs(), 1.0].map(|spread| spread * loose);
+    (Prior { curve: fit.curve, spread }, fit)
 }
 
 /// One for each node that has readings of both heat and load. `celsius` holds present readings.
@@ -126,7 +128,7 @@ pub(super) fn learn(
     for group in groups {
         let mut group = group.clone();
         group.retain(|&at| digests[at].whole().count() > 0.0);
-        let prior = usual(&group.iter().map(|&at| &digests[at]).collect::<Vec<_>>());
+        let (prior, pooled) = usual(&group.iter().map(|&at| &digests[at]).collect::<Vec<_>>());
         let lag = median(group.iter().filter_map(|&at| digests[at].lag)).unwrap_or(USUAL_LAG);
         let now = |at: usize| {
             celsius[at].filter(|_| traces[at].points.last().is_some_and(|it| it.load.is_some()))
@@ -134,7 +136,9 @@ pub(super) fn learn(
         // Like nodes differ most in how well they shed heat, so they spread out under load.
         let against_peers = |at: usize| {
             let [_, most] = digests[at].felt;
-            Some((now(at)? - prior.curve.at(most), 0.4 + 0.6 * most[0]))
+            // Peers that were never seen at such a load say nothing of it.
+            (pooled.doubt(most) <= MOST_DOUBT)
+                .then_some((now(at)? - prior.curve.at(most), 0.4 + 0.6 * most[0]))
         };
         let gaps: Vec<_> = group.iter().filter_map(|&at| against_peers(at)).collect();
         let middle = median(gaps.iter().map(|gap| gap.0)).filter(|_| gaps.len() >= FEWEST_PEERS);

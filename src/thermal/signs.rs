@@ -80,6 +80,14 @@ impl Signs {
     }
 }
 
+/// The temperature and limit of the CPU sensor that is nearest its own limit.
+pub fn nearest_limit(node: &Node) -> Option<(f64, f64)> {
+    let sensors = node.current_sensors().iter().filter(|sensor| sensor.kind.is_cpu());
+    let readings =
+        sensors.filter_map(|it| Some((it.celsius?.0, it.crit.map_or(USUAL_LIMIT, |crit| crit.0))));
+    readings.min_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)))
+}
+
 pub fn limit(node: &Node) -> f64 {
     node.hottest().and_then(|sensor| sensor.crit).map_or(USUAL_LIMIT, |crit| crit.0)
 }
@@ -89,7 +97,10 @@ pub fn own(node: &Node, celsius: f64, trace: &Trace, profile: Option<&Profile>) 
     let mut signs = Signs::default();
     let (cooling, load) = (node.current_cooling(), share(node.busy, node.cpus));
     let throttling = cooling.is_some_and(|cooling| cooling.throttling);
-    signs.set(Sign::Hot, celsius >= limit(node) - HOT_MARGIN);
+    signs.set(
+        Sign::Hot,
+        nearest_limit(node).is_some_and(|(celsius, limit)| limit - celsius <= HOT_MARGIN),
+    );
     signs.set(Sign::Throttling, throttling);
     signs.set(Sign::Loaded, load.is_some_and(|load| load >= 0.7));
     signs.set(Sign::Idle, load.is_some_and(|load| load < 0.2));

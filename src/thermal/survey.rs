@@ -108,7 +108,10 @@ impl Survey {
         }
         let jobs = queue.map(Queue::jobs_by_node);
         let incidents = groups.into_iter().filter_map(|((cause, rack, _), members)| {
-            let margin = |it: &Suspect| signs::limit(node(it)) - it.celsius;
+            let reading = |it: &Suspect| {
+                signs::nearest_limit(node(it)).unwrap_or((it.celsius, super::USUAL_LIMIT))
+            };
+            let margin = |it: &Suspect| reading(it).1 - reading(it).0;
             let worst = *members.iter().min_by(|a, b| margin(a).total_cmp(&margin(b)))?;
             let names = |wanted: &dyn Fn(&Suspect) -> bool| -> Vec<NodeName> {
                 members.iter().filter(|it| wanted(it)).map(|it| node(it).name.clone()).collect()
@@ -125,8 +128,9 @@ impl Survey {
                 probability: chances.sum::<f64>() / members.len() as f64,
                 rack: rack.map(str::to_owned),
                 worst: node(worst).name.clone(),
-                celsius: worst.celsius,
-                limit: signs::limit(node(worst)),
+                celsius: reading(worst).0,
+                limit: reading(worst).1,
+                load_known: super::trace::share(node(worst).busy, node(worst).cpus).is_some(),
                 above_peers: profile.and_then(|it| Some(it.above_peers?.degrees)),
                 above_past: profile.and_then(|it| Some(it.above_past?.degrees)),
                 trend: super::median(members.iter().filter_map(|it| traces[it.at].trend())),

@@ -192,3 +192,66 @@ fn a_warm_rack_is_one_incident_and_a_healthy_room_has_none() {
         assert!(survey.incidents.iter().all(|it| it.cause == Cause::Busy), "{}", survey.report(80));
     }
 }
+
+/// One rack after another, each node with one load and these sensors' readings and limits.
+fn survey_of(nodes: &[(Option<f64>, &[(f64, f64)])], traces: Vec<Trace>) -> Survey {
+    let time = Timestamp::from_second(86_400).unwrap();
+    let nodes = nodes.iter().enumerate().map(|(at, &(busy, readings))| {
+        let sensors = readings.iter().map(|&(celsius, crit)| Sensor {
+            crit: Some(Celsius(crit)),
+            ..Sensor::at(SensorKind::Package, &crit.to_string()).showing(Ok(Celsius(celsius)), time)
+        });
+        let (mut node, sensors) = (Node::new(&host(at)), Some(sensors.collect()));
+        node.observe(Observation {
+            cpus: Some(CPUS),
+            busy,
+            sensors,
+            ..Observation::new(host(at).name, time)
+        });
+        Arc::new(node)
+    });
+    let (fleet, rules) =
+        (Fleet { now: time, nodes: nodes.collect() }, Rules::read(&RuleFiles::built_in()).unwrap());
+    Survey::take(fleet, traces, |_| false, None, (&rules, 0), &Control::default()).unwrap()
+}
+
+#[test]
+fn the_least_margin_counts_and_an_unknown_load_is_not_called_busy() {
+    let survey = survey_of(&[(None, &[(70.0, 105.0), (68.0, 75.0)])], vec![Trace::default()]);
+    assert_eq!(survey.incidents[0].margin(), 7.0);
+    let report = survey.report(80);
+    assert!(report.contains("load unknown") && !report.contains("busy"), "{report}");
+}
+
+#[test]
+fn a_first_load_among_peers_that_were_always_idle_is_no_fault() {
+    let mut idle = Trace::default();
+    for minute in 0..60 {
+        idle.push(
+            Timestamp::from_second(60 * minute).unwrap(),
+            (Some(0.0), Some(CPUS)),
+            Some(36.0),
+            [],
+        );
+    }
+    let mut nodes = vec![(Some(0.0), &[(36.0, 100.0)][..]); NODES];
+    nodes[..SLOTS].fill((Some(32.0), &[(83.0, 100.0)]));
+    let survey = survey_of(&nodes, vec![idle; NODES]);
+    assert_eq!(Vec::from_iter(survey.incidents.iter().map(|it| it.cause)), [Cause::Busy]);
+}
+
+#[test]
+fn an_exclusive_job_without_cpus_warms_its_whole_node_unbound() {
+    let (survey, queue) = (Simulation::new(1, None).survey(60), Default::default());
+    let file = crate::model::TextFile::new("jobs", "jobs = [{ name = 'a', exclusive = true }]");
+    let (room, jobs) = (place::Room::of(&survey, &queue), place::Wanted::read(&file).unwrap());
+    let found = place::Placement::find(
+        (&survey, &queue, room),
+        jobs,
+        |_| Vec::new(),
+        0,
+        &Control::default(),
+    );
+    let job = &found.unwrap().placed[0];
+    assert!(job.celsius > 55.0 && job.binding().is_empty() && job.job.cpus().is_none(), "{job:?}");
+}

@@ -220,7 +220,7 @@ fn on_a_real_slurm_jobs_run_where_the_plans_said() {
         "job.sh",
         "#!/bin/sh\necho $SLURMD_NODENAME $(id -un) $(taskset -cp $$ | cut -d: -f2) >where\n",
     );
-    home.write("jobs.toml", "user = 'alice'\naccount = 'bio'\njobs = [{ name = 'a|b', exclusive = true, script = 'job.sh' }]\n");
+    home.write("jobs.toml", "user = 'alice'\naccount = 'bio'\njobs = [{ name = 'a|b', cpus = 1, exclusive = true, script = 'job.sh' }]\n");
     kilter("place jobs.toml --submit --yes").exits(0);
     lab.wait_for(&format!("cat {}", lab.home("alice", "where").display()), "n2 alice 1");
 

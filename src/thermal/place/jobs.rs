@@ -18,8 +18,7 @@ pub struct Wanted {
     pub name: String,
     #[serde(default = "one")]
     pub nodes: NonZeroU32,
-    #[serde(default = "one")]
-    pub cpus: NonZeroU32,
+    pub cpus: Option<NonZeroU32>,
     #[serde(default)]
     pub memory_mb: u64,
     #[serde(default)]
@@ -59,7 +58,7 @@ impl Wanted {
         Self {
             name,
             nodes: NonZeroU32::new(nodes).unwrap_or(one()),
-            cpus: NonZeroU32::new(cpus).unwrap_or(one()),
+            cpus: NonZeroU32::new(cpus),
             memory_mb: 0,
             gpus: 0,
             partition: None,
@@ -71,6 +70,11 @@ impl Wanted {
             queued: None,
             held: None,
         }
+    }
+
+    /// Unstated, one; or none, which means all, for a job that has its nodes whole.
+    pub fn cpus(&self) -> Option<u32> {
+        self.cpus.map(u32::from).or((!self.exclusive).then_some(1))
     }
 
     /// TOML, or JSON.
@@ -132,7 +136,12 @@ impl Wanted {
     /// "2x16", as in nodes by CPUs.
     pub fn size(&self) -> String {
         let gpus = (self.gpus > 0).then(|| format!("+{}gpu", self.gpus));
-        format!("{}x{}{}", self.nodes, self.cpus, gpus.unwrap_or_default())
+        format!(
+            "{}x{}{}",
+            self.nodes,
+            self.cpus().map_or("all".to_owned(), |cpus| cpus.to_string()),
+            gpus.unwrap_or_default()
+        )
     }
 }
 

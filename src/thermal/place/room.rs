@@ -41,6 +41,7 @@ pub struct Site {
 #[derive(Clone, Debug)]
 pub struct Demand {
     pub nodes: usize,
+    /// No CPUs stands for all of a node's.
     pub amount: Amount,
     pub exclusive: bool,
     /// For each site.
@@ -138,7 +139,11 @@ impl Room {
                 });
             Demand {
                 nodes: job.nodes.get() as usize,
-                amount: Amount { cpus: job.cpus.get(), gpus: job.gpus, memory_mb: job.memory_mb },
+                amount: Amount {
+                    cpus: job.cpus().unwrap_or(0),
+                    gpus: job.gpus,
+                    memory_mb: job.memory_mb,
+                },
                 exclusive: job.exclusive,
                 allowed: allowed.clone(),
             }
@@ -221,7 +226,7 @@ impl<'a> Layout<'a> {
         free.cpus -= taken.cpus;
         free.gpus -= taken.gpus;
         free.memory_mb -= taken.memory_mb;
-        self.heat(site, f64::from(demand.amount.cpus));
+        self.heat(site, self.busy(demand, site));
     }
 
     pub fn remove(&mut self, demand: &Demand, site: usize) {
@@ -229,7 +234,11 @@ impl<'a> Layout<'a> {
         free.cpus += taken.cpus;
         free.gpus += taken.gpus;
         free.memory_mb += taken.memory_mb;
-        self.heat(site, -f64::from(demand.amount.cpus));
+        self.heat(site, -self.busy(demand, site));
+    }
+
+    fn busy(&self, demand: &Demand, site: usize) -> f64 {
+        f64::from(if demand.amount.cpus == 0 { self.sites[site].cpus } else { demand.amount.cpus })
     }
 
     fn taken(&self, demand: &Demand, site: usize) -> Amount {
@@ -260,7 +269,7 @@ impl<'a> Layout<'a> {
     /// What a part would add to the cost, were the mean to end at `mean`.
     pub fn price(&self, demand: &Demand, site: usize, mean: f64) -> f64 {
         let (Site { warms, above, reluctance, .. }, cpus) =
-            (&self.sites[site], f64::from(demand.amount.cpus));
+            (&self.sites[site], self.busy(demand, site));
         let warming = |site: usize, by: f64| by * (2.0 * (self.celsius[site] - mean) + by);
         let upper = above.map_or(0.0, |(above, warms)| warming(above, warms * cpus));
         warming(site, warms * cpus) + upper + reluctance * cpus
