@@ -10,6 +10,7 @@ pub mod mln;
 mod open;
 pub mod org;
 pub mod resources;
+mod rewrite;
 pub mod runs;
 pub mod schedule;
 pub mod settings;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::drift::intent::{Declaration, Intent};
 use crate::engine::Engine;
-use crate::engine::org::rewrite;
+use crate::engine::rewrite::rewrite;
 use crate::engine::settings::{Settings, config_folder};
 use crate::model::finding::Finding;
 use crate::model::{Text, TextFile};
