@@ -3,8 +3,6 @@
 //! The commands, their JSON and the file formats are the interface. The library offers only
 //! [`run`].
 
-#![allow(dead_code, unused_imports, unused_variables)]
-
 // Imports point down this list; `tests/kilter/layers.rs` holds them to it.
 mod cli;
 mod tui;

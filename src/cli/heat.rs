@@ -11,6 +11,7 @@ use super::{Context, Status, output, slurm};
 use crate::engine::Engine;
 use crate::engine::heat::read_jobs;
 use crate::model::text::count;
+use crate::resources::Preference;
 use crate::thermal::place::{Day, Outlook, Placed, Placement};
 use crate::thermal::{Curve, Incident, Survey};
 
@@ -52,6 +53,9 @@ pub struct Place {
     /// The organization whose limits hold [default: `org` in config.toml]
     #[arg(long, value_name = "FILE")]
     org: Option<PathBuf>,
+    /// Lean towards nodes that score well on this, as for `kilter select`
+    #[arg(long, value_name = "PREFERENCE", conflicts_with_all = ["weights", "simulate_day"])]
+    prefer: Option<Preference>,
     /// Write the plan here and change nothing
     #[arg(short, long, value_name = "PLAN", requires = "change")]
     output: Option<PathBuf>,
@@ -162,7 +166,7 @@ impl Place {
         }
         let proposal = cx
             .waiting("placing", async |control| {
-                engine.place(survey, jobs, self.org.as_deref(), control).await
+                engine.place(survey, jobs, self.org.as_deref(), self.prefer.as_ref(), control).await
             })
             .await?;
         let placement = &proposal.placement;

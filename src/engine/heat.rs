@@ -13,6 +13,7 @@ use crate::model::{Control, Node, SensorKind, TextFile, nodeset};
 use crate::org::{Demand, Ledger};
 use crate::plan::Plan;
 use crate::plan::slurm::{Draft, Task};
+use crate::resources::Preference;
 use crate::slurm::SlurmError;
 use crate::thermal::place::{self, Day, Placed, Placement, Room, Wanted};
 use crate::thermal::{CoreCurve, Cores, Profile, Rules, Survey, Trace};
@@ -121,6 +122,7 @@ impl Engine {
         survey: Arc<Survey>,
         jobs: Option<Vec<Wanted>>,
         org: Option<&Path>,
+        prefer: Option<&Preference>,
         control: &Control,
     ) -> Result<Proposal> {
         let queue = match jobs {
@@ -132,6 +134,10 @@ impl Engine {
         };
         let mut jobs = jobs.unwrap_or_else(|| Wanted::pending(&queue));
         let ledger = self.org_ledger(org, &queue, control).await?;
+        let scores = match prefer {
+            Some(preference) => Some(self.preference_scores(preference, control).await?),
+            None => None,
+        };
         let (engine, control) = (self.clone(), control.clone());
         compute(move || {
             let cores = |at: usize| {
@@ -140,8 +146,13 @@ impl Engine {
                     .map(|it| engine.core_curves(&survey.fleet.nodes[at], it))
                     .unwrap_or_default()
             };
+            // A node that was never measured is the least preferred.
+            let score = |at: usize| {
+                let name = &survey.fleet.nodes[at].name;
+                scores.as_ref().map_or(1.0, |scores| scores.get(name).copied().unwrap_or(0.0))
+            };
             let find = |jobs| {
-                let room = Room::of(&survey, &queue);
+                let room = Room::of(&survey, &queue).preferring(score);
                 Placement::find((&survey, &queue, room), jobs, cores, engine.seed, &control)
             };
             let whole_node = survey.fleet.nodes.iter().filter_map(|it| it.cpus).max().unwrap_or(1);

@@ -21,7 +21,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use tokio::sync::watch;
 
 use crate::inventory::Inventory;
 use crate::model::{Fleet, Host, Node, NodeName, Observation, RuleFiles, lock};
@@ -45,7 +44,6 @@ pub struct Engine {
     links: Vec<Arc<dyn Link>>,
     /// One for each host.
     nodes: Mutex<Vec<Arc<Node>>>,
-    changed: watch::Sender<()>,
     memory: memory::Memory,
     controller: slurm::Controller,
     polling: temps::Polling,
@@ -55,11 +53,6 @@ pub struct Engine {
 impl Engine {
     pub fn snapshot(&self) -> Fleet {
         Fleet { now: self.now(), nodes: lock(&self.nodes).clone() }
-    }
-
-    /// Marked whenever a later snapshot would differ.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
     }
 
     /// The one place where `--read-only` is enforced: no write is possible without a permit.
@@ -84,7 +77,6 @@ impl Engine {
         let Some(at) = self.position(&seen.node) else { return };
         self.memory.note(&seen);
         Arc::make_mut(&mut lock(&self.nodes)[at]).observe(seen);
-        self.changed.send_replace(());
     }
 }
 

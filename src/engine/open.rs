@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
-use tokio::sync::watch;
 
 use super::memory::{Memory, Replay};
 use super::slurm::{Controller, inventory_host};
@@ -191,7 +190,6 @@ impl Engine {
             settings: options.settings.clone(),
             seed: options.seed,
             read_only: options.settings.read_only,
-            changed: watch::Sender::new(()),
             polling: Default::default(),
             gathering: Default::default(),
         };

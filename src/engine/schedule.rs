@@ -146,7 +146,7 @@ impl Engine {
             let sightings = samples.iter().map(|sample| Sighting {
                 second: sample.time.as_second() as f64,
                 reached: sample.reached,
-                celsius: sample.celsius.map(|celsius| celsius.0.into()),
+                celsius: sample.celsius.map(|celsius| celsius.0),
             });
             rates.insert(node.clone(), fleet::failure_rate(&sightings.collect::<Vec<_>>()));
         })?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 
+use super::export::Comparison;
 use super::*;
 use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits};
 

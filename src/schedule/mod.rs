@@ -29,5 +29,5 @@ mod workflow;
 pub use outcome::{Outcome, Solution, chance, duration};
 pub use read::read;
 pub use reliability::MODEL as RELIABILITY_MODEL;
-pub use solve::{Algorithm, Request, SolveError, solve};
+pub use solve::{Algorithm, Request, solve};
 pub use workflow::{Machine, Workflow};

@@ -49,7 +49,7 @@ fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Wo
     let hosts: Vec<_> = (0..machines).map(machine).collect();
     let task = |at: usize| {
         let mut task = Task { name: format!("t{at}"), work: amount(20.0), ..Task::default() };
-        task.times = (seed % 3 == 0).then(|| (0..machines).map(|_| amount(20.0)).collect());
+        task.times = seed.is_multiple_of(3).then(|| (0..machines).map(|_| amount(20.0)).collect());
         task.command = (at % 4 == 3).then(|| "true".to_owned());
         task.not_before = (amount(20.0) - 15.0).max(0.0);
         task.demands.deadline = Some(amount(30.0));
@@ -59,7 +59,8 @@ fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Wo
     let all: Vec<_> = (0..tasks).map(task).collect();
     let pairs = (0..tasks).flat_map(|to| (0..to).map(move |from| (from, to)));
     let edges = pairs.filter_map(|(from, to)| {
-        (1.0 - amount(1.0) < density).then(|| Edge { from, to, data: amount(15.0) })
+        let linked = 1.0 - amount(1.0) < density;
+        linked.then(|| Edge { from, to, data: amount(15.0) })
     });
     let network = Network { failure_rate: 5.0, ..Network::of(1.0) };
     Workflow { tasks: all, edges: edges.collect(), machines: hosts, network, ..Workflow::default() }
@@ -150,7 +151,7 @@ fn a_search_ends_when_cancelled_or_out_of_time() {
         assert!(solve(workflow.clone(), endless, &Control::default(), &stopped).is_ok());
         assert!(matches!(
             solve(workflow.clone(), endless, &stopped, &stopped),
-            Err(SolveError::Cancelled(_))
+            Err(super::solve::SolveError::Cancelled(_))
         ));
     }
 }

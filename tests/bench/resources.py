@@ -11,7 +11,7 @@ import statistics
 import subprocess
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +64,7 @@ def select() -> None:
         {"node": node, "metrics": {"flops": value}} for node, value in seen.items()
     )
     asked = ("select", "-n", size, "--prefer", "flops=1", "--from", path, "--json")
-    ways = {
+    ways: dict[str, Callable[[int], list[str]]] = {
         "kilter": lambda seed: kilter(*asked, "--seed", seed).json["selected"],
         "top-N": lambda _: sorted(seen, key=seen.__getitem__)[-size:],
         "random": lambda _: rng.sample(list(seen), size),

@@ -185,6 +185,10 @@ fn real_nodes_heat_up_go_down_recover_and_are_fixed() {
     terminal.press("1").sees("down     node0002");
     lab.start(2);
     terminal.sees("5/5 up");
+    lab.freeze(1);
+    terminal.sees("node0001: not answering");
+    lab.thaw(1);
+    terminal.sees("5/5 up");
 
     terminal.press("2").sees("tcp_fin_timeout").press("p").sees("nothing has run");
     terminal.press("A").sees("Type the number").press("1\r").sees("finished   1 verified");

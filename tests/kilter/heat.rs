@@ -253,3 +253,21 @@ fn on_a_real_slurm_jobs_run_where_the_plans_said() {
     lab.wait_for("sinfo -hN -o %w | sort -u", "1");
     assert!(kilter("place").err.contains("has lost the weights"));
 }
+
+#[test]
+fn a_preference_decides_between_nodes_of_like_heat() {
+    let home = Home::new();
+    let line = |node: usize| {
+        let sensors = [json!({ "kind": "package", "socket": 0, "celsius": 40 })];
+        let metrics = json!({ "flops": if node == 3 { 900 } else { 500 }, "io": if node == 2 { 900 } else { 500 } });
+        let line = json!({ "node": format!("n{node}"), "time": "2026-01-05T03:00:00Z", "cpus": 32, "busy": 0, "sensors": sensors, "metrics": metrics });
+        format!("{line}\n")
+    };
+    home.write("r.jsonl", (1..=4).map(line).collect::<String>());
+    home.write("j.json", r#"{"jobs":[{"name":"j","cpus":8,"nodes":1}]}"#);
+    for (metric, node) in [("flops", "n3"), ("io", "n2")] {
+        let placed =
+            home.kilter(&format!("place j.json --from r.jsonl --prefer {metric}=1 --json")).json();
+        assert_eq!(placed["placements"][0]["nodes"], json!([node]));
+    }
+}

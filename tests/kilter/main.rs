@@ -2,7 +2,7 @@
 //!
 //! Those that need root and the labs are ignored by plain `cargo test`; `tests/run` runs them.
 
-#![allow(clippy::unwrap_used, dead_code)]
+#![allow(clippy::unwrap_used)]
 
 mod apply;
 mod console;

@@ -124,10 +124,6 @@ pub struct Allowlist {
 }
 
 impl Allowlist {
-    pub fn read(files: &RuleFiles) -> Result<Self, Diagnostic> {
-        Self::over(Arc::new(Probes::load(files)?), files)
-    }
-
     pub fn over(probes: Arc<Probes>, files: &RuleFiles) -> Result<Self, Diagnostic> {
         let (mut rules, mut warnings) = (Vec::new(), Vec::new());
         for (_, file) in files.all_of("fixes") {

@@ -67,7 +67,6 @@ impl Engine {
     pub fn seek(&self, time: Option<Timestamp>) {
         if let Some(replay) = self.memory.replay() {
             replay.seek(time, &mut lock(&self.nodes));
-            self.changed.send_replace(());
         }
     }
 

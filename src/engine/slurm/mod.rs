@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use super::Engine;
 use crate::apply::{Preview, Run, journal};
 use crate::inventory::Inventory;
-use crate::model::queue::{Accounts, FinishedJob, Job, JobId, JobState, Past, Queue};
+use crate::model::queue::{Accounts, FinishedJob, JobId, JobState, Past, Queue};
 use crate::model::{Host, NodeName, lock};
 use crate::plan::slurm::{self, Draft};
 use crate::plan::{Plan, Target};
@@ -44,7 +44,7 @@ impl<T> Cached<T> {
     }
 
     /// Whoever comes while it is being asked for shares the answer.
-    async fn get(&self, ask: Reply<'_, T>, renewed: impl FnOnce()) -> Answer<T> {
+    async fn get(&self, ask: Reply<'_, T>) -> Answer<T> {
         let _turn = self.asking.lock().await;
         if let Some((Some(asked), answer)) = &*lock(&self.latest)
             && asked.elapsed() < FRESH
@@ -53,7 +53,6 @@ impl<T> Cached<T> {
         }
         let answer = ask.await.map(Arc::new);
         *lock(&self.latest) = Some((Some(Instant::now()), answer.clone()));
-        renewed();
         answer
     }
 
@@ -98,7 +97,7 @@ impl Controller {
         let host =
             (!host.is_empty()).then(|| host.parse::<NodeName>()).transpose()?.map(Host::from);
         let controller = Self::live(host.as_ref(), connector, settings);
-        let queue = controller.queue.get(controller.slurm.queue(), || ());
+        let queue = controller.queue.get(controller.slurm.queue());
         let queue =
             tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(queue))
                 .context("cannot take the nodes from Slurm")?;
@@ -129,15 +128,13 @@ pub struct Submitted {
     pub nodes: Vec<NodeName>,
     pub start: Option<Timestamp>,
     pub end: Option<Timestamp>,
-    /// While the queue still has it.
-    pub queued: Option<Job>,
 }
 
 impl Engine {
     /// Slurm's nodes, jobs and reservations, at most 30 s old. `Missing` is no fault.
     pub async fn queue(&self) -> Result<Arc<Queue>, SlurmError> {
         let Controller { slurm, queue, .. } = &self.controller;
-        queue.get(slurm.queue(), || _ = self.changed.send_replace(())).await
+        queue.get(slurm.queue()).await
     }
 
     /// As `queue`, but an empty one where there is no Slurm, so that plans can still be previewed.
@@ -157,7 +154,7 @@ impl Engine {
 
     /// Slurm's accounts and users, at most 30 s old.
     pub async fn accounts(&self) -> Result<Arc<Accounts>, SlurmError> {
-        self.controller.accounts.get(self.controller.slurm.accounts(), || ()).await
+        self.controller.accounts.get(self.controller.slurm.accounts()).await
     }
 
     pub async fn finished_jobs(&self, which: &Past) -> Result<Vec<FinishedJob>, SlurmError> {
@@ -245,7 +242,7 @@ impl Engine {
                 (_, Some(job)) => (Some(job.state), job.nodes.clone(), job.start, job.end),
                 _ => (None, Vec::new(), None, None),
             };
-            (step, Submitted { id, state, nodes, start, end, queued: job.cloned() })
+            (step, Submitted { id, state, nodes, start, end })
         });
         Ok(submitted.collect())
     }

@@ -62,7 +62,8 @@ async fn submitted_jobs_are_followed_by_their_tasks_ids() {
     let jobs = engine.submitted(&run).await.unwrap();
     let states = ["a", "b", "c"].map(|id| jobs[id].state.unwrap());
     assert_eq!(states, [JobState::Completed, JobState::Running, JobState::Pending]);
-    assert_eq!(jobs["b"].queued.as_ref().unwrap().partitions, ["gpu"]);
+    let queue = engine.queue().await.unwrap();
+    assert_eq!(queue.jobs.iter().find(|job| job.id == jobs["b"].id).unwrap().partitions, ["gpu"]);
 }
 
 #[test]

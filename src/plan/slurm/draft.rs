@@ -64,13 +64,6 @@ impl<'a> Draft<'a> {
         self.push(self.next_id(), subject.into(), action, Vec::new())
     }
 
-    /// Adds a line to the preview of the latest step.
-    pub fn note(&mut self, note: impl Into<String>) {
-        if let Some(step) = self.steps.last_mut() {
-            step.note = Some(note.into());
-        }
-    }
-
     fn leave(&mut self, subject: &'static str, node: &NodeName, why: impl Into<String>) {
         self.left.entry((subject, why.into())).or_default().push(node.clone());
     }

@@ -14,6 +14,7 @@ use crate::plan::Step;
 use crate::plan::changes::Direction;
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "a verdict is matched at once, and never stored")]
 pub enum Verdict {
     /// As the step expects; this would do it.
     Ready(Order),

@@ -20,7 +20,7 @@ use crate::model::queue::{Association, Dependency, Holder, JobId, Reservation, S
 pub use describe::Description;
 pub use draft::{Draft, DraftError};
 pub use jobs::Task;
-pub use look::{Seen, Verdict, comment};
+pub use look::{Seen, Verdict};
 pub use watch::{erased_weights, large_drains};
 
 /// Kilter changes no reservation but its own, since it could not put another's flags back.

@@ -44,11 +44,14 @@ impl Hints {
     }
 }
 
+/// A task, and what it was told of its machine and of copies.
+type Told = (usize, Option<usize>, bool);
+
 /// Builds on a board that it keeps, redoing only the tasks from the first that is told otherwise.
 struct Builder<'a> {
     greedy: Greedy<'a>,
     /// Each task placed, what it was told, and how full the board was before it.
-    done: Vec<((usize, Option<usize>, bool), usize)>,
+    done: Vec<(Told, usize)>,
 }
 
 impl Builder<'_> {

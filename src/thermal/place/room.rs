@@ -72,6 +72,14 @@ fn capacity(node: &Node, slurm: Option<&QueueNode>) -> Option<(u32, Amount)> {
 }
 
 impl Room {
+    /// `score` runs from 0 to 1 for a node's place in the fleet, and weighs as much as its fitness.
+    pub fn preferring(mut self, score: impl Fn(usize) -> f64) -> Self {
+        for site in &mut self.sites {
+            site.reluctance += UNFITNESS * (1.0 - score(site.node)) / f64::from(site.cpus);
+        }
+        self
+    }
+
     /// An empty `queue` stands for a cluster without Slurm.
     pub fn of(survey: &Survey, queue: &Queue) -> Self {
         let nodes = &survey.fleet.nodes;

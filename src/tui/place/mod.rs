@@ -88,7 +88,9 @@ fn solve(app: &mut App) -> Result<()> {
                 {
                     engine.read_temps(&control).await;
                 }
-                engine.place(engine.survey_heat(asked, &control).await?, jobs, None, &control).await
+                engine
+                    .place(engine.survey_heat(asked, &control).await?, jobs, None, None, &control)
+                    .await
             };
             Ok((proposal.await, engine.weights_warning().await))
         },
