@@ -193,8 +193,10 @@ fn a_warm_rack_is_one_incident_and_a_healthy_room_has_none() {
     }
 }
 
+type Readings<'a> = &'a [(f64, f64)];
+
 /// One rack after another, each node with one load and these sensors' readings and limits.
-fn survey_of(nodes: &[(Option<f64>, &[(f64, f64)])], traces: Vec<Trace>) -> Survey {
+fn survey_of(nodes: &[(Option<f64>, Readings)], traces: Vec<Trace>) -> Survey {
     let time = Timestamp::from_second(86_400).unwrap();
     let nodes = nodes.iter().enumerate().map(|(at, &(busy, readings))| {
         let sensors = readings.iter().map(|&(celsius, crit)| Sensor {

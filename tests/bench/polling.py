@@ -188,6 +188,10 @@ def main() -> None:
     parser.add_argument("--soak", type=int, default=10_000, help="rounds of the soak; 0 skips it")
     parser.add_argument("--soak-nodes", type=int, default=8, choices=range(2, 1001), metavar="N")
     args = parser.parse_args()
+    # The lab's nodes all share this machine's cores, so a thousand of them answer late.
+    settings = SCRATCH / "config/kilter/config.toml"
+    settings.parent.mkdir(parents=True)
+    settings.write_text("[timeouts]\nconnect_seconds = 120\nsensor_seconds = 60\n")
     for size in filter(None, args.sizes):
         compare(size, args.rounds)
     if args.soak:
