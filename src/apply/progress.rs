@@ -40,7 +40,7 @@ impl TargetProgress {
         let done = standings().filter(|(_, step)| step.status == Status::Verified).count();
         let why = format!("{}: {}", run.plan.steps[at].subject, worst.detail);
         let (status, detail) = match worst.status {
-            Status::Verified => (Status::Verified, String::new()),
+            Status::Verified => (Status::Verified, worst.detail.clone()),
             Status::Untouched if done == 0 => (Status::Untouched, String::new()),
             Status::Untouched => {
                 (Status::Skipped, format!("only {done} of {} steps were done", self.steps.len()))

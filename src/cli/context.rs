@@ -30,6 +30,28 @@ impl Context {
         self.engine_with(&self.global.resolve()?)
     }
 
+    /// For a command that is about Slurm: where no nodes are named, it has Slurm's, if any.
+    pub fn slurm_engine(&self) -> Result<Arc<Engine>> {
+        let mut options = self.global.resolve()?;
+        if !options.names_nodes() {
+            match options.settings.slurm.is_local() {
+                true => options.settings.inventory = Some("slurm".into()),
+                // An engine needs a node even so; it contacts none.
+                false => options.take.push("none".into()),
+            }
+        }
+        self.engine_with(&options)
+    }
+
+    /// For a command that needs nodes: where none are named and this machine has a Slurm, Slurm's.
+    pub fn engine_or_slurms(&self) -> Result<Arc<Engine>> {
+        if self.global.resolve()?.settings.slurm.is_local() {
+            self.slurm_engine()
+        } else {
+            self.engine()
+        }
+    }
+
     pub fn engine_with(&self, options: &Options) -> Result<Arc<Engine>> {
         let engine = Engine::open(options)?;
         Ok(self.engine.get_or_init(|| engine).clone())

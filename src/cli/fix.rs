@@ -1,15 +1,12 @@
-//! `kilter fix` and `kilter rules`.
+//! `kilter fix`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::{Context, Status, output};
-use crate::drift::fix::audit::audit;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset::fold;
-use crate::model::text::count;
 use crate::probe::facts::Pattern;
 
 #[derive(clap::Subcommand)]
@@ -26,28 +23,12 @@ pub enum Command {
         #[arg(long = "key", value_name = "KEY")]
         keys: Vec<String>,
     },
-    /// Work with a site's own probes, models and fixes
-    #[command(subcommand, after_help = "Example:\n  kilter rules check site-rules")]
-    Rules(Rules),
-}
-
-#[derive(clap::Subcommand)]
-pub enum Rules {
-    /// Find the mistakes in a rules folder; contacts no node
-    #[command(after_help = "Example:\n  kilter rules check site-rules")]
-    Check {
-        /// A folder laid out like rules/ [default: that of --rules or the settings]
-        #[arg(value_name = "DIR")]
-        folder: Option<PathBuf>,
-    },
 }
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        match self {
-            Self::Fix { output, keys } => fix(cx, &output, &keys).await,
-            Self::Rules(Rules::Check { folder }) => check(cx, folder),
-        }
+        let Self::Fix { output, keys } = self;
+        fix(cx, &output, &keys).await
     }
 }
 
@@ -68,10 +49,9 @@ async fn fix(cx: &Context, path: &Path, keys: &[String]) -> Result<Status> {
     let plan = plan.await?;
     plan.save(path)?;
     let (has_steps, preview) = (!plan.steps.is_empty(), engine.preview(plan)?);
-    match cx.global.json {
-        true => output::json(&super::runs::preview_json(&preview))?,
-        false if findings.is_empty() => output::print("Nothing to fix. The plan is empty.")?,
-        false => output::print(&preview)?,
+    match findings.is_empty() && !cx.global.json {
+        true => output::print("Nothing to fix. The plan is empty.")?,
+        false => super::runs::show(cx, &preview)?,
     }
     if has_steps && !cx.global.json {
         let path = path.display();
@@ -88,33 +68,4 @@ async fn fix(cx: &Context, path: &Path, keys: &[String]) -> Result<Status> {
         ));
     }
     Ok(Status::look_if(!findings.is_empty() || !down.is_empty()))
-}
-
-fn check(cx: &Context, folder: Option<PathBuf>) -> Result<Status> {
-    let mut options = cx.global.resolve()?;
-    options.settings.rules = folder.or(options.settings.rules);
-    let rules = options.rules()?;
-    let mut audit = audit(&rules);
-    audit.errors.extend(crate::org::check_scripts(&rules).iter().map(ToString::to_string));
-    audit.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
-    audit.errors.iter().for_each(|error| output::note(format!("error: {error}")));
-    anyhow::ensure!(
-        audit.errors.is_empty(),
-        "the rules have {}",
-        count(audit.errors.len(), "mistake")
-    );
-    if cx.global.json {
-        let domains = audit.domains.iter().map(
-            |domain| json!({"domain": domain.name, "probes": domain.probes, "files": domain.files}),
-        );
-        output::json(&json!({"domains": Vec::from_iter(domains), "warnings": audit.warnings}))?;
-    } else {
-        let rows = audit.domains.into_iter().flat_map(|domain| {
-            let head = [domain.name, domain.probes.to_string()];
-            let heads = std::iter::once(head).chain(std::iter::repeat_with(Default::default));
-            heads.zip(domain.files).map(|([name, probes], file)| [name, probes, file])
-        });
-        output::table(["DOMAIN", "PROBES", "FILES"], rows)?;
-    }
-    Ok(Status::look_if(!audit.warnings.is_empty()))
 }

@@ -197,7 +197,7 @@ impl<'a> From<&'a Explained> for ExplanationJson<'a> {
 impl Infer {
     async fn run(self, cx: &Context) -> Result<()> {
         let settings = Query {
-            seed: cx.global.seed,
+            seed: cx.global.seed(),
             vacant_blocks: self.vacant_blocks,
             max_cells: self.max_cells,
             max_sweeps: self.sweeps.map(|sweeps| sweeps as usize),

@@ -10,7 +10,9 @@ mod mln;
 mod options;
 mod org;
 mod output;
+mod place;
 mod resources;
+mod rules;
 mod runs;
 mod schedule;
 mod setup;
@@ -53,9 +55,13 @@ enum Command {
     #[command(flatten)]
     Fix(fix::Command),
     #[command(flatten)]
+    Rules(rules::Command),
+    #[command(flatten)]
     Runs(runs::Command),
     #[command(flatten)]
     Heat(heat::Command),
+    #[command(flatten)]
+    Place(place::Command),
     #[command(flatten)]
     Org(org::Command),
     #[command(flatten)]
@@ -92,6 +98,8 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Doctor(command)) => command.run(cx).await,
         Some(Command::Drift(command)) => command.run(cx).await,
         Some(Command::Fix(command)) => command.run(cx).await,
+        Some(Command::Rules(command)) => command.run(cx),
+        Some(Command::Place(command)) => command.run(cx).await,
         Some(Command::Runs(command)) => command.run(cx).await,
         Some(Command::Slurm(command)) => command.run(cx).await,
         Some(Command::Mln(command)) => command.run(cx).await,
@@ -126,7 +134,6 @@ fn execute(cli: Cli) -> Result<Status> {
 pub fn run() -> ExitCode {
     match execute(Cli::parse()) {
         Ok(status) => ExitCode::from(status as u8),
-        Err(error) if error.is::<output::ReaderLeft>() => ExitCode::SUCCESS,
         Err(error) => {
             output::note(format!("error: {error:#}"));
             ExitCode::from(2)

@@ -45,8 +45,8 @@ pub struct Global {
     #[arg(long, global = true)]
     pub json: bool,
     /// Fix random choices
-    #[arg(long, value_name = "N", global = true, default_value_t = 0)]
-    pub seed: u64,
+    #[arg(long, value_name = "N", global = true)]
+    seed: Option<u64>,
     /// Refuse every write to nodes and to Slurm
     #[arg(long, global = true)]
     read_only: bool,
@@ -62,6 +62,10 @@ pub struct Global {
 }
 
 impl Global {
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
     /// These options over the user's settings.
     pub fn resolve(&self) -> Result<Options> {
         let configured = Settings::read(&settings::config_folder()?)?;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -9,16 +10,22 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::model::text::inert;
 
-/// Standard output was closed, as by `head`. That is no failure.
-#[derive(Debug, thiserror::Error)]
-#[error("standard output was closed")]
-pub struct ReaderLeft;
+static READER_LEFT: AtomicBool = AtomicBool::new(false);
+
+/// Whether standard output was closed, as by `head`. That is no failure, and no all-clear either:
+/// the command still ends with its own status.
+pub fn reader_left() -> bool {
+    READER_LEFT.load(Relaxed)
+}
 
 /// Writes to standard output as is: for formats that do their own escaping.
 pub fn raw(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(ReaderLeft.into()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            READER_LEFT.store(true, Relaxed);
+            Ok(())
+        }
         written => Ok(written?),
     }
 }

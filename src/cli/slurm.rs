@@ -1,15 +1,12 @@
 //! `kilter queue`, `drain` and `undrain`.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::runs::{self, How, preview_json};
+use super::runs::WriteOrApply;
 use super::{Context, Status, output};
-use crate::engine::{Engine, Nodes};
+use crate::engine::Engine;
 use crate::model::queue::{Job, JobState, Queue, QueueNode};
 use crate::model::text::{age, count};
 use crate::model::{NodeName, nodeset};
@@ -44,11 +41,8 @@ pub enum Command {
 pub struct Change {
     /// The nodes: cn[001-200], @gpu
     nodeset: String,
-    /// Write the plan here and change nothing
-    #[arg(short, long, value_name = "PLAN")]
-    output: Option<PathBuf>,
     #[command(flatten)]
-    how: How,
+    then: WriteOrApply,
 }
 
 impl Command {
@@ -77,47 +71,15 @@ impl Change {
         let plan = plan(&engine, &nodes).await?;
         let queue = engine.queue_or_empty().await?;
         let unknown = !queue.nodes.is_empty() && nodes.iter().any(|it| queue.node(it).is_none());
-        let status = write_or_apply(cx, &engine, plan, self.output.as_deref(), &self.how).await?;
+        let status = self.then.run(cx, &engine, plan).await?;
         Ok(Status::look_if(unknown || status == Status::Look))
     }
 }
 
-/// Writes a plan to `file` and prints its preview, or without one goes on as `kilter apply` does.
-pub async fn write_or_apply(
-    cx: &Context,
-    engine: &Engine,
-    plan: Plan,
-    file: Option<&std::path::Path>,
-    how: &How,
-) -> Result<Status> {
-    let preview = engine.preview(plan)?;
-    let Some(file) = file else { return runs::carry_out(cx, engine, preview, how).await };
-    preview.plan().save(file)?;
-    match cx.global.json {
-        true => output::json(&preview_json(&preview))?,
-        false => output::print(&preview)?,
-    }
-    Ok(Status::Well)
-}
-
-/// The engine for a command that is about Slurm: where no nodes are named, it has Slurm's.
-pub fn engine(cx: &Context) -> Result<Arc<Engine>> {
-    let mut options = cx.global.resolve()?;
-    let unnamed = options.take.is_empty() && options.settings.inventory.is_none();
-    if unnamed && matches!(options.nodes, Nodes::Ssh) {
-        match options.settings.slurm.is_local() {
-            true => options.settings.inventory = Some("slurm".into()),
-            // An engine needs a node even so; it contacts none.
-            false => options.take.push("none".into()),
-        }
-    }
-    cx.engine_with(&options)
-}
-
 async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
-    let engine = engine(cx)?;
+    let engine = cx.slurm_engine()?;
     let (queue, erased) = (engine.queue().await?, engine.erased_weights().await?);
-    let narrowed = !(cx.global.take.is_empty() && cx.global.leave.is_empty());
+    let narrowed = cx.global.resolve()?.is_narrowed();
     let chosen = |node: &NodeName| !narrowed || engine.is_chosen(node);
     let concerns = |job: &&Job| !narrowed || job.nodes.iter().chain(&job.pins).any(chosen);
     let jobs: Vec<_> = queue.running().chain(queue.pending()).filter(concerns).collect();
@@ -141,11 +103,8 @@ async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
     } else {
         print_jobs(&queue, &jobs)?;
     }
-    if !erased.is_empty() {
-        let nodes = nodeset::fold(erased.keys());
-        output::note(format!(
-            "warning: the weights that Kilter gave {nodes} are gone; Slurm forgets them when it is reconfigured"
-        ));
+    if let Some(warning) = engine.weights_warning().await {
+        output::note(format!("warning: {warning}"));
     }
     Ok(Status::look_if(!erased.is_empty()))
 }

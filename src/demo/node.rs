@@ -69,9 +69,11 @@ impl Node {
         files.insert(path.to_owned(), text);
         let folder = self.disk.parent().unwrap_or(&self.disk);
         std::fs::create_dir_all(folder)?;
-        let file = tempfile::NamedTempFile::new_in(folder)?;
-        serde_json::to_writer(&file, &Written { version: 1, files })?;
-        Ok(file.persist(&self.disk).map(drop)?)
+        crate::model::file::replace(
+            &self.disk,
+            0o600,
+            &serde_json::to_vec(&Written { version: 1, files })?,
+        )
     }
 
     /// Takes a little time, as a network would, so that progress can be watched.
@@ -164,6 +166,11 @@ impl Moment<'_> {
         let value = |text: String| text.strip_suffix('\n').unwrap_or(&text).to_owned();
         match source {
             Source::Files(patterns) => entries(self.expand(patterns), value),
+            Source::FirstLines(paths) => {
+                let line = |path: &Text| Some(format!("{}\n", self.text(path)?.lines().next()?));
+                let lines = paths.iter().map(line).collect::<Option<_>>();
+                lines.map_or_else(|| entries(self.expand(paths), value), Answer::Lines)
+            }
             Source::Contents(patterns) => entries(self.expand(patterns), |text| text),
             Source::Hashes(patterns) => {
                 entries(self.expand(patterns), |text| sha256(text.as_bytes()))

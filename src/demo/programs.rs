@@ -32,15 +32,15 @@ pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
 /// Without arguments, the figures of the node at rest; with them, what it has to spare now.
 fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
     let usual = match machine.model.product {
-        product if product == XEON.product => [52e3, 61e3, 480.0, 4_100.0],
-        product if product == ARM.product => [58e3, 96e3, 1_300.0, 5_200.0],
-        _ if machine.model.gpus > 0 => [66e3, 78e3, 2_900.0, 4_700.0],
-        _ => [66e3, 78e3, 1_400.0, 4_700.0],
+        product if product == XEON.product => [52e3, 61e3, 480.0, 4_100.0, 1_170.0],
+        product if product == ARM.product => [58e3, 96e3, 1_300.0, 5_200.0, 2_900.0],
+        _ if machine.model.gpus > 0 => [66e3, 78e3, 2_900.0, 4_700.0, 2_900.0],
+        _ => [66e3, 78e3, 1_400.0, 4_700.0, 2_900.0],
     };
     let faults = [(Fault::Repaired, 0.68), (Fault::FailingFan, 0.72)];
     let health = faults.iter().find(|(fault, _)| machine.has(*fault)).map_or(1.0, |it| it.1);
     let busy = if as_it_is { load::share(machine, now) } else { 0.0 };
-    let slowed = [health * (1.0 - busy / 2.0), 1.0 - busy / 3.0, 1.0, 1.0];
+    let slowed = [health * (1.0 - busy / 2.0), 1.0 - busy / 3.0, 1.0, 1.0, 1.0];
     let figures = SENSED.into_iter().enumerate().map(|(at, (name, _))| {
         let scatter = 0.98 + 0.04 * chance((name, machine.place, as_it_is.then_some(now)));
         (name, (usual[at] * slowed[at] * scatter).round())

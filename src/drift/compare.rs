@@ -4,9 +4,10 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
+use super::Judge;
 use super::values::{Tolerance, alike};
-use super::{Judge, clipped};
 use crate::model::finding::shown;
+use crate::model::text::clipped;
 use crate::model::text::{count, inert};
 use crate::model::{Facts, Text};
 

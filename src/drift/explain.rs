@@ -43,13 +43,3 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
     }
     lines
 }
-
-/// Text for a table's cell, cut in the middle, where versions and paths differ least.
-pub fn clipped(text: &str, most: usize) -> String {
-    let letters: Vec<char> = text.chars().collect();
-    if letters.len() <= most {
-        return text.to_owned();
-    }
-    let (head, tail) = ((most - 2) / 2, letters.len() - (most - 1) / 2);
-    letters[..head].iter().chain(&['.', '.']).chain(&letters[tail..]).collect()
-}

@@ -7,13 +7,14 @@ use rayon::prelude::*;
 use super::cases::{Case, Survey};
 use super::evidence::Cohort;
 use super::intent::Intent;
-use super::keys::{Keys, first_version};
+use super::keys::Keys;
 use super::model::Model;
-use super::past::{Move, Past};
+use super::past::Past;
 use super::report::Report;
 use super::table::{self, Voter};
 use super::traits::Traits;
 use super::verdicts::{FEWEST_PEERS, Judged, ranked};
+use crate::model::facts::FactChange;
 use crate::model::finding::Finding;
 use crate::model::{Control, Fleet, NodeName, RuleFiles, TextFile};
 use crate::probe::facts::Probes;
@@ -33,7 +34,7 @@ impl Domain {
     fn read(rules: &RuleFiles, name: &str) -> Result<Self, LogicError> {
         let empty = TextFile::new(format!("rules/{name}/model.mln"), "");
         let model = rules.get(name, "model.mln").or(rules.get(CONFIG, "model.mln"));
-        let keys = rules.get(name, "keys.toml").map(first_version).transpose()?;
+        let keys = rules.get(name, "keys.toml").map(|file| file.first_version()).transpose()?;
         let model = Model::read(model.unwrap_or(&empty))?;
         Ok(Self { name: name.to_owned(), keys: keys.unwrap_or_default(), model })
     }
@@ -94,7 +95,7 @@ impl Judge {
     pub fn judge(
         &self,
         fleet: &Fleet,
-        history: impl FnOnce(&[&str]) -> Vec<Move>,
+        history: impl FnOnce(&[&str]) -> Vec<FactChange>,
         control: &Control,
     ) -> Result<Report, LogicError> {
         let voters = table::voters(fleet);
@@ -111,7 +112,7 @@ impl Judge {
 
         let disputed: BTreeSet<&str> = cases.iter().map(|case| &**case.key).collect();
         let history = history(&disputed.into_iter().collect::<Vec<_>>());
-        let mut moves = BTreeMap::<&str, Vec<&Move>>::new();
+        let mut moves = BTreeMap::<&str, Vec<&FactChange>>::new();
         history.iter().for_each(|step| moves.entry(&step.key).or_default().push(step));
         let oddities = survey.oddities(&cases);
 
@@ -126,6 +127,7 @@ impl Judge {
 
         let mut report = Report::of(fleet);
         report.lapsed = intent.lapsed.clone();
+        report.warnings.extend(intent.slips(fleet));
         let moot = intent.intended_keys().filter(|key| self.keys_for(key).never_flag.cover(key));
         report.warnings.extend(
             moot.map(|key| format!("{key} is never flagged, so intending it does nothing")),

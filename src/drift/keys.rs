@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use toml::Spanned;
 use wildmatch::WildMatch;
 
 use crate::model::finding::Harm;
-use crate::model::{Diagnostic, TextFile};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
@@ -70,21 +67,5 @@ impl Keys {
     /// The hardware key from which the kernel works this one out.
     pub fn source_of(&self, key: &str) -> Option<&str> {
         self.derived.iter().find(|(_, keys)| keys.cover(key)).map(|(source, _)| &**source)
-    }
-}
-
-/// Reads version 1 of a format. The version is checked first, since a later one may have any shape.
-pub fn first_version<T: DeserializeOwned>(file: &TextFile) -> Result<T, Diagnostic> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: Option<Spanned<u32>>,
-    }
-    match file.toml::<Versioned>()?.version {
-        Some(version) if *version.get_ref() != 1 => Err(file.error(
-            version.span(),
-            "this Kilter reads only version 1 of this file",
-            "a later version needs a newer Kilter",
-        )),
-        _ => file.toml(),
     }
 }

@@ -23,8 +23,7 @@ mod values;
 mod verdicts;
 
 pub use compare::Comparison;
-pub use explain::{clipped, explain};
+pub use explain::explain;
 use judge::Domain;
 pub use judge::{Judge, check_domain};
-pub use past::Move;
 pub use report::Report;

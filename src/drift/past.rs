@@ -7,19 +7,11 @@ use jiff::{SignedDuration, Timestamp};
 use super::cases::Case;
 use super::table::Voter;
 use super::values::alike;
-use crate::model::{NodeName, Text};
+use crate::model::NodeName;
+use crate::model::facts::FactChange;
 
 /// A key that changes this often in a day, on most nodes, does so by itself.
 const RESTLESS_CHANGES: usize = 5;
-
-/// A key took another value on a node. `None` is absent.
-pub struct Move {
-    pub node: NodeName,
-    pub key: Text,
-    pub time: Timestamp,
-    pub from: Option<Text>,
-    pub to: Option<Text>,
-}
 
 #[derive(Default)]
 pub struct Past {
@@ -32,8 +24,8 @@ pub struct Past {
 
 impl Past {
     /// `moves` are those of the case's key, oldest first.
-    pub fn of(case: &Case, moves: &[&Move], voters: &[Voter], now: Timestamp) -> Self {
-        let mut by_node = rustc_hash::FxHashMap::<&NodeName, Vec<&Move>>::default();
+    pub fn of(case: &Case, moves: &[&FactChange], voters: &[Voter], now: Timestamp) -> Self {
+        let mut by_node = rustc_hash::FxHashMap::<&NodeName, Vec<&FactChange>>::default();
         for step in moves.iter().filter(|m| !alike(m.from.as_ref(), m.to.as_ref(), case.tolerance))
         {
             by_node.entry(&step.node).or_default().push(step);
@@ -48,9 +40,10 @@ impl Past {
             for &node in &camp.nodes {
                 let steps = by_node.get(&voters[node].node.name).map_or(&[][..], Vec::as_slice);
                 let today =
-                    |m: &&&Move| now.duration_since(m.time) < SignedDuration::from_hours(24);
+                    |m: &&&FactChange| now.duration_since(m.time) < SignedDuration::from_hours(24);
                 restless += usize::from(steps.iter().filter(today).count() >= RESTLESS_CHANGES);
-                let here = |m: &&&Move| alike(m.to.as_ref(), camp.value.as_ref(), case.tolerance);
+                let here =
+                    |m: &&&FactChange| alike(m.to.as_ref(), camp.value.as_ref(), case.tolerance);
                 let arrival = steps.last().filter(here).map(|step| step.time);
                 past.arrivals.extend(arrival.map(|time| (node, time)));
                 times.push(arrival);

@@ -183,13 +183,10 @@ impl Report {
         if !self.unread.is_empty() {
             notes.push(format!("No configuration is known of {}", fold(&self.unread)));
         }
-        if let Some((first, _)) = self.blind_spots.first() {
+        if !self.blind_spots.is_empty() {
             let nodes: BTreeSet<_> = self.blind_spots.iter().flat_map(|spot| &spot.1).collect();
-            let more = match self.blind_spots.len() - 1 {
-                0 => String::new(),
-                more => format!(" and {more} more"),
-            };
-            notes.push(format!("Not read, so not judged, on {}: {first}{more}", fold(nodes)));
+            let keys = crate::model::text::some_of(self.blind_spots.iter().map(|spot| &spot.0), 1);
+            notes.push(format!("Not read, so not judged, on {}: {keys}", fold(nodes)));
         }
         if !self.few_peers.is_empty() {
             notes.push(format!(

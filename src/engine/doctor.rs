@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::Engine;
 use crate::model::request::{Answer, Output, Source, Unreachable};
-use crate::model::text::{count, inert};
+use crate::model::text::{beside, count};
 use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
 use crate::probe::sensors::{self, Depth, Layout, Load};
 use crate::transport::{Lane, Link, Route};
@@ -144,9 +144,7 @@ impl fmt::Display for Checkup {
         for group in &self.groups {
             writeln!(f, "{} ({})", nodeset::fold(&group.nodes), count(group.nodes.len(), "node"))?;
             for (label, text) in group.lines() {
-                let (first, rest) = (format!("  {label:<9}"), " ".repeat(11));
-                let shape = textwrap::Options::new(width).initial_indent(&first);
-                writeln!(f, "{}", textwrap::fill(&inert(&text), shape.subsequent_indent(&rest)))?;
+                writeln!(f, "{}", beside(&format!("  {label}"), 11, &text, width).join("\n"))?;
             }
             writeln!(f)?;
         }

@@ -4,11 +4,14 @@ pub mod doctor;
 pub mod drift;
 pub mod facts;
 pub mod fix;
+mod follow;
 pub mod heat;
 pub mod memory;
 pub mod mln;
 mod open;
 pub mod org;
+pub mod place;
+mod plans;
 pub mod resources;
 mod rewrite;
 pub mod runs;
@@ -39,7 +42,10 @@ pub struct Engine {
     /// This cluster's own folder for history and journals. It may not exist yet.
     pub state: PathBuf,
     pub seed: u64,
-    read_only: bool,
+    /// For choosing among equals, where one fixed seed would send every job to the same nodes.
+    pub draw_seed: u64,
+    /// Whether -w or -x chose among the nodes.
+    pub is_narrowed: bool,
     /// One for each host; a replay has none.
     links: Vec<Arc<dyn Link>>,
     /// One for each host.
@@ -57,7 +63,7 @@ impl Engine {
 
     /// The one place where `--read-only` is enforced: no write is possible without a permit.
     pub fn permit(&self) -> Result<Permit> {
-        Permit::unless(self.read_only)
+        Permit::unless(self.settings.read_only)
             .context("Kilter is read-only here, so nothing was changed; run it without --read-only")
     }
 

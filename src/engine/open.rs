@@ -34,7 +34,8 @@ pub struct Options {
     pub settings: Settings,
     /// The folder that holds every cluster's state.
     pub state: PathBuf,
-    pub seed: u64,
+    /// Only a given one fixes the draws that should otherwise differ from run to run.
+    pub seed: Option<u64>,
 }
 
 const NO_HOSTS: &str = "no nodes were named. Name them in one of these ways:
@@ -47,7 +48,24 @@ or try the simulated cluster first:
 
     kilter --demo";
 
+/// Under the state folder, that of the simulated clusters or that of the real ones.
+pub(super) fn clusters_folder(state: &Path, demo: bool) -> PathBuf {
+    state.join(if demo { "demo" } else { "clusters" })
+}
+
 impl Options {
+    /// Whether -w or -x was given.
+    pub fn is_narrowed(&self) -> bool {
+        !(self.take.is_empty() && self.leave.is_empty())
+    }
+
+    /// Whether anything says which nodes are meant.
+    pub fn names_nodes(&self) -> bool {
+        !self.take.is_empty()
+            || self.settings.inventory.is_some()
+            || !matches!(self.nodes, Nodes::Ssh)
+    }
+
     pub fn rules(&self) -> Result<RuleFiles> {
         Ok(match &self.settings.rules {
             Some(folder) => RuleFiles::with_site(folder)?,
@@ -139,10 +157,7 @@ impl Cluster {
         controller: impl FnOnce(&Path) -> Controller,
         link: impl Fn(&Host, &Path) -> Result<Arc<dyn Link>>,
     ) -> Result<Self> {
-        let state = options
-            .state
-            .join(if kind == OriginKind::Demo { "demo" } else { "clusters" })
-            .join(&cluster);
+        let state = clusters_folder(&options.state, kind == OriginKind::Demo).join(&cluster);
         let hosts = inventory.select(&options.take, &options.leave)?;
         let links = hosts.iter().map(|host| link(host, &state)).collect::<Result<_>>()?;
         let memory = Memory::on_disk(&state);
@@ -188,8 +203,9 @@ impl Engine {
             controller: cluster.controller,
             rules,
             settings: options.settings.clone(),
-            seed: options.seed,
-            read_only: options.settings.read_only,
+            seed: options.seed.unwrap_or(0),
+            draw_seed: options.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            is_narrowed: options.is_narrowed(),
             polling: Default::default(),
             gathering: Default::default(),
         };

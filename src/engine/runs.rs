@@ -4,107 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures_util::{StreamExt, stream};
-use indexmap::IndexMap;
-use jiff::Timestamp;
 use rustc_hash::FxHashSet;
 use tokio::sync::watch;
 
 use super::Engine;
 use crate::apply::{self, Cluster, Preview, Progress, Run, journal};
-use crate::model::request::{Answer, Source, Unreachable};
-use crate::model::{Control, NodeName, Text, nodeset};
+use crate::model::{Control, NodeName, nodeset};
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Advice, OriginKind, Plan, Step, ansible, nodes_of, targets_of};
-use crate::transport::Lane;
-
-/// Resolving an address may start an `ssh -G`.
-const AT_ONCE: usize = 32;
+use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
 
 impl Engine {
-    /// Makes steps into a plan for this cluster, recording where each node's name leads. A step
-    /// that no plan may hold becomes advice, and so does whatever has to follow it.
-    pub async fn new_plan(
-        &self,
-        title: &str,
-        steps: Vec<Step>,
-        advice: Vec<Advice>,
-    ) -> Result<Plan> {
-        let mut plan = Plan::new(apply::new_id(), title, Timestamp::now(), self.origin.clone());
-        plan.advice = advice;
-        let mut dropped = BTreeMap::new();
-        let mut refusals: IndexMap<(String, String), Vec<Step>> = IndexMap::new();
-        for step in steps {
-            let inherited = step.after.iter().find_map(|id| dropped.get(id)).cloned();
-            match step.check().err().or(inherited) {
-                None => plan.steps.push(step),
-                Some(why) => {
-                    dropped.insert(step.id.clone(), why.clone());
-                    refusals.entry((step.subject.clone(), why)).or_default().push(step);
-                }
-            }
-        }
-        for ((subject, text), steps) in refusals {
-            plan.advice.push(Advice { subject, nodes: nodes_of(&steps), text });
-        }
-        if self.origin.kind != OriginKind::Replay {
-            for (node, address) in self.addresses(targets_of(&plan.steps)).await? {
-                let address = address.with_context(|| format!("cannot tell where {node} leads"))?;
-                plan.addresses.insert(node, address);
-            }
-            self.note_links(&mut plan.steps).await?;
-            plan.controller = self.controller_address(&plan).await?;
-        }
-        plan.check()?;
-        Ok(plan)
-    }
-
-    async fn addresses(
-        &self,
-        nodes: Vec<NodeName>,
-    ) -> Result<Vec<(NodeName, Result<String, Unreachable>)>> {
-        let mut asked = Vec::new();
-        for node in nodes {
-            let address = self.link(&node)?.address();
-            asked.push(async move { (node, address.await) });
-        }
-        Ok(stream::iter(asked).buffer_unordered(AT_ONCE).collect().await)
-    }
-
-    /// A file is written through its link, and the preview should say where that leads.
-    async fn note_links(&self, steps: &mut [Step]) -> Result<()> {
-        let mut files: BTreeMap<NodeName, Vec<&mut Step>> = BTreeMap::new();
-        for step in steps.iter_mut().filter(|step| !matches!(step.action, Action::SetValue(_))) {
-            if let Some((node, _)) = step.target.node().zip(step.action.path()) {
-                files.entry(node.clone()).or_default().push(step);
-            }
-        }
-        let mut asked = Vec::new();
-        for (node, steps) in files {
-            let link = self.link(&node)?;
-            let paths =
-                steps.iter().filter_map(|step| step.action.path()).map(Text::from).collect();
-            asked.push(async move {
-                // A node that does not answer now gets no note; the run looks again.
-                let answers = link.read(Lane::Slow, &[Source::Paths(paths)]).await;
-                let Ok([Answer::Files(entries)]) = answers.as_deref() else { return };
-                for step in steps {
-                    let entry =
-                        entries.iter().find(|entry| Some(&*entry.path) == step.action.path());
-                    let target =
-                        entry.and_then(|e| e.text.as_ref().ok().filter(|to| **to != e.path));
-                    if let Some(target) = target {
-                        let others = step.note.take().map_or_else(String::new, |note| note + " ");
-                        step.note =
-                            Some(format!("{others}It is written through a link, to {target}."));
-                    }
-                }
-            });
-        }
-        stream::iter(asked).buffer_unordered(8 * AT_ONCE).count().await;
-        Ok(())
-    }
-
     pub fn is_chosen(&self, node: &NodeName) -> bool {
         self.position(node).is_some()
     }
@@ -234,7 +143,7 @@ fn who() -> String {
 /// The journals under the folder that holds every cluster's state, the latest first: those of the
 /// simulated clusters, or those of the real ones.
 pub fn journals(state: &Path, demo: bool) -> Result<Vec<PathBuf>> {
-    let folder = state.join(if demo { "demo" } else { "clusters" });
+    let folder = super::open::clusters_folder(state, demo);
     if !folder.exists() {
         return Ok(Vec::new());
     }

@@ -252,6 +252,17 @@ mod tests {
         assert_eq!(done, "gpu gpus $GROUPS $f $GROUP $");
     }
 
+    proptest::proptest! {
+        #[test]
+        fn no_configuration_causes_a_panic(text in "(\\[|\\]|Main|map|[:=$ {}\n#-]|GROUP|\\PC){0,24}") {
+            let folder = tempfile::tempdir().unwrap();
+            std::fs::write(folder.path().join("groups.conf"), &text).unwrap();
+            let _ = read_sections(&folder.path().join("groups.conf"), &mut BTreeMap::new());
+            let _ = Sources::default().add_yaml(&TextFile::new("g.yaml", &*text));
+            substitute(&text, &[("GROUP", "g")]);
+        }
+    }
+
     #[test]
     fn a_users_configuration_adds_to_the_sites() {
         let root = tempfile::tempdir().unwrap();

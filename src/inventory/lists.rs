@@ -4,12 +4,18 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::groups::Resolver;
 use super::{Inventory, InventoryError, Listed};
 use crate::model::{Host, TextFile, nodeset};
 
-/// What a spreadsheet calls its column of names.
-const HEADERS: [&str; 7] = ["name", "host", "hosts", "hostname", "node", "nodes", "nodename"];
+/// What a spreadsheet or sinfo calls its column of names. No node is called so.
+const HEADERS: [&str; 5] = ["hostname", "hostnames", "nodename", "nodenames", "nodelist"];
+/// These count on the first line only.
+const FIRST_HEADERS: [&str; 7] = ["name", "host", "hosts", "node", "nodes", "Server", "Servers"];
+/// How many lines a title may take above the header.
+const TITLE_LINES: usize = 5;
 
 /// The lines that say something, trimmed and without comments, each with its place.
 pub fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
@@ -18,41 +24,63 @@ pub fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
         let start = next + line.len() - line.trim_start().len();
         next += line.len() + 1;
         let said = line.split('#').next().unwrap_or_default().trim();
-        (!said.is_empty()).then(|| (start..start + said.len(), said))
+        // Excel notes its separator so.
+        (!said.is_empty() && !said.starts_with("sep=")).then(|| (start..start + said.len(), said))
     })
+}
+
+fn cells(line: &str) -> impl Iterator<Item = &str> {
+    let cells = line.split([',', ';', '\t', ' ']).map(|cell| cell.trim_matches('"'));
+    cells.filter(|cell| !cell.is_empty())
+}
+
+/// How many of the lines are a header and the title above it.
+fn heading_lines(text: &str) -> usize {
+    let header = lines(text).take(1 + TITLE_LINES).enumerate().position(|(nth, (_, line))| {
+        let first = line.split([',', ';', '\t']).next().unwrap_or_default();
+        let first = first.trim_matches(['"', ' ', ':']);
+        let is_it = |header: &&str| *header == first || *header == first.to_lowercase();
+        HEADERS.iter().any(is_it) || nth == 0 && FIRST_HEADERS.iter().any(is_it)
+    });
+    header.map_or(0, |nth| nth + 1)
 }
 
 pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
     let (mut listed, nothing) = (Listed::default(), Inventory::default());
     let mut resolver = Resolver::new(&nothing);
-    for (nth, (place, line)) in lines(&file.text).enumerate() {
-        let first =
-            line.split([',', ';', '\t']).next().unwrap_or_default().trim_matches(['"', ' ']);
-        let is_header = nth == 0 && HEADERS.iter().any(|header| header.eq_ignore_ascii_case(first));
-        let is_table = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
-        let cells = line.trim_end_matches([',', ';']);
-        if has_unlike_cells(cells)
-            || (is_header || is_table) && cells.contains([',', ';']) && !cells.contains('[')
-        {
+    let heading = heading_lines(&file.text);
+    let is_sheet = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
+    let mut seconds = FxHashSet::default();
+    for (nth, (place, line)) in lines(&file.text).enumerate().skip(heading.saturating_sub(1)) {
+        let refuse = |message, hint| Err(file.error(place.clone(), message, hint).into());
+        // Lists that are wrapped over lines end them with a comma.
+        let line = line.trim_end_matches([',', ';']);
+        let unquoted = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+        let line = unquoted.filter(|inside| !inside.contains('"')).unwrap_or(line);
+        let outside: String = line.split(['[', ']']).step_by(2).collect();
+        let is_row =
+            (nth < heading || is_sheet && unquoted != Some(line)) && outside.contains([',', ';']);
+        // A rack or a role recurs in a second column, as a node would not.
+        let second = cells(line).nth(1).filter(|_| outside == line);
+        if is_row || has_unlike_cells(line) || second.is_some_and(|it| !seconds.insert(it)) {
             let hint =
                 "keep only the names, or give the other columns as labels in a TOML inventory";
-            return Err(file
-                .error(place, "this looks like a table, not a list of hosts", hint)
-                .into());
-        } else if is_header {
+            return refuse("this looks like a table, not a list of hosts", hint);
+        } else if nth < heading {
             continue;
-        }
-        // Lists that are wrapped over lines end them with a comma.
-        let line = line.trim_end_matches(',');
-        if has_columns(line) {
+        } else if has_columns(line) || cells(&outside).skip(1).any(is_number) {
             let hint = "separate names with commas, begin a remark with #, or call a genders file `genders`";
-            return Err(file.error(place, "this line seems to hold more than names", hint).into());
+            return refuse("this line seems to hold more than names", hint);
         }
         for name in resolver.expand(line).map_err(|error| error.in_file(file, place))? {
             listed.host(name, Host::from)?;
         }
     }
     Ok(listed.into_inventory())
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|it| it.is_ascii_digit())
 }
 
 /// `cn1<tab>r1` is a row of a table, and `cn1<tab>cn2` a row of names.
@@ -76,6 +104,10 @@ fn has_columns(line: &str) -> bool {
 pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
     let (mut listed, mut groups) = (Listed::default(), BTreeMap::<String, Vec<_>>::new());
     for (place, line) in lines(&file.text) {
+        if line.starts_with("NodeName=") {
+            let hint = "`-i slurm` asks Slurm for its nodes";
+            return Err(file.error(place, "this is a line of slurm.conf", hint).into());
+        }
         let (nodes, attributes) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let attributes = attributes.trim_start();
         let error = |message: &str, hint| {
@@ -88,6 +120,7 @@ pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
             return Err(error("these are not genders attributes", hint).into());
         }
         for name in nodeset::expand(nodes).map_err(|error| error.in_file(file, place.clone()))? {
+            listed.mention(attributes.len())?;
             let host = listed.host(name, Host::from)?;
             for &attribute in &attributes {
                 let Some((label, value)) = attribute.split_once('=') else {

@@ -11,10 +11,13 @@ mod native;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use crate::model::file::ReadError;
 use crate::model::nodeset::{BadNodeSet, NODE_LIMIT};
-use crate::model::text::ReadError;
 use crate::model::{Diagnostic, Host, NodeName};
 use groups::Resolver;
+
+/// One short line can name every node again, so the size of a file does not bound the work.
+const MENTION_LIMIT: usize = 15 * NODE_LIMIT;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InventoryError {
@@ -28,6 +31,8 @@ pub enum InventoryError {
     Unusable { path: String, problem: String },
     #[error("more than the limit of {NODE_LIMIT} nodes are named; check the ranges")]
     TooMany,
+    #[error("nodes and their attributes are named over {MENTION_LIMIT} times; check the ranges")]
+    TooOften,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -47,22 +52,31 @@ pub struct Inventory {
 
 /// Hosts while a file is being read.
 #[derive(Default)]
-struct Listed(BTreeMap<NodeName, Host>);
+struct Listed {
+    hosts: BTreeMap<NodeName, Host>,
+    mentions: usize,
+}
 
 impl Listed {
+    fn mention(&mut self, times: usize) -> Result<(), InventoryError> {
+        self.mentions += times;
+        if self.mentions > MENTION_LIMIT { Err(InventoryError::TooOften) } else { Ok(()) }
+    }
+
     fn host(
         &mut self,
         name: NodeName,
         new: impl FnOnce(NodeName) -> Host,
     ) -> Result<&mut Host, InventoryError> {
-        if self.0.len() >= NODE_LIMIT && !self.0.contains_key(&name) {
+        self.mention(1)?;
+        if self.hosts.len() >= NODE_LIMIT && !self.hosts.contains_key(&name) {
             return Err(InventoryError::TooMany);
         }
-        Ok(self.0.entry(name).or_insert_with_key(|name| new(name.clone())))
+        Ok(self.hosts.entry(name).or_insert_with_key(|name| new(name.clone())))
     }
 
     fn into_inventory(self) -> Inventory {
-        Inventory { hosts: self.0.into_values().collect(), ..Inventory::default() }
+        Inventory { hosts: self.hosts.into_values().collect(), ..Inventory::default() }
     }
 }
 

@@ -14,15 +14,8 @@ use super::{Inventory, InventoryError, Listed, find};
 use crate::model::name::Login;
 use crate::model::{Diagnostic, Host, Labels, NodeName, TextFile, nodeset};
 
-const VERSION: u32 = 1;
-
 /// In an address, stands for the node's name.
 const NAME: &str = "{name}";
-
-#[derive(Deserialize)]
-struct Versioned {
-    version: Option<Spanned<u32>>,
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -97,11 +90,7 @@ fn set_login(host: &mut Host, login: &Login) {
 }
 
 pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
-    if let Some(version) = file.toml::<Versioned>()?.version.filter(|it| *it.get_ref() > VERSION) {
-        let message = format!("this Kilter reads inventories up to version {VERSION}");
-        return Err(file.error(version.span(), &message, "upgrade Kilter").into());
-    }
-    let document: Document = file.toml()?;
+    let document: Document = file.first_version()?;
     if let Some(address) = document.ssh.address.as_ref().filter(|it| !it.get_ref().contains(NAME)) {
         let hint = format!("put {NAME} in it, or move it to one node's entry");
         return Err(file.error(address.span(), "all nodes would share this address", &hint).into());

@@ -5,6 +5,13 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
+use super::text::{clipped, inert};
+
+/// A longer line is not quoted, as laying it out would take long; a longer message is cut.
+const LONGEST: usize = 20_000;
+/// No longer word is compared, as that takes the square of its length.
+const LONGEST_WORD: usize = 300;
+
 /// Displays as a message, `path:line:column`, the line itself, and a hint under the mark.
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
@@ -17,12 +24,19 @@ impl Diagnostic {
         let start = text.floor_char_boundary(span.start);
         let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
         let line_end = text[start..].find('\n').map_or(text.len(), |at| start + at);
+        let (line, message) = (super::file::line_of(text, start), clipped(message, LONGEST));
+        if line_end - line_start > LONGEST {
+            let column = 1 + text[line_start..start].chars().count();
+            let place = format!(" --> {path}:{line}:{column}");
+            let lines = [&message, &place, hint].map(inert);
+            return Self { rendered: lines.join("\n").trim_end().to_owned() };
+        }
         let end = text.floor_char_boundary(span.end.clamp(start, line_end));
         let mark = AnnotationKind::Primary
             .span(start - line_start..end - line_start)
             .label((!hint.is_empty()).then_some(hint));
         let snippet = Snippet::source(&text[line_start..line_end])
-            .line_start(super::text::line_of(text, start))
+            .line_start(line)
             .path(path)
             .annotation(mark);
         let report = Level::ERROR.no_name().primary_title(message).element(snippet);
@@ -40,9 +54,10 @@ impl std::error::Error for Diagnostic {}
 
 /// "did you mean `x`?", when one of `known` is close to `typed`.
 pub fn did_you_mean<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
-    let typed = typed.to_lowercase();
+    let typed = Some(typed).filter(|typed| typed.len() <= LONGEST_WORD)?.to_lowercase();
     known
         .into_iter()
+        .filter(|word| word.len() <= LONGEST_WORD)
         .map(|word| (strsim::normalized_damerau_levenshtein(&typed, &word.to_lowercase()), word))
         .filter(|(likeness, _)| *likeness >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0))

@@ -1,6 +1,8 @@
 //! What one node showed of its configuration.
 
-use super::Text;
+use jiff::Timestamp;
+
+use super::{NodeName, Text};
 
 /// One key on one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,4 +97,15 @@ impl Facts {
             None => Fact::Unknown,
         }
     }
+}
+
+/// A key took another value. `None` is absent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FactChange {
+    pub node: NodeName,
+    pub key: Text,
+    /// When the new value was first seen.
+    pub time: Timestamp,
+    pub from: Option<Text>,
+    pub to: Option<Text>,
 }

@@ -59,8 +59,9 @@ pub struct Node {
     pub cpus: Option<u32>,
     pub busy: Option<f64>,
     pub metrics: Metrics,
-    /// The latest reading of each sensor, however old.
-    pub sensors: Vec<Sensor>,
+    sensors: Vec<Sensor>,
+    /// The place of the hottest CPU sensor, and when any was last read. Every frame asks for these.
+    heat: (Option<usize>, Option<Timestamp>),
     pub cooling: Option<Cooling>,
 }
 
@@ -77,6 +78,7 @@ impl Node {
             busy: None,
             metrics: Metrics::new(),
             sensors: Vec::new(),
+            heat: (None, None),
             cooling: None,
         }
     }
@@ -100,6 +102,8 @@ impl Node {
         }
         if let Some(sensors) = seen.sensors {
             self.supersede(sensors);
+            let on_cpus = self.sensors.iter().filter(|sensor| sensor.kind.is_cpu());
+            self.heat = (self.hottest_of(SensorKind::is_cpu), on_cpus.map(|it| it.time).max());
         }
     }
 
@@ -135,17 +139,22 @@ impl Node {
 
     /// The hottest CPU sensor; none while the node is unreachable.
     pub fn hottest(&self) -> Option<&Sensor> {
-        self.hottest_of(SensorKind::is_cpu)
+        self.current_sensors().get(self.heat.0?)
     }
 
     pub fn hottest_gpu(&self) -> Option<&Sensor> {
-        self.hottest_of(|kind| kind == SensorKind::Gpu)
+        self.current_sensors().get(self.hottest_of(|kind| kind == SensorKind::Gpu)?)
     }
 
-    fn hottest_of(&self, wanted: impl Fn(SensorKind) -> bool) -> Option<&Sensor> {
-        let readings = self.current_sensors().iter().filter(|sensor| wanted(sensor.kind));
-        let readings = readings.filter_map(|sensor| Some((sensor.celsius?, sensor)));
-        readings.max_by(|a, b| a.0.0.total_cmp(&b.0.0)).map(|(_, sensor)| sensor)
+    fn hottest_of(&self, wanted: impl Fn(SensorKind) -> bool) -> Option<usize> {
+        let readings = self.sensors.iter().enumerate().filter(|(_, sensor)| wanted(sensor.kind));
+        let readings = readings.filter_map(|(at, sensor)| Some((sensor.celsius?.0, at)));
+        readings.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| at)
+    }
+
+    /// The latest reading of each sensor, however old.
+    pub fn sensors(&self) -> &[Sensor] {
+        &self.sensors
     }
 
     /// The sensors that speak for the node now: none while it is unreachable.
@@ -163,8 +172,7 @@ impl Node {
 
     /// When its CPU sensors were last read or, if it has none, when it last answered.
     pub fn heat_time(&self) -> Option<Timestamp> {
-        let cpu_sensors = self.sensors.iter().filter(|sensor| sensor.kind.is_cpu());
-        cpu_sensors.map(|sensor| sensor.time).max().or(self.answered)
+        self.heat.1.or(self.answered)
     }
 
     pub fn celsius(&self) -> Option<Celsius> {

@@ -11,6 +11,9 @@ use super::Text;
 pub enum Source {
     /// Small text files, as in /sys and /proc, without their last newline.
     Files(Vec<Text>),
+    /// Plain paths, of which only the first line is wanted. Alone in a request this costs far less
+    /// than `Files`, if each file has a line. Otherwise it may be answered as `Files`.
+    FirstLines(Vec<Text>),
     /// As `Files`, for every file under `root`, but for write-only ones. A file or folder whose
     /// own name matches a pattern in `skip` is never opened.
     Tree { root: Text, skip: Vec<Text> },
@@ -28,6 +31,8 @@ pub enum Source {
 pub enum Answer {
     /// By path as asked. A file that does not exist has no entry.
     Files(Vec<Entry>),
+    /// For `FirstLines`: a line for each path, in their order.
+    Lines(String),
     Output(Output),
     /// The source as a whole could not be read.
     Unread(Unread),

@@ -6,10 +6,8 @@ use std::path::Path;
 
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
-use toml::Spanned;
 
-use super::Diagnostic;
-use super::text::{ReadError, TextFile};
+use super::file::{ReadError, TextFile};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/rules");
 
@@ -111,13 +109,6 @@ impl From<OneOrMore> for Words {
             OneOrMore::More(words) => Self(words),
         }
     }
-}
-
-/// A rule file may state the version of its language.
-pub fn check_version(file: &TextFile, version: Option<Spanned<u32>>) -> Result<(), Diagnostic> {
-    version.filter(|version| *version.get_ref() != 1).map_or(Ok(()), |version| {
-        Err(file.error(version.span(), "this Kilter reads only version 1", "use a newer Kilter"))
-    })
 }
 
 fn visible_entries(folder: &Path) -> Result<Vec<String>, ReadError> {

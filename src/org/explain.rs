@@ -79,9 +79,9 @@ impl Organization {
 
     /// How a source came by what it has itself, or else by what it passes on, and where.
     fn origin(&self, source: UnitId, property: PropertyId, itself: bool) -> (String, String) {
-        let property = &self.properties[property];
         let stated =
-            if itself { property.stated(source) } else { property.statement(source, false) };
+            if itself { self.stated(source, property) } else { self.set(source, property) };
+        let property = &self.properties[property];
         match stated {
             Some(it) => (if it.local { "local" } else { "set" }.to_owned(), self.place(it.at)),
             None => {
@@ -94,8 +94,9 @@ impl Organization {
     /// The line that does most to decide a value.
     pub fn place_of_value(&self, unit: UnitId, id: PropertyId) -> String {
         let property = &self.properties[id];
-        let own = property.stated(unit).map(|it| it.at).or(property.choice(unit).map(|it| it.at));
-        let sources: Vec<_> = self.resolved(unit, id).iter().flat_map(|it| it.sources()).collect();
+        let own = self.stated(unit, id).map(|it| it.at).or(property.choice(unit).map(|it| it.at));
+        let sources = self.resolved(unit, id).into_iter().flat_map(|it| it.sources());
+        let sources: Vec<_> = sources.take(2).collect();
         match (own, &sources[..], &property.policy) {
             (Some(at), ..) => self.place(at),
             (_, &[source], _) => self.origin(source, id, false).1,

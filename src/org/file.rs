@@ -25,8 +25,16 @@ struct Reader<'a> {
 }
 
 pub fn parse(file: &TextFile, rules: &RuleFiles) -> Read<Organization> {
-    let root = DeTable::parse(&file.text)
-        .map_err(|error| file.error(error.span().unwrap_or(0..0), error.message(), ""))?;
+    let root = DeTable::parse(&file.text).map_err(|error| {
+        match file.path.to_lowercase().ends_with(".csv") {
+            true => file.error(
+                0..0,
+                "this is a spreadsheet",
+                "`kilter org import` makes it a file of units",
+            ),
+            false => file.toml_error(&error),
+        }
+    })?;
     let mut reader = Reader { file, builder: Builder::new(file, rules) };
     reader.root(root.get_ref())?;
     drop(root);

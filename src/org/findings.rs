@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::layout::Limit;
+use super::overdraft::{Claim, Overdraft, overdrafts};
 use super::policy::{BuiltIn, Policy};
 use super::{Kind, Organization, PropertyId, UnitId, Value, some_of};
 
@@ -20,6 +21,8 @@ enum Problem {
     Conflict,
     /// One of Slurm's limits is not of this kind, as it must be.
     Unfit(Kind),
+    /// It looks like this one of Slurm's limits, but Slurm would never hear of it.
+    Misspelt(&'static str),
     /// The policy chosen at this offset is for a property that no unit states.
     Unused(usize),
     /// Between them, `children` are promised `total`, and `parents` have only `supply`.
@@ -48,6 +51,7 @@ impl Finding {
         match self.problem {
             Problem::Conflict => "conflict",
             Problem::Unfit(_) => "unfit",
+            Problem::Misspelt(_) => "misspelt",
             Problem::Unused(_) => "unused",
             Problem::Overpromised { .. } => "overpromised",
         }
@@ -60,7 +64,7 @@ impl Finding {
                 org.resolved(self.unit, self.property).iter().flat_map(|it| it.sources()).collect()
             }
             Problem::Overpromised { children, .. } => children.clone(),
-            Problem::Unfit(_) | Problem::Unused(_) => Vec::new(),
+            Problem::Unfit(_) | Problem::Misspelt(_) | Problem::Unused(_) => Vec::new(),
         }
     }
 
@@ -68,7 +72,7 @@ impl Finding {
         match self.problem {
             Problem::Conflict => org.place_of(self.unit),
             Problem::Unused(at) => org.place(at),
-            Problem::Overpromised { .. } | Problem::Unfit(_) => {
+            Problem::Overpromised { .. } | Problem::Unfit(_) | Problem::Misspelt(_) => {
                 org.place_of_value(self.unit, self.property)
             }
         }
@@ -95,13 +99,16 @@ impl Finding {
                     property.kind.noun()
                 );
             }
+            Problem::Misspelt(limit) => {
+                return format!("{name} will not reach Slurm; its limit is spelt {limit}");
+            }
             Problem::Unused(_) => {
                 return format!("{name} has a policy, but no unit states it; is it misspelt?");
             }
         };
         let [total, supply] = [total, supply].map(|amount| Value::Amount(property.kind, *amount));
         let promises = children.iter().filter_map(|&child| {
-            Some(format!("{} {}", org.name(child), property.stated(child)?.value))
+            Some(format!("{} {}", org.name(child), org.stated(child, self.property)?.value))
         });
         let (parents, has) = (
             org.names(parents.iter().copied()),
@@ -148,6 +155,9 @@ impl Organization {
     fn misuse(&self, id: PropertyId) -> Option<Finding> {
         let property = &self.properties[id];
         let (unit, problem) = match property.statements.first() {
+            Some(first) if let Some(limit) = Limit::meant_by(&property.name) => {
+                (first.unit, Problem::Misspelt(limit))
+            }
             Some(first) => {
                 let kinds = Limit::of(&property.name)?.kinds();
                 (!kinds.contains(&property.kind))
@@ -247,16 +257,31 @@ impl Organization {
                 owed[parent] += claim(unit, &owed);
             }
         }
-        for (parents, children) in families {
-            let shared: f64 = children.iter().map(|&child| claim(child, &owed)).sum();
-            if shared <= 0.0 {
-                continue;
-            }
+        let supplies = (0..self.units.len()).map(|unit| self.supply(unit, id));
+        let supplies: Vec<_> = supplies.map(|supply| supply.unwrap_or(f64::INFINITY)).collect();
+        // Says whether there was too little.
+        let mut weigh = |parents: &[UnitId], children: &[UnitId], shared: f64| {
             let total = shared + parents.iter().map(|&parent| owed[parent]).sum::<f64>();
-            let supply: Option<f64> = parents.iter().map(|&parent| self.supply(parent, id)).sum();
-            if let Some(supply) = supply.filter(|&supply| exceeds(total, supply)) {
-                report(parents, children, total, supply, &owed);
+            let supply = parents.iter().map(|&parent| supplies[parent]).sum();
+            exceeds(total, supply)
+                .then(|| report(parents, children, total, supply, &owed))
+                .is_some()
+        };
+        let (mut claims, mut claimants) = (Vec::new(), Vec::new());
+        let mut closed = vec![false; self.units.len()];
+        for (parents, children) in families {
+            let amount: f64 = children.iter().map(|&child| claim(child, &owed)).sum();
+            if amount > 0.0 && weigh(parents, children, amount) {
+                parents.iter().for_each(|&parent| closed[parent] = true);
+            } else if amount > 0.0 {
+                claims.push(Claim { parents, amount });
+                claimants.push(children);
             }
+        }
+        let spare = supplies.iter().zip(&owed).map(|(supply, owed)| supply - owed).collect();
+        for Overdraft { parents, claims: among } in overdrafts(&claims, spare, closed) {
+            let children: Vec<_> = among.iter().flat_map(|&at| claimants[at]).copied().collect();
+            weigh(&parents, &children, among.iter().map(|&at| claims[at].amount).sum());
         }
     }
 }

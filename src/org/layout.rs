@@ -16,6 +16,9 @@ pub const FAIRSHARE_PARENT: &str = "fairshare_parent";
 const RESOURCES: [(&str, &str); 4] =
     [("cpus", "cpu"), ("memory", "mem"), ("gpus", "gres/gpu"), ("nodes", "node")];
 
+pub const LIMIT_NAMES: [&str; 8] =
+    ["cpus", "memory", "gpus", "nodes", "max_jobs", "max_wall", "fairshare", "qos"];
+
 /// What becomes of a unit with several parents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Export {
@@ -70,6 +73,12 @@ impl Limit {
                 Self::Resource(named.or(property.strip_prefix("tres."))?.parse().ok()?)
             }
         })
+    }
+
+    /// The limit from which a name differs only in case and punctuation, as `MaxJobs` does.
+    pub fn meant_by(name: &str) -> Option<&'static str> {
+        let letters = |name: &str| name.replace(['_', '-', ' '], "").to_lowercase();
+        LIMIT_NAMES.into_iter().find(|limit| *limit != name && letters(limit) == letters(name))
     }
 
     pub fn kinds(&self) -> &'static [Kind] {

@@ -14,6 +14,7 @@ mod findings;
 mod import;
 mod layout;
 mod ledger;
+mod overdraft;
 mod policy;
 mod resolve;
 mod script;
@@ -183,10 +184,5 @@ impl Organization {
 }
 
 fn some_of<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
-    let mut items = items.into_iter();
-    let shown: Vec<_> = items.by_ref().take(8).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    crate::model::text::some_of(items, 8)
 }

@@ -65,6 +65,11 @@ impl Policy {
     pub fn fits(&self, kind: Kind) -> bool {
         if let Self::BuiltIn(policy) = self { policy.fits(kind) } else { true }
     }
+
+    /// The quick way for a policy of arithmetic. `None` for any other, or if an amount is NaN.
+    pub fn combine(&self, amounts: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
+        if let Self::BuiltIn(policy) = self { policy.combine(amounts) } else { None }
+    }
 }
 
 /// The name and description of each policy that can settle this kind of value.
@@ -88,12 +93,29 @@ impl BuiltIn {
         }
     }
 
+    fn combine(self, amounts: impl ExactSizeIterator<Item = f64>) -> Option<f64> {
+        if !matches!(self, Self::Min | Self::Max | Self::Sum | Self::Mean) {
+            return None;
+        }
+        let (count, mut sum) = (amounts.len() as f64, 0.0);
+        let (mut least, mut most) = (f64::INFINITY, f64::NEG_INFINITY);
+        for amount in amounts {
+            sum += amount;
+            least = if amount < least { amount } else { least };
+            most = if amount > most { amount } else { most };
+        }
+        (!sum.is_nan()).then_some(match self {
+            Self::Min => least,
+            Self::Max => most,
+            Self::Sum => sum,
+            _ => sum / count,
+        })
+    }
+
     /// There is at least one offer, and all are of one kind, which this policy fits.
     pub fn settle(self, offers: &[(UnitId, &Value)], priorities: &[f64]) -> Outcome {
         let first = offers[0].1;
         let values = || offers.iter().map(|(_, value)| *value);
-        let amounts = || values().filter_map(Value::amount);
-        let amount = |amount| Value::Amount(first.kind(), amount);
         let is_true = |value: &Value| *value == Value::Boolean(true);
         Ok(match self {
             Self::Agree => return agreed(offers),
@@ -104,10 +126,12 @@ impl BuiltIn {
                 return agreed(&leaders.copied().collect::<Vec<_>>());
             }
             Self::First => first.clone(),
-            Self::Min => amount(amounts().fold(f64::INFINITY, f64::min)),
-            Self::Max => amount(amounts().fold(f64::NEG_INFINITY, f64::max)),
-            Self::Sum => amount(amounts().sum()),
-            Self::Mean => amount(amounts().sum::<f64>() / offers.len() as f64),
+            Self::Min | Self::Max | Self::Sum | Self::Mean => {
+                let amount = self.combine(values().map(|it| it.amount().unwrap_or(f64::NAN)));
+                // Only sums that overflow both ways have no value.
+                let between = || Unsettled::Between(offers[0].0, offers[offers.len() - 1].0);
+                Value::Amount(first.kind(), amount.ok_or_else(between)?)
+            }
             Self::Union => Value::list(values().flat_map(Value::items).cloned()),
             Self::Intersection => {
                 let is_shared = |item: &&Value| {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::policy::{BuiltIn, Outcome, Policy, Unsettled};
-use super::{OrgError, Organization, Property, PropertyId, UnitId, Value};
+use super::{OrgError, Organization, Property, PropertyId, Statement, UnitId, Value};
 use crate::model::Control;
 
 /// Entries in all the lists of sources. A ladder that gains a source at each rung needs n²/2.
@@ -70,6 +70,21 @@ impl Organization {
         (0..self.properties.len()).filter_map(move |it| Some((it, self.resolved(unit, it)?)))
     }
 
+    /// What a unit says of itself. A column's first cells are those of its statements, in order.
+    pub fn stated(&self, unit: UnitId, property: PropertyId) -> Option<&Statement> {
+        self.properties[property]
+            .statements
+            .get(self.columns[property].own[unit] as usize)
+            .filter(|statement| statement.unit == unit)
+    }
+
+    /// What it passes on, if it states that.
+    pub(super) fn set(&self, unit: UnitId, property: PropertyId) -> Option<&Statement> {
+        let statement =
+            self.properties[property].statements.get(self.columns[property].offered[unit] as usize);
+        statement.filter(|statement| statement.unit == unit)
+    }
+
     /// What a source gives its descendants.
     pub(super) fn offer(&self, source: UnitId, property: PropertyId) -> Option<&Value> {
         let column = &self.columns[property];
@@ -80,7 +95,8 @@ impl Organization {
 pub(super) fn columns(org: &Organization, control: &Control) -> Result<Vec<Column>, OrgError> {
     control.begin(org.properties.len());
     let used = AtomicUsize::new(0);
-    let mut pass = Pass { org, priorities: vec![0.0; org.units.len()], used: &used, control };
+    let (descent, priorities) = (Descent::of(org), vec![0.0; org.units.len()]);
+    let mut pass = Pass { org, descent, priorities, used: &used, control };
     if let Some(priority) = org.find_property("priority").map(|it| &org.properties[it]) {
         // Priority may itself be settled by priority, for which only what is stated can serve.
         for statement in &priority.statements {
@@ -94,8 +110,33 @@ pub(super) fn columns(org: &Organization, control: &Control) -> Result<Vec<Colum
     columns.inspect(|_| control.advance(1)).collect()
 }
 
+/// The units with their parents, parents first. Every pass reads it from end to end, which is
+/// several times quicker than following each unit to its own list.
+struct Descent {
+    /// Each with its number of parents.
+    units: Vec<(u32, u32)>,
+    parents: Vec<u32>,
+}
+
+impl Descent {
+    fn of(org: &Organization) -> Self {
+        let all = || org.order.iter().map(|&unit| (unit, &org.units[unit].parents));
+        Self {
+            units: all().map(|(unit, parents)| (unit as u32, parents.len() as u32)).collect(),
+            parents: all().flat_map(|it| it.1).map(|&parent| parent as u32).collect(),
+        }
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (UnitId, &[u32])> {
+        self.units.iter().scan(&self.parents[..], |rest, &(unit, count)| {
+            Some((unit as UnitId, rest.split_off(..count as usize)?))
+        })
+    }
+}
+
 struct Pass<'a> {
     org: &'a Organization,
+    descent: Descent,
     priorities: Vec<f64>,
     /// Counts towards [`SOURCE_LIMIT`].
     used: &'a AtomicUsize,
@@ -107,22 +148,24 @@ impl Pass<'_> {
         let size = self.org.units.len();
         let (own, offered) = (vec![NO_CELL; size], vec![NO_CELL; size]);
         let mut column = Column { own, offered, cells: Vec::new(), sources: Vec::new() };
+        // What each source offers if that is an amount, and otherwise NaN.
+        let mut amounts = vec![f64::NAN; size];
         for statement in &property.statements {
             let cell = column.add_source(statement.unit, Ok(statement.value.clone()));
             column.own[statement.unit] = cell;
             if !statement.local {
                 column.offered[statement.unit] = cell;
+                amounts[statement.unit] = statement.value.amount().unwrap_or(f64::NAN);
             }
         }
         let agree = Policy::BuiltIn(BuiltIn::Agree);
         let usual = property.policy.as_ref().map_or(&agree, |choice| &choice.policy);
         let (mut met_by, mut counted) = (vec![u32::MAX; size], 0);
-        for &unit in &self.org.order {
+        for (unit, parents) in self.descent.iter() {
             self.control.check()?;
             if column.offered[unit] != NO_CELL {
                 continue;
             }
-            let parents = &self.org.units[unit].parents;
             let Some((sources, shared)) = column.merge(unit, parents, &mut met_by) else {
                 continue;
             };
@@ -130,12 +173,21 @@ impl Pass<'_> {
             // A script may give two units with the same sources different values.
             let shared = shared.filter(|_| chosen.is_none() && matches!(usual, Policy::BuiltIn(_)));
             let cell = shared.unwrap_or_else(|| {
-                let outcome =
-                    self.settle(&column, property, unit, chosen.unwrap_or(usual), &sources);
+                let policy = chosen.unwrap_or(usual);
+                let offers = column.stretch(&sources).iter().map(|&it| amounts[it as usize]);
+                let outcome = match policy.combine(offers) {
+                    Some(amount) => Ok(Value::Amount(property.kind, amount)),
+                    None => self.settle(&column, property, unit, policy, &sources),
+                };
                 column.add(sources, outcome)
             });
             column.offered[unit] = match chosen {
-                Some(_) => column.add_source(unit, column.cells[cell as usize].outcome.clone()),
+                Some(_) => {
+                    let outcome = column.cells[cell as usize].outcome.clone();
+                    amounts[unit] =
+                        outcome.as_ref().ok().and_then(Value::amount).unwrap_or(f64::NAN);
+                    column.add_source(unit, outcome)
+                }
                 None => cell,
             };
             if column.own[unit] == NO_CELL {
@@ -206,20 +258,28 @@ impl Column {
     fn merge(
         &mut self,
         unit: UnitId,
-        parents: &[UnitId],
+        parents: &[u32],
         met_by: &mut [u32],
     ) -> Option<(Range<u32>, Option<u32>)> {
-        let cells = parents.iter().map(|&parent| self.offered[parent]).filter(|&it| it != NO_CELL);
+        let cells =
+            parents.iter().map(|&parent| self.offered[parent as usize]).filter(|&it| it != NO_CELL);
         let first = cells.clone().next()?;
         let (of_first, start) = (self.cells[first as usize].sources.clone(), self.sources.len());
         if cells.clone().all(|cell| cell == first) {
             return Some((of_first, Some(first)));
         }
-        for at in cells.flat_map(|cell| self.cells[cell as usize].sources.clone()) {
-            let source = self.sources[at as usize];
-            if std::mem::replace(&mut met_by[source as usize], unit as u32) != unit as u32 {
-                self.sources.push(source);
+        for cell in cells {
+            // Copied whole and then thinned without a branch, as repeats come at random.
+            let (theirs, from) = (&self.cells[cell as usize].sources, self.sources.len());
+            self.sources.extend_from_within(theirs.start as usize..theirs.end as usize);
+            let (taken, mut kept) = (&mut self.sources[from..], 0);
+            for at in 0..taken.len() {
+                let source = taken[at];
+                taken[kept] = source;
+                let last = std::mem::replace(&mut met_by[source as usize], unit as u32);
+                kept += usize::from(last != unit as u32);
             }
+            self.sources.truncate(from + kept);
         }
         if self.sources.len() - start == of_first.len() {
             self.sources.truncate(start);

@@ -1,47 +1,29 @@
 //! A spreadsheet's CSV: a row for each unit, with its parents, users and properties.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use super::build::Builder;
 use super::import::{Entry, write};
-use super::layout::Limit;
+use super::layout::{LIMIT_NAMES, Limit};
 use super::{Kind, Value};
+use crate::model::sheet::{Row, Sheet, is_total};
+use crate::model::text::{inert, some_of};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
 const UNIT_HEADINGS: [&str; 5] = ["unit", "units", "name", "account", "group"];
 const BETWEEN_NAMES: [char; 4] = [';', ',', '|', '\n'];
-/// The header may come after a title and the like.
-const ROWS_SEARCHED: usize = 50;
 
-struct Row {
-    cells: Vec<String>,
-    span: Range<usize>,
+fn cell(row: &Row, column: usize) -> &str {
+    row.get(column).unwrap_or("")
 }
 
-impl Row {
-    fn cell(&self, column: usize) -> &str {
-        self.cells.get(column).map_or("", String::as_str)
-    }
-}
-
-/// The rows that are not empty. The reader is lenient, and the text is UTF-8, so none can fail.
-fn rows(file: &TextFile, separator: u8) -> impl Iterator<Item = Row> {
-    let mut builder = csv::ReaderBuilder::new();
-    let reader = builder.has_headers(false).flexible(true).delimiter(separator);
-    let records = reader.from_reader(file.text.as_bytes()).into_records().flatten();
-    let rows = records.map(|record| {
-        let start = record.position().map_or(0, |position| position.byte() as usize);
-        let start = file.text.len() - file.text.get(start..).unwrap_or("").trim_start().len();
-        let cells = record.iter().map(|cell| cell.trim().to_owned()).collect();
-        Row { cells, span: start..file.text.len() }
-    });
-    rows.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
-}
-
-/// "Max Jobs" is `max_jobs`.
-fn heading(cell: &str) -> String {
-    cell.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase()
+/// "Max Jobs" is `max_jobs`, and so is Slurm's own "MaxJobs".
+fn headings(row: &Row) -> Vec<String> {
+    let heading = |cell: &str| {
+        let name = cell.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase();
+        Limit::meant_by(&name).map_or(name, String::from)
+    };
+    row.iter().map(heading).collect()
 }
 
 fn is_parents(heading: &str) -> bool {
@@ -52,27 +34,23 @@ fn unit_column(headings: &[String]) -> Option<usize> {
     UNIT_HEADINGS.iter().find_map(|name| headings.iter().position(|heading| heading == name))
 }
 
-/// The separator, the headings, and the rows below them.
-fn table(file: &TextFile) -> Option<(u8, Vec<String>, Vec<Row>)> {
-    b",;\t|".iter().find_map(|&separator| {
-        let mut rows = rows(file, separator);
-        let searched = rows.by_ref().take(ROWS_SEARCHED);
-        let mut headers =
-            searched.map(|row| Vec::from_iter(row.cells.iter().map(|it| heading(it))));
-        let headings =
-            headers.find(|it| unit_column(it).is_some() && it.iter().any(|it| is_parents(it)))?;
-        Some((separator, headings, rows.collect()))
-    })
+fn is_header(row: &Row) -> bool {
+    let headings = headings(row);
+    unit_column(&headings).is_some() && headings.iter().any(|it| is_parents(it))
 }
 
 /// Sheets end in totals, and have rows of units of measure or of dashes.
 fn could_be_unit(name: &str) -> bool {
-    let is_total = ["total", "totals", "total:", "grand_total", "sum"].contains(&&*heading(name));
-    !is_total && name.contains(char::is_alphanumeric)
+    !is_total(name) && name.contains(char::is_alphanumeric)
 }
 
 fn names(cell: &str) -> impl Iterator<Item = &str> {
     cell.split(BETWEEN_NAMES).map(str::trim).filter(|name| !name.is_empty())
+}
+
+/// "Alice Kim" is one person, and "akim bo" two logins.
+fn is_full_name(name: &str) -> bool {
+    name.contains(' ') && name.split_whitespace().all(|word| word.starts_with(char::is_uppercase))
 }
 
 /// A number with or without separators. `Err` is one that could be read in two ways.
@@ -113,8 +91,9 @@ fn doubt(cell: &str, separator: u8) -> Option<&'static str> {
     }
 }
 
-fn value(cell: &str, is_list: bool) -> Result<Value, ()> {
+fn value(cell: &str, heading: &str, is_list: bool) -> Result<Value, ()> {
     Ok(match &*cell.to_lowercase() {
+        _ if heading == "qos" => Value::words(names(cell).flat_map(str::split_whitespace)),
         _ if is_list => Value::words(names(cell)),
         "true" | "yes" => Value::Boolean(true),
         "false" | "no" => Value::Boolean(false),
@@ -126,35 +105,41 @@ fn value(cell: &str, is_list: bool) -> Result<Value, ()> {
 pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnostic> {
     let hint = "the first row should be like unit,parents,cpus,max_wall";
     let headless = || file.error(0..0, "no row has the headings `unit` and `parents`", hint);
-    let (separator, headings, rows) = table(file).ok_or_else(headless)?;
+    let sheet = Sheet::find(file, is_header).ok_or_else(headless)?;
+    let (separator, headings) = (sheet.separator, headings(&sheet.header));
+    let mut rows = sheet.body().collect::<Result<Vec<_>, _>>()?;
+    rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
     let names_at = unit_column(&headings).ok_or_else(headless)?;
-    let known: BTreeSet<_> = rows.iter().map(|row| row.cell(names_at)).collect();
-    let cells_of = |column: usize| rows.iter().map(move |row| row.cell(column));
-    let is_list = |(column, name): (usize, &String)| {
-        name == "qos" || cells_of(column).any(|cell| cell.contains([';', '|']))
-    };
-    let lists: Vec<_> = headings.iter().enumerate().map(is_list).collect();
+    let known: BTreeSet<_> = rows.iter().map(|row| cell(row, names_at)).collect();
+    let cells = rows.iter().flat_map(|row| row.iter().enumerate());
+    let lists: BTreeSet<_> = cells.filter(|it| it.1.contains([';', '|'])).map(|it| it.0).collect();
 
     let (mut builder, mut entries) = (Builder::new(file, rules), Vec::new());
     let mut texts = BTreeSet::new();
     for row in &rows {
-        let error = |message: String, hint: &str| file.error(row.span.clone(), &message, hint);
-        let mut entry = Entry { name: row.cell(names_at).to_owned(), ..Entry::default() };
+        let span = sheet.span(row);
+        let error = |message: String, hint: &str| file.error(span.clone(), &message, hint);
+        let mut entry = Entry { name: cell(row, names_at).to_owned(), ..Entry::default() };
         if !could_be_unit(&entry.name) {
             return Err(error("this row is no unit".to_owned(), "take it out, or name its unit"));
         }
-        let unit = builder.unit(&entry.name, row.span.clone())?;
-        let filled =
-            row.cells.iter().enumerate().filter(|(at, it)| *at != names_at && !it.is_empty());
+        let unit = builder.unit(&entry.name, span.clone())?;
+        let filled = row.iter().enumerate().filter(|(at, it)| *at != names_at && !it.is_empty());
         for (column, cell) in filled {
             match headings.get(column).map_or("", String::as_str) {
                 "" => return Err(error(format!("`{cell}` is in a column with no heading"), "")),
+                "users" | "user" | "members" if names(cell).any(is_full_name) => {
+                    return Err(error(
+                        format!("`{cell}` seems to name people"),
+                        "give their logins",
+                    ));
+                }
                 "users" | "user" | "members" => entry
                     .users
                     .extend(names(cell).flat_map(str::split_whitespace).map(String::from)),
                 // A unit's name may hold what otherwise stands between names.
-                name if is_parents(name) && known.contains(&**cell) => {
-                    entry.parents.push(cell.clone())
+                name if is_parents(name) && known.contains(cell) => {
+                    entry.parents.push(cell.to_owned())
                 }
                 name if is_parents(name) => entry.parents.extend(names(cell).flat_map(|name| {
                     let words = name.split_whitespace();
@@ -170,7 +155,7 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
                     if let Some(doubt) = doubt(cell, separator) {
                         return Err(error(format!("`{cell}` under {name} is ambiguous"), doubt));
                     }
-                    let value = value(cell, lists[column]).map_err(|()| {
+                    let value = value(cell, name, lists.contains(&column)).map_err(|()| {
                         let hint = "write it without the comma, or with a decimal point";
                         error(
                             format!("`{cell}` under {name} could be thousands or a fraction"),
@@ -183,13 +168,13 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
                     if value.evident_kind() == Some(Kind::Text) && Limit::of(property).is_none() {
                         texts.insert(property);
                     }
-                    builder.state(unit, property, value.clone(), local, row.span.start);
+                    builder.state(unit, property, value.clone(), local, span.start);
                     if local { &mut entry.local } else { &mut entry.set }
                         .push((property.to_owned(), value));
                 }
             }
         }
-        entry.parents.iter().for_each(|name| builder.parent(unit, name, row.span.clone()));
+        entry.parents.iter().for_each(|name| builder.parent(unit, name, span.clone()));
         entries.push(entry);
     }
     let looks_like_more = |(_, value): &&(String, Value)| value.evident_kind() != Some(Kind::Text);
@@ -198,5 +183,14 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
     let texts: Vec<_> = texts.intersection(&doubtful).copied().collect();
     texts.iter().for_each(|property| builder.declare(property, Kind::Text));
     builder.finish()?;
-    Ok(write("Imported from a spreadsheet.", &texts, &entries))
+    let others = doubtful.iter().filter(|name| Limit::of(name).is_none());
+    let heading = match some_of(others, 20) {
+        names if names.is_empty() => "Imported from a spreadsheet.".to_owned(),
+        names => format!(
+            "Imported from a spreadsheet. Slurm will enforce none of these: {}.\n# Its limits are {}.",
+            inert(&names),
+            LIMIT_NAMES.join(", ")
+        ),
+    };
+    Ok(write(&heading, &texts, &entries))
 }

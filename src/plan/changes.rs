@@ -44,16 +44,9 @@ pub type Line = (Tone, String);
 /// A note may differ on every node.
 const NOTES: usize = 4;
 
-/// Prose beside a label, wrapped for 80 columns. Paths and node sets stay whole, to be copied.
-pub fn labelled(label: &str, width: usize, text: &str) -> impl Iterator<Item = String> + use<> {
-    let (first, rest) = (format!("{label:width$}"), " ".repeat(width));
-    let options = textwrap::Options::new(78)
-        .initial_indent(&first)
-        .subsequent_indent(&rest)
-        .break_words(false)
-        .word_separator(textwrap::WordSeparator::AsciiSpace)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    Vec::from_iter(textwrap::wrap(&inert(text), options).into_iter().map(String::from)).into_iter()
+/// A line of a preview, wrapped for 80 columns.
+pub fn labelled(label: &str, indent: usize, text: &str) -> impl Iterator<Item = String> + use<> {
+    crate::model::text::beside(label, indent, text, 78).into_iter()
 }
 
 /// The steps that do the same thing for the same reason.
@@ -86,7 +79,11 @@ fn essence(action: &Action) -> (Option<&str>, Option<&str>, &str) {
         Action::EditLine(edit) => (Some(&edit.path), edit.old_line(), &edit.to),
         Action::ReplaceFile(file) => (Some(&file.path), file.from.as_deref(), &file.to),
         Action::Slurm(_) => (None, None, ""),
-        Action::Sense(it) => (it.program.as_deref(), it.busy.then_some("busy"), &it.scratch),
+        Action::Sense(it) => {
+            let options = ["", "busy", "link", "busy link"];
+            let options = options[usize::from(it.busy) + 2 * usize::from(it.link)];
+            (it.program.as_deref(), Some(options), &it.scratch)
+        }
     }
 }
 

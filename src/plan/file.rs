@@ -1,15 +1,13 @@
 //! A plan as a file: JSON, with one step to a line.
 
-use std::fs::OpenOptions;
-use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, Write};
 use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Plan;
-use crate::model::text::ReadError;
+use crate::model::file::ReadError;
 use crate::model::{Diagnostic, TextFile};
 
 pub(super) const FORMAT: &str = "plan";
@@ -70,9 +68,8 @@ impl Plan {
 
     /// A new file is private, since a plan quotes files that on the nodes only root may read.
     pub fn save(&self, path: &Path) -> Result<(), PlanError> {
-        let file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path);
-        file.and_then(|file| self.write(BufWriter::new(file)))
+        let mut text = Vec::new();
+        (self.write(&mut text).and_then(|()| crate::model::file::replace(path, 0o600, &text)))
             .map_err(|cause| PlanError::Write { path: path.display().to_string(), cause })
     }
 

@@ -15,6 +15,9 @@ pub struct Sense {
     pub program: Option<String>,
     /// Whether a busy node is measured too.
     pub busy: bool,
+    /// Whether the node's link to the machine that applies the plan is measured too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub link: bool,
 }
 
 #[derive(Deserialize)]
@@ -26,8 +29,13 @@ impl Sense {
     /// A node is not measured again within this, which keeps the duty far under 1%.
     pub const REST: SignedDuration = SignedDuration::from_mins(4);
 
-    pub fn new(scratch: &str, program: Option<String>, busy: bool) -> Self {
-        Self { scratch: scratch.strip_suffix('/').unwrap_or(scratch).to_owned(), program, busy }
+    pub fn new(scratch: &str, program: Option<String>, busy: bool, link: bool) -> Self {
+        Self {
+            scratch: scratch.strip_suffix('/').unwrap_or(scratch).to_owned(),
+            program,
+            busy,
+            link,
+        }
     }
 
     pub fn check(&self) -> Result<(), String> {
@@ -54,11 +62,14 @@ impl Sense {
 
     pub fn note(&self) -> String {
         let copy = format!("Kilter is copied to a new folder in {}, and removed. ", self.scratch);
+        let link = "Each node in turn sends to this machine at full speed for 70 ms, on a port \
+                    that is opened here for it. ";
         format!(
             "{}It loads every CPU for half a second, takes up to 256 MB of memory, and writes up \
-             to 64 MB. {} A node of another architecture, or measured in the last {} minutes, is \
+             to 64 MB. {}{} A node of another architecture, or measured in the last {} minutes, is \
              skipped.",
             if self.program.is_none() { &copy } else { "" },
+            if self.link { link } else { "" },
             if self.busy { "Busy nodes are measured too." } else { "Busy nodes are skipped." },
             Self::REST.as_mins()
         )

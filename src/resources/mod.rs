@@ -16,8 +16,11 @@ pub use preference::{Preference, Preferences, Weights};
 pub const DOMAIN: &str = "performance";
 
 /// What `kilter sense` measures, with the units.
-pub const SENSED: [(&str, &str); 4] =
-    [("flops", "WMFLOPS"), ("memory", "MB/s"), ("io", "MB/s"), ("net", "MB/s")];
+pub const SENSED: [(&str, &str); 5] =
+    [("flops", "WMFLOPS"), ("memory", "MB/s"), ("io", "MB/s"), ("net", "MB/s"), (LINK, "MB/s")];
+
+/// The speed from a node to the machine that measures it.
+pub const LINK: &str = "link";
 
 /// Kept with each measurement: 1 if the benchmark had the node to itself, else 0.
 pub const ALONE: &str = "alone";

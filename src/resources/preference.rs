@@ -6,11 +6,9 @@ use std::str::FromStr;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use toml::Spanned;
 
 use crate::model::diagnostic::did_you_mean;
 use crate::model::queue::{FinishedJob, JobState};
-use crate::model::rules::check_version;
 use crate::model::{Diagnostic, RuleFiles};
 
 const METRIC_LIMIT: usize = 32;
@@ -146,7 +144,8 @@ pub struct Preferences(pub BTreeMap<String, Weights>);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    version: Option<Spanned<u32>>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     #[serde(default)]
     prefer: BTreeMap<String, Weights>,
 }
@@ -155,8 +154,7 @@ impl Preferences {
     pub fn read(rules: &RuleFiles) -> Result<Self, Diagnostic> {
         let mut all = BTreeMap::new();
         for (_, file) in rules.all_of("preferences") {
-            let File { version, prefer } = file.toml()?;
-            check_version(file, version)?;
+            let File { prefer, .. } = file.first_version()?;
             all.extend(prefer.into_iter().map(|(name, weights)| (name.to_lowercase(), weights)));
         }
         Ok(Self(all))

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use statrs::statistics::{Data, Median};
 
 use super::{DOMAIN, figure};
 use crate::mln::{self, Evidence, Predicate, Program, Query};
 use crate::model::finding::{Finding, FindingKind, Harm, Side};
-use crate::model::{Control, Node, NodeName, RuleFiles, TextFile};
+use crate::model::{Control, Node, NodeName, RuleFiles, TextFile, median};
 use crate::probe::logic::{self, LogicError};
 
 /// Nodes that agree in these should be equally fast.
@@ -34,10 +33,6 @@ pub struct Judge {
     program: Program,
     signs: Vec<Option<Predicate>>,
     slow: Predicate,
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    Data::new(Vec::from_iter(values)).median()
 }
 
 impl Judge {
@@ -83,11 +78,12 @@ impl Judge {
     ) -> Result<Option<Finding>, LogicError> {
         let fair = peers.iter().filter_map(|(_, past)| past.iter().rfind(|it| it.alone));
         let fair: Vec<_> = fair.map(|it| it.value).collect();
-        if fair.len() < FEWEST_PEERS {
+        let Some(usual) = median(fair.iter().copied()).filter(|_| fair.len() >= FEWEST_PEERS)
+        else {
             return Ok(None);
-        }
-        let usual = median(fair.iter().copied());
-        let deviation = NORMAL_SCALE * median(fair.iter().map(|value| (value - usual).abs()));
+        };
+        let deviations = fair.iter().map(|value| (value - usual).abs());
+        let deviation = NORMAL_SCALE * median(deviations).unwrap_or(0.0);
         let behind =
             |it: &Measurement| usual - it.value > (BEHIND.0 * usual).max(BEHIND.1 * deviation);
         // A measurement under load says little, so it does not hide a fair one before it.

@@ -1,7 +1,5 @@
 //! Machines from what is known of real nodes.
 
-use statrs::statistics::{Data, OrderStatistics};
-
 use super::workflow::{MACHINE_FAILURE_RATE, Machine, Workflow};
 use crate::model::queue::QueueNode;
 
@@ -66,8 +64,7 @@ pub fn can_run(workflow: &Workflow) -> impl Fn(&QueueNode) -> bool + use<> {
 /// The best `most` of some nodes, in their order. Speed 1 is the median, which a node that was
 /// not measured is taken to have.
 pub fn choose(nodes: Vec<Candidate>, most: usize) -> Vec<Machine> {
-    let median =
-        Data::new(nodes.iter().filter_map(|it| it.speed).collect::<Vec<_>>()).quantile(0.5);
+    let median = crate::model::median(nodes.iter().filter_map(|it| it.speed)).unwrap_or(1.0);
     let mut nodes: Vec<_> = nodes.into_iter().enumerate().collect();
     for (_, Candidate { machine, speed, .. }) in &mut nodes {
         machine.speed = speed.map_or(1.0, |speed| (speed / median).clamp(1e-3, 1e3));

@@ -1,7 +1,5 @@
 //! The list heuristics: HEFT, DLS and LDBS, each with RDLS's cost of failure on request, and BDLS.
 
-use statrs::statistics::{Data, OrderStatistics};
-
 use super::board::Board;
 use super::problem::{Placement, Problem, Schedule};
 use super::reliability::{Exposure, failure_probability};
@@ -155,7 +153,7 @@ fn by_levels(
     control: &Control,
     choose: impl Fn(&Greedy, &mut [Pair]) -> usize,
 ) -> Result<Schedule, Cancelled> {
-    let median = |task| Data::new(problem.times(task).to_vec()).quantile(0.5);
+    let median = |task| crate::model::median(problem.times(task).iter().copied()).unwrap_or(0.0);
     let medians: Vec<f64> = (0..problem.tasks).map(median).collect();
     let levels = problem.tails(|task| medians[task], 0.0);
     // Any stake makes it keep the exposure; the choice is not its own.

@@ -166,6 +166,11 @@ impl Task {
 }
 
 impl Workflow {
+    /// It has none, or only those that it once ran on.
+    pub fn needs_machines(&self) -> bool {
+        self.machines.is_empty() || self.machines_are_past
+    }
+
     pub fn time(&self, task: usize, machine: usize) -> f64 {
         let Task { work, times, .. } = &self.tasks[task];
         times.as_ref().map_or(work / self.machines[machine].speed, |times| times[machine])

@@ -88,7 +88,9 @@ impl Client {
                     let (program, place) = (&command[0], &self.place);
                     return Err(SlurmError::Failed(format!("{program} on {place}: {why}")));
                 }
-                Answer::Files(_) => return Err(fields::garbled(&command[0], &[])),
+                Answer::Files(_) | Answer::Lines(_) => {
+                    return Err(fields::garbled(&command[0], &[]));
+                }
             };
         }
         Ok(printed)

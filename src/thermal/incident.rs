@@ -186,11 +186,10 @@ impl fmt::Display for Incident {
     /// Wrapped to the formatter's width, if it has one.
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.headline().trim_end())?;
-        let options = textwrap::Options::new(f.width().unwrap_or(usize::MAX));
-        let options = options.subsequent_indent("           ");
+        let width = f.width().unwrap_or(usize::MAX);
         self.lines().iter().try_for_each(|(label, text)| {
-            let line = format!("  {label:9}{}", crate::model::text::inert(text));
-            writeln!(f, "{}", textwrap::fill(&line, &options))
+            let lines = crate::model::text::beside(&format!("  {label}"), 11, text, width);
+            writeln!(f, "{}", lines.join("\n"))
         })
     }
 }

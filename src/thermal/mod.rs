@@ -17,7 +17,7 @@ mod trace;
 
 pub use fit::Curve;
 pub use incident::{Cause, Incident, describe_jobs};
-pub use profile::{CoreCurve, Cores, Profile};
+pub use profile::{CoreCurve, Cores, Profile, peer_groups};
 pub use rules::Rules;
 pub use survey::Survey;
 pub use trace::Trace;
@@ -25,7 +25,8 @@ pub use trace::Trace;
 /// Assumed where a sensor states no limit, as AMD's do not.
 pub const USUAL_LIMIT: f64 = 100.0;
 
-fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+/// The lower of two middle values, so that of two racks or two nodes the cooler is the usual one.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.into_iter().collect();
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)

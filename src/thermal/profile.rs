@@ -67,7 +67,7 @@ impl Profile {
 
 /// Like nodes, by their place in the fleet: one product or, where that is unknown, one stem of the
 /// name; and one number of CPUs.
-pub(super) fn peer_groups(fleet: &Fleet) -> Vec<Vec<usize>> {
+pub fn peer_groups(fleet: &Fleet) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (at, node) in fleet.nodes.iter().enumerate() {
         let fact = |key| node.facts().and_then(|facts| facts.value(key)).map(|value| &**value);

@@ -121,7 +121,7 @@ pub fn own(node: &Node, celsius: f64, trace: &Trace, profile: Option<&Profile>) 
     signs.set(Sign::Impossible, celsius >= limit(node) + if never_throttled { 3.0 } else { 15.0 });
 
     let Some(hottest) = node.hottest() else { return signs };
-    let others = node.sensors.iter().filter(|it| it.kind.is_cpu() && !std::ptr::eq(*it, hottest));
+    let others = node.sensors().iter().filter(|it| it.kind.is_cpu() && !std::ptr::eq(*it, hottest));
     // Cores are read less often than packages, and an old reading contradicts nothing.
     let others = others.filter(|it| hottest.time.duration_since(it.time).as_secs() <= 10);
     let (near, far): (Vec<_>, Vec<_>) = others.partition(|it| it.socket == hottest.socket);

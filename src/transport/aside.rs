@@ -27,6 +27,10 @@ pub struct Aside {
 }
 
 impl Aside {
+    pub fn is_empty(&self) -> bool {
+        self.offences.is_empty()
+    }
+
     /// Whether a job failed the last time that it ran.
     pub fn suspects(&self, script: impl FnOnce() -> Vec<u8>) -> bool {
         !self.offences.is_empty() && self.offences.contains_key(&script())

@@ -33,8 +33,10 @@ fn push_word(script: &mut Vec<u8>, word: &[u8]) {
 }
 
 fn line<'a>(start: &str, words: impl IntoIterator<Item = &'a [u8]>, end: &str) -> Vec<u8> {
-    let mut script = Vec::from(start);
-    words.into_iter().for_each(|word| push_word(&mut script, word));
+    let words = words.into_iter();
+    let mut script = Vec::with_capacity(64 * (1 + words.size_hint().0));
+    script.extend(start.as_bytes());
+    words.for_each(|word| push_word(&mut script, word));
     script.extend(end.as_bytes());
     script.push(b'\n');
     script
@@ -77,6 +79,17 @@ pub fn listed(reply: &Reply) -> Result<Vec<Vec<u8>>, Unread> {
         names.chain(shut.iter().map(|(path, _)| path.as_bytes())).map(Vec::from).collect();
     names.sort_unstable();
     Ok(names)
+}
+
+/// Without headings, which would be nine tenths of a round of sensors.
+pub fn first_lines(paths: &[Text]) -> Vec<u8> {
+    line("k_tool head -q -n 1 --", paths.iter().map(|path| path.as_bytes()), "")
+}
+
+/// No file gives two lines, so if there are as many lines as files, each is in its place.
+pub fn lines(reply: Reply, files: usize) -> Option<String> {
+    let count = memchr::memchr_iter(b'\n', &reply.output).count();
+    String::from_utf8(reply.output).ok().filter(|_| reply.status == 0 && count == files)
 }
 
 pub fn nothing() -> Vec<u8> {

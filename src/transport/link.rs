@@ -7,7 +7,6 @@ use futures_util::future::BoxFuture;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use super::aside::Aside;
 use super::pipe::Pipe;
 use super::reading::{Reader, Reading};
 use super::shell::{Broken, Purpose, Shell};
@@ -125,7 +124,7 @@ impl Link for ShellLink {
             let ReadingLane { reader, forgive } = &self.lanes[lane as usize];
             let mut reader = reader.lock().await;
             if forgive.swap(false, Ordering::Relaxed) {
-                reader.aside = Aside::default();
+                reader.forgive();
             }
             let patience = self.timeouts.reading(lane);
             let reading = Reading::new(&self.target, &mut reader, patience, lane == Lane::Fast);

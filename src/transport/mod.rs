@@ -9,6 +9,7 @@ mod link;
 mod pipe;
 mod reading;
 mod shell;
+pub mod speed;
 mod ssh;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,7 @@
 //! Answering sources: list the files, read them in bulk, and read alone whatever gave trouble.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
@@ -10,6 +11,7 @@ use super::aside::Aside;
 use super::job::{self, Found, Want};
 use super::link::Target;
 use super::shell::{Broken, Purpose, REPLY_LIMIT, Reply, Shell};
+use crate::model::Text;
 use crate::model::request::{Answer, Entry, Source, Unreachable, Unread};
 
 /// Files that one process reads; far below any limit on arguments.
@@ -23,7 +25,16 @@ const HANGS_PER_READ: usize = 6;
 #[derive(Default)]
 pub struct Reader {
     shell: Option<Shell>,
-    pub aside: Aside,
+    aside: Aside,
+    /// Hashes of the requests for first lines in which some file gave none.
+    irregular: FxHashSet<u64>,
+}
+
+impl Reader {
+    /// Gives whatever gave trouble another chance.
+    pub fn forgive(&mut self) {
+        (self.aside, self.irregular) = Default::default();
+    }
 }
 
 /// One read in progress. It holds the shell, so that cancelling it leaves no half-read reply.
@@ -66,6 +77,12 @@ impl<'a> Reading<'a> {
     }
 
     pub async fn answer(mut self, sources: &[Source]) -> Result<Vec<Answer>, Unreachable> {
+        if let [Source::FirstLines(paths)] = sources
+            && let Some(lines) = self.first_lines(paths).await?
+        {
+            self.lane.shell = self.shell.take();
+            return Ok(vec![Answer::Lines(lines)]);
+        }
         let listings = self.run(&listing_jobs(sources)).await?;
         let (mut files, mut commands) = (Files::default(), Vec::new());
         let mut listings = listings.into_iter().map(|outcome| job::listed(&outcome?));
@@ -91,6 +108,20 @@ impl<'a> Reading<'a> {
                 .map_or_else(Answer::Unread, |reply| Answer::Output(reply.into())),
         });
         Ok(answers.collect())
+    }
+
+    /// `None` if the files must be read with their names, to tell which one is at fault.
+    async fn first_lines(&mut self, paths: &[Text]) -> Result<Option<String>, Unreachable> {
+        let script = job::first_lines(paths);
+        let key = FxBuildHasher.hash_one(&script);
+        // A file that is known to hang may be among them.
+        if self.lane.irregular.contains(&key) || !self.lane.aside.is_empty() {
+            return Ok(None);
+        }
+        let reply = self.run(&[Job { script, shared: true }]).await?.pop().and_then(Result::ok);
+        let lines = reply.and_then(|reply| job::lines(reply, paths.len()));
+        self.lane.irregular.extend(lines.is_none().then_some(key));
+        Ok(lines)
     }
 
     /// Nothing had to be asked, yet an answer must mean that the node is there.
@@ -229,6 +260,7 @@ fn listing_jobs(sources: &[Source]) -> Vec<Job> {
     for source in sources {
         match source {
             Source::Files(paths)
+            | Source::FirstLines(paths)
             | Source::Contents(paths)
             | Source::Hashes(paths)
             | Source::Paths(paths) => {
@@ -254,7 +286,9 @@ fn enrol<'s>(
     };
     let mut add = |want, name, found| files.insert_full((want, name), found).0;
     let (want, paths) = match source {
-        Source::Files(paths) | Source::Contents(paths) => (Want::Bytes, paths),
+        Source::Files(paths) | Source::FirstLines(paths) | Source::Contents(paths) => {
+            (Want::Bytes, paths)
+        }
         Source::Hashes(paths) => (Want::Hash, paths),
         Source::Paths(paths) => (Want::Path, paths),
         Source::Tree { .. } | Source::Command(_) => {
@@ -295,7 +329,7 @@ fn entries(source: &Source, places: &[usize], files: &Files) -> Vec<Entry> {
     let text = |bytes: &[u8]| match source {
         Source::Contents(_) => String::from_utf8(bytes.to_vec())
             .map_err(|_| Unread::Failed("not UTF-8 text".to_owned())),
-        Source::Files(_) | Source::Tree { .. } => {
+        Source::Files(_) | Source::FirstLines(_) | Source::Tree { .. } => {
             Ok(lossy(bytes.strip_suffix(b"\n").unwrap_or(bytes)))
         }
         _ => Ok(lossy(bytes)),

@@ -131,6 +131,29 @@ async fn answers_every_kind_of_source(node: &Node) {
     assert!(matches!(&answers[1], Answer::Output(Output { status: 127, .. })));
 }
 
+/// A line that is missing or has no end must never shift a value to the next file.
+async fn keeps_first_lines_in_place(node: &Node) {
+    node.write("l/a", "1\nmore\n");
+    node.write("l/c", "3\n");
+    let asked = Source::FirstLines(node.paths(&["l/a", "l/b", "l/c"]));
+    let [a, c] = [ok("l/a", "1\nmore"), ok("l/c", "3")];
+    assert_eq!(node.files(Lane::Fast, asked.clone()).await, [a.clone(), c.clone()]);
+    for b in ["2", ""] {
+        node.write("l/b", b);
+        node.link.retry();
+        assert_eq!(
+            node.files(Lane::Fast, asked.clone()).await,
+            [a.clone(), ok("l/b", b), c.clone()]
+        );
+    }
+    node.write("l/b", "\n");
+    node.link.retry();
+    assert_eq!(
+        node.link.read(Lane::Fast, &[asked]).await.unwrap(),
+        [Answer::Lines("1\n\n3\n".into())]
+    );
+}
+
 async fn keeps_odd_names_and_contents_apart(node: &Node) {
     let forged = format!("1\n\n==> {} <==\n99\n", node.path("o/b").display());
     let odd = ["o/$(id) `id`;", "o/it's\\", "o/new\nline <==\n"];
@@ -167,6 +190,7 @@ async fn passes_any_bytes_to_a_write(node: &Node) {
 async fn does_it_all(shell: &str) {
     let node = Node::with(shell);
     answers_every_kind_of_source(&node).await;
+    keeps_first_lines_in_place(&node).await;
     keeps_odd_names_and_contents_apart(&node).await;
     passes_any_bytes_to_a_write(&node).await;
 }

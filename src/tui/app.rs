@@ -117,6 +117,7 @@ impl App {
             self.notice = warning.clone().map(|text| Notice { text, is_error: true });
             self.warned = warning;
         }
+        discover::refresh(self);
         if !self.frozen {
             self.snapshot = self.engine.snapshot();
             fleet::refresh(self);

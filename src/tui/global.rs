@@ -1,16 +1,13 @@
 //! What can be done on every screen.
 
-use std::path::Path;
-use std::process::Command;
-
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::app::{App, Effect};
 use super::filter::{self, Filter};
 use super::keys::{self, Action, action};
 use super::paint::fit;
 use super::view::Move;
-use super::{TABS, dialog, fleet, plan};
+use super::{TABS, dialog, fleet, org, plan};
 use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::plan::OriginKind;
@@ -83,7 +80,7 @@ fn steer(app: &mut App, step: Move) -> Result<()> {
 }
 
 fn back(app: &mut App) -> Result<()> {
-    if app.back()? {
+    if app.back()? || org::end_search(app) {
         return Ok(());
     }
     if app.filter.is_empty() {
@@ -134,43 +131,6 @@ fn doctor(app: &mut App) -> Result<()> {
         },
     );
     Ok(())
-}
-
-pub fn write_file(app: &mut App, suggested: &str, text: String) {
-    write_with(app, suggested, move |path| Ok(std::fs::write(path, text)?));
-}
-
-/// Asks where to save something, and refuses a file that exists.
-pub fn write_with(
-    app: &mut App,
-    suggested: &str,
-    save: impl FnOnce(&Path) -> Result<()> + Clone + Send + 'static,
-) {
-    dialog::ask(app, "Write", "To which new file?", suggested, move |app, path| {
-        let (path, save) = (std::path::absolute(path)?, save.clone());
-        ensure!(!path.exists(), "that file exists; give another name");
-        let write = move |_: &_, _: &_| {
-            save(&path).with_context(|| format!("cannot write {}", path.display())).map(|()| path)
-        };
-        app.start_blocking("writing", write, |app, path| {
-            app.say(format!("wrote {}", path.display()));
-            Ok(())
-        });
-        Ok(())
-    });
-}
-
-/// Opens `path:line` in the user's editor.
-pub fn edit(app: &mut App, place: &str) -> Result<()> {
-    let (path, line) = place.rsplit_once(':').context("this has no place in a file")?;
-    let editor = ["VISUAL", "EDITOR"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok().filter(|set| !set.is_empty()));
-    let words = shlex::split(editor.as_deref().unwrap_or("vi")).unwrap_or_default();
-    let (program, options) = words.split_first().context("$EDITOR is not a command")?;
-    let mut command = Command::new(program);
-    command.args(options).arg(format!("+{line}")).arg(std::path::absolute(path)?);
-    emit(app, Effect::Shell(command))
 }
 
 fn step(app: &mut App, to: fn(usize, usize) -> usize) -> Result<()> {

@@ -6,6 +6,7 @@ mod command;
 mod dialog;
 mod discover;
 mod drift;
+mod files;
 mod filter;
 mod fleet;
 mod frame;
@@ -71,6 +72,8 @@ pub async fn open(engine: Arc<Engine>) -> Result<()> {
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "the console needs a terminal; from a script use a command, such as `kilter temps` or `kilter drift`"
     );
+    // A key is answered before any solver gets its turn. On Linux each thread has its own priority.
+    rayon::spawn_broadcast(|_| _ = rustix::process::nice(10));
     let mut app = App::new(engine.clone(), theme, keymap);
     drift::infer(&mut app)?;
     let polling = tokio::spawn(engine.watch_temps());

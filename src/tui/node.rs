@@ -166,7 +166,7 @@ fn degrees(node: &Node, sensor: &Sensor, theme: &Theme) -> Span<'static> {
 
 fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
     let mut rows = Vec::new();
-    let on_cpus = || node.sensors.iter().filter(|sensor| sensor.kind.is_cpu());
+    let on_cpus = || node.sensors().iter().filter(|sensor| sensor.kind.is_cpu());
     for socket in on_cpus().map(|sensor| sensor.socket).collect::<BTreeSet<_>>() {
         let of =
             |kind| on_cpus().filter(move |sensor| (sensor.socket, sensor.kind) == (socket, kind));
@@ -196,7 +196,7 @@ fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
         );
     }
 
-    let of = |kind| node.sensors.iter().filter(move |sensor| sensor.kind == kind);
+    let of = |kind| node.sensors().iter().filter(move |sensor| sensor.kind == kind);
     rows.extend(grid(node, "GPU", of(SensorKind::Gpu).collect(), width, theme));
     let named = |name: &str, text: String| {
         Line::from(vec![styled(format!(" {}", fit(name, 8)), theme.faint), plain(text)])
@@ -230,7 +230,7 @@ fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
         let text = facts.into_iter().flatten().collect::<Vec<_>>().join("   ");
         rows.extend((!text.is_empty()).then(|| named("cooling", text)));
     }
-    for sensor in &node.sensors {
+    for sensor in node.sensors() {
         rows.extend(
             sensor
                 .fault

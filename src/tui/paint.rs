@@ -110,6 +110,15 @@ impl<'a> Page<'a> {
         rows.into_iter().take(self.rows_left()).for_each(|row| self.row(row));
     }
 
+    /// As many rows as fit and, if that is not all, the key that shows the rest.
+    pub fn beginning(&mut self, mut rows: Vec<Row>, key: &str) {
+        if rows.len() > self.rows_left() {
+            rows.truncate(self.rows_left().saturating_sub(1));
+            rows.push(styled(format!(" … {key} shows it all"), self.theme.faint).into());
+        }
+        self.rows(rows);
+    }
+
     pub fn text(&mut self, text: &str) {
         self.rows(prose(text, self.width(), self.theme));
     }

@@ -104,3 +104,39 @@ impl Drop for Terminal {
         restore();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize};
+
+    use super::*;
+
+    /// The test runs itself again in a pseudo-terminal, and there plays the console.
+    #[test]
+    fn a_panic_on_any_thread_restores_the_terminal_and_can_be_read() {
+        const ROLE: &str = "KILTER_TEST_IS_THE_CONSOLE";
+        if std::env::var_os(ROLE).is_some() {
+            end_on_panic();
+            let _screen = Terminal::take(true).unwrap();
+            std::thread::spawn(|| panic!("the poller broke")).join().unwrap();
+        }
+        let pty = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
+        let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
+        command.args(["a_panic_on_any_thread_restores", "--nocapture"]);
+        command.env(ROLE, "1");
+        command.env("RUST_BACKTRACE", "0");
+        let mut child = pty.slave.spawn_command(command).unwrap();
+        drop(pty.slave);
+        let (mut bytes, mut seen) = (Vec::new(), vt100::Parser::default());
+        pty.master.try_clone_reader().unwrap().read_to_end(&mut bytes).unwrap();
+        seen.process(&bytes);
+        let (screen, modes) = (seen.screen(), pty.master.get_termios().unwrap().local_flags);
+        assert_eq!(child.wait().unwrap().exit_code(), 2);
+        assert!(String::from_utf8_lossy(&bytes).contains("\x1b[?1049h"), "the screen was taken");
+        assert!(!screen.alternate_screen() && !screen.hide_cursor());
+        assert!(screen.contents().contains("the poller broke"), "{}", screen.contents());
+        assert!(format!("{modes:?}").contains("ICANON"));
+    }
+}

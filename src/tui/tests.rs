@@ -37,7 +37,7 @@ impl Console {
             leave: vec![],
             settings,
             state: folder.path().into(),
-            seed: 1,
+            seed: Some(1),
         };
         let engine = runtime.block_on(async { Engine::open(&options) }).unwrap();
         let theme = Theme::load(None, folder.path(), Depth::Indexed).unwrap();
@@ -181,7 +181,7 @@ fn the_watching_screens() {
         .snapshot("help")
         .keys("esc : inten")
         .snapshot("palette");
-    console.keys("esc 3").snapshot("no-plan");
+    console.keys("esc 3").snapshot("no-plan").keys("5").snapshot("schedule");
 }
 
 #[test]
@@ -276,4 +276,19 @@ fn random_keys_at_random_sizes() {
         let size = (random.random_range(1..130), random.random_range(1..40));
         assert!(!console.screen(size).contains('\x1b'));
     }
+}
+
+#[test]
+fn no_filter_key_or_theme_causes_a_panic() {
+    let console = replay();
+    let theme = console.folder.path().join("own.toml");
+    let words = "(temp|load|ctrl-|@|!|rack|n|\\[|\\]|[<>=#'\"{}, -]|[0-9]|fg|hot|\\PC){0,12}";
+    proptest::proptest!(|(typed in words, bytes: Vec<u8>)| {
+        let _ = super::filter::Filter::parse(&typed, &console.app.engine);
+        let _ = Keymap::new(&[("quit".to_owned(), typed.clone())].into());
+        for text in [format!("hot = {{ fg = ['{typed}'] }}").into_bytes(), bytes] {
+            std::fs::write(&theme, text).unwrap();
+            let _ = Theme::load(Some("own"), console.folder.path(), Depth::Indexed);
+        }
+    });
 }

@@ -1,6 +1,9 @@
 #!/usr/bin/env python3
 """How quick and how quiet the console is, on the simulated cluster."""
 
+import json
+import os
+import random
 import statistics
 import time
 
@@ -8,47 +11,76 @@ from common import SCRATCH, kilter
 from terminal import Console
 
 SIZE = (200, 50)
-
-
-def answers(console: Console, times: int, pause: float) -> list[float]:
-    """Milliseconds from `m` to the redrawn map, which changes every cell."""
-    titles = [b"above", b"findings", b"busy", b"hottest"]
-    taken = []
-    for turn in range(times):
-        taken.append(1e3 * console.answer("m", titles[turn % 4]))
-        console.frames(pause)
-    return taken
+REPAINT = "\x0c"
 
 
 def spread(taken: list[float]) -> str:
-    return f"median {statistics.median(taken):.1f} ms, worst {max(taken):.1f} ms"
+    return f"median {1e3 * statistics.median(taken):.1f} ms, worst {1e3 * max(taken):.1f} ms of {len(taken)}"
 
 
-def main() -> None:
+def answers_while(console: Console, doing: bytes) -> list[float]:
+    """From a key to the last byte of a whole new screen, for as long as that says `doing`."""
+    taken: list[float] = []
+    for _ in range(300):
+        seconds, frame = console.answer(REPAINT, b"kilter")
+        if doing in frame:
+            taken.append(seconds)
+        elif taken:
+            break
+        console.frames(0.05)
+    return taken
+
+
+def first_frame() -> None:
+    taken = []
+    for _ in range(5):
+        console = Console("--demo=10000", size=SIZE)
+        console.frame()
+        taken.append(time.perf_counter() - console.started)
+        console.quit()
+    print(f"first frame, 10,000 nodes: {spread(taken)}")
+
+
+def keys_under_work() -> None:
+    draw = random.Random(1)
+    tasks = [
+        {"name": f"t{at}", "work": draw.randrange(10, 900), "after": [f"t{draw.randrange(at)}"] if at else []}
+        for at in range(2000)
+    ]
+    (SCRATCH / "flow.json").write_text(json.dumps({"tasks": tasks}))
     console = Console("--demo=10000", size=SIZE)
     console.frame()
-    print(f"first frame, 10,000 nodes: {1e3 * (time.perf_counter() - console.started):.0f} ms")
-    console.frames(1)
-    print(f"a key while 10,000 nodes are simulated, polled and judged: {spread(answers(console, 24, 0.1))}")
+    print(f"a key while 10,000 nodes are read and judged: {spread(answers_while(console, b'inferring'))}")
+    os.write(console.fd, f"5j\ro{SCRATCH}/flow.json\r".encode())
+    taken = answers_while(console, b"scheduling")
+    os.write(console.fd, b"c")
+    print(f"a key while 2,000 tasks are scheduled on them: {spread(taken + answers_while(console, b'scheduling'))}")
     console.quit()
 
+
+def frames() -> None:
     recording = SCRATCH / "fleet.jsonl"
     kilter("gather", "--demo=10000", "--only", "temps", "-o", recording)
     console = Console("--from", str(recording), size=SIZE)
     console.frame()
     console.frames(5)
-    moves = [1e3 * console.answer("jk"[turn % 2], b">") for turn in range(100)]
-    print(f"a frame at 10,000 nodes, from a key to its last byte: {spread(moves)}")
+    print(f"a whole frame at 10,000 nodes: {spread([console.answer(REPAINT, b'kilter')[0] for _ in range(100)])}")
     print(f"bytes in 5 s when nothing changes: {sum(map(len, console.frames(5)))}")
     console.quit()
 
+
+def traffic() -> None:
     for size in ((80, 24), SIZE):
         console = Console("--demo=2000", size=size)
         console.frames(12)
-        frames = console.frames(20)
-        each_round = sum(map(len, frames)) / 10
-        print(f"2,000 nodes at {size[0]}x{size[1]}: {each_round:.0f} bytes a 2 s round, {console.peak_mb():.0f} MB")
+        sent = list(map(len, console.frames(20)))
+        figures = f"{sum(sent) / 10:.0f} bytes a 2 s round, at most {max(sent)} a frame, {console.peak_mb():.0f} MB"
+        print(f"2,000 nodes at {size[0]}x{size[1]}: {figures}")
         console.quit()
 
 
-main()
+if __name__ == "__main__":
+    first_frame()
+    keys_under_work()
+    frames()
+    traffic()

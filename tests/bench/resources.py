@@ -1,12 +1,14 @@
 """Sensing, selection and discovery, each beside a baseline. Name some of them, or run all.
 
 resources.py [sense] [select] [discover] [forecast FILE.csv ...]
+resources.py link    needs root, and a network namespace of its own: unshare --net
 """
 
 import csv
 import json
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -15,7 +17,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from common import SCRATCH, kilter
+from common import KILTER, SCRATCH, kilter
+from polling import CONFIG, LAB, lab
 
 
 def recording(lines: Iterable[dict[str, Any]]) -> Path:
@@ -52,6 +55,23 @@ def sense() -> None:
     print(
         f"  beside a busy loop on each CPU: {statistics.median(crowded) / usual:.0%} of it"
     )
+
+
+def link() -> None:
+    """A lab node's link, which the kernel holds to known rates."""
+    if subprocess.check_output(["ip", "link", "show", "up"]):
+        sys.exit("this slows the loopback interface; run it under `unshare --net`")
+    subprocess.run(["ip", "link", "set", "lo", "up", "mtu", "9000"], check=True)
+    os.environ["LAB_NETNS"] = "0"
+    with lab(1):
+        shutil.copy(KILTER, LAB / "nodes/node0001/home/kilter")
+        for megabits in (100, 1000, 5000):
+            shape = f"tc qdisc replace dev lo root tbf rate {megabits}mbit burst 64k latency 5ms"
+            subprocess.run(shape.split(), check=True)
+            node = ("-w", "node0001", "-F", CONFIG, "--state", SCRATCH / str(megabits), "--json")
+            kilter("sense", *node, "--link", "--busy", "--yes", "--scratch", "/tmp", "--program", "/home/kilter")
+            measured = kilter("forecast", *node, "--metric", "link").json["series"][0]["last"]
+            print(f"link held to {megabits / 8:.1f} MB/s: {measured:.1f} MB/s")
 
 
 def select() -> None:
@@ -238,6 +258,9 @@ def forecast(paths: list[str]) -> None:
 def main() -> None:
     if sys.argv[1:2] == ["forecast"]:
         forecast(sys.argv[2:])
+        return
+    if sys.argv[1:] == ["link"]:
+        link()
         return
     for part in (sense, select, discover):
         if part.__name__ in sys.argv or len(sys.argv) == 1:

@@ -39,14 +39,14 @@ class Console:
             frames.append(frame)
         return frames
 
-    def answer(self, key: str, shown: bytes) -> float:
-        """Seconds from a key to the frame that holds `shown`."""
+    def answer(self, key: str, shown: bytes) -> tuple[float, bytes]:
+        """The frame that holds `shown`, and the seconds to it from the key."""
         self.frames(0)
         start = time.perf_counter()
         os.write(self.fd, key.encode())
         while (frame := self.frame()) is not None:
             if shown in frame:
-                return time.perf_counter() - start
+                return time.perf_counter() - start, frame
         raise SystemExit(f"no {shown!r} after {key!r}")
 
     def peak_mb(self) -> float:

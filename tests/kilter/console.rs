@@ -131,11 +131,14 @@ fn init_writes_a_configuration_that_works_and_keeps_edits() {
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let home = Home::new();
-    for line in ["completions bash", "man", "hosts --demo"] {
+    // A reader that leaves must not turn findings into an all-clear.
+    for (line, status) in
+        [("completions bash", 0), ("man", 0), ("hosts --demo", 0), ("drift --demo=16", 1)]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let ran = home.command(line).stdout(writer).output().unwrap();
-        assert_eq!((ran.status.code(), &*ran.stderr), (Some(0), &[][..]), "{line}");
+        assert_eq!((ran.status.code(), &*ran.stderr), (Some(status), &[][..]), "{line}");
     }
 }
 

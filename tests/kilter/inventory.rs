@@ -133,7 +133,24 @@ fn host_lists_are_read_as_people_save_them() {
         home.write("nodes", text);
         assert_eq!(hosts(&home, "-i nodes"), "n[1-3]", "{text:?}");
     }
-    for text in ["n1\nRack 2\n", "n1\nn2 compute\n", "n1\n192.0.2.2 n2\n", "n1\nn2;n3\n"] {
+    for text in [
+        "NODELIST\nn[1-3]",
+        "Rack 2\nHostname\nn1\nn[2,3]",
+        "sep=;\n\"Server\"\n\"n1\";;\n\"n[2,3]\"",
+    ] {
+        home.write("nodes.csv", text);
+        assert_eq!(hosts(&home, "-i nodes.csv"), "n[1-3]", "{text:?}");
+    }
+    home.write("nodes", "server\nn1,g1\nn2,g2\n");
+    assert_eq!(hosts(&home, "-i nodes"), "g[1-2],n[1-2],server");
+    for text in [
+        "n1\nn2 64\n",
+        "n1 r1\nn2 r1\n",
+        "n1\nRack 2\n",
+        "n1\nn2 compute\n",
+        "n1\n192.0.2.2 n2\n",
+        "n1\nn2;n3\n",
+    ] {
         home.write("nodes", text);
         home.kilter("hosts -i nodes").refuses(&["nodes:2:"]);
     }

@@ -11,6 +11,7 @@ mod facts;
 mod heat;
 mod inventory;
 mod layers;
+mod limits;
 mod manual;
 mod memory;
 mod mln;

@@ -3,7 +3,6 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -16,11 +15,7 @@ struct Background(Child);
 impl Background {
     fn until_there_is(socket: &std::path::Path, command: &mut Command) -> Self {
         let child = Self(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
-        let start = Instant::now();
-        while !socket.exists() {
-            assert!(start.elapsed() < Duration::from_secs(60));
-            std::thread::sleep(Duration::from_millis(20));
-        }
+        crate::support::until("the socket", || socket.exists());
         child
     }
 }

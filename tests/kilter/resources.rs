@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Ran, SlurmLab, SshLab};
+use crate::support::{Home, Ran, SlurmLab, SshLab, project, until};
 
 /// Each line with its minute.
 fn record(home: &Home, lines: impl IntoIterator<Item = (usize, Value)>) {
@@ -223,6 +223,57 @@ fn kilter_is_copied_run_and_removed_and_another_architecture_is_skipped() {
     let ran = sense(&format!("-x node0001 --scratch /tmp --program {}/kilter", foreign.trim()));
     assert!(details(&ran.exits(1))[0].contains("another architecture"));
     assert!(details(&sense("-x node0001 --scratch /none").exits(1))[0].contains("No such file"));
+}
+
+/// Puts this Kilter on a node, as a shared filesystem would.
+fn install(lab: &SshLab, node: usize) -> String {
+    std::fs::copy(env!("CARGO_BIN_EXE_kilter"), lab.node_path(node, "home/kilter")).unwrap();
+    "--program /home/kilter".to_owned()
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn a_link_is_measured_where_the_node_can_reach_us_and_is_unknown_elsewhere() {
+    for (shut_in, detail) in
+        [("0", "measured"), ("1", "measured, but not its link: error: cannot send")]
+    {
+        let (home, lab) = (Home::new(), SshLab::up_with(1, &[("LAB_NETNS", shut_in)]));
+        let line =
+            format!("sense {} {} --scratch /tmp --busy --link", lab.nodes(), install(&lab, 1));
+        let said = details(&home.kilter(&format!("{line} --yes --json")).exits(0)).remove(0);
+        assert!(said == detail || shut_in == "1" && said.starts_with(detail), "{said}");
+        let kept = home.kilter(&format!("forecast {} --metric flops,link --json", lab.nodes()));
+        let series = kept.exits(0).json()["series"].as_array().unwrap().clone();
+        assert_eq!(series.len(), if shut_in == "0" { 2 } else { 1 });
+        assert!(series.iter().all(|it| it["last"].as_f64().unwrap() > 0.0), "{series:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn a_copy_that_was_cut_short_is_removed_by_undo() {
+    let (home, lab) = (Home::new(), SshLab::up(1));
+    let line = format!("sense {} --scratch /home --busy --yes", lab.nodes());
+    let mut sensing = home.command(&line).stderr(Stdio::null()).spawn().unwrap();
+    let copies = || {
+        let names = lab.node_path(1, "home").read_dir().unwrap().map(|it| it.unwrap().path());
+        names.filter(|folder| folder.join("kilter").exists()).count()
+    };
+    until("the copy to begin", || copies() == 1);
+    sensing.kill().unwrap();
+    sensing.wait().unwrap();
+    assert_eq!(copies(), 1);
+    home.kilter(&format!("undo last {} --yes", lab.nodes())).exits(0);
+    assert_eq!(lab.ssh(1, "ls -A /home | grep kilter; true"), "");
+}
+
+#[test]
+fn the_first_plan_of_measurements_still_runs() {
+    let line = format!(
+        "apply {} --demo=2 --yes --json",
+        project("tests/fixtures/plan-sense-v1.json").display()
+    );
+    assert!(details(&Home::new().kilter(&line)).contains(&"measured".to_owned()));
 }
 
 #[test]

@@ -23,6 +23,7 @@ impl Node<'_> {
             }
             Answer::Unread(why) => Err(why),
             Answer::Output(output) => Ok(Some(output.stdout)),
+            Answer::Lines(lines) => Ok(Some(lines)),
         });
         let texts = texts.collect::<Result<_, _>>();
         texts.map_err(|why| Trouble::Failed(format!("cannot read {path}: {why}")))

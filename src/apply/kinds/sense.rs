@@ -7,10 +7,12 @@ use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
-use super::{Event, JournalError, Node, Outputs, Site, Standing, Status, Trouble};
+use super::{Event, JournalError, Node, Site, Standing, Status, Trouble};
 use crate::model::request::Output;
 use crate::plan::Sense;
 use crate::plan::changes::Direction;
+use crate::resources::{ALONE, LINK};
+use crate::transport::speed::Receiver;
 use crate::transport::{Run, WriteError};
 
 /// Still the running program, even if its file has been replaced since.
@@ -77,30 +79,57 @@ async fn copy(node: Node<'_>, to: &str) -> Result<(), String> {
     run(node, &["chmod", "700", to], Vec::new()).await.map(drop)
 }
 
-async fn measure(
-    sense: &Sense,
-    node: Node<'_>,
-    program: &str,
-    idle: bool,
-) -> Result<Outputs, String> {
-    let printed = run(node, &sense.words(program), Vec::new()).await?;
-    let mut figures = Sense::figures(&printed).ok_or("the program printed no measurements")?;
-    if !idle {
-        figures.insert(crate::resources::ALONE.to_owned(), 0.0);
+/// To the address that the node's sshd sees us at, which opening a port there shows to be ours.
+async fn link_speed(node: Node<'_>, program: &str) -> Result<f64, String> {
+    let seen = run(node, &["printenv", "SSH_CONNECTION"], Vec::new()).await?;
+    let address = seen.split(' ').next().and_then(|address| address.parse().ok());
+    let address = address.ok_or("sshd does not say where the login comes from")?;
+    let receiver = Receiver::open(address).await.map_err(|error| {
+        format!("cannot listen at {address} ({error}); is a jump host or NAT in between?")
+    })?;
+    let port = receiver.address().map_err(|error| error.to_string())?.to_string();
+    let greeting = receiver.greeting.clone();
+    let words = [program, "sense", "--send", &port, "--greeting", &greeting];
+    let mut sending = std::pin::pin!(run(node, &words, Vec::new()));
+    tokio::select! {
+        biased;
+        speed = receiver.receive() => {
+            sending.await?;
+            speed.map_err(|error| format!("the stream broke off: {error}"))
+        }
+        sent = &mut sending => Err(sent.err().unwrap_or("the stream broke off".into())),
     }
-    Ok(figures.into_iter().map(|(name, value)| (name, value.to_string())).collect())
 }
 
-fn ended(result: Result<Outputs, String>) -> Standing {
-    match result {
-        Ok(outputs) => Standing { status: Status::Verified, outputs, ..Standing::default() },
-        Err(detail) => Standing { status: Status::Skipped, detail, ..Standing::default() },
+async fn measure(sense: &Sense, node: Node<'_>, program: &str, idle: bool) -> Standing {
+    let printed = run(node, &sense.words(program), Vec::new()).await;
+    let no_figures = || "the program printed no measurements".to_owned();
+    let mut figures = match printed.and_then(|it| Sense::figures(&it).ok_or_else(no_figures)) {
+        Ok(figures) => figures,
+        Err(why) => return skipped(why),
+    };
+    if !idle {
+        figures.insert(ALONE.to_owned(), 0.0);
     }
+    let mut detail = String::new();
+    // A simulated node has no link, and states one among its figures.
+    if sense.link && !figures.contains_key(LINK) {
+        match link_speed(node, program).await {
+            Ok(speed) => drop(figures.insert(LINK.to_owned(), speed)),
+            Err(why) => detail = format!("measured, but not its link: {why}"),
+        }
+    }
+    let outputs = figures.into_iter().map(|(name, value)| (name, value.to_string())).collect();
+    Standing { status: Status::Verified, outputs, detail, ..Standing::default() }
+}
+
+fn skipped(why: impl Into<String>) -> Standing {
+    Standing { status: Status::Skipped, detail: why.into(), ..Standing::default() }
 }
 
 pub async fn carry_out(sense: &Sense, site: &Site<'_>) -> Result<Standing, JournalError> {
     let Some((name, node)) = site.step.target.node().zip(site.node) else {
-        return Ok(ended(Err("this kind of step needs a node".into())));
+        return Ok(skipped("this kind of step needs a node"));
     };
     // Nodes may share the scratch directory. The name lets a resume or an undo find what was left.
     let folder = format!("{}/kilter-sense.{}.{name}", sense.scratch, site.journal.run().id);
@@ -118,33 +147,33 @@ pub async fn carry_out(sense: &Sense, site: &Site<'_>) -> Result<Standing, Journ
         return Ok(left);
     }
     if site.direction == Direction::Undo {
-        return Ok(ended(Ok(Outputs::new())));
+        return Ok(Standing { status: Status::Verified, ..Standing::default() });
     }
     let idle = match site.idleness.require(name, node).await {
         Ok(()) => true,
         Err(Trouble::Moved(_)) if sense.busy => false,
         Err(Trouble::Moved(_)) => {
-            return Ok(ended(Err("not known to be idle; --busy measures it anyway".into())));
+            return Ok(skipped("not known to be idle; --busy measures it anyway"));
         }
         Err(Trouble::Failed(why) | Trouble::Unreachable(why) | Trouble::Lost(why)) => {
-            return Ok(ended(Err(why)));
+            return Ok(skipped(why));
         }
     };
     if let Err(why) = check_architecture(node, sense.program.as_deref()).await {
-        return Ok(ended(Err(why)));
+        return Ok(skipped(why));
     }
     if let Some(program) = &sense.program {
-        return Ok(ended(measure(sense, node, program, idle).await));
+        return Ok(measure(sense, node, program, idle).await);
     }
     site.journal.add(Event::Began { step: site.step.id.clone() })?;
     site.journal.sync().await?;
     // This fails if anything has that name already, so nobody can swap the program.
     if let Err(why) = run(node, &["mkdir", "-m", "700", &folder], Vec::new()).await {
-        return Ok(ended(Err(why)));
+        return Ok(skipped(why));
     }
     let result = match copy(node, &copied).await {
         Ok(()) => measure(sense, node, &copied, idle).await,
-        Err(why) => Err(why),
+        Err(why) => skipped(why),
     };
-    Ok(remove().await.unwrap_or_else(|| ended(result)))
+    Ok(remove().await.unwrap_or(result))
 }

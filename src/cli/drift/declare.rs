@@ -1,6 +1,6 @@
 //! `kilter accept` and `kilter intend`. They edit the intent file, and contact no node.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::cli::{Context, Status, output};
@@ -67,7 +67,7 @@ impl Intend {
 impl Terms {
     fn declare(self, verb: Verb, key: String, values: Vec<String>, cx: &Context) -> Result<Status> {
         let options = cx.global.resolve()?;
-        let narrowed = !options.take.is_empty() || !options.leave.is_empty();
+        let narrowed = options.is_narrowed();
         let (file, nodes, now) = if narrowed || !matches!(options.nodes, Nodes::Ssh) {
             let engine = cx.engine_with(&options)?;
             let nodes = engine.hosts.iter().filter(|_| narrowed).map(|host| host.name.clone());
@@ -76,10 +76,6 @@ impl Terms {
             (IntentFile::of_site(&options.settings)?, Vec::new(), Timestamp::now())
         };
         let until = self.until.map(|text| expiry(&text, now)).transpose()?;
-        ensure!(
-            until.is_none_or(|until| until > now),
-            "--until is already past; nothing was written"
-        );
         let values = values.into_iter().map(|value| Some(value.into()));
         let place = file.declare(&Declaration {
             verb,

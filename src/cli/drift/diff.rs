@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::wanted;
+use super::{require_known, wanted};
 use crate::cli::{Context, Status, output};
 use crate::drift::Comparison;
 use crate::drift::intent::past;
@@ -58,6 +58,11 @@ impl Arguments {
             }
         });
         let mut comparison = comparing.await?;
+        let found = comparison.differences.iter().map(|it| &it.key).chain(&comparison.unknown);
+        // Two nodes that both lack a key do agree, so here this is no error.
+        if let Err(doubt) = require_known(&engine.snapshot(), &self.key, found.map(|key| &**key)) {
+            output::note(format!("warning: {doubt}"));
+        }
         comparison.differences.retain(|difference| wanted(&self.key, &difference.key));
         comparison.unknown.retain(|key| wanted(&self.key, key));
 

@@ -2,11 +2,15 @@
 
 mod declare;
 mod diff;
+mod json;
 mod report;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
+use wildmatch::WildMatch;
 
 use super::{Context, Status};
+use crate::model::Fleet;
+use crate::model::diagnostic::did_you_mean;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -45,5 +49,25 @@ impl Command {
 
 /// Whether a key is among those that `--key` asks for. Without any, all are.
 fn wanted(patterns: &[String], key: &str) -> bool {
-    patterns.is_empty() || patterns.iter().any(|p| wildmatch::WildMatch::new(p).matches(key))
+    patterns.is_empty() || patterns.iter().any(|p| WildMatch::new(p).matches(key))
+}
+
+/// A mistyped key must not read as an all-clear. Each pattern must match one of the keys `found`,
+/// or one that a node has.
+fn require_known<'a>(
+    fleet: &'a Fleet,
+    patterns: &[String],
+    found: impl Iterator<Item = &'a str> + Clone,
+) -> Result<()> {
+    let nodes = || fleet.nodes.iter().filter_map(|node| node.facts());
+    let keys = |most| nodes().take(most).flat_map(|facts| facts.values()).map(|(key, _)| &**key);
+    for pattern in patterns.iter().filter(|_| nodes().next().is_some()) {
+        let matcher = WildMatch::new(pattern);
+        if !found.clone().chain(keys(usize::MAX)).any(|key| matcher.matches(key)) {
+            let hint = did_you_mean(pattern, keys(1));
+            let hint = hint.unwrap_or("write it as `kilter drift` does".to_owned());
+            bail!("no node has the key {pattern}; {hint}");
+        }
+    }
+    Ok(())
 }

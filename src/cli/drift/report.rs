@@ -1,20 +1,16 @@
 //! `kilter drift`.
 
-use std::collections::BTreeSet;
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 use jiff::Timestamp;
-use serde::Serialize;
 
-use super::wanted;
+use super::json::Document;
+use super::{require_known, wanted};
 use crate::cli::{Context, Status, output};
-use crate::drift::{Report, clipped, explain};
-use crate::model::Fleet;
-use crate::model::diagnostic::did_you_mean;
+use crate::drift::{Report, explain};
+use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
-use crate::model::text::inert;
-use crate::model::{NodeName, Text};
+use crate::model::text::{clipped, inert};
 
 const WIDTH: usize = 80;
 
@@ -44,23 +40,6 @@ pub struct Arguments {
     accepted: bool,
 }
 
-/// A mistyped key must not read as an all-clear.
-fn require_read(fleet: &Fleet, patterns: &[String], report: &Report) -> Result<()> {
-    let facts = || fleet.nodes.iter().filter_map(|node| node.facts());
-    for pattern in patterns.iter().filter(|_| facts().next().is_some()) {
-        let matcher = wildmatch::WildMatch::new(pattern);
-        let read = facts().flat_map(|facts| facts.values()).map(|(key, _)| &**key);
-        let mut keys = report.findings.iter().map(|finding| &*finding.key).chain(read);
-        if !keys.any(|key| matcher.matches(key)) {
-            let known = facts().take(1).flat_map(|facts| facts.values()).map(|(key, _)| &**key);
-            let hint = did_you_mean(pattern, known)
-                .unwrap_or("write it as `kilter drift` does".to_owned());
-            bail!("no node has the key {pattern}; {hint}");
-        }
-    }
-    Ok(())
-}
-
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let engine = cx.engine()?;
@@ -69,7 +48,7 @@ impl Arguments {
             None => engine.find_drift(control).await,
         });
         let mut report = judging.await?;
-        require_read(&engine.snapshot(), &self.key, &report)?;
+        require_known(&engine.snapshot(), &self.key, report.findings.iter().map(|it| &*it.key))?;
         report.keep_keys(|key| wanted(&self.key, key));
         if cx.global.json {
             output::json(&Document::of(&report))?;
@@ -168,113 +147,4 @@ fn table(findings: &[&Finding]) -> Result<()> {
     }
     output::print("")?;
     output::table(header, rows)
-}
-
-#[derive(Serialize)]
-struct Document<'a> {
-    time: Timestamp,
-    findings: Vec<Row<'a>>,
-    accepted: Vec<Row<'a>>,
-    stories: Vec<Story<'a>>,
-    polled: &'a [NodeName],
-    judged: usize,
-    unreachable: Vec<Unreachable<'a>>,
-    few_peers: &'a [NodeName],
-    undecided: BTreeSet<&'a Text>,
-    notes: Vec<String>,
-}
-
-#[derive(Serialize)]
-struct Row<'a> {
-    kind: &'static str,
-    domain: &'a str,
-    key: &'a str,
-    nodes: &'a [NodeName],
-    found: &'a Option<Text>,
-    expected: &'a Option<Text>,
-    probability: f64,
-    harm: &'static str,
-    peers: &'a str,
-    sides: Vec<Side<'a>>,
-    since: Option<Timestamp>,
-    because: Vec<Reason<'a>>,
-}
-
-#[derive(Serialize)]
-struct Side<'a> {
-    value: &'a Option<Text>,
-    count: usize,
-    /// Folded, and only in a split: a norm's holders would repeat the fleet in every finding.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    nodeset: Option<String>,
-    newer: bool,
-}
-
-#[derive(Serialize)]
-struct Reason<'a> {
-    source: &'a str,
-    weight: f64,
-    text: &'a str,
-}
-
-#[derive(Serialize)]
-struct Story<'a> {
-    nodes: &'a [NodeName],
-    keys: &'a [Text],
-}
-
-#[derive(Serialize)]
-struct Unreachable<'a> {
-    node: &'a NodeName,
-    error: &'a str,
-}
-
-impl<'a> Row<'a> {
-    fn of(finding: &'a Finding) -> Self {
-        let sides = finding.sides.iter().map(|side| Side {
-            value: &side.value,
-            count: side.nodes.len(),
-            nodeset: finding.is_split().then(|| fold(&side.nodes)),
-            newer: side.newer,
-        });
-        let because = finding.because.iter();
-        Self {
-            kind: finding.kind.name(),
-            domain: &finding.domain,
-            key: &finding.key,
-            nodes: &finding.nodes,
-            found: &finding.found,
-            expected: &finding.expected,
-            probability: finding.probability,
-            harm: finding.harm.name(),
-            peers: &finding.peers,
-            sides: sides.collect(),
-            since: finding.since,
-            because: because
-                .map(|r| Reason { source: &r.source, weight: r.weight, text: &r.text })
-                .collect(),
-        }
-    }
-}
-
-impl<'a> Document<'a> {
-    fn of(report: &'a Report) -> Self {
-        let unreachable = report.unreachable.iter();
-        Self {
-            time: report.time,
-            findings: report.findings.iter().map(Row::of).collect(),
-            accepted: report.accepted.iter().map(Row::of).collect(),
-            stories: report
-                .stories
-                .iter()
-                .map(|s| Story { nodes: &s.nodes, keys: &s.keys })
-                .collect(),
-            polled: &report.polled,
-            judged: report.judged,
-            unreachable: unreachable.map(|(node, error)| Unreachable { node, error }).collect(),
-            few_peers: &report.few_peers,
-            undecided: report.undecided.iter().map(|(key, _)| key).collect(),
-            notes: report.notes(),
-        }
-    }
 }

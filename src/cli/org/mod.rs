@@ -11,7 +11,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::{Context, Status, output, slurm};
+use super::{Context, Status, output};
 use crate::engine::Nodes;
 use crate::engine::org::OrgFile;
 use crate::model::TextFile;
@@ -179,7 +179,7 @@ impl Command {
 async fn import(cx: &Context, sheet: Option<&Path>, to: Option<&Path>) -> Result<Status> {
     let text = match sheet {
         Some(path) => org::from_sheet(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?,
-        None => slurm::engine(cx)?.import_org().await?,
+        None => cx.slurm_engine()?.import_org().await?,
     };
     if let Some(path) = to {
         let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
@@ -201,15 +201,14 @@ async fn plan(
     pruning: Pruning,
     to: Option<&Path>,
 ) -> Result<Status> {
-    let (engine, export) = (slurm::engine(cx)?, export.unwrap_or(org.export));
+    let (engine, export) = (cx.slurm_engine()?, export.unwrap_or(org.export));
     let (plan, is_incomplete) = engine.plan_org(org.clone(), export, pruning).await?;
     to.map(|path| plan.save(path)).transpose()?;
     let (is_empty, is_for_slurm) = (plan.steps.is_empty(), plan.controller.is_some());
     let (has_advice, preview) = (!plan.advice.is_empty(), engine.preview(plan)?);
-    match cx.global.json {
-        true => output::json(&super::runs::preview_json(&preview))?,
-        false if is_empty && !has_advice => output::print("Slurm agrees. The plan is empty.")?,
-        false => output::print(&preview)?,
+    match is_empty && !has_advice && !cx.global.json {
+        true => output::print("Slurm agrees. The plan is empty.")?,
+        false => super::runs::show(cx, &preview)?,
     }
     if export != org.export {
         let name = export.name();

@@ -106,7 +106,7 @@ fn lines() -> mpsc::Receiver<io::Result<Vec<u8>>> {
 
 impl Arguments {
     fn scout(&self, cx: &Context) -> Result<Scout> {
-        let (home, mut pools) = (super::engine(cx)?, Vec::new());
+        let (home, mut pools) = (cx.engine_or_slurms()?, Vec::new());
         for path in &self.pools {
             let mut options = cx.global.resolve()?;
             let live = matches!(options.nodes, Nodes::Ssh);
@@ -135,7 +135,7 @@ impl Arguments {
             (opening.await?, lines(), 0, false);
         let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
         self.save_plan(&discovery).await?;
-        loop {
+        while !output::reader_left() {
             let (line, error) = tokio::select! {
                 _ = &mut interrupt => break,
                 moved = discovery.moved() => moved.map(|()| (None, None))?,

@@ -5,12 +5,9 @@ mod forecast;
 mod select;
 mod sense;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::{Context, Status};
-use crate::engine::Engine;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -41,15 +38,6 @@ pub enum Command {
   {"event":"lost","node":"cn003"}
   {"request":"a","event":"release"}"#)]
     Discover(discover::Arguments),
-}
-
-/// Where no nodes are named and this machine has a Slurm, they are Slurm's.
-fn engine(cx: &Context) -> Result<Arc<Engine>> {
-    if cx.global.resolve()?.settings.slurm.is_local() {
-        super::slurm::engine(cx)
-    } else {
-        cx.engine()
-    }
 }
 
 impl Command {

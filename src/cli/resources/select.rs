@@ -3,15 +3,12 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use clap::CommandFactory;
-use clap::parser::ValueSource;
 use serde_json::{Map, Value, json};
 
-use crate::cli::{Cli, Context, Status, output};
-use crate::drift::clipped;
+use crate::cli::{Context, Status, output};
 use crate::engine::resources::select::Wish;
 use crate::model::nodeset::{fold, fold_last_axis};
-use crate::model::text::count;
+use crate::model::text::{clipped, count};
 use crate::resources::{Need, Preference};
 
 const CLUSTERS_SHOWN: usize = 8;
@@ -32,17 +29,10 @@ pub struct Arguments {
     lambda: Option<f64>,
 }
 
-/// Under the default seed every job would be sent to the same nodes, so only a given one counts.
-fn seed(cx: &Context) -> u64 {
-    match Cli::command().get_matches().value_source("seed") {
-        Some(ValueSource::CommandLine) => cx.global.seed,
-        _ => rand::random::<u32>().into(),
-    }
-}
-
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        let (engine, wanted, seed) = (super::engine(cx)?, self.count.get(), seed(cx));
+        let engine = cx.engine_or_slurms()?;
+        let (wanted, seed) = (self.count.get(), engine.draw_seed);
         let wish = Wish { preference: self.prefer, needs: self.needs, lambda: self.lambda };
         let work = cx.waiting("Selecting", async |control| engine.select(&wish, control).await);
         let (field, clustering) = work.await?;

@@ -1,17 +1,19 @@
 //! `kilter sense`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
-use crate::cli::runs::How;
-use crate::cli::{Context, Status, output, slurm};
+use crate::cli::runs::WriteOrApply;
+use crate::cli::{Context, Status, output};
 use crate::engine::resources::{DEMO_PROGRAM, benchmark};
 use crate::engine::{Engine, Nodes};
 use crate::model::fleet::Metrics;
 use crate::plan::Sense;
-use crate::resources::{ALONE, SENSED, figure};
+use crate::resources::{ALONE, LINK, SENSED, figure};
+use crate::transport::speed;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -24,27 +26,38 @@ pub struct Arguments {
     /// Measure busy nodes too
     #[arg(long)]
     busy: bool,
-    /// Write the plan here, for a timer to apply, and change nothing
-    #[arg(short, long, value_name = "PLAN")]
-    output: Option<PathBuf>,
+    /// Also measure each node's link to this machine, on a port that is opened here for it
+    #[arg(long)]
+    link: bool,
     #[command(flatten)]
-    how: How,
+    then: WriteOrApply,
     /// What a plan runs on a node: it reads no settings and keeps no history
     #[arg(long, hide = true, requires = "scratch")]
     on_node: bool,
+    /// What a plan runs on a node to measure its link
+    #[arg(long, hide = true, requires = "greeting")]
+    send: Option<SocketAddr>,
+    #[arg(long, hide = true, requires = "send")]
+    greeting: Option<String>,
 }
 
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
+        if let Some((to, greeting)) = self.send.zip(self.greeting) {
+            speed::send(to, &greeting).with_context(|| format!("cannot send to {}", to.ip()))?;
+            return Ok(Status::Well);
+        }
         let here = self.scratch.as_ref().map_or_else(std::env::temp_dir, PathBuf::from);
         if self.on_node {
             return print(cx, &benchmark::measure(&here)?);
         }
         let mut options = cx.global.resolve()?;
-        let unnamed = options.take.is_empty() && options.settings.inventory.is_none();
-        if matches!(options.nodes, Nodes::Local) || unnamed && matches!(options.nodes, Nodes::Ssh) {
+        if matches!(options.nodes, Nodes::Local) || !options.names_nodes() {
             ensure!(
-                self.output.is_none() && self.program.is_none() && !self.how.dry_run,
+                self.then.output.is_none()
+                    && self.program.is_none()
+                    && !self.link
+                    && !self.then.how.dry_run,
                 "this machine is measured without a plan; name other nodes with -w or -i"
             );
             options.nodes = Nodes::Local;
@@ -55,11 +68,11 @@ impl Arguments {
         let scratch = self.scratch.or(simulated("/tmp"));
         let scratch =
             scratch.context("name a directory on the nodes to write in, with --scratch")?;
-        let sense = Sense::new(&scratch, self.program.or(simulated(DEMO_PROGRAM)), self.busy);
+        let sense =
+            Sense::new(&scratch, self.program.or(simulated(DEMO_PROGRAM)), self.busy, self.link);
         let engine = cx.engine_with(&options)?;
         let plan = engine.plan_sense(sense).await?;
-        let status =
-            slurm::write_or_apply(cx, &engine, plan, self.output.as_deref(), &self.how).await?;
+        let status = self.then.run(cx, &engine, plan).await?;
         if !cx.global.json {
             summarise(&engine)?;
         }
@@ -71,7 +84,7 @@ fn print(cx: &Context, metrics: &Metrics) -> Result<Status> {
     if cx.global.json {
         return output::json(&json!({ "metrics": metrics })).map(|()| Status::Well);
     }
-    let rows = SENSED.map(|(name, unit)| {
+    let rows = SENSED.into_iter().filter(|(name, _)| *name != LINK).map(|(name, unit)| {
         [name.into(), metrics.get(name).map_or("unknown".into(), |it| figure(*it)), unit.into()]
     });
     output::table(["METRIC", "VALUE", "UNIT"], rows)?;

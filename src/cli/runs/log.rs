@@ -27,7 +27,7 @@ impl Arguments {
             Some(name) => vec![find_journal(&options.state, is_demo(&options), name)?],
             None => journals(&options.state, is_demo(&options))?,
         };
-        let narrowed = !(options.take.is_empty() && options.leave.is_empty());
+        let narrowed = options.is_narrowed();
         let (mut runs, mut damaged) = (Vec::new(), false);
         for path in paths.into_iter().take(if narrowed { usize::MAX } else { self.limit }) {
             match journal::read(&path) {

@@ -18,7 +18,7 @@ pub fn print(engine: &Engine, fleet: &Fleet, by_sensor: bool) -> Result<()> {
         |node: &Node| engine.origin.kind == OriginKind::Replay && engine.is_stale(node, fleet.now);
     if by_sensor && !up.is_empty() {
         let rows =
-            up.iter().flat_map(|node| node.sensors.iter().map(|sensor| sensor_row(node, sensor)));
+            up.iter().flat_map(|node| node.sensors().iter().map(|sensor| sensor_row(node, sensor)));
         output::table(["NODE", "SENSOR", "°C", "CRIT", "CPUS", "NOTE"], rows)?;
     } else if !up.is_empty() {
         let rows = up.iter().map(|node| {
@@ -44,7 +44,7 @@ fn is_critical(sensor: &Sensor) -> bool {
 
 fn node_row(node: &Node, hot: bool, stale_seconds: Option<i64>) -> [String; 6] {
     // Boards are full of unwired inputs; only a processor's failed sensor is news.
-    let processors = || node.sensors.iter().filter(|sensor| sensor.kind != SensorKind::Other);
+    let processors = || node.sensors().iter().filter(|sensor| sensor.kind != SensorKind::Other);
     let failed = processors().filter(|sensor| sensor.celsius.is_none()).count();
     let notes = [
         stale_seconds.map(|seconds| format!("{} old", age(seconds))),

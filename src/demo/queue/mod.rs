@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -91,11 +91,7 @@ impl Simulated {
         let waiting = crowd::waiting(&self.by_place, now);
         let answer = book.take(order, &self.machines, &waiting, now).map_err(SlurmError::Failed)?;
         book.version = VERSION;
-        let save = || {
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&serde_json::to_vec(&book)?)?;
-            io::Result::Ok(file.persist(&self.path)?)
-        };
+        let save = || crate::model::file::replace(&self.path, 0o600, &serde_json::to_vec(&book)?);
         save().map_err(|error| self.trouble(error))?;
         self.publish(&book);
         Ok(answer)

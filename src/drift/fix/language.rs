@@ -6,14 +6,15 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::allowlist::{Addition, Remedy, Risk, Rule, Ruling};
-use crate::model::rules::{Words, check_version};
+use crate::model::rules::Words;
 use crate::model::{Diagnostic, TextFile};
 use crate::probe::facts::{Pattern, Template};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
-    version: Option<Spanned<u32>>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     #[serde(default)]
     fix: Vec<Spanned<WrittenFix>>,
     #[serde(default)]
@@ -47,8 +48,7 @@ struct WrittenAdvice {
 
 /// A file's rules, weakest first: its advice, then its fixes.
 pub fn read(file: &TextFile) -> Result<Vec<Rule>, Diagnostic> {
-    let written: Written = file.toml()?;
-    check_version(file, written.version)?;
+    let written: Written = file.first_version()?;
     let mut rules = Vec::new();
     for advice in written.advice {
         let (span, advice) = (advice.span(), advice.into_inner());

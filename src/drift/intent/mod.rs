@@ -12,10 +12,9 @@ use toml::{Spanned, Value};
 use wildmatch::WildMatch;
 
 use super::cases::twin;
-use super::keys::first_version;
 use super::table::Voter;
 use super::values::{Tolerance, alike};
-use crate::model::{Diagnostic, NodeName, Text, TextFile, nodeset};
+use crate::model::{Diagnostic, Fleet, NodeName, Text, TextFile, nodeset};
 pub use edit::{Declaration, Verb};
 
 #[derive(Default, Deserialize)]
@@ -66,10 +65,14 @@ pub struct Intent {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{0:?} is not a time: give a date (2027-03-01), a UTC time (2027-03-01T08:00) or a length (12h, 30d)"
-)]
-pub struct BadTime(String);
+pub enum BadTime {
+    #[error(
+        "{0:?} is not a time: give a date (2027-03-01), a UTC time (2027-03-01T08:00) or a length (12h, 30d)"
+    )]
+    Unread(String),
+    #[error("{0} is already past; nothing was written")]
+    Past(String),
+}
 
 /// A time as typed. A bare date stands for `time_of_day` on that date; no zone means UTC.
 fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, BadTime> {
@@ -78,7 +81,7 @@ fn moment(text: &str, time_of_day: jiff::civil::Time) -> Result<Timestamp, BadTi
         false => text.parse::<Date>().map(|date| date.to_datetime(time_of_day)),
     };
     let time = text.parse().or_else(|_| TimeZone::UTC.to_timestamp(civil?));
-    time.map_err(|_| BadTime(text.to_owned()))
+    time.map_err(|_| BadTime::Unread(text.to_owned()))
 }
 
 /// A length of time such as `30d`, counted from `now` in a direction.
@@ -95,7 +98,9 @@ const END_OF_DAY: jiff::civil::Time = jiff::civil::time(23, 59, 59, 0);
 
 /// When an entry ends: after a length of time, or at the end of a day.
 pub fn expiry(text: &str, now: Timestamp) -> Result<Timestamp, BadTime> {
-    shifted(text.trim(), now, true).map_or_else(|| moment(text.trim(), END_OF_DAY), Ok)
+    let text = text.trim();
+    let end = shifted(text, now, true).map_or_else(|| moment(text, END_OF_DAY), Ok)?;
+    if end > now { Ok(end) } else { Err(BadTime::Past(text.to_owned())) }
 }
 
 /// An earlier time: a length of time ago, or the start of a day.
@@ -196,6 +201,24 @@ impl Entry {
             && self.conditions.iter().all(holds)
     }
 
+    /// If it covers no node only for the sake of a letter's case, the spelling that would.
+    fn slip(&self, fleet: &Fleet) -> Option<String> {
+        let same = |a: &str, b: &str| a.eq_ignore_ascii_case(b);
+        let mut conditions = self.conditions.iter().filter(|(name, wanted)| {
+            !fleet.nodes.iter().any(|node| node.label(name) == Some(wanted))
+        });
+        let label = conditions.find_map(|(name, wanted)| {
+            let mut labels = fleet.nodes.iter().flat_map(|node| node.labels.iter());
+            let (name, value) = labels.find(|it| same(it.0, name) && same(it.1, wanted))?;
+            Some(format!("{name}={value}"))
+        });
+        let unknown = |nodes: &&BTreeSet<_>| nodes.iter().all(|it| fleet.position(it).is_none());
+        label.or_else(|| {
+            let typed = self.nodes.as_ref().filter(unknown)?.first()?;
+            fleet.nodes.iter().find(|node| same(&node.name, typed)).map(|it| it.name.to_string())
+        })
+    }
+
     pub(super) fn allows(&self, value: Option<&Text>, tolerance: Tolerance) -> bool {
         self.values.is_empty() || self.values.iter().any(|v| alike(v.as_ref(), value, tolerance))
     }
@@ -203,7 +226,7 @@ impl Entry {
 
 impl Intent {
     pub fn read(file: &TextFile, now: Timestamp) -> Result<Self, Diagnostic> {
-        let document: Document = first_version(file)?;
+        let document: Document = file.first_version()?;
         let mut intent = Self::default();
         for (verb, written, entries) in [
             (Verb::Intend, &document.intend, &mut intent.intended),
@@ -219,6 +242,13 @@ impl Intent {
             }
         }
         Ok(intent)
+    }
+
+    /// An entry for nodes that -w left out is no mistake, so only near misses are told.
+    pub(super) fn slips(&self, fleet: &Fleet) -> impl Iterator<Item = String> {
+        self.intended.iter().chain(&self.accepted).filter_map(|entry| {
+            Some(format!("{} covers no node; did you mean {}?", entry.place, entry.slip(fleet)?))
+        })
     }
 
     pub(super) fn intended_keys(&self) -> impl Iterator<Item = &Text> {
@@ -271,7 +301,7 @@ mod tests {
                 if let Err(error) = Intent::read(&file, Timestamp::UNIX_EPOCH) {
                     proptest::prop_assert!(error.to_string().contains("intent.toml:"));
                 }
-                let _ = first_version::<crate::drift::keys::Keys>(&file);
+                let _ = file.first_version::<crate::drift::keys::Keys>();
             }
         }
     }

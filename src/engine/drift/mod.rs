@@ -11,9 +11,8 @@ use jiff::Timestamp;
 use super::{Engine, compute};
 pub use crate::drift::Report;
 use crate::drift::sample::{Candidates, Doubt};
-use crate::drift::{Comparison, Judge, Move};
+use crate::drift::{Comparison, Judge};
 use crate::model::{Control, Facts, Fleet, NodeName};
-use crate::store::history::FactChange;
 pub use intent::IntentFile;
 
 /// How often a sample of peers may double.
@@ -56,13 +55,10 @@ impl Engine {
         compute(move || {
             let mut warning = None;
             let history = |keys: &[&str]| {
-                let changes = engine.fact_changes(keys).unwrap_or_else(|error| {
+                engine.fact_changes(keys).unwrap_or_else(|error| {
                     warning = Some(format!("Judged without history: {error:#}"));
                     Vec::new()
-                });
-                let step =
-                    |FactChange { node, key, time, from, to }| Move { node, key, time, from, to };
-                changes.into_iter().map(step).collect()
+                })
             };
             let mut report = judge.judge(&fleet, history, &control)?;
             match engine.slow_nodes(&fleet, &control) {

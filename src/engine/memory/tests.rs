@@ -31,7 +31,7 @@ fn replay(lines: impl IntoIterator<Item = Value>) -> Arc<Engine> {
         leave: Vec::new(),
         settings: Default::default(),
         state: folder.path().join("state"),
-        seed: 0,
+        seed: None,
     };
     Engine::open(&options).unwrap()
 }

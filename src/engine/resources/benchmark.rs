@@ -79,9 +79,8 @@ fn processors(cpus: usize) -> Result<(f64, bool)> {
         }
     })?;
     let in_slice = |slice: usize| threads.iter().map(|(rounds, _)| rounds[slice]).sum::<f64>();
-    let mut rounds: Vec<_> = (1..SLICES).map(in_slice).collect();
-    rounds.sort_by(f64::total_cmp);
-    let operations = rounds[rounds.len() / 2] * whetstone::operations_per_round();
+    let rounds = crate::model::median((1..SLICES).map(in_slice)).unwrap_or(0.0);
+    let operations = rounds * whetstone::operations_per_round();
     let waiting: Duration = threads.iter().map(|(_, waited)| *waited).sum();
     let alone = waiting.div_duration_f64(SLICE) < WAITING * (cpus * SLICES) as f64;
     Ok((operations / 1e6 / SLICE.as_secs_f64(), alone))

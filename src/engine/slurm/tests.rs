@@ -9,7 +9,7 @@ use crate::plan::slurm::{Awaited, Task};
 fn demo(state: &Path) -> Arc<Engine> {
     let (take, leave, settings) = Default::default();
     let (nodes, state) = (Nodes::Demo(48), state.to_owned());
-    Engine::open(&Options { nodes, take, leave, settings, state, seed: 0 }).unwrap()
+    Engine::open(&Options { nodes, take, leave, settings, state, seed: None }).unwrap()
 }
 
 async fn apply(engine: &Engine, plan: Plan) -> Result<Run> {

@@ -40,7 +40,6 @@ pub struct Poller {
     surveyed: Option<Instant>,
     cores_read: Option<Instant>,
     all_read: Option<Instant>,
-    load_read: Option<Instant>,
     /// Each package's temperature when the cores were last read.
     packages_then: Vec<Option<f64>>,
 }
@@ -63,7 +62,6 @@ impl Poller {
             surveyed: None,
             cores_read: None,
             all_read: None,
-            load_read: None,
             packages_then: Vec::new(),
         }
     }
@@ -140,14 +138,7 @@ impl Poller {
             }
             Round::Paced { .. } => Depth::Packages,
         };
-        let request = if depth == Depth::Drivers || due(self.load_read, Period(Load::SHORTEST_SPAN))
-        {
-            self.load_read = Some(Instant::now());
-            layout.request(depth)
-        } else {
-            layout.request_without_load(depth)
-        };
-        let answers = self.link.read(Lane::Fast, request).await?;
+        let answers = self.link.read(Lane::Fast, layout.request(depth)).await?;
         let mut seen = Observation::new(self.node.clone(), Timestamp::now());
         if !layout.read(depth, &answers, &mut self.load, &mut seen) {
             (self.surveyed, self.load) = (None, Load::default());

@@ -154,7 +154,7 @@ async fn a_failed_sensor_loses_its_value_and_a_vanished_one_its_place() {
     assert_eq!(n.node.celsius(), Some(Celsius(49.0)));
     n.link.script().tree.0.retain(|path, _| !path.contains("hwmon0"));
     n.paced().await;
-    assert_eq!((n.node.is_up(), n.node.celsius(), n.node.sensors.len()), (true, None, 1));
+    assert_eq!((n.node.is_up(), n.node.celsius(), n.node.sensors().len()), (true, None, 1));
     n.link.script().tree.chip(5, "k10temp", &[("Tctl", 61)]);
     n.poller.hurry();
     n.paced().await;
@@ -171,7 +171,7 @@ async fn after_a_reboot_no_file_is_taken_for_the_sensor_that_it_was() {
     tree.set(BOOT_ID, "second");
     n.link.script().tree = tree;
     n.paced().await;
-    assert_eq!((n.node.celsius(), n.node.sensors.len()), (Some(Celsius(40.0)), 2));
+    assert_eq!((n.node.celsius(), n.node.sensors().len()), (Some(Celsius(40.0)), 2));
 }
 
 #[tokio::test]
@@ -232,7 +232,7 @@ fn cluster() -> (Arc<Engine>, [Arc<Scripted>; 3], TempDir) {
         leave: Vec::new(),
         settings: Settings { polling, ..Settings::default() },
         state: folder.path().into(),
-        seed: 0,
+        seed: None,
     };
     let mut engine = Engine::open(&options).unwrap();
     let links = [(); 3].map(|()| Scripted::new());

@@ -23,10 +23,8 @@ pub struct Description {
 pub(super) fn spared(running: Vec<&Job>) -> Option<String> {
     let ids: BTreeSet<_> = running.iter().map(|job| &job.id).collect();
     let users: BTreeSet<_> = running.iter().map(|job| &*job.user).collect();
-    let shown = users.iter().take(5).copied().collect::<Vec<_>>().join(", ");
-    let more =
-        if users.len() > 5 { format!(" and {} more", users.len() - 5) } else { String::new() };
-    (!ids.is_empty()).then(|| format!("{} of {shown}{more} will run on.", count(ids.len(), "job")))
+    let users = crate::model::text::some_of(users, 5);
+    (!ids.is_empty()).then(|| format!("{} of {users} will run on.", count(ids.len(), "job")))
 }
 
 fn typed(order: &Order) -> String {

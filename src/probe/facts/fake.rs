@@ -75,6 +75,7 @@ impl FakeNode {
         let trimmed = |text: &str| text.trim_end_matches('\n').to_owned();
         match source {
             Source::Files(patterns) => self.read(self.matching(patterns), trimmed),
+            Source::FirstLines(_) => panic!("no probe asks for {source:?}"),
             Source::Contents(patterns) => self.read(self.matching(patterns), str::to_owned),
             Source::Hashes(patterns) => {
                 self.read(self.matching(patterns), |text| sha256(text.as_bytes()))

@@ -11,7 +11,7 @@ use super::input::{Input, is_kernel_file};
 use super::probe::{Probe, Repeats};
 use super::{Pattern, Template, secrets, sysctl};
 use crate::model::diagnostic::did_you_mean;
-use crate::model::rules::{Words, check_version};
+use crate::model::rules::Words;
 use crate::model::{Diagnostic, TextFile};
 
 type Filters = BTreeMap<Spanned<String>, Spanned<Words>>;
@@ -19,7 +19,8 @@ type Filters = BTreeMap<Spanned<String>, Spanned<Words>>;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
-    version: Option<Spanned<u32>>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     #[serde(default)]
     lists: BTreeMap<String, Vec<String>>,
     #[serde(default)]
@@ -71,8 +72,7 @@ enum Builtin {
 const PART: &str = "part";
 
 pub fn read(domain: &str, file: &TextFile) -> Result<Vec<Probe>, Diagnostic> {
-    let written: Written = file.toml()?;
-    check_version(file, written.version)?;
+    let written: Written = file.first_version()?;
     let reader = Reader { file, lists: written.lists };
     written.probe.into_iter().map(|p| reader.probe(domain, p.span(), p.into_inner())).collect()
 }

@@ -14,12 +14,9 @@ pub mod sysctl;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, PoisonError};
-
-use rustc_hash::FxHashSet;
-
 use crate::model::request::Source;
-use crate::model::{Diagnostic, Facts, RuleFiles, Text};
+pub use crate::model::text::Texts;
+use crate::model::{Diagnostic, Facts, RuleFiles};
 pub use input::{Input, is_kernel_file};
 pub use pattern::{Pattern, Template};
 pub use probe::{Probe, Repeats};
@@ -34,10 +31,6 @@ pub const ROUNDS: usize = 2;
 /// The probes of every domain. Of two that yield one key, the later stands.
 #[derive(Debug, Default)]
 pub struct Probes(Vec<Probe>);
-
-/// Keys and values, each kept once however many nodes show it.
-#[derive(Debug, Default)]
-pub struct Texts(Mutex<FxHashSet<Text>>);
 
 impl Probes {
     pub fn load(rules: &RuleFiles) -> Result<Self, Diagnostic> {
@@ -75,21 +68,7 @@ impl Probes {
     pub fn facts(&self, shown: &Shown, texts: &Texts) -> Facts {
         let read: Vec<_> =
             self.iter().filter_map(|probe| Some((probe, probe.read(shown)?))).collect();
-        let mut known = texts.0.lock().unwrap_or_else(PoisonError::into_inner);
-        // Before the set grows, it forgets what no node shows any longer.
-        if known.len() > known.capacity() / 8 * 7 {
-            known.retain(|text| Text::strong_count(text) > 1);
-            let kept = known.len();
-            known.reserve(kept);
-        }
-        let mut shared = |text: &str| match known.get(text) {
-            Some(text) => text.clone(),
-            None => {
-                let text = Text::from(text);
-                known.insert(text.clone());
-                text
-            }
-        };
+        let mut shared = texts.sharing();
         let mut values = Vec::with_capacity(read.iter().map(|(_, read)| read.values.len()).sum());
         let (mut origins, mut unread, mut scope) = (Vec::new(), Vec::new(), Vec::new());
         for (probe, readings) in &read {
@@ -106,7 +85,7 @@ impl Probes {
                 values.push((key, shared(&reading.value)));
             }
         }
-        drop(known);
+        drop(shared);
         scope.sort();
         scope.dedup_by(|later, earlier| later.starts_with(&**earlier));
         unread.sort();

@@ -268,7 +268,9 @@ fn nodes_share_their_texts() {
     let (one, other) = (read(), read());
     let mut pairs = one.values().iter().zip(other.values());
     assert!(
-        pairs.len() > 1 && pairs.all(|(a, b)| Text::ptr_eq(&a.0, &b.0) && Text::ptr_eq(&a.1, &b.1))
+        pairs.len() > 1
+            && pairs.all(|(a, b)| crate::model::Text::ptr_eq(&a.0, &b.0)
+                && crate::model::Text::ptr_eq(&a.1, &b.1))
     );
 }
 

@@ -38,7 +38,16 @@ impl Tree {
     }
 
     pub fn answer(&self, source: &Source) -> Answer {
-        let (Source::Files(patterns) | Source::Paths(patterns)) = source else {
+        let line =
+            |path: &str| Some(format!("{}\n", self.0.get(path)?.as_ref().ok()?.lines().next()?));
+        if let Source::FirstLines(paths) = source
+            && let Some(lines) = paths.iter().map(|path| line(path)).collect()
+        {
+            return Answer::Lines(lines);
+        }
+        let (Source::Files(patterns) | Source::FirstLines(patterns) | Source::Paths(patterns)) =
+            source
+        else {
             panic!("unexpected {source:?}")
         };
         let options = glob::MatchOptions { require_literal_separator: true, ..Default::default() };

@@ -1,5 +1,8 @@
 //! One node's sensors: which files a round asks for, and what their contents mean.
 
+use std::cell::Cell;
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -9,7 +12,11 @@ use super::survey::{BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, Survey};
 use super::topology::Topology;
 use super::{hwmon, value, zones};
 use crate::model::request::{Answer, Source, Unread};
+use crate::model::text::Texts;
 use crate::model::{Observation, Sensor, SensorKind, Text};
+
+/// Like nodes have the same paths and labels. One copy stays in the cache from node to node.
+static TEXTS: LazyLock<Texts> = LazyLock::new(Texts::default);
 
 /// How much a round reads. Each depth includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +27,8 @@ pub enum Depth {
     Cores,
     /// Disks, adapters and board chips too.
     All,
-    /// And whether drivers have been loaded since the survey, which costs a second round trip.
+    /// And the number of CPUs, and whether drivers have been loaded since the survey. This costs a
+    /// second round trip, and all of /proc/stat, which is tens of kilobytes on a large node.
     Drivers,
 }
 
@@ -38,8 +46,8 @@ pub struct Layout {
     /// Shallowest first.
     channels: Vec<Channel>,
     cooling: CoolingFiles,
-    /// For each depth, without the load and with it. A single list costs the node a single process.
-    requests: [[Source; 2]; 4],
+    /// For each depth. A single list costs the node a single process.
+    requests: [Source; 4],
     /// The boot id and the drivers' names. While these hold, the survey does.
     landmarks: FxHashMap<String, String>,
     /// Stands in for the sensors that a failed survey could not find.
@@ -62,9 +70,14 @@ impl Layout {
         let has_coretemp = chips.iter().any(|chip| chip.driver == "coretemp");
         let mut sensors = hwmon::sensors(&survey, &topology, &chips);
         sensors.extend(zones::sensors(&survey, &topology, has_coretemp));
+        let mut shared = TEXTS.sharing();
+        for text in sensors.iter_mut().flat_map(|it| [&mut it.source, &mut it.label]).flatten() {
+            *text = shared(text);
+        }
+        drop(shared);
         let channels = channels(sensors, &survey);
         let requests = [Depth::Packages, Depth::Cores, Depth::All, Depth::Drivers]
-            .map(|depth| [false, true].map(|load| request(&channels, &cooling, depth, load)));
+            .map(|depth| request(&channels, &cooling, depth));
         let landmarks = (answers.iter().flat_map(files))
             .filter(|(path, _)| is_landmark(path))
             .filter_map(|(path, text)| Some((path.to_owned(), text.as_ref().ok()?.clone())))
@@ -87,12 +100,7 @@ impl Layout {
     }
 
     pub fn request(&self, depth: Depth) -> &[Source] {
-        &self.requests[depth as usize][1..]
-    }
-
-    /// The load's files are the largest of a round, and say nothing new so soon after a reading.
-    pub fn request_without_load(&self, depth: Depth) -> &[Source] {
-        &self.requests[depth as usize][..1]
+        std::slice::from_ref(&self.requests[depth as usize])
     }
 
     fn sensors(&self) -> impl Iterator<Item = &Sensor> {
@@ -116,24 +124,36 @@ impl Layout {
         load: &mut Load,
         seen: &mut Observation,
     ) -> bool {
-        let mut by_path = FxHashMap::default();
-        by_path.reserve(self.channels.len() + 8);
-        by_path.extend(answers.iter().flat_map(files));
+        let shown: Vec<_> = match (answers, &self.requests[depth as usize]) {
+            ([Answer::Lines(lines)], Source::FirstLines(paths)) => {
+                paths.iter().zip(lines.lines()).map(|(path, line)| (&**path, Ok(line))).collect()
+            }
+            _ => answers.iter().flat_map(files).map(|(path, it)| (path, it.as_deref())).collect(),
+        };
+        // Files are wanted in the order of the request, so a search goes on from the last match.
+        let next = Cell::new(0);
+        let file = |path: &str| {
+            let mut places = (next.get()..shown.len()).chain(0..next.get());
+            places
+                .find(|&at| shown[at].0 == path)
+                .inspect(|at| next.set(at + 1))
+                .map(|at| shown[at].1)
+        };
         let unread = answers.iter().find_map(|answer| match answer {
             Answer::Unread(why) => Some(why),
             _ => None,
         });
-        let text = |path: &str| by_path.get(path)?.as_deref().ok();
-        let moved = |(path, now): (&&str, &&Result<String, Unread>)| {
+        let text = |path: &str| file(path)?.ok();
+        let moved = |&(path, now): &(&str, Result<&str, _>)| {
             is_landmark(path)
-                && now.as_ref().is_ok_and(|now| self.landmarks.get(*path) != Some(now))
+                && now.is_ok_and(|now| self.landmarks.get(path).is_none_or(|it| it != now))
         };
-        if by_path.iter().any(moved) {
+        if shown.iter().any(moved) {
             return false;
         }
         let mut sensors = Vec::with_capacity(self.channels.len());
         for channel in self.channels.iter_mut().take_while(|channel| channel.depth <= depth) {
-            let file = by_path.get(&*channel.input);
+            let file = file(&channel.input);
             let flagged = channel.fault_flag.as_deref().and_then(text).map(str::trim) == Some("1");
             let reading = match (file, unread) {
                 (Some(Ok(_)), _) if flagged => Err("the driver reports a fault".into()),
@@ -147,10 +167,7 @@ impl Layout {
         }
         sensors.extend(self.gap.iter().map(|gap| Sensor { time: seen.time, ..gap.clone() }));
         seen.sensors = Some(sensors);
-        let asked =
-            unread.is_some() || [STAT, LOAD_AVERAGE].iter().any(|path| by_path.contains_key(path));
-        (seen.cpus, seen.busy) =
-            if asked { load.read(text(STAT), text(LOAD_AVERAGE)) } else { load.last() };
+        (seen.cpus, seen.busy) = load.read(text(STAT), text(LOAD_AVERAGE));
         if depth >= Depth::Cores {
             seen.cooling = self.cooling.read(|path| text(path)?.trim().parse().ok());
         }
@@ -183,10 +200,9 @@ fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
     channels
 }
 
-fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth, load: bool) -> Source {
-    let mut paths: Vec<Text> = vec![BOOT_ID.into()];
-    paths.extend(load.then(|| STAT.into()));
-    if load && depth >= Depth::All {
+fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth) -> Source {
+    let mut paths: Vec<Text> = [BOOT_ID, STAT].map(TEXTS.sharing()).into();
+    if depth >= Depth::All {
         paths.push(LOAD_AVERAGE.into());
     }
     if depth == Depth::Drivers {
@@ -199,5 +215,5 @@ fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth, load: boo
     if depth >= Depth::Cores {
         paths.extend(cooling.paths().cloned());
     }
-    Source::Files(paths)
+    if depth == Depth::Drivers { Source::Files(paths) } else { Source::FirstLines(paths) }
 }

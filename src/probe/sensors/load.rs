@@ -21,12 +21,9 @@ pub struct Load {
 }
 
 impl Load {
-    /// Readings closer together than this tell nothing.
-    pub const SHORTEST_SPAN: std::time::Duration =
-        std::time::Duration::from_millis(10 * SHORTEST_SPAN_TICKS);
-
     /// The logical CPUs, and how many were busy. The load average lags by a minute and counts tasks
-    /// that wait for a disk, so it serves only until there are two readings to compare.
+    /// that wait for a disk, so it serves only until there are two readings to compare. `stat` may
+    /// be the first line alone, once the CPUs have been counted.
     pub fn read(
         &mut self,
         stat: Option<&str>,
@@ -34,7 +31,7 @@ impl Load {
     ) -> (Option<u32>, Option<f64>) {
         let mut lines = stat.unwrap_or("").lines().take_while(|line| line.starts_with("cpu"));
         let now = lines.next().and_then(ticks);
-        let cpus = u32::try_from(lines.count()).ok().filter(|&cpus| cpus > 0);
+        let cpus = u32::try_from(lines.count()).ok().filter(|&cpus| cpus > 0).or(self.cpus);
         match (self.since, now.zip(cpus)) {
             (Some(then), Some((now, cpus))) if now.all >= then.all => {
                 let span = now.all - then.all;
@@ -52,11 +49,7 @@ impl Load {
             }
         }
         self.cpus = cpus;
-        self.last()
-    }
-
-    pub fn last(&self) -> (Option<u32>, Option<f64>) {
-        (self.cpus, self.busy)
+        (cpus, self.busy)
     }
 }
 

@@ -32,7 +32,9 @@ impl Gpus {
         let output = match answer {
             Answer::Output(output) => output,
             Answer::Unread(why) => return Some(self.failed(&format!("nvidia-smi: {why}"), time)),
-            Answer::Files(_) => return Some(self.failed("nvidia-smi: no answer", time)),
+            Answer::Files(_) | Answer::Lines(_) => {
+                return Some(self.failed("nvidia-smi: no answer", time));
+            }
         };
         if output.status == BAD_ARGUMENT && !std::mem::replace(&mut self.old_driver, true) {
             return None;

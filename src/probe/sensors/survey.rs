@@ -59,7 +59,7 @@ impl<'a> Survey<'a> {
             match answer {
                 Answer::Files(entries) => entries.iter().for_each(|entry| survey.add(entry)),
                 Answer::Unread(why) => survey.gap = Some(why),
-                Answer::Output(_) => {}
+                Answer::Output(_) | Answer::Lines(_) => {}
             }
         }
         survey

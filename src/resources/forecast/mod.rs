@@ -10,6 +10,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::str::FromStr;
 
+use crate::model::median;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
 
 const GAINS: [f64; 11] = [1.0, 0.9, 0.75, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.05, 0.02];
@@ -52,13 +53,6 @@ pub struct Forecaster {
     tracked: (f64, f64),
     /// Newest first: each value, and the forecast of the next one and of the level that followed it.
     past: VecDeque<[f64; 3]>,
-}
-
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
-    let mut values: smallvec::SmallVec<[f64; 32]> = values.collect();
-    let middle = values.len().checked_sub(1)? / 2;
-    values.sort_unstable_by(f64::total_cmp);
-    Some(values[middle].midpoint(values[values.len() / 2]))
 }
 
 impl Forecaster {

@@ -1,24 +1,17 @@
 //! One column of a CSV file, as people and spreadsheets save it.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
-
 use crate::model::diagnostic::did_you_mean;
+use crate::model::sheet::{self, Row, Sheet};
+use crate::model::text::some_of;
 use crate::model::{Diagnostic, TextFile};
 
-const SEPARATORS: [u8; 4] = *b",;\t|";
-/// How many rows a title and notes may take above the header.
-const PREAMBLE: usize = 20;
 /// Sums of errors must stay finite.
 const LARGEST: f64 = 1e100;
-const TOTALS: [&str; 5] = ["total", "grand total", "sum", "mean", "average"];
+const SUMMARIES: [&str; 8] =
+    ["mean", "average", "avg", "median", "min", "max", "minimum", "maximum"];
 const MISSING: [&str; 7] = ["", "na", "n/a", "#n/a", "nan", "null", "-"];
-
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
-    // Reading text from memory into rows of any length cannot fail.
-    builder.from_reader(text.as_bytes()).into_records().flatten()
-}
+/// The headings of a column that says whose value a row has.
+const OWNERS: [&str; 5] = ["node", "host", "hostname", "metric", "series"];
 
 /// Whether a cell has a comma that cannot be parting thousands, as that of `1,200` could.
 fn proves_decimal_comma(cell: &str) -> bool {
@@ -28,8 +21,14 @@ fn proves_decimal_comma(cell: &str) -> bool {
     })
 }
 
+/// `1.050` beside `950`, in a file of semicolons, is from a land that parts thousands with points.
+fn may_part_thousands(cell: &str) -> bool {
+    let is_grouped = |(left, right): (&str, &str)| left.len() <= 3 && right.len() == 3;
+    !cell.starts_with('0') && cell.split_once('.').is_some_and(is_grouped)
+}
+
 /// How many empty lines the reader passed over to reach a row.
-fn empty_lines_before(text: &str, row: &StringRecord) -> usize {
+fn empty_lines_before(text: &str, row: &Row) -> usize {
     let start = row.position().map_or(0, |position| position.byte() as usize);
     let end = text.get(..start).map_or(0, |above| above.trim_end_matches(['\r', '\n']).len());
     let gap = text[end..].chars().take_while(|c| matches!(c, '\r' | '\n'));
@@ -40,46 +39,53 @@ fn empty_lines_before(text: &str, row: &StringRecord) -> usize {
 pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnostic> {
     let wanted = name.trim().to_lowercase();
     let is_wanted = |cell: &str| cell.to_lowercase() == wanted;
-    let header = SEPARATORS.into_iter().find_map(|separator| {
-        let mut top = rows(&file.text, separator).take(PREAMBLE).enumerate();
-        top.find_map(|(nth, row)| Some((separator, nth, row.iter().position(is_wanted)?, row)))
-    });
-    let (separator, nth, at, header) = header.ok_or_else(|| no_column(file, name))?;
-    let mistake = |row: &StringRecord, cell: &str, message: &str, hint: &str| {
-        let start = row.position().map_or(0, |position| position.byte() as usize);
-        let start = start + file.text.get(start..).and_then(|rest| rest.find(cell)).unwrap_or(0);
-        file.error(start..start + cell.len(), message, hint)
-    };
+    let sheet = Sheet::find(file, |row| row.iter().any(is_wanted));
+    let sheet = sheet.ok_or_else(|| no_column(file, name))?;
+    let header = &sheet.header;
+    let at = header.iter().position(is_wanted).unwrap_or(0);
     if header.iter().filter(|cell| is_wanted(cell)).count() > 1 {
         let message = format!("two columns are called `{name}`");
-        return Err(mistake(&header, &header[at], &message, "rename one"));
+        return Err(sheet.error(header, &header[at], &message, "rename one"));
     }
-    let body = || rows(&file.text, separator).skip(nth + 1);
-    let decimal_comma = body().any(|row| row.get(at).is_some_and(proves_decimal_comma));
-    let value = |row: StringRecord| {
+    require_one_series(&sheet)?;
+    let any = |test: &dyn Fn(&str) -> bool| {
+        sheet.body().flatten().any(|row| row.get(at).is_some_and(test))
+    };
+    let decimal_comma = any(&proves_decimal_comma);
+    let points_in_doubt = sheet.separator == b';'
+        && any(&|cell| cell.len() == 3 && cell.parse::<u16>().is_ok())
+        && !any(&|cell| cell.contains('.') && !may_part_thousands(cell));
+    let value = |row: Row| {
         if let Some(extra) = row.iter().skip(header.len()).find(|cell| !cell.is_empty()) {
             let hint = "write decimals with a point, and quote cells that hold the separator";
-            return Err(mistake(&row, extra, "this row has more cells than the header", hint));
+            return Err(sheet.error(&row, extra, "this row has more cells than the header", hint));
         }
         let label = row.iter().find(|cell| !cell.is_empty()).unwrap_or_default();
-        if TOTALS.iter().any(|word| label.trim_end_matches(':').eq_ignore_ascii_case(word)) {
-            return Err(mistake(&row, label, "this row sums up the others", "take it out"));
+        let is_label = |word: &&str| label.trim_end_matches(':').eq_ignore_ascii_case(word);
+        if label.starts_with(char::is_alphabetic)
+            && (sheet::is_total(label) || SUMMARIES.iter().any(is_label))
+        {
+            return Err(sheet.error(&row, label, "this row sums up the others", "take it out"));
         }
         let cell = row.get(at).unwrap_or_default();
         if MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
             return Ok(None);
         }
         let digits = cell.trim_end_matches(['%', ' ']);
-        let digits =
-            if decimal_comma { digits.replace('.', "?").replace(',', ".") } else { digits.into() };
+        let digits = match decimal_comma || points_in_doubt {
+            true => digits.replace('.', "?").replace(',', "."),
+            false => digits.into(),
+        };
         let number = digits.parse::<f64>().ok().filter(|number| number.abs() < LARGEST);
         number.map(Some).ok_or_else(|| {
-            let hint = "write the whole column as in 1234.5, with no mark for thousands";
-            mistake(&row, cell, &format!("`{name}` is not a number here"), hint)
+            let hint =
+                "write the whole column as in 1234.5, with no unit and no mark for thousands";
+            sheet.error(&row, cell, &format!("`{name}` is not a number here"), hint)
         })
     };
     let (mut values, mut filled) = (Vec::new(), 0);
-    for row in body() {
+    for row in sheet.body() {
+        let row = row?;
         // In a table of one column, an empty line is an empty cell.
         if header.len() == 1 {
             values.resize(values.len() + empty_lines_before(&file.text, &row), None);
@@ -92,10 +98,42 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
     Ok(values)
 }
 
+/// The rows must be of one node, and the oldest first as far as their dates tell.
+fn require_one_series(sheet: &Sheet) -> Result<(), Diagnostic> {
+    let mut rows = sheet.body().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
+    let Some(first) = rows.next() else { return Ok(()) };
+    let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
+    let dated = first
+        .iter()
+        .position(|cell| cell.parse::<jiff::civil::Date>().is_ok() && cell.contains('-'));
+    let (mut before, mut steps) = (first.clone(), [0; 2]);
+    for row in rows {
+        let other =
+            |&at: &usize| row.get(at).is_some_and(|it| !it.is_empty() && Some(it) != first.get(at));
+        if let Some(at) = owner.filter(other) {
+            let message = format!("this row is of another {} than the first", &sheet.header[at]);
+            return Err(sheet.error(&row, &row[at], &message, "keep the rows of one"));
+        }
+        if let Some(at) = dated.filter(|&at| row.get(at) != before.get(at)) {
+            steps[usize::from(row.get(at) < before.get(at))] += 1;
+        }
+        before = row;
+    }
+    match dated.filter(|_| steps[1] > steps[0]) {
+        Some(at) => Err(sheet.error(
+            &first,
+            &first[at],
+            "the newest row is first",
+            "sort the rows from the oldest",
+        )),
+        None => Ok(()),
+    }
+}
+
 fn no_column(file: &TextFile, name: &str) -> Diagnostic {
-    let firsts = SEPARATORS.into_iter().filter_map(|separator| rows(&file.text, separator).next());
-    let header = firsts.max_by_key(StringRecord::len).unwrap_or_default();
-    let hint = did_you_mean(name, &header)
-        .unwrap_or("begin the file with a header, and name the column with --column".into());
+    let header = sheet::first_row(file);
+    let hint = did_you_mean(name, &header).unwrap_or_else(|| {
+        format!("name a heading with --column; the first row has {}", some_of(&header, 8))
+    });
     file.error(0..0, &format!("there is no column `{name}`"), &hint)
 }

@@ -87,6 +87,12 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ("time,value\n1,1\nTotal,1\n", "sums up"),
         ("time\tvalue\n1\t1,200\n", "thousands"),
         ("time;value\n1;1,5\n2;1.200\n", "thousands"),
+        ("time;value\n1;950\n2;1.050\n", "thousands"),
+        ("time,value\n1,1\nMax,1\n", "sums up"),
+        ("time,value,note\n1,45,\"a\n2,46,b\n", "not closed"),
+        ("time,value\n2026-01-05 03:05:00,1\n2026-01-05 03:00:00,2\n", "newest row is first"),
+        ("node,value\ncn1,1\ncn2,2\n", "another node"),
+        ("time,cpu\n", "has time, cpu"),
         ("value,value\n", "two columns"),
     ] {
         assert!(read(text).unwrap_err().to_string().contains(said), "{text}");

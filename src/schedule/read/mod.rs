@@ -27,15 +27,9 @@ pub fn read(file: &TextFile) -> Result<Workflow, Diagnostic> {
     }
     let source = Source(file);
     let head: Head = source.parse()?;
-    if head.version.is_some_and(|version| version > 1) {
-        return Err(source.error(
-            "version",
-            "this workflow is for a newer Kilter",
-            "this one reads version 1",
-        ));
-    }
+    file.check_version(head.version)?;
     let mut workflow = match head.workflow {
-        Some(_) if source.is_json() => wfformat::read(source)?,
+        Some(_) if file.is_json() => wfformat::read(source)?,
         _ => native::read(source)?,
     };
     if workflow.name.is_empty() {
@@ -63,12 +57,8 @@ impl Names<'_> {
 }
 
 impl<'a> Source<'a> {
-    fn is_json(self) -> bool {
-        self.0.text.trim_start().starts_with('{')
-    }
-
     fn parse<T: serde::de::DeserializeOwned>(self) -> Result<T, Diagnostic> {
-        if self.is_json() { self.0.json() } else { self.0.toml() }
+        self.0.toml_or_json()
     }
 
     /// Points at the first mention of a name.

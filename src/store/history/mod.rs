@@ -22,9 +22,10 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, Transactio
 use rustc_hash::FxHashMap;
 
 use crate::model::Text;
+pub use crate::model::facts::FactChange;
 pub use heat::thin;
 pub use recorder::Recorder;
-pub use sample::{CoreSample, FactChange, Sample};
+pub use sample::{CoreSample, Sample};
 
 const VERSION: i64 = 1;
 

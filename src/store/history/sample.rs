@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
-use crate::model::{Celsius, NodeName, Observation, SensorKind, Text};
+use crate::model::{Celsius, Observation, SensorKind};
 
 /// More than any machine has; a larger number in a recording must not size a list.
 const SOCKET_LIMIT: u32 = 64;
@@ -100,15 +100,4 @@ impl CoreSample {
             cores,
         })
     }
-}
-
-/// A key took another value. `None` is absent.
-#[derive(Clone, Debug, PartialEq)]
-pub struct FactChange {
-    pub node: NodeName,
-    pub key: Text,
-    /// When the new value was first seen.
-    pub time: Timestamp,
-    pub from: Option<Text>,
-    pub to: Option<Text>,
 }

@@ -9,7 +9,7 @@ use super::VERSION;
 use super::intern::Interner;
 use super::line::Line;
 use crate::model::Observation;
-use crate::model::text::{self, ReadError};
+use crate::model::file::{ReadError, open};
 
 /// A replay holds the whole recording in memory, in about as many bytes as the file has.
 const FILE_LIMIT_MB: u64 = 8 << 10;
@@ -53,7 +53,7 @@ impl Recording {
         if file.metadata().is_ok_and(|about| about.len() > FILE_LIMIT_MB << 20) {
             return Err(ReadError::TooLarge { path, limit_mb: FILE_LIMIT_MB }.into());
         }
-        Self::parse(path, BufReader::with_capacity(1 << 18, text::open(file)?))
+        Self::parse(path, BufReader::with_capacity(1 << 18, open(file)?))
     }
 
     pub(super) fn parse(path: String, mut input: impl BufRead) -> Result<Self, RecordingError> {

@@ -30,7 +30,9 @@ impl Seats {
         let each = node.cpus.unwrap_or(0).min(1 << 16) as usize / sockets.len().max(1);
         let free = sockets.iter().map(|&(socket, _)| {
             let sensors = || {
-                node.sensors.iter().filter(move |it| it.kind.is_cpu() && it.socket == Some(socket))
+                node.sensors()
+                    .iter()
+                    .filter(move |it| it.kind.is_cpu() && it.socket == Some(socket))
             };
             let by_core = cores.iter().filter(|core| core.socket == socket).flat_map(|core| {
                 sensors().filter(|it| it.kind == SensorKind::Core && it.index == Some(core.index))

@@ -47,7 +47,8 @@ fn one() -> NonZeroU32 {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct JobFile {
-    version: Option<u32>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     user: Option<Word>,
     account: Option<Word>,
     jobs: Vec<Wanted>,
@@ -79,14 +80,8 @@ impl Wanted {
 
     /// TOML, or JSON.
     pub fn read(file: &TextFile) -> Result<Vec<Self>, Diagnostic> {
-        let is_json = file.text.trim_start().starts_with('{');
-        let JobFile { version, user, account, mut jobs } =
-            if is_json { file.json()? } else { file.toml()? };
+        let JobFile { user, account, mut jobs, .. } = file.first_version()?;
         let last = |word: &str| file.text.rfind(word).map_or(0..0, |at| at..at + word.len());
-        if version.is_some_and(|version| version != 1) {
-            let message = "this Kilter reads only version 1";
-            return Err(file.error(last("version"), message, "use a newer Kilter"));
-        }
         if jobs.len() > JOB_LIMIT {
             let message = format!("{} jobs are more than the limit of {JOB_LIMIT}", jobs.len());
             return Err(file.error(0..0, &message, "split the file"));

@@ -26,9 +26,10 @@ attributes() {
 recheck
 umask 022
 mkdir -p "$folder" || exit 1
-# NFS, Lustre, GPFS, Ceph, BeeGFS, CIFS, SMB2, PanFS, AFS, GFS2, OCFS2.
+# NFS, Lustre, GPFS, Ceph, BeeGFS, CIFS, SMB2, PanFS, AFS, GFS2, OCFS2, Weka, OrangeFS, 9p.
 case $(stat -f -c %t "$folder") in
-6969 | bd00bd0 | 47504653 | c36400 | 19830326 | *ff534d42 | *fe534d42 | *aad7aaea | 5346414f | 1161970 | 7461636f)
+6969 | bd00bd0 | 47504653 | c36400 | 19830326 | *ff534d42 | *fe534d42 | *aad7aaea | 5346414f | 1161970 | 7461636f | \
+    18031977 | 20030528 | 1021997)
     fail "$path is on a shared filesystem; change it once, at its source" ;;
 esac
 for guarded in "$path" "$folder"; do

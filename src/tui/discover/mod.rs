@@ -51,13 +51,8 @@ pub static VIEW: View = View {
         look(app);
         Ok(())
     },
-    refreshed: |app| {
-        let since = app.snapshot.now.duration_since(app.discover.looked).unsigned_abs();
-        if since >= LOOK && !app.is(LOOKING) {
-            look(app);
-        }
-    },
     nodes: |app| current(app).map(|(_, request)| serving(app, request, false)).unwrap_or_default(),
+    ..View::BLANK
 };
 
 #[derive(Default)]
@@ -69,6 +64,15 @@ pub struct State {
     /// The answers are those of the latest versions.
     settled: bool,
     cursor: Cursor,
+}
+
+/// Open requests are kept served whatever screen is in front, and while the display is frozen.
+pub fn refresh(app: &mut App) {
+    let any_open = app.discover.broker.as_ref().is_some_and(|it| !it.requests().is_empty());
+    let since = app.engine.now().duration_since(app.discover.looked).unsigned_abs();
+    if (any_open || app.is_showing(&VIEW)) && since >= LOOK && !app.is(LOOKING) {
+        look(app);
+    }
 }
 
 fn current(app: &App) -> Result<(&String, &Request)> {
@@ -85,7 +89,7 @@ fn serving(app: &App, request: &Request, only_outside: bool) -> Vec<NodeName> {
 
 fn look(app: &mut App) {
     let Some(scout) = app.discover.scout.clone() else { return };
-    app.discover.looked = app.snapshot.now;
+    app.discover.looked = app.engine.now();
     let work = |_, control| async move { scout.offers(&control).await };
     app.start(LOOKING, work, |app, offers| {
         let broker = app.discover.broker.get_or_insert_with(|| Broker::new(offers.clone()));
@@ -104,7 +108,12 @@ fn search(app: &mut App) {
     app.start("searching", work, |app, proposal| {
         let committed = app.discover.broker.as_mut().map(|broker| broker.commit(proposal));
         match committed {
-            Some(Ok(_)) => app.discover.settled = true,
+            Some(Ok(moved)) => {
+                app.discover.settled = true;
+                if moved && !app.is_showing(&VIEW) && app.notice.is_none() {
+                    app.say("The answer to a standing request has changed; see Requests.");
+                }
+            }
             _ => search(app),
         }
         Ok(())

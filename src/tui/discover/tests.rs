@@ -20,7 +20,7 @@ fn requests_are_repaired_widened_and_left_waiting_with_a_reason() {
     let mut console = Console::replay(&recording(), Default::default());
     console.keys(", 5 G enter").shows("Press n to open");
     console.keys("n mpi enter 2,same:switch enter").shows("n[1-2]");
-    console.keys(".").shows("n[2-3]");
+    console.keys("1 .").shows("standing request has changed").keys("5 G enter").shows("n[2-3]");
     console.keys("n sweep enter 2 enter a 2 enter").shows("outside   n7");
     console.keys("n late enter 2 enter").shows("1 lost").snapshot("requests");
     console.keys("k d").hides("waiting");

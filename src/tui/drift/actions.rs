@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Entry, VIEW, admitted, draw, infer, judge, refilter};
-use crate::drift::intent;
+use crate::drift::intent::{self, Declaration};
 use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
@@ -14,7 +14,7 @@ use crate::model::text::count;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
-use crate::tui::{dialog, global, plan};
+use crate::tui::{dialog, files, global, plan};
 
 pub const ACTIONS: &[Action] = &[
     action(
@@ -138,7 +138,9 @@ fn plan_fixes(app: &mut App, findings: Vec<Finding>) -> Result<()> {
 
 fn accept(app: &mut App) -> Result<()> {
     let finding = narrowed(app, app.drift.current()?);
-    let what = format!("{} on {} is accepted as it is.", finding.key, fold(&finding.nodes));
+    // A split is accepted on all its sides, whatever the filter shows.
+    let nodes = fold(&Declaration::accepting(&finding, "", None).nodes);
+    let what = format!("{} on {nodes} is accepted as it is.", finding.key);
     declare(app, "Accept", what, move |engine, reason, until| {
         engine.accept(&finding, reason, until)
     });
@@ -218,7 +220,7 @@ fn evidence(app: &mut App) -> Result<()> {
 
 fn write_shown(app: &mut App) -> Result<()> {
     let findings: Vec<_> = shown(app)?.into_iter().map(|entry| in_full(app, entry)).collect();
-    global::write_file(app, "findings.txt", findings.join("\n"));
+    files::write_file(app, "findings.txt", findings.join("\n"));
     Ok(())
 }
 
@@ -234,12 +236,12 @@ fn edit_rule(app: &mut App) -> Result<()> {
         .is_some_and(|folder| Path::new(&place).starts_with(folder));
     ensure!(is_own, "{place} is built in; `kilter init` writes a copy of the rules to edit");
     app.say("changed rules take effect when the console is next started");
-    global::edit(app, &place)
+    files::edit(app, &place)
 }
 
 fn diff(app: &mut App) -> Result<()> {
     let finding = narrowed(app, app.drift.current()?);
-    if finding.key.starts_with("file/") {
+    if app.engine.is_watched(&finding.key) {
         app.start(
             "comparing",
             |engine, _| async move { engine.diff_finding(&finding).await },

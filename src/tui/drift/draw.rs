@@ -99,14 +99,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 
     let entry = &state.rows[state.shown[cursor.at]];
     page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.finding.key));
-    let mut evidence = evidence(entry, app.snapshot.now, width, &app.theme);
-    if evidence.len() > page.rows_left() {
-        evidence.truncate(page.rows_left().saturating_sub(1));
-        evidence.push(
-            styled(format!(" … {} shows it all", app.keymap.press("open")), app.theme.faint).into(),
-        );
-    }
-    page.rows(evidence);
+    page.beginning(evidence(entry, app.snapshot.now, width, &app.theme), &app.keymap.press("open"));
     app.drift.cursor = cursor;
 }
 

@@ -42,6 +42,14 @@ pub static VIEW: View = View {
         incidents::ACTIONS,
         &[
             action(
+                "filter",
+                "/",
+                "filter",
+                "filter by node set, label or condition",
+                super::global::ask_filter,
+            ),
+            action("zoom", "z", "zoom", "zoom: all nodes, a cell for each, a table", zoom),
+            action(
                 "next-problem",
                 "n",
                 "problem",
@@ -51,14 +59,6 @@ pub static VIEW: View = View {
             action("previous-problem", "N", "", "move to the previous problem", |app| {
                 problem(app, -1)
             }),
-            action(
-                "filter",
-                "/",
-                "filter",
-                "filter by node set, label or condition",
-                super::global::ask_filter,
-            ),
-            action("zoom", "z", "zoom", "zoom: all nodes, a cell for each, a table", zoom),
             action("mark", "space", "mark", "mark or unmark the node", |app| {
                 mark(app, vec![app.fleet.cursor()])
             }),
@@ -103,6 +103,7 @@ pub struct State {
     by_name: bool,
     drawn: map::Drawn,
     labels: Vec<Arc<Labels>>,
+    peers: reading::Peers,
     list: Cursor,
     pub heat: incidents::State,
 }
@@ -126,6 +127,7 @@ pub fn refresh(app: &mut App) {
         app.fleet.labels = labels;
         app.fleet.drawn.forget();
     }
+    app.fleet.peers.keep_up(&app.snapshot);
     app.fleet.readings = reading::read_all(app);
     incidents::keep_up(app);
     let state = &mut app.fleet;

@@ -1,12 +1,12 @@
 //! What the Fleet screen makes of each node: its numbers, and the band that gives its glyph.
 
-use std::collections::HashMap;
-
+use jiff::{SignedDuration, Timestamp};
 use ratatui::style::Style;
 
-use crate::model::Node;
 use crate::model::text::age;
+use crate::model::{Fleet, Node};
 pub use crate::thermal::USUAL_LIMIT;
+use crate::thermal::{median, peer_groups};
 use crate::tui::app::App;
 use crate::tui::theme::Theme;
 
@@ -171,6 +171,31 @@ pub fn condition(app: &App, at: usize) -> String {
     }
 }
 
+/// Like nodes. Finding them among 10,000 takes as long as a frame, so it is not done for each.
+#[derive(Default)]
+pub struct Peers {
+    groups: Vec<Vec<usize>>,
+    /// For each node, what its group was found from.
+    known: Vec<(Option<Timestamp>, Option<u32>)>,
+    found: Option<Timestamp>,
+}
+
+impl Peers {
+    pub fn keep_up(&mut self, fleet: &Fleet) {
+        let known = || fleet.nodes.iter().map(|it| (it.facts().and(it.facts_time), it.cpus));
+        // While a large fleet's facts come in, there is news at every refresh.
+        let pause = SignedDuration::from_millis(fleet.nodes.len() as i64 / 1_000 * 300);
+        let is_due = self.found.is_none_or(|then| fleet.now.duration_since(then).abs() >= pause);
+        if is_due && !known().eq(self.known.iter().copied()) {
+            *self = Self {
+                groups: peer_groups(fleet),
+                known: known().collect(),
+                found: Some(fleet.now),
+            };
+        }
+    }
+}
+
 /// Reads every node of the snapshot, starting from the bands that they were in.
 pub fn read_all(app: &App) -> Vec<Reading> {
     let (fleet, metric) = (&app.snapshot, app.fleet.metric);
@@ -190,17 +215,12 @@ pub fn read_all(app: &App) -> Vec<Reading> {
     };
     let mut readings: Vec<_> = fleet.nodes.iter().enumerate().map(read).collect();
 
-    let mut alike: HashMap<Option<&str>, Vec<(f64, usize)>> = HashMap::new();
-    for (at, (node, reading)) in fleet.nodes.iter().zip(&readings).enumerate() {
-        let product =
-            node.facts().and_then(|facts| facts.value("hw/product")).map(|product| &**product);
-        alike.entry(product).or_default().extend(reading.celsius.map(|celsius| (celsius, at)));
-    }
-    for peers in alike.values_mut().filter(|peers| peers.len() >= 3) {
-        let middle = peers.len() / 2;
-        let (_, &mut (median, _), _) =
-            peers.select_nth_unstable_by(middle, |a, b| a.0.total_cmp(&b.0));
-        peers.iter().for_each(|&(celsius, at)| readings[at].above_peers = Some(celsius - median));
+    for peers in &app.fleet.peers.groups {
+        let known: Vec<_> = peers.iter().filter_map(|&at| readings[at].celsius).collect();
+        let Some(usual) = Some(known).filter(|it| it.len() >= 3).and_then(median) else { continue };
+        for &at in peers {
+            readings[at].above_peers = readings[at].celsius.map(|celsius| celsius - usual);
+        }
     }
 
     for (node, reading) in fleet.nodes.iter().zip(&mut readings) {

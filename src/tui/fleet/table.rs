@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
 use super::incidents;
-use super::reading::{Metric, condition};
+use super::reading::{Metric, Reading, condition};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
@@ -26,6 +26,20 @@ fn ranked(app: &App, by_name: bool) -> Vec<usize> {
         });
     }
     nodes
+}
+
+/// The first few of those ranked by the metric, without sorting the rest.
+fn highest(app: &App, most: usize) -> Vec<usize> {
+    let admitted = app.fleet.readings.iter().enumerate().filter(|(_, reading)| reading.admitted);
+    let rank =
+        |(at, it): (_, &Reading)| Some((Reverse(it.value(app.fleet.metric)?.round() as i64), at));
+    let mut nodes: Vec<_> = admitted.filter_map(rank).collect();
+    if nodes.len() > most {
+        nodes.select_nth_unstable(most);
+        nodes.truncate(most);
+    }
+    nodes.sort_unstable();
+    nodes.into_iter().map(|(_, at)| at).collect()
 }
 
 fn name_width(app: &App) -> usize {
@@ -111,8 +125,7 @@ pub fn summary(app: &App, page: &mut Page) {
         ]));
     }
 
-    let mut nodes = ranked(app, false);
-    nodes.retain(|&at| state.readings[at].value(state.metric).is_some());
+    let nodes = highest(app, page.rows_left().max(page.width() / 4));
     if nodes.is_empty() && !app.filter.is_empty() {
         page.text(&format!(
             "No node with a reading matches the filter; {} clears it.",

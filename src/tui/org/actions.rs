@@ -9,7 +9,7 @@ use crate::engine::org::OrgFile;
 use crate::org::Pruning;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
-use crate::tui::{dialog, global, plan};
+use crate::tui::{dialog, files, plan};
 
 pub const ACTIONS: &[Action] = &[
     action("open", "enter", "explain", "explain each of the unit's values", |app| {
@@ -65,7 +65,7 @@ pub const ACTIONS: &[Action] = &[
             "importing",
             |engine, _| async move { engine.import_org().await },
             |app, text| {
-                global::write_file(app, "org.toml", text);
+                files::write_file(app, "org.toml", text);
                 Ok(())
             },
         );
@@ -73,7 +73,7 @@ pub const ACTIONS: &[Action] = &[
     }),
     action("write", "w", "", "write the organization as a Graphviz graph", |app| {
         let org = app.org.open()?.org.clone();
-        global::write_with(app, "org.dot", move |path| {
+        files::write_with(app, "org.dot", move |path| {
             Ok(std::fs::write(path, org.dot(&Vec::from_iter(0..org.properties.len())))?)
         });
         Ok(())
@@ -138,7 +138,7 @@ fn edit_source(app: &mut App) -> Result<()> {
         }
         Err(_) => format!("{}:1", file.path.display()),
     };
-    global::edit(app, &place)?;
+    files::edit(app, &place)?;
     load(app)
 }
 

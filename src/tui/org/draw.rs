@@ -60,14 +60,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     draw_outline(open, Page::new(left, buffer, &app.theme));
     Page::new(bar, buffer, &app.theme).rows(std::iter::repeat(styled("│", app.theme.faint).into()));
     let mut page = Page::new(right, buffer, &app.theme);
-    let mut rows = about(open, unit, page.width(), &app.theme);
-    if rows.len() > page.rows_left() {
-        rows.truncate(page.rows_left().saturating_sub(1));
-        rows.push(
-            styled(format!(" … {} shows it all", keys.press("open")), app.theme.faint).into(),
-        );
-    }
-    page.rows(rows);
+    page.beginning(about(open, unit, page.width(), &app.theme), &keys.press("open"));
 }
 
 fn draw_outline(open: &mut Open, mut page: Page) {

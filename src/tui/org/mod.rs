@@ -101,6 +101,13 @@ impl Open {
     }
 }
 
+/// Says whether there was a search on the screen to end.
+pub fn end_search(app: &mut App) -> bool {
+    let in_front = app.is_showing(&VIEW);
+    let open = app.org.open.as_mut().filter(|open| in_front && !open.tree.sought.is_empty());
+    open.map(|open| open.tree.seek(&open.org, "")).is_some()
+}
+
 fn steer(app: &mut App, step: Move) {
     if let Some(Open { org, tree, .. }) = &mut app.org.open {
         tree.steer(org, step);

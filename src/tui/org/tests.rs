@@ -26,6 +26,7 @@ fn a_unit_is_under_each_parent_and_explains_itself() {
     let (mut console, _) = console(UNIVERSITY, false);
     console.keys("/ biophys enter").hides("chemistry").keys("]").snapshot("org");
     console.keys("enter").shows("path   biology > biophysics").keys("esc");
+    console.keys("esc").shows("chemistry");
     console.keys("g j h").shows("+life-sciences").hides("genomics").keys("l").shows("genomics");
     console
         .keys("z")

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::PLACING;
-use crate::engine::heat::Proposal;
+use crate::engine::place::Proposal;
 use crate::model::text::count;
 use crate::thermal::place::{Outlook, Placed};
 use crate::tui::app::App;

@@ -14,7 +14,7 @@ use super::keys::action;
 use super::view::{Cursor, View};
 use super::{dialog, plan};
 use crate::engine::compute;
-use crate::engine::heat::{Proposal, read_jobs};
+use crate::engine::place::{Proposal, read_jobs};
 
 const PLACING: &str = "placing";
 

@@ -15,7 +15,7 @@ use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
 use crate::tui::view::{Cursor, Move, Scroll, View};
-use crate::tui::{dialog, global};
+use crate::tui::{dialog, files};
 
 pub static VIEW: View = View {
     name: "Plan",
@@ -168,7 +168,7 @@ fn as_chosen(preview: &Preview) -> Result<Plan> {
 
 fn write(app: &mut App) -> Result<()> {
     let plan = as_chosen(&waiting(app)?.preview)?;
-    global::write_with(app, &format!("plan-{}.json", plan.id), move |path| Ok(plan.save(path)?));
+    files::write_with(app, &format!("plan-{}.json", plan.id), move |path| Ok(plan.save(path)?));
     Ok(())
 }
 
@@ -176,7 +176,7 @@ fn playbook(app: &mut App) -> Result<()> {
     let preview = waiting(app)?.preview.clone();
     let name = format!("plan-{}.yml", as_chosen(&preview)?.id);
     let yaml = app.engine.playbook(&preview)?;
-    global::write_file(app, &name, yaml);
+    files::write_file(app, &name, yaml);
     Ok(())
 }
 

@@ -102,9 +102,9 @@ fn select(app: &mut App) -> Result<()> {
 }
 
 fn draw_nodes(app: &mut App) {
-    let (state, now) = (&mut app.select, app.snapshot.now.as_second() as u64);
+    let state = &mut app.select;
     state.draws += 1;
-    let seed = app.engine.seed ^ now.wrapping_add(state.draws << 32);
+    let seed = app.engine.draw_seed ^ (state.draws << 32);
     let enough = state.found.iter().filter(|it| it.field.candidates.nodes.len() >= state.count);
     state.drawn = enough.flat_map(|found| found.clustering.draw(state.count, seed)).collect();
 }
@@ -163,9 +163,21 @@ fn sense(app: &mut App) -> Result<()> {
             "Where do the nodes have Kilter? Empty copies this one for the run.",
         );
         dialog::ask(app, "Sense", help, shared, move |app, program| {
-            let sense = Sense::new(&scratch, (!program.is_empty()).then(|| program.into()), false);
-            let work = |engine: Arc<Engine>, _| async move { engine.plan_sense(sense).await };
-            app.start("planning", work, plan::propose);
+            let program = (!program.is_empty()).then(|| program.into());
+            let scratch = scratch.clone();
+            let ways = [
+                ("idle", "only idle nodes", false, false),
+                ("idle, link", "and each one's link, on a port opened here", false, true),
+                ("all", "busy nodes too", true, false),
+                ("all, link", "busy nodes too, and links", true, true),
+            ];
+            let choices = ways.map(|(name, about, ..)| [name, about, ""].map(String::from));
+            dialog::pick(app, "Sense", choices.into(), move |app, at| {
+                let sense = Sense::new(&scratch, program, ways[at].2, ways[at].3);
+                let work = |engine: Arc<Engine>, _| async move { engine.plan_sense(sense).await };
+                app.start("planning", work, plan::propose);
+                Ok(())
+            });
             Ok(())
         });
         Ok(())

@@ -35,5 +35,5 @@ fn clusters_show_on_the_map_and_follow_the_preference() {
 fn the_demo_has_figures_at_once_and_sensing_waits_for_a_confirmation() {
     let mut console = Console::demo(12);
     console.keys("5 j j enter").shows(" -w cn");
-    console.keys("s enter enter").shows("measure performance").shows("Busy nodes are skipped");
+    console.keys("s enter enter down enter").shows("measure performance").shows("70 ms");
 }

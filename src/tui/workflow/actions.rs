@@ -2,13 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::terms::{self, Terms};
 use super::{Gantt, Pane, SCHEDULING, follow, open, replan, solve};
 use crate::engine::schedule;
 use crate::plan::OriginKind;
-use crate::schedule::{Algorithm, Request};
+use crate::schedule::Algorithm;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
-use crate::tui::{dialog, global, plan};
+use crate::tui::{dialog, files, plan};
 
 pub const ACTIONS: &[Action] = &[
     action("open-file", "o", "open", "open a workflow's file", ask_file),
@@ -21,6 +22,13 @@ pub const ACTIONS: &[Action] = &[
         "plan",
         "make the plan that submits it to Slurm; nothing runs yet",
         make_plan,
+    ),
+    action(
+        "terms",
+        "s",
+        "set",
+        "set the machines, caution, quantile, user or account",
+        terms::choose,
     ),
     action("zoom-out", "Z -", "", "zoom out", |app| zoom(app, -1)),
     action("open", "enter", "", "take the chosen schedule, or show all about this one", enter),
@@ -47,12 +55,12 @@ pub const ACTIONS: &[Action] = &[
     action("write", "w", "", "write the chart as SVG", |app| {
         app.workflow.outcome()?;
         let svg = app.workflow.gantt.chart.svg();
-        global::write_file(app, "schedule.svg", svg);
+        files::write_file(app, "schedule.svg", svg);
         Ok(())
     }),
     action("edit", "e", "", "open the workflow in $EDITOR", |app| {
         let path = app.workflow.path.as_ref().context("no file is open")?;
-        global::edit(app, &format!("{}:1", path.display()))
+        files::edit(app, &format!("{}:1", path.display()))
     }),
 ];
 
@@ -66,7 +74,7 @@ fn ask_file(app: &mut App) -> Result<()> {
         &typed,
         |app, path| {
             ensure!(!path.is_empty(), "give a file's name");
-            open(app, Some(path.into()), Algorithm::default());
+            open(app, Some(path.into()), Algorithm::default(), Terms::default());
             Ok(())
         },
     );
@@ -91,7 +99,7 @@ fn choose_algorithm(app: &mut App) -> Result<()> {
 
 fn compare(app: &mut App) -> Result<()> {
     let workflow = app.workflow.outcome()?.workflow.clone();
-    let request = Request { seed: app.engine.seed, ..Request::default() };
+    let request = app.workflow.terms.request(Algorithm::default(), app.engine.seed);
     app.start(
         SCHEDULING,
         |_, control| async move { schedule::compare(workflow, request, None, &control).await },
@@ -117,7 +125,7 @@ fn enter(app: &mut App) -> Result<()> {
     let state = &mut app.workflow;
     match state.pane {
         _ if state.outcome.is_none() && app.engine.origin.kind == OriginKind::Demo => {
-            open(app, None, Algorithm::default())
+            open(app, None, Algorithm::default(), Terms::default())
         }
         _ if state.outcome.is_none() => return ask_file(app),
         Pane::Algorithms => {
@@ -141,7 +149,7 @@ fn refresh(app: &mut App) -> Result<()> {
     match state.pane {
         Pane::Run => return follow(app, vec![None]),
         _ if state.rest.is_some() => return replan(app),
-        _ => open(app, state.path.clone(), state.outcome()?.request.algorithm),
+        _ => open(app, state.path.clone(), state.outcome()?.request.algorithm, state.terms.clone()),
     }
     Ok(())
 }

@@ -57,11 +57,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
             page.rule(&state.gantt.caption());
         }
     }
-    let is_cut = below.len() > page.rows_left();
-    page.rows(below.into_iter().take(page.rows_left().saturating_sub(usize::from(is_cut))));
-    if is_cut {
-        page.row(styled(format!(" … {enter} shows it all"), page.theme.faint));
-    }
+    page.beginning(below, &enter);
 }
 
 pub fn summary(state: &State) -> Vec<String> {

@@ -3,6 +3,7 @@
 mod actions;
 mod draw;
 mod gantt;
+mod terms;
 #[cfg(test)]
 mod tests;
 
@@ -14,13 +15,14 @@ use jiff::Timestamp;
 
 use super::app::App;
 use super::view::{Cursor, Move, View};
-use crate::engine::schedule::{self, USUAL_MACHINES};
+use crate::engine::schedule::{self};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::plan::OriginKind;
 use crate::schedule::follow::{Following, Rest};
-use crate::schedule::{Algorithm, Outcome, Request, Workflow};
+use crate::schedule::{Algorithm, Outcome, Workflow};
 use gantt::Gantt;
+use terms::Terms;
 
 const SCHEDULING: &str = "scheduling";
 const FOLLOWING: &str = "following";
@@ -52,6 +54,7 @@ enum Pane {
 pub struct State {
     /// Unset for the example.
     path: Option<PathBuf>,
+    terms: Terms,
     /// All of it, with its machines.
     workflow: Option<Arc<Workflow>>,
     /// What the fleet's figures rest on.
@@ -106,25 +109,23 @@ fn steer(app: &mut App, step: Move) {
 }
 
 /// Reads a file, or the example, and schedules it on the nodes as they are now.
-fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm) {
-    let source = path.clone();
+fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, terms: Terms) {
+    let (source, asked) = (path.clone(), terms.clone());
     app.start(
         SCHEDULING,
         |engine, control| async move {
             let read = move || source.as_deref().map_or_else(schedule::example, schedule::read);
             let mut workflow = crate::engine::compute(read).await??;
-            let mut machines = None;
-            if workflow.machines.is_empty() || workflow.machines_are_past {
-                machines = Some(
-                    engine.lend_machines(&mut workflow, USUAL_MACHINES, None, &control).await?,
-                );
-            }
-            let request = Request { algorithm, seed: engine.seed, ..Request::default() };
+            asked.own(&mut workflow);
+            let (most, prefer) = (asked.machines, asked.prefer.as_ref());
+            let machines = engine.fit_machines(&mut workflow, most, prefer, &control).await?;
+            let request = asked.request(algorithm, engine.seed);
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
         },
         |app, (outcome, machines): (Outcome, _)| {
             app.workflow = State {
                 path,
+                terms,
                 workflow: Some(outcome.workflow.clone()),
                 machines,
                 ..State::default()
@@ -139,7 +140,7 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm) {
 fn solve(app: &mut App, algorithm: Algorithm, rest: Option<Rest>) -> Result<()> {
     let whole = app.workflow.workflow()?;
     let workflow = rest.as_ref().map_or(whole, |rest| Arc::new(rest.workflow.clone()));
-    let request = Request { algorithm, seed: app.engine.seed, ..Request::default() };
+    let request = app.workflow.terms.request(algorithm, app.engine.seed);
     app.start(
         SCHEDULING,
         |_, control| async move { schedule::solve(workflow, request, None, &control).await },

@@ -62,8 +62,15 @@ fn any_keys_at_any_size_draw() {
 fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
     let mut console = Console::demo(64);
     console.keys("5 j enter").shows("opens an example");
-    open(&mut console.app, None, Algorithm::Ldbs);
+    open(&mut console.app, None, Algorithm::Ldbs, Default::default());
     console.settle();
+    console.keys("s machines enter 0 enter").shows("from 1 up").keys("esc");
+    console.keys("s account enter nobody enter");
+    assert_eq!(console.app.workflow.workflow().unwrap().owner.account.as_deref(), Some("nobody"));
+    console
+        .keys("s account enter ctrl-u enter s machines enter 5 enter enter")
+        .shows("the best 5 of");
+    console.keys("esc s machines enter ctrl-u enter");
     console.shows("variants by ldbs").keys("p").shows("workflow variants");
     let apply = |console: &mut Console, plan: crate::plan::Plan| {
         let work = |engine: Arc<crate::engine::Engine>, control| async move {

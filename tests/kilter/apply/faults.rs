@@ -1,9 +1,9 @@
 //! Kilter killed, and nodes cut, in the middle of a write.
 
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
 
 use super::*;
+use crate::support::until;
 
 const OLD: &str = "# site\nvm.swappiness = 60\n";
 const NEW: &str = "# site\nvm.swappiness = 10\n";
@@ -25,14 +25,6 @@ status=$?
 point
 exit $status
 "#;
-
-fn until(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 impl Site {
     /// Two nodes with a value and a file to fix, and traps on the first.

@@ -30,3 +30,10 @@ fn a_node_is_compared_with_its_past() {
     }
     site.run("diff cn001 --since 30d").refuses(&["history knows nothing of cn001"]);
 }
+
+#[test]
+fn a_mistyped_key_is_pointed_out() {
+    let ran =
+        crate::support::Home::new().kilter("diff cn01 cn02 --demo=12 --key sysctl/vm.swapiness");
+    assert!(ran.exits(0).err.contains("did you mean `sysctl/vm.swappiness`?"));
+}

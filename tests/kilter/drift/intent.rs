@@ -169,3 +169,21 @@ fn accepting_a_running_value_accepts_the_same_boot_value() {
     site.clone().set([2], boot, "33").run_in(&home, "drift --intent intent.toml").exits(0);
     site.set([2], boot, "50").run_in(&home, "drift --intent intent.toml").exits(1);
 }
+
+#[test]
+fn an_entry_that_misses_by_a_capital_is_pointed_out() {
+    let home = Home::new();
+    let entry =
+        |scope| format!("[[intend]]\nkey = '{SWAPPINESS}'\nvalue = 3\nreason = 'r'\n{scope}\n");
+    home.write(
+        "intent.toml",
+        ["where.Role = 'Compute'", "nodes = 'CN01'", "nodes = 'far1'"].map(entry).concat(),
+    );
+    let said = home.kilter("drift --demo=12 --intent intent.toml --json").exits(1).json()["notes"]
+        .to_string();
+    assert!(said.contains("intent.toml:2 covers no node; did you mean role=compute?"), "{said}");
+    assert!(
+        said.contains("did you mean cn01?") && said.matches("covers no").count() == 2,
+        "{said}"
+    );
+}

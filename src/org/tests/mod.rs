@@ -1,3 +1,6 @@
+mod edits;
+mod slurm;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -5,9 +8,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 
-use super::export::Comparison;
 use super::*;
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits};
 
 const TWO_PARENTS: &str = r#"[policy]
 cpus = "sum"
@@ -244,6 +245,13 @@ fn only_stated_values_are_promises() {
         with("set.max_jobs = 6"),
         ["physics has max_jobs = 5, but promised 6: biophysics 6"]
     );
+    let overlapping = |last: u32| {
+        let parents = "[unit]\na.local.cpus=4\nb.local.cpus=4\nc.local.cpus=4";
+        let first = "x={parents=['a','b'],set.cpus=7}";
+        findings(&format!("{parents}\n{first}\ny={{parents=['b','c'],set.cpus={last}}}"))
+    };
+    assert_eq!(overlapping(5), [""; 0]);
+    assert_eq!(overlapping(6), ["a, b, c together have cpus = 12, but promised 13: x 7, y 6"]);
     let through = "[unit]\nu.local.disk='1T'\nm.parents='u'\na={parents='m',set.disk='600G'}\nb={parents='u',set.disk='0.5T'}";
     assert_eq!(findings(through), ["u has disk = 1T, but promised 1112G: a 600G, b 512G"]);
 }
@@ -278,43 +286,6 @@ fn scripts_compute_and_can_do_nothing_else() {
     assert!(scripted("1").contains("needs a `fn settle"));
 }
 
-fn edited(text: &str, unit: Option<&str>, edit: Edit) -> Result<Change, OrgError> {
-    Change::new(read(text), unit, &[edit], &RuleFiles::built_in(), &Control::default())
-}
-
-fn state(property: &str, value: &str) -> Edit {
-    Edit::State { property: property.into(), value: value.into(), local: None }
-}
-
-#[test]
-fn edits_touch_only_their_own_words() {
-    let text = "# top\r\n[unit.a] # first\r\nset = { cpus = 4, qos = ['x'] } # why\r\n\r\n\
-                [unit.b.local]\r\n# paid\r\nfunding.a = 1 # yearly\r\n";
-    let policy = Edit::Policy { property: "cpus".into(), policy: Some("max".into()) };
-    for (unit, edit, old, new) in [
-        ("a", state("cpus", "6"), "cpus = 4", "cpus = 6"),
-        ("a", state("qos", "x, y"), "['x']", r#"["x", "y"]"#),
-        ("a", state("max_wall", "12:00:00"), "['x']", r#"['x'], max_wall = "12:00:00""#),
-        ("a", Edit::Unset { property: "qos".into() }, ", qos = ['x']", ""),
-        ("a", policy, "# why", "# why\r\npolicy = { cpus = \"max\" }"),
-        ("a", Edit::parents("b"), "# why", "# why\r\nparents = [\"b\"]"),
-        ("b", state("funding.a", "2"), "a = 1", "a = 2"),
-        ("c", Edit::Add, "# yearly", "# yearly\r\n\r\n[unit.c]"),
-    ] {
-        assert_eq!(edited(text, Some(unit), edit).unwrap().after.file.text, text.replace(old, new));
-    }
-}
-
-#[test]
-fn a_change_lists_every_descendant_and_refuses_a_cycle() {
-    let change = edited(TWO_PARENTS, Some("biology"), state("max_jobs", "6")).unwrap();
-    let effects = change.effects.iter().map(|it| (&*it.unit, it.to.as_deref().unwrap()));
-    assert_eq!(effects.collect::<Vec<_>>(), [("biology", "6"), ("biophysics", "unsettled")]);
-    assert_eq!(change.new_findings.len(), 1);
-    let cycle = edited(TWO_PARENTS, Some("college"), Edit::parents("biophysics"));
-    assert!(cycle.err().unwrap().to_string().contains("a cycle of parents"));
-}
-
 fn sheet(text: &str) -> Result<String, Diagnostic> {
     from_sheet(&TextFile::new("units.csv", text), &RuleFiles::built_in())
 }
@@ -325,6 +296,16 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         .unwrap();
     let saved = "Units, 2026\r\n\r\nUnit;Parents;Share;Max Wall;Room;\r\na;;1,5;2d;4G\r\n;;\r\nb b;;;120; B1\r\nc;a, b b\r\n";
     assert_eq!(sheet(saved).unwrap(), clean);
+    let slurms = sheet("unit,parents,MaxJobs,QOS,walltime\na,,3,normal long,2h").unwrap();
+    assert!(slurms.contains("none of these: walltime."), "{slurms}");
+    assert_eq!(
+        ["max_jobs", "qos"].map(|it| shown(&read(&slurms), "a", it)),
+        ["3", "[normal, long]"]
+    );
+    assert_eq!(
+        findings("unit.a.set.CPUs = 4"),
+        ["CPUs will not reach Slurm; its limit is spelt cpus"]
+    );
     let org = read(&clean);
     assert_eq!([shown(&org, "c", "share"), shown(&org, "b b", "max_wall")], ["1.5", "2h"]);
     for (text, expected) in [
@@ -335,162 +316,13 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         ("unit,parents,cpus\na,,1\nTotal,,1", "this row is no unit"),
         ("unit;parents;cpus\na;;1.200", "thousands or a fraction"),
         ("unit,parents,max_wall\na,,2:00", "hours or minutes"),
+        ("unit,parents,note\na,,\"x\nb,a,y", "not closed"),
+        ("unit,parents,users\na,,Ada Kim", "logins"),
         ("a,b", "headings"),
     ] {
         let error = sheet(text).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
-}
-
-fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> Comparison {
-    Layout::new(read(text), export).unwrap().compare(slurm, pruning).unwrap()
-}
-
-/// Brings `slurm` to what is wanted, and says what changed.
-fn carry_out(comparison: Comparison, slurm: &mut Accounts) -> Vec<String> {
-    let mut changes = Vec::new();
-    for (holder, to) in comparison.wanted {
-        if slurm.associations.get(&holder) != to.as_ref() {
-            changes.push(format!(
-                "{holder}: {}",
-                to.as_ref().map_or("deleted".into(), Association::to_string)
-            ));
-            slurm.set(holder, to);
-        }
-    }
-    changes
-}
-
-#[test]
-fn each_export_gives_the_resolved_limit_and_deletes_only_when_asked() {
-    let (mut slurm, keep) = (Accounts::default(), Pruning::default());
-    let hoisted = carry_out(compare(TWO_PARENTS, Export::Hoist, &slurm, &keep), &mut slurm);
-    assert!(
-        hoisted.contains(&"account biophysics: Parent=college GrpTRES=cpu=12 MaxJobs=5".into()),
-        "{hoisted:?}"
-    );
-    slurm.set(Holder::account("guests".parse().unwrap()), Some(Association::default()));
-    assert_eq!(
-        carry_out(compare(TWO_PARENTS, Export::Split, &slurm, &keep), &mut slurm),
-        [
-            "account biophysics-biology: Parent=biology GrpTRES=cpu=4 MaxJobs=3",
-            "user alice in biophysics-biology: no limits of its own",
-            "account biophysics-physics: Parent=physics GrpTRES=cpu=8 MaxJobs=2",
-            "user alice in biophysics-physics: no limits of its own",
-        ]
-    );
-    let prune = Pruning { unlisted: true, accounts: vec![] };
-    assert_eq!(
-        carry_out(compare(TWO_PARENTS, Export::Split, &slurm, &prune), &mut slurm),
-        ["account biophysics: deleted", "user alice in biophysics: deleted"]
-    );
-    let unsettled = TWO_PARENTS.replace("cpus = \"sum\"", "");
-    let comparison = compare(&unsettled, Export::Split, &slurm, &keep);
-    assert!(comparison.is_incomplete);
-    assert_eq!(carry_out(comparison, &mut slurm), [""; 0]);
-}
-
-#[test]
-fn importing_any_accounts_and_planning_changes_nothing() {
-    for seed in 0..50 {
-        let (mut random, mut slurm) = (rand_pcg::Pcg32::seed_from_u64(seed), Accounts::default());
-        let name =
-            |n: usize| if n == 0 { "root".to_owned() } else { format!("a.{n}") }.parse().unwrap();
-        for n in 0..10 {
-            let parent = (n > 0).then(|| name(random.random_range(0..n)));
-            let mut some =
-                |most: u32| random.random_bool(0.4).then(|| random.random_range(0..most));
-            let resources = ["cpu", "mem", "gres/gpu:a100"].into_iter();
-            let resources =
-                resources.filter_map(|it| Some((it.parse().ok()?, some(9_000_000)?.into())));
-            let limits = Limits {
-                grp_tres: BTreeMap::from_iter(resources),
-                fairshare: some(3).map_or(Fairshare::Parent, Fairshare::Shares),
-                max_jobs: some(3),
-                max_wall_minutes: some(20_000),
-                qos: some(2).iter().map(|n| format!("q{n}").parse().unwrap()).collect(),
-            };
-            let user = Holder { account: name(n), user: "alice".parse().ok() };
-            slurm.set(user, Some(Association { limits: limits.clone(), ..Association::default() }));
-            slurm.set(
-                Holder::account(name(n)),
-                Some(Association { parent, limits, ..Association::default() }),
-            );
-        }
-        let text = from_slurm(&slurm);
-        let comparison =
-            compare(&text, Export::Hoist, &slurm, &Pruning { unlisted: true, accounts: vec![] });
-        assert!(comparison.advice.is_empty());
-        assert_eq!(carry_out(comparison, &mut slurm), [""; 0], "{text}");
-    }
-}
-
-#[test]
-fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
-    let text = TWO_PARENTS.replace("max_jobs = 5", "max_jobs = 50, max_wall = '1h'");
-    let job = Demand { user: Some("alice"), cpus: 2, nodes: 1, ..Demand::default() };
-    for (export, parent_is_free) in [(Export::Hoist, true), (Export::Split, false)] {
-        let mut ledger = Ledger::new(Layout::new(read(&text), export).unwrap().into(), []);
-        let long = ledger.admits(&Demand { minutes: Some(61), ..job }).unwrap_err();
-        assert!(long.to_string().ends_with("it asks for 1h1m"), "{long}");
-        for _ in 0..6 {
-            assert_eq!(ledger.admits(&job), Ok(()));
-            ledger.charge(&job);
-        }
-        let held = ledger.admits(&job).unwrap_err();
-        assert_eq!((&*held.unit, &*held.property), ("biophysics", "cpus"));
-        assert_eq!(ledger.in_use(3, 0), Some(Value::number(12.0)));
-        assert_eq!(
-            ledger.admits(&Demand { account: Some("biology"), ..job }).is_ok(),
-            parent_is_free
-        );
-        assert_eq!(ledger.admits(&Demand { account: Some("guests"), ..job }), Ok(()));
-    }
-}
-
-#[test]
-fn a_limit_that_the_file_lacks_stays_until_it_is_pruned() {
-    let (mut slurm, keep) = (Accounts::default(), Pruning::default());
-    let other = "[unit.a]\nlocal.fairshare = 5\n[unit.b]\n";
-    carry_out(
-        compare(&format!("{other}local.fairshare = 40"), Export::Hoist, &slurm, &keep),
-        &mut slurm,
-    );
-    let comparison = compare(other, Export::Hoist, &slurm, &keep);
-    assert!(comparison.advice[0].1.contains("gives it no fairshare"));
-    assert_eq!(carry_out(comparison, &mut slurm), [""; 0]);
-    let pruned = compare(other, Export::Hoist, &slurm, &Pruning { unlisted: true, ..keep });
-    assert_eq!(carry_out(pruned, &mut slurm), ["account b: Parent=root"]);
-}
-
-#[test]
-fn a_split_that_leaves_an_account_nothing_says_so() {
-    let text = format!("{TWO_PARENTS}set.max_jobs = 1");
-    let advice = compare(&text, Export::Split, &Accounts::default(), &Pruning::default()).advice;
-    assert!(
-        advice[0].0.ends_with("-physics") && advice[0].1.contains("max_jobs = 1 is 0"),
-        "{advice:?}"
-    );
-}
-
-#[test]
-fn comments_stay_with_their_names_and_outlive_their_keys() {
-    let list = "[unit.a]\nusers = [ # all\n  # staff\n  \"alice\", # head\n  \"bob\" # left\n]\n";
-    let after = |text, edit| edited(text, Some("a"), edit).unwrap().after.file.text.clone();
-    let start = "[unit.a]\nusers = [ # all\n  # staff\n";
-    assert_eq!(
-        after(list, Edit::users("alice,carol")),
-        format!("{start}  \"alice\", # head\n  \"carol\",\n]\n")
-    );
-    assert_eq!(
-        after(list, Edit::users("bob,alice")),
-        format!("{start}  \"bob\", # left\n  \"alice\", # head\n]\n")
-    );
-    let unset = Edit::Unset { property: "cpus".into() };
-    assert_eq!(
-        after("[unit.a.set]\n# Hardware\ncpus = 1\ngpus = 2\n", unset),
-        "[unit.a.set]\n# Hardware\ngpus = 2\n"
-    );
 }
 
 #[test]

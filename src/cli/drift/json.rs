@@ -1,0 +1,118 @@
+//! What `kilter drift --json` prints.
+
+use crate::drift::Report;
+use crate::model::finding::Finding;
+use crate::model::nodeset::fold;
+use crate::model::{NodeName, Text};
+use jiff::Timestamp;
+use serde::Serialize;
+use std::collections::BTreeSet;
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    time: Timestamp,
+    findings: Vec<Row<'a>>,
+    accepted: Vec<Row<'a>>,
+    stories: Vec<Story<'a>>,
+    polled: &'a [NodeName],
+    judged: usize,
+    unreachable: Vec<Unreachable<'a>>,
+    few_peers: &'a [NodeName],
+    undecided: BTreeSet<&'a Text>,
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    kind: &'static str,
+    domain: &'a str,
+    key: &'a str,
+    nodes: &'a [NodeName],
+    found: &'a Option<Text>,
+    expected: &'a Option<Text>,
+    probability: f64,
+    harm: &'static str,
+    peers: &'a str,
+    sides: Vec<Side<'a>>,
+    since: Option<Timestamp>,
+    because: Vec<Reason<'a>>,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    value: &'a Option<Text>,
+    count: usize,
+    /// Folded, and only in a split: a norm's holders would repeat the fleet in every finding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nodeset: Option<String>,
+    newer: bool,
+}
+
+#[derive(Serialize)]
+struct Reason<'a> {
+    source: &'a str,
+    weight: f64,
+    text: &'a str,
+}
+
+#[derive(Serialize)]
+struct Story<'a> {
+    nodes: &'a [NodeName],
+    keys: &'a [Text],
+}
+
+#[derive(Serialize)]
+struct Unreachable<'a> {
+    node: &'a NodeName,
+    error: &'a str,
+}
+
+impl<'a> Row<'a> {
+    fn of(finding: &'a Finding) -> Self {
+        let sides = finding.sides.iter().map(|side| Side {
+            value: &side.value,
+            count: side.nodes.len(),
+            nodeset: finding.is_split().then(|| fold(&side.nodes)),
+            newer: side.newer,
+        });
+        let because = finding.because.iter();
+        Self {
+            kind: finding.kind.name(),
+            domain: &finding.domain,
+            key: &finding.key,
+            nodes: &finding.nodes,
+            found: &finding.found,
+            expected: &finding.expected,
+            probability: finding.probability,
+            harm: finding.harm.name(),
+            peers: &finding.peers,
+            sides: sides.collect(),
+            since: finding.since,
+            because: because
+                .map(|r| Reason { source: &r.source, weight: r.weight, text: &r.text })
+                .collect(),
+        }
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn of(report: &'a Report) -> Self {
+        let unreachable = report.unreachable.iter();
+        Self {
+            time: report.time,
+            findings: report.findings.iter().map(Row::of).collect(),
+            accepted: report.accepted.iter().map(Row::of).collect(),
+            stories: report
+                .stories
+                .iter()
+                .map(|s| Story { nodes: &s.nodes, keys: &s.keys })
+                .collect(),
+            polled: &report.polled,
+            judged: report.judged,
+            unreachable: unreachable.map(|(node, error)| Unreachable { node, error }).collect(),
+            few_peers: &report.few_peers,
+            undecided: report.undecided.iter().map(|(key, _)| key).collect(),
+            notes: report.notes(),
+        }
+    }
+}

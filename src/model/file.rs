@@ -1,0 +1,216 @@
+//! Reading the files that people write, and replacing a file whole.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use super::Diagnostic;
+
+/// The most that a file which people write may hold.
+pub const FILE_LIMIT_MB: u64 = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("cannot read {path}: {cause}")]
+    Io { path: String, cause: io::Error },
+    #[error(
+        "{path}:{line} is not UTF-8 text; save the file as UTF-8, or a spreadsheet as \"CSV UTF-8\""
+    )]
+    NotText { path: String, line: usize },
+    #[error("{path} is larger than the limit of {limit_mb} MB")]
+    TooLarge { path: String, limit_mb: u64 },
+}
+
+/// A file's text, with the name that errors call it by.
+#[derive(Clone, Debug)]
+pub struct TextFile {
+    pub path: String,
+    pub text: String,
+}
+
+/// Opens a file as a stream of UTF-8, honouring a byte-order mark.
+pub fn open(path: &Path) -> Result<impl Read + use<>, ReadError> {
+    let file = File::open(path)
+        .map_err(|cause| ReadError::Io { path: path.display().to_string(), cause })?;
+    Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
+}
+
+impl TextFile {
+    pub fn new(path: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { path: path.into(), text: text.into() }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, ReadError> {
+        Self::read_up_to(path, FILE_LIMIT_MB)
+    }
+
+    pub fn read_up_to(file: &Path, limit_mb: u64) -> Result<Self, ReadError> {
+        let (path, limit) = (file.display().to_string(), limit_mb << 20);
+        let mut bytes = Vec::new();
+        // A pipe has no length to refuse it by, so it is read as far as the limit.
+        let length = match fs::metadata(file) {
+            Ok(about) if about.len() > limit => Ok(about.len()),
+            _ => open(file)?.take(limit + 1).read_to_end(&mut bytes).map(|length| length as u64),
+        };
+        match (length, String::from_utf8(bytes)) {
+            (Err(cause), _) => Err(ReadError::Io { path, cause }),
+            (Ok(length), _) if length > limit => Err(ReadError::TooLarge { path, limit_mb }),
+            (_, Ok(text)) => Ok(Self { path, text }),
+            (_, Err(bad)) => {
+                let line = line_of(bad.as_bytes(), bad.utf8_error().valid_up_to());
+                Err(ReadError::NotText { path, line })
+            }
+        }
+    }
+
+    pub fn error(&self, span: Range<usize>, message: &str, hint: &str) -> Diagnostic {
+        Diagnostic::new(&self.path, &self.text, span, message, hint)
+    }
+
+    /// `path:line` of a byte offset.
+    pub fn place(&self, offset: usize) -> String {
+        format!("{}:{}", self.path, line_of(&self.text, offset))
+    }
+
+    pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        toml::from_str(&self.text).map_err(|error| self.toml_error(&error))
+    }
+
+    pub fn toml_error(&self, error: &toml::de::Error) -> Diagnostic {
+        let span = error.span().unwrap_or(0..0);
+        let line = self.text.split('\n').nth(line_of(&self.text, span.start) - 1).unwrap_or("");
+        let hint = match error.message() {
+            _ if line.contains(['“', '”', '‘', '’']) => {
+                "these quotes are curly; type \" or '"
+            }
+            _ if line.contains('\u{a0}') => "this line has a no-break space; type it again",
+            said if said.contains("map, expected a sequence") => "begin each entry with [[...]]",
+            said if said.starts_with("invalid type: string") && said.ends_with("64") => {
+                "write a number, without quotes or a unit"
+            }
+            _ => "",
+        };
+        self.error(span, error.message(), hint)
+    }
+
+    pub fn is_json(&self) -> bool {
+        self.text.trim_start().starts_with('{')
+    }
+
+    pub fn toml_or_json<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        if self.is_json() { self.json() } else { self.toml() }
+    }
+
+    /// Reads version 1 of a format. The version is looked at first, as a later one may have any shape.
+    pub fn first_version<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        #[derive(Deserialize)]
+        struct Head {
+            version: Option<u64>,
+        }
+        self.check_version(self.toml_or_json::<Head>()?.version)?;
+        self.toml_or_json()
+    }
+
+    pub fn check_version(&self, version: Option<u64>) -> Result<(), Diagnostic> {
+        let Some(newer @ 2..) = version else { return Ok(()) };
+        let (number, key) = (newer.to_string(), self.text.find("version").unwrap_or(0));
+        let at = key + self.text[key..].find(&number).unwrap_or(0);
+        let message =
+            format!("this file has version {newer}, and this Kilter reads only version 1");
+        Err(self.error(at..at + number.len(), &message, "upgrade to a newer Kilter"))
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        serde_json::from_str(&self.text).map_err(|error| {
+            let lines = self.text.split_inclusive('\n').take(error.line().saturating_sub(1));
+            let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+            let message = error.to_string();
+            let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+            self.error(at..at + 1, message, "")
+        })
+    }
+}
+
+/// The line, counted from 1, that holds a byte offset.
+pub fn line_of(text: impl AsRef<[u8]>, offset: usize) -> usize {
+    let text = text.as_ref();
+    1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
+}
+
+/// Replaces a file through any link, so that a reader sees the old one or the new. It keeps its
+/// mode, and a new one gets `mode`. What cannot be replaced, such as a pipe, is written to.
+pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
+    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let (old, folder) = (fs::metadata(path).ok(), target.parent().unwrap_or(&target));
+    let mut file = match (&old, NamedTempFile::new_in(folder)) {
+        (None, file) => file?,
+        (Some(old), Ok(file)) if old.is_file() => file,
+        _ => return fs::write(path, contents),
+    };
+    file.write_all(contents)?;
+    let mode = old.map_or(Permissions::from_mode(mode), |old| old.permissions());
+    file.as_file().set_permissions(mode)?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(target).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(bytes: &[u8], limit_mb: u64) -> Result<String, ReadError> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        TextFile::read_up_to(file.path(), limit_mb).map(|file| file.text)
+    }
+
+    #[test]
+    fn byte_order_marks_are_honoured() {
+        assert_eq!(read(b"\xef\xbb\xbfn1", 1).unwrap(), "n1");
+        assert_eq!(read(b"\xff\xfen\x001\x00", 1).unwrap(), "n1");
+    }
+
+    #[test]
+    fn other_encodings_and_huge_files_are_refused_by_name() {
+        assert!(matches!(read(b"a\ncaf\xe9", 1), Err(ReadError::NotText { line: 2, .. })));
+        assert!(matches!(read(&vec![b'x'; (1 << 20) + 1], 1), Err(ReadError::TooLarge { .. })));
+    }
+
+    #[test]
+    fn what_a_word_processor_does_to_toml_is_named() {
+        for (text, hint) in
+            [("a = “x”", "curly"), ("a\u{a0}= 1", "no-break"), ("a = '2G'", "a unit")]
+        {
+            let read = TextFile::new("f", text).toml::<std::collections::BTreeMap<String, u64>>();
+            assert!(read.unwrap_err().to_string().contains(hint), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_whatever_its_shape() {
+        for text in ["version = 2\nnew = true", r#"{"new": true, "version": 2}"#] {
+            let refusal = TextFile::new("f", text).first_version::<Vec<u8>>().unwrap_err();
+            assert!(refusal.to_string().contains("newer Kilter"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn a_reader_of_a_replaced_file_keeps_all_of_the_old_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, link) = (folder.path().join("plan"), folder.path().join("link"));
+        replace(&path, 0o600, b"old").unwrap();
+        std::os::unix::fs::symlink(&path, &link).unwrap();
+        let reader = File::open(&path).unwrap();
+        replace(&link, 0o644, b"new").unwrap();
+        assert_eq!(io::read_to_string(reader).unwrap(), "old");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "new");
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}

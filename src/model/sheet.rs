@@ -1,0 +1,77 @@
+//! CSV as people and spreadsheets save it: any usual separator, and a title above the header.
+
+use std::ops::Range;
+
+use csv::{ReaderBuilder, StringRecord, Trim};
+
+use super::{Diagnostic, TextFile};
+
+const SEPARATORS: [u8; 4] = *b",;\t|";
+/// How many rows a title and notes may take above the header.
+const PREAMBLE: usize = 50;
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+
+/// Its cells are trimmed.
+pub type Row = StringRecord;
+
+pub struct Sheet<'a> {
+    pub file: &'a TextFile,
+    pub separator: u8,
+    pub header: Row,
+    /// How many rows the header and what is above it take.
+    above: usize,
+}
+
+fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
+    // Reading text from memory into rows of any length cannot fail.
+    builder.from_reader(text.as_bytes()).into_records().flatten()
+}
+
+/// Whether a row that begins so sums up the others.
+pub fn is_total(label: &str) -> bool {
+    TOTALS.contains(&&*label.trim_end_matches(':').replace('_', " ").to_lowercase())
+}
+
+/// What is most likely the header of a file in which none was found.
+pub fn first_row(file: &TextFile) -> Row {
+    let firsts = SEPARATORS.into_iter().filter_map(|separator| rows(&file.text, separator).next());
+    firsts.max_by_key(Row::len).unwrap_or_default()
+}
+
+impl<'a> Sheet<'a> {
+    pub fn find(file: &'a TextFile, is_header: impl Fn(&Row) -> bool) -> Option<Self> {
+        SEPARATORS.into_iter().find_map(|separator| {
+            let mut top = rows(&file.text, separator).take(PREAMBLE).zip(1..);
+            let (header, above) = top.find(|(row, _)| is_header(row))?;
+            Some(Self { file, separator, header, above })
+        })
+    }
+
+    /// The rows below the header. A quote that is never closed would swallow those after it.
+    pub fn body(&self) -> impl Iterator<Item = Result<Row, Diagnostic>> {
+        let is_a_row =
+            |line: &str| line.split(char::from(self.separator)).count() >= self.header.len();
+        rows(&self.file.text, self.separator).skip(self.above).map(move |row| {
+            match row.iter().any(|cell| cell.lines().skip(1).any(is_a_row)) {
+                true => {
+                    Err(self.error(&row, "\"", "this quote is not closed in its row", "close it"))
+                }
+                false => Ok(row),
+            }
+        })
+    }
+
+    /// From the row's first character on.
+    pub fn span(&self, row: &Row) -> Range<usize> {
+        let (text, start) = (&self.file.text, row.position().map_or(0, |it| it.byte() as usize));
+        text.len() - text.get(start..).unwrap_or("").trim_start().len()..text.len()
+    }
+
+    pub fn error(&self, row: &Row, cell: &str, message: &str, hint: &str) -> Diagnostic {
+        let span = self.span(row);
+        let start = span.start + self.file.text[span].find(cell).unwrap_or(0);
+        self.file.error(start..start + cell.len(), message, hint)
+    }
+}

@@ -1,0 +1,136 @@
+//! Accounts: exporting, importing, and counting jobs against them.
+
+use super::*;
+use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits};
+use crate::org::export::Comparison;
+
+fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> Comparison {
+    Layout::new(read(text), export).unwrap().compare(slurm, pruning).unwrap()
+}
+
+/// Brings `slurm` to what is wanted, and says what changed.
+fn carry_out(comparison: Comparison, slurm: &mut Accounts) -> Vec<String> {
+    let mut changes = Vec::new();
+    for (holder, to) in comparison.wanted {
+        if slurm.associations.get(&holder) != to.as_ref() {
+            changes.push(format!(
+                "{holder}: {}",
+                to.as_ref().map_or("deleted".into(), Association::to_string)
+            ));
+            slurm.set(holder, to);
+        }
+    }
+    changes
+}
+
+#[test]
+fn each_export_gives_the_resolved_limit_and_deletes_only_when_asked() {
+    let (mut slurm, keep) = (Accounts::default(), Pruning::default());
+    let hoisted = carry_out(compare(TWO_PARENTS, Export::Hoist, &slurm, &keep), &mut slurm);
+    assert!(
+        hoisted.contains(&"account biophysics: Parent=college GrpTRES=cpu=12 MaxJobs=5".into()),
+        "{hoisted:?}"
+    );
+    slurm.set(Holder::account("guests".parse().unwrap()), Some(Association::default()));
+    assert_eq!(
+        carry_out(compare(TWO_PARENTS, Export::Split, &slurm, &keep), &mut slurm),
+        [
+            "account biophysics-biology: Parent=biology GrpTRES=cpu=4 MaxJobs=3",
+            "user alice in biophysics-biology: no limits of its own",
+            "account biophysics-physics: Parent=physics GrpTRES=cpu=8 MaxJobs=2",
+            "user alice in biophysics-physics: no limits of its own",
+        ]
+    );
+    let prune = Pruning { unlisted: true, accounts: vec![] };
+    assert_eq!(
+        carry_out(compare(TWO_PARENTS, Export::Split, &slurm, &prune), &mut slurm),
+        ["account biophysics: deleted", "user alice in biophysics: deleted"]
+    );
+    let unsettled = TWO_PARENTS.replace("cpus = \"sum\"", "");
+    let comparison = compare(&unsettled, Export::Split, &slurm, &keep);
+    assert!(comparison.is_incomplete);
+    assert_eq!(carry_out(comparison, &mut slurm), [""; 0]);
+}
+
+#[test]
+fn importing_any_accounts_and_planning_changes_nothing() {
+    for seed in 0..50 {
+        let (mut random, mut slurm) = (rand_pcg::Pcg32::seed_from_u64(seed), Accounts::default());
+        let name =
+            |n: usize| if n == 0 { "root".to_owned() } else { format!("a.{n}") }.parse().unwrap();
+        for n in 0..10 {
+            let parent = (n > 0).then(|| name(random.random_range(0..n)));
+            let mut some =
+                |most: u32| random.random_bool(0.4).then(|| random.random_range(0..most));
+            let resources = ["cpu", "mem", "gres/gpu:a100"].into_iter();
+            let resources =
+                resources.filter_map(|it| Some((it.parse().ok()?, some(9_000_000)?.into())));
+            let limits = Limits {
+                grp_tres: BTreeMap::from_iter(resources),
+                fairshare: some(3).map_or(Fairshare::Parent, Fairshare::Shares),
+                max_jobs: some(3),
+                max_wall_minutes: some(20_000),
+                qos: some(2).iter().map(|n| format!("q{n}").parse().unwrap()).collect(),
+            };
+            let user = Holder { account: name(n), user: "alice".parse().ok() };
+            slurm.set(user, Some(Association { limits: limits.clone(), ..Association::default() }));
+            slurm.set(
+                Holder::account(name(n)),
+                Some(Association { parent, limits, ..Association::default() }),
+            );
+        }
+        let text = from_slurm(&slurm);
+        let comparison =
+            compare(&text, Export::Hoist, &slurm, &Pruning { unlisted: true, accounts: vec![] });
+        assert!(comparison.advice.is_empty());
+        assert_eq!(carry_out(comparison, &mut slurm), [""; 0], "{text}");
+    }
+}
+
+#[test]
+fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
+    let text = TWO_PARENTS.replace("max_jobs = 5", "max_jobs = 50, max_wall = '1h'");
+    let job = Demand { user: Some("alice"), cpus: 2, nodes: 1, ..Demand::default() };
+    for (export, parent_is_free) in [(Export::Hoist, true), (Export::Split, false)] {
+        let mut ledger = Ledger::new(Layout::new(read(&text), export).unwrap().into(), []);
+        let long = ledger.admits(&Demand { minutes: Some(61), ..job }).unwrap_err();
+        assert!(long.to_string().ends_with("it asks for 1h1m"), "{long}");
+        for _ in 0..6 {
+            assert_eq!(ledger.admits(&job), Ok(()));
+            ledger.charge(&job);
+        }
+        let held = ledger.admits(&job).unwrap_err();
+        assert_eq!((&*held.unit, &*held.property), ("biophysics", "cpus"));
+        assert_eq!(ledger.in_use(3, 0), Some(Value::number(12.0)));
+        assert_eq!(
+            ledger.admits(&Demand { account: Some("biology"), ..job }).is_ok(),
+            parent_is_free
+        );
+        assert_eq!(ledger.admits(&Demand { account: Some("guests"), ..job }), Ok(()));
+    }
+}
+
+#[test]
+fn a_limit_that_the_file_lacks_stays_until_it_is_pruned() {
+    let (mut slurm, keep) = (Accounts::default(), Pruning::default());
+    let other = "[unit.a]\nlocal.fairshare = 5\n[unit.b]\n";
+    carry_out(
+        compare(&format!("{other}local.fairshare = 40"), Export::Hoist, &slurm, &keep),
+        &mut slurm,
+    );
+    let comparison = compare(other, Export::Hoist, &slurm, &keep);
+    assert!(comparison.advice[0].1.contains("gives it no fairshare"));
+    assert_eq!(carry_out(comparison, &mut slurm), [""; 0]);
+    let pruned = compare(other, Export::Hoist, &slurm, &Pruning { unlisted: true, ..keep });
+    assert_eq!(carry_out(pruned, &mut slurm), ["account b: Parent=root"]);
+}
+
+#[test]
+fn a_split_that_leaves_an_account_nothing_says_so() {
+    let text = format!("{TWO_PARENTS}set.max_jobs = 1");
+    let advice = compare(&text, Export::Split, &Accounts::default(), &Pruning::default()).advice;
+    assert!(
+        advice[0].0.ends_with("-physics") && advice[0].1.contains("max_jobs = 1 is 0"),
+        "{advice:?}"
+    );
+}

@@ -1,0 +1,179 @@
+//! The stated limits, and input that is merely odd, under a cap on memory and CPU time.
+//!
+//! The caps are far above what any case needs. They turn a blow-up into a failure, and time nothing.
+
+use std::process::{Command, Stdio};
+
+use crate::support::{Home, Ran};
+
+const CAPS: &str = "ulimit -d 2000000 && ulimit -t 120 && exec \"$0\" \"$@\"";
+
+fn capped(home: &Home, line: &str) -> Ran {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", CAPS, env!("CARGO_BIN_EXE_kilter")]).args(shlex::split(line).unwrap());
+    shell.env_clear().envs(home.environment()).current_dir(home.path("")).stdin(Stdio::null());
+    shell.output().unwrap().into()
+}
+
+/// `text` so many times, with `#` counting from 1.
+fn times(count: usize, text: &str) -> String {
+    (1..=count).map(|at| text.replace('#', &at.to_string())).collect()
+}
+
+/// Each case is the text of the file, and words of the refusal.
+#[track_caller]
+fn refused(line: &str, file: &str, cases: &[(String, &str)]) {
+    let home = Home::new();
+    for (text, words) in cases {
+        home.write(file, text);
+        capped(&home, line).refuses(&[words]);
+    }
+}
+
+#[test]
+fn options_past_their_limits_are_refused() {
+    let home = Home::new();
+    home.write("m.mln", "t = {A}\nP(t)\n");
+    for (line, words) in [
+        ("hosts -w n[1-200001]", "at most 200000"),
+        ("hosts -w n[1-9999]a[1-9999]b[1-9999]c[1-9999]d[1-9999]", "at most 200000"),
+        ("hosts -w n[1-99999999999999999999]", "18 digits"),
+        (&format!("hosts -w {}", "a".repeat(254)), "253"),
+        ("hosts --demo=20001", "20000"),
+        ("forecast t.csv --horizon 10001", "10000"),
+        ("infer m.mln -q P --max-groundings 500000001", "500000000"),
+    ] {
+        capped(&home, line).refuses(&[words]);
+    }
+}
+
+#[test]
+fn a_file_that_is_huge_or_endless_is_refused_by_its_limit() {
+    let home = Home::new();
+    home.write("m.mln", "t = {A}\nP(t)\n");
+    std::fs::File::create(home.path("huge")).unwrap().set_len(5 << 30).unwrap();
+    for (line, words) in [
+        ("hosts -i huge", "64 MB"),
+        ("hosts -i /dev/zero", "64 MB"),
+        ("org check huge", "64 MB"),
+        ("forecast huge", "64 MB"),
+        ("schedule huge", "64 MB"),
+        ("place huge --demo=4", "64 MB"),
+        ("drift --demo=4 --intent huge", "64 MB"),
+        ("apply huge --demo=4", "512 MB"),
+        ("infer m.mln -q P -e huge", "2048 MB"),
+        ("temps --from /dev/zero", "16 MB"),
+    ] {
+        capped(&home, line).refuses(&[words]);
+    }
+}
+
+#[test]
+fn inventories() {
+    let attributes = format!("n[1-2000] {}", times(2_000, "a#,"));
+    refused(
+        "hosts -i f",
+        "f",
+        &[
+            ("a[1-200000]\nb1\n".into(), "200000 nodes"),
+            (attributes.replace("a1,", "a=1,"), "3000000 times"),
+            (format!("n{}", "[".repeat(100_000)), "never closed"),
+            ("a".repeat(4 << 20), "f:1:1"),
+        ],
+    );
+}
+
+#[test]
+fn organizations() {
+    let deep = format!("[unit.a]\nset.{}b = 1", "a.".repeat(100_000));
+    let long =
+        format!("[unit.{}]\n[unit.b]\nparents = '{}'", "a".repeat(100_000), "b".repeat(100_000));
+    refused(
+        "org check f.toml",
+        "f.toml",
+        &[
+            (times(7_072, "[unit.u#]\nset.p# = 1\n"), "50000000"),
+            (format!("a = {}", "[".repeat(100_000)), "recurs"),
+            (deep, "recurs"),
+            (long, "unknown parent"),
+        ],
+    );
+    let wide = format!("[unit.z]\nexport = 'split'\nparents = [{}]\n", times(65, "'u#',"));
+    refused(
+        "org plan f.toml --demo=4",
+        "f.toml",
+        &[(wide + &*times(65, "[unit.u#]\n"), "over 64 accounts")],
+    );
+
+    let home = Home::new();
+    home.write(
+        "wide.csv",
+        format!("unit,parents{}\n{}", times(20_000, ",p#"), times(20_000, "u#\n")),
+    );
+    capped(&home, "org import wide.csv").exits(0);
+    home.write("f.toml", "policy.cpus = 'p'\nunit.a.set.cpus = 1\nunit.b.parents = 'a'");
+    for (script, words) in [
+        ("loop {}", "100000 operations"),
+        ("settle(unit, sources)", "Stack overflow"),
+        ("let a = \"x\"; loop { a += a }", "too large"),
+        ("let a = [1]; loop { a = [a, a] }", "too large"),
+    ] {
+        home.write("rules/org/p.rhai", format!("fn settle(unit, sources) {{ {script} }}"));
+        let said = capped(&home, "org check f.toml --rules rules").exits(1).out;
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn jobs_and_workflows() {
+    refused(
+        "place f --demo=4",
+        "f",
+        &[(times(10_001, "[[jobs]]\nname = 'j#'\n"), "limit of 10000")],
+    );
+    let workflow = |tasks, machines| {
+        let (tasks, machines) =
+            (times(tasks, r#"{"name":"t#","work":1},"#), times(machines, r#"{"name":"m#"},"#));
+        format!(r#"{{"tasks":[{tasks}],"machines":[{machines}]}}"#).replace(",]", "]")
+    };
+    refused(
+        "schedule f",
+        "f",
+        &[
+            (workflow(100_001, 1), "100000 tasks"),
+            (workflow(1, 2_501), "2500 machines"),
+            (workflow(8_001, 2_500), "20000000 tasks times machines"),
+            (format!("{{\"workflow\":{}", "[".repeat(100_000)), "f:1:"),
+        ],
+    );
+    refused("schedule f --algorithm qos", "f", &[(workflow(10_001, 1), "10000 tasks")]);
+}
+
+#[test]
+fn models() {
+    let model = |formula: String| format!("t = {{A, B}}\nP(t)\n{formula}");
+    let atoms = |count, atom| model(format!("1 {}P(A)", times(count, atom)));
+    refused(
+        "infer f -q P",
+        "f",
+        &[
+            (atoms(100_000, "("), "64 deep"),
+            (atoms(100_000, "!"), "64 deep"),
+            (atoms(100_000, "P(x) => "), "64 deep"),
+            (atoms(65, "P(x#) v "), "64 variables"),
+            (atoms(64, "P(x#) v "), "30000000 groundings"),
+            (atoms(11, "*P(x) v "), "10 `*` marks"),
+            (model("1.1e9 P(x)".into()), "1e9"),
+            (model(format!("Q({}t)", "t,".repeat(32))), "32 arguments"),
+            (model("u = {1, ..., 5000001}".into()), "5000000 constants"),
+            ("t = {1, ..., 100000}\nP(t, t)".into(), "30000000 groundings"),
+        ],
+    );
+}
+
+#[test]
+fn selection() {
+    let line = r#"{"node":"n#","time":"2026-01-05T03:00:00Z","metrics":{"flops":#}}"#;
+    let nodes = times(50_001, &format!("{line}\n"));
+    refused("select -n 1 --prefer flops=1 --from f", "f", &[(nodes, "at most 50000 nodes")]);
+}
