@@ -10,7 +10,7 @@ use super::layout::{Machine, chance};
 use super::{heat, load};
 use crate::model::Text;
 use crate::model::request::Output;
-use crate::resources::{ALONE, SENSED};
+use crate::resources::{ALONE, LINK, SENSED};
 
 pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
     let stdout = match words.first().map(|program| &**program) {
@@ -45,6 +45,8 @@ fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
         let scatter = 0.98 + 0.04 * chance((name, machine.place, as_it_is.then_some(now)));
         (name, (usual[at] * slowed[at] * scatter).round())
     });
+    // A link is known only once a plan has measured it.
+    let figures = figures.filter(|(name, _)| as_it_is || *name != LINK);
     let metrics = BTreeMap::from_iter(figures.chain([(ALONE, f64::from(busy == 0.0))]));
     serde_json::json!({ "metrics": metrics }).to_string()
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::groups::Resolver;
 use super::{Inventory, InventoryError, Listed};
-use crate::model::{Host, TextFile, nodeset};
+use crate::model::{Host, NodeName, TextFile, nodeset};
 
 /// What a spreadsheet or sinfo calls its column of names. No node is called so.
 const HEADERS: [&str; 5] = ["hostname", "hostnames", "nodename", "nodenames", "nodelist"];
@@ -29,46 +29,43 @@ pub fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     })
 }
 
-fn cells(line: &str) -> impl Iterator<Item = &str> {
-    let cells = line.split([',', ';', '\t', ' ']).map(|cell| cell.trim_matches('"'));
-    cells.filter(|cell| !cell.is_empty())
-}
-
-/// How many of the lines are a header and the title above it.
-fn heading_lines(text: &str) -> usize {
-    let header = lines(text).take(1 + TITLE_LINES).enumerate().position(|(nth, (_, line))| {
-        let first = line.split([',', ';', '\t']).next().unwrap_or_default();
-        let first = first.trim_matches(['"', ' ', ':']);
-        let is_it = |header: &&str| *header == first || *header == first.to_lowercase();
-        HEADERS.iter().any(is_it) || nth == 0 && FIRST_HEADERS.iter().any(is_it)
-    });
-    header.map_or(0, |nth| nth + 1)
+/// Only the first line may have a header that could also be a node's name.
+fn is_header(line: &str, nth: usize) -> bool {
+    let first = line.split([',', ';', '\t']).next().unwrap_or_default();
+    let first = first.trim_matches(['"', ' ', ':']);
+    let is_it = |header: &&str| *header == first || *header == first.to_lowercase();
+    HEADERS.iter().any(is_it) || nth == 0 && FIRST_HEADERS.iter().any(is_it)
 }
 
 pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
     let (mut listed, nothing) = (Listed::default(), Inventory::default());
     let mut resolver = Resolver::new(&nothing);
-    let heading = heading_lines(&file.text);
+    let mut top = lines(&file.text).take(1 + TITLE_LINES).enumerate();
+    let titles = top.position(|(nth, (_, line))| is_header(line, nth)).unwrap_or(0);
     let is_sheet = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
     let mut seconds = FxHashSet::default();
-    for (nth, (place, line)) in lines(&file.text).enumerate().skip(heading.saturating_sub(1)) {
+    for (nth, (place, line)) in lines(&file.text).enumerate() {
         let refuse = |message, hint| Err(file.error(place.clone(), message, hint).into());
         // Lists that are wrapped over lines end them with a comma.
         let line = line.trim_end_matches([',', ';']);
         let unquoted = line.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        let line = unquoted.filter(|inside| !inside.contains('"')).unwrap_or(line);
-        let outside: String = line.split(['[', ']']).step_by(2).collect();
-        let is_row =
-            (nth < heading || is_sheet && unquoted != Some(line)) && outside.contains([',', ';']);
+        let unquoted = unquoted.filter(|inside| !inside.contains('"'));
+        let (line, is_header) = (unquoted.unwrap_or(line), is_header(line, nth));
+        let has_cells = unquoted.is_none() && line.contains([',', ';']) && !line.contains('[');
         // A rack or a role recurs in a second column, as a node would not.
-        let second = cells(line).nth(1).filter(|_| outside == line);
-        if is_row || has_unlike_cells(line) || second.is_some_and(|it| !seconds.insert(it)) {
+        let second = unlike_pair(line);
+        if nth < titles && has_columns(line) {
+            continue;
+        } else if (is_header || is_sheet) && has_cells
+            || has_unlike_cells(line)
+            || second.is_some_and(|it| !seconds.insert(it))
+        {
             let hint =
                 "keep only the names, or give the other columns as labels in a TOML inventory";
             return refuse("this looks like a table, not a list of hosts", hint);
-        } else if nth < heading {
+        } else if is_header {
             continue;
-        } else if has_columns(line) || cells(&outside).skip(1).any(is_number) {
+        } else if has_columns(line) || second.is_some_and(|it| it.parse::<u32>().is_ok()) {
             let hint = "separate names with commas, begin a remark with #, or call a genders file `genders`";
             return refuse("this line seems to hold more than names", hint);
         }
@@ -79,14 +76,21 @@ pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
     Ok(listed.into_inventory())
 }
 
-fn is_number(word: &str) -> bool {
-    word.bytes().all(|it| it.is_ascii_digit())
+fn stem(cell: &str) -> Option<&str> {
+    cell.split(|c: char| !c.is_alphabetic()).next()
+}
+
+/// The second of just two plain names that are unlike, as in `cn1 r1` or `cn1,64`.
+fn unlike_pair(line: &str) -> Option<&str> {
+    let (first, second) = line.split_once([',', ' '])?;
+    let is_plain = |cell: &str| cell.trim().parse::<NodeName>().is_ok() && !cell.contains('@');
+    Some(second.trim()).filter(|it| is_plain(first) && is_plain(it) && stem(first) != stem(it))
 }
 
 /// `cn1<tab>r1` is a row of a table, and `cn1<tab>cn2` a row of names.
 fn has_unlike_cells(line: &str) -> bool {
     let cells = line.split('\t').map(str::trim).filter(|cell| !cell.is_empty());
-    let stems: Vec<_> = cells.map(|cell| cell.split(|c: char| !c.is_alphabetic()).next()).collect();
+    let stems: Vec<_> = cells.map(stem).collect();
     stems.windows(2).any(|pair| pair[0] != pair[1])
 }
 

@@ -1,9 +1,9 @@
 //! Reading the files that people write, and replacing a file whole.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -124,7 +124,7 @@ impl TextFile {
         let at = key + self.text[key..].find(&number).unwrap_or(0);
         let message =
             format!("this file has version {newer}, and this Kilter reads only version 1");
-        Err(self.error(at..at + number.len(), &message, "upgrade to a newer Kilter"))
+        Err(self.error(at..at + number.len(), &message, "upgrade: use a newer Kilter"))
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
@@ -145,20 +145,34 @@ pub fn line_of(text: impl AsRef<[u8]>, offset: usize) -> usize {
 }
 
 /// Replaces a file through any link, so that a reader sees the old one or the new. It keeps its
-/// mode, and a new one gets `mode`. What cannot be replaced, such as a pipe, is written to.
+/// mode, and a new one gets `mode`. Where a new file would not be the same to others (a pipe or
+/// descriptor, a hard link, someone else's file), the old one is written over.
 pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let (old, folder) = (fs::metadata(path).ok(), target.parent().unwrap_or(&target));
-    let mut file = match (&old, NamedTempFile::new_in(folder)) {
-        (None, file) => file?,
-        (Some(old), Ok(file)) if old.is_file() => file,
-        _ => return fs::write(path, contents),
+    let old = fs::symlink_metadata(&target).ok();
+    let stands_in = |new: &NamedTempFile| {
+        let owner = new.as_file().metadata().map(|new| (new.uid(), new.gid())).ok();
+        let is_alike = |old: &Metadata| {
+            old.is_file() && old.nlink() == 1 && owner == Some((old.uid(), old.gid()))
+        };
+        old.as_ref().is_none_or(is_alike) && !path.starts_with("/dev") && !path.starts_with("/proc")
     };
-    file.write_all(contents)?;
-    let mode = old.map_or(Permissions::from_mode(mode), |old| old.permissions());
-    file.as_file().set_permissions(mode)?;
-    file.as_file().sync_all()?;
-    Ok(file.persist(target).map(drop)?)
+    let Some(mut new) =
+        target.parent().and_then(|it| NamedTempFile::new_in(it).ok()).filter(stands_in)
+    else {
+        return File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(mode)
+            .open(path)?
+            .write_all(contents);
+    };
+    new.write_all(contents)?;
+    new.as_file()
+        .set_permissions(old.map_or(Permissions::from_mode(mode), |old| old.permissions()))?;
+    new.as_file().sync_all()?;
+    Ok(new.persist(target).map(drop)?)
 }
 
 #[cfg(test)]
@@ -212,5 +226,12 @@ mod tests {
         assert_eq!(io::read_to_string(reader).unwrap(), "old");
         assert_eq!(fs::read_to_string(&path).unwrap(), "new");
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+
+        fs::remove_file(&path).unwrap();
+        replace(&link, 0o600, b"through a dangling link").unwrap();
+        let twin = folder.path().join("twin");
+        fs::hard_link(&path, &twin).unwrap();
+        replace(&path, 0o600, b"both").unwrap();
+        assert_eq!(fs::read_to_string(&twin).unwrap(), "both");
     }
 }

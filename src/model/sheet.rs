@@ -51,15 +51,16 @@ impl<'a> Sheet<'a> {
 
     /// The rows below the header. A quote that is never closed would swallow those after it.
     pub fn body(&self) -> impl Iterator<Item = Result<Row, Diagnostic>> {
-        let is_a_row =
-            |line: &str| line.split(char::from(self.separator)).count() >= self.header.len();
-        rows(&self.file.text, self.separator).skip(self.above).map(move |row| {
-            match row.iter().any(|cell| cell.lines().skip(1).any(is_a_row)) {
-                true => {
-                    Err(self.error(&row, "\"", "this quote is not closed in its row", "close it"))
-                }
+        let mut rows = rows(&self.file.text, self.separator).skip(self.above).peekable();
+        std::iter::from_fn(move || {
+            let row = rows.next()?;
+            let end = rows.peek().map_or(self.file.text.len(), |next| self.span(next).start);
+            let quotes =
+                || self.file.text[self.span(&row).start.min(end)..end].matches('"').count();
+            Some(match row.as_slice().contains('\n') && quotes() % 2 == 1 {
+                true => Err(self.error(&row, "\"", "this quote is not closed", "close it")),
                 false => Ok(row),
-            }
+            })
         })
     }
 

@@ -8,8 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::UnitId;
 
-/// The most parents that one search looks at, which keeps the time linear.
-const REACH: usize = 256;
+/// The most links from claims to parents that one search follows, which keeps the time linear.
+const REACH: usize = 1_000;
 
 pub struct Claim<'a> {
     pub parents: &'a [UnitId],
@@ -58,29 +58,37 @@ impl Flow<'_> {
             reached.clear();
             reached.extend(self.claims[claim].parents.iter().map(|&parent| (parent, None)));
             match self.search(&mut reached) {
-                Some(end) => wanted -= self.shift(claim, wanted, &reached, end),
-                None => return self.close(claim, &reached),
+                Ok(end) => wanted -= self.shift(claim, wanted, &reached, end),
+                Err(is_whole) => return self.close(claim, &reached, is_whole),
             }
         }
         None
     }
 
-    /// The place in `reached` of the nearest parent with something to spare.
-    fn search(&self, reached: &mut Reached) -> Option<usize> {
-        for at in 0..REACH {
-            let parent = *reached.get_index(at)?.0;
-            if self.closed[parent] {
-                continue;
-            } else if self.spare[parent] > 0.0 {
-                return Some(at);
-            }
-            for &other in self.drawn.get(&parent).into_iter().flat_map(|drawn| drawn.keys()) {
+    /// The place in `reached` of the nearest parent with something to spare. If there is none,
+    /// whether the search was made in full.
+    fn search(&self, reached: &mut Reached) -> Result<usize, bool> {
+        let has_spare = |parent: UnitId| !self.closed[parent] && self.spare[parent] > 0.0;
+        if let Some(at) = reached.keys().position(|&parent| has_spare(parent)) {
+            return Ok(at);
+        }
+        let (mut at, mut followed) = (0, 0);
+        while let Some((&parent, _)) = reached.get_index(at) {
+            let drawn = self.drawn.get(&parent).filter(|_| !self.closed[parent]);
+            for &other in drawn.into_iter().flat_map(|drawn| drawn.keys()) {
                 for &next in self.claims[other].parents {
                     reached.entry(next).or_insert(Some((at, other)));
+                    followed += 1;
+                    if has_spare(next) {
+                        return Ok(reached.len() - 1);
+                    } else if followed > REACH {
+                        return Err(false);
+                    }
                 }
             }
+            at += 1;
         }
-        None
+        Err(true)
     }
 
     /// Moves as much as it can along the path that ends at `end`, and gives that to `claim`.
@@ -104,10 +112,10 @@ impl Flow<'_> {
         amount
     }
 
-    fn close(&mut self, claim: usize, reached: &Reached) -> Option<Overdraft> {
+    fn close(&mut self, claim: usize, reached: &Reached, is_whole: bool) -> Option<Overdraft> {
         let mut parents: Vec<_> = reached.keys().copied().collect();
-        let is_news = parents.len() <= REACH && parents.iter().all(|&it| !self.closed[it]);
-        parents.iter().take(REACH).for_each(|&parent| self.closed[parent] = true);
+        let is_news = is_whole && parents.iter().all(|&it| !self.closed[it]);
+        parents.iter().for_each(|&parent| self.closed[parent] = true);
         is_news.then(|| {
             let drawing = parents.iter().filter_map(|parent| self.drawn.get(parent));
             let mut claims: Vec<_> =

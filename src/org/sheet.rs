@@ -50,7 +50,11 @@ fn names(cell: &str) -> impl Iterator<Item = &str> {
 
 /// "Alice Kim" is one person, and "akim bo" two logins.
 fn is_full_name(name: &str) -> bool {
-    name.contains(' ') && name.split_whitespace().all(|word| word.starts_with(char::is_uppercase))
+    let is_name = |word: &str| {
+        word.strip_prefix(char::is_uppercase)
+            .is_some_and(|rest| rest.chars().all(char::is_lowercase))
+    };
+    name.contains(' ') && name.split_whitespace().all(is_name)
 }
 
 /// A number with or without separators. `Err` is one that could be read in two ways.

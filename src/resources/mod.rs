@@ -17,8 +17,10 @@ pub const DOMAIN: &str = "performance";
 
 /// What `kilter sense` measures, with the units.
 pub const SENSED: [(&str, &str); 5] =
-    [("flops", "WMFLOPS"), ("memory", "MB/s"), ("io", "MB/s"), ("net", "MB/s"), (LINK, "MB/s")];
+    [("flops", "WMFLOPS"), ("memory", "MB/s"), ("io", "MB/s"), (NET, "MB/s"), (LINK, "MB/s")];
 
+/// The speed of a node's own network stack.
+pub const NET: &str = "net";
 /// The speed from a node to the machine that measures it.
 pub const LINK: &str = "link";
 

@@ -54,6 +54,14 @@ impl Weights {
         self.0.iter().map(|(metric, weight)| (&**metric, *weight))
     }
 
+    /// The same, with the weight of one metric given to another.
+    pub fn moved(mut self, from: &str, to: &str) -> Self {
+        if let Some(weight) = self.0.shift_remove(from) {
+            *self.0.entry(to.to_owned()).or_default() += weight;
+        }
+        self
+    }
+
     /// The same without some metrics, if those that are left have at least half the weight.
     pub fn without(&self, metrics: &[&str]) -> Option<Self> {
         let mut left = self.0.clone();

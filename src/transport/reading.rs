@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::aside::Aside;
 use super::job::{self, Found, Want};
@@ -21,13 +21,16 @@ const FILES_LIMIT: usize = 100_000;
 /// After so many hung jobs, what is left of a read waits for the next one.
 const HANGS_PER_READ: usize = 6;
 
+/// A failed sensor seldom mends sooner, and each try that fails costs a round trip.
+const IRREGULAR_FOR: Duration = Duration::from_secs(600);
+
 /// What a lane keeps between reads.
 #[derive(Default)]
 pub struct Reader {
     shell: Option<Shell>,
     aside: Aside,
-    /// Hashes of the requests for first lines in which some file gave none.
-    irregular: FxHashSet<u64>,
+    /// Hashes of the requests for first lines in which some file gave none, and when.
+    irregular: FxHashMap<u64, Instant>,
 }
 
 impl Reader {
@@ -114,13 +117,14 @@ impl<'a> Reading<'a> {
     async fn first_lines(&mut self, paths: &[Text]) -> Result<Option<String>, Unreachable> {
         let script = job::first_lines(paths);
         let key = FxBuildHasher.hash_one(&script);
+        self.lane.irregular.retain(|_, since| since.elapsed() < IRREGULAR_FOR);
         // A file that is known to hang may be among them.
-        if self.lane.irregular.contains(&key) || !self.lane.aside.is_empty() {
+        if self.lane.irregular.contains_key(&key) || !self.lane.aside.is_empty() {
             return Ok(None);
         }
         let reply = self.run(&[Job { script, shared: true }]).await?.pop().and_then(Result::ok);
         let lines = reply.and_then(|reply| job::lines(reply, paths.len()));
-        self.lane.irregular.extend(lines.is_none().then_some(key));
+        self.lane.irregular.extend(lines.is_none().then(|| (key, Instant::now())));
         Ok(lines)
     }
 

@@ -74,6 +74,8 @@ pub fn draw(
     };
     let bottom = ((least - 1.0) / 5.0).floor() * 5.0;
     let step = ((most - bottom) / rows as f64).ceil().max(1.0);
+    // Spare rows go under the bars: above them the axis would show heat that never was.
+    let bottom = bottom.min(most.ceil() + step - step * rows as f64);
     for row in (0..rows).rev() {
         let floor = bottom + step * row as f64;
         let mut line = Line::from(styled(format!("{:>5.0} ┤", floor + step), page.theme.faint));

@@ -204,6 +204,7 @@ pub fn draw(dialog: &mut Dialog, body: Rect, buffer: &mut Buffer, theme: &Theme)
                 Table::new([""; 3], &*choices, inside.saturating_sub(1)),
             );
             page.row(typing(input, inside, theme));
+            page.rows(shown.is_empty().then(|| styled(" nothing matches", theme.faint).into()));
             page.list(cursor, shown.len(), usize::MAX, |at| {
                 plain(table.line(&choices[shown[at]])).into()
             });

@@ -14,7 +14,7 @@ pub const HELP: &str = "A node must match every word; ! before a word turns it r
   rack=r03  role=gpu         a label
   temp>80  load<50  drift>0  °C, percent of CPUs, findings
   down  throttling           a state
-  swap                       part of a name, or of a setting";
+  r03  swap                  a label's value; part of a name or setting";
 
 #[derive(Debug)]
 enum Test {
@@ -61,6 +61,7 @@ impl Filter {
                 Test::State(is) => is(node),
                 Test::Word(word) => {
                     [&*node.name, about].iter().any(|text| text.to_lowercase().contains(word))
+                        || node.labels.values().any(|value| value.eq_ignore_ascii_case(word))
                 }
             };
             holds == *wanted

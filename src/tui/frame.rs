@@ -130,14 +130,17 @@ fn footer(app: &App, width: usize) -> Vec<Row> {
 
 /// As many of the view's hints as fit, and then always the global ones.
 fn hints(app: &App, width: usize) -> Row {
-    let hint = |action: &keys::Action| {
-        let key = app.keymap.keys(action).next().filter(|_| !action.hint.is_empty())?;
-        Some([styled(format!(" {key}"), app.theme.key), plain(format!(" {} ", action.hint))])
+    let pair = |action: &keys::Action, hint: &str| {
+        let key = app.keymap.keys(action).next().filter(|_| !hint.is_empty())?;
+        Some([styled(format!(" {key}"), app.theme.key), plain(format!(" {hint} "))])
     };
+    let (view, hint) = (app.view(), |action: &keys::Action| pair(action, action.hint));
+    let own = view.actions.iter().copied().flatten().filter(|it| (view.hinted)(app, it.name));
+    let copy = keys::actions(view).find(|it| it.name == "copy" && !(view.nodes)(app).is_empty());
     let length = |spans: &[Span]| spans.iter().map(Span::width).sum::<usize>();
     let last: Vec<_> = super::global::ACTIONS.iter().filter_map(hint).flatten().collect();
     let mut spans = Vec::new();
-    for pair in app.view().actions.iter().copied().flatten().filter_map(hint) {
+    for pair in own.filter_map(hint).chain(copy.and_then(|it| pair(it, "copy"))) {
         if length(&spans) + length(&pair) + length(&last) > width {
             break;
         }

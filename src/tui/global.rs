@@ -7,7 +7,7 @@ use super::filter::{self, Filter};
 use super::keys::{self, Action, action};
 use super::paint::fit;
 use super::view::Move;
-use super::{TABS, dialog, fleet, org, plan};
+use super::{TABS, VIEWS, dialog, fleet, node, org, plan};
 use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::plan::OriginKind;
@@ -111,7 +111,10 @@ fn freeze(app: &mut App) -> Result<()> {
 fn copy(app: &mut App) -> Result<()> {
     let nodes = app.chosen()?;
     let folded = fold(&nodes);
-    app.say(format!("copied {}: {folded}", count(nodes.len(), "node")));
+    let has_more =
+        app.is_showing(&fleet::VIEW) && app.fleet.marked.is_empty() && !app.filter.is_empty();
+    let more = has_more.then(|| format!("; {} marks all that match", app.keymap.press("mark-all")));
+    app.say(format!("copied {}: {folded}{}", count(nodes.len(), "node"), more.unwrap_or_default()));
     emit(app, Effect::Copy(folded))
 }
 
@@ -172,13 +175,30 @@ fn keys_of(app: &App, action: &Action) -> String {
     app.keymap.keys(action).collect::<Vec<_>>().join(" ")
 }
 
+/// Another screen's action is not run unseen: choosing it leads there.
 fn palette(app: &mut App) -> Result<()> {
-    let actions: Vec<_> = keys::actions(app.view()).collect();
-    let choices = actions
-        .iter()
-        .map(|action| [action.name.to_owned(), action.help.to_owned(), keys_of(app, action)]);
+    let mut actions: Vec<_> = keys::actions(app.view()).map(|action| (None, action)).collect();
+    let deeper = [&node::VIEW, &plan::RUN, &org::PREVIEW].map(|view| view.name);
+    for &view in VIEWS.iter().filter(|view| !deeper.contains(&view.name)) {
+        for action in view.actions.iter().copied().flatten() {
+            if actions.iter().all(|(_, known)| known.name != action.name) {
+                actions.push((Some(view), action));
+            }
+        }
+    }
+    let choices = actions.iter().map(|(elsewhere, action)| {
+        let about = elsewhere
+            .map_or(action.help.to_owned(), |it| format!("on {}: {}", it.name, action.help));
+        [action.name.to_owned(), about, keys_of(app, action)]
+    });
     let choices = choices.collect();
-    dialog::pick(app, "Command", choices, move |app, at| (actions[at].run)(app));
+    dialog::pick(app, "Command", choices, move |app, at| match actions[at] {
+        (None, action) => (action.run)(app),
+        (Some(view), action) => {
+            app.say(format!("press {} to {}", app.keymap.press(action.name), action.help));
+            app.show(view)
+        }
+    });
     Ok(())
 }
 

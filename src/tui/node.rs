@@ -48,6 +48,7 @@ pub static VIEW: View = View {
     shown,
     refreshed: refresh,
     nodes: |app| vec![opened(app).name.clone()],
+    ..View::BLANK
 };
 
 #[derive(Default)]
@@ -117,16 +118,23 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut page = Page::new(area, buffer, theme);
     page.row(heading(app));
     let mut rows = fleet::incidents::about_node(app, page.width());
-    rows.extend(sensors(node, page.width(), theme));
-    rows.extend(fleet::incidents::profile(app, page.width()));
-    rows.extend(drift::about_node(app, &node.name, page.width()));
+    let mut parts =
+        [drift::about_node(app, &node.name, page.width()), sensors(node, page.width(), theme)];
+    // What is wrong with it comes first, since at 80x24 the rest must be scrolled to.
+    if app.fleet.readings[app.fleet.cursor()].band >= Band::Hot {
+        parts.reverse();
+    }
+    rows.extend(parts.into_iter().flatten().chain(fleet::incidents::profile(app, page.width())));
     let chart_rows = page.rows_left().saturating_sub(rows.len() + 1).clamp(SMALLEST_CHART, 20);
     let top = page
         .take(page.rows_left().saturating_sub(chart_rows + 1).clamp(2.min(rows.len()), rows.len()));
     Page::new(top, page.buffer, theme).scrolled(&mut scroll, &rows);
 
     let (seconds, limit) = (RANGES[app.node.range], app.fleet.readings[app.fleet.cursor()].limit);
-    page.rule(&format!("hottest CPU sensor, last {}", age(seconds)));
+    let reading = &app.fleet.readings[app.fleet.cursor()];
+    let peers = reading.celsius.zip(reading.above_peers);
+    let peers = peers.map(|(own, above)| format!("; like nodes are at {:.0}°C", own - above));
+    page.rule(&format!("hottest CPU sensor, last {}{}", age(seconds), peers.unwrap_or_default()));
     let height = chart_rows.min(page.rows_left());
     chart::draw(&mut page, height, &app.node.points, (app.snapshot.now, seconds), |celsius| {
         // A bar has no glyph to set against a background.

@@ -103,7 +103,16 @@ impl<'a> Page<'a> {
 
     pub fn row(&mut self, row: impl Into<Row>) {
         let area = self.take(1);
-        row.into().render(area, self.buffer);
+        self.put(&row.into(), area);
+    }
+
+    /// A job's number or a name that is cut off must not pass for whole.
+    fn put(&mut self, row: &Row, line: Rect) {
+        row.render(line, self.buffer);
+        let width = usize::from(line.width);
+        if !line.is_empty() && row.width() > width && row.to_string().trim_end().width() > width {
+            self.buffer.cell_mut((line.right() - 1, line.y)).map(|cell| cell.set_char('…'));
+        }
     }
 
     pub fn rows(&mut self, rows: impl IntoIterator<Item = Row>) {
@@ -144,7 +153,7 @@ impl<'a> Page<'a> {
                 row.spans.iter_mut().for_each(|span| span.style = Style::new());
                 row.style = self.theme.cursor;
             }
-            row.render(line, self.buffer);
+            self.put(&row, line);
         }
     }
 
@@ -172,6 +181,8 @@ pub struct Table<const N: usize> {
     header: [&'static str; N],
     wanted: [usize; N],
     widths: [usize; N],
+    /// For the columns, without the gaps between them.
+    room: usize,
 }
 
 impl<const N: usize> Table<N> {
@@ -188,12 +199,19 @@ impl<const N: usize> Table<N> {
                 .zip(row)
                 .for_each(|(width, cell)| *width = cell.width().max(*width).min(room));
         }
-        Self { header, wanted, widths: share(wanted, room, N) }
+        Self { header, wanted, widths: share(wanted, room, N), room }
     }
 
-    /// Lets one column be three times as wide as the others before it gives way.
+    /// Leaves columns out, and gives their room to the others.
+    pub fn without(mut self, columns: &[usize]) -> Self {
+        columns.iter().for_each(|&column| self.wanted[column] = 0);
+        self.room += 2 * columns.len();
+        self.favouring(N)
+    }
+
+    /// Lets one column be twice as wide as the others before it gives way.
     pub fn favouring(self, column: usize) -> Self {
-        Self { widths: share(self.wanted, self.widths.iter().sum(), column), ..self }
+        Self { widths: share(self.wanted, self.room, column), ..self }
     }
 
     /// Indented as the rows of [`Page::list`] are.
@@ -202,16 +220,15 @@ impl<const N: usize> Table<N> {
     }
 
     pub fn line(&self, cells: &[impl AsRef<str>; N]) -> String {
-        let cells: Vec<_> =
-            cells.iter().zip(self.widths).map(|(cell, width)| fit(cell.as_ref(), width)).collect();
-        cells.join("  ")
+        let cells = cells.iter().zip(self.widths).filter(|(_, width)| *width > 0);
+        Vec::from_iter(cells.map(|(cell, width)| fit(cell.as_ref(), width))).join("  ")
     }
 }
 
 fn share<const N: usize>(mut widths: [usize; N], room: usize, favoured: usize) -> [usize; N] {
     for _ in room..widths.iter().sum() {
         if let Some(widest) =
-            (0..N).max_by_key(|&at| widths[at] * if at == favoured { 1 } else { 3 })
+            (0..N).max_by_key(|&at| widths[at] * if at == favoured { 1 } else { 2 })
         {
             widths[widest] -= 1;
         }

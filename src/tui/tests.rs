@@ -292,3 +292,48 @@ fn no_filter_key_or_theme_causes_a_panic() {
         }
     });
 }
+
+#[test]
+fn heat_drift_and_jobs_meet_on_a_row_and_a_drain_is_named_and_copied() {
+    let mut console = Console::demo(16);
+    console
+        .keys("r / cn02 enter D ctrl-u fan enter A 1 enter")
+        .shows("cn02")
+        .shows("y copy")
+        .keys("y");
+    assert!(matches!(console.asked.last(), Some(Effect::Copy(nodes)) if nodes == "cn02"));
+    let screen = console.keys("1 z").shows("JOBS").screen(SIZES[1]);
+    assert!(
+        regex::Regex::new(r"cn02 .*draining .* \d{6,} \w+").unwrap().is_match(&screen),
+        "{screen}"
+    );
+}
+
+#[test]
+fn the_table_is_sorted_either_way_and_what_is_unknown_stays_last() {
+    let mut console = replay();
+    console.keys("z g").shows("> n17").keys("S g").shows("> n40").keys("G").shows("> n48");
+    console.keys("/ r1 enter").shows("16 nodes");
+}
+
+#[test]
+fn the_palette_leads_to_another_screens_action() {
+    let mut console = replay();
+    console.keys(": zzzz").shows("nothing matches").keys("esc : intend enter").shows("[2 Drift]");
+    console.shows("press I to declare");
+}
+
+#[test]
+fn intending_a_boot_value_intends_the_running_one() {
+    let line = |node: usize| {
+        let value = if node.is_multiple_of(2) { "10" } else { "60" };
+        let facts = json!({"sysctl/vm.swappiness": value, "sysctl-boot/vm.swappiness": value});
+        format!(
+            "{}\n",
+            json!({"node": format!("n{node}"), "time": "2026-01-05T03:00:00Z", "facts": facts})
+        )
+    };
+    let mut console = Console::replay(&String::from_iter((1..=8).map(line)), Settings::default());
+    console.keys("2 / boot enter I 60 enter").shows("now and at boot").keys("why enter enter esc");
+    console.shows("2 findings").hides("split");
+}

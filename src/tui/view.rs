@@ -23,6 +23,8 @@ pub struct View {
     pub refreshed: fn(&mut App),
     /// The nodes that the cursor or the marks point at.
     pub nodes: fn(&App) -> Vec<NodeName>,
+    /// Whether the action of this name is worth a hint just now.
+    pub hinted: fn(&App, &str) -> bool,
 }
 
 impl View {
@@ -35,6 +37,7 @@ impl View {
         shown: |_| Ok(()),
         refreshed: |_| {},
         nodes: |_| Vec::new(),
+        hinted: |_, _| true,
     };
 }
 

@@ -46,12 +46,17 @@ def baseline(path: Path, last: str) -> tuple[float, dict[str, int]]:
 
 def measure(title: str, parents: list[list[int]], stated: float) -> None:
     path, last = write(parents, stated), f"u{len(parents) - 1}"
-    run = kilter("org", "check", path)
-    shown = kilter("org", "show", path, "--unit", last, "--json").json["units"][last]
+    # Showing one unit resolves them all. Checking also finds and words every broken promise.
+    run, check = (
+        sorted((kilter("org", *words, path) for _ in range(5)), key=lambda run: run.cpu)[2]
+        for words in (("show", "--unit", last, "--json"), ("check",))
+    )
+    shown = run.json["units"][last]
     seconds, answers = baseline(path, last)
     if answers != {name: cell["value"] for name, cell in shown.items()}:
         raise SystemExit(f"{title}: the answers differ")
-    print(f"{title:24} kilter {run.cpu:5.2f} s, {run.peak_mb:4.0f} MB   baseline {seconds:6.2f} s")
+    print(f"{title:24} kilter {run.cpu:5.2f} s, {run.peak_mb:4.0f} MB   baseline {seconds:6.2f} s", end="")
+    print(f"   org check {check.cpu:5.2f} s ({check.out.splitlines()[-1]})")
 
 
 def main() -> None:

@@ -160,6 +160,8 @@ fn a_repaired_node_is_explained_fixed_and_written_up_for_its_vendor() {
         let report = home.read("findings.txt");
         assert!(
             report.contains("firmware/bios")
+                && report.contains("\ncn06  ")
+                && !report.contains("model.mln")
                 && report.contains("hw/memory_kb")
                 && !report.contains("governor"),
             "{report}"

@@ -141,6 +141,10 @@ fn host_lists_are_read_as_people_save_them() {
         home.write("nodes.csv", text);
         assert_eq!(hosts(&home, "-i nodes.csv"), "n[1-3]", "{text:?}");
     }
+    for text in ["n1\nHOSTNAMES\nn[2-3]", "n1,n2,n3\nn1,n2", "n1 ! n4\nn[2-3] ! n5"] {
+        home.write("nodes", text);
+        assert_eq!(hosts(&home, "-i nodes"), "n[1-3]", "{text:?}");
+    }
     home.write("nodes", "server\nn1,g1\nn2,g2\n");
     assert_eq!(hosts(&home, "-i nodes"), "g[1-2],n[1-2],server");
     for text in [

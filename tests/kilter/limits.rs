@@ -111,6 +111,11 @@ fn organizations() {
         format!("unit,parents{}\n{}", times(20_000, ",p#"), times(20_000, "u#\n")),
     );
     capped(&home, "org import wide.csv").exits(0);
+    let groups =
+        times(20_000, "d#.local.cpus = 2\ng# = { parents = ['hub', 'd#'], set.cpus = 2 }\n");
+    let split = "a.local.cpus = 1\nb.local.cpus = 1\nc = { parents = ['a', 'b'], set.cpus = 2 }";
+    home.write("hub.toml", format!("[unit]\nhub.local.cpus = 20000\n{groups}{split}"));
+    capped(&home, "org check hub.toml").exits(0);
     home.write("f.toml", "policy.cpus = 'p'\nunit.a.set.cpus = 1\nunit.b.parents = 'a'");
     for (script, words) in [
         ("loop {}", "100000 operations"),

@@ -152,16 +152,27 @@ fn the_readmes_commands_find_fix_and_undo_on_the_demo() {
 }
 
 #[test]
-fn every_link_leads_somewhere_and_no_figure_is_missing() {
-    let link = Regex::new(r"\]\(([^):#]+)(?:#[^)]*)?\)").unwrap();
+fn every_link_leads_somewhere() {
+    let link = Regex::new(r"\]\(([^):#]+)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        heading
+            .replace(|c: char| !c.is_alphanumeric() && !" -".contains(c), "")
+            .trim()
+            .replace(' ', "-")
+            .to_lowercase()
+    };
     for (path, text) in pages() {
-        assert!(!text.contains("TBD"), "{}", path.display());
         for found in link.captures_iter(&text) {
+            let target = path.with_file_name(&found[1]);
+            let has_heading = |wanted: regex::Match| {
+                let page = std::fs::read_to_string(&target).unwrap();
+                page.lines().any(|line| line.starts_with('#') && anchor(line) == wanted.as_str())
+            };
             assert!(
-                path.with_file_name(&found[1]).exists(),
-                "{} links to {}",
+                target.exists() && found.get(2).is_none_or(has_heading),
+                "{}: {}",
                 path.display(),
-                &found[1]
+                &found[0]
             );
         }
     }

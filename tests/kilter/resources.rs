@@ -125,6 +125,21 @@ fn selection_meets_needs_takes_a_sites_preferences_and_varies_unless_seeded() {
 }
 
 #[test]
+fn a_named_preference_goes_by_links_once_every_node_has_one() {
+    let home = Home::new();
+    for (link, chosen) in [(json!({}), "n1\n"), (json!({"link": 10}), "n2\n")] {
+        let mut first = json!({"node": "n1", "metrics": link});
+        (first["metrics"]["flops"], first["metrics"]["net"]) = (9.into(), 900.into());
+        let second = json!({"node": "n2", "metrics": {"flops": 9, "net": 500, "link": 1200}});
+        record(&home, [(0, first), (0, second)]);
+        assert_eq!(
+            home.kilter("select -n 1 --prefer communication --from r.jsonl").exits(0).out,
+            chosen
+        );
+    }
+}
+
+#[test]
 fn the_demo_selects_by_a_jobs_past() {
     let shown =
         Home::new().kilter("select -n 2 --prefer job:blast --demo=48 --json").exits(0).json();

@@ -65,7 +65,8 @@ impl Engine {
         self.intent_file()?.declare(&Declaration::accepting(finding, reason, until))
     }
 
-    /// Intends a value for a finding's nodes and their peers, and returns the entry's place.
+    /// Intends a value for a finding's nodes and their peers, and returns the entry's place. A boot
+    /// value is intended for the running kernel too, or a rollout would be finished only by half.
     pub fn intend(
         &self,
         finding: &Finding,
@@ -73,6 +74,11 @@ impl Engine {
         reason: &str,
         until: Option<Timestamp>,
     ) -> Result<String> {
-        self.intent_file()?.declare(&Declaration::intending(finding, value, reason, until))
+        let (file, declared) =
+            (self.intent_file()?, Declaration::intending(finding, value, reason, until));
+        if let Some(name) = finding.key.strip_prefix("sysctl-boot/").filter(|_| value.is_some()) {
+            file.declare(&Declaration { key: format!("sysctl/{name}"), ..declared.clone() })?;
+        }
+        file.declare(&declared)
     }
 }

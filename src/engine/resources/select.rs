@@ -15,7 +15,7 @@ use crate::model::queue::{Past, Queue};
 use crate::model::{Control, Fleet, Node, NodeName};
 use crate::resources::forecast::Forecaster;
 use crate::resources::select::{Candidates, Clustering, NODE_LIMIT};
-use crate::resources::{Need, Preference, Preferences, SENSED, Weights};
+use crate::resources::{LINK, NET, Need, Preference, Preferences, SENSED, Weights};
 
 /// Metrics that need no benchmark: degrees below 100, the idle share, and the fastest link's Gb/s.
 const COOL: &str = "cool";
@@ -123,8 +123,9 @@ impl Engine {
     ) -> Result<Field> {
         let weights = self.weights(preference).await?;
         let keys = needs.iter().filter(|need| !need.is_fact()).map(|need| &*need.key);
-        let wanted: BTreeSet<_> =
+        let mut wanted: BTreeSet<_> =
             weights.iter().map(|it| it.0).chain(keys).map(String::from).collect();
+        wanted.extend(wanted.contains(NET).then(|| LINK.to_owned()));
         self.read_temps(control).await;
         if wanted.contains(FABRIC) || needs.iter().any(Need::is_fact) {
             let mut unread = self.snapshot().nodes;
@@ -142,6 +143,11 @@ impl Engine {
             for need in &needs {
                 need.check(fleet.nodes.iter().map(|node| &**node).zip(&expected))?;
             }
+            // The wire says more than the network stack, but only if all are judged by it.
+            let mut sensed = expected.iter().filter(|it| it.contains_key(NET)).peekable();
+            let by_link =
+                !strict && sensed.peek().is_some() && sensed.all(|it| it.contains_key(LINK));
+            let weights = if by_link { weights.moved(NET, LINK) } else { weights };
             let (weights, unmeasured) = measurable(weights, strict, &expected)?;
             let (mut nodes, mut left_out) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
             let mut columns = vec![Vec::new(); weights.iter().count()];

@@ -23,7 +23,7 @@ fn proves_decimal_comma(cell: &str) -> bool {
 
 /// `1.050` beside `950`, in a file of semicolons, is from a land that parts thousands with points.
 fn may_part_thousands(cell: &str) -> bool {
-    let is_grouped = |(left, right): (&str, &str)| left.len() <= 3 && right.len() == 3;
+    let is_grouped = |(left, right): (&str, &str)| left.len() == 1 && right.len() == 3;
     !cell.starts_with('0') && cell.split_once('.').is_some_and(is_grouped)
 }
 
@@ -47,7 +47,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
         let message = format!("two columns are called `{name}`");
         return Err(sheet.error(header, &header[at], &message, "rename one"));
     }
-    require_one_series(&sheet)?;
+    require_one_series(&sheet, at)?;
     let any = |test: &dyn Fn(&str) -> bool| {
         sheet.body().flatten().any(|row| row.get(at).is_some_and(test))
     };
@@ -55,6 +55,9 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
     let points_in_doubt = sheet.separator == b';'
         && any(&|cell| cell.len() == 3 && cell.parse::<u16>().is_ok())
         && !any(&|cell| cell.contains('.') && !may_part_thousands(cell));
+    // Where rows begin with names, `max` may be one.
+    let first = sheet.body().flatten().next().unwrap_or_default();
+    let has_names = first.as_slice().starts_with(char::is_alphabetic);
     let value = |row: Row| {
         if let Some(extra) = row.iter().skip(header.len()).find(|cell| !cell.is_empty()) {
             let hint = "write decimals with a point, and quote cells that hold the separator";
@@ -63,7 +66,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
         let label = row.iter().find(|cell| !cell.is_empty()).unwrap_or_default();
         let is_label = |word: &&str| label.trim_end_matches(':').eq_ignore_ascii_case(word);
         if label.starts_with(char::is_alphabetic)
-            && (sheet::is_total(label) || SUMMARIES.iter().any(is_label))
+            && (sheet::is_total(label) || !has_names && SUMMARIES.iter().any(is_label))
         {
             return Err(sheet.error(&row, label, "this row sums up the others", "take it out"));
         }
@@ -99,10 +102,11 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
 }
 
 /// The rows must be of one node, and the oldest first as far as their dates tell.
-fn require_one_series(sheet: &Sheet) -> Result<(), Diagnostic> {
+fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<(), Diagnostic> {
     let mut rows = sheet.body().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
     let Some(first) = rows.next() else { return Ok(()) };
     let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
+    let owner = owner.filter(|&at| at != values_at);
     let dated = first
         .iter()
         .position(|cell| cell.parse::<jiff::civil::Date>().is_ok() && cell.contains('-'));

@@ -76,6 +76,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "Load of cn1\r\n\r\nTime;Value\r\n1;1,5\r\n;\r\n3;2\r\n;\r\n",
         "value\r\n1.5\r\n\r\n2\r\n\r\n",
         "value\n1.5\n\n2\n",
+        "who,value,note\nada,1.5,\"a, b\nc, d, e\"\nbo,,\nmax,2,5\" disk\n",
         "\"time\"\t\"VALUE\"\n1\t 1.5 %\n2\tNaN\n3\t2",
     ] {
         assert_eq!(read(text).unwrap(), [Some(1.5), None, Some(2.0)], "{text}");

@@ -1,5 +1,6 @@
 //! What can be done about findings.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,7 +11,7 @@ use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
-use crate::model::text::count;
+use crate::model::text::{count, inert};
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
@@ -20,18 +21,11 @@ pub const ACTIONS: &[Action] = &[
     action(
         "plan-fix",
         "p",
-        "plan fix",
+        "plan",
         "plan a fix of this finding, or the marked ones; runs nothing",
         plan_chosen,
     ),
-    action(
-        "plan-all",
-        "P",
-        "plan all",
-        "plan a fix of every finding shown; runs nothing",
-        plan_shown,
-    ),
-    action("refresh", "r", "infer", "read the nodes again and run the inference", infer),
+    action("plan-all", "P", "all", "plan a fix of every finding shown; runs nothing", plan_shown),
     action("accept", "i", "accept", "accept the finding, with a reason and an expiry", accept),
     action("intend", "I", "intend", "declare which value is intended", intend),
     action(
@@ -41,11 +35,18 @@ pub const ACTIONS: &[Action] = &[
         "filter by node set, label, condition or setting",
         global::ask_filter,
     ),
+    action(
+        "write",
+        "w",
+        "save",
+        "write the findings shown to a file, as for a vendor",
+        write_shown,
+    ),
+    action("refresh", "r", "infer", "read the nodes again and run the inference", infer),
     action("mark", "space", "mark", "mark or unmark the finding", mark),
     action("open", "enter", "evidence", "read all of the evidence", evidence),
     action("diff", "d", "diff", "compare the node, or the file, with an agreeing peer's", diff),
     action("edit-rule", "e", "", "open the rule that weighs most in $EDITOR", edit_rule),
-    action("write", "w", "", "write the findings shown to a file", write_shown),
     action("accepted", "a", "", "show or hide accepted findings", |app| {
         app.drift.with_accepted = !app.drift.with_accepted;
         refilter(app);
@@ -65,10 +66,16 @@ pub const NODE_ACTIONS: &[Action] = &[
             plan_shown(app)
         },
     ),
-    action("write", "w", "", "write this node's findings to a file, as for its vendor", |app| {
-        show_node(app)?;
-        write_shown(app)
-    }),
+    action(
+        "write",
+        "w",
+        "save",
+        "write this node's findings to a file, as for its vendor",
+        |app| {
+            show_node(app)?;
+            write_shown(app)
+        },
+    ),
 ];
 
 /// Wherever nodes are chosen.
@@ -163,8 +170,10 @@ fn intend(app: &mut App) -> Result<()> {
         &format!("Which {} is intended?", finding.key),
         choices.clone(),
         move |app, at| {
-            let what =
-                format!("{} should be {} on {}.", finding.key, choices[at][0], finding.peers);
+            let is_sysctl = finding.key.starts_with("sysctl") && finding.sides[at].value.is_some();
+            let (value, when) =
+                (&choices[at][0], if is_sysctl { ", now and at boot," } else { "" });
+            let what = format!("{} should be {value}{when} on {}.", finding.key, finding.peers);
             declare(app, "Intend", what, move |engine, reason, until| {
                 engine.intend(&finding, finding.sides[at].value.as_ref(), reason, until)
             });
@@ -204,8 +213,12 @@ fn declare(
     });
 }
 
-fn in_full(app: &App, entry: &Entry) -> String {
-    let parts = draw::parts(entry, app.snapshot.now).into_iter();
+fn described(app: &App, entry: &Entry, wanted: fn(&str) -> bool) -> String {
+    let mut under = true;
+    let parts = draw::parts(entry, app.snapshot.now).into_iter().filter(|(label, _)| {
+        under = if label.is_empty() { under } else { wanted(label) };
+        under
+    });
     let parts = parts.map(|(label, text)| {
         format!("  {}{}\n", fit(&label, 10), text.replace('\n', "\n            "))
     });
@@ -213,14 +226,32 @@ fn in_full(app: &App, entry: &Entry) -> String {
 }
 
 fn evidence(app: &mut App) -> Result<()> {
-    let text = in_full(app, app.drift.current()?);
+    let text = described(app, app.drift.current()?, |_| true);
     dialog::read(app, "Evidence", text);
     Ok(())
 }
 
+/// For someone who has no Kilter: which machines, when, and no talk of rules.
 fn write_shown(app: &mut App) -> Result<()> {
-    let findings: Vec<_> = shown(app)?.into_iter().map(|entry| in_full(app, entry)).collect();
-    files::write_file(app, "findings.txt", findings.join("\n"));
+    let (shown, mut kinds) = (shown(app)?, BTreeMap::<_, Vec<_>>::new());
+    let nodes: BTreeSet<_> = shown.iter().flat_map(|it| admitted(app, &it.finding)).collect();
+    for node in nodes.into_iter().filter_map(|name| app.snapshot.node(name)) {
+        let facts = ["hw/product", "hw/cpu_model"].map(|key| node.facts()?.value(key).cloned());
+        kinds
+            .entry(Vec::from_iter(facts.into_iter().flatten()).join(", "))
+            .or_default()
+            .push(&node.name);
+    }
+    let judged = app.drift.report.as_ref().map_or(app.snapshot.now, |report| report.time);
+    let mut text = format!("Differences from like nodes, {}\n", judged.strftime("%F %H:%M UTC"));
+    text.extend(kinds.into_iter().map(|(kind, nodes)| format!("{}  {kind}\n", fold(nodes))));
+    let is_fact = |label: &str| !matches!(label, "for" | "against" | "to fix");
+    text.extend(shown.iter().map(|entry| format!("\n{}", described(app, entry, is_fact))));
+    files::write_file(
+        app,
+        "findings.txt",
+        text.lines().map(|line| format!("{}\n", inert(line))).collect(),
+    );
     Ok(())
 }
 

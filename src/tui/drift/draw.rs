@@ -59,7 +59,11 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let seconds = app.snapshot.now.as_second() - report.time.as_second();
     let when =
         if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
-    page.rule(&(report.headline() + when.as_str()));
+    let matching = match app.filter.is_empty() {
+        true => String::new(),
+        false => format!("the filter leaves {} of ", state.shown.len()),
+    };
+    page.rule(&format!("{matching}{}{when}", report.headline()));
 
     let stories = report.stories.iter().map(|story| story.text());
     let notes: Vec<_> = stories.chain(report.notes()).collect();
@@ -77,7 +81,14 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     }
 
     let rows = || state.shown.iter().map(|&at| &state.rows[at]);
-    let table = Table::new(HEADER, rows().map(|entry| &entry.cells), page.width() - 2).favouring(1);
+    // A value that is cut short reads as another, so what the evidence repeats goes first.
+    let dropped: &[usize] = match page.width() {
+        ..60 => &[0, 4, 6],
+        60..100 => &[4],
+        _ => &[],
+    };
+    let table = Table::new(HEADER, rows().map(|entry| &entry.cells), page.width() - 2);
+    let table = table.without(dropped).favouring(1);
     page.row(Line::from(vec![plain(" "), table.header(&app.theme).spans.remove(0)]));
     let height = state.shown.len().min((page.rows_left() * 2 / 5).max(3));
     page.list(&mut cursor, state.shown.len(), height, |nth| {

@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use ratatui::text::Line;
+use rustc_hash::FxHashMap;
 
 use super::Band;
-use crate::model::text::count;
-use crate::model::{Control, NodeName, nodeset};
+use crate::model::queue::Queue;
+use crate::model::text::{count, some_of};
+use crate::model::{Control, Fleet, NodeName, nodeset};
 use crate::plan::OriginKind;
 use crate::thermal::{Cause, Curve, Incident, Survey, describe_jobs};
 use crate::tui::app::{App, Effect, Update};
@@ -35,6 +37,36 @@ pub struct State {
     running: bool,
     /// When the latest survey began, and what the fleet was like then.
     begun: Option<(Instant, Likeness)>,
+    jobs: Option<Vec<Jobs>>,
+}
+
+/// For a node's row.
+pub struct Jobs {
+    /// Its state, if it takes no more.
+    pub closed: Option<&'static str>,
+    pub running: String,
+}
+
+impl State {
+    /// `None` without Slurm.
+    pub fn jobs_on(&self, node: usize) -> Option<&Jobs> {
+        self.jobs.as_ref()?.get(node)
+    }
+}
+
+fn jobs_by_node(queue: &Queue, fleet: &Fleet) -> Vec<Jobs> {
+    let mut running = FxHashMap::<_, Vec<_>>::default();
+    for job in queue.running() {
+        job.nodes.iter().for_each(|node| running.entry(node).or_default().push(job));
+    }
+    let jobs = fleet.nodes.iter().map(|node| {
+        let own = running.get(&node.name).into_iter().flatten();
+        Jobs {
+            closed: queue.node(&node.name).filter(|it| !it.takes_jobs()).map(|it| it.status()),
+            running: some_of(own.map(|job| format!("{} {}", job.id, job.user)), 3),
+        }
+    });
+    jobs.collect()
 }
 
 /// The time of a replay, and how many nodes have readings, facts and alarms.
@@ -67,10 +99,12 @@ pub fn keep_up(app: &mut App) {
     let engine = app.engine.clone();
     app.effects.push(Effect::Work(Box::pin(async move {
         let survey = engine.survey_heat(engine.now(), &Control::default()).await;
+        let queue = engine.known_queue().and_then(Result::ok).filter(|it| !it.nodes.is_empty());
+        let jobs = queue.map(|queue| jobs_by_node(&queue, &engine.snapshot()));
         Box::new(move |app: &mut App| {
             let state = &mut app.fleet.heat;
             state.failure = survey.as_ref().err().map(|error| format!("{error:#}"));
-            (state.survey, state.running) = (survey.ok(), false);
+            (state.survey, state.jobs, state.running) = (survey.ok(), jobs, false);
             keep_up(app);
             Ok(())
         }) as Update
@@ -244,8 +278,9 @@ pub fn profile(app: &App, width: usize) -> Vec<Row> {
         return Vec::new();
     };
     let (Curve { idle, rise, below }, lag) = (profile.curve, profile.lag);
+    let guess = if profile.learned { "" } else { "a guess: " };
     let text = format!(
-        "idle {idle:.0}°C, {rise:+.0} at full load, {below:+.1} from the slot below, lag {lag:.0}s"
+        "{guess}idle {idle:.0}°C, {rise:+.0} at full load, {below:+.1} from the slot below, lag {lag:.0}s"
     );
     let title = rule(&format!("profile, {}", profile.basis()), width, &app.theme);
     [title].into_iter().chain(prose(&text, width, &app.theme)).collect()

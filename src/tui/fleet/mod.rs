@@ -71,6 +71,10 @@ pub static VIEW: View = View {
             action("metric", "m", "metric", "show heat, heat against peers, drift or load", metric),
             action("group", "b", "group by", "group the map by a label", group),
             action("sort", "s", "", "sort the table by name or by the metric", sort),
+            action("reverse", "S", "", "turn the table's order round", |app| {
+                (app.fleet.reversed, app.fleet.zoom) = (!app.fleet.reversed, Zoom::Table);
+                Ok(())
+            }),
             action("refresh", "r", "", "poll now, and try refused logins again", poll),
         ],
         super::drift::COMPARE,
@@ -78,6 +82,10 @@ pub static VIEW: View = View {
     draw,
     steer,
     nodes,
+    // With nodes marked, the line is for what can be done with them.
+    hinted: |app, name| {
+        app.fleet.marked.is_empty() || matches!(name, "next-incident" | "drain" | "mark")
+    },
     ..View::BLANK
 };
 
@@ -101,6 +109,7 @@ pub struct State {
     group_by: Option<String>,
     zoom: Zoom,
     by_name: bool,
+    reversed: bool,
     drawn: map::Drawn,
     labels: Vec<Arc<Labels>>,
     peers: reading::Peers,

@@ -25,6 +25,12 @@ fn ranked(app: &App, by_name: bool) -> Vec<usize> {
             Reverse(state.readings[at].value(state.metric).map(|value| value.round() as i64))
         });
     }
+    if state.reversed {
+        // What is unknown is not the lowest, so it stays last.
+        let known = |at: &usize| by_name || state.readings[*at].value(state.metric).is_some();
+        let end = nodes.partition_point(known);
+        nodes[..end].reverse();
+    }
     nodes
 }
 
@@ -49,8 +55,9 @@ fn name_width(app: &App) -> usize {
 fn header(app: &App, name_width: usize) -> Row {
     let group =
         app.fleet.group_by.as_ref().map(|label| fit(&label.to_uppercase(), 8)).unwrap_or_default();
+    let jobs = if app.fleet.heat.jobs_on(0).is_some() { "JOBS" } else { "" };
     styled(
-        format!("  {}   °C  VS PEERS  LOAD  DRIFT  {group}", fit("NODE", name_width)),
+        format!("  {}   °C  VS PEERS  LOAD  DRIFT  {group}{jobs}", fit("NODE", name_width)),
         app.theme.faint,
     )
     .into()
@@ -66,6 +73,9 @@ fn row(app: &App, at: usize, name_width: usize) -> Row {
         .as_ref()
         .map(|label| fit(node.label(label).unwrap_or("-"), 8))
         .unwrap_or_default();
+    let jobs = state.heat.jobs_on(at);
+    let closed = jobs.and_then(|it| it.closed).map(String::from);
+    let trouble = closed.into_iter().chain([condition(app, at)]).filter(|text| !text.is_empty());
     Line::from(vec![
         plain(format!(
             "{}{} ",
@@ -82,14 +92,16 @@ fn row(app: &App, at: usize, name_width: usize) -> Row {
             shown(reading.load, |percent| format!("{percent}%")),
             shown(reading.value(Metric::Drift), |findings| findings.to_string()),
         )),
-        styled(condition(app, at), app.theme.warning),
+        styled(trouble.map(|text| text + "  ").collect::<String>(), app.theme.warning),
+        plain(jobs.map_or("", |it| &it.running)),
     ])
 }
 
 pub fn draw(app: &mut App, page: &mut Page) {
     let (nodes, width) = (ranked(app, app.fleet.by_name), name_width(app));
     let order = if app.fleet.by_name { "name" } else { app.fleet.metric.title() };
-    page.rule(&format!("{}, by {order}", count(nodes.len(), "node")));
+    let reversed = if app.fleet.reversed { ", in reverse" } else { "" };
+    page.rule(&format!("{}, by {order}{reversed}", count(nodes.len(), "node")));
     page.row(header(app, width));
     let mut list = app.fleet.list;
     list.at = nodes.iter().position(|&at| at == app.fleet.cursor()).unwrap_or(0);

@@ -39,6 +39,7 @@ pub static VIEW: View = View {
             app.report(outcome);
         }
     },
+    hinted: |app, _| app.org.open.is_some(),
     ..View::BLANK
 };
 

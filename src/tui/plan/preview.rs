@@ -26,7 +26,7 @@ pub static VIEW: View = View {
         action("log", "L", "log", "list past runs, to undo or resume one", |app| app.show(&LOG)),
         action("write", "w", "write", "write the plan to a file, for kilter apply", write),
         action("playbook", "W", "", "export the plan as an Ansible playbook", playbook),
-        action("load-plan", "o", "", "open a plan from a file", load),
+        action("load-plan", "o", "open", "open a plan from a file", load),
         action("wave", "", "", "set how many nodes make a wave", wave),
     ]],
     draw,
@@ -41,6 +41,7 @@ pub static VIEW: View = View {
     nodes: |app| {
         app.plan.waiting.as_ref().map(|waiting| waiting.preview.nodes()).unwrap_or_default()
     },
+    hinted: |app, name| app.plan.waiting.is_some() || matches!(name, "log" | "load-plan"),
     ..View::BLANK
 };
 

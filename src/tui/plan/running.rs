@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use super::{LOG, log};
 use crate::apply::{Preview, Progress, Status, TargetProgress, journal};
 use crate::engine::Engine;
+use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::plan::changes::Direction;
 use crate::tui::app::App;
@@ -19,7 +20,7 @@ use crate::tui::keys::action;
 use crate::tui::paint::{Page, Row, styled, wrap};
 use crate::tui::theme::Theme;
 use crate::tui::view::{Scroll, View};
-use crate::tui::{dialog, drift};
+use crate::tui::{dialog, drift, fleet};
 
 const APPLYING: &str = "applying";
 
@@ -33,26 +34,21 @@ pub static RUN: View = View {
     draw,
     steer: |app, step| app.plan.latest.iter_mut().for_each(|latest| latest.scroll.steer(step)),
     nodes: |app| {
-        let progress = app
-            .plan
-            .latest
-            .as_ref()
-            .map(|latest| latest.progress.borrow().clone())
-            .unwrap_or_default();
-        let troubled =
-            |target: &&TargetProgress| progress.is_well() || target.status != Status::Verified;
-        progress
-            .targets
-            .iter()
-            .filter(troubled)
-            .filter_map(|target| target.target.node().cloned())
-            .collect()
+        let Some(latest) = &app.plan.latest else { return Vec::new() };
+        let progress = latest.progress.borrow();
+        let troubled = progress.targets.iter().filter(|target| target.status != Status::Verified);
+        let troubled: Vec<_> = troubled.filter_map(|it| it.target.node().cloned()).collect();
+        if troubled.is_empty() { latest.nodes.clone() } else { troubled }
     },
+    hinted: |app, _| !is_running(app),
     ..View::BLANK
 };
 
 pub struct Latest {
     id: String,
+    title: String,
+    /// Those that steps for Slurm are about, too.
+    nodes: Vec<NodeName>,
     direction: Direction,
     progress: watch::Receiver<Progress>,
     scroll: Scroll,
@@ -67,7 +63,9 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
     ensure!(!is_running(app), "another plan is being applied");
     let (sender, progress) = watch::channel(Progress::default());
     let (id, direction) = (preview.run().id.clone(), preview.direction());
-    app.plan.latest = Some(Latest { id, direction, progress, scroll: Scroll::default() });
+    let (title, nodes) = (preview.plan().title.clone(), preview.nodes());
+    app.plan.latest =
+        Some(Latest { id, title, nodes, direction, progress, scroll: Scroll::default() });
     let waiting = app.plan.waiting.take();
     app.start(
         APPLYING,
@@ -81,6 +79,7 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
                 app.plan.waiting = waiting;
                 app.show(&super::VIEW)?;
             }
+            fleet::incidents::renew(app);
             drift::infer(app)?;
             result
         },
@@ -152,6 +151,10 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         Some(Span::styled(glyph, style))
     };
     page.row([Span::raw(" ")].into_iter().chain((0..width).filter_map(cell)).collect::<Row>());
+
+    if progress.targets.iter().all(|it| it.target.node().is_none()) {
+        page.text(&format!("{}  {}", latest.title, fold(&latest.nodes)));
+    }
 
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for TargetProgress { target, status, detail, wave, working, .. } in &progress.targets {

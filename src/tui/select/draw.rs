@@ -51,7 +51,10 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     });
     let merged =
         map.merged.as_ref().map(|it| format!("; a cell is the {}", it.replace("worst", "best")));
-    page.rule(&format!("capitals were drawn, - is left out{}", merged.unwrap_or_default()));
+    page.rule(&format!(
+        "letters are clusters, capitals chosen, - left out{}",
+        merged.unwrap_or_default()
+    ));
     draw_map(&mut page, map, fleet, found, &state.drawn, state.cursor.at);
 
     let found_text = count(clusters.len(), "cluster");

@@ -156,13 +156,13 @@ fn cut(app: &mut App) -> Result<()> {
 
 fn sense(app: &mut App) -> Result<()> {
     let help = "In which directory of the nodes may the benchmark write?";
-    dialog::ask(app, "Sense", help, "/var/tmp", |app, scratch| {
+    dialog::ask(app, "Sense, 1 of 3", help, "/var/tmp", |app, scratch| {
         let shared = if app.engine.origin.kind == OriginKind::Demo { DEMO_PROGRAM } else { "" };
         let (scratch, help) = (
             scratch.to_owned(),
             "Where do the nodes have Kilter? Empty copies this one for the run.",
         );
-        dialog::ask(app, "Sense", help, shared, move |app, program| {
+        dialog::ask(app, "Sense, 2 of 3", help, shared, move |app, program| {
             let program = (!program.is_empty()).then(|| program.into());
             let scratch = scratch.clone();
             let ways = [
@@ -172,7 +172,7 @@ fn sense(app: &mut App) -> Result<()> {
                 ("all, link", "busy nodes too, and links", true, true),
             ];
             let choices = ways.map(|(name, about, ..)| [name, about, ""].map(String::from));
-            dialog::pick(app, "Sense", choices.into(), move |app, at| {
+            dialog::pick(app, "Sense, 3 of 3", choices.into(), move |app, at| {
                 let sense = Sense::new(&scratch, program, ways[at].2, ways[at].3);
                 let work = |engine: Arc<Engine>, _| async move { engine.plan_sense(sense).await };
                 app.start("planning", work, plan::propose);

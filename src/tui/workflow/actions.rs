@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::terms::{self, Terms};
+use super::terms;
 use super::{Gantt, Pane, SCHEDULING, follow, open, replan, solve};
 use crate::engine::schedule;
 use crate::plan::OriginKind;
@@ -74,7 +74,7 @@ fn ask_file(app: &mut App) -> Result<()> {
         &typed,
         |app, path| {
             ensure!(!path.is_empty(), "give a file's name");
-            open(app, Some(path.into()), Algorithm::default(), Terms::default());
+            open(app, Some(path.into()), Algorithm::default(), None);
             Ok(())
         },
     );
@@ -125,7 +125,7 @@ fn enter(app: &mut App) -> Result<()> {
     let state = &mut app.workflow;
     match state.pane {
         _ if state.outcome.is_none() && app.engine.origin.kind == OriginKind::Demo => {
-            open(app, None, Algorithm::default(), Terms::default())
+            open(app, None, Algorithm::default(), None)
         }
         _ if state.outcome.is_none() => return ask_file(app),
         Pane::Algorithms => {
@@ -149,7 +149,7 @@ fn refresh(app: &mut App) -> Result<()> {
     match state.pane {
         Pane::Run => return follow(app, vec![None]),
         _ if state.rest.is_some() => return replan(app),
-        _ => open(app, state.path.clone(), state.outcome()?.request.algorithm, state.terms.clone()),
+        _ => open(app, state.path.clone(), state.outcome()?.request.algorithm, None),
     }
     Ok(())
 }

@@ -39,6 +39,7 @@ pub static VIEW: View = View {
     },
     refreshed: keep_following,
     nodes: |app| app.workflow.gantt.node().into_iter().collect(),
+    hinted: |app, name| app.workflow.outcome.is_some() || name == "open-file",
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -108,8 +109,12 @@ fn steer(app: &mut App, step: Move) {
     }
 }
 
-/// Reads a file, or the example, and schedules it on the nodes as they are now.
-fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, terms: Terms) {
+/// Reads a file, or the example, and schedules it on the nodes as they are now. With `changed`
+/// terms it is the open workflow again, and of a run that is being followed only the rest counts.
+fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, changed: Option<Terms>) {
+    let same_run = changed.is_some();
+    let kept = Some(&app.workflow.terms).filter(|_| path == app.workflow.path).cloned();
+    let terms = changed.or(kept).unwrap_or_default();
     let (source, asked) = (path.clone(), terms.clone());
     app.start(
         SCHEDULING,
@@ -122,16 +127,24 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, terms: Terms
             let request = asked.request(algorithm, engine.seed);
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
         },
-        |app, (outcome, machines): (Outcome, _)| {
-            app.workflow = State {
-                path,
-                terms,
-                workflow: Some(outcome.workflow.clone()),
-                machines,
-                ..State::default()
-            };
+        move |app, (outcome, machines): (Outcome, _)| {
+            let workflow = Some(outcome.workflow.clone());
+            let before = std::mem::replace(
+                &mut app.workflow,
+                State { path, terms, workflow, machines, ..State::default() },
+            );
             app.workflow.show(outcome);
-            Ok(())
+            if same_run {
+                let State { following, proposed, answered, .. } = before;
+                let state = &mut app.workflow;
+                (state.following, state.proposed, state.answered) = (following, proposed, answered);
+            }
+            if app.workflow.following.is_none() {
+                return Ok(());
+            }
+            // The whole schedule must not be there to submit, even if the rest cannot be made.
+            app.workflow.pane = Pane::Run;
+            replan(app)
         },
     );
 }

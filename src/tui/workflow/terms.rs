@@ -12,14 +12,15 @@ use crate::schedule::{Algorithm, Request, Workflow};
 use crate::tui::app::App;
 use crate::tui::dialog;
 
-const TERMS: [(&str, &str); 7] = [
-    ("machines", "how many of the fleet's best nodes it is offered"),
-    ("prefer", "what makes a node good: compute, flops=0.7,io=0.3"),
-    ("iterations", "candidates that a search may try"),
-    ("caution", "heft, dls, ldbs, rdls: makespans that a failure costs"),
-    ("quantile", "stochastic: the quantile to minimise, such as 0.95"),
-    ("user", "whose jobs they are"),
-    ("account", "the account that is charged"),
+/// Each with what it means, and its default.
+const TERMS: [[&str; 3]; 7] = [
+    ["machines", "how many of the fleet's best nodes it is offered", "32"],
+    ["prefer", "what makes a node good: compute, flops=0.7,io=0.3", "speed"],
+    ["iterations", "candidates that a search may try", "a second's"],
+    ["caution", "heft, dls, ldbs, rdls: makespans a failure costs", "0; rdls 10"],
+    ["quantile", "stochastic: the quantile to minimise, as 0.95", "the mean"],
+    ["user", "whose jobs they are", "the file's"],
+    ["account", "the account that is charged", "the file's"],
 ];
 
 #[derive(Clone, Default)]
@@ -71,15 +72,17 @@ impl Terms {
 /// Changes one term, and schedules the workflow again.
 pub fn choose(app: &mut App) -> Result<()> {
     let algorithm = app.workflow.outcome()?.request.algorithm;
-    let now = |name| app.workflow.terms.typed.get(name).cloned().unwrap_or_default();
-    let choices = TERMS.map(|(name, about)| [name.to_owned(), about.to_owned(), now(name)]);
-    dialog::pick(app, "Set", choices.to_vec(), move |app, at| {
-        let (name, about) = TERMS[at];
-        let question = format!("{about}\nNothing leaves it as usual.");
-        dialog::ask(app, name, question, &choices[at][2], move |app, typed| {
+    let typed = TERMS.map(|[name, ..]| app.workflow.terms.typed.get(name).cloned());
+    let choices = TERMS.iter().zip(&typed).map(|([name, about, default], typed)| {
+        [*name, about, typed.as_deref().unwrap_or(default)].map(String::from)
+    });
+    dialog::pick(app, "Set", choices.collect(), move |app, at| {
+        let [name, about, default] = TERMS[at];
+        let question = format!("{about}\nLeave it empty for the default: {default}.");
+        dialog::ask(app, name, question, typed[at].as_deref().unwrap_or(""), move |app, typed| {
             let mut terms = app.workflow.terms.clone();
             terms.set(name, typed)?;
-            super::open(app, app.workflow.path.clone(), algorithm, terms);
+            super::open(app, app.workflow.path.clone(), algorithm, Some(terms));
             Ok(())
         });
         Ok(())

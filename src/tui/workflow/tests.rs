@@ -62,7 +62,7 @@ fn any_keys_at_any_size_draw() {
 fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
     let mut console = Console::demo(64);
     console.keys("5 j enter").shows("opens an example");
-    open(&mut console.app, None, Algorithm::Ldbs, Default::default());
+    open(&mut console.app, None, Algorithm::Ldbs, None);
     console.settle();
     console.keys("s machines enter 0 enter").shows("from 1 up").keys("esc");
     console.keys("s account enter nobody enter");
@@ -110,6 +110,7 @@ fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
     let drain = plan(&mut console, Some(last.clone()));
     apply(&mut console, drain);
     console.keys("r").shows("the rest, not submitted").shows(&format!("lost      {last}"));
+    console.keys("s iterations enter 50 enter").shows("the rest, not submitted");
     assert!(console.app.workflow.gantt.chart.lanes.iter().all(|(node, _)| *node != *last));
     console.keys("p").shows("the rest of run");
 }
