@@ -76,6 +76,12 @@ pub fn read(path: &Path) -> Result<Run, JournalError> {
     Ok(run)
 }
 
+/// Reads a run to resume or undo it, which nobody else may be doing.
+pub fn reopen(path: &Path) -> Result<Run, JournalError> {
+    let run = read(path)?;
+    if run.running { Err(JournalError::Busy(run.id)) } else { Ok(run) }
+}
+
 /// The run, and the length of its whole lines. A last line that a crash cut short was never acted on.
 fn parse(path: &Path, mut file: &File) -> Result<(Run, u64), JournalError> {
     let mut bytes = Vec::new();

@@ -77,7 +77,7 @@ impl mln::Progress for Quiet<'_> {
 }
 
 fn value_name(value: Option<&Text>) -> &str {
-    value.map_or("(absent)", |value| value)
+    value.map_or(crate::model::finding::ABSENT, |value| value)
 }
 
 impl Model {

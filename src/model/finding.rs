@@ -5,6 +5,9 @@ use jiff::Timestamp;
 use super::text::inert;
 use super::{NodeName, Text};
 
+/// Stands for the value of a key that a node lacks, on the screen and in models.
+pub const ABSENT: &str = "(absent)";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FindingKind {
     /// These nodes differ from a norm.
@@ -64,7 +67,7 @@ pub struct Reason {
 /// A value as people read it, where absent and empty are two things.
 pub fn shown(value: Option<&Text>) -> String {
     match value.map(|value| value.trim()) {
-        None => "(absent)".to_owned(),
+        None => ABSENT.to_owned(),
         Some("") => "(empty)".to_owned(),
         Some(value) => inert(value).into_owned(),
     }

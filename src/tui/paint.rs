@@ -214,6 +214,10 @@ impl<const N: usize> Table<N> {
         Self { widths: share(self.wanted, self.room, column), ..self }
     }
 
+    pub fn width(&self, column: usize) -> usize {
+        self.widths[column]
+    }
+
     /// Indented as the rows of [`Page::list`] are.
     pub fn header(&self, theme: &Theme) -> Row {
         styled(format!(" {}", self.line(&self.header)), theme.faint).into()

@@ -35,7 +35,7 @@ def sense() -> None:
     def flops() -> list[float]:
         return [
             kilter("sense", "--local", "--json").json["metrics"]["flops"]
-            for _ in range(10)
+            for _ in range(50)
         ]
 
     alone = flops()
@@ -50,8 +50,8 @@ def sense() -> None:
             rival.kill()
             rival.wait()
     usual = statistics.median(alone)
-    furthest = max(abs(value / usual - 1) for value in alone)
-    print(f"sense: {usual:.0f} WMFLOPS, ten runs within {furthest:.1%} of that")
+    near = sum(abs(value / usual - 1) <= 0.05 for value in alone)
+    print(f"sense: {usual:.0f} WMFLOPS, deviation {statistics.stdev(alone) / usual:.1%}, {near} of 50 within 5%")
     print(
         f"  beside a busy loop on each CPU: {statistics.median(crowded) / usual:.0%} of it"
     )

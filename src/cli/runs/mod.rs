@@ -7,7 +7,7 @@ mod log;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 
 use super::{Context, Status, output};
 use crate::apply::{self, Preview, journal};
@@ -103,8 +103,7 @@ impl OfRun {
         see: fn(&Engine, apply::Run) -> Preview,
     ) -> Result<Status> {
         let options = cx.global.resolve()?;
-        let run = journal::read(&find_journal(&options.state, is_demo(&options), &self.run)?)?;
-        ensure!(!run.running, journal::JournalError::Busy(run.id));
+        let run = journal::reopen(&find_journal(&options.state, is_demo(&options), &self.run)?)?;
         let engine = engine_for(cx, &run.plan.nodes())?;
         carry_out(cx, &engine, see(&engine, run), &self.how).await
     }

@@ -3,13 +3,13 @@
 //! Every write is a transaction in WAL mode: a killed process loses its last seconds and nothing
 //! else, and several processes may read and write at once.
 
-#[cfg(test)]
-mod day;
 mod facts;
 mod heat;
 mod metrics;
 mod recorder;
 mod sample;
+#[cfg(test)]
+mod size_tests;
 #[cfg(test)]
 mod tests;
 

@@ -1,7 +1,7 @@
 //! Links to real OpenSSH servers that freeze, die, reboot and babble, on both paths.
 
 #[path = "../../../tests/kilter/support/ssh_lab.rs"]
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the tests of the binary use the rest")]
 mod lab;
 
 use std::fs;

@@ -9,7 +9,7 @@ use super::{Entry, VIEW, admitted, draw, infer, judge, refilter};
 use crate::drift::intent::{self, Declaration};
 use crate::engine::Engine;
 use crate::model::NodeName;
-use crate::model::finding::Finding;
+use crate::model::finding::{ABSENT, Finding};
 use crate::model::nodeset::fold;
 use crate::model::text::{count, inert};
 use crate::tui::app::App;
@@ -157,7 +157,7 @@ fn accept(app: &mut App) -> Result<()> {
 fn intend(app: &mut App) -> Result<()> {
     let finding = app.drift.current()?.finding.clone();
     let side = |side: &crate::model::finding::Side| {
-        let value = side.value.as_deref().unwrap_or("(absent)").to_owned();
+        let value = side.value.as_deref().unwrap_or(ABSENT).to_owned();
         [
             value,
             format!("on {}", count(side.nodes.len(), "node")),

@@ -10,7 +10,7 @@ use crate::drift;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
-use crate::model::text::{age, count};
+use crate::model::text::{age, clipped, count};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, Table, fit, plain, prose, rule, styled, wrap};
 use crate::tui::theme::Theme;
@@ -93,11 +93,11 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let height = state.shown.len().min((page.rows_left() * 2 / 5).max(3));
     page.list(&mut cursor, state.shown.len(), height, |nth| {
         let (at, entry) = (state.shown[nth], &state.rows[state.shown[nth]]);
-        let line = format!(
-            "{}{}",
-            if state.marked.contains(&at) { "*" } else { " " },
-            table.line(&entry.cells)
-        );
+        let mut cells = entry.cells.clone();
+        // Keys of one family differ at their ends.
+        cells[1] = clipped(&cells[1], table.width(1).max(4));
+        let line =
+            format!("{}{}", if state.marked.contains(&at) { "*" } else { " " }, table.line(&cells));
         if entry.accepted { styled(line, app.theme.faint) } else { plain(line) }.into()
     });
     let width = page.width();

@@ -5,8 +5,13 @@ use std::collections::HashMap;
 
 use unicode_width::UnicodeWidthStr;
 
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+use ratatui::widgets::Widget;
+
 use crate::model::Fleet;
 use crate::model::name::natural_order;
+use crate::tui::paint::{Page, Row, fit, styled};
 
 /// A group up to this size is one strip, as a rack is; a larger one is cut into several.
 const LONGEST_STRIP: usize = 64;
@@ -99,7 +104,44 @@ fn in_slots(fleet: &Fleet, nodes: &[usize]) -> Option<Vec<Vec<usize>>> {
     cells.iter().all(|cell| cell.len() <= 1).then_some(cells)
 }
 
+/// The whole fleet by rack, for screens that only show it. It is laid out again if its room changes.
+#[derive(Default)]
+pub struct Overview(Option<((usize, usize), Map)>);
+
+impl Overview {
+    pub fn fitted(&mut self, fleet: &Fleet, room: (usize, usize)) -> &Map {
+        self.0.take_if(|(made_for, _)| *made_for != room);
+        let new = || {
+            let racked = fleet.nodes.iter().any(|node| node.label("rack").is_some());
+            (room, Map::new(fleet, racked.then_some("rack"), true, room))
+        };
+        &self.0.get_or_insert_with(new).1
+    }
+}
+
 impl Map {
+    /// Draws a page of strips, from the `first` on, and says where.
+    pub fn draw(&self, page: &mut Page, first: usize, row: impl Fn(&Strip) -> Row) -> Rect {
+        let (area, width) = (page.take(self.rows), self.column_width());
+        for (nth, strip) in
+            self.strips.iter().skip(first).take(self.rows * self.columns).enumerate()
+        {
+            let (x, y) = (nth / self.rows * width, nth % self.rows);
+            let line = Rect::new(area.x + x as u16, area.y + y as u16, width as u16, 1);
+            row(strip).render(line.intersection(area), page.buffer);
+        }
+        area
+    }
+
+    /// Draws the first page, given how to show the nodes of a cell.
+    pub fn draw_cells(&self, page: &mut Page, cell: impl Fn(&[usize]) -> Span<'static>) {
+        let faint = page.theme.faint;
+        self.draw(page, 0, |strip| {
+            let label = styled(format!(" {} ", fit(&strip.label, self.label_width)), faint);
+            [label].into_iter().chain(strip.cells.iter().map(|nodes| cell(nodes))).collect()
+        });
+    }
+
     /// The most detailed map that fits, merging neighbours if `merge` allows. One that does not fit has pages.
     pub fn new(
         fleet: &Fleet,

@@ -2,7 +2,6 @@
 
 use ratatui::layout::{Position, Rect};
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
 
 use super::layout::{Map, Strip};
 use super::reading::USUAL_LIMIT;
@@ -58,13 +57,8 @@ pub fn draw(state: &mut State, page: &mut Page) {
         );
     }
     page.rule(&title);
-    let area = page.take(map.rows);
-    for (nth, strip) in map.strips.iter().skip(first).take(each_page).enumerate() {
-        let (x, y) = (nth / map.rows * map.column_width(), nth % map.rows);
-        let line = Rect::new(area.x + x as u16, area.y + y as u16, map.column_width() as u16, 1);
-        strip_row(state, strip, page.theme).render(line.intersection(area), page.buffer);
-    }
-    state.drawn.area = area;
+    let theme = page.theme;
+    state.drawn.area = map.draw(page, first, |strip| strip_row(state, strip, theme));
 
     let limit = state.readings[state.cursor()].limit.unwrap_or(USUAL_LIMIT);
     let entries = state.metric.legend(limit).into_iter();

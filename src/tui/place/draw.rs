@@ -2,7 +2,6 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
 
 use super::PLACING;
 use crate::engine::place::Proposal;
@@ -14,10 +13,6 @@ use crate::tui::paint::{Page, Table, fit, plain, styled};
 use crate::tui::theme::Theme;
 
 const RAMP: [&str; 8] = ["▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
-
-/// A map, with the room that it was laid out for.
-#[derive(Default)]
-pub struct Laid(Map, (usize, usize));
 
 pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (theme, busy) = (app.theme.clone(), app.is(PLACING));
@@ -40,16 +35,12 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (state, placement) = (&mut app.place, &proposal.placement);
 
     let room = (page.width() / 2, (page.rows_left() / 3).max(1));
-    if state.map.1 != room {
-        let fleet = &proposal.survey.fleet;
-        let by = fleet.nodes.iter().any(|node| node.label("rack").is_some()).then_some("rack");
-        state.map = Laid(Map::new(fleet, by, true, room), room);
-    }
+    let map = state.map.fitted(&proposal.survey.fleet, room);
     let chosen =
         placement.placed.get(state.cursor.at).map(|job| &job.nodes[..]).unwrap_or_default();
     let chosen: Vec<_> =
         chosen.iter().filter_map(|node| proposal.survey.fleet.position(node)).collect();
-    maps(&proposal, &state.map.0, 1 + state.policy, &chosen, &mut page);
+    maps(&proposal, map, 1 + state.policy, &chosen, &mut page);
 
     let figures: Vec<_> = placement.outlooks.iter().map(Outlook::cells).collect();
     let table = Table::new(Outlook::HEADER, &figures, page.width());
@@ -95,33 +86,18 @@ fn maps(proposal: &Proposal, map: &Map, after: usize, chosen: &[usize], page: &m
         } else {
             format!("after {}", outlook.name)
         });
-        for row in 0..map.rows {
-            let mut line = Line::default();
-            for strip in map.strips.iter().skip(row).step_by(map.rows).take(map.columns) {
-                line.push_span(styled(
-                    format!(" {} ", fit(&strip.label, map.label_width)),
-                    theme.faint,
-                ));
-                for cell in
-                    (0..map.longest).map(|at| strip.cells.get(at).map_or(&[][..], Vec::as_slice))
-                {
-                    let hottest =
-                        cell.iter().filter_map(|&at| outlook.celsius[at]).reduce(f64::max);
-                    let (text, mut style) = match hottest {
-                        None => ((if cell.is_empty() { " " } else { "-" }).to_owned(), theme.faint),
-                        Some(it) if map.cell_width > 1 => {
-                            (format!("{it:.0}"), shade(level(it), theme))
-                        }
-                        Some(it) => (RAMP[level(it)].to_owned(), shade(level(it), theme)),
-                    };
-                    if shown <= 1 && cell.iter().any(|at| chosen.contains(at)) {
-                        style = style.patch(theme.marked);
-                    }
-                    line.push_span(styled(format!("{text:>0$}", map.cell_width), style));
-                }
+        map.draw_cells(&mut side, |cell| {
+            let hottest = cell.iter().filter_map(|&at| outlook.celsius[at]).reduce(f64::max);
+            let (text, mut style) = match hottest {
+                None => ((if cell.is_empty() { " " } else { "-" }).to_owned(), theme.faint),
+                Some(it) if map.cell_width > 1 => (format!("{it:.0}"), shade(level(it), theme)),
+                Some(it) => (RAMP[level(it)].to_owned(), shade(level(it), theme)),
+            };
+            if shown <= 1 && cell.iter().any(|at| chosen.contains(at)) {
+                style = style.patch(theme.marked);
             }
-            side.row(line);
-        }
+            styled(format!("{text:>0$}", map.cell_width), style)
+        });
     }
     let scale = (map.cell_width == 1).then(|| format!("▁ {least:.0} to █ {most:.0}   "));
     let merged = map.merged.as_ref().map(|merged| format!("   a cell is the {merged}"));

@@ -71,7 +71,7 @@ pub struct State {
     /// Which policy's outcome is mapped.
     policy: usize,
     cursor: Cursor,
-    map: draw::Laid,
+    map: super::fleet::layout::Overview,
 }
 
 fn solve(app: &mut App) -> Result<()> {

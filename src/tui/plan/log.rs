@@ -77,9 +77,7 @@ pub fn reopen(
     );
     let path = journal::path(&app.engine.state, run);
     let read = move |engine: &Engine, _: &_| {
-        let run = journal::read(&path)?;
-        ensure!(!run.running, journal::JournalError::Busy(run.id));
-        let preview = see(engine, run);
+        let preview = see(engine, journal::reopen(&path)?);
         ensure!(
             !preview.changes().is_empty(),
             "{}: nothing is left to do on these nodes",

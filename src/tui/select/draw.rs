@@ -2,8 +2,6 @@
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
-use ratatui::widgets::Widget;
 
 use super::{Found, SELECTING};
 use crate::model::nodeset::{fold, fold_last_axis};
@@ -44,11 +42,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     });
 
     let room = (page.width(), page.rows_left().saturating_sub(AROUND_MAP - 2).max(2));
-    state.map.take_if(|(made_for, _)| *made_for != room);
-    let (_, map) = state.map.get_or_insert_with(|| {
-        let racked = fleet.nodes.iter().any(|node| node.label("rack").is_some());
-        (room, Map::new(fleet, racked.then_some("rack"), true, room))
-    });
+    let map = state.map.fitted(fleet, room);
     let merged =
         map.merged.as_ref().map(|it| format!("; a cell is the {}", it.replace("worst", "best")));
     page.rule(&format!(
@@ -94,23 +88,16 @@ fn draw_map(
     drawn: &[NodeName],
     current: usize,
 ) {
-    let (area, theme) = (page.take(map.rows), page.theme);
+    let theme = page.theme;
     let passed_over = |at: usize| drawn.binary_search(&fleet.nodes[at].name).is_err();
-    for (nth, strip) in map.strips.iter().take(map.rows * map.columns).enumerate() {
-        let mut row =
-            Line::from(styled(format!(" {} ", fit(&strip.label, map.label_width)), theme.faint));
-        row.extend(strip.cells.iter().map(|cell| {
-            let best = cell.iter().filter_map(|&at| Some((found.ranks[at]?, at)));
-            let (glyph, style) = match best.map(|(rank, at)| (passed_over(at), rank)).min() {
-                None => (if cell.is_empty() { ' ' } else { '-' }, theme.faint),
-                Some((false, rank)) => (letter(rank, true), theme.good.patch(theme.marked)),
-                Some((true, rank)) if rank == current => (letter(rank, false), theme.title),
-                Some((true, rank)) => (letter(rank, false), theme.faint),
-            };
-            styled(format!("{glyph:^0$}", map.cell_width), style)
-        }));
-        let (x, y) = (nth / map.rows * map.column_width(), nth % map.rows);
-        let line = Rect::new(area.x + x as u16, area.y + y as u16, map.column_width() as u16, 1);
-        row.render(line.intersection(area), page.buffer);
-    }
+    map.draw_cells(page, |cell| {
+        let best = cell.iter().filter_map(|&at| Some((found.ranks[at]?, at)));
+        let (glyph, style) = match best.map(|(rank, at)| (passed_over(at), rank)).min() {
+            None => (if cell.is_empty() { ' ' } else { '-' }, theme.faint),
+            Some((false, rank)) => (letter(rank, true), theme.good.patch(theme.marked)),
+            Some((true, rank)) if rank == current => (letter(rank, false), theme.title),
+            Some((true, rank)) => (letter(rank, false), theme.faint),
+        };
+        styled(format!("{glyph:^0$}", map.cell_width), style)
+    });
 }

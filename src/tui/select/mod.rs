@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::app::App;
-use super::fleet::layout::Map;
+use super::fleet::layout::Overview;
 use super::keys::action;
 use super::view::{Cursor, View};
 use super::{dialog, plan};
@@ -55,7 +55,7 @@ pub struct State {
     drawn: Vec<NodeName>,
     cursor: Cursor,
     /// With the room that it was laid out for.
-    map: Option<((usize, usize), Map)>,
+    map: Overview,
 }
 
 struct Found {
@@ -76,7 +76,7 @@ impl Default for State {
             failure: None,
             drawn: Vec::new(),
             cursor: Cursor::default(),
-            map: None,
+            map: Overview::default(),
         }
     }
 }

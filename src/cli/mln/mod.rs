@@ -1,15 +1,17 @@
 //! `kilter infer` and `kilter learn`.
 
+mod json;
+
 use std::fmt::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::{Serialize, Serializer};
 
 use super::{Context, Status, output};
-use crate::engine::mln::{self as engine, Answer, Cited, Explained, Goal, Problem};
+use crate::engine::mln::{self as engine, Answer, Explained, Goal, Problem};
 use crate::mln::Query;
 use crate::model::text::count;
+use json::{LearnedJson, MarginalsJson, WorldJson};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -101,96 +103,6 @@ impl Files {
         let settings = Query { max_groundings: self.max_groundings, ..settings };
         let warn = |warning| output::note(format!("warning: {warning}"));
         Problem { model: self.model, evidence: self.evidence, query, open, settings, warn }
-    }
-}
-
-#[derive(Serialize)]
-struct MarginalsJson<'a> {
-    exact: bool,
-    standard_error: f64,
-    chains_disagree: bool,
-    #[serde(serialize_with = "as_map")]
-    marginals: &'a [(String, f64)],
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    explanations: Vec<ExplanationJson<'a>>,
-}
-
-fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_map(pairs.iter().map(|(atom, p)| (atom, p)))
-}
-
-#[derive(Serialize)]
-struct WorldJson<'a> {
-    exact: bool,
-    r#true: Vec<&'a str>,
-}
-
-#[derive(Serialize)]
-struct ExplanationJson<'a> {
-    atom: &'a str,
-    probability: f64,
-    /// Null if infinite.
-    log_odds: f64,
-    rules: Vec<ShareJson<'a>>,
-    rest: f64,
-    given: bool,
-    forced_by: Vec<RuleJson<'a>>,
-}
-
-#[derive(Serialize)]
-struct RuleJson<'a> {
-    source: &'a str,
-    formula: &'a str,
-    comment: Option<&'a str>,
-}
-
-#[derive(Serialize)]
-struct ShareJson<'a> {
-    #[serde(flatten)]
-    rule: RuleJson<'a>,
-    log_odds: f64,
-    groundings: f64,
-    ground_rules: Vec<GroundRuleJson<'a>>,
-}
-
-#[derive(Serialize)]
-struct GroundRuleJson<'a> {
-    formula: &'a str,
-    count: u64,
-    log_odds: f64,
-}
-
-impl<'a> From<&'a Cited> for RuleJson<'a> {
-    fn from(Cited { source, formula, comment }: &'a Cited) -> Self {
-        Self { source, formula, comment: comment.as_deref() }
-    }
-}
-
-impl<'a> From<&'a Explained> for ExplanationJson<'a> {
-    fn from(Explained { atom, explanation, shares, forced_by }: &'a Explained) -> Self {
-        let rules =
-            explanation.shares.iter().zip(shares).map(|(share, (rule, ground))| ShareJson {
-                rule: rule.into(),
-                log_odds: share.log_odds,
-                groundings: share.groundings,
-                ground_rules: ground
-                    .iter()
-                    .map(|rule| GroundRuleJson {
-                        formula: &rule.text,
-                        count: rule.count,
-                        log_odds: rule.log_odds,
-                    })
-                    .collect(),
-            });
-        Self {
-            atom,
-            probability: explanation.probability,
-            log_odds: explanation.log_odds,
-            rules: rules.collect(),
-            rest: explanation.rest,
-            given: explanation.given,
-            forced_by: forced_by.iter().map(Into::into).collect(),
-        }
     }
 }
 
@@ -294,15 +206,6 @@ fn explanation(explained: &Explained, exact: bool) -> Result<String> {
         writeln!(text, "{:7} {:+10.3}  more ways for it to be {more}", "rest", explanation.rest)?;
     }
     Ok(text + "\n")
-}
-
-#[derive(Serialize)]
-struct LearnedJson<'a> {
-    weights: Vec<f64>,
-    formulas: Vec<&'a str>,
-    converged: bool,
-    cases: usize,
-    log_likelihood: f64,
 }
 
 impl Learn {
