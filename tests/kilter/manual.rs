@@ -55,11 +55,11 @@ fn furnished() -> Home {
 /// As it is written, but on the simulated cluster and without waiting.
 fn on_the_demo(line: &str) -> String {
     let edits = [
-        (r" ?(-i (hosts\.toml|slurm)|--local|--demo|--yes|-w 'node\S+)", ""),
+        (r" ?(-i (hosts\.toml|slurm)|--local|--demo|--yes|--partition main|-w 'node\S+)", ""),
         (r"cn\[001-200\]", "cn[001-020]"),
         (r"--rounds \d+ --interval \d+", "--rounds 2 --interval 0"),
         (r"^sense$", "sense --busy"),
-        (r"--since 3d", "--since 0s"),
+        (r"--since 3d", "--since 2100-01-01"),
     ];
     let edit = |line: String, (from, to): (&str, &str)| {
         Regex::new(from).unwrap().replace_all(&line, to).into_owned()
