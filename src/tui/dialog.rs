@@ -20,7 +20,7 @@ type Answered = Box<dyn Fn(&mut App, &str) -> Result<()> + Send>;
 type Picked = Box<dyn FnOnce(&mut App, usize) -> Result<()> + Send>;
 
 pub struct Dialog {
-    title: String,
+    pub title: String,
     kind: Kind,
 }
 

@@ -196,6 +196,36 @@ fn a_fix_is_previewed_confirmed_applied_and_undone() {
 }
 
 #[test]
+fn an_answer_typed_before_any_work_has_ended_reaches_its_question() {
+    let mut console = Console::demo(16);
+    console.keys("2 / swappiness enter P");
+    for key in ["A", "1", "enter"] {
+        console.app.press(keys::parse(key).unwrap());
+    }
+    console.settle();
+    console.shows("1 verified");
+}
+
+#[test]
+fn a_plan_that_would_be_refused_takes_its_question_away() {
+    let mut console = Console::demo(16);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/plan-slurm-v1.json");
+    super::plan::propose(&mut console.app, crate::plan::Plan::read(path.as_ref()).unwrap())
+        .unwrap();
+    console.keys("A").shows("the plan is for").hides("Type the number");
+}
+
+#[test]
+fn a_large_drain_is_asked_about_twice() {
+    let mut console = Console::demo(16);
+    console.keys("r V D ctrl-u work enter A");
+    let screen = console.screen(SIZES[0]);
+    let nodes = regex::Regex::new(r"on (\d+) nodes").unwrap().captures(&screen).expect(&screen);
+    console.keys(&format!("{} enter", &nodes[1])).shows("Type drain").keys("yes enter");
+    console.shows("that is not drain").keys("ctrl-u drain enter").shows("verified");
+}
+
+#[test]
 fn a_skipped_change_is_not_applied() {
     let mut console = Console::demo(16);
     console

@@ -1,6 +1,7 @@
 //! A plan that waits to be confirmed.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use ratatui::buffer::Buffer;
@@ -8,6 +9,7 @@ use ratatui::layout::Rect;
 
 use super::{LOG, RUN, running, toned};
 use crate::apply::Preview;
+use crate::engine::Engine;
 use crate::model::text::count;
 use crate::plan::Plan;
 use crate::plan::changes::{Line, Tone};
@@ -16,6 +18,8 @@ use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
 use crate::tui::view::{Cursor, Move, Scroll, View};
 use crate::tui::{dialog, files};
+
+const CHECKING: &str = "checking";
 
 pub static VIEW: View = View {
     name: "Plan",
@@ -194,31 +198,11 @@ fn load(app: &mut App) -> Result<()> {
     Ok(())
 }
 
+/// The question opens at once, so that an answer typed ahead is not taken for keys.
 fn confirm(app: &mut App) -> Result<()> {
     app.engine.permit()?;
     let preview = waiting(app)?.preview.clone();
     ensure!(preview.steps().next().is_some(), "there is nothing to change");
-    app.start(
-        "checking",
-        |engine, _| async move {
-            engine.admit(&preview).await?;
-            let large_drains = engine.large_drains(&preview).await?;
-            Ok((preview, large_drains))
-        },
-        ask,
-    );
-    Ok(())
-}
-
-/// What is confirmed is the preview on the screen, whatever arrives while the question is open.
-fn ask(app: &mut App, (preview, large_drains): (Preview, Vec<String>)) -> Result<()> {
-    let same = |waiting: &Waiting| {
-        waiting.preview.run().id == preview.run().id && waiting.preview.steps().eq(preview.steps())
-    };
-    ensure!(
-        app.is_showing(&VIEW) && app.plan.waiting.as_ref().is_some_and(same),
-        "nothing was applied"
-    );
     let nodes = preview.nodes();
     let loads =
         nodes.iter().filter_map(|name| app.fleet.readings[app.snapshot.position(name)?].load);
@@ -229,17 +213,41 @@ fn ask(app: &mut App, (preview, large_drains): (Preview, Vec<String>)) -> Result
     let title = format!("{} on {}?", preview.verb(), app.engine.origin.cluster);
     let (number, noun) = preview.confirmation();
     let text = format!("{}.{busy}\nType the number of {noun}s to go ahead.", preview.summary());
+    let confirmed = preview.clone();
     dialog::confirm(app, &title, text, number.to_string(), move |app| {
-        let mut preview = preview.clone();
-        if large_drains.is_empty() {
-            return running::start(app, preview);
-        }
-        preview.confirm_large_drain();
-        let text = format!("{}.\nType drain to go ahead.", large_drains.join(".\n"));
-        dialog::confirm(app, "Drain that many?", text, "drain".to_owned(), move |app| {
-            running::start(app, preview.clone())
-        });
+        let preview = confirmed.clone();
+        let work = |engine: Arc<Engine>, _| async move {
+            engine.admit(&preview).await?;
+            Ok((engine.large_drains(&preview).await?, preview))
+        };
+        app.start(CHECKING, work, go_ahead);
         Ok(())
+    });
+    // A plan that would be refused needs no answer.
+    let work = |engine: Arc<Engine>, _| async move { Ok(engine.admit(&preview).await) };
+    app.start(CHECKING, work, move |app, admitted| {
+        app.dialog.take_if(|open| admitted.is_err() && open.title == title);
+        admitted
+    });
+    Ok(())
+}
+
+/// What was confirmed is the preview that was on the screen, whatever has arrived since.
+fn go_ahead(app: &mut App, (large_drains, mut preview): (Vec<String>, Preview)) -> Result<()> {
+    let same = |waiting: &Waiting| {
+        waiting.preview.run().id == preview.run().id && waiting.preview.steps().eq(preview.steps())
+    };
+    ensure!(
+        app.plan.waiting.as_ref().is_some_and(same),
+        "the plan has changed, so nothing was applied"
+    );
+    if large_drains.is_empty() {
+        return running::start(app, preview);
+    }
+    preview.confirm_large_drain();
+    let text = format!("{}.\nType drain to go ahead.", large_drains.join(".\n"));
+    dialog::confirm(app, "Drain that many?", text, "drain".to_owned(), move |app| {
+        running::start(app, preview.clone())
     });
     Ok(())
 }
