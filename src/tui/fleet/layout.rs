@@ -23,6 +23,7 @@ const WIDEST_LABEL: usize = 12;
 #[derive(Clone, Debug)]
 pub struct Strip {
     pub label: String,
+    by_slot: bool,
     /// The nodes of each cell, by their place in the fleet. An empty slot has none.
     pub cells: Vec<Vec<usize>>,
 }
@@ -38,6 +39,8 @@ pub struct Map {
     pub rows: usize,
     /// What a cell stands for, when not one node.
     pub merged: Option<String>,
+    /// The slots in a cell, if every strip is a rack in the order of its slots.
+    slots: Option<usize>,
     /// The strip and cell of each node.
     pub places: Vec<(usize, usize)>,
 }
@@ -68,7 +71,7 @@ fn strips(fleet: &Fleet, label: Option<&str>) -> Vec<Strip> {
     let mut strips = Vec::new();
     for (name, nodes) in groups {
         if let Some(cells) = in_slots(fleet, &nodes).filter(|_| label == Some("rack")) {
-            strips.push(Strip { label: name.to_owned(), cells });
+            strips.push(Strip { label: name.to_owned(), by_slot: true, cells });
             continue;
         }
         let length = match nodes.len() {
@@ -82,6 +85,7 @@ fn strips(fleet: &Fleet, label: Option<&str>) -> Vec<Strip> {
             } else {
                 fleet.nodes[nodes[0]].name.to_string()
             },
+            by_slot: false,
             cells: nodes.iter().map(|&at| vec![at]).collect(),
         }));
     }
@@ -153,10 +157,12 @@ impl Map {
         let shaped = |cell_width: usize, each: usize| {
             let merged = strips.iter().map(|strip| Strip {
                 label: strip.label.clone(),
+                by_slot: strip.by_slot,
                 cells: strip.cells.chunks(each).map(<[_]>::concat).collect(),
             });
             let meaning = (each > 1).then(|| format!("worst of {each} nodes"));
-            Self::arrange(merged.collect(), cell_width, meaning, (width, height))
+            let slots = strips.iter().all(|strip| strip.by_slot).then_some(each);
+            Self { slots, ..Self::arrange(merged.collect(), cell_width, meaning, (width, height)) }
         };
         let shapes = [(3, 1), (1, 1), (1, 2), (1, 4), (1, 8)]
             .into_iter()
@@ -170,6 +176,7 @@ impl Map {
             }
             let whole = strips.chunks(CUT_TO.min(width / 2).max(1)).map(|strips| Strip {
                 label: strips[0].label.clone(),
+                by_slot: false,
                 cells: strips.iter().map(|strip| strip.cells.concat()).collect(),
             });
             let meaning = format!("worst of a {}", label.unwrap_or("strip"));
@@ -197,6 +204,21 @@ impl Map {
         map.columns = (width / map.column_width()).clamp(1, map.strips.len().div_ceil(8).max(1));
         map.rows = map.strips.len().div_ceil(map.columns).min(height).max(1);
         map
+    }
+
+    /// The numbers of the slots, to stand over each column of strips.
+    pub fn ruler(&self) -> Option<String> {
+        let (each, mut ruler) = (self.slots?, String::new());
+        let every = if self.cell_width > 1 { 1 } else { 10 / each.min(2) };
+        for cell in (0..self.longest).step_by(every) {
+            let column = self.cells_offset() + cell * self.cell_width;
+            ruler = format!("{ruler:column$}{:>1$}", cell * each + 1, self.cell_width);
+        }
+        if self.cells_offset() > 4 {
+            ruler.replace_range(..4, "slot");
+        }
+        let columns = self.strips.len().div_ceil(self.rows).min(self.columns);
+        Some(fit(&ruler, self.column_width()).repeat(columns))
     }
 
     /// A label, the cells, and the strip's greatest value.
@@ -239,5 +261,21 @@ mod tests {
             nodes.sort_unstable();
             assert!(nodes.into_iter().eq(0..size));
         }
+    }
+
+    #[test]
+    fn the_ruler_names_the_first_slot_of_the_cell_below() {
+        let fleet = fleet(2_000);
+        for room in [(80, 14), (120, 30), (200, 40), (400, 60)] {
+            let map = Map::new(&fleet, Some("rack"), true, room);
+            let ruler = map.ruler().unwrap();
+            let first = &ruler[map.cells_offset()..map.column_width()];
+            for number in regex::Regex::new(r"\d+").unwrap().find_iter(first) {
+                let node = map.strips[0].cells[number.start() / map.cell_width][0];
+                let slot = fleet.nodes[node].label("slot").unwrap();
+                assert_eq!(slot.trim_start_matches('0'), number.as_str(), "{ruler}");
+            }
+        }
+        assert_eq!(Map::new(&fleet, None, true, (200, 40)).ruler(), None);
     }
 }

@@ -11,6 +11,9 @@ use crate::tui::paint::{Page, Row, fit, plain, styled};
 use crate::tui::theme::Theme;
 use crate::tui::view::Move;
 
+/// Rows that the map leaves for its legend and for the summary.
+pub const BELOW: usize = 5;
+
 /// A map with what it was laid out for, and where it was last drawn.
 #[derive(Default)]
 pub struct Drawn {
@@ -58,6 +61,9 @@ pub fn draw(state: &mut State, page: &mut Page) {
     }
     page.rule(&title);
     let theme = page.theme;
+    // It gives way to racks.
+    let ruler = map.ruler().filter(|_| map.rows < page.rows_left().saturating_sub(BELOW));
+    page.rows(ruler.map(|ruler| styled(ruler, theme.faint).into()));
     state.drawn.area = map.draw(page, first, |strip| strip_row(state, strip, theme));
 
     let limit = state.readings[state.cursor()].limit.unwrap_or(USUAL_LIMIT);

@@ -23,9 +23,6 @@ use crate::model::{Labels, NodeName};
 use reading::Metric;
 pub use reading::{Band, Reading, condition, is_throttling};
 
-/// Rows that the map leaves for its title and legend, and for the summary.
-const AROUND_MAP: usize = 6;
-
 pub static VIEW: View = View {
     name: "Fleet",
     actions: &[
@@ -159,7 +156,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     if app.fleet.zoom == Zoom::Table {
         return table::draw(app, &mut page);
     }
-    map::lay_out(app, (page.width(), page.rows_left().saturating_sub(AROUND_MAP)));
+    map::lay_out(app, (page.width(), page.rows_left().saturating_sub(1 + map::BELOW)));
     map::draw(&mut app.fleet, &mut page);
     table::summary(app, &mut page);
 }

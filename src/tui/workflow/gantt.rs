@@ -13,6 +13,8 @@ use crate::tui::theme::Theme;
 use crate::tui::view::{Cursor, Move};
 
 const MOST_ZOOM: i32 = 16;
+/// A name cut shorter than this tells no task from another.
+const LEAST_LABEL: usize = 10;
 /// The fewest columns between the axis's labels.
 const TICK_COLUMNS: f64 = 9.0;
 
@@ -67,8 +69,11 @@ pub fn lane(
         let Some(at) = run[0] else { return plain(" ".repeat(run.len())) };
         let (fill, style) = look(bars[at].mark, theme);
         let label = format!("[{}", inert(&bars[at].label));
-        let room = if run.len() > 4 { run.len() - 1 } else { usize::from(run.len() > 1) };
-        let label = if room > 1 { fit(&label, room.min(label.width())) } else { "[".repeat(room) };
+        let label = match run.len() - 1 {
+            room if room >= label.width() => label,
+            room @ LEAST_LABEL.. => fit(&label, room),
+            room => "[".repeat(room.min(1)),
+        };
         let text = format!("{label}{}", fill.repeat(run.len().saturating_sub(label.width())));
         styled(text, if Some(at) == chosen { theme.cursor } else { style })
     });
