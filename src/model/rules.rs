@@ -12,14 +12,18 @@ use super::file::{ReadError, TextFile};
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/rules");
 
 /// Editors' backups and a site's notes may lie beside the rules.
-const KINDS: [&str; 3] = ["toml", "mln", "rhai"];
+const KINDS: [&str; 3] = [".toml", ".mln", ".rhai"];
 
 /// The files of a domain that is judged for drift.
 pub const DRIFT_FILES: [&str; 4] = ["probes.toml", "fixes.toml", "keys.toml", "model.mln"];
 
 /// Rule files by their path inside the folder: `DOMAIN/FILE`.
 #[derive(Clone, Debug)]
-pub struct RuleFiles(BTreeMap<String, TextFile>);
+pub struct RuleFiles {
+    files: BTreeMap<String, TextFile>,
+    /// The paths of rule files to which an editor has added `.txt`. They are not read.
+    pub saved_as_text: Vec<String>,
+}
 
 impl RuleFiles {
     pub fn built_in() -> Self {
@@ -27,7 +31,7 @@ impl RuleFiles {
             let name = file.path().to_str()?;
             Some((name.to_owned(), TextFile::new(format!("rules/{name}"), file.contents_utf8()?)))
         });
-        Self(files.collect())
+        Self { files: files.collect(), saved_as_text: Vec::new() }
     }
 
     /// The built-in files, replaced or added to by those in `folder`.
@@ -44,10 +48,11 @@ impl RuleFiles {
         }
         for domain in entries.iter().filter(|name| folder.join(name).is_dir()) {
             for name in visible_entries(&folder.join(domain))? {
-                let kind = name.rsplit_once('.').map(|(_, kind)| kind.to_lowercase());
-                if kind.is_some_and(|kind| KINDS.contains(&&*kind)) {
-                    let file = TextFile::read(&folder.join(domain).join(&name))?;
-                    rules.insert(&format!("{domain}/{name}"), file);
+                let (path, lower) = (folder.join(domain).join(&name), name.to_lowercase());
+                if KINDS.iter().any(|kind| lower.ends_with(kind)) {
+                    rules.insert(&format!("{domain}/{name}"), TextFile::read(&path)?);
+                } else if KINDS.iter().any(|kind| lower.ends_with(&format!("{kind}.txt"))) {
+                    rules.saved_as_text.push(path.display().to_string());
                 }
             }
         }
@@ -56,20 +61,20 @@ impl RuleFiles {
 
     /// Adds or replaces the file `DOMAIN/FILE`.
     pub fn insert(&mut self, name: &str, file: TextFile) {
-        self.0.insert(name.to_owned(), file);
+        self.files.insert(name.to_owned(), file);
     }
 
     pub fn get(&self, domain: &str, name: &str) -> Option<&TextFile> {
-        self.0.get(&format!("{domain}/{name}"))
+        self.files.get(&format!("{domain}/{name}"))
     }
 
     pub fn domains(&self) -> BTreeSet<&str> {
-        self.0.keys().filter_map(|name| Some(name.split_once('/')?.0)).collect()
+        self.files.keys().filter_map(|name| Some(name.split_once('/')?.0)).collect()
     }
 
     /// A domain's files with their names, in name order.
     pub fn files<'a>(&'a self, domain: &'a str) -> impl Iterator<Item = (&'a str, &'a TextFile)> {
-        self.0.iter().filter_map(move |(path, file)| {
+        self.files.iter().filter_map(move |(path, file)| {
             Some((path.strip_prefix(domain)?.strip_prefix('/')?, file))
         })
     }
@@ -77,7 +82,7 @@ impl RuleFiles {
     /// Each domain's `KIND.toml` and then its `KIND-NAME.toml`s, with the domain. What a site adds
     /// comes after what is built in, so that it can have the last word.
     pub fn all_of(&self, kind: &str) -> Vec<(&str, &TextFile)> {
-        let files = self.0.iter().filter_map(|(path, file)| {
+        let files = self.files.iter().filter_map(|(path, file)| {
             let (domain, name) = path.split_once('/')?;
             let suffix = name.strip_prefix(kind)?.strip_suffix(".toml")?;
             (suffix.is_empty() || suffix.starts_with('-')).then_some((domain, suffix, file))

@@ -106,7 +106,9 @@ fn rules_check_shows_each_files_mistake_at_its_place() {
     assert!(!home.path("plan.json").exists());
 
     home.write("typo/x/probe.toml", "");
+    home.write("typo/x/fixes.toml.txt", "");
     let ran = home.kilter("rules check typo").exits(1);
+    assert!(ran.err.contains("fixes.toml.txt; take .txt off"), "{ran:?}");
     assert!(ran.err.contains("did you mean `probes.toml`?"), "{ran:?}");
 }
 

@@ -53,15 +53,10 @@ impl Arguments {
             bail!("for a table, give --horizon as a number of rows");
         };
         let values = table::column(&TextFile::read(path)?, &self.column)?;
-        let (mut forecaster, mut forecasts) = (Forecaster::default(), Vec::new());
-        for value in &values {
-            forecasts.push(forecaster.next_value());
-            value.iter().for_each(|&value| forecaster.observe(value));
-        }
+        let mut forecaster = Forecaster::default();
+        let (forecasts, error) = forecaster.backtest(&values);
         let (ahead, known) = (forecaster.ahead(steps), values.iter().flatten().count());
         ensure!(known > 0, "{} has no numbers in the column `{}`", path.display(), self.column);
-        let errors = values.iter().zip(&forecasts).filter_map(|(&a, &b)| Some((a? - b?).abs()));
-        let error = (known > 1).then(|| errors.sum::<f64>() / (known - 1) as f64);
         if cx.global.json {
             return output::json(&json!({
                 "forecasts": forecasts,

@@ -87,6 +87,18 @@ impl Forecaster {
         self.past[0] = [value, self.blend(BANK), self.blend(LEVELS)];
     }
 
+    /// Observes a series with gaps. Gives what was forecast for each place, and the mean error.
+    pub fn backtest(&mut self, values: &[Option<f64>]) -> (Vec<Option<f64>>, Option<f64>) {
+        let (mut forecasts, mut errors) = (Vec::new(), Vec::new());
+        for &value in values {
+            let forecast = self.next_value();
+            forecasts.push(forecast);
+            errors.extend(value.zip(forecast).map(|(value, forecast)| (value - forecast).abs()));
+            value.into_iter().for_each(|value| self.observe(value));
+        }
+        (forecasts, (!errors.is_empty()).then(|| errors.iter().sum::<f64>() / errors.len() as f64))
+    }
+
     /// Of the first `members` predictors.
     fn blend(&self, members: usize) -> f64 {
         let errors = &self.errors[..members];

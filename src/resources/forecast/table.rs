@@ -55,6 +55,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
     let points_in_doubt = sheet.separator == b';'
         && any(&|cell| cell.len() == 3 && cell.parse::<u16>().is_ok())
         && !any(&|cell| cell.contains('.') && !may_part_thousands(cell));
+    let has_percent = any(&|cell| cell.ends_with('%'));
     // Where rows begin with names, `max` may be one.
     let first = sheet.body().flatten().next().unwrap_or_default();
     let has_names = first.as_slice().starts_with(char::is_alphabetic);
@@ -80,6 +81,10 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
             false => digits.into(),
         };
         let number = digits.parse::<f64>().ok().filter(|number| number.abs() < LARGEST);
+        if has_percent && !cell.ends_with('%') && number.is_some_and(|it| it > 0.0 && it <= 1.0) {
+            let hint = "other rows have a % sign; write all of them with it, or none";
+            return Err(sheet.error(&row, cell, "this may be a fraction or a percentage", hint));
+        }
         number.map(Some).ok_or_else(|| {
             let hint =
                 "write the whole column as in 1234.5, with no unit and no mark for thousands";

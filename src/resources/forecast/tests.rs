@@ -12,12 +12,7 @@ fn noise(length: usize) -> impl Iterator<Item = f64> {
 fn mean_error(values: &[f64]) -> f64 {
     let (learnt, scored) = values.split_at(values.len() / 2);
     let mut forecaster: Forecaster = learnt.iter().copied().collect();
-    let errors = scored.iter().map(|&value| {
-        let error = (forecaster.next_value().unwrap() - value).abs();
-        forecaster.observe(value);
-        error
-    });
-    errors.sum::<f64>() / scored.len() as f64
+    forecaster.backtest(&Vec::from_iter(scored.iter().copied().map(Some))).1.unwrap()
 }
 
 #[test]
@@ -93,6 +88,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ("time,value,note\n1,45,\"a\n2,46,b\n", "not closed"),
         ("time,value\n2026-01-05 03:05:00,1\n2026-01-05 03:00:00,2\n", "newest row is first"),
         ("node,value\ncn1,1\ncn2,2\n", "another node"),
+        ("time,value\n1,45%\n2,0.47\n", "a fraction or a percentage"),
         ("time,cpu\n", "has time, cpu"),
         ("value,value\n", "two columns"),
     ] {
