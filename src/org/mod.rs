@@ -96,6 +96,11 @@ pub struct Statement {
 }
 
 impl Property {
+    fn has_script(&self) -> bool {
+        let mut choices = self.policy.iter().chain(self.choices.iter().map(|(_, choice)| choice));
+        choices.any(|choice| matches!(choice.policy, Policy::Script(_)))
+    }
+
     fn statement(&self, unit: UnitId, local: bool) -> Option<&Statement> {
         let found = self.statements.binary_search_by_key(&(unit, local), |it| (it.unit, it.local));
         found.ok().map(|at| &self.statements[at])

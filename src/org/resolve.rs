@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use smallvec::SmallVec;
 
 use super::policy::{BuiltIn, Outcome, Policy, Unsettled};
-use super::{OrgError, Organization, Property, PropertyId, Statement, UnitId, Value};
+use super::{OrgError, Organization, Property, PropertyId, Statement, UnitId, Value, script};
 use crate::model::Control;
 
 /// Entries in all the lists of sources. A ladder that gains a source at each rung needs n²/2.
@@ -145,6 +145,13 @@ struct Pass<'a> {
 
 impl Pass<'_> {
     fn column(&self, property: &Property) -> Result<Column, OrgError> {
+        match property.has_script() {
+            true => script::with_deep_stack(|| self.resolve(property))?,
+            false => self.resolve(property),
+        }
+    }
+
+    fn resolve(&self, property: &Property) -> Result<Column, OrgError> {
         let size = self.org.units.len();
         let (own, offered) = (vec![NO_CELL; size], vec![NO_CELL; size]);
         let mut column = Column { own, offered, cells: Vec::new(), sources: Vec::new() };

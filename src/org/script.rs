@@ -1,15 +1,18 @@
 //! A site's own policies: `org/NAME.rhai`, each with a `fn settle(unit, sources)`.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
 
 use rhai::{AST, Array, CallFnOptions, Dynamic, Engine, EvalAltResult, Map, Scope};
 
 use super::policy::{BuiltIn, Outcome, Unsettled};
-use super::{Kind, Organization, Property, UnitId, Value};
+use super::{Kind, OrgError, Organization, Property, UnitId, Value};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
 /// For one value.
 const OPERATION_LIMIT: u64 = 100_000;
+/// Only the part that is used takes memory.
+const STACK_BYTES: usize = 128 << 20;
 
 pub struct Script {
     pub name: String,
@@ -47,6 +50,16 @@ fn sandbox() -> Engine {
     engine.set_max_call_levels(8).set_max_expr_depths(32, 32);
     engine.set_max_string_size(1 << 20).set_max_array_size(100_000).set_max_map_size(100_000);
     engine
+}
+
+/// Rhai measures and drops a value by recursion, and a script can nest one a level an operation.
+pub(super) fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, OrgError> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let thread =
+            thread.map_err(|why| OrgError::Refused(format!("cannot run a script: {why}")))?;
+        Ok(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 impl Script {
