@@ -1,3 +1,8 @@
+//! The algorithms, against a validator, brute force and sampling.
+
+mod jobs;
+mod reading;
+
 use std::sync::Arc;
 
 use rand::prelude::*;
@@ -6,14 +11,11 @@ use rand_pcg::Pcg64Mcg;
 use serde_json::{Value, json};
 
 use super::fleet::{self, Sighting};
-use super::follow::{Following, Tracked};
 use super::problem::{Placement, Schedule};
 use super::validate::validate;
 use super::workflow::{Distribution, Edge, Network, Task};
 use super::*;
-use crate::model::queue::JobState;
 use crate::model::{Control, TextFile};
-use crate::plan::slurm::Awaited;
 
 fn parse(document: Value) -> Workflow {
     read(&TextFile::new("flow.json", document.to_string())).unwrap()
@@ -351,90 +353,4 @@ fn outages_and_heat_raise_the_failure_rate_and_calm_lowers_it() {
     assert!((prior - 1e-4).abs() < 1e-12 && (calm - 0.072 / 744.0).abs() < 1e-12);
     assert!((day(85.0, 0..0) / calm - 4.0).abs() < 1e-9);
     assert!(day(50.0, 100..101) < 1.01 * calm && day(50.0, 100..110) > 14.0 * calm);
-}
-
-#[test]
-fn a_child_waits_for_any_copy_of_its_parent() {
-    let jobs =
-        submit::jobs(&by(Algorithm::Ldbs, &fork(Some("make"), true)), &Default::default()).unwrap();
-    let step = |at: usize| Awaited::Step(jobs[at].id.clone());
-    assert_eq!(jobs[3].needs, [[step(0), step(1)]]);
-    assert_eq!((jobs[3].follows.len(), submit::planned_start(&jobs[3].id)), (1, Some(1.0)));
-}
-
-#[test]
-fn the_rest_waits_for_what_runs_and_avoids_what_is_lost() {
-    let job = |id: u32, task: &str, node: &str, state| Tracked {
-        task: task.to_owned(),
-        node: node.parse().unwrap(),
-        job: id.to_string().parse().unwrap(),
-        state: Some(state),
-        planned: 0.0..8.0,
-        start: (state == JobState::Running).then_some(1.0),
-        end: None,
-    };
-    let jobs = vec![
-        job(1, "root", "a", JobState::Running),
-        job(2, "left", "a", JobState::Pending),
-        job(3, "right", "b", JobState::Pending),
-    ];
-    let mut following =
-        Following { run: "r".to_owned(), now: 4.0, jobs, lost: ["b".parse().unwrap()].into() };
-    let whole = fork(Some("make"), false);
-    let rest = following.rest(&whole).unwrap();
-    let outcome = by(Algorithm::Rdls, &rest.workflow);
-    assert_eq!(
-        (length(&outcome), rest.replaced.len(), following.stranded_on().len()),
-        (25.0, 2, 1)
-    );
-    let jobs = submit::jobs(&outcome, &rest.underway).unwrap();
-    assert!(jobs.iter().all(|job| job.needs == [[Awaited::Job("1".parse().unwrap())]]));
-    following.jobs[0].state = None;
-    assert!(following.rest(&whole).unwrap_err().to_string().contains("forgotten"));
-}
-
-#[test]
-fn every_version_of_wfformat_reads_alike() {
-    for version in ["1.0", "1.1", "1.2", "1.3", "1.4", "1.5"] {
-        let (time, size) =
-            if version < "1.4" { ("runtime", "size") } else { ("runtimeInSeconds", "sizeInBytes") };
-        let file = |name, bytes, link| json!({ "name": name, size: bytes, "link": link });
-        let tasks = json!([
-            { "name": "a", time: 2, "files": [file("f", 7, "output"), file("log", 9, "output")] },
-            { "name": "b", time: 3, "parents": ["a"], "files": [file("f", 7, "input")] },
-        ]);
-        let body = match version {
-            "1.5" => json!({
-                "specification": {
-                    "tasks": [
-                        { "id": "a", "name": "same", "children": ["b"], "outputFiles": ["f", "log"] },
-                        { "id": "b", "name": "same", "parents": ["a"], "inputFiles": ["f"] },
-                    ],
-                    "files": [{ "id": "f", size: 7 }, { "id": "log", size: 9 }],
-                },
-                "execution": { "tasks": [{ "id": "b", time: 3 }, { "id": "a", time: 2 }] },
-            }),
-            "1.3" | "1.4" => json!({ "tasks": tasks }),
-            _ => json!({ "jobs": tasks }),
-        };
-        let Workflow { tasks, edges, .. } =
-            parse(json!({ "schemaVersion": version, "workflow": body }));
-        assert_eq!(
-            (tasks[0].work, tasks[1].work, edges.len(), edges[0].data),
-            (2.0, 3.0, 1, 7.0),
-            "{version}"
-        );
-    }
-}
-
-proptest::proptest! {
-    #[test]
-    fn no_text_makes_the_reader_panic(at in 0..1_400usize, cut in 0..40usize, noise in "(?s).{0,12}") {
-        let example = include_str!("../../hosts/workflow.toml");
-        for text in [format!("{}{noise}{}", &example[..at], &example[at + cut..]), format!("{{\"workflow\":{noise}")] {
-            if let Err(error) = read(&TextFile::new("f", text)) {
-                proptest::prop_assert!(!error.to_string().is_empty());
-            }
-        }
-    }
 }
