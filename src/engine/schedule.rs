@@ -98,13 +98,18 @@ impl Engine {
         }
         refuse_choice(most, prefer)?;
         if self.is_narrowed {
-            workflow.keep_machines(|it| it.name.parse().is_ok_and(|node| self.is_chosen(&node)));
-            ensure!(
-                !workflow.machines.is_empty(),
-                "none of the workflow's machines is among the chosen nodes; check -w and -x"
-            );
+            self.keep_chosen_machines(workflow)?;
         }
         Ok(None)
+    }
+
+    pub fn keep_chosen_machines(&self, workflow: &mut Workflow) -> Result<()> {
+        workflow.keep_machines(|it| it.name.parse().is_ok_and(|node| self.is_chosen(&node)));
+        ensure!(
+            !workflow.machines.is_empty(),
+            "none of the workflow's machines is among the chosen nodes; check -w and -x"
+        );
+        Ok(())
     }
 
     /// Gives a workflow the best `most` of the chosen nodes that can take work, and says on what

@@ -15,6 +15,7 @@ pub mod rules;
 pub mod sensor;
 pub mod sheet;
 pub mod text;
+pub mod toml_edit;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -5,6 +5,7 @@ use toml_edit::{
 };
 
 use super::{Export, Kind, OrgError, Organization};
+use crate::model::toml_edit::{put, with_line_ends_of};
 
 /// A change to one unit or, for a policy or an export, to the whole file.
 #[derive(Clone, Debug)]
@@ -65,10 +66,7 @@ impl Organization {
         };
         edits.iter().try_for_each(|edit| self.apply(edit, unit, table))?;
         let text = with_comments_of(&self.file.text.replace("\r\n", "\n"), &document.to_string());
-        Ok(match self.file.text.contains("\r\n") {
-            true => text.replace('\n', "\r\n"),
-            false => text,
-        })
+        Ok(with_line_ends_of(&self.file.text, text))
     }
 
     fn table_of<'d>(
@@ -161,18 +159,6 @@ fn typed(text: &str, kind: Option<Kind>) -> Toml {
             plain
         }
         _ => text.into(),
-    }
-}
-
-/// Sets or removes a key. A value that is replaced keeps the comment beside it.
-fn put(table: &mut dyn TableLike, key: &str, value: Option<Toml>) {
-    match (value, table.get_mut(key)) {
-        (Some(mut value), Some(Item::Value(old))) => {
-            *value.decor_mut() = old.decor().clone();
-            *old = value;
-        }
-        (Some(value), _) => drop(table.insert(key, value.into())),
-        (None, _) => drop(table.remove(key)),
     }
 }
 

@@ -7,8 +7,9 @@ use toml_edit::{Array, InlineTable, Key, Value as Toml};
 
 use super::file::VERSION;
 use super::layout::{FAIRSHARE_PARENT, property_of};
-use super::value::{MB, MINUTE};
+use super::value::MINUTE;
 use super::{Kind, Value};
+use crate::model::queue::amount::MB;
 use crate::model::queue::{Accounts, Fairshare, Limits};
 
 /// A unit on its way into a file.

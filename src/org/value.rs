@@ -7,9 +7,9 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use crate::model::Text;
+use crate::model::queue::amount::{MB, decimal, is_numeral, slurm_time};
 
 pub const MINUTE: f64 = 60.0;
-pub const MB: f64 = 1024.0 * 1024.0;
 
 const TIME_UNITS: [(f64, &[&str]); 5] = [
     (604_800.0, &["w", "week", "weeks"]),
@@ -149,31 +149,6 @@ impl Value {
 
 pub fn is_unlimited(text: &str) -> bool {
     ["unlimited", "infinite"].iter().any(|word| text.trim().eq_ignore_ascii_case(word))
-}
-
-fn is_numeral(c: char) -> bool {
-    c.is_ascii_digit() || c == '.'
-}
-
-fn decimal(text: &str) -> Option<f64> {
-    let text = text.trim();
-    text.chars().all(is_numeral).then(|| text.parse().ok())?
-}
-
-/// The forms in sbatch(1): M:S, H:M:S, D-H, D-H:M and D-H:M:S.
-fn slurm_time(text: &str) -> Option<f64> {
-    let (days, clock) = match text.trim().split_once('-') {
-        Some((days, clock)) => (Some(decimal(days)?), clock),
-        None => (None, text),
-    };
-    let parts: Vec<_> = clock.split(':').map(decimal).collect::<Option<_>>()?;
-    let units: &[f64] = match (days, parts.len()) {
-        (None, 2) => &[MINUTE, 1.0],
-        (None, 3) | (Some(_), 1..=3) => &[3_600.0, MINUTE, 1.0],
-        _ => return None,
-    };
-    let clock: f64 = parts.iter().zip(units).map(|(part, unit)| part * unit).sum();
-    Some(days.unwrap_or(0.0) * 86_400.0 + clock)
 }
 
 /// 90m, 1d12h, 2 hours.

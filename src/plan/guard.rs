@@ -77,7 +77,7 @@ pub fn never_touch(path: &str) -> Option<&'static str> {
 }
 
 /// Why this value is never written to this setting, if it is not.
-pub(super) fn one_way(path: &str, value: &str) -> Option<&'static str> {
+pub fn one_way(path: &str, value: &str) -> Option<&'static str> {
     let (_, last) = LAST_VALUES.iter().find(|(setting, _)| *setting == path)?;
     // The kernel also reads 03 and 0x3 as 3.
     let value = value.split_whitespace().next()?.trim_start_matches(['0', 'x', 'X']);

@@ -20,7 +20,7 @@ use crate::model::NodeName;
 pub use action::{Action, EditLine, ReplaceFile, SetValue};
 pub use edit::Edits;
 pub use file::check_version;
-pub use guard::never_touch;
+pub use guard::{never_touch, one_way};
 pub use sense::Sense;
 
 /// Which cluster a plan was made for.

@@ -5,6 +5,7 @@ use rand::distr::{Alphanumeric, SampleString};
 
 use super::SlurmError;
 use crate::model::queue::JobState;
+use crate::model::queue::amount::{MB, slurm_time};
 use crate::model::{NodeName, nodeset};
 
 /// Ends each field. Users choose their jobs' names, so it is new and unguessable each time.
@@ -69,15 +70,8 @@ pub fn time(field: &str) -> Option<Timestamp> {
     Timestamp::from_second(field.parse().ok()?).ok()
 }
 
-/// `[[days-]hours:]minutes:seconds`, in seconds.
-pub fn duration(field: &str) -> Option<f64> {
-    let (days, clock) = field.split_once('-').unwrap_or(("0", field));
-    let sum = |sum: f64, part: &str| Some(sum * 60.0 + part.parse::<f64>().ok()?);
-    Some(f64::from(days.parse::<u32>().ok()?) * 86_400.0 + clock.split(':').try_fold(0.0, sum)?)
-}
-
 pub fn minutes(field: &str) -> Option<u32> {
-    Some((duration(field)? / 60.0).ceil() as u32)
+    Some((slurm_time(field)? / 60.0).ceil() as u32)
 }
 
 /// A number, whose K, M, G, T and P are powers of 1024.
@@ -86,8 +80,6 @@ pub fn amount(field: &str) -> Option<f64> {
     let number: f64 = field[..field.len() - usize::from(power.is_some())].parse().ok()?;
     Some(number * 1024f64.powi(power.map_or(0, |power| power as i32 + 1)))
 }
-
-pub const MB: f64 = (1 << 20) as f64;
 
 /// An allocation or limit of memory, which without a unit is in MB already.
 pub fn megabytes(field: &str) -> Option<u64> {
@@ -143,7 +135,7 @@ mod tests {
 
     #[test]
     fn durations_and_sizes_are_read_in_slurms_units() {
-        assert_eq!(duration("01:02.500"), Some(62.5));
+        assert_eq!(slurm_time("01:02.500"), Some(62.5));
         assert_eq!(["1-02:00:00", "10:00", "UNLIMITED"].map(minutes), [Some(1560), Some(10), None]);
         assert_eq!(["1.50G", "700", "2T"].map(megabytes), [Some(1536), Some(700), Some(2 << 20)]);
     }

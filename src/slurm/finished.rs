@@ -1,7 +1,8 @@
 //! Jobs that have ended, and what they used, from sacct.
 
 use super::SlurmError;
-use super::fields::{self, MB, Mark};
+use super::fields::{self, Mark};
+use crate::model::queue::amount::{MB, slurm_time};
 use crate::model::queue::{FinishedJob, Past};
 
 const FIELDS: &str = "JobID,User,Account,State,NodeList,AllocCPUS,AllocTRES,Start,End,TotalCPU,\
@@ -65,7 +66,7 @@ fn job(row: [&str; 13]) -> Option<FinishedJob> {
         memory_mb: fields::resource(tres, "mem").and_then(fields::megabytes).unwrap_or(0),
         start: fields::time(start),
         end: fields::time(end),
-        cpu_seconds: fields::duration(cpu_time).filter(|&seconds| seconds > 0.0),
+        cpu_seconds: slurm_time(cpu_time).filter(|&seconds| seconds > 0.0),
         peak_memory_mb: None,
         io_mb: None,
     })

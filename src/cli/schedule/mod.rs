@@ -193,8 +193,7 @@ impl Arguments {
             schedule::refuse_choice(most, prefer)?;
             if options.is_narrowed() {
                 options.take = workflow.machines.iter().map(|it| it.name.clone()).collect();
-                let engine = Engine::open(&options)?;
-                workflow.keep_machines(|it| it.name.parse().is_ok_and(|it| engine.is_chosen(&it)));
+                Engine::open(&options)?.keep_chosen_machines(workflow)?;
             }
             let past =
                 "machines  those it once ran on, at speed 1; name others with -w, -i or --demo";

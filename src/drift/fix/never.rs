@@ -1,7 +1,7 @@
 //! What is reported but never fixed, whatever an allowlist says. `plan::never_touch` has the rest.
 
 use super::allowlist::Method;
-use crate::plan::never_touch;
+use crate::plan::{never_touch, one_way};
 use crate::probe::facts::{Pattern, secrets, sysctl};
 
 const HARDWARE: [&str; 5] = ["hw/", "numa/", "firmware/", "pcie/", "ib/"];
@@ -21,10 +21,6 @@ const PAIRS: [(&str, &str); 3] = [
     ("vm.dirty_background_ratio", "vm.dirty_background_bytes"),
     ("vm.overcommit_ratio", "vm.overcommit_kbytes"),
 ];
-
-/// Once running, these values stay until a reboot.
-const LAST_VALUES: [(&str, &str); 2] =
-    [("kernel.yama.ptrace_scope", "3"), ("kernel.unprivileged_bpf_disabled", "1")];
 
 const VALUE_LIMIT: usize = 1024;
 
@@ -47,7 +43,8 @@ pub fn path(path: &str) -> Option<&'static str> {
 
 pub fn sysctl_change(name: &str, from: Option<&str>, to: Option<&str>) -> Option<String> {
     let either = |value| from == Some(value) || to == Some(value);
-    if LAST_VALUES.iter().any(|&(own, last)| own == name && either(last)) {
+    let path = format!("{}{}", sysctl::ROOT, sysctl::swap_separators(name));
+    if [from, to].into_iter().flatten().any(|value| one_way(&path, value).is_some()) {
         return Some("one of these values cannot be left without a reboot".to_owned());
     }
     PAIRS.iter().find_map(|&(ratio, amount)| {

@@ -7,6 +7,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
 use super::{Entry, Intent};
 use crate::model::finding::{Finding, FindingKind};
+use crate::model::toml_edit::{put, with_line_ends_of};
 use crate::model::{Diagnostic, NodeName, Text, TextFile, nodeset};
 
 const HEADER: &str = "# Values that are intended, and findings that are accepted. Fit for git.
@@ -86,14 +87,9 @@ impl Declaration {
             ("until", until.map(|until| until.parse().unwrap_or_else(|_| until.into()))),
         ];
         for (name, value) in fields {
-            match (value, table.get_mut(name)) {
-                (Some(mut value), Some(Item::Value(old))) => {
-                    *value.decor_mut() = old.decor().clone();
-                    *old = value;
-                }
-                (Some(value), None) => drop(table.insert(name, value.into())),
-                (Some(_), Some(_)) => {}
-                (None, _) => drop(table.remove(name)),
+            // Conditions that were written as a table of their own stay one.
+            if value.is_none() || table.get(name).is_none_or(Item::is_value) {
+                put(table, name, value);
             }
         }
     }
@@ -124,10 +120,7 @@ impl Declaration {
 
         let mut document = file.text.parse::<DocumentMut>().ok();
         let tables = document.as_mut().and_then(|all| all.get_mut(name)?.as_array_of_tables_mut());
-        let crlf = |text: String| match file.text.contains("\r\n") {
-            true => text.replace("\r\n", "\n").replace('\n', "\r\n"),
-            false => text,
-        };
+        let crlf = |text| with_line_ends_of(&file.text, text);
         let text = match known.zip(tables).and_then(|(at, tables)| tables.get_mut(at)) {
             Some(table) => {
                 self.fill(table);

@@ -1,6 +1,7 @@
 //! What Slurm knows, and what it can be told. Memory is in MB throughout, as Slurm has it.
 
 mod account;
+pub mod amount;
 mod command;
 mod job;
 mod node;
