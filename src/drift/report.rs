@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::nodeset::fold;
+use crate::model::request::Unread;
 use crate::model::text::count;
 use crate::model::{Fleet, NodeName, Text};
 
@@ -32,7 +33,7 @@ pub struct Report {
     pub unreachable: Vec<(NodeName, Text)>,
     /// Nodes that are not down, but of which no facts are known.
     pub unread: Vec<NodeName>,
-    /// Keys or prefixes that a few nodes could not read, though most could.
+    /// Keys or prefixes that a few nodes could not read, or that met a deadline or a limit.
     pub blind_spots: Vec<(Text, Vec<NodeName>)>,
     /// Nodes with fewer than two others like them.
     pub few_peers: Vec<NodeName>,
@@ -81,14 +82,17 @@ impl Report {
                 (None, Some(_)) => report.judged += 1,
             }
         }
-        let mut blind = BTreeMap::<&Text, Vec<NodeName>>::new();
+        // What most nodes refuse is their nature, but a deadline or a limit is nobody's.
+        let mishaps = [Unread::TimedOut, Unread::TooLarge].map(|why| why.to_string());
+        let (mut blind, mut by_mishap) = (BTreeMap::<&Text, Vec<NodeName>>::new(), BTreeSet::new());
         for node in &fleet.nodes {
-            for (key, _) in node.facts().iter().flat_map(|facts| &facts.unread) {
+            for (key, why) in node.facts().iter().flat_map(|facts| &facts.unread) {
                 blind.entry(key).or_default().push(node.name.clone());
+                by_mishap.extend(mishaps.iter().any(|it| *it == **why).then_some(key));
             }
         }
-        let few = blind.into_iter().filter(|(_, nodes)| 2 * nodes.len() < report.judged);
-        report.blind_spots = few.map(|(key, nodes)| (key.clone(), nodes)).collect();
+        blind.retain(|key, nodes| 2 * nodes.len() < report.judged || by_mishap.contains(key));
+        report.blind_spots = blind.into_iter().map(|(key, nodes)| (key.clone(), nodes)).collect();
         report
     }
 

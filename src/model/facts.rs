@@ -39,6 +39,11 @@ pub struct Facts {
     pub origins: Vec<(Text, Text)>,
 }
 
+/// Whether an unread `name`, which is a key or a prefix ending in `/`, stands for `key`.
+pub fn covers(name: &str, key: &str) -> bool {
+    name == key || name.ends_with('/') && key.starts_with(name)
+}
+
 impl Facts {
     /// Of two values for one key, the later stands.
     pub fn new(mut values: Vec<(Text, Text)>) -> Self {
@@ -89,9 +94,8 @@ impl Facts {
 
     /// What it means that `key` has no value.
     pub fn missing(&self, key: &str) -> Fact<'_> {
-        let covers = |name: &str| name == key || name.ends_with('/') && key.starts_with(name);
         let looked = |scope: &Vec<Text>| scope.iter().any(|prefix| key.starts_with(&**prefix));
-        match self.unread.iter().find(|(name, _)| covers(name)) {
+        match self.unread.iter().find(|(name, _)| covers(name, key)) {
             Some((_, reason)) => Fact::Unread(reason),
             None if self.scope.as_ref().is_none_or(looked) => Fact::Absent,
             None => Fact::Unknown,

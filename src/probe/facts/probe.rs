@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::input::Input;
 use super::shown::{Place, Record, Shown, tokens};
 use super::{Pattern, Template};
+use crate::model::facts::covers;
 
 #[derive(Debug)]
 pub struct Probe {
@@ -54,10 +55,6 @@ pub struct Readings<'a> {
     pub unread: Vec<(String, String)>,
 }
 
-fn covers(name: &str, key: &str) -> bool {
-    name == key || name.ends_with('/') && key.starts_with(name)
-}
-
 impl<'a> Readings<'a> {
     /// `None` is an absent key; the error says why it is not known.
     pub fn get(&self, key: &str) -> Result<Option<&Reading<'a>>, String> {
@@ -73,6 +70,14 @@ fn folder_of(stem: &str) -> String {
     stem[..stem.rfind('/').map_or(0, |at| at + 1)].to_owned()
 }
 
+/// The narrowest name that covers all that a pattern matches.
+fn name_of(keys: &Pattern) -> String {
+    match keys.stem() {
+        key if key == keys.as_str() => key.to_owned(),
+        stem => folder_of(stem),
+    }
+}
+
 impl Probe {
     /// `None` when there was nothing to look at, so that its keys are unknown and not absent.
     pub fn read<'a>(&'a self, shown: &'a Shown) -> Option<Readings<'a>> {
@@ -81,12 +86,15 @@ impl Probe {
             Err(why) => return Some(self.all_unread(&why)),
         };
         let (mut found, mut unread) = (Vec::new(), Vec::new());
-        for record in records.iter().filter(|record| self.admits(record)) {
+        for record in records.iter().filter(|record| record.is_pattern || self.admits(record)) {
             for (key, value) in &self.facts {
                 let key = key.try_fill(|name| record.field(name));
                 let key = key.unwrap_or_else(|stem| folder_of(&stem));
                 let value = tokens(&value.fill(|name| record.field(name)));
                 match &record.failure {
+                    Some(why) if record.is_pattern => {
+                        unread.push((name_of(&Pattern::new(&key)), why.clone()))
+                    }
                     Some(why) => unread.push((key, why.clone())),
                     None if self.unknown.iter().any(|p| p.matches(&value)) => {
                         unread.push((key, value))
@@ -112,11 +120,7 @@ impl Probe {
     }
 
     fn all_unread(&self, why: &str) -> Readings<'static> {
-        let name = |keys: &Pattern| match keys.stem() {
-            key if key == keys.as_str() => key.to_owned(),
-            stem => folder_of(stem),
-        };
-        let unread = self.keys.iter().map(|keys| (name(keys), why.to_owned())).collect();
+        let unread = self.keys.iter().map(|keys| (name_of(keys), why.to_owned())).collect();
         Readings { values: Vec::new(), unread }
     }
 

@@ -92,6 +92,8 @@ pub struct Record<'a> {
     pub place: Option<Place<'a>>,
     /// Why the fields that are missing could not be read.
     pub failure: Option<String>,
+    /// It stands for files that could not be listed, so its fields are patterns.
+    pub is_pattern: bool,
 }
 
 impl<'a> Record<'a> {

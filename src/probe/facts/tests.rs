@@ -30,6 +30,21 @@ fn origin<'a>(facts: &'a Facts, key: &str) -> &'a str {
 }
 
 #[test]
+fn what_a_pattern_could_not_list_is_unread_and_not_absent() {
+    let probes = "[[probe]]\nkey = 'x/app/{name}/size'\nfiles = '/app/{name}'\nonly.name = 'a'\n\
+                  [[probe]]\nkey = 'x/governor'\nfiles = '/cpu[0-9]*/governor'\n\
+                  [[probe]]\nkey = 'x/file/{path}'\nhashes = ['/etc/a.d/*.conf', '/etc/b']";
+    let node = FakeNode::default().failing("/app/*", Unread::Denied);
+    let node = node.failing("/cpu[0-9]*/governor", Unread::TimedOut);
+    let node = node.failing("/etc/a.d/*.conf", Unread::TooLarge);
+    let facts = node.facts(&Probes::load(&rules(&[("x/probes.toml", probes)])).unwrap());
+    assert_eq!(
+        ["x/app/a/size", "x/governor", "x/file/etc/a.d/1.conf", "x/file/etc/b"].map(|key| facts.get(key)),
+        [Fact::Unread("denied"), Fact::Unread("timed out"), Fact::Unread("too large"), Fact::Absent]
+    );
+}
+
+#[test]
 fn hardware_has_its_fixed_keys() {
     let cpu = "processor\t: 0\ncpu family\t: 6\nmodel name\t: Xeon  Gold\nmicrocode\t: 0x2b\n\n";
     let node = FakeNode::with(&[

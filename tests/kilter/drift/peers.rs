@@ -171,6 +171,10 @@ fn a_read_that_failed_on_a_few_nodes_is_named() {
     let site = Site::alike(5).edit([2], |_, line| line["unread"] = json!({"gpu/": "timed out"}));
     let out = site.run("drift").exits(0).out;
     assert!(out.contains("Not read, so not judged, on cn002: gpu/"), "{out}");
+    for (why, is_named) in [("timed out", true), ("denied", false)] {
+        let site = Site::alike(5).edit(1..=5, |_, line| line["unread"] = json!({ "gpu/": why }));
+        assert_eq!(site.run("drift").exits(0).out.contains("Not read"), is_named, "{why}");
+    }
 }
 
 #[test]
