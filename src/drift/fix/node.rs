@@ -4,6 +4,7 @@ use super::allowlist::{Allowed, Method, Risk};
 use super::lines::Editor;
 use super::storage::Storage;
 use super::{Fix, never};
+use crate::drift::values::{Tolerance, alike};
 use crate::model::Node;
 use crate::model::request::Source;
 use crate::plan::{Action, ReplaceFile, SetValue, Step, Target};
@@ -72,7 +73,7 @@ impl Fix<'_> {
         let storage = Storage::new(probe, shown);
         let (actions, remark) = match method {
             Method::Sysctl => self.set_sysctl(node),
-            Method::KernelFiles | Method::Line => self.set_where_read(shown, &storage),
+            Method::KernelFiles | Method::Line => self.set_where_read(node, shown, &storage),
             Method::Restore => self.restore(shown),
         }?;
         let step = |action: Action| {
@@ -111,22 +112,26 @@ impl Fix<'_> {
         Ok(Action::SetValue(SetValue { path: path.to_owned(), from: from.to_owned(), to }))
     }
 
+    /// One finding takes in numbers that are all but equal, and a step needs the node's own.
+    fn found_on<'a>(&'a self, node: &'a Node) -> Option<&'a str> {
+        let (own, found) =
+            (node.facts().and_then(|it| it.value(self.allowed.key)), self.finding.found.as_ref());
+        own.filter(|_| alike(own, found, Tolerance::Jitter)).or(found).map(|value| &**value)
+    }
+
     fn set_sysctl(&self, node: &Node) -> Actions {
         let name = self.allowed.sysctl().unwrap_or_default();
         let path = format!("{}{}", sysctl::ROOT, sysctl::swap_separators(name));
         let at_boot = node.facts().and_then(|facts| facts.value(&format!("sysctl-boot/{name}")));
         let remark = at_boot.map(|value| format!("The boot files now set {value}."));
-        Ok((
-            vec![self.set_value(&path, self.finding.found.as_deref().unwrap_or_default())?],
-            remark,
-        ))
+        Ok((vec![self.set_value(&path, self.found_on(node).unwrap_or_default())?], remark))
     }
 
-    fn set_where_read(&self, shown: &Shown, storage: &Storage) -> Actions {
+    fn set_where_read(&self, node: &Node, shown: &Shown, storage: &Storage) -> Actions {
         let readings = self.allowed.probe.read(shown).unwrap_or_default();
         let reading =
             readings.get(self.allowed.key).map_err(|why| format!("Cannot read it now: {why}."))?;
-        if reading.map(|reading| &*reading.value) != self.finding.found.as_deref() {
+        if reading.map(|reading| &*reading.value) != self.found_on(node) {
             return Err(MOVED.to_owned());
         }
         let places: &[(Place, String)] = reading.map_or(&[], |reading| &reading.places);
@@ -151,7 +156,7 @@ impl Fix<'_> {
         }
         if let (None, Some(mode)) = (&own, &model.other_mode) {
             return Err(format!(
-                "On {peer} its mode is {mode}, which a new file would lack. Copy it by hand."
+                "On {peer} its mode is {mode}, which a new file may lack. Copy it by hand."
             ));
         }
         let path = own.as_ref().unwrap_or(&model.version).path.clone();

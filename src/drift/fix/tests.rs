@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::allowlist::Risk;
 use super::*;
 use crate::model::finding::{Finding, FindingKind};
-use crate::model::{Node, Text};
+use crate::model::{Node, Observation, Text};
 use crate::plan::{Action, EditLine, Edits, ReplaceFile, SetValue};
 use crate::probe::facts::fake::{FakeNode, rules};
 
@@ -99,6 +99,23 @@ fn refused<T: std::fmt::Debug>(result: Result<T, String>, said: &str) {
 #[test]
 fn the_built_in_fixes_can_all_take_effect() {
     assert!(BUILT_IN.warnings.is_empty(), "{}", BUILT_IN.warnings[0]);
+}
+
+#[test]
+fn a_step_expects_the_nodes_own_value_where_a_finding_takes_in_near_ones() {
+    let key = "sysctl/vm.min_free_kbytes";
+    let finding = finding(key, Some("67602"), Some("1048576"));
+    for (own, from) in [("67587", "67587"), ("500", "67602")] {
+        let mut node = Node::new(&name().into());
+        let facts = crate::model::Facts::new(vec![(key.into(), own.into())]);
+        node.observe(Observation {
+            facts: Some(facts.into()),
+            ..Observation::new(name(), Default::default())
+        });
+        let planned = plan_node(&[&BUILT_IN.fix(&finding).unwrap()], &node, &Default::default());
+        let Action::SetValue(set) = &planned[0].as_ref().unwrap()[0].action else { panic!() };
+        assert_eq!(set.from, from);
+    }
 }
 
 #[test]
@@ -266,6 +283,7 @@ fn a_watched_file_is_restored_from_a_peer_that_still_agrees() {
         (FakeNode::default(), FakeNode::with(&[("/a.key", "k")]).link(path, "/a.key"));
     assert!(restore(&bare, &peer.clone().program("stat", 0, "644\n")).is_ok());
     refused(restore(&bare, &peer.clone().program("stat", 0, "600\n")), "mode is 600");
+    refused(restore(&bare, &peer), "mode is unknown");
     refused(restore(&linked, &peer), "leads to a secret");
 }
 

@@ -118,8 +118,8 @@ impl<'a> Fix<'a> {
         let version = version.filter(|own| Some(&*own.hash) == self.finding.expected.as_deref());
         let version = version.ok_or("Its own file has changed since the drift was found.")?;
         let mode = shown.output(&mode_of(&version.path)).ok().filter(|output| output.status == 0);
-        let mode = mode.map(|output| output.stdout.trim().to_owned());
-        let other_mode = mode.filter(|mode| mode != NEW_MODE);
+        let mode = mode.map_or("unknown", |output| output.stdout.trim());
+        let other_mode = (mode != NEW_MODE).then(|| mode.to_owned());
         self.model = Some(Model { peer: peer.clone(), version, other_mode });
         Ok(())
     }

@@ -56,7 +56,8 @@ impl FakeNode {
     fn matching(&self, patterns: &[Text]) -> impl Iterator<Item = &String> {
         let patterns: Vec<_> = patterns.iter().map(|text| Pattern::new(text)).collect();
         let paths = self.files.keys().chain(self.links.keys());
-        let names = |own: &Pattern, path: &str| own.as_str() == path || own.capture_path(path).is_some();
+        let names =
+            |own: &Pattern, path: &str| own.as_str() == path || own.capture_path(path).is_some();
         paths.filter(move |path| patterns.iter().any(|own| names(own, path)))
     }
 

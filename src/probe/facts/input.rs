@@ -148,7 +148,8 @@ impl Input {
         };
         // Most files are devices' attributes, and matching each would be most of the work.
         let is_open = |path: &str| path.starts_with("/sys/devices/") || !secrets::is_secret(path);
-        let open = entries.iter().filter(|entry| is_open(&entry.path) && self.unlisted(entry).is_none());
+        let open =
+            entries.iter().filter(|entry| is_open(&entry.path) && self.unlisted(entry).is_none());
         let mut files: Vec<_> = open.filter_map(matched).collect();
         files.sort_by_key(|(rank, entry, _)| (*rank, &entry.path));
         let records = files.into_iter().flat_map(|(_, entry, names)| {
@@ -169,7 +170,8 @@ impl Input {
     /// A pattern that could not be listed comes back as a file of that name.
     fn unlisted<'a>(&'a self, entry: &'a Entry) -> Option<Record<'a>> {
         let why = entry.text.as_ref().err()?;
-        let pattern = self.paths().iter().find(|it| it.as_str() == entry.path && it.stem() != entry.path)?;
+        let pattern =
+            self.paths().iter().find(|it| it.as_str() == entry.path && it.stem() != entry.path)?;
         let all = Record { is_pattern: true, ..Record::default() };
         let all = all.with("path", entry.path.trim_start_matches('/'));
         Some(pattern.names().fold(all, |all, name| all.with(name, "*")).failed(why))

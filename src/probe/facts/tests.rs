@@ -39,8 +39,14 @@ fn what_a_pattern_could_not_list_is_unread_and_not_absent() {
     let node = node.failing("/etc/a.d/*.conf", Unread::TooLarge);
     let facts = node.facts(&Probes::load(&rules(&[("x/probes.toml", probes)])).unwrap());
     assert_eq!(
-        ["x/app/a/size", "x/governor", "x/file/etc/a.d/1.conf", "x/file/etc/b"].map(|key| facts.get(key)),
-        [Fact::Unread("denied"), Fact::Unread("timed out"), Fact::Unread("too large"), Fact::Absent]
+        ["x/app/a/size", "x/governor", "x/file/etc/a.d/1.conf", "x/file/etc/b"]
+            .map(|key| facts.get(key)),
+        [
+            Fact::Unread("denied"),
+            Fact::Unread("timed out"),
+            Fact::Unread("too large"),
+            Fact::Absent
+        ]
     );
 }
 
