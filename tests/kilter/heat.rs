@@ -58,6 +58,7 @@ fn hot_names_the_cause_and_what_it_could_not_judge() {
 fn the_demo_shows_a_fan_and_a_rack_with_their_users_at_first_start() {
     let found = Home::new().kilter("hot --demo=120 --json").exits(1).json();
     let incidents = found["incidents"].as_array().unwrap();
+    assert!(incidents.iter().any(|incident| incident["throttling"] != json!([])), "{found}");
     let causes: Vec<_> = incidents
         .iter()
         .map(|it| (it["cause"].as_str().unwrap(), it["nodes"].as_array().unwrap().len()))

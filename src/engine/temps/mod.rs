@@ -19,6 +19,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::facts::together;
 use super::{Engine, lock};
+use crate::model::sensor::Cooling;
 use crate::model::{Control, Node, NodeName};
 pub use gather::{Gather, Gathered};
 pub use pace::Pace;
@@ -26,6 +27,8 @@ use poller::{Poller, Round};
 
 /// A recording does not say how often it was meant to be written.
 const STALE_IN_REPLAY: Duration = Duration::from_secs(600);
+
+const THROTTLE_WATCH: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Polling {
@@ -55,15 +58,26 @@ impl Engine {
         })
     }
 
-    /// Reads every sensor of every node once. A replay is left as it is.
+    /// Reads every sensor of every node. A replay is left as it is.
     pub async fn read_temps(self: &Arc<Self>, control: &Control) {
-        let read = async |slot: &Slot| {
-            let mut poller = slot.poller.lock().await;
+        let read = async |at: usize| {
+            let mut poller = self.slots()[at].poller.lock().await;
             self.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
+            // Throttling shows only as a count that rises.
+            if self.may_be_throttling(at) {
+                tokio::time::sleep(THROTTLE_WATCH).await;
+                self.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
+            }
             Ok(())
         };
         // The only error is that the work was cancelled, which `control` tells.
-        _ = together(self.slots().iter().map(read).collect(), control).await;
+        _ = together((0..self.slots().len()).map(read).collect(), control).await;
+    }
+
+    fn may_be_throttling(&self, at: usize) -> bool {
+        let node = lock(&self.nodes)[at].clone();
+        let has_throttled = |it: &Cooling| it.throttles > Some(0) && !it.throttling;
+        self.is_hot(&node) && node.current_cooling().is_some_and(has_throttled)
     }
 
     /// Polls each node at its own pace until the future is dropped.
