@@ -8,7 +8,7 @@ use crate::mln::{
     self, Evidence, Explanation, GroundRule, Learned, Marginals, Predicate, Program, Query, Weight,
 };
 use crate::model::diagnostic::did_you_mean;
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
 use crate::model::{Control, TextFile};
 use crate::probe::logic;
 
@@ -80,7 +80,7 @@ pub async fn learn(
     let control = control.clone();
     super::compute(move || {
         let learned = problem.learn(spread, &control)?;
-        std::fs::write(&output, &learned.model)
+        crate::model::file::replace(&output, 0o666, learned.model.as_bytes())
             .with_context(|| format!("cannot write {}", output.display()))?;
         Ok(learned)
     })
@@ -231,7 +231,7 @@ impl Problem {
             _ if name.contains('(') => "name predicates alone, as in -q Bad,Slow".to_owned(),
             Some(hint) => hint,
             None if known.is_empty() => "it declares none".to_owned(),
-            None => format!("it declares {}", known[..known.len().min(20)].join(", ")),
+            None => format!("it declares {}", some_of(known, 20)),
         };
         anyhow!("{} has no predicate `{name}`; {hint}", self.model.display())
     }
@@ -249,16 +249,13 @@ impl Problem {
             let undeclared =
                 evidence.read(&file.text).map_err(|mistake| logic::diagnostic(&file, &mistake))?;
             if let Some(first) = undeclared.first() {
-                let names: Vec<_> =
-                    undeclared.iter().take(5).map(|m| &file.text[m.span.clone()]).collect();
-                let more = if undeclared.len() > names.len() { ", ..." } else { "" };
+                let names = some_of(undeclared.iter().map(|m| &file.text[m.span.clone()]), 5);
                 let hint = logic::suggestion(&file, first)
                     .map_or_else(String::new, |hint| format!("; {hint}"));
                 (self.warn)(format!(
-                    "{}: ignored {} that the model does not declare ({}{more}){hint}",
+                    "{}: ignored {} that the model does not declare ({names}){hint}",
                     file.place(first.span.start),
                     count(undeclared.len(), "predicate"),
-                    names.join(", ")
                 ));
             }
         }

@@ -3,13 +3,13 @@
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tempfile::NamedTempFile;
+use tempfile::{Builder, NamedTempFile};
 
 use super::Diagnostic;
 
@@ -145,7 +145,7 @@ pub fn line_of(text: impl AsRef<[u8]>, offset: usize) -> usize {
 }
 
 /// Replaces a file through any link, so that a reader sees the old one or the new. It keeps its
-/// mode, and a new one gets `mode`. Where a new file would not be the same to others (a pipe or
+/// mode, and a new one gets `mode` less the umask. Where a new file would not be the same to others (a pipe or
 /// descriptor, a hard link, someone else's file), the old one is written over.
 pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
     let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
@@ -157,22 +157,32 @@ pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
         };
         old.as_ref().is_none_or(is_alike) && !path.starts_with("/dev") && !path.starts_with("/proc")
     };
-    let Some(mut new) =
-        target.parent().and_then(|it| NamedTempFile::new_in(it).ok()).filter(stands_in)
-    else {
-        return File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(mode)
-            .open(path)?
-            .write_all(contents);
+    // Until it is whole, a copy of an old file is nobody else's to read.
+    let at_first = Permissions::from_mode(if old.is_some() { 0o600 } else { mode });
+    let create = |folder| Builder::new().permissions(at_first).tempfile_in(folder).ok();
+    let Some(mut new) = target.parent().and_then(create).filter(stands_in) else {
+        return write_over(path, mode, contents);
     };
     new.write_all(contents)?;
-    new.as_file()
-        .set_permissions(old.map_or(Permissions::from_mode(mode), |old| old.permissions()))?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
     new.as_file().sync_all()?;
     Ok(new.persist(target).map(drop)?)
+}
+
+/// What the file grows by goes in first, so that a full disk leaves the old text as it was.
+fn write_over(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
+    let mut file =
+        File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
+    let old = file.metadata()?;
+    if !old.is_file() {
+        return file.write_all(contents);
+    }
+    let growth = contents.get(old.len() as usize..).unwrap_or_default();
+    file.write_all_at(growth, old.len()).inspect_err(|_| _ = file.set_len(old.len()))?;
+    file.write_all(contents)?;
+    file.set_len(contents.len() as u64)
 }
 
 #[cfg(test)]
@@ -233,5 +243,7 @@ mod tests {
         fs::hard_link(&path, &twin).unwrap();
         replace(&path, 0o600, b"both").unwrap();
         assert_eq!(fs::read_to_string(&twin).unwrap(), "both");
+        replace(&path, 0o600, b"both, and longer").unwrap();
+        assert_eq!(fs::read_to_string(&twin).unwrap(), "both, and longer");
     }
 }

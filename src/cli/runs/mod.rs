@@ -79,7 +79,8 @@ impl Command {
                 let yaml = engine.playbook(&preview)?;
                 match file {
                     Some(file) => {
-                        std::fs::write(&file, yaml)
+                        // Like its plan, it may quote whole files of the nodes.
+                        crate::model::file::replace(&file, 0o600, yaml.as_bytes())
                             .with_context(|| format!("cannot write {}", file.display()))?;
                         if cx.global.json {
                             output::json(&serde_json::json!({ "file": file.to_string_lossy() }))?;

@@ -10,6 +10,7 @@ use ratatui::layout::Rect;
 use super::{LOG, RUN, running, toned};
 use crate::apply::Preview;
 use crate::engine::Engine;
+use crate::model::file;
 use crate::model::text::count;
 use crate::plan::Plan;
 use crate::plan::changes::{Line, Tone};
@@ -181,7 +182,7 @@ fn playbook(app: &mut App) -> Result<()> {
     let preview = waiting(app)?.preview.clone();
     let name = format!("plan-{}.yml", as_chosen(&preview)?.id);
     let yaml = app.engine.playbook(&preview)?;
-    files::write_file(app, &name, yaml);
+    files::write_with(app, &name, move |path| Ok(file::replace(path, 0o600, yaml.as_bytes())?));
     Ok(())
 }
 
