@@ -63,6 +63,11 @@ pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>, J
     Ok(journals.into_iter().rev().map(|(_, path)| path).collect())
 }
 
+/// A cluster's latest runs, without those whose journals are damaged: `kilter log` reports these.
+pub fn latest(state: PathBuf, most: usize) -> Result<impl Iterator<Item = Run>, JournalError> {
+    Ok(list([state])?.into_iter().take(most).filter_map(|path| read(&path).ok()))
+}
+
 /// Whether some process holds a journal open for writing. The kernel lets go when it dies.
 pub(super) fn is_held(file: &File) -> bool {
     file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()

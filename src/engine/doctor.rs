@@ -2,21 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::stream::{FuturesUnordered, StreamExt};
 use jiff::Timestamp;
-use tokio::time::timeout;
 
 use super::Engine;
+use super::facts::together;
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::{beside, count};
 use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
 use crate::probe::sensors::{self, Depth, Layout, Load};
 use crate::transport::{Lane, Link, Route};
-
-const CANCEL_CHECK: Duration = Duration::from_millis(100);
 
 /// Nodes with trouble come first. `Display` folds it to the given width, or to 80 columns.
 #[derive(Clone, Debug)]
@@ -168,19 +164,13 @@ impl Engine {
             !self.links.is_empty(),
             "a recording has no nodes to ask; name live ones with -w or -i"
         );
-        control.begin(self.hosts.len());
         let visits = self.hosts.iter().zip(&self.links).map(async |(host, link)| {
             let found = examine(host, &**link).await;
-            control.advance(1);
-            (host.name.clone(), link.route(), found)
+            Ok((host.name.clone(), link.route(), found))
         });
-        let mut visits = visits.collect::<FuturesUnordered<_>>();
         let mut alike = BTreeMap::<_, Vec<NodeName>>::new();
-        while !visits.is_empty() {
-            control.check()?;
-            if let Ok(Some((node, route, found))) = timeout(CANCEL_CHECK, visits.next()).await {
-                alike.entry((route, found)).or_default().push(node);
-            }
+        for (node, route, found) in together(visits.collect(), control).await? {
+            alike.entry((route, found)).or_default().push(node);
         }
         let groups = alike.into_iter().map(|((route, found), mut nodes)| {
             nodes.sort();

@@ -36,7 +36,7 @@ impl Engine {
         self.expire_slurm().await;
         let queue = self.queue_or_empty().await?;
         let is_unfit = |node: &&NodeName| {
-            !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !it.takes_jobs())
+            !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !it.can_be_given_jobs())
         };
         let unfit: BTreeSet<_> =
             jobs.iter().flat_map(|it| &it.job.nodes).filter(is_unfit).collect();
@@ -84,17 +84,10 @@ impl Engine {
     pub async fn follow(&self, workflow: &Workflow, id: Option<&str>) -> Result<Option<Following>> {
         let (state, title) = (self.state.clone(), title(workflow));
         let runs = compute(move || {
-            let paths = journal::list([state])?.into_iter().take(RUNS_SEARCHED);
             let is_ours = |run: &Run| {
                 run.plan.title.rsplit_once(CONTINUES).map_or(&*run.plan.title, |it| it.0) == title
             };
-            // `kilter log` reports a damaged journal.
-            anyhow::Ok(
-                paths
-                    .filter_map(|path| journal::read(&path).ok())
-                    .filter(is_ours)
-                    .collect::<Vec<_>>(),
-            )
+            anyhow::Ok(Vec::from_iter(journal::latest(state, RUNS_SEARCHED)?.filter(is_ours)))
         })
         .await??;
         let named =
@@ -144,8 +137,11 @@ impl Engine {
             jobs.retain(|job| counts(job) || !again.contains(&job.task));
             jobs.extend(own);
         }
-        let lost =
-            queue.nodes.iter().filter(|node| !node.takes_jobs()).map(|node| node.name.clone());
+        let lost = queue
+            .nodes
+            .iter()
+            .filter(|node| !node.can_be_given_jobs())
+            .map(|node| node.name.clone());
         let run = family[family.len() - 1].id.clone();
         ensure!(!jobs.is_empty(), "run {run} submitted no job; `kilter log {run}` says why");
         Ok(Some(Following { run, now: since_start(self.now()), jobs, lost: lost.collect() }))

@@ -61,7 +61,7 @@ impl Engine {
         Fleet { now: self.now(), nodes: lock(&self.nodes).clone() }
     }
 
-    /// The one place where `--read-only` is enforced: no write is possible without a permit.
+    /// No write to a node or to Slurm is possible without a permit.
     pub fn permit(&self) -> Result<Permit> {
         Permit::unless(self.settings.read_only)
             .context("Kilter is read-only here, so nothing was changed; run it without --read-only")

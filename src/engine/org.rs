@@ -88,7 +88,7 @@ impl OrgFile {
 /// An organization beside what Slurm has now.
 pub struct Standing {
     pub ledger: Ledger,
-    /// `None` where Slurm keeps no accounts.
+    /// `None` where Slurm's accounts cannot be read.
     pub differences: Option<BTreeMap<UnitId, Vec<String>>>,
 }
 

@@ -146,7 +146,8 @@ fn within_limits(jobs: &[Wanted], mut ledger: Ledger, whole_node: u32) -> Vec<Wa
         let demand = Demand {
             account: job.account.as_deref(),
             user: job.user.as_deref(),
-            cpus: nodes * u64::from(job.cpus().unwrap_or(whole_node)),
+            // Slurm charges an exclusive job for all the CPUs that it keeps from others.
+            cpus: nodes * u64::from(job.cpus().filter(|_| !job.exclusive).unwrap_or(whole_node)),
             memory_mb: nodes.saturating_mul(job.memory_mb),
             gpus: nodes * u64::from(job.gpus),
             nodes,

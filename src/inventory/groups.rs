@@ -9,6 +9,7 @@ use super::clustershell::Sources;
 use crate::model::NodeName;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset::{self, BadNodeSet, Fault, Reference};
+use crate::model::text::some_of;
 
 /// How deep ClusterShell's groups may nest.
 const DEPTH_LIMIT: usize = 32;
@@ -124,8 +125,7 @@ impl<'a> Resolver<'a> {
             .map(|known| format!("did you mean `{known}`?"))
             .or_else(|| did_you_mean(name, known.iter().map(|known| spelled(known))))
             .unwrap_or_else(|| {
-                let more = if known.len() > 5 { ", and more" } else { "" };
-                format!("there are @{}{more}", known[..known.len().min(5)].join(", @"))
+                format!("there are {}", some_of(known.iter().map(|it| format!("@{it}")), 5))
             });
         Fault::new(format!("there is no group @{name}"), hint)
     }

@@ -96,6 +96,11 @@ impl Inventory {
         Self { hosts, self_contained: true, ..Self::default() }
     }
 
+    /// For hosts that are real, to which this machine's ClusterShell groups apply.
+    pub fn on_this_site(self) -> Self {
+        Self { self_contained: false, ..self }
+    }
+
     /// Adds groups, such as Slurm's partitions. A group that the inventory has already stands.
     pub fn with_groups(
         mut self,

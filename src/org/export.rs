@@ -229,15 +229,21 @@ impl Layout {
         comparison: &mut Comparison,
     ) -> Result<(), OrgError> {
         let users = self.org.units[account.unit].users.iter();
-        let mut missing: BTreeSet<_> = users.map(|user| word(user)).collect::<Result<_, _>>()?;
+        let listed: BTreeSet<_> = users.map(|user| word(user)).collect::<Result<_, _>>()?;
+        let mut missing = listed.clone();
         let holder =
             |user: &Word| Holder { account: account.name.clone(), user: Some(user.clone()) };
         let found =
             slurm.associations.range(Holder::account(account.name.clone())..).map(|it| it.0);
         let found =
             found.take_while(|it| it.account == account.name).filter_map(|it| it.user.as_ref());
-        let unlisted: Vec<_> =
-            found.filter(|user| !missing.remove(*user) && &*account.name != "root").collect();
+        let mut unlisted = Vec::new();
+        for user in found {
+            // With PreserveCaseUser, Slurm keeps a login's capitals.
+            let name = word(user)?;
+            missing.remove(&name);
+            unlisted.extend((!listed.contains(&name) && &*account.name != "root").then_some(user));
+        }
         comparison
             .wanted
             .extend(missing.iter().map(|user| (holder(user), Some(Association::default()))));

@@ -104,7 +104,12 @@ fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
     texts.collect::<IndexSet<_>>().into_iter().map(str::to_owned).collect()
 }
 
-fn quoted(word: &str) -> String {
+pub(super) fn signed<T: std::fmt::Display>(from: Option<T>, to: Option<T>) -> Vec<String> {
+    let lines = [("-", from), ("+", to)].into_iter();
+    lines.filter_map(|(sign, text)| Some(format!("{sign} {}", text?))).collect()
+}
+
+pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }
 
@@ -138,8 +143,7 @@ fn describe(
     let action = &step.action;
     let (_, old, new) = essence(action);
     let (from, to) = direction.order(old, Some(new));
-    let signed = [("-", from), ("+", to)].into_iter();
-    let diff = signed.filter_map(|(sign, text)| Some(format!("{sign} {}", text?))).collect();
+    let diff = signed(from, to);
     let rename = "in a copy, then rename the copy over the file";
     match action {
         Action::Slurm(action) => {

@@ -51,7 +51,7 @@ pub fn can_run(workflow: &Workflow) -> impl Fn(&QueueNode) -> bool + use<> {
     let (memory_mb, partition) =
         (tasks().map(|it| it.memory_mb).max(), workflow.owner.partition.clone());
     move |node| {
-        node.takes_jobs()
+        node.can_be_given_jobs()
             && partition
                 .as_ref()
                 .is_none_or(|wanted| node.partitions.iter().any(|it| **it == **wanted))

@@ -52,11 +52,15 @@ impl Client {
         let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
         let said = said.lines().take(3).map(str::trim).collect::<Vec<_>>().join("; ");
         let place = &self.place;
+        let lacks = || {
+            format!("{place} has no {program} on its PATH; set `bin` under [slurm] in config.toml")
+        };
         match output.status {
             0 => Ok(output.stdout),
-            127 => Err(SlurmError::Missing(format!(
-                "{place} has no {program}; if Slurm is installed there, set `bin` under [slurm] in config.toml"
-            ))),
+            // A site may do without accounting. A queue that cannot be read is not an empty one.
+            127 if program.starts_with("sacct") => Err(SlurmError::Missing(lacks())),
+            127 => Err(SlurmError::Failed(lacks())),
+            _ if said.contains("accounting storage is disabled") => Err(SlurmError::Missing(said)),
             // The controller may still act on a request whose answer came too late.
             _ if said.contains("timed out") => Err(SlurmError::Lost(format!("{program}: {said}"))),
             _ if said.contains("Invalid user id") || said.contains("permission denied") => {

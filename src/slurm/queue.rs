@@ -114,12 +114,13 @@ fn node(fields: [&str; 14]) -> Option<(QueueNode, bool)> {
     let [memory, memory_allocated, gres, gres_used, features, weight, reason] = rest;
     let state = state.to_lowercase();
     let has = |flags: &[&str]| state.split('+').any(|flag| flags.contains(&flag));
-    let away = ["not_responding", "powered_down", "powering_down", "reboot_issued", "invalid_reg"];
     let node = QueueNode {
         name: name.parse().ok()?,
         state: match () {
             _ if has(&["down"]) => NodeState::Down,
-            _ if has(&away) => NodeState::Unavailable,
+            _ if has(&["reboot_issued", "invalid_reg"]) => NodeState::Unavailable,
+            _ if has(&["powered_down", "powering_down", "powering_up"]) => NodeState::Asleep,
+            _ if has(&["not_responding"]) => NodeState::Unavailable,
             _ if has(&["allocated", "mixed", "completing"]) => NodeState::Busy,
             _ if has(&["idle"]) => NodeState::Idle,
             _ => NodeState::Unavailable,
@@ -237,6 +238,25 @@ mod tests {
     fn parse(nodes: &str, jobs: &str, reservations: &str) -> Result<Queue, SlurmError> {
         let printed = [nodes, jobs, "3_1~n9~\n", reservations].map(str::to_owned);
         read(&Mark("~".into()), &printed, Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn a_node_that_saves_power_is_not_lost() {
+        for (state, is_usable) in [
+            ("idle+powered_down", true),
+            ("allocated+not_responding+powering_up", true),
+            ("idle+drain+powered_down", false),
+            ("down+powered_down", false),
+            ("idle+not_responding", false),
+        ] {
+            let queue = parse(&NODES.replace("idle+not_responding", state), "", "").unwrap();
+            let node = &queue.nodes[1];
+            assert_eq!(
+                (node.can_be_given_jobs(), node.takes_jobs()),
+                (is_usable, false),
+                "{state}"
+            );
+        }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::model::finding::Reason;
 use crate::model::queue::Job;
-use crate::model::text::count;
+use crate::model::text::{count, some_of};
 use crate::model::{NodeName, nodeset};
 
 /// More of these than this in a line is noise. The JSON has them all.
@@ -88,17 +88,10 @@ pub fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> String {
     if jobs.is_empty() {
         return "no jobs".to_owned();
     }
-    let some = |mut words: Vec<String>| {
-        if words.len() > JOBS_NAMED {
-            let more = format!("{} more", words.len() - JOBS_NAMED);
-            words.splice(JOBS_NAMED.., [more]);
-        }
-        words.join(", ")
-    };
     let users: BTreeSet<_> = jobs.iter().map(|job| job.user.clone()).collect();
     let named =
         jobs.iter().map(|job| format!("{} {:.20}", job.id, &*crate::model::text::inert(&job.name)));
-    let (users, named) = (some(users.into_iter().collect()), some(named.collect()));
+    let (users, named) = (some_of(users, JOBS_NAMED), some_of(named, JOBS_NAMED));
     format!("{} of {users}: {named}", count(jobs.len(), "job"))
 }
 

@@ -105,7 +105,7 @@ impl Controller {
             (name.to_owned(), nodes.iter().map(|node| node.name.clone()).collect())
         });
         let hosts = queue.nodes.iter().map(|node| node.name.clone().into()).collect();
-        let mut inventory = Inventory::of(hosts).with_groups(partitions);
+        let mut inventory = Inventory::of(hosts).with_groups(partitions).on_this_site();
         inventory.cluster = host.as_ref().map(|host| format!("slurm-{}", host.name));
         inventory.slurm = host;
         Ok((controller, inventory))
@@ -208,9 +208,7 @@ impl Engine {
     pub async fn erased_weights(&self) -> Result<BTreeMap<NodeName, u32>> {
         let (queue, state) = (self.queue_or_empty().await?, self.state.clone());
         let mut erased = super::compute(move || {
-            let paths = journal::list([state])?.into_iter().take(RUNS_SEARCHED);
-            // `kilter log` reports a damaged journal.
-            let mut runs: Vec<_> = paths.filter_map(|path| journal::read(&path).ok()).collect();
+            let mut runs: Vec<_> = journal::latest(state, RUNS_SEARCHED)?.collect();
             runs.sort_by_key(|run| run.sittings.first().map(|sitting| sitting.time));
             let steps = runs.iter().flat_map(Run::in_effect);
             anyhow::Ok(slurm::erased_weights(steps.filter_map(|step| step.action.slurm()), &queue))
@@ -225,7 +223,10 @@ impl Engine {
         let (queue, ids) = (self.queue().await?, run.jobs());
         let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
         let gone: Vec<_> = ids.values().filter(|id| !queued.contains_key(id)).cloned().collect();
-        let past = self.finished_jobs(&Past::Jobs(gone)).await.unwrap_or_default();
+        let past = match self.finished_jobs(&Past::Jobs(gone)).await {
+            Err(SlurmError::Missing(_)) => Vec::new(),
+            past => past?,
+        };
         let past: BTreeMap<_, _> = past.iter().map(|job| (&job.id, job)).collect();
         let submitted = ids.into_iter().map(|(step, id)| {
             let job = queued.get(&id).copied();

@@ -33,7 +33,9 @@ pub enum NodeState {
     /// Runs jobs, or is cleaning up after them.
     Busy,
     Down,
-    /// Not responding, powered down, rebooting, or in a state that Kilter does not know.
+    /// Switched off to save power, or on its way off or on. A job wakes it.
+    Asleep,
+    /// Not responding, rebooting, or in a state that Kilter does not know.
     Unavailable,
 }
 
@@ -41,6 +43,11 @@ impl QueueNode {
     /// Whether Slurm would start an ordinary job here, given room.
     pub fn takes_jobs(&self) -> bool {
         matches!(self.state, NodeState::Idle | NodeState::Busy) && !self.drained && !self.reserved
+    }
+
+    /// As `takes_jobs`, but Slurm may have to wake it first.
+    pub fn can_be_given_jobs(&self) -> bool {
+        self.takes_jobs() || self.state == NodeState::Asleep && !self.drained && !self.reserved
     }
 
     pub fn has_jobs(&self) -> bool {
@@ -65,7 +72,7 @@ impl QueueNode {
             NodeState::Down => "down",
             _ if self.drained && self.has_jobs() => "draining",
             _ if self.drained => "drained",
-            NodeState::Unavailable => "unavailable",
+            NodeState::Asleep | NodeState::Unavailable => "unavailable",
             NodeState::Busy if self.free_cpus() == 0 => "allocated",
             NodeState::Busy => "mixed",
             NodeState::Idle if self.reserved => "reserved",

@@ -53,6 +53,16 @@ fn each_export_gives_the_resolved_limit_and_deletes_only_when_asked() {
 }
 
 #[test]
+fn a_login_with_capitals_is_the_user_that_the_file_lists() {
+    let (mut slurm, account) = (Accounts::default(), Holder::account("lab".parse().unwrap()));
+    let file = "unit.lab.users = ['Alice']";
+    let prune = Pruning { unlisted: true, accounts: vec![] };
+    carry_out(compare("[unit.lab]", Export::Hoist, &slurm, &prune), &mut slurm);
+    slurm.set(Holder { user: "Alice".parse().ok(), ..account }, Some(Association::default()));
+    assert_eq!(carry_out(compare(file, Export::Hoist, &slurm, &prune), &mut slurm), [""; 0]);
+}
+
+#[test]
 fn importing_any_accounts_and_planning_changes_nothing() {
     for seed in 0..50 {
         let (mut random, mut slurm) = (rand_pcg::Pcg32::seed_from_u64(seed), Accounts::default());

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use super::{Awaited, SlurmAction, whole_reason};
 use crate::model::NodeName;
 use crate::model::nodeset::{fold, fold_last_axis};
-use crate::model::queue::{Association, Dependency, Job, Order, Reservation, Start, Submission};
+use crate::model::queue::{
+    Association, Dependency, Holder, Job, Order, Reservation, Start, Submission,
+};
 use crate::model::text::count;
-use crate::plan::changes::Direction;
+use crate::plan::changes::{Direction, quoted, signed};
 
 /// Of a script; the plan's file has the rest.
 const LINES_SHOWN: usize = 12;
@@ -33,17 +35,12 @@ fn typed(order: &Order) -> String {
         Some((name, value))
             if value.contains(|c: char| !c.is_alphanumeric() && !",.:/=@_-".contains(c)) =>
         {
-            Some(format!("{name}={}", shlex::try_quote(value).unwrap_or_default()))
+            Some(format!("{name}={}", quoted(value)))
         }
         _ => Some(word.clone()),
     };
     let line = |words: &Vec<String>| words.iter().filter_map(word).collect::<Vec<_>>().join(" ");
     order.commands("").iter().map(line).collect::<Vec<_>>().join("; ")
-}
-
-fn signed(from: Option<String>, to: Option<String>) -> Vec<String> {
-    let lines = [("-", from), ("+", to)].into_iter();
-    lines.filter_map(|(sign, text)| Some(format!("{sign} {}", text?))).collect()
 }
 
 impl SlurmAction {
@@ -60,12 +57,11 @@ impl SlurmAction {
     /// `nodes` are those of all the like steps, and `after` counts the steps that this one follows.
     pub fn describe(&self, nodes: &[NodeName], after: usize, direction: Direction) -> Description {
         let set = fold_last_axis(nodes);
-        let quote = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
-        let update = |what: &str| format!("scontrol update NodeName={} {what}", quote(&set));
+        let update = |what: &str| format!("scontrol update NodeName={} {what}", quoted(&set));
         let drained = |reason: &str| {
             (
                 Some(format!("drained: {reason}")),
-                update(&format!("State=DRAIN Reason={}", quote(reason))),
+                update(&format!("State=DRAIN Reason={}", quoted(reason))),
             )
         };
         let resumed = || (Some("takes jobs".to_owned()), update("State=RESUME"));
@@ -102,7 +98,7 @@ impl SlurmAction {
                 ),
             ),
             Self::Cancel { job, .. } => {
-                let diff = signed(Some(job.name.clone()), None);
+                let diff = signed(Some(&job.name), None);
                 return Description { diff, command: format!("scancel {}", job.id), undo: None };
             }
             Self::SetAssociation { holder, from, to } => {
@@ -113,7 +109,18 @@ impl SlurmAction {
                         (None, Some(association)) => Order::Add { holder, association },
                         (_, None) => Order::Delete { holder, new_default: None },
                     };
-                    (to.map(ToString::to_string), typed(&order))
+                    let besides = match (&order, from) {
+                        (Order::Delete { holder: Holder { user: None, .. }, .. }, _) => {
+                            "; then the account itself, if no other cluster has it"
+                        }
+                        (Order::Delete { .. }, Some(it))
+                            if it.others.contains_key("DefaultAccount") =>
+                        {
+                            "; any other account of the user's first becomes the default"
+                        }
+                        _ => "",
+                    };
+                    (to.map(ToString::to_string), format!("{}{besides}", typed(&order)))
                 };
                 (reach(to.as_deref(), from.as_deref()), reach(from.as_deref(), to.as_deref()))
             }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{KnownJob, SlurmAction};
-use crate::model::queue::{Job, JobState, Queue, QueueNode, Reservation};
+use crate::model::queue::{Job, JobState, NodeState, Queue, QueueNode, Reservation};
 use crate::model::{NodeName, nodeset};
 use crate::plan::{Action, Advice, Step, Target};
 
@@ -115,6 +115,12 @@ impl<'a> Draft<'a> {
             let reason =
                 node.and_then(|node| node.reason.as_deref()).unwrap_or("unknown").to_owned();
             self.add("undrain", SlurmAction::Undrain { node: name.clone(), reason })?;
+            let is_down = node.is_some_and(|node| node.state == NodeState::Down);
+            if let Some(step) = self.steps.last_mut().filter(|_| is_down) {
+                step.note = Some(format!(
+                    "{name} is down, so it gets State=UNDRAIN instead, and stays down."
+                ));
+            }
         }
         Ok(())
     }

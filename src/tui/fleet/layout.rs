@@ -214,7 +214,7 @@ impl Map {
             let column = self.cells_offset() + cell * self.cell_width;
             ruler = format!("{ruler:column$}{:>1$}", cell * each + 1, self.cell_width);
         }
-        if self.cells_offset() > 4 {
+        if ruler.starts_with("     ") {
             ruler.replace_range(..4, "slot");
         }
         let columns = self.strips.len().div_ceil(self.rows).min(self.columns);

@@ -143,9 +143,10 @@ impl Open {
     fn slurm(&self, unit: UnitId) -> Option<String> {
         Some(match self.standing.as_ref()? {
             Err(why) => format!("Slurm's side is unknown: {why}"),
-            Ok(standing) => match standing.differences.as_ref()?.get(&unit) {
-                Some(differences) => format!("Slurm differs: {}", differences.join("; ")),
-                None => "Slurm agrees".to_owned(),
+            Ok(standing) => match standing.differences.as_ref().map(|all| all.get(&unit)) {
+                Some(Some(differences)) => format!("Slurm differs: {}", differences.join("; ")),
+                Some(None) => "Slurm agrees".to_owned(),
+                None => "Slurm's accounts could not be read".to_owned(),
             },
         })
     }

@@ -70,6 +70,26 @@ fn without_slurm_a_plan_previews_and_apply_says_what_is_missing() {
 }
 
 #[test]
+fn a_slurm_whose_commands_are_not_found_is_no_empty_queue() {
+    let home = Home::new();
+    home.write("config/kilter/config.toml", "[slurm]\nlocal = true\nbin = '/nowhere'");
+    home.kilter("drain n1 --reason x -o plan.json").refuses(&["has no sinfo", "`bin`"]);
+}
+
+#[test]
+fn undraining_a_node_that_is_down_says_that_it_stays_so() {
+    let home = Home::new();
+    let queue = home.kilter("queue --demo --json").json();
+    let down = queue["nodes"].as_array().unwrap().iter().find(|node| node["state"] == "down");
+    let down = down.unwrap()["node"].as_str().unwrap();
+    home.kilter(&format!("drain {down} --reason x --demo --yes")).exits(0);
+    says(
+        &home.kilter(&format!("undrain {down} --demo --dry-run")),
+        &["State=UNDRAIN", "stays down"],
+    );
+}
+
+#[test]
 fn version_1_of_each_step_is_read_and_unsound_ones_are_refused() {
     let home = Home::new();
     let first = std::fs::read_to_string(project("tests/fixtures/plan-slurm-v1.json")).unwrap();
