@@ -4,7 +4,9 @@
 
 use std::process::{Command, Stdio};
 
-use crate::support::{Home, Ran};
+use serde_json::Value;
+
+use crate::support::{Home, Ran, SshLab, project};
 
 const CAPS: &str = "ulimit -d 2000000 && ulimit -t 120 && exec \"$0\" \"$@\"";
 
@@ -122,6 +124,8 @@ fn organizations() {
         ("settle(unit, sources)", "Stack overflow"),
         ("let a = \"x\"; loop { a += a }", "too large"),
         ("let a = [1]; loop { a = [a, a] }", "too large"),
+        ("let a = []; loop { a = [take(a)] }", "100000 operations"),
+        ("let a = || 1; loop { let b = a; a = || b }", "100000 operations"),
     ] {
         home.write("rules/org/p.rhai", format!("fn settle(unit, sources) {{ {script} }}"));
         let said = capped(&home, "org check f.toml --rules rules").exits(1).out;
@@ -181,4 +185,62 @@ fn selection() {
     let line = r#"{"node":"n#","time":"2026-01-05T03:00:00Z","metrics":{"flops":#}}"#;
     let nodes = times(50_001, &format!("{line}\n"));
     refused("select -n 1 --prefer flops=1 --from f", "f", &[(nodes, "at most 50000 nodes")]);
+}
+
+#[test]
+fn plans() {
+    let with = |fixture: &str, place: &str, text: String| {
+        let plan = std::fs::read(project(&format!("tests/fixtures/{fixture}-v1.json"))).unwrap();
+        let mut plan: Value = serde_json::from_slice(&plan).unwrap();
+        *plan.pointer_mut(&format!("/steps/{place}")).unwrap() = text.into();
+        plan.to_string()
+    };
+    let script = format!("#!/bin/sh\n{}", "#".repeat(4 << 20));
+    refused(
+        "apply f --dry-run --demo=48",
+        "f",
+        &[
+            (with("plan", "0/action/to", "1".repeat(4_096)), "4095 bytes"),
+            (with("plan", "4/action/to", "a".repeat((1 << 20) + 1)), "1048576 bytes"),
+            (with("plan-slurm", "3/action/job/script", script), "4 MB"),
+            (with("plan-slurm", "0/action/reason", "a".repeat(1_025)), "1024 bytes"),
+        ],
+    );
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn nodes_that_flood_cost_only_what_they_flood() {
+    let (home, lab) = (Home::new(), SshLab::up(3));
+    let many = "mkdir many big; cd many; seq -f %.0f.x 100001 | xargs touch";
+    lab.ssh(
+        3,
+        &format!(
+            "cd /run; {many}; cd ../big; for n in $(seq 30); do head -c 3000000 /dev/zero >$n.x; done"
+        ),
+    );
+    for (node, flood) in [(1, "yes"), (2, "yes >&2")] {
+        std::fs::write(lab.node_path(node, "home/.bashrc"), flood).unwrap();
+    }
+    home.write(
+        "rules/flood/probes.toml",
+        "[[probe]]\nkey = 'flood/output'\ncommand = ['yes']\n\
+         [[probe]]\nkey = 'flood/file'\nfiles = '/dev/zero'\n\
+         [[probe]]\nkey = 'flood/many/{name}'\nfiles = '/run/many/{name}.x'\n\
+         [[probe]]\nkey = 'flood/big/{name}'\nfiles = '/run/big/{name}.x'\nmatch = '^(?<value>n)'\n",
+    );
+    let ran =
+        capped(&home, &format!("gather -o seen.jsonl --rules rules {}", lab.nodes())).exits(1);
+    assert!(
+        ran.err.contains("node0001: the login keeps printing") && ran.err.contains("node0002: ")
+    );
+    let seen: Value = serde_json::from_str(
+        home.read("seen.jsonl").lines().find(|it| it.contains("node0003")).unwrap(),
+    )
+    .unwrap();
+    for name in ["flood/output", "flood/file", "flood/many/"] {
+        assert_eq!(seen["unread"][name], "too large", "{name}: {}", seen["unread"]);
+    }
+    assert!(seen["unread"].to_string().contains("flood/big/"), "{}", seen["unread"]);
+    assert_eq!(seen["facts"]["sysctl/vm.swappiness"], "10");
 }

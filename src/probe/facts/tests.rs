@@ -31,10 +31,10 @@ fn origin<'a>(facts: &'a Facts, key: &str) -> &'a str {
 
 #[test]
 fn what_a_pattern_could_not_list_is_unread_and_not_absent() {
-    let probes = "[[probe]]\nkey = 'x/app/{name}/size'\nfiles = '/app/{name}'\nonly.name = 'a'\n\
+    let probes = "[[probe]]\nkey = 'x/app/{name}/size'\nfiles = '/app/{name}.conf'\nonly.name = 'a'\n\
                   [[probe]]\nkey = 'x/governor'\nfiles = '/cpu[0-9]*/governor'\n\
                   [[probe]]\nkey = 'x/file/{path}'\nhashes = ['/etc/a.d/*.conf', '/etc/b']";
-    let node = FakeNode::default().failing("/app/*", Unread::Denied);
+    let node = FakeNode::default().failing("/app/*.conf", Unread::Denied);
     let node = node.failing("/cpu[0-9]*/governor", Unread::TimedOut);
     let node = node.failing("/etc/a.d/*.conf", Unread::TooLarge);
     let facts = node.facts(&Probes::load(&rules(&[("x/probes.toml", probes)])).unwrap());
