@@ -211,7 +211,7 @@ fn a_submission_cut_short_by_kill_9_is_resumed_and_runs_once() {
     home.write("config/kilter/config.toml", format!("[slurm]\nbin = {bin:?}\n"));
     let mut apply = lab.command_noting_pid(&home, "apply plan.json --yes");
     let mut apply = apply.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    lab.wait_for("squeue -h | wc -l", "2");
+    lab.wait_for("squeue -h -o %A | wc -l", "2");
     lab.sh(&format!("kill -9 {}", home.read("pid")));
     apply.wait().unwrap();
 
