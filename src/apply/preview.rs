@@ -187,7 +187,7 @@ impl Preview {
         }
     }
 
-    /// "2 changes on 13 nodes, reversible, 1 lost at a reboot".
+    /// "2 changes on 13 nodes, 1 lost at a reboot".
     pub fn summary(&self) -> String {
         let taken = || self.changes.iter().filter(|change| !change.skipped);
         if taken().next().is_none() {
@@ -204,7 +204,11 @@ impl Preview {
         tally(self.changes.len() - taken().count(), "skipped");
         tally(taken().filter(|change| change.needs_idle).count(), "high-risk");
         if self.direction == Direction::Apply {
-            tally(taken().filter(|change| !change.survives_reboot).count(), "lost at a reboot");
+            let lasting: Vec<_> = taken().filter(|change| change.survives_reboot).collect();
+            let is_lost = |it: &&PlannedChange| {
+                !it.survives_reboot && !lasting.iter().any(|other| other.sets_at_boot(it))
+            };
+            tally(taken().filter(is_lost).count(), "lost at a reboot");
             tally(taken().filter(|change| change.undo.is_none()).count(), "with no undo");
         }
         parts.join(", ")
@@ -216,13 +220,24 @@ impl Preview {
         let mut field = |tone, name: &str, text: &str| {
             lines.extend(changes::labelled(name, 10, text).map(|line| (tone, line)));
         };
+        if self.plan().controller.is_none() && self.changes.iter().any(|it| it.on_controller) {
+            field(
+                Tone::Warning,
+                "no Slurm",
+                "none was found, so this plan can be read but not applied",
+            );
+        }
         let (canaries, waves) = self.waves();
         if !canaries.is_empty() {
+            let each = if canaries.len() > 1 { "each " } else { "" };
             let canaries = nodeset::fold(canaries.iter().filter_map(Target::node));
-            field(Tone::Plain, "canary", &format!("{canaries}, alone and first"));
+            field(Tone::Plain, "canary", &format!("{canaries}, {each}alone and first"));
         }
         if let Some(size) = waves.iter().map(Vec::len).max() {
-            let waves = format!("{} of up to {}", waves.len(), count(size, "node"));
+            let waves = match waves.len() {
+                1 => format!("one, of {}", count(size, "node")),
+                waves => format!("{waves} of up to {}", count(size, "node")),
+            };
             field(Tone::Plain, "waves", &format!("{waves}; stop at the first failure"));
         }
         if self.changes.iter().any(|change| !change.only_measures) {

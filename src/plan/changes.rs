@@ -184,6 +184,17 @@ fn describe(
 }
 
 impl PlannedChange {
+    /// Whether this gives the boot files the sysctl that `running` sets, on all its nodes.
+    pub fn sets_at_boot(&self, running: &Self) -> bool {
+        let name = self.subject.strip_prefix("sysctl-boot/");
+        let value = running.diff.last().and_then(|line| line.strip_prefix("+ "));
+        let written = self.diff.iter().filter(|line| line.starts_with('+'));
+        let mut written = written.filter_map(|line| Some(line.split_once('=')?.1.trim()));
+        name.is_some_and(|name| running.subject.strip_prefix("sysctl/") == Some(name))
+            && written.any(|written| Some(written) == value)
+            && running.nodes.iter().all(|node| self.nodes.binary_search(node).is_ok())
+    }
+
     fn of(plan: &Plan, positions: Vec<usize>, direction: Direction) -> Self {
         let steps = || positions.iter().map(|&at| &plan.steps[at]);
         let first = &plan.steps[positions[0]];

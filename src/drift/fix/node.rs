@@ -123,7 +123,7 @@ impl Fix<'_> {
         let name = self.allowed.sysctl().unwrap_or_default();
         let path = format!("{}{}", sysctl::ROOT, sysctl::swap_separators(name));
         let at_boot = node.facts().and_then(|facts| facts.value(&format!("sysctl-boot/{name}")));
-        let remark = at_boot.map(|value| format!("The boot files now set {value}."));
+        let remark = at_boot.map(|value| format!("Before this plan, the boot files set {value}."));
         Ok((vec![self.set_value(&path, self.found_on(node).unwrap_or_default())?], remark))
     }
 
