@@ -22,6 +22,7 @@ mod temps;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 
 use context::Context;
@@ -131,8 +132,22 @@ fn execute(cli: Cli) -> Result<Status> {
     status
 }
 
+/// `--demo` takes its size after an equals sign only, since a command may follow it.
+fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|mut error| {
+        let words: Vec<_> =
+            std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
+        let sized = words.windows(2).find(|it| it[0] == "--demo" && it[1].parse::<u32>().is_ok());
+        if let Some([_, size]) = sized {
+            let tip = format!("write --demo={size}").into();
+            error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
+        }
+        error.exit()
+    })
+}
+
 pub fn run() -> ExitCode {
-    match execute(Cli::parse()) {
+    match execute(parse()) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
             output::note(format!("error: {error:#}"));
