@@ -64,6 +64,8 @@ fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {
             "driver_version" => "580.65.06".to_owned(),
             "ecc.mode.current" | "persistence_mode" => "Enabled".to_owned(),
             "mig.mode.current" => "Disabled".to_owned(),
+            "vbios_version" => "96.00.A5.00.03".to_owned(),
+            "compute_mode" => "Default".to_owned(),
             "power.limit" => "700.00".to_owned(),
             "pcie.link.width.current" => "16".to_owned(),
             _ => "[N/A]".to_owned(),

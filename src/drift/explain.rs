@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::model::Text;
 use crate::model::finding::{Finding, FindingKind, shown};
 use crate::model::nodeset::fold;
 use crate::model::text::{age, count};
@@ -25,6 +26,15 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
     });
     let more = finding.sides.len().checked_sub(MOST_SIDES + 1);
     add("values", sides.chain(more.map(|n| format!("and {} more", n + 1))).collect());
+    let gib = |kb: Option<&Text>| Some(kb?.parse::<f64>().ok()? / f64::from(1 << 20));
+    let sizes = gib(finding.found.as_ref()).zip(gib(finding.expected.as_ref()));
+    let sizes = sizes.filter(|_| finding.key.ends_with("memory_kb"));
+    add(
+        "",
+        Vec::from_iter(
+            sizes.map(|(found, usual)| format!("that is {found:.1} GiB, not {usual:.1}")),
+        ),
+    );
     add("peers", vec![finding.peers.clone()]);
     let since = finding.since.map(|since| {
         let ago = age(now.duration_since(since).as_secs());
@@ -32,6 +42,13 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
     });
     add("since", since.into_iter().collect());
 
+    if finding.is_split() {
+        let chance = format!(
+            "{:.2} that it is a split, as in a rollout, and not drift",
+            finding.probability
+        );
+        add("chance", vec![chance]);
+    }
     let mut reasons: Vec<_> = finding.because.iter().filter(|r| r.weight.abs() >= 0.05).collect();
     reasons.sort_by(|a, b| b.weight.abs().total_cmp(&a.weight.abs()));
     for (label, is_for) in [("for", true), ("against", false)] {

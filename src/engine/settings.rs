@@ -68,13 +68,18 @@ impl Settings {
             &mut settings.org,
         ];
         for path in paths.into_iter().flatten().filter(|path| Some(&**path) != of_slurm.as_ref()) {
-            *path = match path.strip_prefix("~") {
-                Ok(rest) => xdg()?.home_dir().join(rest),
-                Err(_) => folder.join(&*path),
-            };
+            *path = folder.join(from_home(path)?);
         }
         Ok(settings)
     }
+}
+
+/// With a leading `~` spelled out.
+pub fn from_home(path: &Path) -> Result<PathBuf> {
+    Ok(match path.strip_prefix("~") {
+        Ok(rest) => xdg()?.home_dir().join(rest),
+        Err(_) => path.to_owned(),
+    })
 }
 
 #[cfg(test)]

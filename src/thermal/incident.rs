@@ -9,7 +9,7 @@ use crate::model::text::{count, some_of};
 use crate::model::{NodeName, nodeset};
 
 /// More of these than this in a line is noise. The JSON has them all.
-const JOBS_NAMED: usize = 6;
+const JOBS_NAMED: usize = 100;
 
 /// Spelled as the rules spell them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,7 +83,7 @@ pub struct Incident {
 }
 
 /// "2 jobs of akim, snovak: 311 vasp, 312 blast".
-pub fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> String {
+pub fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>, most: usize) -> String {
     let jobs: Vec<_> = jobs.into_iter().collect();
     if jobs.is_empty() {
         return "no jobs".to_owned();
@@ -91,7 +91,7 @@ pub fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> String {
     let users: BTreeSet<_> = jobs.iter().map(|job| job.user.clone()).collect();
     let named =
         jobs.iter().map(|job| format!("{} {:.20}", job.id, &*crate::model::text::inert(&job.name)));
-    let (users, named) = (some_of(users, JOBS_NAMED), some_of(named, JOBS_NAMED));
+    let (users, named) = (some_of(users, most), some_of(named, most));
     format!("{} of {users}: {named}", count(jobs.len(), "job"))
 }
 
@@ -162,7 +162,7 @@ impl Incident {
         lines.extend((self.nodes.len() > 1).then(|| ("nodes", nodeset::fold(&self.nodes))));
         lines.push(("heat", heat));
         lines.extend(self.details.iter().map(|detail| ("seen", detail.clone())));
-        lines.extend(self.jobs.as_ref().map(|jobs| ("running", describe_jobs(jobs))));
+        lines.extend(self.jobs.as_ref().map(|jobs| ("running", describe_jobs(jobs, JOBS_NAMED))));
         let reasons = self.because.iter().filter(|reason| reason.weight >= 0.5).take(3);
         lines.extend(reasons.map(|it| ("because", format!("{} ({})", it.text, it.source))));
         let next = if self.is_guess() {

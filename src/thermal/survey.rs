@@ -45,7 +45,8 @@ impl Survey {
         control: &Control,
     ) -> Result<Self, LogicError> {
         let why_unknown = |node: &Node| match node.celsius() {
-            _ if !node.is_up() => Some("unreachable"),
+            _ if node.error.is_some() => Some("unreachable"),
+            _ if !node.is_up() => Some("no answer yet"),
             None => Some("no CPU sensor"),
             Some(_) => is_stale(node).then_some("stale"),
         };

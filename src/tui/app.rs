@@ -4,7 +4,7 @@ use std::future::Future;
 use std::process::Command;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use crossterm::event::KeyEvent;
 use futures_util::future::BoxFuture;
 
@@ -121,6 +121,7 @@ impl App {
         if !self.frozen {
             self.snapshot = self.engine.snapshot();
             fleet::refresh(self);
+            drift::keep_up(self);
             (self.view().refreshed)(self);
         }
     }
@@ -129,7 +130,10 @@ impl App {
         self.notice = None;
         let outcome = match self.dialog.take() {
             Some(open) => dialog::press(self, open, key),
-            None => self.keymap.find(self.view(), key).map_or(Ok(()), |action| (action.run)(self)),
+            None => match self.keymap.find(self.view(), key) {
+                Some(action) => (action.run)(self),
+                None => self.keymap.elsewhere(key).map_or(Ok(()), |why| Err(anyhow!(why))),
+            },
         };
         self.report(outcome);
     }

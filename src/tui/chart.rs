@@ -1,4 +1,4 @@
-//! A bar chart of a value over time, and the band that it is forecast to stay in. A missed
+//! A chart of a value over time, and the band that it is forecast to stay in. A missed
 //! reading is a gap.
 
 use jiff::Timestamp;
@@ -13,6 +13,8 @@ const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇"
 const AXIS: usize = 7;
 /// One column in this many lies in the future.
 const AHEAD: usize = 7;
+const FEWEST_ROWS: usize = 12;
+const BAND_MARGIN: f64 = 5.0;
 
 /// The greatest value in each of `columns` equal spans that end at `now`.
 ///
@@ -52,12 +54,13 @@ fn forecast(values: &[Option<f64>], columns: usize) -> Option<Vec<[f64; 3]>> {
     ahead.iter().map(|it| it.band.map(|(low, high)| [low, it.value, high])).collect()
 }
 
-/// Takes `height` rows of the page, the time axis among them.
+/// Takes up to `height` rows of the page, the time axis among them. A dotted line marks `usual`.
 pub fn draw(
     page: &mut Page,
     height: usize,
     points: &[(Timestamp, Option<f64>)],
     (now, seconds): (Timestamp, i64),
+    usual: Option<f64>,
     style: impl Fn(f64) -> Style,
 ) {
     let (rows, width) =
@@ -68,22 +71,33 @@ pub fn draw(
         None => (columns(points, now, seconds, width), Vec::new()),
     };
     let width = values.len();
-    let known = || values.iter().flatten().chain(band.as_flattened()).copied();
+    let known = || values.iter().flatten().copied();
     let (Some(least), Some(most)) = (known().reduce(f64::min), known().reduce(f64::max)) else {
         return page.text("No readings in this time.");
     };
+    // A wide band is cut off, and not left to flatten the readings.
+    let highest = band.iter().map(|it| it[2]).fold(most, f64::max).min(most + BAND_MARGIN);
+    let (least, most) = (least.min(usual.unwrap_or(least)), highest.max(usual.unwrap_or(most)));
     let bottom = ((least - 1.0) / 5.0).floor() * 5.0;
     let step = ((most - bottom) / rows as f64).ceil().max(1.0);
-    // Spare rows go under the bars: above them the axis would show heat that never was.
+    // Spare rows go under the line: above it the axis would show heat that never was.
+    let rows = rows.min((((most - bottom) / step).ceil() as usize).max(FEWEST_ROWS));
     let bottom = bottom.min(most.ceil() + step - step * rows as f64);
     for row in (0..rows).rev() {
         let floor = bottom + step * row as f64;
         let mut line = Line::from(styled(format!("{:>5.0} ┤", floor + step), page.theme.faint));
-        line.extend(values.iter().map(|value| match value {
-            Some(value) if *value > floor => Span::styled(
+        let is_usual = usual.is_some_and(|usual| floor < usual && usual <= floor + step);
+        // A column reaches down to the lower of its neighbours, so that the line is unbroken.
+        let foot = |at: usize| {
+            let around = &values[at.saturating_sub(1)..width.min(at + 2)];
+            around.iter().flatten().copied().fold(f64::INFINITY, f64::min)
+        };
+        line.extend(values.iter().enumerate().map(|(at, value)| match value {
+            Some(value) if *value > floor && foot(at) <= floor + step => Span::styled(
                 EIGHTHS[((value - floor) / step * 8.0).clamp(1.0, 8.0) as usize],
                 style(*value),
             ),
+            _ if is_usual => styled("┄", page.theme.faint),
             _ => plain(" "),
         }));
         line.extend(band.iter().map(|&[low, likeliest, high]| match floor + step {
@@ -129,6 +143,22 @@ mod tests {
         assert!(band.len() == 4 && band.iter().all(|it| it.is_sorted() && it[0] < it[2]));
         assert_eq!(forecast(&steady[..3], 4), None);
         assert_eq!(forecast(&[steady, vec![None; 3]].concat(), 4), None);
+    }
+
+    #[test]
+    fn the_axis_takes_in_the_peers_and_not_the_whole_of_a_wide_band() {
+        let at = |second: i64| Timestamp::from_second(1_000 + second).unwrap();
+        let points: Vec<_> =
+            (0..600).map(|s| (at(s), Some(if s / 30 % 2 == 0 { 60.0 } else { 94.0 }))).collect();
+        let mut buffer = ratatui::buffer::Buffer::empty(ratatui::layout::Rect::new(0, 0, 80, 21));
+        let theme = crate::tui::theme::Theme::default();
+        let mut page = Page::new(buffer.area, &mut buffer, &theme);
+        draw(&mut page, 21, &points, (at(599), 600), Some(45.0), |_| Style::new());
+        let row = |y| (0..80).map(|x| buffer[(x, y)].symbol()).collect::<String>();
+        let level = |y| row(y)[..5].trim().parse::<f64>().unwrap();
+        assert!((0..21).any(|y| row(y).contains("forecast")) && level(0) <= 102.0, "{buffer:?}");
+        let usual = (0..20).find(|&y| row(y).contains('┄')).unwrap();
+        assert!((45.0..48.0).contains(&level(usual)), "{buffer:?}");
     }
 
     #[test]

@@ -17,6 +17,8 @@ use super::view::{Cursor, Move, Scroll};
 
 /// An error keeps the window open, with what was typed.
 type Answered = Box<dyn Fn(&mut App, &str) -> Result<()> + Send>;
+/// What tab makes of the text.
+type Completer = fn(&str) -> String;
 type Picked = Box<dyn FnOnce(&mut App, usize) -> Result<()> + Send>;
 
 pub struct Dialog {
@@ -25,12 +27,32 @@ pub struct Dialog {
 }
 
 enum Kind {
-    Ask { text: String, input: Input, error: String, answered: Answered },
-    Pick { choices: Vec<[String; 3]>, input: Input, cursor: Cursor, picked: Picked },
-    Read { text: String, scroll: Scroll },
+    Ask {
+        text: String,
+        input: Input,
+        error: String,
+        answered: Answered,
+        complete: Option<Completer>,
+    },
+    Pick {
+        choices: Vec<[String; 3]>,
+        input: Input,
+        cursor: Cursor,
+        picked: Picked,
+    },
+    Read {
+        text: String,
+        scroll: Scroll,
+    },
 }
 
 impl Dialog {
+    pub fn complete_with(&mut self, completer: Completer) {
+        if let Kind::Ask { complete, .. } = &mut self.kind {
+            *complete = Some(completer);
+        }
+    }
+
     pub fn takes_text(&self) -> bool {
         !matches!(self.kind, Kind::Read { .. })
     }
@@ -49,6 +71,7 @@ pub fn ask(
         input: typed.into(),
         error: String::new(),
         answered: Box::new(answered),
+        complete: None,
     };
     app.dialog = Some(Dialog { title: title.to_owned(), kind });
 }
@@ -122,9 +145,10 @@ pub fn press(app: &mut App, mut dialog: Dialog, key: KeyEvent) -> Result<()> {
     let action = app.keymap.find(app.view(), key).map(|action| action.name);
     let step = MOVES.iter().find(|(name, _)| Some(*name) == action).map(|(_, step)| *step);
     match (dialog.kind, key.code) {
-        (Kind::Ask { text, input, answered, .. }, KeyCode::Enter) => {
+        (Kind::Ask { text, input, answered, complete, .. }, KeyCode::Enter) => {
             let Err(error) = answered(app, input.value().trim()) else { return Ok(()) };
-            dialog.kind = Kind::Ask { text, input, error: format!("{error:#}"), answered };
+            dialog.kind =
+                Kind::Ask { text, input, error: format!("{error:#}"), answered, complete };
         }
         (Kind::Pick { choices, input, cursor, picked }, KeyCode::Enter) => {
             return matching(&choices, input.value())
@@ -146,6 +170,9 @@ pub fn press(app: &mut App, mut dialog: Dialog, key: KeyEvent) -> Result<()> {
                 (Kind::Pick { input, cursor, .. }, _) => {
                     input.handle_event(&Event::Key(key));
                     cursor.at = 0;
+                }
+                (Kind::Ask { input, complete: Some(complete), .. }, _) if code == KeyCode::Tab => {
+                    *input = complete(input.value()).into();
                 }
                 (Kind::Ask { input, .. }, _) => drop(input.handle_event(&Event::Key(key))),
             }
@@ -179,18 +206,19 @@ pub fn draw(dialog: &mut Dialog, body: Rect, buffer: &mut Buffer, theme: &Theme)
         let area = body.centered(Constraint::Length(width), Constraint::Length(height));
         let block = Block::bordered()
             .title(styled(format!(" {} ", dialog.title), theme.title))
-            .title_bottom(styled(format!(" {keys} "), theme.faint));
+            .title_bottom(styled(format!("─ {keys} "), theme.faint));
         let inner = block.inner(area);
         Clear.render(area, buffer);
         block.render(area, buffer);
         inner
     };
     match &mut dialog.kind {
-        Kind::Ask { text, input, error, .. } => {
+        Kind::Ask { text, input, error, complete, .. } => {
+            let tab = if complete.is_some() { "tab complete   " } else { "" };
             let mut rows = prose(text, inside, theme);
             rows.push(typing(input, inside, theme));
             rows.extend(prose(error, inside, theme).into_iter().map(|row| row.style(theme.danger)));
-            let area = open(rows.len(), "enter go ahead   esc cancel", buffer);
+            let area = open(rows.len(), &format!("enter go ahead   {tab}esc cancel"), buffer);
             // Where it is too small, the line being typed matters most.
             let hidden = rows.len().saturating_sub(area.height.into());
             Page::new(area, buffer, theme).rows(rows.into_iter().skip(hidden));

@@ -91,7 +91,10 @@ fn test(word: &str, engine: &Engine) -> Result<Test> {
         return Ok(Test::Compare(
             measure,
             compare,
-            limit.parse().ok().with_context(|| format!("`{limit}` is no number"))?,
+            limit
+                .parse()
+                .ok()
+                .with_context(|| format!("`{word}` needs a number, as in temp>80"))?,
         ));
     }
     if let Some((name, value)) = word.split_once('=') {

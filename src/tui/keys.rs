@@ -7,7 +7,7 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::app::App;
 use super::view::View;
-use super::{VIEWS, global};
+use super::{TABS, VIEWS, global};
 use crate::model::diagnostic::did_you_mean;
 
 /// Something that the user can do. An error is shown as the reason why it cannot be done now.
@@ -118,6 +118,15 @@ impl Keymap {
     pub fn find(&self, view: &'static View, key: KeyEvent) -> Option<&'static Action> {
         let key = spell(key)?;
         actions(view).find(|action| self.keys(action).any(|known| known == key))
+    }
+
+    /// What a letter does on the first screen that has it, for a screen that has not.
+    pub fn elsewhere(&self, key: KeyEvent) -> Option<String> {
+        let letter = key.code.as_char().filter(char::is_ascii_graphic).and(spell(key))?;
+        let mut views = TABS.iter().chain(VIEWS);
+        let (view, action) =
+            views.find_map(|view| Some((view.name, self.find(view, key)?.help)))?;
+        Some(format!("{letter} does nothing here; on the {view} screen: {action}"))
     }
 
     /// What to press for an action, for use in a sentence.

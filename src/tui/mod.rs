@@ -12,6 +12,7 @@ mod fleet;
 mod frame;
 mod global;
 mod keys;
+mod mouse;
 mod node;
 mod org;
 mod paint;

@@ -48,6 +48,7 @@ pub static VIEW: View = View {
     shown,
     refreshed: refresh,
     nodes: |app| vec![opened(app).name.clone()],
+    hinted: |_, name| name != "incidents",
     ..View::BLANK
 };
 
@@ -125,21 +126,28 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         parts.reverse();
     }
     rows.extend(parts.into_iter().flatten().chain(fleet::incidents::profile(app, page.width())));
-    let chart_rows = page.rows_left().saturating_sub(rows.len() + 1).clamp(SMALLEST_CHART, 20);
+    let chart_rows = page.rows_left().saturating_sub(rows.len() + 1).clamp(SMALLEST_CHART, 32);
     let top = page
         .take(page.rows_left().saturating_sub(chart_rows + 1).clamp(2.min(rows.len()), rows.len()));
     Page::new(top, page.buffer, theme).scrolled(&mut scroll, &rows);
 
     let (seconds, limit) = (RANGES[app.node.range], app.fleet.readings[app.fleet.cursor()].limit);
     let reading = &app.fleet.readings[app.fleet.cursor()];
-    let peers = reading.celsius.zip(reading.above_peers);
-    let peers = peers.map(|(own, above)| format!("; like nodes are at {:.0}°C", own - above));
+    let usual = reading.celsius.zip(reading.above_peers).map(|(own, above)| (own - above).round());
+    let peers = usual.map(|usual| format!("; ┄ like nodes are at {usual:.0}°C"));
     page.rule(&format!("hottest CPU sensor, last {}{}", age(seconds), peers.unwrap_or_default()));
     let height = chart_rows.min(page.rows_left());
-    chart::draw(&mut page, height, &app.node.points, (app.snapshot.now, seconds), |celsius| {
-        // A bar has no glyph to set against a background.
-        Band::of_heat(celsius, limit).min(Band::Hot).style(theme)
-    });
+    chart::draw(
+        &mut page,
+        height,
+        &app.node.points,
+        (app.snapshot.now, seconds),
+        usual,
+        |celsius| {
+            // A bar has no glyph to set against a background.
+            Band::of_heat(celsius, limit).min(Band::Hot).style(theme)
+        },
+    );
     app.node.scroll = scroll;
 }
 

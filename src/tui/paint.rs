@@ -145,7 +145,9 @@ impl<'a> Page<'a> {
         mut row: impl FnMut(usize) -> Row,
     ) {
         let area = self.take(height);
-        for (at, line) in cursor.window(length, area.height.into()).zip(area.rows()) {
+        let window = cursor.window(length, area.height.into());
+        cursor.area = Rect { height: window.len() as u16, ..area };
+        for (at, line) in window.zip(area.rows()) {
             let mut row = row(at);
             row.spans.insert(0, plain(if at == cursor.at { ">" } else { " " }));
             if at == cursor.at {
@@ -242,7 +244,9 @@ fn share<const N: usize>(mut widths: [usize; N], room: usize, favoured: usize) -
 
 /// Replaces all that is not ASCII, for terminals and fonts that lack it.
 pub fn to_ascii(buffer: &mut Buffer) {
-    for cell in &mut buffer.content {
+    let mut is_before_line = false;
+    for cell in buffer.content.iter_mut().rev() {
+        let is_box = std::mem::replace(&mut is_before_line, cell.symbol() == "─");
         let Some(symbol) = cell.symbol().chars().next().filter(|_| !cell.symbol().is_ascii())
         else {
             continue;
@@ -254,6 +258,8 @@ pub fn to_ascii(buffer: &mut Buffer) {
             '░' | '·' | '\u{2801}'..='\u{28ff}' => ':',
             '─' | '┄' => '-',
             '│' | '┤' | '├' => '|',
+            // In a tree, a plus marks what is folded.
+            '└' if !is_box => '`',
             '┌' | '┐' | '└' | '┘' | '±' => '+',
             '…' => '~',
             '°' | '\u{2800}' => ' ',

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind, MouseButton, MouseEventKind};
+use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind};
 use futures_util::{FutureExt, StreamExt};
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,8 +12,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::app::{App, Effect, Update};
 use super::terminal::{self, Terminal};
-use super::view::Move;
-use super::{fleet, frame};
+use super::{frame, mouse};
 
 /// How often new data reaches the screen. A key is answered at once.
 const REFRESH: Duration = Duration::from_millis(400);
@@ -90,18 +89,7 @@ fn take_in(app: &mut App, event: Event) {
                 app.press(KeyCode::Char(if c.is_control() { ' ' } else { c }).into())
             });
         }
-        Event::Mouse(mouse) if app.dialog.is_none() => match mouse.kind {
-            MouseEventKind::ScrollUp => (app.view().steer)(app, Move::Up),
-            MouseEventKind::ScrollDown => (app.view().steer)(app, Move::Down),
-            MouseEventKind::Down(MouseButton::Left) => {
-                let outcome = match frame::tab_at(app, mouse.column, mouse.row) {
-                    Some(tab) => app.show(tab),
-                    None => fleet::click(app, mouse.column, mouse.row),
-                };
-                app.report(outcome);
-            }
-            _ => {}
-        },
+        Event::Mouse(event) if app.dialog.is_none() => mouse::take_in(app, event),
         _ => {}
     }
 }

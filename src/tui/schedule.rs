@@ -23,6 +23,7 @@ pub static VIEW: View = View {
     })]],
     draw,
     steer: |app, step| app.schedule.steer(step, CHOICES.len()),
+    list: |app| Some(app.schedule),
     ..View::BLANK
 };
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use ratatui::buffer::Buffer;
-use ratatui::layout::Rect;
+use ratatui::layout::{Position, Rect};
 
 use super::app::App;
 use super::keys::Action;
@@ -23,6 +23,8 @@ pub struct View {
     pub refreshed: fn(&mut App),
     /// The nodes that the cursor or the marks point at.
     pub nodes: fn(&App) -> Vec<NodeName>,
+    /// The cursor of the list that takes clicks.
+    pub list: fn(&App) -> Option<Cursor>,
     /// Whether the action of this name is worth a hint just now.
     pub hinted: fn(&App, &str) -> bool,
 }
@@ -37,6 +39,7 @@ impl View {
         shown: |_| Ok(()),
         refreshed: |_| {},
         nodes: |_| Vec::new(),
+        list: |_| None,
         hinted: |_, _| true,
     };
 }
@@ -59,9 +62,15 @@ pub struct Cursor {
     pub at: usize,
     top: usize,
     height: usize,
+    /// Where its rows were last drawn.
+    pub area: Rect,
 }
 
 impl Cursor {
+    pub fn row_at(&self, point: Position) -> Option<usize> {
+        self.area.contains(point).then(|| self.top + usize::from(point.y - self.area.y))
+    }
+
     pub fn steer(&mut self, step: Move, length: usize) {
         self.at = moved(self.at, step, self.height).min(length.saturating_sub(1));
     }

@@ -14,6 +14,13 @@ fn bare_kilter_says_how_to_name_hosts_and_offers_the_demo() {
 }
 
 #[test]
+fn a_demos_size_without_its_equals_sign_gets_a_tip() {
+    for line in ["--demo 2000", "temps --demo 2000"] {
+        Home::new().kilter(line).refuses(&["--demo=2000"]);
+    }
+}
+
+#[test]
 fn the_console_needs_a_terminal() {
     Home::new().kilter("--demo=4").refuses(&["needs a terminal"]);
 }
@@ -187,9 +194,10 @@ fn real_nodes_heat_up_go_down_recover_and_are_fixed() {
     terminal.sees("node0004  97°C").press("\r").sees("socket 1   package 97°C").sees("!97");
 
     lab.stop(2);
-    terminal.press("1").sees("down     node0002");
+    terminal.press("1").sees("down     node0002").press("2r").sees("Unreachable: node0002");
     lab.start(2);
-    terminal.sees("5/5 up");
+    // A node that returns is judged unasked.
+    terminal.sees("5/5 up").loses("Unreachable").press("1");
     lab.freeze(1);
     terminal.sees("node0001: not answering");
     lab.thaw(1);

@@ -52,6 +52,7 @@ pub static VIEW: View = View {
         Ok(())
     },
     nodes: |app| current(app).map(|(_, request)| serving(app, request, false)).unwrap_or_default(),
+    list: |app| Some(app.discover.cursor),
     ..View::BLANK
 };
 

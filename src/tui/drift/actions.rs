@@ -245,7 +245,7 @@ fn write_shown(app: &mut App) -> Result<()> {
     let judged = app.drift.report.as_ref().map_or(app.snapshot.now, |report| report.time);
     let mut text = format!("Differences from like nodes, {}\n", judged.strftime("%F %H:%M UTC"));
     text.extend(kinds.into_iter().map(|(kind, nodes)| format!("{}  {kind}\n", fold(nodes))));
-    let is_fact = |label: &str| !matches!(label, "for" | "against" | "to fix");
+    let is_fact = |label: &str| !matches!(label, "chance" | "for" | "against" | "to fix");
     text.extend(shown.iter().map(|entry| format!("\n{}", described(app, entry, is_fact))));
     files::write_file(
         app,
@@ -295,6 +295,7 @@ fn compare(app: &mut App) -> Result<()> {
             let (node, question) =
                 (node.clone(), "With which node? Or with its own past: 2d, 2026-03-01.");
             dialog::ask(app, &format!("Compare {node}"), question, "", move |app, typed| {
+                ensure!(!typed.is_empty(), "give a node or a time");
                 let node = node.clone();
                 match typed.parse().ok().filter(|other| app.snapshot.node(other).is_some()) {
                     Some(other) => diff_nodes(app, node, other),

@@ -59,11 +59,13 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let seconds = app.snapshot.now.as_second() - report.time.as_second();
     let when =
         if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
-    let matching = match app.filter.is_empty() {
-        true => String::new(),
-        false => format!("the filter leaves {} of ", state.shown.len()),
-    };
-    page.rule(&format!("{matching}{}{when}", report.headline()));
+    page.rule(&match app.filter.is_empty() {
+        true => format!("{}{when}", report.headline()),
+        false => {
+            let all = count(report.findings.len(), "finding");
+            format!("the filter leaves {} of {all}{when}", state.shown.len())
+        }
+    });
 
     let stories = report.stories.iter().map(|story| story.text());
     let notes: Vec<_> = stories.chain(report.notes()).collect();
@@ -110,7 +112,12 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 
     let entry = &state.rows[state.shown[cursor.at]];
     page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.finding.key));
-    page.beginning(evidence(entry, app.snapshot.now, width, &app.theme), &app.keymap.press("open"));
+    let rows = |most| evidence(entry, app.snapshot.now, (width, most), &app.theme);
+    // Long node sets must not push the reasons off the screen.
+    let rows = Some(rows(usize::MAX))
+        .filter(|all| all.len() <= page.rows_left())
+        .unwrap_or_else(|| rows(2));
+    page.beginning(rows, &app.keymap.press("open"));
     app.drift.cursor = cursor;
 }
 
@@ -122,9 +129,19 @@ pub fn parts(entry: &Entry, now: Timestamp) -> Vec<(String, String)> {
     explained.chain(entry.advice.clone().map(|advice| ("to fix".to_owned(), advice))).collect()
 }
 
-fn evidence(entry: &Entry, now: Timestamp, width: usize, theme: &Theme) -> Vec<Row> {
+/// Each part takes at most `most` rows.
+fn evidence(
+    entry: &Entry,
+    now: Timestamp,
+    (width, most): (usize, usize),
+    theme: &Theme,
+) -> Vec<Row> {
     let rows = parts(entry, now).into_iter().flat_map(|(label, text)| {
-        wrap(&text, width - LABEL - 2).into_iter().enumerate().map(move |(nth, line)| {
+        let mut lines = wrap(&text, width - LABEL - 2);
+        if lines.len() > most {
+            lines = vec![fit(&text, width - LABEL - 2)];
+        }
+        lines.into_iter().enumerate().map(move |(nth, line)| {
             let label = fit(if nth == 0 { &label } else { "" }, LABEL);
             Line::from(vec![styled(format!(" {label}"), theme.faint), plain(line)])
         })

@@ -4,6 +4,8 @@ mod actions;
 mod draw;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -11,6 +13,7 @@ use super::app::App;
 use super::fleet;
 use super::view::{Cursor, View};
 use crate::drift::Report;
+use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 pub use actions::{COMPARE, NODE_ACTIONS, show_node};
@@ -24,6 +27,8 @@ pub static VIEW: View = View {
     draw: draw::draw,
     steer: |app, step| app.drift.cursor.steer(step, app.drift.shown.len()),
     nodes,
+    list: |app| Some(app.drift.cursor),
+    hinted: |app, name| !app.drift.shown.is_empty() || matches!(name, "filter" | "refresh"),
     ..View::BLANK
 };
 
@@ -38,8 +43,11 @@ pub struct State {
     marked: BTreeSet<usize>,
     with_accepted: bool,
     cursor: Cursor,
-    /// Findings on each node of the fleet.
-    counts: Vec<usize>,
+    /// For each node of the fleet that was judged, how often it has drifted.
+    counts: Vec<Option<usize>>,
+    /// For each node, the row of its worst drift or else of a split that it is in.
+    firsts: Vec<Option<usize>>,
+    ended: Option<Instant>,
 }
 
 struct Entry {
@@ -51,9 +59,12 @@ struct Entry {
 }
 
 impl State {
-    /// Unknown before the first run.
     pub fn count_on(&self, node: usize) -> Option<usize> {
-        self.counts.get(node).copied()
+        *self.counts.get(node)?
+    }
+
+    pub fn first_on(&self, node: usize) -> Option<&Finding> {
+        Some(&self.rows[(*self.firsts.get(node)?)?].finding)
     }
 
     fn current(&self) -> Result<&Entry> {
@@ -86,6 +97,25 @@ pub fn infer(app: &mut App) -> Result<()> {
     Ok(())
 }
 
+/// Reads and judges the nodes that have come back since the last inference.
+pub fn keep_up(app: &mut App) {
+    // A node that keeps coming and going must not keep a large fleet being judged.
+    let pause = Duration::from_secs(5.max(app.snapshot.nodes.len() as u64 / 100));
+    let is_due = app.drift.ended.is_some_and(|ended| ended.elapsed() >= pause);
+    let Some(report) = app.drift.report.as_ref().filter(|_| is_due && app.jobs.is_empty()) else {
+        return;
+    };
+    let is_back = |name: &&NodeName| app.snapshot.node(name).is_some_and(|node| node.is_up());
+    let back: Vec<_> = report.unreachable.iter().map(|it| &it.0).filter(is_back).cloned().collect();
+    if !back.is_empty() {
+        let work = |engine: Arc<Engine>, control| async move {
+            let read = engine.read_facts(&back, &control).await;
+            Ok(read.and(engine.judge(&control).await))
+        };
+        app.start(INFERRING, work, ended);
+    }
+}
+
 /// Judges what has been gathered, as when only the operator's intent has changed.
 fn judge(app: &mut App) {
     app.start(INFERRING, |engine, control| async move { Ok(engine.judge(&control).await) }, ended);
@@ -93,6 +123,7 @@ fn judge(app: &mut App) {
 
 /// A failure stays on the screen, so that older findings are not taken for the present ones.
 fn ended(app: &mut App, report: Result<Report>) -> Result<()> {
+    app.drift.ended = Some(Instant::now());
     app.drift.failure =
         report.as_ref().err().map(|error| format!("The last inference failed: {error:#}"));
     take_report(app, report?)
@@ -121,14 +152,20 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
     state.rows = rows.collect();
     state.marked =
         (0..state.rows.len()).filter(|&at| marked.contains(&identity(&state.rows[at]))).collect();
-    state.counts = vec![0; app.snapshot.nodes.len()];
-    // A split blames neither side.
-    let drifted = report
-        .findings
-        .iter()
-        .filter(|finding| !finding.is_split())
-        .flat_map(|finding| &finding.nodes);
-    drifted.filter_map(|name| app.snapshot.position(name)).for_each(|at| state.counts[at] += 1);
+    let fleet = &app.snapshot;
+    (state.counts, state.firsts) =
+        (vec![Some(0); fleet.nodes.len()], vec![None; fleet.nodes.len()]);
+    let unjudged = report.unreachable.iter().map(|it| &it.0).chain(&report.unread);
+    unjudged.filter_map(|name| fleet.position(name)).for_each(|at| state.counts[at] = None);
+    let mut findings: Vec<_> = report.findings.iter().enumerate().collect();
+    findings.sort_by_key(|(_, finding)| finding.is_split());
+    for (row, finding) in findings {
+        for at in finding.nodes.iter().filter_map(|name| fleet.position(name)) {
+            state.firsts[at].get_or_insert(row);
+            // A split blames neither side.
+            state.counts[at] = state.counts[at].map(|n| n + usize::from(!finding.is_split()));
+        }
+    }
     state.report = Some(report);
     fleet::refresh(app);
     refilter(app);

@@ -21,13 +21,15 @@ use crate::tui::{dialog, plan};
 
 /// A survey is renewed this often, or in a large fleet after a second for every 30 nodes.
 const PERIOD: Duration = Duration::from_secs(15);
-/// The width of the window that `dialog::read` opens on the smallest terminal.
-const REPORT_WIDTH: usize = 74;
+/// The same while many nodes have yet to be judged, as at the start.
+const CATCH_UP: Duration = Duration::from_secs(1);
+/// The window wraps the report to its own width.
+const UNWRAPPED: usize = 60_000;
 
 pub const ACTIONS: &[Action] = &[
     action("drain", "D", "drain", "plan to drain the chosen nodes; runs nothing", drain),
     action("undrain", "u", "", "plan to return the chosen nodes to service", undrain),
-    action("incidents", "I", "", "read every heat incident, with its evidence", report),
+    action("incidents", "I", "evidence", "read every heat incident, with its evidence", report),
 ];
 
 #[derive(Default)]
@@ -38,6 +40,10 @@ pub struct State {
     /// When the latest survey began, and what the fleet was like then.
     begun: Option<(Instant, Likeness)>,
     jobs: Option<Vec<Jobs>>,
+    /// How many nodes had readings when the finished survey began, and how many have now.
+    read: (usize, usize),
+    /// Nodes of which nothing has been heard.
+    awaited: usize,
 }
 
 /// For a node's row.
@@ -48,6 +54,13 @@ pub struct Jobs {
 }
 
 impl State {
+    /// Says so if incidents may be missing, or short of nodes.
+    fn shortfall(&self, nodes: usize) -> Option<String> {
+        let (judged, known) = self.read;
+        (known.saturating_sub(judged) + self.awaited > nodes / 100)
+            .then(|| format!("only {judged} of {nodes} nodes have been judged so far"))
+    }
+
     /// `None` without Slurm.
     pub fn jobs_on(&self, node: usize) -> Option<&Jobs> {
         self.jobs.as_ref()?.get(node)
@@ -86,9 +99,13 @@ pub fn keep_up(app: &mut App) {
     let replay = (app.engine.origin.kind == OriginKind::Replay).then_some(app.snapshot.now);
     let (now, period) =
         ((replay, counts), PERIOD.max(Duration::from_secs(nodes.len() as u64 / 30)));
+    app.fleet.heat.read.1 = counts[0];
+    app.fleet.heat.awaited = readings.iter().filter(|it| it.band == Band::Waiting).count();
+    let is_behind = counts[0] > app.fleet.heat.read.0 + nodes.len() / 100;
     let due = match app.fleet.heat.begun {
         None => counts != [0; 3],
         Some((_, then)) if replay.is_some() => then != now,
+        Some((begun, _)) if is_behind => begun.elapsed() >= CATCH_UP,
         Some((begun, then)) => begun.elapsed() >= if then == now { period } else { period / 10 },
     };
     if !due || app.fleet.heat.running {
@@ -105,6 +122,7 @@ pub fn keep_up(app: &mut App) {
             let state = &mut app.fleet.heat;
             state.failure = survey.as_ref().err().map(|error| format!("{error:#}"));
             (state.survey, state.jobs, state.running) = (survey.ok(), jobs, false);
+            state.read.0 = counts[0];
             keep_up(app);
             Ok(())
         }) as Update
@@ -135,19 +153,20 @@ fn at_cursor(app: &App) -> Option<&Incident> {
     survey(app).ok()?.incident_of(&app.snapshot.nodes[app.fleet.cursor()].name)
 }
 
-/// The incident whose nodes are the marked ones.
-fn marked(app: &App) -> Option<&Incident> {
-    let first = &app.snapshot.nodes[*app.fleet.marked.first()?].name;
-    let last = &app.snapshot.nodes[*app.fleet.marked.last()?].name;
-    survey(app).ok()?.incident_of(first).filter(|it| it.nodes.binary_search(last).is_ok())
+/// The incident whose nodes are the marked ones, and its place among them all.
+fn marked(app: &App) -> Option<(usize, &Incident)> {
+    let ends = [app.fleet.marked.first()?, app.fleet.marked.last()?];
+    let holds =
+        |it: &Incident, &at: &usize| it.nodes.binary_search(&app.snapshot.nodes[at].name).is_ok();
+    let mut incidents = survey(app).ok()?.incidents.iter().enumerate();
+    incidents.find(|(_, it)| ends.iter().all(|end| holds(it, end)))
 }
 
 pub fn next(app: &mut App) -> Result<()> {
     let incidents = &survey(app)?.incidents;
-    ensure!(!incidents.is_empty(), "there is no heat incident");
-    let present =
-        marked(app).and_then(|it| incidents.iter().position(|other| std::ptr::eq(it, other)));
-    let incident = &incidents[present.map_or(0, |at| (at + 1) % incidents.len())];
+    let shortfall = app.fleet.heat.shortfall(app.snapshot.nodes.len());
+    ensure!(!incidents.is_empty(), shortfall.unwrap_or("there is no heat incident".into()));
+    let incident = &incidents[marked(app).map_or(0, |(at, _)| (at + 1) % incidents.len())];
     let position = |node| app.snapshot.position(node);
     let (cursor, nodes) =
         (position(&incident.worst), incident.nodes.iter().filter_map(position).collect());
@@ -156,7 +175,7 @@ pub fn next(app: &mut App) -> Result<()> {
 }
 
 fn report(app: &mut App) -> Result<()> {
-    let text = survey(app)?.report(REPORT_WIDTH);
+    let text = survey(app)?.report(UNWRAPPED);
     dialog::read(app, "Heat incidents", text);
     Ok(())
 }
@@ -165,9 +184,12 @@ fn drain(app: &mut App) -> Result<()> {
     let nodes = app.chosen()?;
     let incident = survey(app).ok().and_then(|survey| survey.incident_of(&nodes[0]));
     let reason = incident.map(Incident::drain_reason).unwrap_or_default();
+    let shortfall =
+        app.fleet.heat.shortfall(app.snapshot.nodes.len()).filter(|_| marked(app).is_some());
     let text = format!(
-        "{}\nWhy? Running jobs carry on, and you will see the plan first.",
-        fit(&nodeset::fold(&nodes), 200).trim_end()
+        "{}\n{}Why? Running jobs carry on, and you will see the plan first.",
+        fit(&nodeset::fold(&nodes), 200).trim_end(),
+        shortfall.map(|text| format!("The incident may be larger: {text}.\n")).unwrap_or_default()
     );
     dialog::ask(
         app,
@@ -202,7 +224,7 @@ fn undrain(app: &mut App) -> Result<()> {
 pub fn in_slurm(app: &App, node: &NodeName) -> Option<String> {
     let queue = app.engine.known_queue()?.ok()?;
     let own = queue.node(node)?;
-    let jobs = describe_jobs(queue.running().filter(|job| job.nodes.contains(node)));
+    let jobs = describe_jobs(queue.running().filter(|job| job.nodes.contains(node)), 6);
     Some(match (own.takes_jobs(), &own.reason) {
         (true, _) => jobs,
         (false, None) => format!("{}; {jobs}", own.status()),
@@ -210,12 +232,12 @@ pub fn in_slurm(app: &App, node: &NodeName) -> Option<String> {
     })
 }
 
-fn headline(app: &App, incident: &Incident) -> Row {
+fn headline(app: &App, label: &str, incident: &Incident) -> Row {
     let style = if incident.cause == Cause::Busy { app.theme.faint } else { app.theme.danger };
     let users = incident.users().filter(|users| !users.is_empty());
     let users = users.map(|users| format!("  {}", Vec::from_iter(users).join(" ")));
     Line::from(vec![
-        styled(" heat     ", style),
+        styled(format!(" {label:9}"), style),
         plain(incident.headline()),
         styled(users.unwrap_or_default(), app.theme.faint),
     ])
@@ -229,8 +251,8 @@ fn details(app: &App, incident: &Incident, width: usize) -> Vec<Row> {
         ])
     };
     let mut lines = incident.lines();
-    // Where few lines fit, whom it affects matters most.
-    lines.sort_by_key(|(label, _)| *label != "running");
+    // Where few lines fit, whom it affects matters most, and then why and what to do.
+    lines.sort_by_key(|(label, _)| ["running", "seen", "next"].map(|first| *label != first));
     lines
         .into_iter()
         .map(|(label, text)| line((if label == "heat" { "worst" } else { label }, text)))
@@ -243,24 +265,27 @@ pub fn summary(app: &App, page: &mut Page) {
         let failure = failure.lines().next().unwrap_or_default();
         return page.row(styled(format!(" heat     not judged: {failure}"), app.theme.danger));
     }
-    if let Some(incident) = marked(app) {
-        page.row(headline(app, incident));
-        let room = page.rows_left().saturating_sub(2).max(1);
-        return page.rows(details(app, incident, page.width()).into_iter().take(room));
-    }
     let incidents = survey(app).map_or(&[][..], |survey| &survey.incidents);
-    let room = (page.rows_left() / 2).clamp(1, 8);
-    let shown = if incidents.len() > room { (room - 1).max(1) } else { room };
-    page.rows(incidents.iter().take(shown).map(|incident| headline(app, incident)));
-    if incidents.len() > room && room > 1 {
-        let (more, key) = (incidents.len() - shown, app.keymap.press("incidents"));
-        page.row(styled(format!("          and {more} more; {key} lists all"), app.theme.faint));
+    let shortfall = app.fleet.heat.shortfall(app.snapshot.nodes.len());
+    page.rows(shortfall.map(|text| styled(format!(" heat     {text}"), app.theme.warning).into()));
+    let label = |at: usize| match incidents.len() {
+        all @ 2..10 => format!("heat {}/{all}", at + 1),
+        all @ 10.. => format!("{}/{all}", at + 1),
+        _ => "heat".to_owned(),
+    };
+    if let Some((at, incident)) = marked(app) {
+        page.row(headline(app, &label(at), incident));
+        return page.rows(details(app, incident, page.width()));
     }
+    let room = (page.rows_left() / 2).clamp(2, 8);
+    page.rows(
+        incidents.iter().take(room).enumerate().map(|(at, it)| headline(app, &label(at), it)),
+    );
 }
 
 /// For the Node screen: its incident and its jobs.
 pub fn about_node(app: &App, width: usize) -> Vec<Row> {
-    let mut rows = Vec::from_iter(at_cursor(app).map(|incident| headline(app, incident)));
+    let mut rows = Vec::from_iter(at_cursor(app).map(|incident| headline(app, "heat", incident)));
     let jobs = in_slurm(app, &app.snapshot.nodes[app.fleet.cursor()].name);
     rows.extend(jobs.map(|jobs| {
         Line::from(vec![

@@ -11,6 +11,7 @@ use ratatui::widgets::Widget;
 
 use crate::model::Fleet;
 use crate::model::name::natural_order;
+use crate::model::text::clipped;
 use crate::tui::paint::{Page, Row, fit, styled};
 
 /// A group up to this size is one strip, as a rack is; a larger one is cut into several.
@@ -18,7 +19,6 @@ const LONGEST_STRIP: usize = 64;
 const CUT_TO: usize = 40;
 /// Few enough nodes to show each one's number, this many to a strip.
 const SMALL_FLEET: (usize, usize) = (160, 16);
-const WIDEST_LABEL: usize = 12;
 
 #[derive(Clone, Debug)]
 pub struct Strip {
@@ -141,7 +141,7 @@ impl Map {
     pub fn draw_cells(&self, page: &mut Page, cell: impl Fn(&[usize]) -> Span<'static>) {
         let faint = page.theme.faint;
         self.draw(page, 0, |strip| {
-            let label = styled(format!(" {} ", fit(&strip.label, self.label_width)), faint);
+            let label = styled(format!(" {} ", self.label(strip)), faint);
             [label].into_iter().chain(strip.cells.iter().map(|nodes| cell(nodes))).collect()
         });
     }
@@ -175,7 +175,7 @@ impl Map {
                 return shaped(1, 1);
             }
             let whole = strips.chunks(CUT_TO.min(width / 2).max(1)).map(|strips| Strip {
-                label: strips[0].label.clone(),
+                label: format!("{}-{}", strips[0].label, strips[strips.len() - 1].label),
                 by_slot: false,
                 cells: strips.iter().map(|strip| strip.cells.concat()).collect(),
             });
@@ -197,13 +197,22 @@ impl Map {
         merged: Option<String>,
         (width, height): (usize, usize),
     ) -> Self {
-        let label_width =
-            strips.iter().map(|strip| strip.label.width()).max().unwrap_or(0).min(WIDEST_LABEL);
+        let label_width = strips
+            .iter()
+            .map(|strip| strip.label.width())
+            .max()
+            .unwrap_or(0)
+            .min((width / 6).max(12));
         let longest = strips.iter().map(|strip| strip.cells.len()).max().unwrap_or(0);
         let mut map = Self { strips, label_width, cell_width, longest, merged, ..Self::default() };
         map.columns = (width / map.column_width()).clamp(1, map.strips.len().div_ceil(8).max(1));
         map.rows = map.strips.len().div_ceil(map.columns).min(height).max(1);
         map
+    }
+
+    /// Racks' names differ at their ends, so a long one loses its middle.
+    pub fn label(&self, strip: &Strip) -> String {
+        fit(&clipped(&strip.label, self.label_width.max(4)), self.label_width)
     }
 
     /// The numbers of the slots, to stand over each column of strips.
@@ -265,12 +274,12 @@ mod tests {
 
     #[test]
     fn the_ruler_names_the_first_slot_of_the_cell_below() {
-        let fleet = fleet(2_000);
+        let (fleet, numbers) = (fleet(2_000), regex::Regex::new(r"\d+").unwrap());
         for room in [(80, 14), (120, 30), (200, 40), (400, 60)] {
             let map = Map::new(&fleet, Some("rack"), true, room);
             let ruler = map.ruler().unwrap();
             let first = &ruler[map.cells_offset()..map.column_width()];
-            for number in regex::Regex::new(r"\d+").unwrap().find_iter(first) {
+            for number in numbers.find_iter(first) {
                 let node = map.strips[0].cells[number.start() / map.cell_width][0];
                 let slot = fleet.nodes[node].label("slot").unwrap();
                 assert_eq!(slot.trim_start_matches('0'), number.as_str(), "{ruler}");

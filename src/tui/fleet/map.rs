@@ -5,9 +5,9 @@ use ratatui::text::{Line, Span};
 
 use super::layout::{Map, Strip};
 use super::reading::USUAL_LIMIT;
-use super::{State, Zoom};
+use super::{Band, State, Zoom};
 use crate::tui::app::App;
-use crate::tui::paint::{Page, Row, fit, plain, styled};
+use crate::tui::paint::{Page, Row, plain, styled};
 use crate::tui::theme::Theme;
 use crate::tui::view::Move;
 
@@ -50,7 +50,9 @@ pub fn draw(state: &mut State, page: &mut Page) {
     let (first, map) = (first_shown(state), &state.drawn.map);
     let mut title = state.metric.title().to_owned();
     title.extend(state.group_by.as_ref().map(|label| format!(", by {label}")));
-    title.extend(map.merged.as_ref().map(|merged| format!("; a cell is the {merged}")));
+    if let Some(merged) = &map.merged {
+        title = format!("a cell is the {merged}: {title}");
+    }
     let each_page = map.rows * map.columns;
     if map.strips.len() > each_page {
         title += &format!(
@@ -61,27 +63,34 @@ pub fn draw(state: &mut State, page: &mut Page) {
     }
     page.rule(&title);
     let theme = page.theme;
-    // It gives way to racks.
-    let ruler = map.ruler().filter(|_| map.rows < page.rows_left().saturating_sub(BELOW));
+    // It gives way to racks, and to an incident's evidence.
+    let ruler = map.ruler().filter(|_| map.rows + BELOW + 3 <= page.rows_left());
     page.rows(ruler.map(|ruler| styled(ruler, theme.faint).into()));
     state.drawn.area = map.draw(page, first, |strip| strip_row(state, strip, theme));
 
     let limit = state.readings[state.cursor()].limit.unwrap_or(USUAL_LIMIT);
-    let entries = state.metric.legend(limit).into_iter();
-    let entries = entries.flat_map(|(band, means)| {
-        [
-            plain(" "),
-            styled(band.glyph(), band.style(page.theme)),
-            styled(format!(" {means}  "), page.theme.faint),
-        ]
-    });
-    page.row(entries.collect::<Row>());
+    let entry = |(band, means): (Band, String)| {
+        // Where cells are numbers, their colour is all that needs a key.
+        match map.cell_width > 1 && !matches!(band, Band::Alarm | Band::Unknown | Band::Down) {
+            true => vec![styled(format!(" {means}  "), band.style(theme))],
+            false => vec![
+                plain(" "),
+                styled(band.glyph(), band.style(theme)),
+                styled(format!(" {means}  "), theme.faint),
+            ],
+        }
+    };
+    let is_filtered = state.readings.iter().any(|reading| !reading.admitted);
+    let filtered = is_filtered.then(|| styled(" - filtered", theme.faint));
+    page.row(
+        state.metric.legend(limit).into_iter().flat_map(entry).chain(filtered).collect::<Row>(),
+    );
 }
 
 fn strip_row(state: &State, strip: &Strip, theme: &Theme) -> Row {
     let (map, cursor) = (&state.drawn.map, state.cursor());
     let here = strip.cells.iter().any(|cell| cell.contains(&cursor));
-    let label = format!("{}{} ", if here { ">" } else { " " }, fit(&strip.label, map.label_width));
+    let label = format!("{}{} ", if here { ">" } else { " " }, map.label(strip));
     let mut row = Line::from(styled(label, if here { theme.title } else { theme.faint }));
     for cell in (0..map.longest).map(|at| strip.cells.get(at).map_or(&[][..], Vec::as_slice)) {
         let Some(worst) = state.worst(cell.iter().copied()) else {
@@ -99,6 +108,10 @@ fn strip_row(state: &State, strip: &Strip, theme: &Theme) -> Row {
         let glyph = if reading.admitted { reading.band.glyph() } else { "-" };
         row.push_span(match reading.value(state.metric).filter(|_| reading.admitted) {
             _ if map.cell_width == 1 => Span::styled(glyph, style),
+            // Without colour, a number alone would not show an alarm.
+            Some(value @ 10.0..99.5) if reading.band == Band::Alarm => {
+                Span::styled(format!("{glyph}{value:.0}"), style)
+            }
             Some(value) => Span::styled(format!("{:>3}", value.round() as i64), style),
             None => Span::styled(format!("{glyph:>3}"), style),
         });

@@ -46,6 +46,7 @@ pub static VIEW: View = View {
                 super::global::ask_filter,
             ),
             action("zoom", "z", "zoom", "zoom: all nodes, a cell for each, a table", zoom),
+            action("sort", "s", "sort", "sort the table by its next column", sort),
             action(
                 "next-problem",
                 "n",
@@ -67,7 +68,6 @@ pub static VIEW: View = View {
             }),
             action("metric", "m", "metric", "show heat, heat against peers, drift or load", metric),
             action("group", "b", "group by", "group the map by a label", group),
-            action("sort", "s", "", "sort the table by name or by the metric", sort),
             action("reverse", "S", "", "turn the table's order round", |app| {
                 (app.fleet.reversed, app.fleet.zoom) = (!app.fleet.reversed, Zoom::Table);
                 Ok(())
@@ -79,9 +79,12 @@ pub static VIEW: View = View {
     draw,
     steer,
     nodes,
-    // With nodes marked, the line is for what can be done with them.
-    hinted: |app, name| {
-        app.fleet.marked.is_empty() || matches!(name, "next-incident" | "drain" | "mark")
+    list: |app| (app.fleet.zoom == Zoom::Table).then_some(app.fleet.list),
+    hinted: |app, name| match (app.fleet.marked.is_empty(), app.fleet.zoom) {
+        // With nodes marked, the line is for what can be done with them.
+        (false, _) => matches!(name, "next-incident" | "incidents" | "drain" | "mark"),
+        (true, Zoom::Table) => !matches!(name, "incidents" | "next-incident" | "next-problem"),
+        (true, _) => !matches!(name, "incidents" | "sort"),
     },
     ..View::BLANK
 };
@@ -168,10 +171,10 @@ fn steer(app: &mut App, step: Move) {
     }
 }
 
-/// A first click moves the cursor, and a second opens the node.
-pub fn click(app: &mut App, column: u16, row: u16) -> Result<()> {
+/// A first click on the map moves the cursor, and a second opens the node.
+pub fn click(app: &mut App, point: Position) -> Result<()> {
     let on_map = app.is_showing(&VIEW) && app.fleet.zoom != Zoom::Table;
-    match map::node_at(&app.fleet, Position::new(column, row)).filter(|_| on_map) {
+    match map::node_at(&app.fleet, point).filter(|_| on_map) {
         Some(at) if app.fleet.cursor.replace(at) == Some(at) => app.show(&node::VIEW),
         _ => Ok(()),
     }
@@ -250,9 +253,12 @@ fn group(app: &mut App) -> Result<()> {
 }
 
 fn sort(app: &mut App) -> Result<()> {
-    app.fleet.by_name = app.fleet.zoom == Zoom::Table && !app.fleet.by_name;
-    app.fleet.zoom = Zoom::Table;
-    Ok(())
+    if std::mem::replace(&mut app.fleet.zoom, Zoom::Table) != Zoom::Table {
+        return Ok(());
+    }
+    // The names come after the last metric.
+    app.fleet.by_name = !app.fleet.by_name && app.fleet.metric.next() == Metric::default();
+    if app.fleet.by_name { Ok(()) } else { metric(app) }
 }
 
 pub fn poll(app: &mut App) -> Result<()> {

@@ -9,8 +9,9 @@ use unicode_width::UnicodeWidthStr;
 use super::incidents;
 use super::reading::{Metric, Reading, condition};
 use crate::model::NodeName;
+use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
-use crate::model::text::count;
+use crate::model::text::{clipped, count};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, fit, plain, styled};
 use crate::tui::view::Move;
@@ -48,39 +49,64 @@ fn highest(app: &App, most: usize) -> Vec<usize> {
     nodes.into_iter().map(|(_, at)| at).collect()
 }
 
-fn name_width(app: &App) -> usize {
-    app.snapshot.nodes.iter().map(|node| node.name.len()).max().unwrap_or(0).clamp(4, 24)
+/// Jobs keep to this many columns where a finding follows them.
+const JOBS_WIDTH: usize = 56;
+
+#[derive(Clone, Copy)]
+struct Widths {
+    name: usize,
+    /// With the gap after it; none without a label to group by.
+    group: usize,
+    has_finding: bool,
 }
 
-fn header(app: &App, name_width: usize) -> Row {
-    let group =
-        app.fleet.group_by.as_ref().map(|label| fit(&label.to_uppercase(), 8)).unwrap_or_default();
-    let jobs = if app.fleet.heat.jobs_on(0).is_some() { "JOBS" } else { "" };
-    styled(
-        format!("  {}   °C  VS PEERS  LOAD  DRIFT  {group}{jobs}", fit("NODE", name_width)),
-        app.theme.faint,
-    )
-    .into()
+impl Widths {
+    fn of(app: &App, page: &Page) -> Self {
+        let nodes = || app.snapshot.nodes.iter();
+        let name = nodes().map(|node| node.name.len()).max().unwrap_or(0).clamp(4, 24);
+        let group = app.fleet.group_by.as_ref().map_or(0, |label| {
+            let values = nodes().filter_map(|node| node.label(label)).chain([&**label]);
+            2 + values.map(str::width).max().unwrap_or(0).min(page.width() / 5).max(4)
+        });
+        Self { name, group, has_finding: page.width() >= 140 }
+    }
+
+    fn group(self, text: &str) -> String {
+        fit(&clipped(text, self.group.max(6) - 2), self.group)
+    }
 }
 
-fn row(app: &App, at: usize, name_width: usize) -> Row {
+fn header(app: &App, widths: Widths) -> Row {
+    let group = widths.group(&app.fleet.group_by.as_deref().unwrap_or_default().to_uppercase());
+    let jobs = if app.fleet.heat.jobs_on(0).is_some() { "STATE AND JOBS" } else { "STATE" };
+    let (name, finding) =
+        (fit("NODE", widths.name), if widths.has_finding { "FINDING" } else { "" });
+    let text = format!("  {name}   °C  VS PEERS  LOAD  DRIFT  {group}{jobs:JOBS_WIDTH$}{finding}");
+    styled(text.trim_end(), app.theme.faint).into()
+}
+
+fn row(app: &App, at: usize, widths: Widths) -> Row {
     let (state, node, reading) = (&app.fleet, &app.snapshot.nodes[at], &app.fleet.readings[at]);
     let shown = |value: Option<f64>, show: fn(i64) -> String| {
         value.map_or("?".to_owned(), |value| show(value.round() as i64))
     };
-    let group = state
-        .group_by
-        .as_ref()
-        .map(|label| fit(node.label(label).unwrap_or("-"), 8))
-        .unwrap_or_default();
+    let group = state.group_by.as_ref().and_then(|label| node.label(label));
+    let group = widths.group(group.unwrap_or("-"));
     let jobs = state.heat.jobs_on(at);
     let closed = jobs.and_then(|it| it.closed).map(String::from);
     let trouble = closed.into_iter().chain([condition(app, at)]).filter(|text| !text.is_empty());
+    let trouble: String = trouble.map(|text| text + "  ").collect();
+    let (running, finding) = (jobs.map_or("", |it| &it.running), app.drift.first_on(at));
+    let finding = finding.filter(|_| widths.has_finding);
+    let running = match finding {
+        Some(_) => fit(running, JOBS_WIDTH.saturating_sub(trouble.width() + 2)) + "  ",
+        None => running.to_owned(),
+    };
     Line::from(vec![
         plain(format!(
             "{}{} ",
             if state.marked.contains(&at) { "*" } else { " " },
-            fit(&node.name, name_width)
+            fit(&node.name, widths.name)
         )),
         styled(
             format!("{:>4}", shown(reading.celsius, |celsius| celsius.to_string())),
@@ -92,13 +118,17 @@ fn row(app: &App, at: usize, name_width: usize) -> Row {
             shown(reading.load, |percent| format!("{percent}%")),
             shown(reading.value(Metric::Drift), |findings| findings.to_string()),
         )),
-        styled(trouble.map(|text| text + "  ").collect::<String>(), app.theme.warning),
-        plain(jobs.map_or("", |it| &it.running)),
+        styled(trouble, app.theme.warning),
+        plain(running),
+        match finding {
+            Some(it) if it.is_split() => styled(format!("split in {}", it.key), app.theme.faint),
+            it => plain(it.map(Finding::summary).unwrap_or_default()),
+        },
     ])
 }
 
 pub fn draw(app: &mut App, page: &mut Page) {
-    let (nodes, width) = (ranked(app, app.fleet.by_name), name_width(app));
+    let (nodes, width) = (ranked(app, app.fleet.by_name), Widths::of(app, page));
     let order = if app.fleet.by_name { "name" } else { app.fleet.metric.title() };
     let reversed = if app.fleet.reversed { ", in reverse" } else { "" };
     page.rule(&format!("{}, by {order}{reversed}", count(nodes.len(), "node")));
@@ -128,7 +158,7 @@ pub fn summary(app: &App, page: &mut Page) {
     for node in &app.snapshot.nodes {
         node.error.iter().for_each(|error| down.entry(error).or_default().push(&node.name));
     }
-    for (reason, nodes) in down.into_iter().take(page.rows_left().saturating_sub(1).min(3)) {
+    for (reason, nodes) in down.into_iter().take(page.rows_left().saturating_sub(1).clamp(1, 3)) {
         let names = fold(nodes);
         let names = fit(&names, names.width().min(page.width() / 2));
         page.row(Line::from(vec![
@@ -144,7 +174,7 @@ pub fn summary(app: &App, page: &mut Page) {
             app.keymap.press("back")
         ));
     } else if page.rows_left() >= 4 {
-        let width = name_width(app);
+        let width = Widths::of(app, page);
         page.row(header(app, width));
         page.rows(nodes.iter().map(|&at| {
             let mut row = row(app, at, width);

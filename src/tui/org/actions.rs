@@ -1,7 +1,5 @@
 //! Finding one's way about an organization, and taking it elsewhere.
 
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
 
 use super::{Open, State, load};
@@ -59,7 +57,7 @@ pub const ACTIONS: &[Action] = &[
         app.start(super::READING, expire, |app, ()| load(app));
         Ok(())
     }),
-    action("open-file", "o", "", "open another organization file", open_file),
+    action("open-file", "o", "open", "open another organization file", open_file),
     action("import", "", "", "write an organization file from Slurm's accounts", |app| {
         app.start(
             "importing",
@@ -143,9 +141,9 @@ fn edit_source(app: &mut App) -> Result<()> {
 }
 
 fn open_file(app: &mut App) -> Result<()> {
-    dialog::ask(app, "Open", "Which organization file?", "", |app, typed| {
-        ensure!(Path::new(typed).is_file(), "there is no such file");
-        app.org = State { file: Some(OrgFile::at(Path::new(typed))), ..State::default() };
+    files::choose(app, ("Open", "Which organization file?"), None, |app, path| {
+        let file = OrgFile::at(&path.context("give a file's name")?);
+        app.org = State { file: Some(file), ..State::default() };
         load(app)
     });
     Ok(())

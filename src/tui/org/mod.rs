@@ -39,7 +39,8 @@ pub static VIEW: View = View {
             app.report(outcome);
         }
     },
-    hinted: |app, _| app.org.open.is_some(),
+    hinted: |app, name| app.org.open.is_some() != (name == "open-file"),
+    list: |app| Some(app.org.open.as_ref()?.tree.cursor),
     ..View::BLANK
 };
 

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use super::app::App;
 use super::keys::action;
 use super::view::{Cursor, View};
-use super::{dialog, plan};
+use super::{dialog, files, plan};
 use crate::engine::compute;
 use crate::engine::place::{Proposal, read_jobs};
 
@@ -58,6 +58,7 @@ pub static VIEW: View = View {
             app.place.proposal.as_ref().and_then(|it| it.placement.placed.get(app.place.cursor.at));
         job.map(|job| job.nodes.clone()).unwrap_or_default()
     },
+    list: |app| Some(app.place.cursor),
     ..View::BLANK
 };
 
@@ -109,17 +110,11 @@ fn proposal(app: &App) -> Result<Arc<Proposal>> {
 }
 
 fn open(app: &mut App) -> Result<()> {
-    let typed = app.place.file.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-    dialog::ask(
-        app,
-        "Place",
-        "Which job file? With none, Slurm's pending jobs.",
-        &typed,
-        |app, path| {
-            app.place.file = Some(path.trim()).filter(|path| !path.is_empty()).map(PathBuf::from);
-            solve(app)
-        },
-    );
+    let asked = ("Place", "Which job file? With none, Slurm's pending jobs.");
+    files::choose(app, asked, app.place.file.clone(), |app, path| {
+        app.place.file = path;
+        solve(app)
+    });
     Ok(())
 }
 

@@ -30,6 +30,8 @@ pub static LOG: View = View {
     steer: |app, step| app.plan.log.cursor.steer(step, app.plan.log.runs.len()),
     shown: load,
     nodes: |app| current(app).map(|run| run.plan.nodes()).unwrap_or_default(),
+    list: |app| Some(app.plan.log.cursor),
+    hinted: |app, _| !app.plan.log.runs.is_empty(),
     ..View::BLANK
 };
 
@@ -105,7 +107,12 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         let state = last.map(|last| format!("{} {}", run.verb(last), run.ending(last)));
         plain(format!("{}  {:18}  {}", run.id, state.unwrap_or_default(), run.plan.title)).into()
     });
-    let Some(run) = runs.get(cursor.at) else { return page.text("No run is on record.") };
+    let Some(run) = runs.get(cursor.at) else {
+        let back = app.keymap.press("back");
+        return page.text(&format!(
+            "No run is on record. A plan that you apply is listed here; {back} goes back."
+        ));
+    };
     page.rule("");
     page.rows(toned(&run.story(&|_| true, false), page.width(), &app.theme));
 }

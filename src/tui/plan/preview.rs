@@ -1,6 +1,5 @@
 //! A plan that waits to be confirmed.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -11,9 +10,10 @@ use super::{LOG, RUN, running, toned};
 use crate::apply::Preview;
 use crate::engine::Engine;
 use crate::model::file;
+use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::plan::Plan;
-use crate::plan::changes::{Line, Tone};
+use crate::plan::changes::{Line, PlannedChange, Tone};
 use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
@@ -47,6 +47,7 @@ pub static VIEW: View = View {
         app.plan.waiting.as_ref().map(|waiting| waiting.preview.nodes()).unwrap_or_default()
     },
     hinted: |app, name| app.plan.waiting.is_some() || matches!(name, "log" | "load-plan"),
+    list: |app| Some(app.plan.waiting.as_ref()?.cursor),
     ..View::BLANK
 };
 
@@ -108,26 +109,23 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         }
         change => plain(format!("[x] {}", change.heading())).into(),
     });
-    let mut rows = Vec::new();
-    if let Some(change) = changes.get(cursor.at) {
-        rows.push(rule(
-            &format!("change {} of {}", cursor.at + 1, changes.len()),
-            page.width(),
-            &app.theme,
-        ));
-        let nodes =
-            (Tone::Plain, format!("nodes   {}", crate::model::nodeset::fold(&change.nodes)));
-        let too_long = change.heading().len() + 5 > page.width();
-        let lines: Vec<_> = too_long
-            .then_some(nodes)
-            .into_iter()
-            .chain(change.lines(preview.direction()))
-            .collect();
-        rows.extend(toned(&lines, page.width(), &app.theme));
+    let (width, theme) = (page.width(), &app.theme);
+    let in_full = |(at, change): (usize, &PlannedChange)| {
+        let title = format!("change {} of {}: {}", at + 1, changes.len(), change.subject);
+        let is_cut = change.heading().len() + 5 > width;
+        let nodes = is_cut.then(|| (Tone::Plain, format!("nodes   {}", fold(&change.nodes))));
+        let lines = Vec::from_iter(nodes.into_iter().chain(change.lines(preview.direction())));
+        [vec![rule(&title, width, theme)], toned(&lines, width, theme)].concat()
+    };
+    let end = [vec![rule("", width, theme)], toned(footer, width, theme)].concat();
+    let room = page.rows_left().saturating_sub(end.len());
+    // All of them where they fit, and otherwise the cursor's.
+    let all = changes.iter().enumerate().filter(|(at, it)| !it.skipped || *at == cursor.at);
+    let mut rows: Vec<_> = all.flat_map(in_full).take(room + 1).collect();
+    if rows.len() > room {
+        rows = changes.get(cursor.at).map(|it| in_full((cursor.at, it))).unwrap_or_default();
     }
-    rows.push(rule("", page.width(), &app.theme));
-    rows.extend(toned(footer, page.width(), &app.theme));
-    page.scrolled(scroll, &rows);
+    page.scrolled(scroll, &[rows, end].concat());
 }
 
 fn toggle(app: &mut App) -> Result<()> {
@@ -187,13 +185,9 @@ fn playbook(app: &mut App) -> Result<()> {
 }
 
 fn load(app: &mut App) -> Result<()> {
-    dialog::ask(app, "Open a plan", "Which file?", "", |app, path| {
-        let path = path.to_owned();
-        app.start_blocking(
-            "reading",
-            move |_, _| Ok(Plan::read(Path::new(&path))?),
-            super::propose,
-        );
+    files::choose(app, ("Open a plan", "Which file?"), None, |app, path| {
+        let path = path.context("give a file's name")?;
+        app.start_blocking("reading", move |_, _| Ok(Plan::read(&path)?), super::propose);
         Ok(())
     });
     Ok(())

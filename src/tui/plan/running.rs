@@ -23,6 +23,7 @@ use crate::tui::view::{Scroll, View};
 use crate::tui::{dialog, drift, fleet};
 
 const APPLYING: &str = "applying";
+const CHANGES_NAMED: usize = 100;
 
 pub static RUN: View = View {
     name: "Run",
@@ -40,7 +41,10 @@ pub static RUN: View = View {
         let troubled: Vec<_> = troubled.filter_map(|it| it.target.node().cloned()).collect();
         if troubled.is_empty() { latest.nodes.clone() } else { troubled }
     },
-    hinted: |app, _| !is_running(app),
+    hinted: |app, name| {
+        let is_well = app.plan.latest.as_ref().is_some_and(|it| it.progress.borrow().is_well());
+        !(is_running(app) || is_well && name == "resume")
+    },
     ..View::BLANK
 };
 
@@ -49,6 +53,7 @@ pub struct Latest {
     title: String,
     /// Those that steps for Slurm are about, too.
     nodes: Vec<NodeName>,
+    headings: Vec<String>,
     direction: Direction,
     progress: watch::Receiver<Progress>,
     scroll: Scroll,
@@ -64,8 +69,10 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
     let (sender, progress) = watch::channel(Progress::default());
     let (id, direction) = (preview.run().id.clone(), preview.direction());
     let (title, nodes) = (preview.plan().title.clone(), preview.nodes());
+    let taken = preview.changes().iter().filter(|change| !change.skipped);
+    let headings = taken.take(CHANGES_NAMED).map(|change| change.heading()).collect();
     app.plan.latest =
-        Some(Latest { id, title, nodes, direction, progress, scroll: Scroll::default() });
+        Some(Latest { id, title, nodes, headings, direction, progress, scroll: Scroll::default() });
     let waiting = app.plan.waiting.take();
     app.start(
         APPLYING,
@@ -172,8 +179,10 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     progress.stopped.iter().for_each(|why| add(format!(" stopped {why}"), theme.danger));
     for ((wave, working, status, detail), targets) in alike {
         let wave = match wave {
+            _ if targets.iter().all(|target| target.node().is_none()) => "Slurm".to_owned(),
             0 => "canary".to_owned(),
-            usize::MAX => String::new(),
+            usize::MAX if status == Status::Untouched => "to come".to_owned(),
+            usize::MAX => "earlier".to_owned(),
             _ if status == Status::Verified => "waves".to_owned(),
             wave => format!("wave {wave}"),
         };
@@ -190,12 +199,15 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
             add(format!(" {:9}{detail}", ""), Style::new());
         }
     }
+    if running {
+        add(format!(" {} stops after the current step", app.keymap.press("stop")), theme.faint);
+    }
+    for (at, heading) in latest.headings.iter().enumerate() {
+        add(format!(" {:9}{heading}", if at == 0 { "changes" } else { "" }), theme.faint);
+    }
     add(
         format!(" journal  {}", journal::path(&app.engine.state, &latest.id).display()),
         theme.faint,
     );
-    if running {
-        add(format!(" {} stops after the current step", app.keymap.press("stop")), theme.faint);
-    }
     page.scrolled(&mut latest.scroll, &rows);
 }

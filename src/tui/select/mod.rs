@@ -41,6 +41,7 @@ pub static VIEW: View = View {
     },
     shown: select,
     nodes: |app| app.select.drawn.clone(),
+    list: |app| Some(app.select.cursor),
     ..View::BLANK
 };
 

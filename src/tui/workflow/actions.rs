@@ -65,19 +65,11 @@ pub const ACTIONS: &[Action] = &[
 ];
 
 fn ask_file(app: &mut App) -> Result<()> {
-    let typed =
-        app.workflow.path.as_ref().map(|path| path.display().to_string()).unwrap_or_default();
-    dialog::ask(
-        app,
-        "Workflow",
-        "Which file? Kilter's TOML or JSON, or WfFormat.",
-        &typed,
-        |app, path| {
-            ensure!(!path.is_empty(), "give a file's name");
-            open(app, Some(path.into()), Algorithm::default(), None);
-            Ok(())
-        },
-    );
+    let asked = ("Workflow", "Which file? Kilter's TOML or JSON, or WfFormat.");
+    files::choose(app, asked, app.workflow.path.clone(), |app, path| {
+        open(app, Some(path.context("give a file's name")?), Algorithm::default(), None);
+        Ok(())
+    });
     Ok(())
 }
 

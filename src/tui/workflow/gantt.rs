@@ -157,8 +157,14 @@ impl Gantt {
         let (every, mut axis) = (tick(step * TICK_COLUMNS), String::new());
         for nth in 0..width {
             let time = ((self.left / every).ceil() + nth as f64) * every;
-            let (column, label) =
-                (((time - self.left) / step).round() as usize, format!("│{}", duration(time)));
+            let column = ((time - self.left) / step).round() as usize;
+            let label = match time as u32 {
+                // Minutes further on make minutes here.
+                whole @ 1..100 if every >= 1.0 && self.left + shown >= 100.0 => {
+                    format!("│{}m{:02}s", whole / 60, whole % 60)
+                }
+                _ => format!("│{}", duration(time)),
+            };
             if column.saturating_add(label.width()) <= width {
                 axis = format!("{axis:column$}{label}");
             }

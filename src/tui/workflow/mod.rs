@@ -40,6 +40,7 @@ pub static VIEW: View = View {
     refreshed: keep_following,
     nodes: |app| app.workflow.gantt.node().into_iter().collect(),
     hinted: |app, name| app.workflow.outcome.is_some() || name == "open-file",
+    ..View::BLANK
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
