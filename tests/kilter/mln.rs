@@ -193,6 +193,13 @@ fn learning_finds_the_closed_form_and_writes_a_model_that_infers() {
 }
 
 #[test]
+fn learning_loses_no_formula_that_the_data_says_nothing_of() {
+    let home = home("A(a)\nB(a, b)\n0.5 A(a) => B(a, +b)\nA(a)\na = {X, Y}\n", "A(X)");
+    home.kilter("learn m.mln -e e.db -q A -o out.mln");
+    assert!(home.read("out.mln").contains("0.5 A(a) => B(a, +b)\n"));
+}
+
+#[test]
 fn learning_keeps_to_hard_rules() {
     // Only the four that are not new have a choice, and one of them is bad.
     let model = "n = {A, B, C, D}\nNew(n)\nBad(n)\nNew(n) => !Bad(n).\nBad(n)";

@@ -138,7 +138,9 @@ fn rewrite(evidence: &Evidence, formulas: &[Fitted], rules: &[Rule]) -> String {
         let own = std::iter::from_fn(|| fitted.next_if(|(rule, _)| rule.span == *span));
         let lines: Vec<_> =
             own.map(|(_, formula)| format!("{} {}", formula.weight, formula.text)).collect();
-        model.extend([before, &lines.join(newline)]);
+        // A `+` over a type without constants gives no formula, and must not lose the one written.
+        let written = source.get(span.clone()).filter(|_| lines.is_empty());
+        model.extend([before, written.unwrap_or(&lines.join(newline))]);
         copied = span.end;
     }
     model + &source[copied..]
