@@ -204,9 +204,8 @@ impl Preview {
         tally(self.changes.len() - taken().count(), "skipped");
         tally(taken().filter(|change| change.needs_idle).count(), "high-risk");
         if self.direction == Direction::Apply {
-            let lasting: Vec<_> = taken().filter(|change| change.survives_reboot).collect();
             let is_lost = |it: &&PlannedChange| {
-                !it.survives_reboot && !lasting.iter().any(|other| other.sets_at_boot(it))
+                !it.survives_reboot && it.kept_by.is_none_or(|at| self.changes[at].skipped)
             };
             tally(taken().filter(is_lost).count(), "lost at a reboot");
             tally(taken().filter(|change| change.undo.is_none()).count(), "with no undo");

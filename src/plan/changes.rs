@@ -67,6 +67,8 @@ pub struct PlannedChange {
     pub only_measures: bool,
     pub needs_idle: bool,
     pub survives_reboot: bool,
+    /// For a running sysctl, the position of the change that gives the boot files its value.
+    pub kept_by: Option<usize>,
     /// The admin left it out.
     pub skipped: bool,
 }
@@ -97,7 +99,25 @@ pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedC
         let key = (subject, kind, essence(action), likeness, needs_idle, survives_reboot);
         alike.entry(key).or_default().push(at);
     }
-    alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect()
+    let mut changes: Vec<_> =
+        alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect();
+    let sysctl = |change: &PlannedChange, family| {
+        let step = &plan.steps[change.steps[0]];
+        let (.., written) = essence(&step.action);
+        Some((step.subject.strip_prefix(family)?, written.rsplit('=').next()?.trim()))
+    };
+    let lasting = changes.iter().enumerate().filter(|(_, it)| it.survives_reboot);
+    let at_boot: IndexMap<_, _> =
+        lasting.filter_map(|(at, it)| Some((sysctl(it, "sysctl-boot/")?, at))).collect();
+    for at in 0..changes.len() {
+        let boot =
+            sysctl(&changes[at], "sysctl/").and_then(|setting| at_boot.get(&setting).copied());
+        let covers = |&boot: &usize| {
+            changes[at].nodes.iter().all(|it| changes[boot].nodes.binary_search(it).is_ok())
+        };
+        changes[at].kept_by = boot.filter(covers);
+    }
+    changes
 }
 
 fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
@@ -184,17 +204,6 @@ fn describe(
 }
 
 impl PlannedChange {
-    /// Whether this gives the boot files the sysctl that `running` sets, on all its nodes.
-    pub fn sets_at_boot(&self, running: &Self) -> bool {
-        let name = self.subject.strip_prefix("sysctl-boot/");
-        let value = running.diff.last().and_then(|line| line.strip_prefix("+ "));
-        let written = self.diff.iter().filter(|line| line.starts_with('+'));
-        let mut written = written.filter_map(|line| Some(line.split_once('=')?.1.trim()));
-        name.is_some_and(|name| running.subject.strip_prefix("sysctl/") == Some(name))
-            && written.any(|written| Some(written) == value)
-            && running.nodes.iter().all(|node| self.nodes.binary_search(node).is_ok())
-    }
-
     fn of(plan: &Plan, positions: Vec<usize>, direction: Direction) -> Self {
         let steps = || positions.iter().map(|&at| &plan.steps[at]);
         let first = &plan.steps[positions[0]];
@@ -213,6 +222,7 @@ impl PlannedChange {
             only_measures: first.only_measures(),
             needs_idle: first.needs_idle,
             survives_reboot: first.survives_reboot,
+            kept_by: None,
             skipped: false,
             steps: positions,
         }
@@ -256,10 +266,12 @@ impl PlannedChange {
                 Some(undo) => command("undo", undo),
                 None => lines.push(field(Tone::Warning, "undo", "none: this cannot be taken back")),
             }
+            let kept =
+                self.kept_by.map(|at| format!("until a reboot, and after it by change {}", at + 1));
             let lasts = match (self.on_controller, self.survives_reboot) {
                 _ if self.only_measures => None,
                 (false, true) => Some("survives a reboot"),
-                (false, false) => Some("lost at a reboot"),
+                (false, false) => kept.as_deref().or(Some("lost at a reboot")),
                 (true, true) => None,
                 (true, false) => Some("until Slurm is reconfigured or restarted"),
             };

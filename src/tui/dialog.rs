@@ -53,6 +53,15 @@ impl Dialog {
         }
     }
 
+    /// Begins with what was typed into `other`.
+    pub fn take_over(&mut self, other: &Self) {
+        if let (Kind::Ask { input, .. }, Kind::Ask { input: typed, .. }) =
+            (&mut self.kind, &other.kind)
+        {
+            input.clone_from(typed);
+        }
+    }
+
     pub fn takes_text(&self) -> bool {
         !matches!(self.kind, Kind::Read { .. })
     }

@@ -3,7 +3,7 @@
 mod actions;
 mod draw;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,8 @@ pub use actions::{COMPARE, NODE_ACTIONS, show_node};
 pub use draw::about_node;
 
 const INFERRING: &str = "inferring";
+/// A node that keeps coming and going must not keep the fleet being judged.
+const MOST_RETURNS: u8 = 3;
 
 pub static VIEW: View = View {
     name: "Drift",
@@ -48,6 +50,8 @@ pub struct State {
     /// For each node, the row of its worst drift or else of a split that it is in.
     firsts: Vec<Option<usize>>,
     ended: Option<Instant>,
+    /// How often each node has been judged unasked since the last full inference.
+    returns: BTreeMap<NodeName, u8>,
 }
 
 struct Entry {
@@ -89,6 +93,7 @@ fn nodes(app: &App) -> Vec<NodeName> {
 
 /// Gathers from every node and judges, in the background.
 pub fn infer(app: &mut App) -> Result<()> {
+    app.drift.returns.clear();
     app.start(
         INFERRING,
         |engine, control| async move { Ok(engine.find_drift(&control).await) },
@@ -99,21 +104,26 @@ pub fn infer(app: &mut App) -> Result<()> {
 
 /// Reads and judges the nodes that have come back since the last inference.
 pub fn keep_up(app: &mut App) {
-    // A node that keeps coming and going must not keep a large fleet being judged.
-    let pause = Duration::from_secs(5.max(app.snapshot.nodes.len() as u64 / 100));
-    let is_due = app.drift.ended.is_some_and(|ended| ended.elapsed() >= pause);
-    let Some(report) = app.drift.report.as_ref().filter(|_| is_due && app.jobs.is_empty()) else {
-        return;
+    let (state, fleet) = (&mut app.drift, &app.snapshot);
+    let pause = Duration::from_secs(5.max(fleet.nodes.len() as u64 / 100));
+    let is_due = state.ended.is_some_and(|ended| ended.elapsed() >= pause);
+    let is_idle = app.jobs.is_empty() && state.failure.is_none();
+    let Some(report) = state.report.as_ref().filter(|_| is_due && is_idle) else { return };
+    let is_back = |name: &&NodeName| {
+        fleet.node(name).is_some_and(|node| node.is_up())
+            && state.returns.get(*name) < Some(&MOST_RETURNS)
     };
-    let is_back = |name: &&NodeName| app.snapshot.node(name).is_some_and(|node| node.is_up());
     let back: Vec<_> = report.unreachable.iter().map(|it| &it.0).filter(is_back).cloned().collect();
-    if !back.is_empty() {
-        let work = |engine: Arc<Engine>, control| async move {
-            let read = engine.read_facts(&back, &control).await;
-            Ok(read.and(engine.judge(&control).await))
-        };
-        app.start(INFERRING, work, ended);
+    if back.is_empty() {
+        return;
     }
+    back.iter().for_each(|name| *state.returns.entry(name.clone()).or_default() += 1);
+    let work = |engine: Arc<Engine>, control| async move {
+        let read = engine.read_facts(&back, &control).await;
+        Ok(read.and(engine.judge(&control).await))
+    };
+    // Nobody asked, so a failure shows on the Drift screen alone.
+    app.start(INFERRING, work, |app, report| ended(app, report).or(Ok(())));
 }
 
 /// Judges what has been gathered, as when only the operator's intent has changed.
@@ -130,7 +140,16 @@ fn ended(app: &mut App, report: Result<Report>) -> Result<()> {
 }
 
 fn take_report(app: &mut App, mut report: Report) -> Result<()> {
-    let identity = |entry: &Entry| (entry.finding.key.clone(), entry.finding.nodes.clone());
+    // A finding stays the same when a node joins or leaves it.
+    let identity = |Entry { finding: it, accepted, .. }: &Entry| {
+        (
+            it.key.clone(),
+            it.found.clone().filter(|_| !it.is_split()),
+            it.expected.clone(),
+            it.peers.clone(),
+            *accepted,
+        )
+    };
     let at_cursor = app.drift.current().ok().map(identity);
     let marked: BTreeSet<_> =
         app.drift.marked.iter().map(|&at| identity(&app.drift.rows[at])).collect();

@@ -129,7 +129,9 @@ impl State {
 
 pub fn refresh(app: &mut App) {
     let labels: Vec<_> = app.snapshot.nodes.iter().map(|node| node.labels.clone()).collect();
-    if app.fleet.labels.is_empty() && labels.iter().any(|labels| labels.contains_key("rack")) {
+    if app.fleet.labels.is_empty()
+        && app.snapshot.nodes.iter().any(|node| node.label("rack").is_some())
+    {
         app.fleet.group_by = Some("rack".to_owned());
     }
     if app.fleet.labels != labels {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::TryFutureExt;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
@@ -193,11 +194,29 @@ fn load(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-/// The question opens at once, so that an answer typed ahead is not taken for keys.
+/// A window opens at once, so that an answer typed ahead is not taken for keys. It confirms
+/// nothing, and hands what was typed to the question.
 fn confirm(app: &mut App) -> Result<()> {
     app.engine.permit()?;
     let preview = waiting(app)?.preview.clone();
     ensure!(preview.steps().next().is_some(), "there is nothing to change");
+    dialog::ask(app, CHECKING, "Checking the plan…", "", |_, _| bail!("wait for the question"));
+    let check = |engine: Arc<Engine>, _| async move {
+        let large_drains =
+            engine.admit(&preview).and_then(|()| engine.large_drains(&preview)).await;
+        Ok((preview, large_drains))
+    };
+    app.start(CHECKING, check, |app, (preview, large_drains)| {
+        // It is gone if the user has closed it, or another plan has arrived.
+        let Some(window) = app.dialog.take_if(|open| open.title == CHECKING) else { return Ok(()) };
+        ask(app, preview, large_drains?);
+        app.dialog.iter_mut().for_each(|question| question.take_over(&window));
+        Ok(())
+    });
+    Ok(())
+}
+
+fn ask(app: &mut App, preview: Preview, large_drains: Vec<String>) {
     let nodes = preview.nodes();
     let loads =
         nodes.iter().filter_map(|name| app.fleet.readings[app.snapshot.position(name)?].load);
@@ -208,41 +227,16 @@ fn confirm(app: &mut App) -> Result<()> {
     let title = format!("{} on {}?", preview.verb(), app.engine.origin.cluster);
     let (number, noun) = preview.confirmation();
     let text = format!("{}.{busy}\nType the number of {noun}s to go ahead.", preview.summary());
-    let confirmed = preview.clone();
     dialog::confirm(app, &title, text, number.to_string(), move |app| {
-        let preview = confirmed.clone();
-        let work = |engine: Arc<Engine>, _| async move {
-            engine.admit(&preview).await?;
-            Ok((engine.large_drains(&preview).await?, preview))
-        };
-        app.start(CHECKING, work, go_ahead);
+        let mut preview = preview.clone();
+        if large_drains.is_empty() {
+            return running::start(app, preview);
+        }
+        preview.confirm_large_drain();
+        let text = format!("{}.\nType drain to go ahead.", large_drains.join(".\n"));
+        dialog::confirm(app, "Drain that many?", text, "drain".to_owned(), move |app| {
+            running::start(app, preview.clone())
+        });
         Ok(())
     });
-    // A plan that would be refused needs no answer.
-    let work = |engine: Arc<Engine>, _| async move { Ok(engine.admit(&preview).await) };
-    app.start(CHECKING, work, move |app, admitted| {
-        app.dialog.take_if(|open| admitted.is_err() && open.title == title);
-        admitted
-    });
-    Ok(())
-}
-
-/// What was confirmed is the preview that was on the screen, whatever has arrived since.
-fn go_ahead(app: &mut App, (large_drains, mut preview): (Vec<String>, Preview)) -> Result<()> {
-    let same = |waiting: &Waiting| {
-        waiting.preview.run().id == preview.run().id && waiting.preview.steps().eq(preview.steps())
-    };
-    ensure!(
-        app.plan.waiting.as_ref().is_some_and(same),
-        "the plan has changed, so nothing was applied"
-    );
-    if large_drains.is_empty() {
-        return running::start(app, preview);
-    }
-    preview.confirm_large_drain();
-    let text = format!("{}.\nType drain to go ahead.", large_drains.join(".\n"));
-    dialog::confirm(app, "Drain that many?", text, "drain".to_owned(), move |app| {
-        running::start(app, preview.clone())
-    });
-    Ok(())
 }

@@ -14,14 +14,19 @@ fn a_fix_is_previewed_confirmed_applied_and_undone() {
 }
 
 #[test]
-fn an_answer_typed_before_any_work_has_ended_reaches_its_question() {
+fn an_answer_typed_ahead_reaches_its_question_and_confirms_nothing() {
     let mut console = Console::demo(16);
     console.keys("2 / swappiness enter P");
     for key in ["A", "1", "enter"] {
         console.app.press(keys::parse(key).unwrap());
     }
     console.settle();
-    console.shows("1 verified");
+    console.shows("Type the number").shows("> 1 ").keys("enter").shows("1 verified").keys("U");
+    for key in ["A", "1", "enter", "esc"] {
+        console.app.press(keys::parse(key).unwrap());
+    }
+    console.settle();
+    console.hides("Type the number").shows("nothing has run");
 }
 
 #[test]
@@ -48,7 +53,7 @@ fn a_skipped_change_is_not_applied() {
     let mut console = Console::demo(16);
     console
         .keys("2 / swappiness enter P space")
-        .shows("1 skipped")
+        .shows("1 skipped, 1 lost at a reboot")
         .keys("A 1 enter 2")
         .shows("1 of 1: sysctl");
 }

@@ -116,6 +116,21 @@ fn the_palette_leads_to_another_screens_action() {
 }
 
 #[test]
+fn a_finding_keeps_its_mark_and_the_cursor_when_a_node_joins_it() {
+    let line = |(minute, node): (usize, usize)| {
+        let odd = |is_odd| if is_odd { "60" } else { "10" };
+        let facts = json!({"sysctl/a.a": odd(node == 1), "sysctl/vm.b": odd((2..=2 + minute).contains(&node))});
+        let time = format!("2026-01-05T03:0{minute}:00Z");
+        format!("{}\n", json!({"node": format!("n{node}"), "time": time, "facts": facts}))
+    };
+    let lines = (0..2).flat_map(|minute| (1..=40).map(move |node| (minute, node))).map(line);
+    let mut console = Console::replay(&String::from_iter(lines), Settings::default());
+    let screen = console.keys("2 ,").screen(SIZES[0]);
+    let step = if screen.contains("1 of 2: sysctl/vm.b") { "" } else { "j" };
+    console.keys(&format!("{step} space .")).shows("of 2: sysctl/vm.b").shows("n[2-3]").shows(">*");
+}
+
+#[test]
 fn sorting_goes_through_every_column() {
     let mut console = replay();
     for order in
