@@ -149,7 +149,10 @@ impl Engine {
     ) -> Result<(Plan, bool)> {
         self.expire_slurm().await;
         let accounts = match self.accounts().await {
-            Err(SlurmError::Missing(_)) => Arc::default(),
+            // Only where there is no Slurm at all are its accounts known to be none.
+            Err(SlurmError::Missing(_)) if self.controller.slurm.address().await.is_err() => {
+                Arc::default()
+            }
             accounts => accounts.context("cannot read Slurm's accounts")?,
         };
         let name = Path::new(&org.file.path).file_name().unwrap_or_default();

@@ -1,5 +1,6 @@
 //! A real Slurm, through its own commands on this machine or another.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,7 +54,12 @@ impl Client {
         let said = said.lines().take(3).map(str::trim).collect::<Vec<_>>().join("; ");
         let place = &self.place;
         let lacks = || {
-            format!("{place} has no {program} on its PATH; set `bin` under [slurm] in config.toml")
+            let searched =
+                self.settings.bin.as_deref().map_or("its PATH".into(), Path::to_string_lossy);
+            format!(
+                "{place} has no {program} in {searched}; under [slurm] in config.toml, name its folder \
+                 with `bin`, or set `local = false` if this machine has no Slurm"
+            )
         };
         match output.status {
             0 => Ok(output.stdout),

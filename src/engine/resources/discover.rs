@@ -25,8 +25,6 @@ const REREAD: Duration = Duration::from_secs(300);
 pub const HOURS: u16 = 24;
 /// Someone else's reservation takes its nodes once it is this near.
 const NEAR: SignedDuration = SignedDuration::from_hours(HOURS as i64);
-/// How long the last queue serves while Slurm does not answer.
-const SILENCE_BORNE: SignedDuration = SignedDuration::from_mins(5);
 
 /// The nodes of one inventory.
 struct Source {
@@ -55,12 +53,11 @@ impl Source {
         self.engine.read_facts(&names, control).await.map(drop)
     }
 
-    /// A controller that is silent for a while is no reason to move every request.
+    /// A controller that does not answer is no reason to move every request. `apply` asks afresh.
     async fn queue(&self) -> Result<Arc<Queue>> {
         let answer = self.engine.queue_or_empty().await;
         let mut latest = lock(&self.queue);
-        let is_recent = |it: &Arc<Queue>| self.engine.now().duration_since(it.time) < SILENCE_BORNE;
-        let queue = answer.or_else(|error| latest.clone().filter(is_recent).ok_or(error))?;
+        let queue = answer.or_else(|error| latest.clone().ok_or(error))?;
         Ok(latest.insert(queue).clone())
     }
 

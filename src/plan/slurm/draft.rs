@@ -106,6 +106,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn undrain(&mut self, nodes: &[NodeName]) -> Result<(), DraftError> {
+        let (first, mut down) = (self.steps.len(), Vec::new());
         for name in nodes {
             let Some(node) = self.find("undrain", name) else { continue };
             if node.is_some_and(|node| !node.drained) {
@@ -115,13 +116,15 @@ impl<'a> Draft<'a> {
             let reason =
                 node.and_then(|node| node.reason.as_deref()).unwrap_or("unknown").to_owned();
             self.add("undrain", SlurmAction::Undrain { node: name.clone(), reason })?;
-            let is_down = node.is_some_and(|node| node.state == NodeState::Down);
-            if let Some(step) = self.steps.last_mut().filter(|_| is_down) {
-                step.note = Some(format!(
-                    "{name} is down, so it gets State=UNDRAIN instead, and stays down."
-                ));
-            }
+            down.extend(node.filter(|node| node.state == NodeState::Down).map(|node| &node.name));
         }
+        let note = (!down.is_empty()).then(|| {
+            format!(
+                "What is down gets State=UNDRAIN instead, and stays down: {}",
+                crate::model::nodeset::fold(down)
+            )
+        });
+        self.steps[first..].iter_mut().for_each(|step| step.note.clone_from(&note));
         Ok(())
     }
 
