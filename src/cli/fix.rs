@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Context, Status, output};
+use crate::drift::Report;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset::fold;
 use crate::probe::facts::Pattern;
@@ -37,7 +38,8 @@ async fn fix(cx: &Context, path: &Path, keys: &[String]) -> Result<Status> {
     // A mistake in the allowlist shows before any node is asked.
     engine.fixes()?;
     let report = cx.waiting("Finding drift", async |control| engine.find_drift(control).await);
-    let mut findings = report.await?.findings;
+    let Report { mut findings, warnings, .. } = report.await?;
+    warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
     let names = |asked: &str, key: &str| asked == key || Pattern::new(asked).matches(key);
     for asked in keys.iter().filter(|asked| !findings.iter().any(|f| names(asked, &f.key))) {
         let hint = did_you_mean(asked, findings.iter().map(|finding| &*finding.key));

@@ -24,6 +24,8 @@ pub enum BadNeed {
     NotNumber(String),
     #[error("no node has `{0}`, so != would rule none out; check its spelling")]
     Moot(String),
+    #[error("`{0}` would rule no node out; did you mean {1}?")]
+    Respelt(String, String),
 }
 
 impl FromStr for Need {
@@ -72,19 +74,27 @@ impl Need {
         }
     }
 
-    /// Refuses a `!=` on a key that no node has, which every node would meet.
+    /// Refuses a `!=` that every node would meet for the sake of a misspelling.
     pub fn check<'a>(
         &self,
-        mut nodes: impl Iterator<Item = (&'a Node, &'a Metrics)>,
+        nodes: impl Iterator<Item = (&'a Node, &'a Metrics)>,
     ) -> Result<(), BadNeed> {
-        let has = |(node, metrics): (&Node, &Metrics)| {
-            let fact = node.facts().and_then(|facts| facts.value(&self.key));
-            fact.is_some() || node.label(&self.key).is_some() || metrics.contains_key(&self.key)
-        };
-        if self.test != "!=" || nodes.any(has) {
-            Ok(())
-        } else {
-            Err(BadNeed::Moot(self.key.clone()))
+        if self.test != "!=" {
+            return Ok(());
+        }
+        let (mut is_known, mut respelt) = (false, None);
+        for (node, metrics) in nodes {
+            let text = node.label(&self.key).or_else(|| Some(node.facts()?.value(&self.key)?));
+            if text == Some(&self.value) {
+                return Ok(());
+            }
+            is_known |= text.is_some() || metrics.contains_key(&self.key);
+            respelt = respelt.or(text.filter(|text| text.eq_ignore_ascii_case(&self.value)));
+        }
+        match respelt {
+            Some(meant) => Err(BadNeed::Respelt(self.to_string(), meant.to_owned())),
+            None if is_known => Ok(()),
+            None => Err(BadNeed::Moot(self.key.clone())),
         }
     }
 
@@ -129,6 +139,13 @@ mod tests {
             |text: &str| text.parse::<Need>().unwrap().holds(&node, &[("io".into(), 5.0)].into());
         assert!(["rack = r1", "rack==r1", "ib/rate>=200", "io<6", "a/b!=1"].into_iter().all(holds));
         assert!(!["rack!=r1", "ib/rate>200", "net<6", "gpu/0!=x"].into_iter().any(holds));
+        let is_sound = |text: &str| {
+            text.parse::<Need>().unwrap().check([(&node, &Metrics::default())].into_iter()).is_ok()
+        };
+        assert_eq!(
+            ["rack!=r1", "rack!=r2", "rack!=R1", "rak!=r1"].map(is_sound),
+            [true, true, false, false]
+        );
         assert!(["rack", "=1", "io>fast"].iter().all(|text| text.parse::<Need>().is_err()));
     }
 

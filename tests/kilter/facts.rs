@@ -107,7 +107,10 @@ fn rules_check_shows_each_files_mistake_at_its_place() {
 
     home.write("typo/x/probe.toml", "");
     home.write("typo/x/fixes.toml.txt", "");
+    let probes = "[[probe]]\nkey = 'x/a'\nfiles = '/etc/{a,b}.conf'\n[[probe]]\nkey = 'x/b'\ncommand = ['a', '|', 'b']";
+    home.write("typo/x/probes.toml", probes);
     let ran = home.kilter("rules check typo").exits(1);
+    assert!(ran.err.contains("the one path") && ran.err.contains("no shell"), "{ran:?}");
     assert!(ran.err.contains("fixes.toml.txt; take .txt off"), "{ran:?}");
     assert!(ran.err.contains("did you mean `probes.toml`?"), "{ran:?}");
 }

@@ -46,6 +46,11 @@ pub fn audit(rules: &RuleFiles) -> Audit {
     audit.errors.extend(slow::Judge::read(rules).err().map(|error| error.to_string()));
     let unread = |path| format!("Kilter does not read {path}; take .txt off its name");
     audit.warnings.extend(rules.saved_as_text.iter().map(unread));
+    audit.warnings.extend(
+        probes.iter().flat_map(|probes| probes.iter()).filter_map(|probe| {
+            Some(format!("a probe of {} {}", probe.domain, probe.input.slip()?))
+        }),
+    );
     for name in rules.domains() {
         audit.errors.extend(check_domain(rules, name).err().map(|error| error.to_string()));
         for (file_name, file) in rules.files(name) {

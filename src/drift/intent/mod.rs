@@ -1,6 +1,7 @@
 //! The intent file: values that the operator intends, and findings that they accept.
 
 mod edit;
+mod slips;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +15,7 @@ use wildmatch::WildMatch;
 use super::cases::twin;
 use super::table::Voter;
 use super::values::{Tolerance, alike};
-use crate::model::{Diagnostic, Fleet, NodeName, Text, TextFile, nodeset};
+use crate::model::{Diagnostic, NodeName, Text, TextFile, nodeset};
 pub use edit::{Declaration, Verb};
 
 #[derive(Default, Deserialize)]
@@ -201,24 +202,6 @@ impl Entry {
             && self.conditions.iter().all(holds)
     }
 
-    /// If it covers no node only for the sake of a letter's case, the spelling that would.
-    fn slip(&self, fleet: &Fleet) -> Option<String> {
-        let same = |a: &str, b: &str| a.eq_ignore_ascii_case(b);
-        let mut conditions = self.conditions.iter().filter(|(name, wanted)| {
-            !fleet.nodes.iter().any(|node| node.label(name) == Some(wanted))
-        });
-        let label = conditions.find_map(|(name, wanted)| {
-            let mut labels = fleet.nodes.iter().flat_map(|node| node.labels.iter());
-            let (name, value) = labels.find(|it| same(it.0, name) && same(it.1, wanted))?;
-            Some(format!("{name}={value}"))
-        });
-        let unknown = |nodes: &&BTreeSet<_>| nodes.iter().all(|it| fleet.position(it).is_none());
-        label.or_else(|| {
-            let typed = self.nodes.as_ref().filter(unknown)?.first()?;
-            fleet.nodes.iter().find(|node| same(&node.name, typed)).map(|it| it.name.to_string())
-        })
-    }
-
     pub(super) fn allows(&self, value: Option<&Text>, tolerance: Tolerance) -> bool {
         self.values.is_empty() || self.values.iter().any(|v| alike(v.as_ref(), value, tolerance))
     }
@@ -242,13 +225,6 @@ impl Intent {
             }
         }
         Ok(intent)
-    }
-
-    /// An entry for nodes that -w left out is no mistake, so only near misses are told.
-    pub(super) fn slips(&self, fleet: &Fleet) -> impl Iterator<Item = String> {
-        self.intended.iter().chain(&self.accepted).filter_map(|entry| {
-            Some(format!("{} covers no node; did you mean {}?", entry.place, entry.slip(fleet)?))
-        })
     }
 
     pub(super) fn intended_keys(&self) -> impl Iterator<Item = &Text> {

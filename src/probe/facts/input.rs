@@ -56,6 +56,18 @@ impl Input {
         }
     }
 
+    /// What is allowed here, but was more likely written for a shell.
+    pub fn slip(&self) -> Option<String> {
+        if let Self::Command { words, .. } = self {
+            let sign = words.iter().find(|word| ["|", ">", "&&", "||"].contains(&&***word))?;
+            return Some(format!("passes `{sign}` to {} as it is; no shell runs it", words[0]));
+        }
+        let is_odd =
+            |path: &&str| path.trim() != *path || path.contains(" /") || path.contains('{');
+        let path = self.paths().iter().map(Pattern::as_str).find(is_odd)?;
+        Some(format!("reads the one path `{path}`; write several as a list, without spaces"))
+    }
+
     /// The names that templates may use.
     pub fn fields(&self) -> Vec<&str> {
         let lines = match self {

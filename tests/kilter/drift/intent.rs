@@ -187,3 +187,29 @@ fn an_entry_that_misses_by_a_capital_is_pointed_out() {
         "{said}"
     );
 }
+
+#[test]
+fn other_near_misses_are_pointed_out_and_other_things_are_not() {
+    let home = Home::new();
+    for (key, value, scope, expected) in [
+        ("cpu/govenor", "x", "", "did you mean cpu/governor?"),
+        ("sysctl/vm/swappiness", "1", "", "did you mean sysctl/vm.swappiness?"),
+        ("cpu/governor", "Performance", "", "which nodes spell performance"),
+        (SWAPPINESS, "10.0", "", "which nodes spell 10"),
+        (SWAPPINESS, "3", "where.rol = 'computes'", "did you mean role=compute?"),
+        (SWAPPINESS, "3", "nodes = 'cn[001-004]'", "did you mean cn01?"),
+        (SWAPPINESS, "3", "where.rack = 'r010'", ""),
+        (SWAPPINESS, "3", "where.role = 'cpu'", ""),
+        ("gpu/governor", "x", "", ""),
+    ] {
+        home.write(
+            "i.toml",
+            format!("[[intend]]\nkey = '{key}'\nvalue = '{value}'\nreason = 'r'\n{scope}"),
+        );
+        let said = home.kilter("fix --demo=12 --intent i.toml -o plan.json").err;
+        assert!(
+            said.contains(expected) && said.contains("i.toml:2") != expected.is_empty(),
+            "{said}"
+        );
+    }
+}
