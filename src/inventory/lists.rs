@@ -33,7 +33,8 @@ pub fn lines(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
 fn is_header(line: &str, nth: usize) -> bool {
     let first = line.split([',', ';', '\t']).next().unwrap_or_default();
     let first = first.trim_matches(['"', ' ', ':']);
-    let is_it = |header: &&str| *header == first || *header == first.to_lowercase();
+    let joined = first.to_lowercase().replace(" name", "name");
+    let is_it = |header: &&str| *header == first || *header == joined;
     HEADERS.iter().any(is_it) || nth == 0 && FIRST_HEADERS.iter().any(is_it)
 }
 
@@ -44,6 +45,11 @@ pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
     let titles = top.position(|(nth, (_, line))| is_header(line, nth)).unwrap_or(0);
     let is_sheet = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
     let mut seconds = FxHashSet::default();
+    // A list is a table if it has two unlike names on every line.
+    let said = || lines(&file.text).map(|(_, line)| line);
+    let is_sheet = is_sheet
+        || said().nth(1).is_some()
+            && said().all(|it| it.contains(',') && unlike_pair(it).is_some());
     for (nth, (place, line)) in lines(&file.text).enumerate() {
         let refuse = |message, hint| Err(file.error(place.clone(), message, hint).into());
         // Lists that are wrapped over lines end them with a comma.
@@ -65,6 +71,8 @@ pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
             return refuse("this looks like a table, not a list of hosts", hint);
         } else if is_header {
             continue;
+        } else if line.ends_with(':') && !line.ends_with("::") {
+            return refuse("this looks like a heading", "begin it with #");
         } else if has_columns(line) || second.is_some_and(|it| it.parse::<u32>().is_ok()) {
             let hint = "separate names with commas, begin a remark with #, or call a genders file `genders`";
             return refuse("this line seems to hold more than names", hint);
@@ -114,12 +122,19 @@ pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
         }
         let (nodes, attributes) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let attributes = attributes.trim_start();
+        if is_header(nodes, 0) && attributes.to_lowercase().starts_with("attribute") {
+            continue;
+        }
         let error = |message: &str, hint| {
             file.error(place.end - attributes.len()..place.end, message, hint)
         };
         let attributes: Vec<_> =
             attributes.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
-        if attributes.iter().any(|it| it.contains(char::is_whitespace) || it.starts_with('=')) {
+        let has_several = |it: &str| it.split_once(';').is_some_and(|(_, rest)| rest.contains('='));
+        if attributes
+            .iter()
+            .any(|it| it.contains(char::is_whitespace) || it.starts_with('=') || has_several(it))
+        {
             let hint = "write them as compute,rack=r1";
             return Err(error("these are not genders attributes", hint).into());
         }

@@ -91,11 +91,7 @@ impl TextFile {
                 "these quotes are curly; type \" or '"
             }
             _ if line.contains('\u{a0}') => "this line has a no-break space; type it again",
-            said if said.contains("map, expected a sequence") => "begin each entry with [[...]]",
-            said if said.starts_with("invalid type: string") && said.ends_with("64") => {
-                "write a number, without quotes or a unit"
-            }
-            _ => "",
+            said => type_hint(said),
         };
         self.error(span, error.message(), hint)
     }
@@ -133,8 +129,27 @@ impl TextFile {
             let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
             let message = error.to_string();
             let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
-            self.error(at..at + 1, message, "")
+            self.error(at..at + 1, message, type_hint(message))
         })
+    }
+}
+
+/// What to write, where serde speaks of Rust's types.
+fn type_hint(said: &str) -> &'static str {
+    let wrong = said.strip_prefix("invalid type: ").and_then(|it| it.rsplit_once(", expected "));
+    let Some((found, wanted)) = wrong else { return "" };
+    match wanted {
+        "a sequence" if found == "map" => "begin each entry with [[...]]",
+        "a sequence" => "write a list, as in [\"a\", \"b\"]",
+        "a string" => "write one text, in quotes",
+        "a boolean" => "write true or false, without quotes",
+        _ if wanted == "a map" || wanted.starts_with("struct ") => {
+            "write a table, as in { name = value }"
+        }
+        _ if ["8", "16", "32", "64", "size"].iter().any(|bits| wanted.ends_with(bits)) => {
+            "write a number, without quotes or a unit"
+        }
+        _ => "",
     }
 }
 
@@ -215,6 +230,19 @@ mod tests {
             let read = TextFile::new("f", text).toml::<std::collections::BTreeMap<String, u64>>();
             assert!(read.unwrap_err().to_string().contains(hint), "{text}");
         }
+    }
+
+    #[test]
+    fn a_value_of_the_wrong_type_gets_a_hint_in_plain_words() {
+        fn said<T: DeserializeOwned + std::fmt::Debug>(text: &str) -> String {
+            let read =
+                TextFile::new("f", text).toml_or_json::<std::collections::BTreeMap<String, T>>();
+            read.unwrap_err().to_string()
+        }
+        assert!(said::<std::num::NonZeroU32>("a = '8'").contains("write a number"));
+        assert!(said::<u16>(r#"{"a": "22"}"#).contains("write a number"));
+        assert!(said::<Vec<String>>("a = 'b'").contains("write a list"));
+        assert!(said::<String>("a = ['b']").contains("one text"));
     }
 
     #[test]

@@ -133,8 +133,12 @@ impl Node {
         self.facts.as_ref().filter(|_| self.is_up())
     }
 
+    /// The labels that mean something to Kilter are found in any letter case.
     pub fn label(&self, name: &str) -> Option<&str> {
-        self.labels.get(name).map(String::as_str)
+        let is_usual = matches!(name, "rack" | "slot" | "switch" | "role" | "pool");
+        let respelt =
+            || self.labels.iter().find(|(own, _)| is_usual && own.eq_ignore_ascii_case(name));
+        self.labels.get(name).or_else(|| Some(respelt()?.1)).map(String::as_str)
     }
 
     /// The hottest CPU sensor; none while the node is unreachable.

@@ -11,6 +11,8 @@ use crate::model::text::{inert, some_of};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
 const UNIT_HEADINGS: [&str; 5] = ["unit", "units", "name", "account", "group"];
+/// In the file these say how a unit reaches Slurm, but as columns they are mere properties.
+const UNIT_FIELDS: [&str; 2] = ["account", "export"];
 const BETWEEN_NAMES: [char; 4] = [';', ',', '|', '\n'];
 
 fn cell(row: &Row, column: usize) -> &str {
@@ -41,7 +43,7 @@ fn is_header(row: &Row) -> bool {
 
 /// Sheets end in totals, and have rows of units of measure or of dashes.
 fn could_be_unit(name: &str) -> bool {
-    !is_total(name) && name.contains(char::is_alphanumeric)
+    !is_total(name) && name.contains(char::is_alphanumeric) && !name.starts_with('#')
 }
 
 fn names(cell: &str) -> impl Iterator<Item = &str> {
@@ -105,8 +107,11 @@ fn value(cell: &str, heading: &str, is_list: bool) -> Result<Value, ()> {
     })
 }
 
-/// The text of an organization file. Mistakes are reported at their rows in the sheet.
-pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnostic> {
+/// The text of an organization file, and any warning. Mistakes are reported at their rows in the sheet.
+pub fn from_sheet(
+    file: &TextFile,
+    rules: &RuleFiles,
+) -> Result<(String, Option<String>), Diagnostic> {
     let hint = "the first row should be like unit,parents,cpus,max_wall";
     let headless = || file.error(0..0, "no row has the headings `unit` and `parents`", hint);
     let sheet = Sheet::find(file, is_header).ok_or_else(headless)?;
@@ -124,7 +129,9 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
         let span = sheet.span(row);
         let error = |message: String, hint: &str| file.error(span.clone(), &message, hint);
         let mut entry = Entry { name: cell(row, names_at).to_owned(), ..Entry::default() };
-        if !could_be_unit(&entry.name) {
+        // A footer is prose that stands alone, and that nothing refers to.
+        let is_footer = row.len() == 1 && entry.name.contains(' ') && Some(row) == rows.last();
+        if !could_be_unit(&entry.name) || is_footer && file.text.matches(&entry.name).count() == 1 {
             return Err(error("this row is no unit".to_owned(), "take it out, or name its unit"));
         }
         let unit = builder.unit(&entry.name, span.clone())?;
@@ -169,8 +176,19 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
                     let (property, local) =
                         name.strip_prefix("local.").map_or((name, false), |it| (it, true));
                     // A room may be 4G or B12, but a limit that is not an amount is a slip.
-                    if value.evident_kind() == Some(Kind::Text) && Limit::of(property).is_none() {
-                        texts.insert(property);
+                    match Limit::of(property) {
+                        _ if value.evident_kind() != Some(Kind::Text) => {}
+                        Some(limit) if limit.kinds().iter().all(|kind| kind.is_amount()) => {
+                            let hint = "write a bare amount or `unlimited`, or nothing to inherit";
+                            return Err(sheet.error(
+                                row,
+                                cell,
+                                &format!("`{cell}` is no amount of {name}"),
+                                hint,
+                            ));
+                        }
+                        Some(_) => {}
+                        None => _ = texts.insert(property),
                     }
                     builder.state(unit, property, value.clone(), local, span.start);
                     if local { &mut entry.local } else { &mut entry.set }
@@ -187,14 +205,18 @@ pub fn from_sheet(file: &TextFile, rules: &RuleFiles) -> Result<String, Diagnost
     let texts: Vec<_> = texts.intersection(&doubtful).copied().collect();
     texts.iter().for_each(|property| builder.declare(property, Kind::Text));
     builder.finish()?;
-    let others = doubtful.iter().filter(|name| Limit::of(name).is_none());
-    let heading = match some_of(others, 20) {
-        names if names.is_empty() => "Imported from a spreadsheet.".to_owned(),
-        names => format!(
-            "Imported from a spreadsheet. Slurm will enforce none of these: {}.\n# Its limits are {}.",
+    let is_column =
+        |name: &str| headings.iter().enumerate().any(|(at, it)| it == name && at != names_at);
+    let fields = UNIT_FIELDS.iter().filter(|name| is_column(name));
+    let others = doubtful.iter().filter(|name| Limit::of(name).is_none()).chain(fields);
+    let warning = Some(some_of(others, 20)).filter(|names| !names.is_empty()).map(|names| {
+        format!(
+            "Slurm will enforce none of these: {}.\nIts limits are {}.",
             inert(&names),
             LIMIT_NAMES.join(", ")
-        ),
-    };
-    Ok(write(&heading, &texts, &entries))
+        )
+    });
+    let remark = warning.as_ref().map(|text| format!(" {}", text.replace('\n', "\n# ")));
+    let heading = format!("Imported from a spreadsheet.{}", remark.unwrap_or_default());
+    Ok((write(&heading, &texts, &entries), warning))
 }

@@ -55,6 +55,18 @@ fn hot_names_the_cause_and_what_it_could_not_judge() {
 }
 
 #[test]
+fn a_rack_is_a_rack_in_any_letter_case() {
+    let home = Home::new();
+    let line = format!("hot --json {}", rack(&home));
+    let usual = home.kilter(&line).json();
+    home.write("rack.jsonl", home.read("rack.jsonl").replace("\"rack\"", "\"Rack\""));
+    assert_eq!(
+        (&usual["incidents"][0]["rack"], &usual),
+        (&json!("r1"), &home.kilter(&line).json())
+    );
+}
+
+#[test]
 fn the_demo_shows_a_fan_and_a_rack_with_their_users_at_first_start() {
     let found = Home::new().kilter("hot --demo=120 --json").exits(1).json();
     let incidents = found["incidents"].as_array().unwrap();

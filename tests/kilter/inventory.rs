@@ -257,11 +257,29 @@ fn ansible_reads_its_own_inventories() {
 }
 
 #[test]
+fn headings_are_never_taken_for_nodes() {
+    let home = Home::new();
+    for (name, text) in [("list", "Host Name\ncn1\n"), ("genders", "node attributes\ncn1 a=b\n")] {
+        home.write(name, text);
+        assert_eq!(hosts(&home, &format!("-i {name}")).trim(), "cn1");
+    }
+    for (name, text, words) in
+        [("list", "GPU:\ncn1\n", "a heading"), ("genders", "cn1 a=b;c=d", "a=b;c=d")]
+    {
+        home.write(name, text);
+        home.kilter(&format!("hosts -i {name}")).refuses(&[words, ":1:"]);
+    }
+}
+
+#[test]
 fn a_tables_other_columns_are_never_taken_for_nodes() {
     let home = Home::new();
-    for (name, text) in
-        [("a.txt", "name,rack\ncn1,r1\n"), ("b.txt", "cn1\tr1\n"), ("c.csv", "cn1,r1\n")]
-    {
+    for (name, text) in [
+        ("a.txt", "name,rack\ncn1,r1\n"),
+        ("b.txt", "cn1\tr1\n"),
+        ("c.csv", "cn1,r1\n"),
+        ("e.txt", "cn1,10.0.0.1\ncn2,10.0.0.2\n"),
+    ] {
         home.write(name, text);
         home.kilter(&format!("hosts -i {name}")).refuses(&["looks like a table", ":1:1"]);
     }

@@ -178,7 +178,12 @@ impl Command {
 
 async fn import(cx: &Context, sheet: Option<&Path>, to: Option<&Path>) -> Result<Status> {
     let text = match sheet {
-        Some(path) => org::from_sheet(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?,
+        Some(path) => {
+            let (text, warning) =
+                org::from_sheet(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?;
+            warning.into_iter().for_each(|warning| output::note(format!("warning: {warning}")));
+            text
+        }
         None => cx.slurm_engine()?.import_org().await?,
     };
     if let Some(path) = to {

@@ -287,7 +287,7 @@ fn scripts_compute_and_can_do_nothing_else() {
 }
 
 fn sheet(text: &str) -> Result<String, Diagnostic> {
-    from_sheet(&TextFile::new("units.csv", text), &RuleFiles::built_in())
+    from_sheet(&TextFile::new("units.csv", text), &RuleFiles::built_in()).map(|(text, _)| text)
 }
 
 #[test]
@@ -306,12 +306,17 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         findings("unit.a.set.CPUs = 4"),
         ["CPUs will not reach Slurm; its limit is spelt cpus"]
     );
+    assert!(sheet("unit,parents,account\na,,bio").unwrap().contains("none of these: account."));
     let org = read(&clean);
     assert_eq!([shown(&org, "c", "share"), shown(&org, "b b", "max_wall")], ["1.5", "2h"]);
     for (text, expected) in [
         ("unit,parents,cpus\na,,\"1,200\"", "thousands or a fraction"),
         ("unit,parents,cpus\na,,1\nb,a,many", "units.csv:3"),
         ("unit,parents\r\na,\r\nb,x", "units.csv:3"),
+        ("unit,parents,users,cpus\na,,u1,u2", "`u2` is no amount of cpus"),
+        ("unit,parents,cpus\na,,400 cores\nb,,4", "units.csv:2:4"),
+        ("unit,parents\na,\nExported 2026-01-05", "this row is no unit"),
+        ("unit,parents\n# note,\na,", "this row is no unit"),
         ("unit,parents\na,\na,", "duplicate unit"),
         ("unit,parents,cpus\na,,1\nTotal,,1", "this row is no unit"),
         ("unit;parents;cpus\na;;1.200", "thousands or a fraction"),

@@ -11,7 +11,7 @@ const SUMMARIES: [&str; 8] =
     ["mean", "average", "avg", "median", "min", "max", "minimum", "maximum"];
 const MISSING: [&str; 7] = ["", "na", "n/a", "#n/a", "nan", "null", "-"];
 /// The headings of a column that says whose value a row has.
-const OWNERS: [&str; 5] = ["node", "host", "hostname", "metric", "series"];
+const OWNERS: [&str; 7] = ["node", "host", "hostname", "instance", "server", "metric", "series"];
 
 /// Whether a cell has a comma that cannot be parting thousands, as that of `1,200` could.
 fn proves_decimal_comma(cell: &str) -> bool {
@@ -81,7 +81,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
             false => digits.into(),
         };
         let number = digits.parse::<f64>().ok().filter(|number| number.abs() < LARGEST);
-        if has_percent && !cell.ends_with('%') && number.is_some_and(|it| it > 0.0 && it <= 1.0) {
+        if has_percent && !cell.ends_with('%') && number.is_some_and(|it| it > 0.0 && it < 1.0) {
             let hint = "other rows have a % sign; write all of them with it, or none";
             return Err(sheet.error(&row, cell, "this may be a fraction or a percentage", hint));
         }
@@ -106,16 +106,33 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
     Ok(values)
 }
 
+/// The numbers of a date and time, the year's first. With slashes, day and month may be either way round.
+fn moments(cell: &str, heading: &str) -> Option<[Vec<u64>; 2]> {
+    let parts = cell.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
+    let numbers: Vec<u64> = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
+    let is_epoch = |number| number >= 1_000_000_000 && heading.to_lowercase().contains("time");
+    match numbers[..] {
+        [1900..2200, 1..=12, 1..=31, ..] => Some([numbers.clone(), numbers]),
+        [second, ..] if is_epoch(second) => Some([vec![second], vec![second]]),
+        [a @ 1..=31, b @ 1..=31, year @ 1900..2200, ref time @ ..] => {
+            let read = |month, day| [&[year, month, day], time].concat();
+            Some([read(b, a), if cell.contains('/') { read(a, b) } else { read(b, a) }])
+        }
+        _ => None,
+    }
+}
+
 /// The rows must be of one node, and the oldest first as far as their dates tell.
 fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<(), Diagnostic> {
     let mut rows = sheet.body().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
     let Some(first) = rows.next() else { return Ok(()) };
     let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
     let owner = owner.filter(|&at| at != values_at);
-    let dated = first
-        .iter()
-        .position(|cell| cell.parse::<jiff::civil::Date>().is_ok() && cell.contains('-'));
-    let (mut before, mut steps) = (first.clone(), [0; 2]);
+    let when = |row: &Row, at: usize| moments(row.get(at)?, sheet.header.get(at)?);
+    let dated = (0..first.len()).find(|&at| at != values_at && when(&first, at).is_some());
+    // For each reading of the dates, how many more steps go back than on.
+    let (mut before, mut back) = (dated.and_then(|at| when(&first, at)), [0; 2]);
+    let (mut last, mut undated) = (first.clone(), 0);
     for row in rows {
         let other =
             |&at: &usize| row.get(at).is_some_and(|it| !it.is_empty() && Some(it) != first.get(at));
@@ -123,12 +140,24 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<(), Diagnostic>
             let message = format!("this row is of another {} than the first", &sheet.header[at]);
             return Err(sheet.error(&row, &row[at], &message, "keep the rows of one"));
         }
-        if let Some(at) = dated.filter(|&at| row.get(at) != before.get(at)) {
-            steps[usize::from(row.get(at) < before.get(at))] += 1;
+        match dated.and_then(|at| when(&row, at)) {
+            Some(now) => {
+                for (back, (before, now)) in back.iter_mut().zip(before.iter().flatten().zip(&now))
+                {
+                    *back += before.cmp(now) as i64;
+                }
+                before = Some(now);
+            }
+            None => undated += 1,
         }
-        before = row;
+        last = row;
     }
-    match dated.filter(|_| steps[1] > steps[0]) {
+    let is_blank = |at: usize| last.get(at).is_none_or(str::is_empty);
+    if undated == 1 && dated.is_some_and(is_blank) && !is_blank(values_at) {
+        let message = "this last row has no time, so it may sum up the others";
+        return Err(sheet.error(&last, &last[values_at], message, "take it out, or give its time"));
+    }
+    match dated.filter(|_| back.iter().all(|&back| back > 0)) {
         Some(at) => Err(sheet.error(
             &first,
             &first[at],
@@ -141,6 +170,9 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<(), Diagnostic>
 
 fn no_column(file: &TextFile, name: &str) -> Diagnostic {
     let header = sheet::first_row(file);
+    if header.is_empty() {
+        return file.error(0..0, "this file is empty", "it needs a header and a row for each step");
+    }
     let hint = did_you_mean(name, &header).unwrap_or_else(|| {
         format!("name a heading with --column; the first row has {}", some_of(&header, 8))
     });
