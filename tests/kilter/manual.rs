@@ -106,6 +106,8 @@ fn every_file_that_is_shown_is_read() {
         ("ssh", "toml", vec![(settings, "rules check")]),
         ("temperatures", "toml", vec![(settings, "rules check")]),
         ("drift", "toml", vec![("f", "drift --demo=8 --intent f")]),
+        ("hosts", "toml", vec![("f.toml", "hosts -i f.toml")]),
+        ("heat", "toml", vec![("f", "place f --demo=8")]),
         ("history", "json", vec![("f", "temps --from f")]),
         ("organizations", "toml", vec![("f", "org check f")]),
         ("organizations", "rust", vec![("site/org/half.rhai", rules)]),
