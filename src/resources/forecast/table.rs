@@ -27,6 +27,10 @@ fn may_part_thousands(cell: &str) -> bool {
     !cell.starts_with('0') && cell.split_once('.').is_some_and(is_grouped)
 }
 
+fn has_digit(row: &Row) -> bool {
+    row.as_slice().contains(|c: char| c.is_ascii_digit())
+}
+
 /// How many empty lines the reader passed over to reach a row.
 fn empty_lines_before(text: &str, row: &Row) -> usize {
     let start = row.position().map_or(0, |position| position.byte() as usize);
@@ -47,7 +51,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
         let message = format!("two columns are called `{name}`");
         return Err(sheet.error(header, &header[at], &message, "rename one"));
     }
-    require_one_series(&sheet, at)?;
+    let is_dated = require_one_series(&sheet, at)?;
     let any = |test: &dyn Fn(&str) -> bool| {
         sheet.body().flatten().any(|row| row.get(at).is_some_and(test))
     };
@@ -99,7 +103,13 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
             values.resize(values.len() + empty_lines_before(&file.text, &row), None);
         }
         let is_filled = row.iter().any(|cell| !cell.is_empty());
-        values.push(value(row)?);
+        // A line of spaces is no step, nor in a table of dates is a row of units.
+        let is_bare = is_dated || row.len() == 1 && header.len() > 1;
+        let is_aside = is_bare && !has_digit(&row);
+        match value(row)? {
+            None if is_aside => continue,
+            value => values.push(value),
+        }
         filled = if is_filled { values.len() } else { filled };
     }
     values.truncate(filled);
@@ -122,10 +132,10 @@ fn moments(cell: &str, heading: &str) -> Option<[Vec<u64>; 2]> {
     }
 }
 
-/// The rows must be of one node, and the oldest first as far as their dates tell.
-fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<(), Diagnostic> {
-    let mut rows = sheet.body().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()));
-    let Some(first) = rows.next() else { return Ok(()) };
+/// The rows must be of one node, and the oldest first as far as their dates tell. Says whether they have dates.
+fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnostic> {
+    let mut rows = sheet.body().flatten().filter(has_digit);
+    let Some(first) = rows.next() else { return Ok(false) };
     let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
     let owner = owner.filter(|&at| at != values_at);
     let when = |row: &Row, at: usize| moments(row.get(at)?, sheet.header.get(at)?);
@@ -164,7 +174,7 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<(), Diagnostic>
             "the newest row is first",
             "sort the rows from the oldest",
         )),
-        None => Ok(()),
+        None => Ok(dated.is_some()),
     }
 }
 

@@ -71,6 +71,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         "Load of cn1\r\n\r\nTime;Value\r\n1;1,5\r\n;\r\n3;2\r\n;\r\n",
         "value\r\n1.5\r\n\r\n2\r\n\r\n",
         "value\n1.5\n\n2\n",
+        "day,value\ndate,-\n2026-01-05,1.5\n  \n,\n2026-01-06,\n2026-01-07,2\n```\n",
         "day,value\n1/31/2026,1.5\n2/1/2026,\n2/2/2026,2\n",
         "day,value\n30.01.2026,1.5\n31.01.2026,\n01.02.2026,2\n",
         "who,value,note\nada,1.5,\"a, b\nc, d, e\"\nbo,,\nmax,2,5\" disk\n",
