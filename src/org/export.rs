@@ -229,7 +229,9 @@ impl Layout {
         comparison: &mut Comparison,
     ) -> Result<(), OrgError> {
         let users = self.org.units[account.unit].users.iter();
-        let listed: BTreeSet<_> = users.map(|user| word(user)).collect::<Result<_, _>>()?;
+        let placed = |why| OrgError::Refused(format!("{}: {why}", self.org.place_of(account.unit)));
+        let listed: BTreeSet<_> =
+            users.map(|user| word(user)).collect::<Result<_, _>>().map_err(placed)?;
         let mut missing = listed.clone();
         let holder =
             |user: &Word| Holder { account: account.name.clone(), user: Some(user.clone()) };

@@ -63,6 +63,14 @@ fn a_login_with_capitals_is_the_user_that_the_file_lists() {
 }
 
 #[test]
+fn a_user_that_slurm_cannot_take_is_refused_at_its_unit() {
+    let layout = Layout::new(read("[unit.a]\n[unit.b]\nusers = 'u1, u2'"), Export::Hoist).unwrap();
+    let refusal =
+        layout.compare(&Accounts::default(), &Pruning::default()).err().unwrap().to_string();
+    assert!(refusal.contains(":2: \"u1, u2\" is not a name"), "{refusal}");
+}
+
+#[test]
 fn importing_any_accounts_and_planning_changes_nothing() {
     for seed in 0..50 {
         let (mut random, mut slurm) = (rand_pcg::Pcg32::seed_from_u64(seed), Accounts::default());
