@@ -82,8 +82,8 @@ fn jobs_by_node(queue: &Queue, fleet: &Fleet) -> Vec<Jobs> {
     jobs.collect()
 }
 
-/// The time of a replay, and how many nodes have readings, facts and alarms.
-type Likeness = (Option<Timestamp>, [usize; 3]);
+/// The time of a replay, and how many nodes have readings, facts and alarms, and throttle.
+type Likeness = (Option<Timestamp>, [usize; 4]);
 
 /// Surveys in the background when it is due, or sooner if there is news.
 pub fn keep_up(app: &mut App) {
@@ -95,6 +95,7 @@ pub fn keep_up(app: &mut App) {
             .iter()
             .filter(|it| it.celsius.is_some_and(|c| Band::of_heat(c, it.limit) == Band::Alarm))
             .count(),
+        nodes.iter().filter(|it| super::is_throttling(it)).count(),
     ];
     let replay = (app.engine.origin.kind == OriginKind::Replay).then_some(app.snapshot.now);
     let (now, period) =
@@ -103,7 +104,7 @@ pub fn keep_up(app: &mut App) {
     app.fleet.heat.awaited = readings.iter().filter(|it| it.band == Band::Waiting).count();
     let is_behind = counts[0] > app.fleet.heat.read.0 + nodes.len() / 100;
     let due = match app.fleet.heat.begun {
-        None => counts != [0; 3],
+        None => counts != [0; 4],
         Some((_, then)) if replay.is_some() => then != now,
         Some((begun, _)) if is_behind => begun.elapsed() >= CATCH_UP,
         Some((begun, then)) => begun.elapsed() >= if then == now { period } else { period / 10 },

@@ -205,7 +205,9 @@ impl Map {
             .min((width / 6).max(12));
         let longest = strips.iter().map(|strip| strip.cells.len()).max().unwrap_or(0);
         let mut map = Self { strips, label_width, cell_width, longest, merged, ..Self::default() };
-        map.columns = (width / map.column_width()).clamp(1, map.strips.len().div_ceil(8).max(1));
+        // A few strips read best in one column, if it is tall enough for them.
+        let wanted = map.strips.len().div_ceil(height.clamp(1, 8)).max(1);
+        map.columns = (width / map.column_width()).clamp(1, wanted);
         map.rows = map.strips.len().div_ceil(map.columns).min(height).max(1);
         map
     }
@@ -270,6 +272,12 @@ mod tests {
             nodes.sort_unstable();
             assert!(nodes.into_iter().eq(0..size));
         }
+    }
+
+    #[test]
+    fn a_low_terminal_takes_more_columns_before_it_merges_whole_racks() {
+        let map = Map::new(&fleet(240), Some("rack"), true, (60, 5));
+        assert_eq!((map.columns, map.merged.as_deref()), (2, Some("worst of 2 nodes")));
     }
 
     #[test]
