@@ -99,6 +99,7 @@ impl Preview {
         if let Some(change) = self.changes.get_mut(change) {
             change.skipped = skipped;
         }
+        changes::link_to_boot(&self.run.plan, &mut self.changes);
     }
 
     /// The admin has confirmed a second time: see `Engine::large_drains`.
@@ -204,9 +205,7 @@ impl Preview {
         tally(self.changes.len() - taken().count(), "skipped");
         tally(taken().filter(|change| change.needs_idle).count(), "high-risk");
         if self.direction == Direction::Apply {
-            let is_lost = |it: &&PlannedChange| {
-                !it.survives_reboot && it.kept_by.is_none_or(|at| self.changes[at].skipped)
-            };
+            let is_lost = |it: &&PlannedChange| !it.survives_reboot && !it.is_set_at_boot;
             tally(taken().filter(is_lost).count(), "lost at a reboot");
             tally(taken().filter(|change| change.undo.is_none()).count(), "with no undo");
         }

@@ -67,8 +67,8 @@ pub struct PlannedChange {
     pub only_measures: bool,
     pub needs_idle: bool,
     pub survives_reboot: bool,
-    /// For a running sysctl, the position of the change that gives the boot files its value.
-    pub kept_by: Option<usize>,
+    /// It is of a running sysctl, whose value other changes give to the boot files of all its nodes.
+    pub is_set_at_boot: bool,
     /// The admin left it out.
     pub skipped: bool,
 }
@@ -101,23 +101,27 @@ pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedC
     }
     let mut changes: Vec<_> =
         alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect();
+    link_to_boot(plan, &mut changes);
+    changes
+}
+
+/// Works out `is_set_at_boot` from the changes that are not skipped.
+pub fn link_to_boot(plan: &Plan, changes: &mut [PlannedChange]) {
     let sysctl = |change: &PlannedChange, family| {
         let step = &plan.steps[change.steps[0]];
         let (.., written) = essence(&step.action);
         Some((step.subject.strip_prefix(family)?, written.rsplit('=').next()?.trim()))
     };
-    let lasting = changes.iter().enumerate().filter(|(_, it)| it.survives_reboot);
-    let at_boot: IndexMap<_, _> =
-        lasting.filter_map(|(at, it)| Some((sysctl(it, "sysctl-boot/")?, at))).collect();
-    for at in 0..changes.len() {
-        let boot =
-            sysctl(&changes[at], "sysctl/").and_then(|setting| at_boot.get(&setting).copied());
-        let covers = |&boot: &usize| {
-            changes[at].nodes.iter().all(|it| changes[boot].nodes.binary_search(it).is_ok())
-        };
-        changes[at].kept_by = boot.filter(covers);
+    let mut at_boot: IndexSet<_> = IndexSet::new();
+    for change in changes.iter().filter(|it| it.survives_reboot && !it.skipped) {
+        let Some(setting) = sysctl(change, "sysctl-boot/") else { continue };
+        at_boot.extend(change.nodes.iter().map(|node| (setting, node.clone())));
     }
-    changes
+    for change in changes {
+        let is_set =
+            |setting| change.nodes.iter().all(|it| at_boot.contains(&(setting, it.clone())));
+        change.is_set_at_boot = sysctl(change, "sysctl/").is_some_and(is_set);
+    }
 }
 
 fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
@@ -222,7 +226,7 @@ impl PlannedChange {
             only_measures: first.only_measures(),
             needs_idle: first.needs_idle,
             survives_reboot: first.survives_reboot,
-            kept_by: None,
+            is_set_at_boot: false,
             skipped: false,
             steps: positions,
         }
@@ -266,12 +270,13 @@ impl PlannedChange {
                 Some(undo) => command("undo", undo),
                 None => lines.push(field(Tone::Warning, "undo", "none: this cannot be taken back")),
             }
-            let kept =
-                self.kept_by.map(|at| format!("until a reboot, and after it by change {}", at + 1));
             let lasts = match (self.on_controller, self.survives_reboot) {
                 _ if self.only_measures => None,
                 (false, true) => Some("survives a reboot"),
-                (false, false) => kept.as_deref().or(Some("lost at a reboot")),
+                (false, false) if self.is_set_at_boot => {
+                    Some("until a reboot, and then through the boot files")
+                }
+                (false, false) => Some("lost at a reboot"),
                 (true, true) => None,
                 (true, false) => Some("until Slurm is reconfigured or restarted"),
             };

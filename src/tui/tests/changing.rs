@@ -54,6 +54,8 @@ fn a_skipped_change_is_not_applied() {
     console
         .keys("2 / swappiness enter P space")
         .shows("1 skipped, 1 lost at a reboot")
+        .keys("j")
+        .shows("lasts   lost at a reboot")
         .keys("A 1 enter 2")
         .shows("1 of 1: sysctl");
 }
