@@ -45,11 +45,10 @@ pub fn host_list(file: &TextFile) -> Result<Inventory, InventoryError> {
     let titles = top.position(|(nth, (_, line))| is_header(line, nth)).unwrap_or(0);
     let is_sheet = [".csv", ".tsv"].iter().any(|end| file.path.to_lowercase().ends_with(end));
     let mut seconds = FxHashSet::default();
-    // A list is a table if it has two unlike names on every line.
+    // So that no machine is counted twice, names beside addresses are a table too.
+    let is_aliased = |line| unlike_pair(line).is_some_and(|it| it.parse::<IpAddr>().is_ok());
     let said = || lines(&file.text).map(|(_, line)| line);
-    let is_sheet = is_sheet
-        || said().nth(1).is_some()
-            && said().all(|it| it.contains(',') && unlike_pair(it).is_some());
+    let is_sheet = is_sheet || said().nth(1).is_some() && said().all(is_aliased);
     for (nth, (place, line)) in lines(&file.text).enumerate() {
         let refuse = |message, hint| Err(file.error(place.clone(), message, hint).into());
         // Lists that are wrapped over lines end them with a comma.
@@ -130,7 +129,7 @@ pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
         };
         let attributes: Vec<_> =
             attributes.split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
-        let has_several = |it: &str| it.split_once(';').is_some_and(|(_, rest)| rest.contains('='));
+        let has_several = |it: &str| it.split_once('=').is_some_and(|(name, _)| name.contains(';'));
         if attributes
             .iter()
             .any(|it| it.contains(char::is_whitespace) || it.starts_with('=') || has_several(it))

@@ -133,9 +133,9 @@ impl Node {
         self.facts.as_ref().filter(|_| self.is_up())
     }
 
-    /// The labels that mean something to Kilter are found in any letter case.
+    /// The labels that say where it stands are found in any letter case.
     pub fn label(&self, name: &str) -> Option<&str> {
-        let is_usual = matches!(name, "rack" | "slot" | "switch" | "role" | "pool");
+        let is_usual = matches!(name, "rack" | "slot" | "switch");
         let respelt =
             || self.labels.iter().find(|(own, _)| is_usual && own.eq_ignore_ascii_case(name));
         self.labels.get(name).or_else(|| Some(respelt()?.1)).map(String::as_str)

@@ -43,7 +43,7 @@ fn is_header(row: &Row) -> bool {
 
 /// Sheets end in totals, and have rows of units of measure or of dashes.
 fn could_be_unit(name: &str) -> bool {
-    !is_total(name) && name.contains(char::is_alphanumeric) && !name.starts_with('#')
+    !is_total(name) && name.contains(char::is_alphanumeric)
 }
 
 fn names(cell: &str) -> impl Iterator<Item = &str> {
@@ -129,9 +129,23 @@ pub fn from_sheet(
         let span = sheet.span(row);
         let error = |message: String, hint: &str| file.error(span.clone(), &message, hint);
         let mut entry = Entry { name: cell(row, names_at).to_owned(), ..Entry::default() };
-        // A footer is prose that stands alone, and that nothing refers to.
-        let is_footer = row.len() == 1 && entry.name.contains(' ') && Some(row) == rows.last();
-        if !could_be_unit(&entry.name) || is_footer && file.text.matches(&entry.name).count() == 1 {
+        // A remark stands alone: after a `#`, or as a footer that is narrower than all the rows.
+        let is_alone = || {
+            row.iter().filter(|cell| !cell.is_empty()).count() == 1
+                && file.text.matches(&entry.name).count() == 1
+        };
+        let is_footer = || {
+            let has_number =
+                entry.name.contains(' ') && entry.name.contains(|c: char| c.is_ascii_digit());
+            has_number
+                && row.len() == 1
+                && rows.split_last().is_some_and(|(last, others)| {
+                    last == row && others.iter().all(|it| it.len() >= headings.len())
+                })
+        };
+        if !could_be_unit(&entry.name)
+            || (entry.name.starts_with("# ") || is_footer()) && is_alone()
+        {
             return Err(error("this row is no unit".to_owned(), "take it out, or name its unit"));
         }
         let unit = builder.unit(&entry.name, span.clone())?;

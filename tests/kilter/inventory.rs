@@ -264,7 +264,7 @@ fn headings_are_never_taken_for_nodes() {
         assert_eq!(hosts(&home, &format!("-i {name}")).trim(), "cn1");
     }
     for (name, text, words) in
-        [("list", "GPU:\ncn1\n", "a heading"), ("genders", "cn1 a=b;c=d", "a=b;c=d")]
+        [("list", "GPU:\ncn1\n", "a heading"), ("genders", "cn1 a;b=c", "a;b=c")]
     {
         home.write(name, text);
         home.kilter(&format!("hosts -i {name}")).refuses(&[words, ":1:"]);
@@ -283,6 +283,8 @@ fn a_tables_other_columns_are_never_taken_for_nodes() {
         home.write(name, text);
         home.kilter(&format!("hosts -i {name}")).refuses(&["looks like a table", ":1:1"]);
     }
+    home.write("pairs.txt", "cn1,gpu1\ncn2,gpu2\n");
+    assert_eq!(hosts(&home, "-i pairs.txt").trim(), "cn[1-2],gpu[1-2]");
     home.write("d.csv", "Hostname\r\ncn1,\r\ncn2,\r\n");
     let listed = home.kilter("hosts -i d.csv").exits(0).out;
     assert!(listed.contains("cn[1-2]") && !listed.contains("Hostname"), "{listed}");

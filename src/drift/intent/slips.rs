@@ -1,10 +1,11 @@
 //! Entries that miss by a slip of the hand. One for nodes that -w left out is no mistake, so only
 //! near misses are told.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Entry, Intent};
-use crate::model::{Fleet, Text};
+use crate::model::{Fleet, NodeName, Text};
 
 /// Without case, punctuation and leading zeros.
 fn bare(text: &str) -> String {
@@ -17,40 +18,47 @@ fn bare(text: &str) -> String {
     bare
 }
 
-/// The same but for a letter more or less. Another letter or digit is another thing: cpu, gpu.
+/// The same, or but for a letter more or less inside it. At an end that makes another thing: nfsd, vgpu.
 fn is_near(typed: &str, known: &str) -> bool {
     if typed.len().abs_diff(known.len()) > 4 {
         return false;
     }
     let (typed, known) = (bare(typed), bare(known));
     let letters = |text: &str| text.chars().filter(|c| c.is_alphabetic()).count();
+    let ends = |text: &str| (text.chars().next(), text.chars().last());
     typed == known
         || letters(&typed).abs_diff(letters(&known)) == 1
             && typed.len() != known.len()
+            && ends(&typed) == ends(&known)
             && strsim::levenshtein(&typed, &known) == 1
 }
 
+/// The fleet's labels, and its names by their bare spellings.
+struct Spellings<'a> {
+    labels: BTreeSet<(&'a str, &'a str)>,
+    nodes: BTreeMap<String, &'a NodeName>,
+}
+
 impl Entry {
-    fn label_meant(&self, fleet: &Fleet) -> Option<String> {
-        self.conditions.iter().find_map(|(name, wanted)| {
-            let labels = || fleet.nodes.iter().flat_map(|node| node.labels.iter());
-            let is_met = fleet.nodes.iter().any(|node| node.label(name) == Some(wanted));
-            let near = |it: &(&String, &String)| is_near(name, it.0) && is_near(wanted, it.1);
-            let (name, value) = labels().filter(|_| !is_met).find(near)?;
-            Some(format!("{name}={value}"))
+    fn label_meant(&self, known: &Spellings) -> Option<String> {
+        let mut unmet =
+            self.conditions.iter().filter(|(name, wanted)| !known.labels.contains(&(name, wanted)));
+        unmet.find_map(|(name, wanted)| {
+            let near = |it: &&(&str, &str)| is_near(name, it.0) && is_near(wanted, it.1);
+            known.labels.iter().find(near).map(|(name, value)| format!("{name}={value}"))
         })
     }
 
-    fn node_meant(&self, fleet: &Fleet) -> Option<String> {
+    fn node_meant(&self, fleet: &Fleet, known: &Spellings) -> Option<String> {
         let unknown = |nodes: &&BTreeSet<_>| nodes.iter().all(|it| fleet.position(it).is_none());
-        let typed = bare(self.nodes.as_ref().filter(unknown)?.first()?);
-        fleet.nodes.iter().find(|node| bare(&node.name) == typed).map(|it| it.name.to_string())
+        let typed = self.nodes.as_ref().filter(unknown)?.first()?;
+        known.nodes.get(&bare(typed)).map(ToString::to_string)
     }
 
-    fn slip(&self, fleet: &Fleet) -> Option<String> {
+    fn slip(&self, fleet: &Fleet, known: &Spellings) -> Option<String> {
         let facts = || fleet.nodes.iter().filter_map(|node| node.facts());
         let held: BTreeSet<&Text> = facts().filter_map(|facts| facts.value(&self.key)).collect();
-        if let Some(meant) = self.label_meant(fleet).or_else(|| self.node_meant(fleet)) {
+        if let Some(meant) = self.label_meant(known).or_else(|| self.node_meant(fleet, known)) {
             Some(format!("covers no node; did you mean {meant}?"))
         } else if self.nodes.as_ref().is_some_and(BTreeSet::is_empty) {
             Some("covers no node; leave `nodes` out to cover them all".to_owned())
@@ -60,7 +68,7 @@ impl Entry {
             Some(format!("has a key that no node has; did you mean {meant}?"))
         } else {
             let typed = self.value().filter(|value| !held.contains(value))?;
-            let number = |text: &str| text.parse::<f64>().ok().filter(|it| it.fract() == 0.0);
+            let number = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse::<i128>().ok();
             let is_same = |it: &&&Text| {
                 it.eq_ignore_ascii_case(typed)
                     || number(it).is_some() && number(it) == number(typed)
@@ -71,8 +79,13 @@ impl Entry {
 }
 
 impl Intent {
-    pub(in crate::drift) fn slips(&self, fleet: &Fleet) -> impl Iterator<Item = String> {
+    pub(in crate::drift) fn slips(&self, fleet: &Fleet) -> Vec<String> {
+        let labels = fleet.nodes.iter().flat_map(|node| node.labels.iter());
+        let known = LazyCell::new(|| Spellings {
+            labels: labels.map(|(name, value)| (&**name, &**value)).collect(),
+            nodes: fleet.nodes.iter().map(|node| (bare(&node.name), &node.name)).collect(),
+        });
         let entries = self.intended.iter().chain(&self.accepted);
-        entries.filter_map(|entry| Some(format!("{} {}", entry.place, entry.slip(fleet)?)))
+        entries.filter_map(|it| Some(format!("{} {}", it.place, it.slip(fleet, &known)?))).collect()
     }
 }

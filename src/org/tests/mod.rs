@@ -307,6 +307,7 @@ fn a_sheet_reads_the_same_however_it_was_saved() {
         ["CPUs will not reach Slurm; its limit is spelt cpus"]
     );
     assert!(sheet("unit,parents,account\na,,bio").unwrap().contains("none of these: account."));
+    assert!(sheet("unit,parents,cpus\n#1 lab,,4\nMarine Biology").is_ok());
     let org = read(&clean);
     assert_eq!([shown(&org, "c", "share"), shown(&org, "b b", "max_wall")], ["1.5", "2h"]);
     for (text, expected) in [

@@ -59,7 +59,10 @@ impl Input {
     /// What is allowed here, but was more likely written for a shell.
     pub fn slip(&self) -> Option<String> {
         if let Self::Command { words, .. } = self {
-            let sign = words.iter().find(|word| ["|", ">", "&&", "||"].contains(&&***word))?;
+            // After an option it is that option's value, as in `cut -d |`.
+            let mut operands =
+                words.windows(2).filter(|it| !it[0].starts_with('-')).map(|it| &*it[1]);
+            let sign = operands.find(|word| ["|", ">", "&&", "||"].contains(word))?;
             return Some(format!("passes `{sign}` to {} as it is; no shell runs it", words[0]));
         }
         let is_odd =

@@ -103,9 +103,10 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
             values.resize(values.len() + empty_lines_before(&file.text, &row), None);
         }
         let is_filled = row.iter().any(|cell| !cell.is_empty());
-        // A line of spaces is no step, nor in a table of dates is a row of units.
-        let is_bare = is_dated || row.len() == 1 && header.len() > 1;
-        let is_aside = is_bare && !has_digit(&row);
+        // A line of spaces is no step, nor is a row of units above the first date.
+        let is_bare = row.len() == 1 && !row.as_slice().contains(char::is_alphanumeric);
+        let is_units = is_dated && values.is_empty() && !has_digit(&row);
+        let is_aside = header.len() > 1 && (is_bare || is_units);
         match value(row)? {
             None if is_aside => continue,
             value => values.push(value),
@@ -116,17 +117,19 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
     Ok(values)
 }
 
-/// The numbers of a date and time, the year's first. With slashes, day and month may be either way round.
+/// The numbers of a date, the year's first, and of a 24-hour time after a date that is written so.
+/// There are two readings, as only with points is the day known to come before the month.
 fn moments(cell: &str, heading: &str) -> Option<[Vec<u64>; 2]> {
     let parts = cell.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
-    let numbers: Vec<u64> = parts.map(|part| part.parse().ok()).collect::<Option<_>>()?;
-    let is_epoch = |number| number >= 1_000_000_000 && heading.to_lowercase().contains("time");
+    let wanted = if cell.ends_with(['M', 'm']) { 3 } else { 6 };
+    let numbers: Vec<u64> = parts.take(wanted).map(|it| it.parse().ok()).collect::<Option<_>>()?;
+    let is_time = ["time", "timestamp", "epoch"].iter().any(|it| heading.eq_ignore_ascii_case(it));
     match numbers[..] {
         [1900..2200, 1..=12, 1..=31, ..] => Some([numbers.clone(), numbers]),
-        [second, ..] if is_epoch(second) => Some([vec![second], vec![second]]),
-        [a @ 1..=31, b @ 1..=31, year @ 1900..2200, ref time @ ..] => {
-            let read = |month, day| [&[year, month, day], time].concat();
-            Some([read(b, a), if cell.contains('/') { read(a, b) } else { read(b, a) }])
+        [second, ..] if is_time && second >= 1_000_000_000 => Some([vec![second], vec![second]]),
+        [a @ 1..=31, b @ 1..=31, year @ 1900..2200, ..] => {
+            let has_points = cell.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.');
+            Some([vec![year, b, a], if has_points { vec![year, b, a] } else { vec![year, a, b] }])
         }
         _ => None,
     }
@@ -137,7 +140,12 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnosti
     let mut rows = sheet.body().flatten().filter(has_digit);
     let Some(first) = rows.next() else { return Ok(false) };
     let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
-    let owner = owner.filter(|&at| at != values_at);
+    // An instance that is a number counts runs.
+    let counts = |at: usize| {
+        sheet.header[at].eq_ignore_ascii_case("instance")
+            && first.get(at).is_some_and(|it| it.parse::<u64>().is_ok())
+    };
+    let owner = owner.filter(|&at| at != values_at && !counts(at));
     let when = |row: &Row, at: usize| moments(row.get(at)?, sheet.header.get(at)?);
     let dated = (0..first.len()).find(|&at| at != values_at && when(&first, at).is_some());
     // For each reading of the dates, how many more steps go back than on.
@@ -163,7 +171,7 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnosti
         last = row;
     }
     let is_blank = |at: usize| last.get(at).is_none_or(str::is_empty);
-    if undated == 1 && dated.is_some_and(is_blank) && !is_blank(values_at) {
+    if undated == 1 && dated == Some(0) && is_blank(0) && !is_blank(values_at) {
         let message = "this last row has no time, so it may sum up the others";
         return Err(sheet.error(&last, &last[values_at], message, "take it out, or give its time"));
     }

@@ -196,11 +196,13 @@ fn other_near_misses_are_pointed_out_and_other_things_are_not() {
         ("sysctl/vm/swappiness", "1", "", "did you mean sysctl/vm.swappiness?"),
         ("cpu/governor", "Performance", "", "which nodes spell performance"),
         (SWAPPINESS, "10.0", "", "which nodes spell 10"),
-        (SWAPPINESS, "3", "where.rol = 'computes'", "did you mean role=compute?"),
+        (SWAPPINESS, "3", "where.ROLE = 'compte'", "did you mean role=compute?"),
         (SWAPPINESS, "3", "nodes = 'cn[001-004]'", "did you mean cn01?"),
         (SWAPPINESS, "3", "where.rack = 'r010'", ""),
         (SWAPPINESS, "3", "where.role = 'cpu'", ""),
+        (SWAPPINESS, "3", "where.role = 'vgpu'", ""),
         ("gpu/governor", "x", "", ""),
+        ("cpu/governors", "x", "", ""),
     ] {
         home.write(
             "i.toml",
