@@ -111,6 +111,7 @@ pub struct State {
     by_name: bool,
     reversed: bool,
     drawn: map::Drawn,
+    longest: table::Longest,
     labels: Vec<Arc<Labels>>,
     peers: reading::Peers,
     list: Cursor,
@@ -137,6 +138,7 @@ pub fn refresh(app: &mut App) {
     if app.fleet.labels != labels {
         app.fleet.labels = labels;
         app.fleet.drawn.forget();
+        app.fleet.longest = table::Longest::of(&app.snapshot, app.fleet.group_by.as_deref());
     }
     app.fleet.peers.keep_up(&app.snapshot);
     app.fleet.readings = reading::read_all(app);
@@ -249,6 +251,7 @@ fn group(app: &mut App) -> Result<()> {
         .map(|label| [label.clone().unwrap_or("name".into()), String::new(), String::new()]);
     dialog::pick(app, "Group by", shown.collect(), move |app, at| {
         app.fleet.group_by.clone_from(&choices[at]);
+        app.fleet.longest = table::Longest::of(&app.snapshot, choices[at].as_deref());
         Ok(())
     });
     Ok(())

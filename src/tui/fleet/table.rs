@@ -8,10 +8,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::incidents;
 use super::reading::{Metric, Reading, condition};
-use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::{clipped, count};
+use crate::model::{Fleet, NodeName};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, fit, plain, styled};
 use crate::tui::view::Move;
@@ -52,6 +52,24 @@ fn highest(app: &App, most: usize) -> Vec<usize> {
 /// Jobs keep to this many columns where a finding follows them.
 const JOBS_WIDTH: usize = 56;
 
+/// Of the names, and of the values that they are grouped by. Among 10,000 nodes, finding these
+/// takes as long as the rest of a frame.
+#[derive(Clone, Copy, Default)]
+pub struct Longest {
+    name: usize,
+    group: Option<usize>,
+}
+
+impl Longest {
+    pub fn of(fleet: &Fleet, label: Option<&str>) -> Self {
+        let group = label.and_then(|label| {
+            let values = fleet.nodes.iter().filter_map(|node| node.label(label));
+            values.chain([label]).map(str::width).max()
+        });
+        Self { name: fleet.nodes.iter().map(|node| node.name.len()).max().unwrap_or(0), group }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Widths {
     name: usize,
@@ -62,13 +80,9 @@ struct Widths {
 
 impl Widths {
     fn of(app: &App, page: &Page) -> Self {
-        let nodes = || app.snapshot.nodes.iter();
-        let name = nodes().map(|node| node.name.len()).max().unwrap_or(0).clamp(4, 24);
-        let group = app.fleet.group_by.as_ref().map_or(0, |label| {
-            let values = nodes().filter_map(|node| node.label(label)).chain([&**label]);
-            2 + values.map(str::width).max().unwrap_or(0).min(page.width() / 5).max(4)
-        });
-        Self { name, group, has_finding: page.width() >= 140 }
+        let Longest { name, group } = app.fleet.longest;
+        let group = group.map_or(0, |width| 2 + width.min(page.width() / 5).max(4));
+        Self { name: name.clamp(4, 24), group, has_finding: page.width() >= 140 }
     }
 
     fn group(self, text: &str) -> String {
