@@ -38,7 +38,10 @@ pub async fn run(mut app: App) -> Result<()> {
                 Effect::Quit => break 'console Ok(()),
                 away @ (Effect::Shell(_) | Effect::Suspend) => {
                     // The event reader would steal the other program's keys.
-                    drop((events, screen));
+                    drop(events);
+                    // It leaves a wake-up behind, and crossterm misses a key that it finds with one.
+                    _ = crossterm::event::poll(Duration::ZERO);
+                    drop(screen);
                     let outcome = step_away(away).await;
                     // A Ctrl-C meanwhile was meant for that program.
                     interrupts.recv().now_or_never();

@@ -86,7 +86,8 @@ fn suspending_and_editing_hand_the_terminal_over_and_take_it_back() {
         .is_restored()
         .press("\r")
         .sees("[2 Drift]");
-    terminal.press("q").exits(0);
+    // A key that is typed just as the editor ends is not lost.
+    terminal.press("e").loses("[2 Drift]").press("\nq").exits(0);
 
     // Only under a shell with job control does a process stop when it is told to.
     let mut shell = std::process::Command::new("bash");
