@@ -56,8 +56,10 @@ impl Preview {
             Direction::Undo => run.steps[**at].standing.in_effect,
         };
         let work: Vec<_> = scope.iter().filter(pending).copied().collect();
+        let mut changes = changes::fold(&run.plan, &work, direction);
+        changes::link_to_boot(&run.plan, &mut changes);
         Self {
-            changes: changes::fold(&run.plan, &work, direction),
+            changes,
             left_out: nodes_of(others.iter().filter(pending).map(|&at| &steps[at])),
             run: Arc::new(run),
             direction,

@@ -99,10 +99,7 @@ pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedC
         let key = (subject, kind, essence(action), likeness, needs_idle, survives_reboot);
         alike.entry(key).or_default().push(at);
     }
-    let mut changes: Vec<_> =
-        alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect();
-    link_to_boot(plan, &mut changes);
-    changes
+    alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect()
 }
 
 /// Works out `is_set_at_boot` from the changes that are not skipped.

@@ -8,7 +8,7 @@ use crate::model::queue::Job;
 use crate::model::text::{count, some_of};
 use crate::model::{NodeName, nodeset};
 
-/// More of these than this in a line is noise. The JSON has them all.
+/// The most that a report names. The JSON has them all.
 const JOBS_NAMED: usize = 100;
 
 /// Spelled as the rules spell them.

@@ -144,7 +144,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         (app.snapshot.now, seconds),
         usual,
         |celsius| {
-            // A bar has no glyph to set against a background.
+            // The line has no glyph to set against a background.
             Band::of_heat(celsius, limit).min(Band::Hot).style(theme)
         },
     );

@@ -43,7 +43,7 @@ pub fn path(path: &str) -> Option<&'static str> {
 
 pub fn sysctl_change(name: &str, from: Option<&str>, to: Option<&str>) -> Option<String> {
     let either = |value| from == Some(value) || to == Some(value);
-    let path = format!("{}{}", sysctl::ROOT, sysctl::swap_separators(name));
+    let path = sysctl::path(name);
     if [from, to].into_iter().flatten().any(|value| one_way(&path, value).is_some()) {
         return Some("one of these values cannot be left without a reboot".to_owned());
     }

@@ -121,7 +121,7 @@ impl Fix<'_> {
 
     fn set_sysctl(&self, node: &Node) -> Actions {
         let name = self.allowed.sysctl().unwrap_or_default();
-        let path = format!("{}{}", sysctl::ROOT, sysctl::swap_separators(name));
+        let path = sysctl::path(name);
         let at_boot = node.facts().and_then(|facts| facts.value(&format!("sysctl-boot/{name}")));
         let remark = at_boot.map(|value| format!("Before this plan, the boot files set {value}."));
         Ok((vec![self.set_value(&path, self.found_on(node).unwrap_or_default())?], remark))

@@ -121,7 +121,7 @@ impl<'a> Draft<'a> {
         let note = (!down.is_empty()).then(|| {
             format!(
                 "What is down gets State=UNDRAIN instead, and stays down: {}",
-                crate::model::nodeset::fold(down)
+                nodeset::fold(down)
             )
         });
         self.steps[first..].iter_mut().for_each(|step| step.note.clone_from(&note));

@@ -22,6 +22,10 @@ pub fn swap_separators(text: &str) -> String {
     text.chars().map(swap).collect()
 }
 
+pub fn path(name: &str) -> String {
+    format!("{ROOT}{}", swap_separators(name))
+}
+
 /// The names of files and folders to pass over: those of a rule file, and ours.
 pub fn skipped<'a>(by_rule: impl Iterator<Item = &'a str>) -> Vec<Text> {
     by_rule.chain(secrets::SYSCTLS).chain(TRIGGERS).map(Text::from).collect()

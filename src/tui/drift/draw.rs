@@ -129,7 +129,7 @@ pub fn parts(entry: &Entry, now: Timestamp) -> Vec<(String, String)> {
     explained.chain(entry.advice.clone().map(|advice| ("to fix".to_owned(), advice))).collect()
 }
 
-/// Each part takes at most `most` rows.
+/// A part that would take more than `most` rows is cut to one.
 fn evidence(
     entry: &Entry,
     now: Timestamp,

@@ -40,8 +40,10 @@ pub struct State {
     /// When the latest survey began, and what the fleet was like then.
     begun: Option<(Instant, Likeness)>,
     jobs: Option<Vec<Jobs>>,
-    /// How many nodes had readings when the finished survey began, and how many have now.
-    read: (usize, usize),
+    /// Nodes that had readings when the finished survey began.
+    judged: usize,
+    /// Nodes that have readings now.
+    read: usize,
     /// Nodes of which nothing has been heard.
     awaited: usize,
 }
@@ -56,8 +58,8 @@ pub struct Jobs {
 impl State {
     /// Says so if incidents may be missing, or short of nodes.
     fn shortfall(&self, nodes: usize) -> Option<String> {
-        let (judged, known) = self.read;
-        (known.saturating_sub(judged) + self.awaited > nodes / 100)
+        let judged = self.judged;
+        (self.read.saturating_sub(judged) + self.awaited > nodes / 100)
             .then(|| format!("only {judged} of {nodes} nodes have been judged so far"))
     }
 
@@ -100,9 +102,9 @@ pub fn keep_up(app: &mut App) {
     let replay = (app.engine.origin.kind == OriginKind::Replay).then_some(app.snapshot.now);
     let (now, period) =
         ((replay, counts), PERIOD.max(Duration::from_secs(nodes.len() as u64 / 30)));
-    app.fleet.heat.read.1 = counts[0];
+    app.fleet.heat.read = counts[0];
     app.fleet.heat.awaited = readings.iter().filter(|it| it.band == Band::Waiting).count();
-    let is_behind = counts[0] > app.fleet.heat.read.0 + nodes.len() / 100;
+    let is_behind = counts[0] > app.fleet.heat.judged + nodes.len() / 100;
     let due = match app.fleet.heat.begun {
         None => counts != [0; 4],
         Some((_, then)) if replay.is_some() => then != now,
@@ -123,7 +125,7 @@ pub fn keep_up(app: &mut App) {
             let state = &mut app.fleet.heat;
             state.failure = survey.as_ref().err().map(|error| format!("{error:#}"));
             (state.survey, state.jobs, state.running) = (survey.ok(), jobs, false);
-            state.read.0 = counts[0];
+            state.judged = counts[0];
             keep_up(app);
             Ok(())
         }) as Update

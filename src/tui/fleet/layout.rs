@@ -23,7 +23,6 @@ const SMALL_FLEET: (usize, usize) = (160, 16);
 #[derive(Clone, Debug)]
 pub struct Strip {
     pub label: String,
-    by_slot: bool,
     /// The nodes of each cell, by their place in the fleet. An empty slot has none.
     pub cells: Vec<Vec<usize>>,
 }
@@ -45,8 +44,9 @@ pub struct Map {
     pub places: Vec<(usize, usize)>,
 }
 
-/// One strip for each value of a label or, without one, for each stem of the names.
-fn strips(fleet: &Fleet, label: Option<&str>) -> Vec<Strip> {
+/// One strip for each value of a label or, without one, for each stem of the names. Also says
+/// whether each is a rack in the order of its slots.
+fn strips(fleet: &Fleet, label: Option<&str>) -> (Vec<Strip>, bool) {
     let mut groups: HashMap<&str, Vec<usize>> = HashMap::new();
     for (at, node) in fleet.nodes.iter().enumerate() {
         let stem = || {
@@ -68,12 +68,13 @@ fn strips(fleet: &Fleet, label: Option<&str>) -> Vec<Strip> {
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by(|a, b| natural_order(a.0, b.0));
     let small = label.is_none() && fleet.nodes.len() <= SMALL_FLEET.0;
-    let mut strips = Vec::new();
+    let (mut strips, mut by_slot) = (Vec::new(), true);
     for (name, nodes) in groups {
         if let Some(cells) = in_slots(fleet, &nodes).filter(|_| label == Some("rack")) {
-            strips.push(Strip { label: name.to_owned(), by_slot: true, cells });
+            strips.push(Strip { label: name.to_owned(), cells });
             continue;
         }
+        by_slot = false;
         let length = match nodes.len() {
             _ if small => SMALL_FLEET.1,
             ..=LONGEST_STRIP => LONGEST_STRIP,
@@ -85,11 +86,10 @@ fn strips(fleet: &Fleet, label: Option<&str>) -> Vec<Strip> {
             } else {
                 fleet.nodes[nodes[0]].name.to_string()
             },
-            by_slot: false,
             cells: nodes.iter().map(|&at| vec![at]).collect(),
         }));
     }
-    strips
+    (strips, by_slot)
 }
 
 /// A rack's nodes by slot, gaps and all, so that one hot position shows as a column.
@@ -108,6 +108,11 @@ fn in_slots(fleet: &Fleet, nodes: &[usize]) -> Option<Vec<Vec<usize>>> {
     cells.iter().all(|cell| cell.len() <= 1).then_some(cells)
 }
 
+/// What a map is grouped by until the user says otherwise.
+pub fn usual_label(fleet: &Fleet) -> Option<&'static str> {
+    fleet.nodes.iter().any(|node| node.label("rack").is_some()).then_some("rack")
+}
+
 /// The whole fleet by rack, for screens that only show it. It is laid out again if its room changes.
 #[derive(Default)]
 pub struct Overview(Option<((usize, usize), Map)>);
@@ -115,10 +120,7 @@ pub struct Overview(Option<((usize, usize), Map)>);
 impl Overview {
     pub fn fitted(&mut self, fleet: &Fleet, room: (usize, usize)) -> &Map {
         self.0.take_if(|(made_for, _)| *made_for != room);
-        let new = || {
-            let racked = fleet.nodes.iter().any(|node| node.label("rack").is_some());
-            (room, Map::new(fleet, racked.then_some("rack"), true, room))
-        };
+        let new = || (room, Map::new(fleet, usual_label(fleet), true, room));
         &self.0.get_or_insert_with(new).1
     }
 }
@@ -153,15 +155,14 @@ impl Map {
         merge: bool,
         (width, height): (usize, usize),
     ) -> Self {
-        let strips = strips(fleet, label);
+        let (strips, by_slot) = strips(fleet, label);
         let shaped = |cell_width: usize, each: usize| {
             let merged = strips.iter().map(|strip| Strip {
                 label: strip.label.clone(),
-                by_slot: strip.by_slot,
                 cells: strip.cells.chunks(each).map(<[_]>::concat).collect(),
             });
             let meaning = (each > 1).then(|| format!("worst of {each} nodes"));
-            let slots = strips.iter().all(|strip| strip.by_slot).then_some(each);
+            let slots = by_slot.then_some(each);
             Self { slots, ..Self::arrange(merged.collect(), cell_width, meaning, (width, height)) }
         };
         let shapes = [(3, 1), (1, 1), (1, 2), (1, 4), (1, 8)]
@@ -176,7 +177,6 @@ impl Map {
             }
             let whole = strips.chunks(CUT_TO.min(width / 2).max(1)).map(|strips| Strip {
                 label: format!("{}-{}", strips[0].label, strips[strips.len() - 1].label),
-                by_slot: false,
                 cells: strips.iter().map(|strip| strip.cells.concat()).collect(),
             });
             let meaning = format!("worst of a {}", label.unwrap_or("strip"));

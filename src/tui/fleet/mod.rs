@@ -130,10 +130,8 @@ impl State {
 
 pub fn refresh(app: &mut App) {
     let labels: Vec<_> = app.snapshot.nodes.iter().map(|node| node.labels.clone()).collect();
-    if app.fleet.labels.is_empty()
-        && app.snapshot.nodes.iter().any(|node| node.label("rack").is_some())
-    {
-        app.fleet.group_by = Some("rack".to_owned());
+    if app.fleet.labels.is_empty() {
+        app.fleet.group_by = layout::usual_label(&app.snapshot).map(String::from);
     }
     if app.fleet.labels != labels {
         app.fleet.labels = labels;

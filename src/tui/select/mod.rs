@@ -55,7 +55,6 @@ pub struct State {
     /// In name order; empty if too few nodes can serve.
     drawn: Vec<NodeName>,
     cursor: Cursor,
-    /// With the room that it was laid out for.
     map: Overview,
 }
 
