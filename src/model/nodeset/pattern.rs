@@ -119,7 +119,8 @@ impl Run {
         let (from, to) = (from.trim(), to.trim());
         let (first, last, step) = (number(from)?, number(to)?, number(step.trim())?);
         let padded = |digits: &str| digits.len() > 1 && digits.starts_with('0');
-        if (padded(from) || padded(to)) && from.len() != to.len() {
+        // As in Slurm, the first number sets the least width: 01-120 ends 99, 100.
+        if padded(from) && to.len() < from.len() || padded(to) && to.len() != from.len() {
             let width = from.len().max(to.len());
             let hint = format!("write {first:0width$}-{last:0width$} or {first}-{last}");
             return Err(Fault::new("the ends of this range are padded differently", hint));

@@ -20,6 +20,15 @@ fn expands_as_clustershell_does() {
 }
 
 #[test]
+fn the_first_number_of_a_range_sets_the_least_width() {
+    assert_eq!(expand("cn[098-1001/451]").unwrap(), names("cn098 cn549 cn1000"));
+    let all = expand("cn[01-120]").unwrap();
+    assert_eq!([0, 98, 99, 119].map(|at| &*all[at]), ["cn01", "cn99", "cn100", "cn120"]);
+    // ClusterShell refuses the short form, so Kilter does not write it.
+    assert_eq!(fold(&all), "cn[01-99,100-120]");
+}
+
+#[test]
 fn errors_name_their_column_and_cause() {
     for (expression, column, words) in [
         ("a,n[1,5-1]", 7, "write 1-5"),
