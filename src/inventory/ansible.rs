@@ -144,6 +144,7 @@ fn login(variables: &Variables) -> Result<Login, String> {
         identity_file: get("private_key_file")?,
         jump: word("a jump host", arguments.iter().flatten().find_map(|it| jump_host(it)))?,
         sudo: variables.get("ansible_become").and_then(text).filter(|it| is_no(it)).map(|_| false),
+        ..Login::default()
     })
 }
 

@@ -86,6 +86,7 @@ fn set_login(host: &mut Host, login: &Login) {
         identity_file: login.identity_file.clone().or(before.identity_file),
         jump: login.jump.clone().or(before.jump),
         sudo: login.sudo.or(before.sudo),
+        ..before
     };
 }
 
@@ -227,6 +228,7 @@ impl Ssh {
             identity_file: self.identity_file.as_ref().map(beside),
             jump: word("a jump host", &self.jump)?,
             sudo,
+            ..Login::default()
         })
     }
 }

@@ -96,6 +96,8 @@ pub struct Login {
     pub port: Option<u16>,
     pub identity_file: Option<String>,
     pub jump: Option<String>,
+    /// Further arguments of ssh, each one word: `-oNAME=VALUE` or `-FFILE`.
+    pub ssh_options: Vec<String>,
     /// Whether writes go through `sudo -n`. Unset, they do unless the login is root.
     pub sudo: Option<bool>,
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Deserializer, de};
 use sha2::{Digest, Sha256};
 
 /// Text that thousands of nodes may share.
@@ -101,6 +102,12 @@ pub fn beside(label: &str, indent: usize, text: &str, width: usize) -> Vec<Strin
 pub fn number_up_to(text: &str, most: f64) -> Result<f64, String> {
     let sound = text.parse().ok().filter(|number| (0.0..=most).contains(number));
     sound.ok_or_else(|| format!("give a number from 0 to {most}"))
+}
+
+/// A setting that must be above 0. TOML also has `nan` and `inf`.
+pub fn positive<'a, D: Deserializer<'a>>(from: D, what: &str) -> Result<f64, D::Error> {
+    let sound = Some(f64::deserialize(from)?).filter(|it| it.is_finite() && *it > 0.0);
+    sound.ok_or_else(|| de::Error::custom(format!("expected {what} above 0")))
 }
 
 /// A length of time in its largest unit: "45s", "3m", "2h", "41d".

@@ -4,6 +4,7 @@
 //! which leads to this machine or through `ssh`. `reading` turns sources into a shell's `job`s.
 
 mod aside;
+pub mod child;
 mod job;
 mod link;
 mod pipe;
@@ -25,6 +26,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::model::Host;
 use crate::model::change::{Change, Outcome};
 use crate::model::request::{Answer, Output, Source, Unreachable};
+use crate::model::text::positive;
 use link::{ShellLink, Target};
 
 /// Reads on one lane never wait for those on the other.
@@ -113,18 +115,35 @@ pub trait Link: Send + Sync {
     }
 }
 
-/// How long to wait for a node.
+/// How long to wait for a node, and for the commands that name nodes.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Timeouts {
+    #[serde(deserialize_with = "seconds")]
     pub connect_seconds: f64,
+    #[serde(deserialize_with = "seconds")]
     pub sensor_seconds: f64,
+    #[serde(deserialize_with = "seconds")]
     pub probe_seconds: f64,
+    #[serde(deserialize_with = "seconds")]
+    pub group_seconds: f64,
+    #[serde(deserialize_with = "seconds")]
+    pub ansible_seconds: f64,
+}
+
+fn seconds<'a, D: serde::Deserializer<'a>>(from: D) -> Result<f64, D::Error> {
+    positive(from, "a number of seconds")
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self { connect_seconds: 10.0, sensor_seconds: 3.0, probe_seconds: 20.0 }
+        Self {
+            connect_seconds: 10.0,
+            sensor_seconds: 3.0,
+            probe_seconds: 20.0,
+            group_seconds: 20.0,
+            ansible_seconds: 120.0,
+        }
     }
 }
 
@@ -138,6 +157,14 @@ impl Timeouts {
             Lane::Fast => self.sensor_seconds,
             Lane::Slow => self.probe_seconds,
         })
+    }
+
+    pub fn group(self) -> Duration {
+        Self::duration(self.group_seconds)
+    }
+
+    pub fn ansible(self) -> Duration {
+        Self::duration(self.ansible_seconds)
     }
 
     /// Any number gives a usable wait, from a tenth of a second to a day.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+
+use crate::model::text::positive;
 
 /// Between a tenth of a second and a day.
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -42,7 +44,12 @@ pub struct Pace {
     #[serde(rename = "retry_seconds")]
     pub retry: Period,
     /// From this temperature on, a node's cores are read every round.
+    #[serde(deserialize_with = "celsius")]
     pub hot_celsius: f64,
+}
+
+fn celsius<'a, D: Deserializer<'a>>(from: D) -> Result<f64, D::Error> {
+    positive(from, "a temperature")
 }
 
 impl Default for Pace {

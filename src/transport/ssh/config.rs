@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use rustix::process::getuid;
@@ -12,6 +11,7 @@ use tokio::process::Command;
 use super::faults;
 use crate::model::Host;
 use crate::model::request::Unreachable;
+use crate::transport::child::{self, Limits, Unfinished};
 
 /// Settings that the built-in client cannot follow, as ssh_config(5) spells them.
 const BEYOND_US: [&str; 10] = [
@@ -47,7 +47,8 @@ pub fn arguments(host: &Host) -> Vec<String> {
         ("-J", login.jump.clone()),
     ];
     let options = options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
-    options.flatten().chain(["--".to_owned(), name.to_owned()]).collect()
+    let options = options.flatten().chain(login.ssh_options.iter().cloned());
+    options.chain(["--".to_owned(), name.to_owned()]).collect()
 }
 
 /// Splits `user@host:port`. An IPv6 address takes a port only in brackets.
@@ -93,11 +94,15 @@ impl Settings {
         patience: Duration,
     ) -> Result<Self, Unreachable> {
         let advice = "see what `ssh -G NODE` says";
-        ssh.arg("-G").args(arguments).stdin(Stdio::null()).kill_on_drop(true);
-        let output = tokio::time::timeout(patience, ssh.output())
-            .await
-            .map_err(|_| Unreachable::new("ssh did not finish reading its settings", advice))?
-            .map_err(|error| faults::cannot_start(&error))?;
+        ssh.arg("-G").args(arguments);
+        let output = child::output(ssh, Limits { deadline: patience, output_mb: 1 }).await;
+        let output = output.map_err(|why| match why {
+            Unfinished::Io(error) => faults::cannot_start(&error),
+            Unfinished::Late(_) => {
+                Unreachable::new("ssh did not finish reading its settings", advice)
+            }
+            Unfinished::Flood(_) => Unreachable::new(format!("ssh -G {why}"), advice),
+        })?;
         let settings = Self::parse(&String::from_utf8_lossy(&output.stdout));
         settings.filter(|_| output.status.success()).ok_or_else(|| {
             let said = String::from_utf8_lossy(&output.stderr);

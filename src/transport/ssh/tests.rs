@@ -27,7 +27,12 @@ fn lab() -> SshLab {
 }
 
 fn link(lab: &SshLab, node: usize, connect_seconds: f64) -> Arc<dyn Link> {
-    let timeouts = Timeouts { connect_seconds, sensor_seconds: 2.0, probe_seconds: 60.0 };
+    let timeouts = Timeouts {
+        connect_seconds,
+        sensor_seconds: 2.0,
+        probe_seconds: 60.0,
+        ..Timeouts::default()
+    };
     let name: NodeName = format!("node{node:04}").parse().unwrap();
     Connector::new(Some(lab.path("ssh_config")), timeouts).ssh(&Host::from(name))
 }
