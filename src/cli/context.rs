@@ -54,6 +54,9 @@ impl Context {
 
     pub fn engine_with(&self, options: &Options) -> Result<Arc<Engine>> {
         let engine = Engine::open(options)?;
+        if let Some(slip) = &engine.slip {
+            output::note(format!("warning: {slip}"));
+        }
         Ok(self.engine.get_or_init(|| engine).clone())
     }
 

@@ -9,7 +9,7 @@ use super::memory::{Memory, Replay};
 use super::slurm::{Controller, inventory_host};
 use super::{Engine, Settings};
 use crate::demo;
-use crate::inventory::Inventory;
+use crate::inventory::{Choice, Inventory};
 use crate::model::text::sha256;
 use crate::model::{Host, Node, NodeName, RuleFiles};
 use crate::plan::{Origin, OriginKind};
@@ -92,7 +92,7 @@ impl Options {
 struct Cluster {
     origin: Origin,
     inventory: Inventory,
-    hosts: Vec<Host>,
+    choice: Choice,
     links: Vec<Arc<dyn Link>>,
     state: PathBuf,
     memory: Memory,
@@ -158,11 +158,15 @@ impl Cluster {
         link: impl Fn(&Host, &Path) -> Result<Arc<dyn Link>>,
     ) -> Result<Self> {
         let state = clusters_folder(&options.state, kind == OriginKind::Demo).join(&cluster);
-        let hosts = inventory.select(&options.take, &options.leave)?;
-        let links = hosts.iter().map(|host| link(host, &state)).collect::<Result<_>>()?;
+        let mut choice = inventory.choose(&options.take, &options.leave)?;
+        if kind == OriginKind::Live {
+            choice.sample_peers();
+        }
+        let links = choice.hosts.iter().chain(&choice.peers).map(|host| link(host, &state));
+        let links = links.collect::<Result<_>>()?;
         let memory = Memory::on_disk(&state);
         let (origin, controller) = (Origin { kind, cluster }, controller(&state));
-        Ok(Self { origin, inventory, hosts, links, state, memory, controller })
+        Ok(Self { origin, inventory, choice, links, state, memory, controller })
     }
 
     fn recorded(options: &Options, path: &Path) -> Result<Self> {
@@ -171,7 +175,7 @@ impl Cluster {
         let cluster = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
             origin: Origin { kind: OriginKind::Replay, cluster },
-            hosts: inventory.select(&options.take, &options.leave)?,
+            choice: inventory.choose(&options.take, &options.leave)?,
             inventory,
             links: Vec::new(),
             state: options.state.join("replay"),
@@ -191,12 +195,16 @@ impl Engine {
             Nodes::Demo(size) => Cluster::demo(options, *size)?,
             Nodes::Recorded(path) => Cluster::recorded(options, path)?,
         };
-        ensure!(!cluster.hosts.is_empty(), "the selection holds no nodes; check -w and -x");
+        let Choice { hosts, peers, slip } = cluster.choice;
+        ensure!(!hosts.is_empty(), "the selection holds no nodes; check -w and -x");
+        let nodes = hosts.iter().chain(&peers).map(|host| Arc::new(Node::new(host))).collect();
         let engine = Self {
-            nodes: Mutex::new(cluster.hosts.iter().map(|host| Arc::new(Node::new(host))).collect()),
+            nodes: Mutex::new(nodes),
             origin: cluster.origin,
             inventory: cluster.inventory,
-            hosts: cluster.hosts,
+            hosts,
+            peers,
+            slip,
             links: cluster.links,
             state: cluster.state,
             memory: cluster.memory,

@@ -1,6 +1,7 @@
 //! Naming and choosing hosts.
 
 mod ansible;
+mod choice;
 mod clustershell;
 mod format;
 mod groups;
@@ -8,12 +9,13 @@ mod lists;
 mod login;
 mod native;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::model::file::ReadError;
 use crate::model::nodeset::{BadNodeSet, NODE_LIMIT};
 use crate::model::{Diagnostic, Host, NodeName};
+pub use choice::Choice;
 use groups::Resolver;
 
 /// One short line can name every node again, so the size of a file does not bound the work.
@@ -114,23 +116,9 @@ impl Inventory {
         self
     }
 
-    /// The hosts that `take` names (all, if it is empty) and `leave` does not, in name order.
-    pub fn select(&self, take: &[String], leave: &[String]) -> Result<Vec<Host>, InventoryError> {
-        let mut resolver = Resolver::new(self);
-        let mut names = BTreeSet::new();
-        if take.is_empty() {
-            names.extend(self.hosts.iter().map(|host| host.name.clone()));
-        }
-        for expression in take {
-            names.extend(resolver.expand(expression)?);
-            if names.len() > NODE_LIMIT {
-                return Err(InventoryError::TooMany);
-            }
-        }
-        for expression in leave {
-            resolver.expand(expression)?.iter().for_each(|name| _ = names.remove(name));
-        }
-        Ok(names.into_iter().map(|name| self.host(name)).collect())
+    /// The names in a node set, which may use this inventory's groups.
+    pub fn expand(&self, expression: &str) -> Result<Vec<NodeName>, BadNodeSet> {
+        Resolver::new(self).expand(expression)
     }
 
     /// Each named group and `label:value` that holds some of `hosts`, which are in name order.
@@ -147,10 +135,6 @@ impl Inventory {
         }
         groups.retain(|_, members| !members.is_empty());
         groups
-    }
-
-    fn host(&self, name: NodeName) -> Host {
-        find(&self.hosts, &name).cloned().unwrap_or_else(|| self.defaults.host(name))
     }
 }
 

@@ -110,6 +110,8 @@ pub struct FactChange {
     pub key: Text,
     /// When the new value was first seen.
     pub time: Timestamp,
+    /// When the old value was last seen, if that is known.
+    pub after: Option<Timestamp>,
     pub from: Option<Text>,
     pub to: Option<Text>,
 }

@@ -109,8 +109,7 @@ fn test(word: &str, engine: &Engine) -> Result<Test> {
         "up" => Test::State(Node::is_up),
         "throttling" => Test::State(super::fleet::is_throttling),
         _ if word.contains(['[', '@', ',']) => {
-            let hosts = engine.inventory.select(&[word.to_owned()], &[])?;
-            Test::Among(hosts.into_iter().map(|host| host.name).collect())
+            Test::Among(engine.inventory.expand(word)?.into_iter().collect())
         }
         word => Test::Word(word.to_owned()),
     })

@@ -199,15 +199,17 @@ impl Engine {
         Ok(control.check()?)
     }
 
-    /// Every change of these keys on the chosen nodes up to now, oldest first. Blocks on the disk.
+    /// Every change of these keys on the chosen nodes and their peers up to now, oldest first. Blocks on the disk.
     pub fn fact_changes(&self, keys: &[&str]) -> Result<Vec<FactChange>> {
         let mut keys: Vec<Text> = keys.iter().map(|&key| key.into()).collect();
         keys.sort();
         keys.dedup();
-        let chosen = |node: &NodeName| self.position(node).is_some();
+        let chosen = |node: &NodeName| self.position_with_peers(node).is_some();
         let mut changes = match &self.memory {
             Memory::Disk(recorder) => recorder.look_up(|it| it.fact_changes(&keys, chosen))?,
-            Memory::Replay(replay) => replay.fact_changes(&self.hosts, &keys),
+            Memory::Replay(replay) => {
+                replay.fact_changes(self.hosts.iter().chain(&self.peers), &keys)
+            }
         };
         changes.sort_by(|a, b| (a.time, &a.node, &a.key).cmp(&(b.time, &b.node, &b.key)));
         Ok(changes)

@@ -151,7 +151,11 @@ impl Replay {
         self.facts(node).take_while(|(at, _)| *at <= time).last().map(|(_, facts)| facts.clone())
     }
 
-    pub(super) fn fact_changes(&self, hosts: &[Host], keys: &[Text]) -> Vec<FactChange> {
+    pub(super) fn fact_changes<'a>(
+        &self,
+        hosts: impl Iterator<Item = &'a Host>,
+        keys: &[Text],
+    ) -> Vec<FactChange> {
         let mut changes = Vec::new();
         for Host { name, .. } in hosts {
             let readings: Vec<_> = self.facts(name).collect();
@@ -164,12 +168,14 @@ impl Replay {
                     readings.iter().filter_map(|(at, it)| Some((*at, it.get(key).known()?)));
                 let mut before = None;
                 for (time, to) in known {
-                    if let Some(from) = before.replace(to).filter(|&from| from != to) {
+                    if let Some((after, from)) = before.replace((time, to)).filter(|it| it.1 != to)
+                    {
                         let (from, to) = (from.cloned(), to.cloned());
                         changes.push(FactChange {
                             node: name.clone(),
                             key: key.clone(),
                             time,
+                            after: Some(after),
                             from,
                             to,
                         });

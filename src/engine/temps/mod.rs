@@ -54,7 +54,7 @@ impl Engine {
                 let poller = Poller::new(node, link, pace, self.seed ^ at as u64).into();
                 Slot { poller, wake: Notify::new(), hurried: AtomicBool::new(false) }
             };
-            (0..self.links.len()).map(slot).collect()
+            (0..self.links.len().min(self.hosts.len())).map(slot).collect()
         })
     }
 

@@ -55,6 +55,12 @@ pub fn expand_with(
     Ok(names)
 }
 
+/// The words that add names to a sound expression.
+pub fn added_words(expression: &str) -> impl Iterator<Item = &str> {
+    let terms = terms(expression).unwrap_or_default().into_iter();
+    terms.filter(|(operator, _)| *operator == ',').map(|(_, span)| &expression[span])
+}
+
 fn too_many() -> Fault {
     Fault::new(format!("a node set may name at most {NODE_LIMIT} nodes"), "check the ranges")
 }

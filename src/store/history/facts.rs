@@ -174,7 +174,14 @@ impl History {
                 while let Some(row) = rows.next()? {
                     if let Some(node) = self.name(row.get(0)?)?.parse().ok().filter(&chosen) {
                         let (time, from, to) = (time_of(row.get(1)?)?, row.get(2)?, row.get(3)?);
-                        changes.push(FactChange { node, key: key.clone(), time, from, to });
+                        changes.push(FactChange {
+                            node,
+                            key: key.clone(),
+                            time,
+                            after: None,
+                            from,
+                            to,
+                        });
                     }
                 }
             }

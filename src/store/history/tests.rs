@@ -90,7 +90,14 @@ fn assert_holds_the_fixture(recorder: &Recorder) {
         assert_eq!(cores[0].cores[0].celsius, Celsius(58.5));
         assert_eq!(history.metric(&node(), "flops", at(0))?, [(at(0), 912.5)]);
         let (from, to) = (Some("10".into()), Some("60".into()));
-        let change = FactChange { node: node(), key: SWAPPINESS.into(), time: at(70), from, to };
+        let change = FactChange {
+            node: node(),
+            key: SWAPPINESS.into(),
+            time: at(70),
+            after: None,
+            from,
+            to,
+        };
         assert_eq!(history.fact_changes(&[SWAPPINESS.into()], |_| true)?, [change]);
         let then = history.facts_at(&node(), at(69))?.unwrap();
         assert_eq!(then.values(), full().facts.unwrap().values());
@@ -274,7 +281,7 @@ proptest! {
                 let state = &reading[index..=index];
                 let to: Option<Text> = (state != "-").then(|| state.into());
                 if state != "?" && let Some(from) = known.replace(to.clone()) && from != to {
-                    expected.push(FactChange { node: node(), key: key.into(), time: at(second), from, to });
+                    expected.push(FactChange { node: node(), key: key.into(), time: at(second), after: None, from, to });
                 }
                 let then = history.facts_at(&node(), at(second)).unwrap().unwrap();
                 prop_assert_eq!(then.get(key).known(), known.as_ref().map(Option::as_ref));
