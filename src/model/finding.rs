@@ -8,9 +8,10 @@ use super::{NodeName, Text};
 /// Stands for the value of a key that a node lacks, on the screen and in models.
 pub const ABSENT: &str = "(absent)";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FindingKind {
     /// These nodes differ from a norm.
+    #[default]
     Drift,
     /// Peers disagree, and no side is the norm.
     Split,
@@ -25,7 +26,7 @@ pub enum Harm {
 }
 
 /// One distinct difference. A value of `None` is an absent key.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Finding {
     pub kind: FindingKind,
     /// The folder of `rules/` that judged it.
