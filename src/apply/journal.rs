@@ -2,11 +2,12 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Entry, Event, Run};
@@ -28,9 +29,11 @@ pub enum JournalError {
     Busy(String),
     #[error("run {0} has moved on since this preview; preview it again")]
     Outdated(String),
+    #[error("run {0} was cut off before it started, and changed nothing; apply its plan again")]
+    NeverStarted(String),
 }
 
-fn at(path: &Path) -> impl Fn(io::Error) -> JournalError {
+pub(super) fn at(path: &Path) -> impl Fn(io::Error) -> JournalError {
     move |cause| JournalError::Io { path: path.to_owned(), cause }
 }
 
@@ -47,29 +50,29 @@ pub fn path(state: &Path, run: &str) -> PathBuf {
     state.join("runs").join(format!("{run}.jsonl"))
 }
 
-/// The journals in these clusters' state folders, the most recently written first.
-pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>, JournalError> {
-    let mut journals = Vec::new();
-    for folder in states.into_iter().map(|state| state.join("runs")).filter(|runs| runs.exists()) {
-        for entry in folder.read_dir().map_err(at(&folder))? {
-            let path = entry.map_err(at(&folder))?.path();
-            if path.extension().is_some_and(|kind| kind == "jsonl") {
-                journals
-                    .push((path.metadata().and_then(|m| m.modified()).map_err(at(&path))?, path));
-            }
+/// The order of a journal's last whole entry, from its end alone.
+pub(super) fn last_order(path: &Path) -> Option<Timestamp> {
+    let file = File::open(path).ok()?;
+    let (length, mut size) = (file.metadata().ok()?.len(), 1024);
+    loop {
+        let mut end = vec![0; length.min(size) as usize];
+        file.read_exact_at(&mut end, length.saturating_sub(size)).ok()?;
+        let mut breaks = memchr::memrchr_iter(b'\n', &end);
+        if let Some((to, from)) = breaks.next().zip(breaks.next()) {
+            let entry: Entry = serde_json::from_slice(&end[from..to]).ok()?;
+            return entry.order.or(Some(entry.time));
         }
+        size = (size < length).then_some(16 * size)?;
     }
-    journals.sort();
-    Ok(journals.into_iter().rev().map(|(_, path)| path).collect())
 }
 
-/// A cluster's latest runs, without those whose journals are damaged: `kilter log` reports these.
-pub fn latest(state: PathBuf, most: usize) -> Result<impl Iterator<Item = Run>, JournalError> {
-    Ok(list([state])?.into_iter().take(most).filter_map(|path| read(&path).ok()))
+/// Whether a run is being carried out now.
+pub fn is_running(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| is_held(&file))
 }
 
 /// Whether some process holds a journal open for writing. The kernel lets go when it dies.
-pub(super) fn is_held(file: &File) -> bool {
+fn is_held(file: &File) -> bool {
     file.try_lock_shared().and_then(|()| file.unlock().map_err(TryLockError::Error)).is_err()
 }
 
@@ -77,14 +80,18 @@ pub fn read(path: &Path) -> Result<Run, JournalError> {
     let file = File::open(path).map_err(at(path))?;
     let running = is_held(&file);
     let (mut run, _) = parse(path, &file)?;
-    run.running = running;
+    (run.running, run.state) = (running, path.ancestors().nth(2).map(Path::to_owned));
     Ok(run)
 }
 
 /// Reads a run to resume or undo it, which nobody else may be doing.
 pub fn reopen(path: &Path) -> Result<Run, JournalError> {
     let run = read(path)?;
-    if run.running { Err(JournalError::Busy(run.id)) } else { Ok(run) }
+    match (run.running, run.sittings.is_empty()) {
+        (true, _) => Err(JournalError::Busy(run.id)),
+        (_, true) => Err(JournalError::NeverStarted(run.id)),
+        _ => Ok(run),
+    }
 }
 
 /// The run, and the length of its whole lines. A last line that a crash cut short was never acted on.
@@ -118,21 +125,36 @@ fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(line)
 }
 
+/// An entry that comes after `latest` whatever the clock says, and becomes the latest.
+fn entry(latest: &mut Timestamp, event: Event) -> Entry {
+    let time = Timestamp::now();
+    *latest = time.max(latest.checked_add(SignedDuration::from_nanos(1)).unwrap_or(*latest));
+    Entry { time, order: (*latest != time).then_some(*latest), event }
+}
+
 /// A journal that this process alone is writing.
 pub(super) struct Journal {
     path: PathBuf,
     file: Arc<File>,
     run: Mutex<Run>,
+    latest: Mutex<Timestamp>,
     /// After a failed write the file may end in half a line, and nothing may follow that.
     failed: Mutex<Option<io::ErrorKind>>,
 }
 
 impl Journal {
-    /// Creates the journal of a new run, or reopens that of one which is still as `run` shows it.
-    pub async fn open(state: &Path, run: &Run) -> Result<Self, JournalError> {
+    /// Adds `opened` to the journal of a new run, or of one which is still as `run` shows it. Its
+    /// entries will come after `latest`, the order of the latest on record.
+    pub async fn open(
+        state: &Path,
+        run: &Run,
+        opened: Event,
+        mut latest: Timestamp,
+    ) -> Result<Self, JournalError> {
         let path = path(state, &run.id);
-        if run.entries == 0 && !path.exists() {
-            create(&path, run).map_err(at(&path))?;
+        let is_new = run.entries == 0 && !path.exists();
+        if is_new {
+            create(&path, run, &entry(&mut latest, opened.clone())).map_err(at(&path))?;
         }
         let file = OpenOptions::new().read(true).append(true).open(&path).map_err(at(&path))?;
         // A reader holds the lock for an instant, to see whether it is held.
@@ -146,11 +168,26 @@ impl Journal {
             tries += 1;
         }
         let (on_disk, length) = parse(&path, &file)?;
-        if on_disk.entries != run.entries {
+        if on_disk.entries != run.entries + usize::from(is_new) {
             return Err(JournalError::Outdated(run.id.clone()));
         }
         file.set_len(length).map_err(at(&path))?;
-        Ok(Self { path, file: Arc::new(file), run: Mutex::new(on_disk), failed: Mutex::new(None) })
+        let (file, run, latest) = (Arc::new(file), Mutex::new(on_disk), Mutex::new(latest));
+        let journal = Self { path, file, run, latest, failed: Mutex::new(None) };
+        if !is_new {
+            journal.add(opened)?;
+            journal.sync().await?;
+        }
+        Ok(journal)
+    }
+
+    /// Ends an apply, a resume or an undo.
+    pub async fn close(&self, stopped: Option<String>) -> Result<(), JournalError> {
+        self.add(Event::Closed { stopped })?;
+        self.sync().await?;
+        let length = self.file.metadata().map_err(at(&self.path))?.len();
+        super::index::summarize(&self.path, length, &self.run());
+        Ok(())
     }
 
     pub fn run(&self) -> MutexGuard<'_, Run> {
@@ -159,8 +196,8 @@ impl Journal {
 
     /// Adds an entry, which outlives this process at once, and this machine after `sync`.
     pub fn add(&self, event: Event) -> Result<(), JournalError> {
-        let entry = Entry { time: Timestamp::now(), event };
         let mut failed = lock(&self.failed);
+        let entry = entry(&mut lock(&self.latest), event);
         let written = match *failed {
             Some(kind) => Err(kind.into()),
             None => line(&entry).and_then(|line| (&*self.file).write_all(&line)),
@@ -177,8 +214,8 @@ impl Journal {
     }
 }
 
-/// The file appears with its first line whole, or not at all.
-fn create(path: &Path, run: &Run) -> io::Result<()> {
+/// The file appears with its plan and what was confirmed of it, or not at all.
+fn create(path: &Path, run: &Run, opened: &Entry) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
     fs::create_dir_all(folder)?;
@@ -190,6 +227,7 @@ fn create(path: &Path, run: &Run) -> io::Result<()> {
     };
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(&line(&head)?)?;
+    draft.write_all(&line(opened)?)?;
     draft.as_file().sync_all()?;
     draft.persist_noclobber(path)?;
     let folder = folder.canonicalize()?;

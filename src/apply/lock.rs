@@ -1,6 +1,5 @@
 //! The lock that keeps two runs from changing one node at once.
 
-use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -57,13 +56,13 @@ impl<'a> NodeLock<'a> {
     fn dead_run(&self, holder: &str) -> Option<String> {
         let (_, run) = holder.rsplit_once(RUN)?;
         let named = run.bytes().all(|byte| byte.is_ascii_alphanumeric()).then_some(run)?;
-        let journal = File::open(journal::path(self.state, named)).ok()?;
-        (!journal::is_held(&journal)).then(|| run.to_owned())
+        let path = journal::path(self.state, named);
+        (std::fs::File::open(&path).is_ok() && !journal::is_running(&path)).then(|| run.to_owned())
     }
 
     async fn unlock(&self, token: String) {
         // A lock that could not be given back lapses by itself.
-        let _ = self.node.change(&Change::Unlock { token }).await;
+        let _ = self.node.change(&Change::Unlock { token, files: Vec::new() }).await;
     }
 
     pub async fn release(self) {

@@ -5,6 +5,7 @@
 //! crash knows every step that may have taken effect.
 
 mod idle;
+pub mod index;
 pub mod journal;
 mod kinds;
 mod lock;
@@ -13,6 +14,7 @@ mod progress;
 mod run;
 mod runner;
 mod story;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod waves;
@@ -21,11 +23,12 @@ pub use preview::Preview;
 pub use progress::{Progress, TargetProgress};
 pub use run::{Run, Status};
 pub use runner::{Cluster, carry_out};
+pub use summary::Written;
 
 /// Which nodes the admin chose.
 type Chosen<'a> = &'a dyn Fn(&crate::model::NodeName) -> bool;
 
-/// Names a plan or a run. It is not seeded: two runs with one seed are still two runs.
+/// Names a run. It is not seeded: two runs with one seed are still two runs.
 pub fn new_id() -> String {
     format!("{:08x}", rand::random::<u32>())
 }

@@ -26,7 +26,8 @@ pub struct Preview {
 
 impl Preview {
     /// `plan` must have passed its check.
-    pub fn apply(plan: Plan, chosen: Chosen) -> Self {
+    pub fn apply(mut plan: Plan, chosen: Chosen) -> Self {
+        plan.id = plan.true_id();
         Self::new(Run::new(new_id(), Arc::new(plan)), Direction::Apply, chosen, |_| true)
     }
 
@@ -227,6 +228,16 @@ impl Preview {
                 "none was found, so this plan can be read but not applied",
             );
         }
+        match (&self.plan().edited_from, self.run.sittings.is_empty()) {
+            (Some(id), true) => {
+                field(Tone::Warning, "edited", &format!("since it was made as plan {id}"));
+            }
+            (None, true) if !self.plan().has_digest_for_id() => {
+                let digest = self.plan().digest();
+                field(Tone::Plain, "digest", &format!("{digest}; its id would not show an edit"));
+            }
+            _ => {}
+        }
         let (canaries, waves) = self.waves();
         if !canaries.is_empty() {
             let each = if canaries.len() > 1 { "each " } else { "" };
@@ -276,6 +287,7 @@ impl Preview {
         let title = format!("{}: {}", self.verb(), inert(&self.plan().title));
         let summary = format!("{}; for {}", self.summary(), self.plan().origin);
         let mut lines = vec![(Tone::Heading, title), (Tone::Plain, inert(&summary).into_owned())];
+        lines.extend(self.run.whose().map(|whose| (Tone::Plain, whose)));
         for (change, number) in self.changes.iter().zip(1..) {
             lines.push((Tone::Plain, String::new()));
             lines.push((Tone::Heading, format!("{number}. {}", change.heading())));

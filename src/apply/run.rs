@@ -1,6 +1,7 @@
 //! A run: a plan, and all that has been done about it, as its journal tells.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -66,6 +67,9 @@ pub struct Standing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub time: Timestamp,
+    /// Stands in for `time` in ordering runs, where the clock was behind an earlier entry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Timestamp>,
     #[serde(flatten)]
     pub event: Event,
 }
@@ -97,12 +101,25 @@ pub enum Event {
 #[derive(Clone, Debug)]
 pub struct Sitting {
     pub time: Timestamp,
+    /// That of its last entry.
+    pub order: Timestamp,
     pub user: String,
     pub direction: Direction,
     /// What became of each step that it set out to do, and when, by position in the plan.
     pub results: BTreeMap<usize, (Timestamp, Standing)>,
     pub closed: bool,
     pub stopped: Option<String>,
+}
+
+impl Sitting {
+    /// How it ended, if it is not still running.
+    pub(super) fn ending(&self) -> &'static str {
+        match self {
+            Self { closed: true, stopped: None, .. } => "finished",
+            Self { closed: true, .. } => "stopped",
+            _ => "interrupted",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -123,6 +140,8 @@ pub struct Run {
     pub sittings: Vec<Sitting>,
     /// Some process had its journal open when it was read.
     pub running: bool,
+    /// The state folder that its journal was read from.
+    pub(super) state: Option<PathBuf>,
     pub(super) steps: Vec<StepState>,
     pub(super) entries: usize,
     positions: FxHashMap<String, usize>,
@@ -134,6 +153,7 @@ impl Run {
             id,
             sittings: Vec::new(),
             running: false,
+            state: None,
             steps: vec![StepState::default(); plan.steps.len()],
             entries: 0,
             positions: plan.steps.iter().map(|step| step.id.clone()).zip(0..).collect(),
@@ -141,12 +161,17 @@ impl Run {
         }
     }
 
+    /// The state folder of its journal. A run stays where it began, and a new one goes in `usual`.
+    pub fn state<'a>(&'a self, usual: &'a Path) -> &'a Path {
+        self.state.as_deref().unwrap_or(usual)
+    }
+
     pub(super) fn position(&self, step: &str) -> Option<usize> {
         self.positions.get(step).copied()
     }
 
     /// Takes in an entry. `None` if it makes no sense here.
-    pub(super) fn note(&mut self, Entry { time, event }: Entry) -> Option<()> {
+    pub(super) fn note(&mut self, Entry { time, order, event }: Entry) -> Option<()> {
         self.entries += 1;
         match event {
             Event::Opened { direction, user, steps } => self.open(time, direction, user, &steps),
@@ -163,7 +188,9 @@ impl Run {
                 (sitting.closed, sitting.stopped) = (true, stopped);
                 Some(())
             }
-        }
+        }?;
+        self.sittings.last_mut()?.order = order.unwrap_or(time);
+        Some(())
     }
 
     fn open(
@@ -193,6 +220,7 @@ impl Run {
         }
         self.sittings.push(Sitting {
             time,
+            order: time,
             user,
             direction,
             results,
@@ -236,11 +264,7 @@ impl Run {
 
     /// How the sitting at this position ended.
     pub fn ending(&self, sitting: usize) -> &'static str {
-        match &self.sittings[sitting] {
-            Sitting { closed: true, stopped: None, .. } => "finished",
-            Sitting { closed: true, .. } => "stopped",
-            _ if self.running && sitting + 1 == self.sittings.len() => "running",
-            _ => "interrupted",
-        }
+        let is_open = sitting + 1 == self.sittings.len() && !self.sittings[sitting].closed;
+        if self.running && is_open { "running" } else { self.sittings[sitting].ending() }
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
@@ -30,6 +31,10 @@ pub struct Cluster<'a> {
     /// The cluster's state folder.
     pub state: &'a Path,
     pub user: String,
+    /// The order of the latest entry in any journal.
+    pub latest: Timestamp,
+    /// Called once the run is on record, and before it changes anything.
+    pub on_start: &'a (dyn Fn() + Sync),
     /// Nodes that were measured too lately to be measured again.
     pub resting: BTreeSet<NodeName>,
 }
@@ -59,13 +64,13 @@ pub async fn carry_out(
         progress.send_replace(Progress::new(preview, run));
         return Ok(progress.borrow().clone());
     }
-    let journal = Journal::open(cluster.state, run).await?;
     let (steps, direction) = (&run.plan.steps, preview.direction());
     control.begin(work.len());
     let (confirmed, _) = direction.order(work, preview.covered());
     let confirmed = confirmed.into_iter().map(|at| steps[at].id.clone()).collect();
-    journal.add(Event::Opened { direction, user: cluster.user.clone(), steps: confirmed })?;
-    journal.sync().await?;
+    let opened = Event::Opened { direction, user: cluster.user.clone(), steps: confirmed };
+    let journal = Journal::open(cluster.state, run, opened, cluster.latest).await?;
+    (cluster.on_start)();
     progress.send_replace(Progress::new(preview, &journal.run()));
 
     let mut by_target: FxHashMap<_, Vec<_>> = FxHashMap::default();
@@ -81,8 +86,7 @@ pub async fn carry_out(
     let runner =
         Runner { preview, cluster, journal, idleness, control, progress, by_target, needs };
     let stopped = runner.waves().await?;
-    runner.journal.add(Event::Closed { stopped: stopped.clone() })?;
-    runner.journal.sync().await?;
+    runner.journal.close(stopped.clone()).await?;
     progress.send_modify(|progress| progress.stopped = stopped);
     Ok(progress.borrow().clone())
 }

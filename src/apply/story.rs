@@ -8,11 +8,26 @@ use jiff::tz::TimeZone;
 use super::run::Standing;
 use super::{Chosen, Run};
 use crate::model::nodeset;
-use crate::model::text::inert;
+use crate::model::text::{age, inert};
 use crate::plan::changes::{self, Line, Tone};
 use crate::plan::nodes_of;
 
+fn local(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string()
+}
+
 impl Run {
+    /// Who started it and when, and who last worked on it if that was someone else.
+    pub fn whose(&self) -> Option<String> {
+        let (first, last) = self.sittings.first().zip(self.sittings.last())?;
+        let ago = age(Timestamp::now().duration_since(first.time).as_secs());
+        let mut text = format!("applied by {} at {}, {ago} ago", first.user, local(first.time));
+        if last.user != first.user {
+            text += &format!("; then {} by {}", self.verb(self.sittings.len() - 1), last.user);
+        }
+        Some(inert(&text).into_owned())
+    }
+
     /// What became of each step of a sitting on the chosen nodes, with its position in the plan.
     pub fn results<'a>(
         &'a self,
@@ -34,7 +49,7 @@ impl Run {
             if steps.is_empty() {
                 continue;
             }
-            let time = sitting.time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z");
+            let time = local(sitting.time);
             let (verb, user, ending) = (self.verb(at), &sitting.user, self.ending(at));
             let why = sitting.stopped.as_ref().map_or_else(String::new, |why| format!(" {why}"));
             lines.push((Tone::Plain, format!("  {time}  {verb} by {user}, {ending}{why}")));

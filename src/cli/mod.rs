@@ -142,6 +142,9 @@ fn parse() -> Cli {
             let tip = format!("write --demo={size}").into();
             error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip]));
         }
+        if error.use_stderr() {
+            runs::note_failure();
+        }
         error.exit()
     })
 }
@@ -151,6 +154,7 @@ pub fn run() -> ExitCode {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
             output::note(format!("error: {error:#}"));
+            runs::note_failure();
             ExitCode::from(2)
         }
     }

@@ -1,7 +1,7 @@
 //! A workflow's run: the plan that hands it to Slurm, and how it stands.
 
 use super::{Engine, compute};
-use crate::apply::{Run, journal};
+use crate::apply::{Run, index, journal};
 use crate::model::queue::JobState;
 use crate::model::{NodeName, nodeset};
 use crate::plan::Plan;
@@ -14,8 +14,6 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// How many of the latest runs are searched for a workflow's.
-const RUNS_SEARCHED: usize = 500;
 /// In a plan's title, before the id of the run that it takes over from.
 const CONTINUES: &str = ": the rest of run ";
 
@@ -83,13 +81,8 @@ impl Engine {
     /// over from it. `id` begins a run's id or is a plan's; without one, it is the latest run.
     pub async fn follow(&self, workflow: &Workflow, id: Option<&str>) -> Result<Option<Following>> {
         let (state, title) = (self.state.clone(), title(workflow));
-        let runs = compute(move || {
-            let is_ours = |run: &Run| {
-                run.plan.title.rsplit_once(CONTINUES).map_or(&*run.plan.title, |it| it.0) == title
-            };
-            anyhow::Ok(Vec::from_iter(journal::latest(state, RUNS_SEARCHED)?.filter(is_ours)))
-        })
-        .await??;
+        let is_ours = move |own: &str| own.rsplit_once(CONTINUES).map_or(own, |it| it.0) == title;
+        let runs = compute(move || index::submissions(&state, is_ours)).await??;
         let named =
             runs.iter().find(|run| id.is_none_or(|id| run.id.starts_with(id) || run.plan.id == id));
         let before = |run: &Run| runs.iter().find(|it| predecessor(run) == Some(&it.id));

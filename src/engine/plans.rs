@@ -1,7 +1,6 @@
 //! Making steps into a plan for this cluster.
 
 use super::Engine;
-use crate::apply::{self};
 use crate::model::request::{Answer, Source, Unreachable};
 use crate::model::{NodeName, Text};
 use crate::plan::{Action, Advice, OriginKind, Plan, Step, nodes_of, targets_of};
@@ -24,7 +23,8 @@ impl Engine {
         steps: Vec<Step>,
         advice: Vec<Advice>,
     ) -> Result<Plan> {
-        let mut plan = Plan::new(apply::new_id(), title, Timestamp::now(), self.origin.clone());
+        self.refuse_slip()?;
+        let mut plan = Plan::new(String::new(), title, Timestamp::now(), self.origin.clone());
         plan.advice = advice;
         let mut dropped = BTreeMap::new();
         let mut refusals: IndexMap<(String, String), Vec<Step>> = IndexMap::new();
@@ -50,6 +50,7 @@ impl Engine {
             plan.controller = self.controller_address(&plan).await?;
         }
         plan.check()?;
+        plan.id = plan.digest();
         Ok(plan)
     }
 

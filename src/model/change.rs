@@ -15,8 +15,9 @@ pub enum Change {
     /// Takes or renews the node's lock. Runs that share a `token` may take it from one another;
     /// any other gets `Moved`, with the `holder`.
     Lock { token: String, holder: String },
-    /// Gives the lock back, if it is still this token's.
-    Unlock { token: String },
+    /// Gives the lock back, if it is still this token's. Unless another run has it, this also
+    /// removes the copies that a power cut left beside these `files`.
+    Unlock { token: String, files: Vec<String> },
 }
 
 #[derive(Clone, Debug, PartialEq)]

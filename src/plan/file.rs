@@ -58,11 +58,14 @@ impl Plan {
 
     pub fn parse(file: &TextFile) -> Result<Self, Diagnostic> {
         check_version(file, FORMAT, VERSION)?;
-        let plan: Self = file.json()?;
+        let mut plan: Self = file.json()?;
         plan.check().map_err(|fault| {
             let at = step_offset(file, fault.step).unwrap_or(0);
             file.error(at..at + 1, &fault.to_string(), "the whole plan is refused")
         })?;
+        let stated = plan.id.clone();
+        plan.id = plan.true_id();
+        plan.edited_from = (stated != plan.id).then_some(stated);
         Ok(plan)
     }
 
@@ -79,7 +82,7 @@ impl Plan {
             addresses: self.addresses.clone(),
             controller: self.controller.clone(),
             advice: self.advice.clone(),
-            ..Self::new(self.id.clone(), &self.title, self.created, self.origin.clone())
+            ..Self::new(self.true_id(), &self.title, self.created, self.origin.clone())
         };
         let head = serde_json::to_string_pretty(&head)?;
         // A string holds no raw newline, so this can only be the plan's own field.

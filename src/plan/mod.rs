@@ -7,6 +7,7 @@ mod check;
 mod edit;
 mod file;
 mod guard;
+mod id;
 mod sense;
 pub mod slurm;
 
@@ -46,6 +47,7 @@ pub struct Plan {
     kilter: String,
     #[serde(default)]
     version: u64,
+    /// The [digest](Self::digest) of the rest, unless it is a name of another form.
     pub id: String,
     pub title: String,
     pub created: Timestamp,
@@ -58,6 +60,9 @@ pub struct Plan {
     pub steps: Vec<Step>,
     #[serde(default)]
     pub advice: Vec<Advice>,
+    /// The id in its file, if the rest of the file has been edited since that was given.
+    #[serde(skip)]
+    pub edited_from: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +115,7 @@ impl Plan {
             controller: None,
             steps: Vec::new(),
             advice: Vec::new(),
+            edited_from: None,
         }
     }
 

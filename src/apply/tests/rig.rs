@@ -64,7 +64,7 @@ impl Rig {
     }
 
     pub fn recorded(&self) -> crate::apply::Run {
-        journal::read(&journal::list([self.state.path().to_owned()]).unwrap()[0]).unwrap()
+        journal::read(&index::list([self.state.path().to_owned()]).unwrap()[0].path).unwrap()
     }
 
     /// `None` if Kilter died.
@@ -79,6 +79,8 @@ impl Rig {
             slurm: &crate::slurm::Absent("no Slurm"),
             state: self.state.path(),
             user: "ops@head".into(),
+            latest: Default::default(),
+            on_start: &|| {},
             resting: Default::default(),
         };
         let (control, progress) = (Control::default(), watch::Sender::default());

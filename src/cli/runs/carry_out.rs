@@ -3,13 +3,14 @@
 use super::json::{self, preview_json};
 use crate::apply::{Preview, Progress, journal};
 use crate::cli::{Context, Status, output};
-use crate::engine::settings::{self};
+use crate::engine::runs::Attempt;
+use crate::engine::settings;
 use crate::engine::{Engine, Nodes, Options};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset;
 use crate::model::text::count;
-use crate::plan::Plan;
 use crate::plan::changes::{Direction, labelled};
+use crate::plan::{Plan, Step};
 use anyhow::{Result, bail, ensure};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -87,7 +88,13 @@ pub async fn carry_out(
     preview: Preview,
     how: &How,
 ) -> Result<Status> {
+    let fresh = preview.run().sittings.is_empty();
+    let steps = &preview.plan().steps;
+    let measures = !steps.is_empty() && steps.iter().all(Step::only_measures);
     if !how.dry_run {
+        if fresh && !measures {
+            Attempt::on(engine).note();
+        }
         engine.permit()?;
     }
     let mut preview = how.choice.narrow(preview)?;
@@ -96,7 +103,6 @@ pub async fn carry_out(
         return engine.admit(&preview).await.map(|()| Status::Well);
     }
     engine.admit(&preview).await?;
-    let fresh = preview.run().sittings.is_empty();
     ensure!(
         !preview.misses_all(),
         "the plan is for {}, of which none was chosen; check -w, -x and -i",
@@ -127,7 +133,7 @@ pub async fn carry_out(
         }
         output::note(format!(
             "\njournal   {}",
-            journal::path(&engine.state, &preview.run().id).display()
+            journal::path(preview.run().state(&engine.state), &preview.run().id).display()
         ));
     }
     let progress = watch::Sender::new(Progress::default());

@@ -27,9 +27,14 @@ pub fn preview_json(preview: &Preview) -> Value {
     });
     let advice = plan.advice.iter();
     let advice = advice.map(|a| json!({ "key": a.subject, "nodes": a.nodes, "text": a.text }));
+    let started = preview.run().sittings.first();
     let (canaries, waves) = preview.waves();
     json!({
         "plan": plan.id,
+        "digest": plan.digest(),
+        "run": started.map(|_| &preview.run().id),
+        "user": started.map(|it| &it.user),
+        "time": started.map(|it| it.time),
         "title": plan.title,
         "cluster": plan.origin.cluster,
         "nodes": preview.nodes(),

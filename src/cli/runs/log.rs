@@ -1,15 +1,20 @@
 //! `kilter log`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
+use rustc_hash::FxHashMap;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{Context, Status, engine_for, is_demo, output};
+use super::{Context, Status, engine_for, output};
+use crate::apply::index::Listed;
 use crate::apply::{Run, journal};
+use crate::engine::Nodes;
 use crate::engine::runs::{find_journal, journals};
-use crate::model::NodeName;
-use crate::plan::nodes_of;
+use crate::model::text::sha256;
+use crate::model::{NodeName, nodeset};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,18 +25,65 @@ pub struct Arguments {
     limit: usize,
 }
 
+#[derive(serde::Serialize)]
+struct LogJson {
+    runs: Vec<Box<RawValue>>,
+}
+
 impl Arguments {
     pub fn run(self, cx: &Context) -> Result<Status> {
         let options = cx.global.resolve()?;
-        let paths = match &self.run {
-            Some(name) => vec![find_journal(&options.state, is_demo(&options), name)?],
-            None => journals(&options.state, is_demo(&options))?,
+        let journals = match &self.run {
+            Some(name) => vec![find_journal(&options, name)?],
+            None => journals(&options)?,
         };
-        let narrowed = options.is_narrowed();
-        let (mut runs, mut damaged) = (Vec::new(), false);
-        for path in paths.into_iter().take(if narrowed { usize::MAX } else { self.limit }) {
-            match journal::read(&path) {
-                Ok(run) => runs.push((path, run)),
+        // Where nothing names the nodes, -x leaves out some of those that the runs were on.
+        let mut named = BTreeSet::new();
+        if options.is_narrowed() && options.take.is_empty() && matches!(options.nodes, Nodes::Ssh) {
+            let sets: BTreeSet<_> =
+                journals.iter().filter_map(|it| Some(it.summary().ok()?.nodes)).collect();
+            named.extend(sets.iter().flat_map(|set| nodeset::expand(set)).flatten());
+        }
+        let engine = options.is_narrowed().then(|| engine_for(cx, &Vec::from_iter(named)));
+        let engine = engine.transpose()?;
+        let chosen = |node: &NodeName| engine.as_ref().is_none_or(|engine| engine.is_chosen(node));
+        let mut concerned = FxHashMap::default();
+        let mut read = |journal: &Listed| {
+            if engine.is_some() {
+                let summary = journal.summary()?;
+                let on_chosen =
+                    *concerned.entry(sha256(summary.nodes.as_bytes())).or_insert_with(|| {
+                        nodeset::expand(&summary.nodes).map_or(true, |all| all.iter().any(chosen))
+                    });
+                if !on_chosen && !summary.has_general_steps {
+                    return Ok(None);
+                }
+            }
+            let shows = |run: &Run| {
+                (0..run.sittings.len()).any(|at| run.results(at, &chosen).next().is_some())
+            };
+            journal::read(&journal.path).map(|run| Some(run).filter(shows))
+        };
+
+        // Only one run is in memory at a time.
+        let (mut runs, mut stories, mut damaged) = (Vec::new(), Vec::new(), false);
+        for journal in &journals {
+            if runs.len() + stories.len() == self.limit {
+                break;
+            }
+            match read(journal) {
+                Ok(None) => {}
+                Ok(Some(run)) if cx.global.json => {
+                    runs.push(to_raw_value(&run_json(&journal.path, &run, &chosen))?);
+                }
+                Ok(Some(run)) => {
+                    let lines = run.story(&chosen, self.run.is_some()).into_iter();
+                    let mut story: String = lines.map(|(_, line)| line + "\n").collect();
+                    if self.run.is_some() {
+                        story += &format!("journal {}", journal.path.display());
+                    }
+                    stories.push(story);
+                }
                 Err(error) if self.run.is_some() => return Err(error.into()),
                 Err(error) => {
                     output::note(format!("warning: {error}"));
@@ -39,30 +91,10 @@ impl Arguments {
                 }
             }
         }
-        let nodes = nodes_of(runs.iter().flat_map(|(_, run)| &run.plan.steps));
-        let engine = narrowed.then(|| engine_for(cx, &nodes)).transpose()?;
-        let chosen = |node: &NodeName| engine.as_ref().is_none_or(|engine| engine.is_chosen(node));
-        runs.retain(|(_, run)| {
-            (0..run.sittings.len()).any(|at| run.results(at, &chosen).next().is_some())
-        });
-        runs.truncate(self.limit);
-
-        if cx.global.json {
-            let runs = runs.iter().map(|(path, run)| run_json(path, run, &chosen));
-            output::json(&json!({ "runs": Value::from_iter(runs) }))?;
-        } else if runs.is_empty() {
-            output::print("No run is on record.")?;
-        } else {
-            let stories = runs.iter().map(|(path, run)| {
-                let lines = run.story(&chosen, self.run.is_some()).into_iter();
-                let story: String = lines.map(|(_, line)| line + "\n").collect();
-                if self.run.is_some() {
-                    format!("{story}journal {}", path.display())
-                } else {
-                    story
-                }
-            });
-            output::print(stories.collect::<Vec<_>>().join("\n"))?;
+        match (cx.global.json, stories.is_empty()) {
+            (true, _) => output::json(&LogJson { runs })?,
+            (_, true) => output::print("No run is on record.")?,
+            _ => output::print(stories.join("\n"))?,
         }
         Ok(Status::look_if(damaged))
     }

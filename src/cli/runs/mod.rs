@@ -7,15 +7,16 @@ mod log;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::{Context, Status, output};
-use crate::apply::{self, Preview, journal};
-use crate::engine::runs::find_journal;
+use crate::apply::journal;
+use crate::engine::runs::{Attempt, find_journal, find_last, is_last};
 use crate::engine::settings::{self, Settings};
-use crate::engine::{Engine, Nodes, Options};
+use crate::engine::{Engine, Nodes};
 use crate::model::{NodeName, nodeset};
 use crate::plan::Plan;
+use crate::plan::changes::Direction;
 use carry_out::{Choice, How, carry_out};
 pub use carry_out::{WriteOrApply, show};
 pub use json::preview_json;
@@ -55,7 +56,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct OfRun {
-    /// The run's name or its beginning, as `kilter log` shows it; or `last`
+    /// The run's name or its beginning, as `kilter log` shows it; or `last`, your own latest
     run: String,
     #[command(flatten)]
     how: How,
@@ -65,12 +66,15 @@ impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         match self {
             Self::Apply { plan, how } => {
+                if !how.dry_run {
+                    Attempt::anywhere(&cx.global.resolve()?).note();
+                }
                 let plan = Plan::read(&plan)?;
                 let engine = engine_for(cx, &plan.nodes())?;
                 carry_out(cx, &engine, engine.preview(plan)?, &how).await
             }
-            Self::Resume(of) => of.carry_out(cx, Engine::preview_resume).await,
-            Self::Undo(of) => of.carry_out(cx, Engine::preview_undo).await,
+            Self::Resume(of) => of.carry_out(cx, Direction::Apply).await,
+            Self::Undo(of) => of.carry_out(cx, Direction::Undo).await,
             Self::Log(arguments) => arguments.run(cx),
             Self::Playbook { plan, output: file, choice } => {
                 let plan = Plan::read(&plan)?;
@@ -98,20 +102,48 @@ impl Command {
 }
 
 impl OfRun {
-    async fn carry_out(
-        &self,
-        cx: &Context,
-        see: fn(&Engine, apply::Run) -> Preview,
-    ) -> Result<Status> {
+    /// Resumes the run or, going the other way, undoes it.
+    async fn carry_out(&self, cx: &Context, direction: Direction) -> Result<Status> {
         let options = cx.global.resolve()?;
-        let run = journal::reopen(&find_journal(&options.state, is_demo(&options), &self.run)?)?;
+        let (journal, doubt) = match is_last(&self.run) {
+            true => find_last(&options, direction).map(|last| (last.journal, last.doubt))?,
+            false => (find_journal(&options, &self.run)?, None),
+        };
+        let run = journal::reopen(&journal.path)?;
+        if let Some(doubt) = doubt {
+            let doubt = format!("your last run is {} ({}), but {doubt}", run.id, run.plan.title);
+            ensure!(!cx.global.yes, "nothing was changed: {doubt}; name the run that you mean");
+            output::note(format!("warning: {doubt}"));
+        }
         let engine = engine_for(cx, &run.plan.nodes())?;
-        carry_out(cx, &engine, see(&engine, run), &self.how).await
+        let preview = match direction {
+            Direction::Apply => engine.preview_resume(run),
+            Direction::Undo => engine.preview_undo(run),
+        };
+        carry_out(cx, &engine, preview, &self.how).await
     }
 }
 
-fn is_demo(options: &Options) -> bool {
-    matches!(options.nodes, Nodes::Demo(_))
+/// A command with --yes has failed, and a script may go on to `undo last`. This goes by the bare
+/// words, since the failure may be that they could not be parsed.
+pub fn note_failure() {
+    let words: Vec<_> = std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
+    let has = |wanted: &str| words.iter().any(|word| word == wanted);
+    let is_retry = (has("undo") || has("resume")) && words.iter().any(|word| is_last(word));
+    if !has("--yes") || has("--dry-run") || is_retry {
+        return;
+    }
+    let is_place = |&(at, word): &(usize, &String)| {
+        at == 0
+            || words[at - 1] == "--state"
+            || word.starts_with("--state")
+            || word.starts_with("--demo")
+    };
+    let place = words.iter().enumerate().filter(is_place).map(|(_, word)| word);
+    let cli = <super::Cli as clap::Parser>::try_parse_from(place);
+    if let Some(options) = cli.ok().and_then(|cli| cli.options.resolve().ok()) {
+        Attempt::anywhere(&options).note();
+    }
 }
 
 /// The engine on the nodes that -w or -i choose, or else on these.

@@ -12,7 +12,8 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::Engine;
-use crate::apply::{Preview, Run, journal};
+use crate::apply::index::{self, Holding};
+use crate::apply::{Preview, Run};
 use crate::inventory::Inventory;
 use crate::model::queue::{Accounts, FinishedJob, JobId, JobState, Past, Queue};
 use crate::model::{Host, NodeName, lock};
@@ -23,8 +24,6 @@ use crate::transport::Connector;
 
 /// The controller serves everyone, so it is asked no more often than this unless the admin asks.
 const FRESH: Duration = Duration::from_secs(30);
-/// How many of the latest runs are searched for the weights that Kilter set.
-const RUNS_SEARCHED: usize = 200;
 
 const NOT_HERE: &str = "no Slurm is configured on this machine; name the host that has its \
                         commands with `slurm = \"HOST\"` in the inventory, or with -i slurm:HOST";
@@ -204,18 +203,18 @@ impl Engine {
     }
 
     /// The weights that Kilter gave to chosen nodes and that they no longer have, as after a
-    /// reconfigure. Reads journals, so it is not for every frame.
+    /// reconfigure. Reads the disk, so it is not for every frame.
     pub async fn erased_weights(&self) -> Result<BTreeMap<NodeName, u32>> {
         let (queue, state) = (self.queue_or_empty().await?, self.state.clone());
-        let mut erased = super::compute(move || {
-            let mut runs: Vec<_> = journal::latest(state, RUNS_SEARCHED)?.collect();
-            runs.sort_by_key(|run| run.sittings.first().map(|sitting| sitting.time));
-            let steps = runs.iter().flat_map(Run::in_effect);
-            anyhow::Ok(slurm::erased_weights(steps.filter_map(|step| step.action.slurm()), &queue))
-        })
-        .await??;
-        erased.retain(|node, _| self.is_chosen(node));
-        Ok(erased)
+        let chosen = queue.nodes.iter().map(|node| &node.name).filter(|it| self.is_chosen(it));
+        let chosen = Vec::from_iter(chosen.cloned());
+        if chosen.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let given = super::compute(move || index::in_effect(&state, Holding::Weights, &chosen));
+        let given = given.await??.into_iter().filter(|it| self.is_chosen(&it.node));
+        let given = given.filter_map(|it| Some((it.node, it.value?.parse().ok()?)));
+        Ok(slurm::erased_weights(given, &queue))
     }
 
     /// The jobs of a run, by the id of the step that submitted each.

@@ -1,6 +1,7 @@
 use tokio::sync::watch;
 
 use super::*;
+use crate::apply::journal;
 use crate::engine::{Nodes, Options};
 use crate::model::Control;
 use crate::model::queue::Submission;

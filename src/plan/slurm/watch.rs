@@ -28,16 +28,11 @@ pub fn large_drains<'a>(
     queue.partitions().into_iter().filter_map(large).collect()
 }
 
-/// The weights that these steps, which are in effect and come oldest first, gave to nodes that no
-/// longer have them.
-pub fn erased_weights<'a>(
-    actions: impl Iterator<Item = &'a SlurmAction>,
+/// Of the weights that Kilter gave to nodes, those that the nodes no longer have.
+pub fn erased_weights(
+    weights: impl Iterator<Item = (NodeName, u32)>,
     queue: &Queue,
 ) -> BTreeMap<NodeName, u32> {
-    let weights = actions.filter_map(|action| match action {
-        SlurmAction::SetWeight { node, to, .. } => Some((node.clone(), *to)),
-        _ => None,
-    });
     let mut weights: BTreeMap<_, _> = weights.collect();
     weights.retain(|name, weight| queue.node(name).is_some_and(|node| node.weight != *weight));
     weights

@@ -1,7 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # The lock is a symbolic link, made or refused in one call, that reads "EXPIRY TOKEN HOLDER".
-# With no holder, it is given back.
+# With no holder, it is given back, and the remaining arguments are the run's files.
 token=$1 holder=$2 seconds=$3
+shift 3
 now=$(date +%s)
 ours="$((now + ${seconds:-0})) $token $holder"
 settle() {
@@ -12,9 +13,18 @@ settle() {
         sleep 1
     done
 }
+# Removes what a write that was cut off left behind.
+tidy() {
+    settle
+    for path; do
+        [ ! -L "$path" ] || path=$(readlink -f "$path") || continue
+        rm -f "${path%/*}/.${path##*/}".kilter-*-??????
+    done
+    rm -f "$lock.writer"
+}
 
 if [ ! -L "$lock" ]; then
-    [ -n "$holder" ] || finish
+    [ -n "$holder" ] || { tidy "$@"; finish; }
     said=$(ln -sn "$ours" "$lock" 2>&1) && finish
     [ -L "$lock" ] || fail "$said"
 fi
@@ -23,7 +33,7 @@ expiry=${held%% *} rest=${held#* }
 case $expiry in '' | *[!0-9]*) expiry=0 ;; esac
 if [ -z "$holder" ]; then
     [ "${rest%% *}" = "$token" ] || finish
-    settle
+    tidy "$@"
     rm -f "$lock" || exit 1
     finish
 fi

@@ -56,7 +56,10 @@ pub fn script(change: &Change) -> Run {
         Change::Lock { token, holder } => {
             shell(LOCK, &[token, holder, &LOCK_SECONDS.to_string()], "")
         }
-        Change::Unlock { token } => shell(LOCK, &[token], ""),
+        Change::Unlock { token, files } => {
+            let words = [token, "", ""].into_iter().chain(files.iter().map(String::as_str));
+            shell(LOCK, &Vec::from_iter(words), "")
+        }
     }
 }
 

@@ -77,7 +77,8 @@ impl Node {
     }
 
     fn unlock(&self, token: &str) {
-        assert_eq!(self.run(script(&Change::Unlock { token: token.into() })), Outcome::Done);
+        let unlock = Change::Unlock { token: token.into(), files: vec![self.path("link")] };
+        assert_eq!(self.run(script(&unlock)), Outcome::Done);
     }
 }
 
@@ -153,6 +154,20 @@ fn locks(node: &Node) {
         ["b", "c", "d"].into_iter().for_each(|token| node.unlock(token));
         assert_eq!(node.names(), 0);
     }
+
+    // After a power cut, the writer's number may be another process's.
+    fs::write(node.path("a site"), "").unwrap();
+    symlink("a site", node.path("link")).unwrap();
+    let cut = || fs::write(node.path(".a site.kilter-1-abcdef"), "").unwrap();
+    cut();
+    node.unlock("a");
+    assert_eq!(node.names(), 2);
+    assert_eq!(node.lock("b"), Outcome::Done);
+    cut();
+    node.unlock("a");
+    assert_eq!(node.names(), 4, "the copy may be the other run's");
+    node.unlock("b");
+    assert_eq!(node.names(), 2);
 }
 
 #[test]

@@ -5,8 +5,11 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{is_running, offer, toned};
+use crate::apply::index::{self, Listed};
 use crate::apply::{Preview, Run, journal};
 use crate::engine::Engine;
+use crate::model::{Control, NodeName, nodeset};
+use crate::plan::changes::Line;
 use crate::tui::app::App;
 use crate::tui::dialog;
 use crate::tui::keys::action;
@@ -27,9 +30,12 @@ pub static LOG: View = View {
         action("open", "enter", "read all", "read the run, with its diffs", read),
     ]],
     draw,
-    steer: |app, step| app.plan.log.cursor.steer(step, app.plan.log.runs.len()),
+    steer: |app, step| {
+        app.plan.log.cursor.steer(step, app.plan.log.runs.len());
+        tell(app);
+    },
     shown: load,
-    nodes: |app| current(app).map(|run| run.plan.nodes()).unwrap_or_default(),
+    nodes: |app| current(app).map(Listing::nodes).unwrap_or_default(),
     list: |app| Some(app.plan.log.cursor),
     hinted: |app, _| !app.plan.log.runs.is_empty(),
     ..View::BLANK
@@ -37,32 +43,67 @@ pub static LOG: View = View {
 
 #[derive(Default)]
 pub struct State {
-    runs: Vec<Run>,
+    runs: Vec<Listing>,
     cursor: Cursor,
+    /// Of the run under the cursor, once it has been read. A large run takes megabytes.
+    story: Vec<Line>,
+}
+
+struct Listing {
+    journal: Listed,
+    row: String,
+    nodes: String,
+}
+
+impl Listing {
+    fn new(journal: Listed) -> Result<Self> {
+        let summary = journal.summary()?;
+        let state = if journal::is_running(&journal.path) { "running" } else { &summary.state };
+        let row = format!("{}  {state:18}  {}", journal.run(), summary.title);
+        Ok(Self { journal, row, nodes: summary.nodes })
+    }
+
+    fn nodes(&self) -> Vec<NodeName> {
+        nodeset::expand(&self.nodes).unwrap_or_default()
+    }
 }
 
 fn load(app: &mut App) -> Result<()> {
     let read = |engine: &Engine, _: &_| {
-        Ok(journal::list([engine.state.clone()])?
-            .iter()
+        Ok(index::list([engine.state.clone()])?
+            .into_iter()
             .take(LATEST)
-            .map(|path| journal::read(path))
+            .map(Listing::new)
             .collect())
     };
     app.start_blocking("reading the log", read, |app, read: Vec<_>| {
         let (runs, damaged): (Vec<_>, Vec<_>) = read.into_iter().partition(Result::is_ok);
         app.plan.log = State { runs: runs.into_iter().flatten().collect(), ..State::default() };
-        Ok(damaged.into_iter().try_for_each(|run| run.map(drop))?)
+        tell(app);
+        damaged.into_iter().try_for_each(|run| run.map(drop))
     });
     Ok(())
 }
 
-fn current(app: &App) -> Result<&Run> {
+fn tell(app: &mut App) {
+    app.plan.log.story.clear();
+    let Ok(path) = current(app).map(|run| run.journal.path.clone()) else { return };
+    let read = move |_: &Engine, control: &Control| match control.is_cancelled() {
+        true => Ok(Vec::new()),
+        false => Ok(journal::read(&path)?.story(&|_| true, false)),
+    };
+    app.start_blocking("reading the run", read, |app, story| {
+        app.plan.log.story = story;
+        Ok(())
+    });
+}
+
+fn current(app: &App) -> Result<&Listing> {
     app.plan.log.runs.get(app.plan.log.cursor.at).context("no run is on record")
 }
 
 fn follow_up(app: &mut App, see: fn(&Engine, Run) -> Preview) -> Result<()> {
-    let run = current(app)?.id.clone();
+    let run = current(app)?.journal.run().to_owned();
     reopen(app, &run, see)
 }
 
@@ -92,27 +133,28 @@ pub fn reopen(
 }
 
 fn read(app: &mut App) -> Result<()> {
-    let text =
-        current(app)?.story(&|_| true, true).into_iter().map(|(_, line)| line + "\n").collect();
-    dialog::read(app, "Run", text);
+    let path = current(app)?.journal.path.clone();
+    let read = move |_: &Engine, _: &_| Ok(journal::read(&path)?.story(&|_| true, true));
+    app.start_blocking("reading the journal", read, |app, story: Vec<Line>| {
+        dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
+        Ok(())
+    });
     Ok(())
 }
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
-    let (State { runs, cursor }, mut page) =
+    let (State { runs, cursor, story }, mut page) =
         (&mut app.plan.log, Page::new(area, buffer, &app.theme));
     page.rule("runs on this cluster, latest first");
     page.list(cursor, runs.len(), runs.len().min(page.rows_left() / 3), |at| {
-        let (run, last) = (&runs[at], runs[at].sittings.len().checked_sub(1));
-        let state = last.map(|last| format!("{} {}", run.verb(last), run.ending(last)));
-        plain(format!("{}  {:18}  {}", run.id, state.unwrap_or_default(), run.plan.title)).into()
+        plain(&runs[at].row).into()
     });
-    let Some(run) = runs.get(cursor.at) else {
+    if runs.is_empty() {
         let back = app.keymap.press("back");
         return page.text(&format!(
             "No run is on record. A plan that you apply is listed here; {back} goes back."
         ));
-    };
+    }
     page.rule("");
-    page.rows(toned(&run.story(&|_| true, false), page.width(), &app.theme));
+    page.rows(toned(story, page.width(), &app.theme));
 }

@@ -101,6 +101,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     };
     page.rule(&format!("{}: {}", preview.verb(), preview.plan().title));
     page.row(plain(format!(" {summary}; nothing has run")));
+    preview.run().whose().iter().for_each(|whose| page.text(whose));
     let changes = preview.changes();
     page.list(cursor, changes.len(), changes.len().min(page.rows_left() / 3), |at| match &changes
         [at]
@@ -166,8 +167,12 @@ fn as_chosen(preview: &Preview) -> Result<Plan> {
         "this is part of a run; use kilter resume or kilter undo"
     );
     let mut plan = preview.plan().clone();
+    if preview.steps().count() == plan.steps.len() {
+        return Ok(plan);
+    }
     plan.steps = preview.steps().cloned().collect();
     plan.check().context("a change that others must follow was skipped")?;
+    plan.id = plan.digest();
     Ok(plan)
 }
 

@@ -125,6 +125,7 @@ impl Console {
         let folder = regex::escape(&self.folder.path().to_string_lossy());
         let varying = [
             (r"\b[0-9a-f]{8}\b", "________"),
+            (r"\b[0-9a-f]{20}\b", "____________________"),
             (&*folder, "STATE"),
             (r"\.mln:\d+", ".mln:__"),
             (r" +(\d+/\d+ up)  (live|polled \w+ ago)", "  $1"),

@@ -2,6 +2,7 @@
 
 mod commands;
 mod faults;
+mod last;
 mod obstacles;
 mod playbook;
 

@@ -1,17 +1,22 @@
 //! Applying, resuming and undoing plans.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+mod attempt;
+mod find;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
 use tokio::sync::watch;
 
 use super::Engine;
-use crate::apply::{self, Cluster, Preview, Progress, Run, journal};
+use crate::apply::index::{self, Holding};
+use crate::apply::{self, Cluster, Preview, Progress, Run, Written};
 use crate::model::{Control, NodeName, nodeset};
 use crate::plan::changes::Direction;
 use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
+pub use attempt::Attempt;
+pub use find::{find_journal, find_last, is_last, journals};
 
 impl Engine {
     pub fn is_chosen(&self, node: &NodeName) -> bool {
@@ -34,6 +39,13 @@ impl Engine {
         Preview::undo(run, &|node| self.is_chosen(node))
     }
 
+    /// For each node of the cluster and each key, the latest value that a run wrote and no undo
+    /// took back. Blocks on the disk.
+    #[allow(dead_code)]
+    pub fn writes_in_effect(&self) -> Result<Vec<Written>> {
+        Ok(index::in_effect(&self.state, Holding::Settings, &[])?)
+    }
+
     /// Refuses steps that the allowlist does not name, whoever put them in the plan.
     fn require_allowed(&self, preview: &Preview) -> Result<()> {
         let allowlist = self.fixes()?;
@@ -49,6 +61,7 @@ impl Engine {
 
     /// A preview's changes for Ansible to make.
     pub fn playbook(&self, preview: &Preview) -> Result<String> {
+        self.refuse_slip()?;
         self.require_allowed(preview)?;
         ensure!(
             preview.steps().all(|step| step.action.slurm().is_none()),
@@ -63,6 +76,7 @@ impl Engine {
 
     /// Says why a preview may not be carried out here, before anyone is asked to confirm it.
     pub async fn admit(&self, preview: &Preview) -> Result<()> {
+        self.refuse_slip()?;
         let (plan, here) = (preview.plan(), &self.origin);
         let origin = &plan.origin;
         match origin.kind {
@@ -122,7 +136,13 @@ impl Engine {
         let links = links.collect::<Result<_>>()?;
         let slurm = &*self.controller.slurm;
         let resting = self.resting(preview)?;
-        let cluster = Cluster { permit, links, slurm, state: &self.state, user: who(), resting };
+        let (state, user, latest) = (preview.run().state(&self.state), who(), self.latest_order());
+        let on_start = &|| {
+            if !preview.steps().all(Step::only_measures) {
+                Attempt::clear(&self.state);
+            }
+        };
+        let cluster = Cluster { permit, links, slurm, state, user, latest, on_start, resting };
         let result = apply::carry_out(preview, &cluster, control, progress).await;
         if preview.steps().any(|step| step.action.slurm().is_some()) {
             self.expire_slurm().await;
@@ -130,6 +150,13 @@ impl Engine {
         let result = result?;
         self.keep_measurements(preview)?;
         Ok(result)
+    }
+
+    /// Runs are in one order across clusters, since `log` and `last` may look at them all.
+    fn latest_order(&self) -> jiff::Timestamp {
+        let all = self.state.parent().and_then(|folder| find::clusters(folder).ok());
+        let latest = |state| Some(index::list([state]).ok()?.first()?.order);
+        all.into_iter().flatten().filter_map(latest).max().unwrap_or_default()
     }
 }
 
@@ -140,38 +167,7 @@ fn who() -> String {
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())
 }
 
-/// The journals under the folder that holds every cluster's state, the latest first: those of the
-/// simulated clusters, or those of the real ones.
-pub fn journals(state: &Path, demo: bool) -> Result<Vec<PathBuf>> {
-    let folder = super::open::clusters_folder(state, demo);
-    if !folder.exists() {
-        return Ok(Vec::new());
-    }
-    let clusters = folder.read_dir().and_then(|all| all.map(|entry| Ok(entry?.path())).collect());
-    let clusters: Vec<_> = clusters.with_context(|| format!("cannot read {}", folder.display()))?;
-    Ok(journal::list(clusters)?)
-}
-
-/// The journal of the run that `name` begins the name of. `last` is the one last worked on.
-pub fn find_journal(state: &Path, demo: bool, name: &str) -> Result<PathBuf> {
-    let name = name.trim().to_lowercase();
-    let named = |demo| -> Result<Vec<_>> {
-        let begins = |path: &PathBuf| {
-            path.file_stem().is_some_and(|run| run.to_string_lossy().starts_with(&name))
-        };
-        Ok(journals(state, demo)?.into_iter().filter(begins).collect())
-    };
-    let mut found = match &*name {
-        "" => Vec::new(),
-        "last" => journals(state, demo)?.into_iter().take(1).collect(),
-        // Finding the run of another kind of cluster lets the refusal say which it is.
-        _ => [named(demo)?, named(!demo)?]
-            .into_iter()
-            .find(|all| !all.is_empty())
-            .unwrap_or_default(),
-    };
-    ensure!(found.len() < 2, "{} runs begin with {name}; type more of the name", found.len());
-    found.pop().ok_or_else(|| {
-        anyhow!("there is no run {name:?} in {}; `kilter log` lists them", state.display())
-    })
+/// An admin is the same one on every login node.
+fn login(who: &str) -> &str {
+    who.rsplit_once('@').map_or(who, |(user, _)| user)
 }

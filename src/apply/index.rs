@@ -1,0 +1,230 @@
+//! What a cluster's journals hold, kept beside them so that an old run is read only once.
+//!
+//! The journals are the truth. A journal only grows, so whatever is kept of one is good for as long
+//! as its length is the same. Each file here is replaced whole and needs no lock, which suits NFS;
+//! one that is missing, torn or unwritable only costs time.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Run;
+use super::journal::{self, JournalError, at};
+use super::summary::{Summary, Writes, Written};
+use crate::model::{NodeName, nodeset};
+
+/// Raise the number when what is kept changes.
+const FOLDER: &str = "index-1";
+const LIST: &str = "list.json";
+/// How many of the latest runs of a kind are searched.
+const SEARCHED: usize = 500;
+
+/// The runs that a question is about.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Holding {
+    Settings,
+    Weights,
+    Jobs,
+}
+
+impl Holding {
+    /// The kinds of step, as a plan spells them.
+    const WORDS: [(Self, &str); 5] = [
+        (Self::Settings, "\"set-value\""),
+        (Self::Settings, "\"edit-line\""),
+        (Self::Settings, "\"replace-file\""),
+        (Self::Weights, "\"set-weight\""),
+        (Self::Jobs, "\"submit\""),
+    ];
+
+    /// Searching a plan's text takes a hundredth of the time that parsing it does.
+    fn of(journal: &Path) -> io::Result<Vec<Self>> {
+        let mut head = Vec::new();
+        BufReader::with_capacity(1 << 16, File::open(journal)?).read_until(b'\n', &mut head)?;
+        let is_there = |word: &str| memchr::memmem::find(&head, word.as_bytes()).is_some();
+        Ok(Self::WORDS.into_iter().filter(|(_, word)| is_there(word)).map(|it| it.0).collect())
+    }
+}
+
+/// A journal, unread.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub path: PathBuf,
+    /// That of its last entry.
+    pub order: Timestamp,
+    length: u64,
+}
+
+/// A journal's length, its order and, once that has been asked, what it holds.
+#[derive(Serialize, Deserialize)]
+struct Known(u64, Timestamp, Option<Vec<Holding>>);
+
+struct Index {
+    runs: PathBuf,
+    known: BTreeMap<String, Known>,
+    changed: bool,
+}
+
+impl Index {
+    fn open(state: &Path) -> Result<Self, JournalError> {
+        let runs = state.join("runs");
+        let kept = fs::read(runs.join(FOLDER).join(LIST)).unwrap_or_default();
+        let mut kept: BTreeMap<String, Known> = serde_json::from_slice(&kept).unwrap_or_default();
+        let (mut known, mut changed) = (BTreeMap::new(), false);
+        let files = runs.is_dir().then(|| runs.read_dir()).transpose().map_err(at(&runs))?;
+        for file in files.into_iter().flatten() {
+            let file = file.map_err(at(&runs))?;
+            let name = file.file_name().into_string().unwrap_or_default();
+            if !name.ends_with(".jsonl") {
+                continue;
+            }
+            let path = file.path();
+            let about = path.metadata().map_err(at(&path))?;
+            let entry = kept.remove(&name).filter(|it| it.0 == about.len()).unwrap_or_else(|| {
+                changed = true;
+                // One that tells no time still needs a place, or its damage would go unseen.
+                let touched = || about.modified().ok()?.try_into().ok();
+                let order = journal::last_order(&path).or_else(touched);
+                Known(about.len(), order.unwrap_or_default(), None)
+            });
+            known.insert(name, entry);
+        }
+        for gone in kept.keys() {
+            let _ = fs::remove_file(summary_path(&runs.join(gone)));
+        }
+        Ok(Self { runs, known, changed: changed || !kept.is_empty() })
+    }
+
+    /// The latest `most` journals, or of those that hold a kind of step.
+    fn latest(mut self, holding: Option<Holding>, most: usize) -> Vec<Listed> {
+        let mut all = Vec::from_iter(&mut self.known);
+        all.sort_by_key(|(_, Known(_, order, _))| std::cmp::Reverse(*order));
+        let wanted = all.into_iter().filter_map(|(name, Known(length, order, holds))| {
+            let path = self.runs.join(name);
+            if let Some(kind) = holding {
+                if holds.is_none() {
+                    *holds = Holding::of(&path).ok();
+                    self.changed = true;
+                }
+                holds.as_ref()?.contains(&kind).then_some(())?;
+            }
+            Some(Listed { path, order: *order, length: *length })
+        });
+        let listed = wanted.take(most).collect();
+        if let Some(Ok(list)) = self.changed.then(|| serde_json::to_vec(&self.known)) {
+            let _ = keep(&self.runs.join(FOLDER).join(LIST), &list);
+        }
+        listed
+    }
+}
+
+/// Replaces a file, without waiting for the disk.
+pub(super) fn keep(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    fs::create_dir_all(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(contents)?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
+fn summary_path(journal: &Path) -> PathBuf {
+    let name = journal.file_name().unwrap_or_default();
+    journal.with_file_name(FOLDER).join(name).with_extension("summary")
+}
+
+/// Keeps three lines: the journal's length, the run's summary, and its writes.
+pub(super) fn summarize(journal: &Path, length: u64, run: &Run) -> (Summary, Vec<Writes>) {
+    let (summary, writes) = (run.summary(), run.writes());
+    if let (Ok(first), Ok(second)) =
+        (serde_json::to_string(&summary), serde_json::to_string(&writes))
+    {
+        let _ = keep(&summary_path(journal), format!("{length}\n{first}\n{second}\n").as_bytes());
+    }
+    (summary, writes)
+}
+
+impl Listed {
+    pub fn run(&self) -> &str {
+        self.path.file_stem().and_then(|name| name.to_str()).unwrap_or_default()
+    }
+
+    fn kept<T: DeserializeOwned>(&self, line: usize) -> Option<T> {
+        let mut lines = BufReader::new(File::open(summary_path(&self.path)).ok()?).lines();
+        (lines.next()?.ok()?.parse() == Ok(self.length)).then_some(())?;
+        serde_json::from_str(&lines.nth(line)?.ok()?).ok()
+    }
+
+    fn read(&self) -> Result<(Summary, Vec<Writes>), JournalError> {
+        Ok(summarize(&self.path, self.length, &journal::read(&self.path)?))
+    }
+
+    pub fn summary(&self) -> Result<Summary, JournalError> {
+        self.kept(0).map_or_else(|| Ok(self.read()?.0), Ok)
+    }
+
+    fn writes(&self) -> Result<Vec<Writes>, JournalError> {
+        self.kept(1).map_or_else(|| Ok(self.read()?.1), Ok)
+    }
+}
+
+/// The journals in these clusters' state folders, the one last worked on first.
+pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Listed>, JournalError> {
+    let mut journals = Vec::new();
+    for state in states {
+        journals.extend(Index::open(&state)?.latest(None, usize::MAX));
+    }
+    journals.sort_by_key(|journal| std::cmp::Reverse(journal.order));
+    Ok(journals)
+}
+
+/// A cluster's latest runs that submit jobs and whose titles are wanted. Here and below, damaged
+/// journals are left out: `kilter log` reports them.
+pub fn submissions(state: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Run>, JournalError> {
+    let journals = Index::open(state)?.latest(Some(Holding::Jobs), SEARCHED).into_iter();
+    let journals = journals.filter(|it| it.summary().is_ok_and(|run| wanted(&run.title)));
+    Ok(journals.filter_map(|it| journal::read(&it.path).ok()).collect())
+}
+
+/// For each node and subject, the latest setting or weight that a run wrote and no undo took back.
+/// The search ends early once it has one for each of the nodes in `enough`, if there are any.
+pub fn in_effect(
+    state: &Path,
+    kind: Holding,
+    enough: &[NodeName],
+) -> Result<Vec<Written>, JournalError> {
+    let mut found: rustc_hash::FxHashMap<NodeName, Vec<(Timestamp, Written)>> = Default::default();
+    for journal in Index::open(state)?.latest(Some(kind), SEARCHED) {
+        // A run that was worked on lately may have written long ago.
+        let is_settled = |node: &NodeName| {
+            found.get(node).is_some_and(|all| all.iter().all(|it| it.0 > journal.order))
+        };
+        if !enough.is_empty() && enough.iter().all(is_settled) {
+            break;
+        }
+        let writes = journal.writes().unwrap_or_default();
+        for Writes { subject, value, nodes, time, order, .. } in
+            writes.into_iter().filter(|it| it.kind == kind)
+        {
+            for node in nodeset::expand(&nodes).unwrap_or_default() {
+                let own = found.entry(node.clone()).or_default();
+                // A node has one weight, whatever a plan calls it.
+                let same =
+                    own.iter().position(|it| kind == Holding::Weights || it.1.subject == subject);
+                if same.is_none_or(|at| own[at].0 < order) {
+                    same.map(|at| own.swap_remove(at));
+                    let (subject, value, run) =
+                        (subject.clone(), value.clone(), journal.run().to_owned());
+                    own.push((order, Written { node, subject, value, run, time }));
+                }
+            }
+        }
+    }
+    let mut written = Vec::from_iter(found.into_values().flatten().map(|(_, it)| it));
+    written.sort_by(|a, b| (&a.node, &a.subject).cmp(&(&b.node, &b.subject)));
+    Ok(written)
+}
