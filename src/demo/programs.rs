@@ -17,6 +17,8 @@ pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
         Some("rpm") => "glibc 2.34-100.el9\nmunge 0.5.13-13.el9\nslurm 23.11.6-1.el9\n".to_owned(),
         Some("sshd") => "passwordauthentication no\npermitrootlogin without-password\n".to_owned(),
         Some("slurmd") => "slurm 23.11.6\n".to_owned(),
+        // The mode of a file, and then of its folders.
+        Some("stat") => format!("644\n{}", "755\n".repeat(words.len().saturating_sub(5))),
         Some("id") => "0\n".to_owned(),
         Some("nvidia-smi") if machine.model.gpus > 0 => nvidia_smi(machine, words, now),
         // The steps of `kilter sense`. All that `od` is asked for is a program's processor.

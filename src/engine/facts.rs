@@ -1,5 +1,8 @@
 //! Gathering configuration.
 
+use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,7 +15,7 @@ use crate::drift::fix::Allowlist;
 use crate::model::request::{Source, Unreachable};
 use crate::model::{Cancelled, Control, NodeName, Observation};
 use crate::plan::OriginKind;
-use crate::probe::facts::{Probes, ROUNDS, Shown, Texts};
+use crate::probe::facts::{Masker, Probes, ROUNDS, Shown, Texts};
 use crate::transport::{Lane, Link};
 
 /// Nodes asked at once. Each holds about a megabyte of answers until they are parsed.
@@ -24,8 +27,12 @@ const TURN: Duration = Duration::from_secs(3);
 /// How often waiting work looks whether it was cancelled.
 const GLANCE: Duration = Duration::from_millis(50);
 
+/// In the state folder. Masks can be compared only if they were made with one key.
+const MASK_KEY: &str = "mask.key";
+
 /// What all of an engine's gathers share.
 pub struct Gathering {
+    masker: OnceLock<Masker>,
     probes: OnceLock<Arc<Probes>>,
     pub(super) allowlist: OnceLock<Arc<Allowlist>>,
     texts: Arc<Texts>,
@@ -37,6 +44,7 @@ pub struct Gathering {
 impl Default for Gathering {
     fn default() -> Self {
         Self {
+            masker: OnceLock::new(),
             probes: OnceLock::new(),
             allowlist: OnceLock::new(),
             texts: Arc::default(),
@@ -75,6 +83,29 @@ impl Gathering {
     }
 }
 
+/// A masker whose key is kept in `state`, the folder that holds every cluster's state.
+pub(super) fn masker(state: &Path) -> Masker {
+    let state = state.to_owned();
+    // Where no key can be kept, neither can history, so a key for this run alone will do.
+    Masker::new(move || kept_key(&state).unwrap_or_else(|_| rand::random()))
+}
+
+fn kept_key(state: &Path) -> Result<[u8; 32]> {
+    let path = state.join(MASK_KEY);
+    let read = || anyhow::Ok(<[u8; 32]>::try_from(&*std::fs::read(&path)?)?);
+    read().or_else(|error| {
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state)?;
+        // A temporary file has mode 600.
+        let mut new = tempfile::NamedTempFile::new_in(state)?;
+        new.write_all(&rand::random::<[u8; 32]>())?;
+        new.as_file().sync_all()?;
+        // A damaged key is replaced. Of two first runs, the earlier one's stands.
+        let is_damaged = error.is::<std::array::TryFromSliceError>();
+        drop(if is_damaged { new.persist(&path) } else { new.persist_noclobber(&path) });
+        read()
+    })
+}
+
 /// Makes a value on first use. An error is not kept.
 pub(super) fn cached<T>(
     cell: &OnceLock<Arc<T>>,
@@ -111,7 +142,13 @@ pub(super) async fn together<T>(
 
 impl Engine {
     pub fn probes(&self) -> Result<Arc<Probes>> {
-        cached(&self.gathering.probes, || Ok(Probes::load(&self.rules)?))
+        cached(&self.gathering.probes, || Ok(Probes::load(&self.rules)?.masking(self.masker())))
+    }
+
+    pub fn masker(&self) -> Masker {
+        let depth = if self.origin.kind == OriginKind::Replay { 1 } else { 2 };
+        let state = self.state.ancestors().nth(depth).unwrap_or(&self.state);
+        self.gathering.masker.get_or_init(|| masker(state)).clone()
     }
 
     /// Runs the probes of every domain on these nodes, takes in what they show and returns it.

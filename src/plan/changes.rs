@@ -9,6 +9,7 @@ use super::slurm::Description;
 use super::{Action, Plan, Step, nodes_of};
 use crate::model::text::{count, inert};
 use crate::model::{NodeName, nodeset};
+use crate::probe::facts::secrets;
 
 /// Whether steps are being carried out or taken back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -164,6 +165,9 @@ fn describe(
     let action = &step.action;
     let (_, old, new) = essence(action);
     let (from, to) = direction.order(old, Some(new));
+    // No new plan holds a secret, but an old or an edited one may.
+    let (from, to) = (from.map(secrets::hidden), to.map(secrets::hidden));
+    let (from, to) = (from.as_deref(), to.as_deref());
     let diff = signed(from, to);
     let rename = "in a copy, then rename the copy over the file";
     match action {

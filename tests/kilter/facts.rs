@@ -252,3 +252,30 @@ fn a_site_adds_time_synchronisation_without_rust() {
     );
     assert_eq!(field(&drift(), "key"), ["time/status"]);
 }
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn secrets_and_private_files_are_neither_stored_nor_shown_nor_copied() {
+    let (home, lab) = (Home::new(), SshLab::up(5));
+    let (nodes, nhc) = (lab.nodes(), "/etc/nhc/nhc.conf");
+    let proxy = |node: usize| format!("https_proxy=http://svc:hush{}@proxy:3128\n", node / 5);
+    for node in 1..=5 {
+        let (text, mode) = if node < 5 { ("hush\n", 600) } else { ("# stock\n", 644) };
+        let files = [put("/etc/environment", &proxy(node)), put(nhc, text)].concat();
+        lab.ssh(node, &format!("{files} chmod {mode} {nhc}"));
+    }
+    let plain = lab.ssh(1, "sha256sum /etc/environment");
+    let (first, second) = (gather(&home, &nodes), gather(&home, &nodes));
+    let hashes =
+        |all: &[Facts]| Vec::from_iter(all.iter().map(|it| it["file/etc/environment"].clone()));
+    let own = hashes(&first);
+    assert!(own == hashes(&second) && own[0] == own[3] && own[0] != own[4], "{own:?}");
+    assert!(!home.read("facts.jsonl").contains(&plain[..16]));
+
+    let ran = home.kilter(&format!("diff node0001 node0005 --key 'file/*' {nodes}")).exits(1);
+    assert!(ran.out.contains("+https_proxy=http://svc:<secret:") && !ran.out.contains("hush"));
+    assert!(ran.err.contains("nhc.conf is private (mode 600)"), "{ran:?}");
+    let plan = plan(&home, &format!("--key file/etc/nhc/nhc.conf {nodes}"));
+    assert_eq!(plan["steps"], json!([]));
+    assert!(field(&plan["advice"], "text")[0].contains("is private"), "{plan}");
+}

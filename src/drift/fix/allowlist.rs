@@ -10,7 +10,7 @@ use super::{language, never};
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::{Diagnostic, RuleFiles};
 use crate::probe::facts::{
-    Input, Pattern, Probe, Probes, Repeats, Template, is_kernel_file, sysctl,
+    Input, Masker, Pattern, Probe, Probes, Repeats, Template, is_kernel_file, secrets, sysctl,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -110,6 +110,7 @@ fn sysctl_name<'a>(probe: &Probe, key: &'a str) -> Option<&'a str> {
 pub struct Fix<'a> {
     pub finding: &'a Finding,
     pub(super) allowed: Allowed<'a>,
+    pub(super) masker: &'a Masker,
     /// For a watched file: an agreeing peer's text.
     pub(super) model: Option<super::watched::Model>,
 }
@@ -167,6 +168,10 @@ impl Allowlist {
             {
                 Err(NO_ADDITION.to_owned())
             }
+            (Method::Restore, _, Some(_)) => Ok(()),
+            _ if found.is_some_and(secrets::is_masked) => {
+                Err("Its value holds a secret, which a plan would copy. Set it by hand.".to_owned())
+            }
             (method, _, Some(value)) => never::check_value(method, value),
             (Method::Line, _, None) if allowed.sysctl().is_some() => Ok(()),
             // Other files have several ways to say one thing, so the line may be all that sets it.
@@ -175,7 +180,7 @@ impl Allowlist {
                     .to_owned(),
             ),
         }?;
-        Ok(Fix { finding, allowed, model: None })
+        Ok(Fix { finding, allowed, masker: &self.probes.masker, model: None })
     }
 
     pub(super) fn allow<'a>(&'a self, key: &'a str) -> Result<Allowed<'a>, String> {

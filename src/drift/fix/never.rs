@@ -64,6 +64,7 @@ pub fn is_plain(text: &str) -> bool {
 pub fn check_value(method: Method, value: &str) -> Result<(), String> {
     let why = match method {
         _ if value.is_empty() => "is empty",
+        _ if secrets::is_masked(value) => "stands for a secret",
         _ if value.len() > VALUE_LIMIT => "is too long",
         _ if !value.chars().all(|c| c == ' ' || c.is_ascii_graphic()) => "is not printable ASCII",
         Method::KernelFiles if value.contains(", ") => "differs among each peer's own devices",

@@ -3,6 +3,7 @@
 use super::allowlist::{Allowed, Method, Risk};
 use super::lines::Editor;
 use super::storage::Storage;
+use super::watched::NEW_MODE;
 use super::{Fix, never};
 use crate::drift::values::{Tolerance, alike};
 use crate::model::Node;
@@ -154,14 +155,15 @@ impl Fix<'_> {
         if own.as_ref().map(|own| &*own.hash) != self.finding.found.as_deref() {
             return Err(MOVED.to_owned());
         }
-        if let (None, Some(mode)) = (&own, &model.other_mode) {
+        if own.is_none() && model.version.mode != NEW_MODE {
             return Err(format!(
-                "On {peer} its mode is {mode}, which a new file may lack. Copy it by hand."
+                "On {peer} its mode is {:o}, which a new file may lack. Copy it by hand.",
+                model.version.mode
             ));
         }
         let path = own.as_ref().unwrap_or(&model.version).path.clone();
-        let replace =
-            ReplaceFile { path, from: own.map(|own| own.text), to: model.version.text.clone() };
+        let from = own.map(|own| own.to_quote()).transpose()?;
+        let replace = ReplaceFile { path, from, to: model.version.to_quote()? };
         Ok((vec![Action::ReplaceFile(replace)], Some(format!("The text is {peer}'s."))))
     }
 }

@@ -7,7 +7,7 @@ use super::allowlist::{Allowed, Method, Risk};
 use super::{Allowlist, lines, never};
 use crate::model::request::{Answer, Entry};
 use crate::plan::{Action, EditLine, Step};
-use crate::probe::facts::{Probe, Shown};
+use crate::probe::facts::{Probe, Shown, secrets};
 
 /// A key that a probe finds in one file.
 struct Found {
@@ -73,6 +73,12 @@ impl Allowlist {
             Action::SetValue(set) => (Some(&*set.from), Some(&*set.to)),
             Action::EditLine(edit) => line_change(&allowed, edit, found)
                 .ok_or("The new line does more than give this key a value.")?,
+            // Whoever may read the file on this node would learn it.
+            Action::ReplaceFile(file)
+                if secrets::is_in(&file.to) || secrets::is_masked(&file.to) =>
+            {
+                return Err("The new text holds a secret. Copy the file by hand.".to_owned());
+            }
             _ => return Ok(()),
         };
         match allowed.sysctl().and_then(|name| never::sysctl_change(name, from, to)) {

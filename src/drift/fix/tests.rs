@@ -268,23 +268,54 @@ fn a_site_can_take_a_fix_back() {
     assert_eq!(list.verdict(&finding(BOOT, Some("1"), Some("2"))), Err("Ask Puppet.".into()));
 }
 
+const NHC: &str = "/etc/nhc/nhc.conf";
+
+/// A node whose nhc.conf has this text, and with its folders these modes.
+fn with_nhc(text: &str, modes: &str) -> FakeNode {
+    FakeNode::with(&[(NHC, text)]).program("stat", 0, modes)
+}
+
+fn restore(node: &FakeNode, peer: &FakeNode, text: &str) -> Planned {
+    let (key, hash) = ("file/etc/nhc/nhc.conf", crate::model::text::sha256(text.as_bytes()));
+    let expected = BUILT_IN.probes.masker.value(key, &hash);
+    plan_all(&BUILT_IN, node, peer, &[(key, Some(&expected))])?.remove(0)
+}
+
 #[test]
 fn a_watched_file_is_restored_from_a_peer_that_still_agrees() {
-    let (key, path) = ("file/etc/nhc/nhc.conf", "/etc/nhc/nhc.conf");
-    let (node, peer) = (FakeNode::with(&[(path, "old")]), FakeNode::with(&[(path, "'$(x)'\r\n")]));
-    let hash = crate::model::text::sha256(b"'$(x)'\r\n");
-    let restore =
-        |node, peer: &FakeNode| plan_all(&BUILT_IN, node, peer, &[(key, Some(&hash))])?.remove(0);
-    let replace =
-        ReplaceFile { path: path.into(), from: Some("old".into()), to: "'$(x)'\r\n".into() };
-    assert_eq!(restore(&node, &peer).unwrap()[0].action, Action::ReplaceFile(replace));
-    refused(restore(&node, &node), "has changed");
+    let text = "'$(x)'\r\n";
+    let (node, peer) = (with_nhc("old", "644"), with_nhc(text, "644\n755"));
+    let replace = ReplaceFile { path: NHC.into(), from: Some("old".into()), to: text.into() };
+    assert_eq!(restore(&node, &peer, text).unwrap()[0].action, Action::ReplaceFile(replace));
+    refused(restore(&node, &node, text), "has changed");
     let (bare, linked) =
-        (FakeNode::default(), FakeNode::with(&[("/a.key", "k")]).link(path, "/a.key"));
-    assert!(restore(&bare, &peer.clone().program("stat", 0, "644\n")).is_ok());
-    refused(restore(&bare, &peer.clone().program("stat", 0, "600\n")), "mode is 600");
-    refused(restore(&bare, &peer), "mode is unknown");
-    refused(restore(&linked, &peer), "leads to a secret");
+        (FakeNode::default(), FakeNode::with(&[("/a.key", "k")]).link(NHC, "/a.key"));
+    assert!(restore(&bare, &peer, text).is_ok());
+    refused(restore(&bare, &with_nhc(text, "755"), text), "mode is 755");
+    refused(restore(&linked, &peer, text), "leads to a secret");
+}
+
+#[test]
+fn a_private_file_or_a_secret_is_never_copied_nor_a_mask_written() {
+    let open = with_nhc("a", "644");
+    for (text, modes, said) in [
+        ("b", "600", "is private (mode 600)"),
+        ("b", "644\n750\n755", "private folder"),
+        ("b", "", "mode is unknown"),
+        ("export TOKEN=b", "644", "holds a secret"),
+    ] {
+        refused(restore(&open, &with_nhc(text, modes), text), said);
+        refused(restore(&with_nhc(text, modes), &open, "a"), said);
+    }
+    let mut step = restore(&open, &with_nhc("b", "644"), "b").unwrap().remove(0);
+    let to = "TOKEN=b".into();
+    step.action = Action::ReplaceFile(ReplaceFile { path: NHC.into(), from: None, to });
+    refused(BUILT_IN.permits(&step), "holds a secret");
+    let mask = BUILT_IN.probes.masker.value("a/password", "b");
+    for (found, expected) in [("1", &*mask), (&*mask, "1")] {
+        let finding = finding("sysctl/vm.swappiness", Some(found), Some(expected));
+        refused(BUILT_IN.verdict(&finding), "a secret");
+    }
 }
 
 #[test]

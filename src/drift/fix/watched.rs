@@ -1,4 +1,7 @@
-//! Files that are compared by hash. Their text is fetched only on request, to show or to restore.
+//! Files that are compared by hash. Their text is fetched only on request, to show or to restore,
+//! and is used only if every user of the node may read it.
+
+use std::path::Path;
 
 use similar::TextDiff;
 
@@ -9,27 +12,32 @@ use crate::model::NodeName;
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::request::Source;
 use crate::model::text::sha256;
-use crate::probe::facts::{Input, Probe, Probes, Shown, secrets};
+use crate::probe::facts::{Input, Masker, Probe, Probes, Shown, secrets};
 
 /// How many agreeing peers are tried before giving up.
 const PEERS: usize = 3;
 
 /// The mode of a file that a plan creates.
-const NEW_MODE: &str = "644";
+pub(super) const NEW_MODE: u32 = 0o644;
 
 /// One watched file.
 #[derive(Clone, Copy, Debug)]
 pub struct Watched<'a> {
     key: &'a str,
     probe: &'a Probe,
+    masker: &'a Masker,
 }
 
 /// A watched file as one node has it.
 #[derive(Clone, Debug)]
 pub struct Version {
     pub path: String,
+    /// As a fact has it.
     pub hash: String,
-    pub text: String,
+    text: String,
+    /// With its secrets masked.
+    masked: String,
+    pub mode: u32,
 }
 
 /// The version to restore.
@@ -37,22 +45,34 @@ pub struct Version {
 pub(super) struct Model {
     pub peer: NodeName,
     pub version: Version,
-    /// Its mode on the peer, unless a new file would get the same.
-    pub other_mode: Option<String>,
 }
 
-fn mode_of(path: &str) -> Source {
-    Source::Command(["stat", "-L", "-c", "%a", path].map(Into::into).into())
+impl Version {
+    /// A plan and its journal quote the whole file, so one with a secret in it is left alone.
+    pub(super) fn to_quote(&self) -> Result<String, String> {
+        match self.masked == self.text {
+            true => Ok(self.text.clone()),
+            false => Err(format!("{} holds a secret, which a plan would copy.", self.path)),
+        }
+    }
+}
+
+/// The modes of a file, and then of the folders that lead to it.
+fn modes_of(path: &str, target: &str) -> Source {
+    let folders = [path, target].into_iter().flat_map(|own| Path::new(own).ancestors().skip(1));
+    let words =
+        ["stat", "-L", "-c", "%a", path].into_iter().chain(folders.filter_map(Path::to_str));
+    Source::Command(words.map(Into::into).collect())
 }
 
 impl<'a> Watched<'a> {
     pub fn of(probes: &'a Probes, key: &'a str) -> Option<Self> {
         let probe = probes.of(key).filter(|probe| matches!(probe.input, Input::Hashes(_)))?;
-        Some(Self { key, probe })
+        Some(Self { key, probe, masker: &probes.masker })
     }
 
-    /// Its path and hash, if the node has it.
-    fn find(&self, shown: &Shown) -> Result<Option<(String, String)>, String> {
+    /// Its path, where that leads, and its hash, if the node has it.
+    fn find(&self, shown: &Shown) -> Result<Option<[String; 3]>, String> {
         let readings = self.probe.read(shown).unwrap_or_default();
         let reading =
             readings.get(self.key).map_err(|why| format!("Cannot read the file: {why}."))?;
@@ -60,31 +80,58 @@ impl<'a> Watched<'a> {
         let [(place, hash)] = &reading.places[..] else {
             return Err("This key stands for several files.".to_owned());
         };
-        if secrets::is_secret(&Storage::new(self.probe, shown).target(place.path)?) {
+        let target = Storage::new(self.probe, shown).target(place.path)?;
+        if secrets::is_secret(&target) {
             return Err(format!("{} leads to a secret, which Kilter never reads.", place.path));
         }
-        Ok(Some((place.path.to_owned(), hash.clone())))
+        Ok(Some([place.path.to_owned(), target, hash.clone()]))
     }
 
     pub fn sources(&self, shown: &Shown) -> Vec<Source> {
         let mut sources = self.probe.input.sources(shown);
         sources.extend(Storage::new(self.probe, shown).sources());
-        if let Ok(Some((path, _))) = self.find(shown) {
-            sources.extend([mode_of(&path), Source::Contents(vec![path.into()])]);
+        if let Ok(Some([path, target, _])) = self.find(shown) {
+            sources.extend([modes_of(&path, &target), Source::Contents(vec![path.into()])]);
         }
         sources
     }
 
     pub fn version(&self, shown: &Shown) -> Result<Option<Version>, String> {
-        let Some((path, hash)) = self.find(shown)? else { return Ok(None) };
+        let Some([path, target, hash]) = self.find(shown)? else { return Ok(None) };
+        let mode = public_mode(shown, &path, &target)?;
         let text = shown.text(&Source::Contents(vec![path.as_str().into()]), &path);
         let text = text.map_err(|why| format!("Cannot read {path}: {why}."))?;
-        match text.filter(|text| sha256(text.as_bytes()) == hash) {
-            Some(text) if secrets::is_in(text) => Err(format!("{path} holds a secret.")),
-            Some(text) => Ok(Some(Version { text: text.to_owned(), path, hash })),
-            None => Err(format!("{path} is not UTF-8 text, or changed while it was read.")),
-        }
+        let text = text.filter(|text| sha256(text.as_bytes()) == hash);
+        let text =
+            text.ok_or(format!("{path} is not UTF-8 text, or changed while it was read."))?;
+        let (hash, masked) = (self.masker.value(self.key, &hash), self.masker.text(text));
+        Ok(Some(Version {
+            path,
+            hash: hash.into(),
+            text: text.into(),
+            masked: masked.into(),
+            mode,
+        }))
     }
+}
+
+/// A file's mode, if every user of the node may read it.
+fn public_mode(shown: &Shown, path: &str, target: &str) -> Result<u32, String> {
+    let output = shown.output(&modes_of(path, target)).ok().filter(|output| output.status == 0);
+    let modes = output.and_then(|output| {
+        output
+            .stdout
+            .lines()
+            .map(|mode| u32::from_str_radix(mode, 8).ok())
+            .collect::<Option<Vec<_>>>()
+    });
+    let why = match modes.as_deref() {
+        Some([file, ..]) if file & 0o004 == 0 => format!("is private (mode {file:o})"),
+        Some([file, folders @ ..]) if folders.iter().all(|it| it & 0o001 != 0) => return Ok(*file),
+        Some([_, ..]) => "is in a private folder".to_owned(),
+        _ => "may be private (its mode is unknown)".to_owned(),
+    };
+    Err(format!("{path} {why}, so Kilter neither shows nor copies it."))
 }
 
 /// Some peers that have the expected value; in a split, some on the largest other side.
@@ -96,10 +143,10 @@ pub fn agreeing_peers(finding: &Finding) -> &[NodeName] {
     side.map_or(&[], |side| &side.nodes[..side.nodes.len().min(PEERS)])
 }
 
-/// A unified diff; empty when the two are the same.
+/// A unified diff, with secrets masked; empty when the two are the same.
 pub fn diff(sides: [(&NodeName, Option<&Version>); 2]) -> String {
     let [(old_name, old), (new_name, new)] = sides.map(|(node, version)| match version {
-        Some(version) => (format!("{node}:{}", version.path), &*version.text),
+        Some(version) => (format!("{node}:{}", version.path), &*version.masked),
         None => (format!("{node} (no such file)"), ""),
     });
     TextDiff::from_lines(old, new).unified_diff().header(&old_name, &new_name).to_string()
@@ -109,7 +156,11 @@ impl<'a> Fix<'a> {
     /// The file that this fix restores, if it restores one.
     pub fn watched(&self) -> Option<Watched<'a>> {
         let (key, probe) = (self.allowed.key, self.allowed.probe);
-        (self.allowed.method == Method::Restore).then_some(Watched { key, probe })
+        (self.allowed.method == Method::Restore).then_some(Watched {
+            key,
+            probe,
+            masker: self.masker,
+        })
     }
 
     /// Takes a peer's version as the one to restore, if it still has the expected hash.
@@ -117,10 +168,8 @@ impl<'a> Fix<'a> {
         let version = self.watched().map_or(Ok(None), |watched| watched.version(shown))?;
         let version = version.filter(|own| Some(&*own.hash) == self.finding.expected.as_deref());
         let version = version.ok_or("Its own file has changed since the drift was found.")?;
-        let mode = shown.output(&mode_of(&version.path)).ok().filter(|output| output.status == 0);
-        let mode = mode.map_or("unknown", |output| output.stdout.trim());
-        let other_mode = (mode != NEW_MODE).then(|| mode.to_owned());
-        self.model = Some(Model { peer: peer.clone(), version, other_mode });
+        version.to_quote()?;
+        self.model = Some(Model { peer: peer.clone(), version });
         Ok(())
     }
 }

@@ -144,6 +144,8 @@ impl Input {
                     let mut said =
                         output.stderr.lines().chain(output.stdout.lines()).map(str::trim);
                     let said = said.find(|line| !line.is_empty()).unwrap_or("no message");
+                    // Cut short, a secret might no longer be known for one.
+                    let said = secrets::hidden(said);
                     return Err(format!("{} exited {}: {said:.200}", words[0], output.status));
                 }
             }

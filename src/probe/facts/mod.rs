@@ -20,6 +20,7 @@ use crate::model::{Diagnostic, Facts, RuleFiles};
 pub use input::{Input, is_kernel_file};
 pub use pattern::{Pattern, Template};
 pub use probe::{Probe, Repeats};
+pub use secrets::Masker;
 pub use shown::{Place, Shown, numbered_lines};
 
 /// The domain of keys that no probe knows.
@@ -30,7 +31,10 @@ pub const ROUNDS: usize = 2;
 
 /// The probes of every domain. Of two that yield one key, the later stands.
 #[derive(Debug, Default)]
-pub struct Probes(Vec<Probe>);
+pub struct Probes {
+    probes: Vec<Probe>,
+    pub masker: Masker,
+}
 
 impl Probes {
     pub fn load(rules: &RuleFiles) -> Result<Self, Diagnostic> {
@@ -38,11 +42,15 @@ impl Probes {
         for (domain, file) in rules.all_of("probes") {
             probes.extend(language::read(domain, file)?);
         }
-        Ok(Self(probes))
+        Ok(Self { probes, masker: Masker::default() })
+    }
+
+    pub fn masking(self, masker: Masker) -> Self {
+        Self { masker, ..self }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Probe> {
-        self.0.iter()
+        self.probes.iter()
     }
 
     /// The probe that names this key most closely.
@@ -65,6 +73,7 @@ impl Probes {
         sources
     }
 
+    /// No secret gets past this.
     pub fn facts(&self, shown: &Shown, texts: &Texts) -> Facts {
         let read: Vec<_> =
             self.iter().filter_map(|probe| Some((probe, probe.read(shown)?))).collect();
@@ -93,6 +102,6 @@ impl Probes {
         origins.sort();
         let mut facts = Facts::new(values);
         (facts.scope, facts.unread, facts.origins) = (Some(scope), unread, origins);
-        facts
+        self.masker.facts(&facts).unwrap_or(facts)
     }
 }

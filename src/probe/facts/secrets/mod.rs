@@ -1,13 +1,18 @@
-//! What is never read. This is code, so that no rule file can loosen it.
+//! What is never read, and what is masked. This is code, so that no rule file can loosen it.
 
+mod find;
+mod masker;
+mod names;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use super::Pattern;
+use super::{Pattern, numbered_lines};
+pub use masker::{Masker, is_masked};
 
 pub const SYSCTLS: [&str; 3] = ["tcp_fastopen_key", "stable_secret", "netdev_rss_key"];
-
-/// How the names of settings that hold a password end, Slurm's among them.
-const PASSWORDS: [&str; 4] = ["jobcomppass", "storagepass", "password", "bindpw"];
 
 const PATHS: [&str; 17] = [
     "*/shadow",
@@ -54,30 +59,41 @@ pub fn is_secret(path: &str) -> bool {
     PATTERNS.iter().any(|pattern| pattern.matches(path))
 }
 
-/// Whether a file's text holds a private key, or sets a password or a secret sysctl.
+/// Text with `cover` in the place of each secret. A line that holds a mask has been through this.
+fn covered(text: &str, environment: bool, cover: impl Fn(&str) -> String) -> Cow<'_, str> {
+    let (mut shown, mut done, mut in_key) = (String::new(), 0, false);
+    for (_, offset, line) in numbered_lines(text) {
+        let is_edge = line.contains("PRIVATE KEY");
+        in_key = in_key && !line.contains("-----END");
+        let spans = if is_masked(line) || line.is_empty() {
+            Vec::new()
+        } else if in_key || is_edge && line.contains("-----BEGIN") {
+            std::iter::once(0..line.len()).collect()
+        } else {
+            find::secrets_in(line, environment)
+        };
+        in_key |= is_edge && line.contains("-----BEGIN") && !line.contains("-----END");
+        for span in spans {
+            shown += &text[done..offset + span.start];
+            shown += &cover(&line[span.clone()]);
+            done = offset + span.end;
+        }
+    }
+    if done == 0 { text.into() } else { (shown + &text[done..]).into() }
+}
+
+/// For text that is only shown, and never compared.
+pub fn hidden(text: &str) -> Cow<'_, str> {
+    covered(text, false, |_| "<secret>".to_owned())
+}
+
+/// Whether a file's text holds a secret, even in a comment.
 pub fn is_in(text: &str) -> bool {
-    let sets = |line: &str| {
-        let name = line.split_once('=').map_or("", |(name, _)| name.trim_end());
-        let name = name.to_ascii_lowercase();
-        let is_blank = line.split_once('=').is_none_or(|(_, value)| value.trim().is_empty());
-        !is_blank && SYSCTLS.iter().chain(&PASSWORDS).any(|secret| name.ends_with(secret))
-    };
-    text.contains("PRIVATE KEY-----") || text.lines().any(sets)
+    matches!(hidden(text), Cow::Owned(_))
 }
 
 /// A secret that this pattern names or would match.
 pub fn reached_by(pattern: &Pattern) -> Option<&str> {
     let usual = USUAL.into_iter().find(|path| pattern.capture_path(path).is_some());
     usual.or(is_secret(pattern.as_str()).then_some(pattern.as_str()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_password_is_a_secret_even_in_a_comment_but_an_empty_setting_is_none() {
-        assert!(is_in("ClusterName=a\nJobCompPass=hunter2\n") && is_in("#db_password = x"));
-        assert!(!is_in("#JobCompPass=\nPasswordAuthentication=no\n"));
-    }
 }
