@@ -279,3 +279,18 @@ fn secrets_and_private_files_are_neither_stored_nor_shown_nor_copied() {
     assert_eq!(plan["steps"], json!([]));
     assert!(field(&plan["advice"], "text")[0].contains("is private"), "{plan}");
 }
+
+#[test]
+fn an_intended_secret_is_stored_masked_and_holds_only_where_it_can_be_compared() {
+    let home = Home::new();
+    home.write("intent.toml", "");
+    let options = "--demo=8 --intent intent.toml";
+    home.kilter(&format!("intend cmdline/rootpw hush --reason new {options}")).exits(0);
+    assert!(home.read("intent.toml").contains("<secret:"), "{}", home.read("intent.toml"));
+    assert!(home.kilter(&format!("drift {options}")).out.contains("cmdline/rootpw"));
+    let foreign = home.read("intent.toml").replace("<secret:", "<secret:0000-00000000> ");
+    home.write("intent.toml", foreign);
+    let ran = home.kilter(&format!("drift {options}"));
+    let said = format!("{}{}", ran.out, ran.err);
+    assert!(!said.contains("cmdline/rootpw") && said.contains("another machine"), "{said}");
+}

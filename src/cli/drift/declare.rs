@@ -73,7 +73,7 @@ impl Terms {
             let nodes = engine.hosts.iter().filter(|_| narrowed).map(|host| host.name.clone());
             (engine.intent_file()?, nodes.collect(), engine.now())
         } else {
-            (IntentFile::of_site(&options.settings)?, Vec::new(), Timestamp::now())
+            (IntentFile::of_site(&options)?, Vec::new(), Timestamp::now())
         };
         let until = self.until.map(|text| expiry(&text, now)).transpose()?;
         let values = values.into_iter().map(|value| Some(value.into()));

@@ -31,12 +31,7 @@ fn finding(key: &str, found: Option<&str>, expected: Option<&str>) -> Finding {
         nodes: vec![name()],
         found: found.map(Text::from),
         expected: expected.map(Text::from),
-        probability: 0.99,
-        harm: Default::default(),
-        peers: String::new(),
-        sides: Vec::new(),
-        since: None,
-        because: Vec::new(),
+        ..Finding::default()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod edit;
 mod slips;
+mod spelling;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -63,6 +64,8 @@ pub struct Intent {
     accepted: Vec<Entry>,
     /// The places of those that have expired.
     pub lapsed: Vec<String>,
+    /// The places of those whose masks were made with another key.
+    foreign: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -86,6 +86,10 @@ impl Intent {
             nodes: fleet.nodes.iter().map(|node| (bare(&node.name), &node.name)).collect(),
         });
         let entries = self.intended.iter().chain(&self.accepted);
-        entries.filter_map(|it| Some(format!("{} {}", it.place, it.slip(fleet, &known)?))).collect()
+        let slips = entries.filter_map(|it| Some((&it.place, it.slip(fleet, &known)?)));
+        let foreign = self.foreign.iter().map(|place| {
+            (place, "was masked on another machine than the facts, so it is not in force".into())
+        });
+        slips.chain(foreign).map(|(place, slip)| format!("{place} {slip}")).collect()
     }
 }

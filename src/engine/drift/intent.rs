@@ -6,12 +6,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::drift::intent::{Declaration, Intent};
-use crate::engine::Engine;
 use crate::engine::rewrite::rewrite;
 use crate::engine::settings::{Settings, config_folder};
+use crate::engine::{Engine, Options, facts};
 use crate::model::finding::Finding;
 use crate::model::{Text, TextFile};
 use crate::plan::OriginKind;
+use crate::probe::facts::Masker;
 
 const NAME: &str = "intent.toml";
 
@@ -19,14 +20,19 @@ pub struct IntentFile {
     path: PathBuf,
     /// A file that was named must exist to be read: a slip in its name would drop every intention.
     named: bool,
+    masker: Masker,
 }
 
 impl IntentFile {
     /// The one for real nodes, live or recorded.
-    pub fn of_site(settings: &Settings) -> Result<Self> {
+    pub fn of_site(options: &Options) -> Result<Self> {
+        Self::named_in(&options.settings, facts::masker(&options.state))
+    }
+
+    fn named_in(settings: &Settings, masker: Masker) -> Result<Self> {
         Ok(match &settings.intent {
-            Some(path) => Self { path: path.clone(), named: true },
-            None => Self { path: config_folder()?.join(NAME), named: false },
+            Some(path) => Self { path: path.clone(), named: true, masker },
+            None => Self { path: config_folder()?.join(NAME), named: false, masker },
         })
     }
 
@@ -38,20 +44,22 @@ impl IntentFile {
     }
 
     pub(super) fn read(&self, now: Timestamp) -> Result<Intent> {
-        Ok(Intent::read(&self.text(self.named)?, now)?)
+        Ok(Intent::read(&self.text(self.named)?, now)?.masked(&self.masker))
     }
 
     /// Writes an entry, and returns its place.
     pub fn declare(&self, declaration: &Declaration) -> Result<String> {
+        let declaration = declaration.masked(&self.masker);
         rewrite(&self.path, || Ok(declaration.written_into(&self.text(false)?)?))
     }
 }
 
 impl Engine {
     pub fn intent_file(&self) -> Result<IntentFile> {
+        let masker = self.masker();
         match self.origin.kind == OriginKind::Demo && self.settings.intent.is_none() {
-            true => Ok(IntentFile { path: self.state.join(NAME), named: false }),
-            false => IntentFile::of_site(&self.settings),
+            true => Ok(IntentFile { path: self.state.join(NAME), named: false, masker }),
+            false => IntentFile::named_in(&self.settings, masker),
         }
     }
 
