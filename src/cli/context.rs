@@ -54,8 +54,8 @@ impl Context {
 
     pub fn engine_with(&self, options: &Options) -> Result<Arc<Engine>> {
         let engine = Engine::open(options)?;
-        if let Some(slip) = &engine.slip {
-            output::note(format!("warning: {slip}"));
+        for warning in engine.inventory.warnings.iter().chain(&engine.slip) {
+            output::note(format!("warning: {warning}"));
         }
         Ok(self.engine.get_or_init(|| engine).clone())
     }

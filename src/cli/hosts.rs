@@ -58,6 +58,7 @@ struct Entry<'a> {
     port: Option<u16>,
     identity_file: Option<&'a str>,
     jump: Option<&'a str>,
+    ssh_options: Vec<&'a str>,
     sudo: Option<bool>,
 }
 
@@ -71,6 +72,7 @@ impl<'a> From<&'a Host> for Entry<'a> {
             port: login.port,
             identity_file: login.identity_file.as_deref(),
             jump: login.jump.as_deref(),
+            ssh_options: login.ssh_option_names().collect(),
             sudo: login.sudo,
         }
     }
@@ -111,6 +113,10 @@ fn table(hosts: &[Host]) -> Result<()> {
             ("port", login.port.map(|port| port.to_string())),
             ("key", login.identity_file.clone()),
             ("jump", login.jump.clone()),
+            (
+                "options",
+                login.ssh_option_names().map(String::from).reduce(|a, b| format!("{a},{b}")),
+            ),
             ("sudo", login.sudo.map(|sudo| sudo.to_string())),
         ];
         let set =

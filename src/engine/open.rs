@@ -106,14 +106,15 @@ impl Cluster {
         let with_controller = |inventory: Inventory| {
             (Controller::live(inventory.slurm.as_ref(), &connector, &settings.slurm), inventory)
         };
-        let (controller, inventory) = match &settings.inventory {
+        let (controller, mut inventory) = match &settings.inventory {
             Some(path) => match inventory_host(path) {
                 Some(host) => Controller::as_inventory(host, &connector, &settings.slurm)?,
-                None => with_controller(Inventory::read(path)?),
+                None => with_controller(Inventory::read(path, settings.timeouts)?),
             },
             None if options.take.is_empty() => bail!(NO_HOSTS),
             None => with_controller(Inventory::default()),
         };
+        inventory.timeouts = settings.timeouts;
         let name = options.live_cluster(&inventory)?;
         let link = |host: &Host, _: &Path| Ok(connector.ssh(host));
         Self::linked(options, OriginKind::Live, name, inventory, |_| controller, link)

@@ -3,33 +3,39 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
+use tokio::process::Command;
 
+use super::listed::mentions;
 use super::login::check_word;
-use super::{Inventory, InventoryError, Listed, unusable};
+use super::{Inventory, InventoryError, Listed, USUAL_LABELS, ssh_arguments, unusable};
 use crate::model::name::Login;
+use crate::model::text::clipped;
 use crate::model::{Host, Labels, NodeName, TextFile};
+use crate::transport::child::{Limits, Unfinished, blocking_output};
 
-/// Other variables may hold secrets, and labels end up in recordings.
-const LABELS: [&str; 5] = ["rack", "slot", "switch", "role", "pool"];
+/// The list repeats a group's variables for each of its hosts.
+const OUTPUT_LIMIT_MB: u64 = 250;
 
 type Variables = BTreeMap<String, Value>;
 
 #[derive(Deserialize)]
-struct List {
-    #[serde(rename = "_meta")]
-    meta: Meta,
+struct List<'a> {
+    #[serde(rename = "_meta", borrow)]
+    meta: Meta<'a>,
     #[serde(flatten)]
     groups: BTreeMap<String, Group>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Meta {
-    hostvars: BTreeMap<NodeName, Variables>,
+#[derive(Deserialize)]
+struct Meta<'a> {
+    /// Read a host at a time, as values take many times the room of their text.
+    #[serde(default, borrow)]
+    hostvars: BTreeMap<NodeName, &'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -39,27 +45,37 @@ struct Group {
     children: Vec<String>,
 }
 
-pub fn run(path: &Path) -> Result<Inventory, InventoryError> {
+pub fn run(path: &Path, deadline: Duration) -> Result<Inventory, InventoryError> {
     let absolute = std::path::absolute(path).map_err(|error| unusable(path, error.to_string()))?;
-    let output = Command::new("ansible-inventory")
+    let mut command = Command::new("ansible-inventory");
+    command
         .args(["--list".as_ref(), "-i".as_ref(), absolute.as_os_str()])
         // Otherwise a file that Ansible cannot parse gives a warning and a shorter list.
         .env("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "true")
         .env("ANSIBLE_INVENTORY_EXPORT", "false")
-        .env("ANSIBLE_NOCOLOR", "true")
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| match error.kind() {
-            ErrorKind::NotFound => unusable(
-                path,
+        .env("ANSIBLE_NOCOLOR", "true");
+    let output = blocking_output(command, Limits { deadline, output_mb: OUTPUT_LIMIT_MB });
+    let output = output.map_err(|why| {
+        let problem = match why {
+            Unfinished::Io(error) if error.kind() == ErrorKind::NotFound => {
                 "reading an Ansible inventory takes ansible-inventory; install ansible-core, or \
-                 name a file with the output of `ansible-inventory --list`",
+                 name a file with the output of `ansible-inventory --list`"
+                    .to_owned()
+            }
+            Unfinished::Late(_) => format!(
+                "ansible-inventory {why}; give it a file for any password that it would ask for, \
+                 or raise ansible_seconds under [timeouts]"
             ),
-            _ => unusable(path, format!("cannot run ansible-inventory: {error}")),
-        })?;
+            _ => format!("ansible-inventory {why}"),
+        };
+        unusable(path, problem)
+    })?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(unusable(path, format!("ansible-inventory cannot read it:\n{}", said.trim())));
+        let said = String::from_utf8_lossy(&output.stderr[..output.stderr.len().min(1 << 20)]);
+        return Err(unusable(
+            path,
+            format!("ansible-inventory cannot read it:\n{}", clipped(said.trim(), 4_000)),
+        ));
     }
     parse(&TextFile::new(path.display().to_string(), String::from_utf8_lossy(&output.stdout)))
 }
@@ -77,25 +93,31 @@ pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
         own.insert(group, names);
     }
     for (name, variables) in list.meta.hostvars {
-        let host = listed.host(name, Host::from)?;
-        host.labels = labels(&variables);
-        host.login =
-            login(&variables).map_err(|problem| bad(format!("{}: {problem}", host.name)))?;
+        let bad = |problem: String| bad(format!("{name}: {problem}"));
+        let variables: Variables = serde_json::from_str(variables.get())
+            .map_err(|_| bad("its variables are not a mapping".to_owned()))?;
+        let (labels, login) = (labels(&variables), login(&variables).map_err(bad)?);
+        listed.mention(mentions(&labels, &login))?;
+        *listed.host(name.clone(), Host::from)? = Host { name: name.clone(), labels, login };
     }
     // Ansible gives an empty group no entry, but lists it as a child.
     let children = |group: &String| list.groups.get(group).into_iter().flat_map(|it| &it.children);
     let names: BTreeSet<_> =
         list.groups.keys().chain(list.groups.keys().flat_map(children)).collect();
-    let groups = names.into_iter().map(|group| {
+    let mut groups = Vec::new();
+    for group in names {
         let (mut family, mut waiting) = (BTreeSet::new(), vec![group]);
         while let Some(next) = waiting.pop() {
             if family.insert(next) {
                 waiting.extend(children(next));
             }
         }
-        (group.clone(), family.iter().filter_map(|it| own.get(it)).flatten().cloned().collect())
-    });
-    Ok(listed.into_inventory().with_groups(groups))
+        let members: Vec<_> =
+            family.iter().filter_map(|it| own.get(it)).flatten().cloned().collect();
+        listed.mention(family.len() + members.len() - own.get(group).map_or(0, Vec::len))?;
+        groups.push((group.clone(), members));
+    }
+    Ok(listed.inventory().with_groups(groups))
 }
 
 /// A scalar. Ansible wraps text that came from a plugin or a script.
@@ -108,7 +130,7 @@ fn text(value: &Value) -> Option<String> {
 }
 
 fn labels(variables: &Variables) -> Labels {
-    let usual = variables.iter().filter(|(name, _)| LABELS.contains(&name.as_str()));
+    let usual = variables.iter().filter(|(name, _)| USUAL_LABELS.contains(&name.as_str()));
     let declared = variables.get("kilter_labels").and_then(Value::as_object).into_iter().flatten();
     let label = |(name, value): (&String, &Value)| Some((name.clone(), text(value)?));
     usual.chain(declared).filter_map(label).filter(|(_, value)| !value.contains("{{")).collect()
@@ -129,38 +151,30 @@ fn login(variables: &Variables) -> Result<Login, String> {
     let word = |setting: &str, value: Option<String>| {
         value.map(|value| check_word(setting, &value).map(|()| value)).transpose()
     };
-    let port = get("port")?.map(|port| {
-        port.parse()
-            .ok()
-            .filter(|&port| port != 0)
-            .ok_or(format!("{port:?} cannot be ansible_port"))
-    });
-    let arguments = [get("common_args")?, get("extra_args")?];
+    let program = variables.get("ansible_ssh_executable").and_then(text);
+    if program.is_some_and(|it| it != "ssh" && !it.ends_with("/bin/ssh")) {
+        return Err(
+            "Kilter cannot follow ansible_ssh_executable; put what it does in ssh's configuration"
+                .into(),
+        );
+    }
     let is_no = |value: &str| matches!(&*value.to_lowercase(), "false" | "no" | "off" | "0");
-    Ok(Login {
+    let mut login = Login {
         address: word("ansible_host", get("host")?)?,
-        user: word("ansible_user", get("user")?)?,
-        port: port.transpose()?,
         identity_file: get("private_key_file")?,
-        jump: word("a jump host", arguments.iter().flatten().find_map(|it| jump_host(it)))?,
         sudo: variables.get("ansible_become").and_then(text).filter(|it| is_no(it)).map(|_| false),
         ..Login::default()
-    })
-}
-
-/// From `-J HOST` or `-o ProxyJump=HOST`.
-fn jump_host(arguments: &str) -> Option<String> {
-    let mut words = shlex::split(arguments)?.into_iter();
-    while let Some(word) = words.next() {
-        let Some((flag @ ("-J" | "-o"), attached)) = word.split_at_checked(2) else { continue };
-        let value = if attached.is_empty() { words.next()? } else { attached.to_owned() };
-        match value.split_once(['=', ' ']) {
-            _ if flag == "-J" => return Some(value),
-            Some((option, host)) if option.eq_ignore_ascii_case("ProxyJump") => {
-                return Some(host.trim().to_owned());
-            }
-            _ => {}
-        }
-    }
-    None
+    };
+    let add = |login: &mut Login, suffix: &str| {
+        ssh_arguments::add(login, &get(suffix)?.unwrap_or_default())
+            .map_err(|problem| format!("in ansible_ssh_{suffix}, {problem}"))
+    };
+    // In the order of Ansible's own command line.
+    add(&mut login, "args")?;
+    let port = get("port")?.map(|port| ssh_arguments::port(&port)).transpose()?;
+    login.port = login.port.or(port);
+    login.user = login.user.take().or(word("ansible_user", get("user")?)?);
+    add(&mut login, "common_args")?;
+    add(&mut login, "extra_args")?;
+    Ok(login)
 }

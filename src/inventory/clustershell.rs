@@ -3,22 +3,31 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
+use tokio::process::Command;
 use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::model::TextFile;
 use crate::model::nodeset::Fault;
+use crate::transport::child::{Limits, Unfinished, blocking_output};
+
+/// Enough for the most nodes that a set may have, with long names.
+const OUTPUT_LIMIT_MB: u64 = 16;
 
 type Section = BTreeMap<String, String>;
+/// Of an upcall that ended: what it printed, if the source has it, or why it failed.
+type Printed = Result<Option<String>, Fault>;
 
 #[derive(Default)]
 pub struct Sources {
     /// The source of a group that names none.
     pub default: String,
     by_name: BTreeMap<String, Source>,
+    /// For each command.
+    deadline: Duration,
 }
 
 enum Source {
@@ -33,21 +42,22 @@ fn broken(problem: impl ToString) -> Fault {
 }
 
 impl Sources {
-    pub fn of_this_machine() -> Result<Self, Fault> {
+    pub fn of_this_machine(deadline: Duration) -> Result<Self, Fault> {
         if let Some(folder) = std::env::var_os("CLUSTERSHELL_CFGDIR") {
-            return Self::read(&[folder.into()]);
+            return Self::read(&[folder.into()], deadline);
         }
         let mut folders = vec![PathBuf::from("/etc/clustershell")];
         if let Ok(user) = Xdg::new() {
             folders.push(user.home_dir().join(".local/etc/clustershell"));
             folders.push(user.config_dir().join("clustershell"));
         }
-        Self::read(&folders)
+        Self::read(&folders, deadline)
     }
 
     /// Each folder's groups.conf overrides those before it, and the last one found is `$CFGDIR`.
-    fn read(folders: &[PathBuf]) -> Result<Self, Fault> {
-        let (mut sources, mut sections, mut home) = (Self::default(), BTreeMap::new(), None);
+    fn read(folders: &[PathBuf], deadline: Duration) -> Result<Self, Fault> {
+        let (mut sources, mut sections, mut home) =
+            (Self { deadline, ..Self::default() }, BTreeMap::new(), None);
         for folder in folders.iter().filter(|folder| is_readable(&folder.join("groups.conf"))) {
             read_sections(&folder.join("groups.conf"), &mut sections)?;
             home = Some(std::path::absolute(folder).map_err(broken)?);
@@ -98,10 +108,11 @@ impl Sources {
         if group == "*" {
             let all = match source {
                 Source::Listed(groups) => groups.get("all").cloned(),
-                Source::Upcalls(..) => source.call(name, "all", "")?,
+                Source::Upcalls(..) => self.call(name, "all", "")??,
             };
-            let every_group = || source.groups(name).iter().map(|it| format!("@{it} ")).collect();
-            return Ok(Some(all.filter(|all| !all.is_empty()).unwrap_or_else(every_group)));
+            let every_group =
+                || Ok(Some(self.groups(name)?.iter().map(|it| format!("@{it} ")).collect()));
+            return all.filter(|all| !all.is_empty()).map_or_else(every_group, |all| Ok(Some(all)));
         }
         // The name is pasted into the site's command, so it must be one plain word.
         let plain = |c: char| c.is_ascii_alphanumeric() || "._-+:".contains(c);
@@ -112,9 +123,12 @@ impl Sources {
             return Ok(groups.get(group).cloned());
         }
         // Commands print nothing, or fail, both for an empty group and for one that does not exist.
-        match source.call(name, "map", group) {
+        match self.call(name, "map", group)? {
             Ok(Some(nodes)) if !nodes.is_empty() => Ok(Some(nodes)),
-            answer => match source.groups(name) {
+            answer => match self
+                .groups(name)
+                .map_err(|of_list| answer.clone().err().unwrap_or(of_list))?
+            {
                 listed if listed.iter().any(|known| known == group) => answer,
                 listed if listed.is_empty() => answer.map(|_| None),
                 _ => Ok(None),
@@ -127,43 +141,49 @@ impl Sources {
         let mut names = Vec::new();
         for (name, source) in &self.by_name {
             if name == asked || matches!(source, Source::Listed(_)) {
-                names.extend(source.groups(name).iter().map(|group| format!("{name}:{group}")));
+                names.extend(
+                    self.groups(name).iter().flatten().map(|group| format!("{name}:{group}")),
+                );
             }
         }
         names
     }
-}
 
-impl Source {
-    fn groups(&self, name: &str) -> Vec<String> {
-        if let Self::Listed(groups) = self {
-            return groups.keys().cloned().collect();
+    fn groups(&self, name: &str) -> Result<Vec<String>, Fault> {
+        if let Some(Source::Listed(groups)) = self.by_name.get(name) {
+            return Ok(groups.keys().cloned().collect());
         }
-        let list = self.call(name, "list", "").ok().flatten().unwrap_or_default();
-        list.split_whitespace().map(str::to_owned).collect()
+        let list = self.call(name, "list", "")??.unwrap_or_default();
+        Ok(list.split_whitespace().map(str::to_owned).collect())
     }
 
-    /// What an upcall prints, if the source has it.
-    fn call(&self, name: &str, upcall: &str, group: &str) -> Result<Option<String>, Fault> {
-        let Self::Upcalls(upcalls, folder) = self else { return Ok(None) };
-        let Some(template) = upcalls.get(upcall) else { return Ok(None) };
-        let values = [("GROUP", group), ("SOURCE", name), ("CFGDIR", &folder.to_string_lossy())];
-        let failed = |why: &str| {
-            let message =
-                format!("the `{upcall}` command of the group source {name} failed: {why}");
-            Fault::new(message, format!("it is set under {}", folder.display()))
+    /// Fails if the upcall does not end, after which no other is worth waiting for.
+    fn call(&self, name: &str, upcall: &str, group: &str) -> Result<Printed, Fault> {
+        let Some(Source::Upcalls(upcalls, folder)) = self.by_name.get(name) else {
+            return Ok(Ok(None));
         };
-        let output = Command::new("sh")
-            .args(["-c", &substitute(template, &values)])
-            .current_dir(folder)
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|error| failed(&error.to_string()))?;
+        let Some(template) = upcalls.get(upcall) else { return Ok(Ok(None)) };
+        let values = [("GROUP", group), ("SOURCE", name), ("CFGDIR", &folder.to_string_lossy())];
+        let fault = |what: String, more: &str| {
+            let message = format!("the `{upcall}` command of the group source {name} {what}");
+            Fault::new(message, format!("it is set under {}{more}", folder.display()))
+        };
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &substitute(template, &values)]).current_dir(folder);
+        let limits = Limits { deadline: self.deadline, output_mb: OUTPUT_LIMIT_MB };
+        let output = blocking_output(shell, limits).map_err(|why| match why {
+            Unfinished::Late(_) => fault(why.to_string(), "; [timeouts] has group_seconds"),
+            _ => fault(why.to_string(), ""),
+        })?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            return Err(failed(said.lines().last().unwrap_or(&output.status.to_string())));
+            let (said, status) =
+                (String::from_utf8_lossy(&output.stderr), output.status.to_string());
+            return Ok(Err(fault(
+                format!("failed: {}", said.lines().last().unwrap_or(&status)),
+                "",
+            )));
         }
-        Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()))
+        Ok(Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())))
     }
 }
 
@@ -272,7 +292,7 @@ mod tests {
             std::fs::create_dir(folder).unwrap();
             std::fs::write(folder.join("groups.conf"), text).unwrap();
         }
-        let sources = Sources::read(&folders).unwrap();
+        let sources = Sources::read(&folders, Duration::from_secs(60)).unwrap();
         assert_eq!(sources.default, "a");
         assert_eq!(sources.definition("a", "x").unwrap().unwrap(), "a1");
         assert_eq!(sources.definition("b", "x").unwrap().unwrap(), "b1\nb2");

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{Inventory, InventoryError, ansible, lists, native, unusable};
 use crate::model::TextFile;
+use crate::transport::Timeouts;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Format {
@@ -15,16 +16,17 @@ enum Format {
     AnsibleList,
 }
 
-pub fn read(path: &Path) -> Result<Inventory, InventoryError> {
+pub fn read(path: &Path, timeouts: Timeouts) -> Result<Inventory, InventoryError> {
     let inventory = if path.is_dir() {
-        ansible::run(path)?
+        ansible::run(path, timeouts.ansible())?
     } else {
         let file = TextFile::read(path)?;
+        let explain = |error| lists::explain(&file, error);
         match format(path, &file.text) {
-            Format::Native => native::parse(&file)?,
-            Format::HostList => lists::host_list(&file)?,
-            Format::Genders => lists::genders(&file)?,
-            Format::Ansible => ansible::run(path)?,
+            Format::Native => native::parse(&file, timeouts)?,
+            Format::HostList => lists::host_list(&file, timeouts).map_err(explain)?,
+            Format::Genders => lists::genders(&file).map_err(explain)?,
+            Format::Ansible => ansible::run(path, timeouts.ansible())?,
             Format::AnsibleList => ansible::parse(&file)?,
         }
     };
@@ -94,8 +96,9 @@ mod tests {
         #[test]
         fn any_text_gives_hosts_or_a_message(text in "(?s)[n1\\[\\],=%# \t\r\né\"{}:-]{0,30}|[^@*?]{0,30}") {
             let file = TextFile::new("f", text);
-            for parse in [native::parse, lists::host_list, lists::genders, ansible::parse] {
-                match parse(&file) {
+            let timeouts = Timeouts::default();
+            for read in [native::parse(&file, timeouts), lists::host_list(&file, timeouts), lists::genders(&file), ansible::parse(&file)] {
+                match read {
                     Ok(found) => prop_assert!(found.hosts.is_sorted_by(|a, b| a.name < b.name)),
                     Err(error) => prop_assert!(error.to_string().contains("f:"), "{error}"),
                 }

@@ -13,6 +13,8 @@ use crate::model::text::some_of;
 
 /// How deep ClusterShell's groups may nest.
 const DEPTH_LIMIT: usize = 32;
+/// Each label and wildcard goes through all hosts, and a range can write thousands of them.
+const SEARCH_LIMIT: usize = 500 * nodeset::NODE_LIMIT;
 
 type Members = Result<Vec<NodeName>, Fault>;
 
@@ -23,12 +25,13 @@ pub struct Resolver<'a> {
     /// ClusterShell's groups as `source:group`: those done, and those being worked out.
     done: HashMap<String, Vec<NodeName>>,
     open: Vec<String>,
+    searched: usize,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
         let sources = inventory.self_contained.then(Sources::default);
-        Self { inventory, sources, done: HashMap::new(), open: Vec::new() }
+        Self { inventory, sources, done: HashMap::new(), open: Vec::new(), searched: 0 }
     }
 
     pub fn expand(&mut self, expression: &str) -> Result<Vec<NodeName>, BadNodeSet> {
@@ -42,6 +45,12 @@ impl<'a> Resolver<'a> {
         let Inventory { hosts, groups, .. } = self.inventory;
         if let Some(members) = groups.get(name) {
             return Ok(members.clone());
+        }
+        self.searched += hosts.len();
+        if self.searched > SEARCH_LIMIT {
+            let message =
+                format!("labels and wildcards are tried on nodes over {SEARCH_LIMIT} times");
+            return Err(Fault::new(message, "write fewer, or name the nodes"));
         }
         if let Some(members) = self.labelled(name)? {
             return Ok(members);
@@ -73,7 +82,10 @@ impl<'a> Resolver<'a> {
     }
 
     fn sources(&mut self) -> Result<&Sources, Fault> {
-        let sources = self.sources.take().map_or_else(Sources::of_this_machine, Ok)?;
+        let sources = self
+            .sources
+            .take()
+            .map_or_else(|| Sources::of_this_machine(self.inventory.timeouts.group()), Ok)?;
         Ok(self.sources.insert(sources))
     }
 

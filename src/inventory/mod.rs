@@ -5,9 +5,11 @@ mod choice;
 mod clustershell;
 mod format;
 mod groups;
+mod listed;
 mod lists;
 mod login;
 mod native;
+mod ssh_arguments;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -15,11 +17,13 @@ use std::path::Path;
 use crate::model::file::ReadError;
 use crate::model::nodeset::{BadNodeSet, NODE_LIMIT};
 use crate::model::{Diagnostic, Host, NodeName};
+use crate::transport::Timeouts;
 pub use choice::Choice;
 use groups::Resolver;
+use listed::{Listed, MENTION_LIMIT};
 
-/// One short line can name every node again, so the size of a file does not bound the work.
-const MENTION_LIMIT: usize = 15 * NODE_LIMIT;
+/// What is kept of another tool's variables or columns. The rest may hold secrets, and labels end up in recordings.
+const USUAL_LABELS: [&str; 5] = ["rack", "slot", "switch", "role", "pool"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum InventoryError {
@@ -45,41 +49,15 @@ pub struct Inventory {
     pub hosts: Vec<Host>,
     /// Where Slurm's commands are run, if not on this machine.
     pub slurm: Option<Host>,
+    /// Of lines that have two readings.
+    pub warnings: Vec<String>,
+    /// For ClusterShell's group commands.
+    pub timeouts: Timeouts,
     groups: BTreeMap<String, Vec<NodeName>>,
     /// These hold for a node that is named without being listed, too.
     defaults: native::Defaults,
     /// The hosts are simulated or recorded, so this machine's ClusterShell groups are not theirs.
     self_contained: bool,
-}
-
-/// Hosts while a file is being read.
-#[derive(Default)]
-struct Listed {
-    hosts: BTreeMap<NodeName, Host>,
-    mentions: usize,
-}
-
-impl Listed {
-    fn mention(&mut self, times: usize) -> Result<(), InventoryError> {
-        self.mentions += times;
-        if self.mentions > MENTION_LIMIT { Err(InventoryError::TooOften) } else { Ok(()) }
-    }
-
-    fn host(
-        &mut self,
-        name: NodeName,
-        new: impl FnOnce(NodeName) -> Host,
-    ) -> Result<&mut Host, InventoryError> {
-        self.mention(1)?;
-        if self.hosts.len() >= NODE_LIMIT && !self.hosts.contains_key(&name) {
-            return Err(InventoryError::TooMany);
-        }
-        Ok(self.hosts.entry(name).or_insert_with_key(|name| new(name.clone())))
-    }
-
-    fn into_inventory(self) -> Inventory {
-        Inventory { hosts: self.hosts.into_values().collect(), ..Inventory::default() }
-    }
 }
 
 fn unusable(path: &Path, problem: impl Into<String>) -> InventoryError {
@@ -88,8 +66,8 @@ fn unusable(path: &Path, problem: impl Into<String>) -> InventoryError {
 
 impl Inventory {
     /// Reads TOML, a host list, genders or an Ansible inventory.
-    pub fn read(path: &Path) -> Result<Self, InventoryError> {
-        format::read(path)
+    pub fn read(path: &Path, timeouts: Timeouts) -> Result<Self, InventoryError> {
+        format::read(path, timeouts)
     }
 
     /// Hosts that a recording or the demo supplies. Their labels serve as groups.

@@ -9,10 +9,12 @@ use serde::Deserialize;
 use toml::{Spanned, Value};
 
 use super::groups::Resolver;
+use super::listed::mentions;
 use super::login::check_word;
 use super::{Inventory, InventoryError, Listed, find};
 use crate::model::name::Login;
 use crate::model::{Diagnostic, Host, Labels, NodeName, TextFile, nodeset};
+use crate::transport::Timeouts;
 
 /// In an address, stands for the node's name.
 const NAME: &str = "{name}";
@@ -90,7 +92,7 @@ fn set_login(host: &mut Host, login: &Login) {
     };
 }
 
-pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
+pub fn parse(file: &TextFile, timeouts: Timeouts) -> Result<Inventory, InventoryError> {
     let document: Document = file.first_version()?;
     if let Some(address) = document.ssh.address.as_ref().filter(|it| !it.get_ref().contains(NAME)) {
         let hint = format!("put {NAME} in it, or move it to one node's entry");
@@ -101,8 +103,9 @@ pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
         login: document.ssh.login(file, document.sudo)?,
         patterns: patterns.collect::<Result<_, _>>()?,
     };
-    let mut inventory = hosts(file, &document.entries(file)?, &defaults)?.into_inventory();
-    inventory.defaults = defaults;
+    let nothing = Inventory { timeouts, defaults, ..Inventory::default() };
+    let mut listed = hosts(file, &document.entries(file)?, &nothing)?;
+    let mut inventory = Inventory { hosts: listed.inventory().hosts, ..nothing };
     inventory.cluster = document.cluster.map(|name| cluster(file, name)).transpose()?;
     inventory.slurm = document.slurm.map(|name| inventory.host(name));
     for (pattern, text) in inventory.defaults.patterns.iter().zip(&document.labels_from_name) {
@@ -112,7 +115,7 @@ pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
             return Err(file.error(text.span(), "this pattern matches no node", &hint).into());
         }
     }
-    add_groups(file, document.groups, inventory)
+    add_groups(file, document.groups, inventory, listed)
 }
 
 /// An entry's labels and login, checked.
@@ -142,12 +145,12 @@ impl Document {
 fn hosts(
     file: &TextFile,
     entries: &[Checked],
-    defaults: &Defaults,
+    nothing: &Inventory,
 ) -> Result<Listed, InventoryError> {
-    let (mut listed, nothing) = (Listed::default(), Inventory::default());
-    let mut resolver = Resolver::new(&nothing);
+    let (mut listed, mut resolver) = (Listed::default(), Resolver::new(nothing));
     for entry in entries {
-        let names = nodes(file, entry.nodes, &mut resolver)?;
+        let names = nodes(file, entry.nodes, &mut resolver, &mut listed)?;
+        listed.mention(names.len() * mentions(&entry.labels, &entry.login))?;
         if names.len() > 1 && entry.login.address.as_ref().is_some_and(|it| !it.contains(NAME)) {
             let hint = format!("give each its own entry, or put {NAME} in the address");
             return Err(file
@@ -155,8 +158,8 @@ fn hosts(
                 .into());
         }
         for name in names {
-            let host = listed.host(name, |name| defaults.host(name))?;
-            host.labels.extend(entry.labels.clone());
+            let host = listed.host(name, |name| nothing.defaults.host(name))?;
+            host.labels.extend((*entry.labels).clone());
             set_login(host, &entry.login);
         }
     }
@@ -168,11 +171,13 @@ fn add_groups(
     file: &TextFile,
     groups: BTreeMap<String, Spanned<Value>>,
     mut inventory: Inventory,
+    mut listed: Listed,
 ) -> Result<Inventory, InventoryError> {
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, value)| value.span().start);
     for (name, value) in groups {
-        let members = nodes(file, &value, &mut Resolver::new(&inventory))?;
+        let members = nodes(file, &value, &mut Resolver::new(&inventory), &mut listed)?;
+        listed.mention(members.len())?;
         let strangers =
             nodeset::fold(members.iter().filter(|it| find(&inventory.hosts, it).is_none()));
         if !strangers.is_empty() {
@@ -189,6 +194,7 @@ fn nodes(
     file: &TextFile,
     value: &Spanned<Value>,
     resolver: &mut Resolver,
+    listed: &mut Listed,
 ) -> Result<Vec<NodeName>, InventoryError> {
     let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), |it| it);
     let mut names = Vec::new();
@@ -196,7 +202,7 @@ fn nodes(
         let hint = r#"write "cn[001-200]" or ["cn001", "cn002"]"#;
         let text =
             item.as_str().ok_or_else(|| file.error(value.span(), "expected a node set", hint))?;
-        names.extend(resolver.expand(text).map_err(|error| error.in_file(file, value.span()))?);
+        names.extend(listed.expand(resolver, text, file, value.span())?);
         if names.len() > nodeset::NODE_LIMIT {
             return Err(InventoryError::TooMany);
         }

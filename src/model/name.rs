@@ -1,17 +1,13 @@
 //! What a node is called, and how to reach it.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
-
-/// Rack, slot, switch, role, pool, and whatever else a site says about a node.
-pub type Labels = BTreeMap<String, String>;
+use super::{Labels, Text};
 
 /// A name that is safe as a word of any command. Names sort as people count: n2 before n10.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -100,6 +96,16 @@ pub struct Login {
     pub ssh_options: Vec<String>,
     /// Whether writes go through `sudo -n`. Unset, they do unless the login is root.
     pub sudo: Option<bool>,
+}
+
+impl Login {
+    /// The values are left out, as a command among them may hold a secret.
+    pub fn ssh_option_names(&self) -> impl Iterator<Item = &str> {
+        self.ssh_options.iter().map(|word| match word.strip_prefix("-o") {
+            Some(option) => option.split('=').next().unwrap_or(option),
+            None => "-F",
+        })
+    }
 }
 
 impl From<NodeName> for Host {

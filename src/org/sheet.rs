@@ -6,7 +6,7 @@ use super::build::Builder;
 use super::import::{Entry, write};
 use super::layout::{LIMIT_NAMES, Limit};
 use super::{Kind, Value};
-use crate::model::sheet::{Row, Sheet, is_total};
+use crate::model::sheet::{Notation, Row, Sheet, TwoReadings, is_total};
 use crate::model::text::{inert, some_of};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
@@ -59,51 +59,25 @@ fn is_full_name(name: &str) -> bool {
     name.contains(' ') && name.split_whitespace().all(is_name)
 }
 
-/// A number with or without separators. `Err` is one that could be read in two ways.
-fn number(cell: &str) -> Result<Option<f64>, ()> {
-    let is_part = |c: char| c.is_ascii_digit() || ".,-+eE".contains(c);
-    let bare = cell.replace([' ', '\u{a0}', '\u{202f}', '\''], "");
-    let is_code = bare.starts_with('0') && bare[1..].starts_with(|c: char| c.is_ascii_digit());
-    if is_code || !bare.chars().all(is_part) {
-        return Ok(None);
-    }
-    let plain = match (bare.rfind(','), bare.rfind('.')) {
-        (Some(comma), Some(point)) if comma > point => bare.replace('.', "").replace(',', "."),
-        (Some(comma), None) if bare.matches(',').count() == 1 => match bare.len() - comma {
-            4 => return Err(()),
-            _ => bare.replace(',', "."),
-        },
-        (Some(_), None) if bare.split(',').skip(1).any(|group| group.len() != 3) => {
-            return Ok(None);
-        }
-        _ => bare.replace(',', ""),
-    };
-    Ok(plain.parse().ok().filter(|number: &f64| number.is_finite()))
+/// A sheet writes hours and minutes as Slurm writes minutes and seconds.
+fn is_clock(cell: &str) -> bool {
+    cell.split_once(':').is_some_and(|(a, b)| [a, b].iter().all(|it| it.parse::<u32>().is_ok()))
 }
 
-/// Sheets that are not separated by commas may group thousands with points, and any sheet writes
-/// hours and minutes as Slurm writes minutes and seconds.
-fn doubt(cell: &str, separator: u8) -> Option<&'static str> {
-    let (left, right) = cell.split_once(['.', ':'])?;
-    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|it| it.is_ascii_digit());
-    let is_grouped = right.len() == 3 && left.len() <= 3 && !left.starts_with('0');
-    match cell.contains(':') {
-        _ if !is_digits(left) || !is_digits(right) => None,
-        true => Some("hours or minutes? write it as in 2h, 2m or 2:00:00"),
-        false if is_grouped && separator != b',' => {
-            Some("thousands or a fraction? write it as in 1200 or 1.2")
-        }
-        false => None,
-    }
-}
-
-fn value(cell: &str, heading: &str, is_list: bool) -> Result<Value, ()> {
+fn value(
+    cell: &str,
+    heading: &str,
+    is_list: bool,
+    notation: Notation,
+) -> Result<Value, TwoReadings> {
+    let is_code = cell.starts_with('0') && cell[1..].starts_with(|c: char| c.is_ascii_digit());
     Ok(match &*cell.to_lowercase() {
         _ if heading == "qos" => Value::words(names(cell).flat_map(str::split_whitespace)),
         _ if is_list => Value::words(names(cell)),
         "true" | "yes" => Value::Boolean(true),
         "false" | "no" => Value::Boolean(false),
-        _ => number(cell)?.map_or_else(|| Value::Text(cell.into()), Value::number),
+        _ if is_code => Value::Text(cell.into()),
+        _ => notation.read(cell)?.map_or_else(|| Value::Text(cell.into()), Value::number),
     })
 }
 
@@ -114,10 +88,14 @@ pub fn from_sheet(
 ) -> Result<(String, Option<String>), Diagnostic> {
     let hint = "the first row should be like unit,parents,cpus,max_wall";
     let headless = || file.error(0..0, "no row has the headings `unit` and `parents`", hint);
-    let sheet = Sheet::find(file, is_header).ok_or_else(headless)?;
-    let (separator, headings) = (sheet.separator, headings(&sheet.header));
-    let mut rows = sheet.body().collect::<Result<Vec<_>, _>>()?;
-    rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
+    let sheet = Sheet::find(file, is_header)?.ok_or_else(headless)?;
+    let headings = headings(&sheet.header);
+    let rows = sheet.body().filter(|row| !row.as_ref().is_ok_and(|it| it.as_slice().is_empty()));
+    let rows = rows.collect::<Result<Vec<_>, _>>()?;
+    let mut notations = vec![sheet.notation(); headings.len()];
+    for row in &rows {
+        notations.iter_mut().zip(row).for_each(|(notation, cell)| notation.learn(cell));
+    }
     let names_at = unit_column(&headings).ok_or_else(headless)?;
     let known: BTreeSet<_> = rows.iter().map(|row| cell(row, names_at)).collect();
     let cells = rows.iter().flat_map(|row| row.iter().enumerate());
@@ -177,16 +155,14 @@ pub fn from_sheet(
                     }
                 })),
                 name => {
-                    if let Some(doubt) = doubt(cell, separator) {
-                        return Err(error(format!("`{cell}` under {name} is ambiguous"), doubt));
+                    if is_clock(cell) {
+                        let hint = "hours or minutes? write it as in 2h, 2m or 2:00:00";
+                        return Err(error(format!("`{cell}` under {name} is ambiguous"), hint));
                     }
-                    let value = value(cell, name, lists.contains(&column)).map_err(|()| {
-                        let hint = "write it without the comma, or with a decimal point";
-                        error(
-                            format!("`{cell}` under {name} could be thousands or a fraction"),
-                            hint,
-                        )
-                    })?;
+                    let value = value(cell, name, lists.contains(&column), notations[column])
+                        .map_err(|two| {
+                            sheet.error(row, cell, &two.to_string(), TwoReadings::HINT)
+                        })?;
                     let (property, local) =
                         name.strip_prefix("local.").map_or((name, false), |it| (it, true));
                     // A room may be 4G or B12, but a limit that is not an amount is a slip.

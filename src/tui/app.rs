@@ -79,6 +79,7 @@ pub struct App {
 
 impl App {
     pub fn new(engine: Arc<Engine>, theme: Theme, keymap: Keymap) -> Self {
+        let doubt = engine.slip.iter().chain(&engine.inventory.warnings).next().cloned();
         let mut app = Self {
             snapshot: Fleet::default(),
             mouse: engine.settings.mouse,
@@ -90,7 +91,7 @@ impl App {
             tab: 0,
             opened: Vec::new(),
             dialog: None,
-            notice: None,
+            notice: doubt.map(|text| Notice { text, is_error: true }),
             warned: None,
             jobs: Vec::new(),
             jobs_started: 0,

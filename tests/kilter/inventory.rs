@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, project};
+use crate::support::{Home, SshLab, project, until};
 
 /// With copies of the example inventories.
 fn home() -> Home {
@@ -81,6 +81,7 @@ fn toml_settings_reach_each_node() {
             "labels": {"rack": "r5", "slot": "03", "role": "gpu", "switch": "leaf3"},
             "address": "r5g03-mgmt", "user": "admin", "port": null,
             "identity_file": "~/.ssh/birch", "jump": "gate.example.org", "sudo": true,
+            "ssh_options": [],
         })
     );
     let spare = described(&home, "-i cluster.toml -w spare1");
@@ -275,17 +276,200 @@ fn headings_are_never_taken_for_nodes() {
 fn a_tables_other_columns_are_never_taken_for_nodes() {
     let home = Home::new();
     for (name, text) in [
-        ("a.txt", "name,rack\ncn1,r1\n"),
-        ("b.txt", "cn1\tr1\n"),
-        ("c.csv", "cn1,r1\n"),
+        ("a.txt", "cn1,r1,u1\ncn2,r1,u2\n"),
+        ("b.txt", "\ncn1\tr1\n"),
+        ("c.csv", "\ncn1,r1\n"),
         ("e.txt", "cn1,10.0.0.1\ncn2,10.0.0.2\n"),
+        ("f.txt", "\ncn01 16 cn02 16\n"),
     ] {
         home.write(name, text);
-        home.kilter(&format!("hosts -i {name}")).refuses(&["looks like a table", ":1:1"]);
+        home.kilter(&format!("hosts -i {name}")).refuses(&["looks like a table", ":2:1"]);
     }
     home.write("pairs.txt", "cn1,gpu1\ncn2,gpu2\n");
     assert_eq!(hosts(&home, "-i pairs.txt").trim(), "cn[1-2],gpu[1-2]");
     home.write("d.csv", "Hostname\r\ncn1,\r\ncn2,\r\n");
     let listed = home.kilter("hosts -i d.csv").exits(0).out;
     assert!(listed.contains("cn[1-2]") && !listed.contains("Hostname"), "{listed}");
+}
+
+#[test]
+fn a_table_with_a_header_gives_names_and_the_usual_labels() {
+    let home = Home::new();
+    for text in [
+        "name,rack,password\ncn1,r1,x\ncn2,r1,y\n",
+        "Birch, 2026\r\n\r\nRack;Name;Host Name\r\nr1;first;cn1\r\n;;\r\nr1;second;cn2\r\n",
+        "node\track\trole\n# a remark\ncn[1-2]\tr1\tn/a\n",
+    ] {
+        home.write("t", text);
+        assert_eq!(hosts(&home, "-i t"), "cn[1-2]", "{text}");
+        assert_eq!(described(&home, "-i t")["labels"], json!({"rack": "r1"}), "{text}");
+    }
+    home.write("t", "node,slot\ncn1,7.0\n");
+    assert_eq!(described(&home, "-i t")["labels"], json!({"slot": "7"}));
+    for (text, words) in [
+        ("name,host\na,b\n", "several columns"),
+        ("node,cpus\ncn1,4\nTotal,4\n", "names no node"),
+        ("node,rack\ncn1,cn2,r1\n", "more cells"),
+        ("node,rack\ncn1,r1\ncn1,r2\n", "rack=r1 already"),
+    ] {
+        home.write("t", text);
+        home.kilter("hosts -i t").refuses(&[words]);
+    }
+}
+
+#[test]
+fn pdshs_includes_are_followed() {
+    let home = Home::new();
+    home.write("lists/all", "#include rack1\n#include the new racks soon\n# include none\nlogin1");
+    home.write("lists/rack1", "cn[1-2]\n#include all\n#include ./here # as pdsh finds it");
+    home.write("here", "cn3");
+    assert_eq!(hosts(&home, "-i lists/all"), "cn[1-3],login1");
+    home.write("here", "cn3\n#include rack2");
+    home.kilter("hosts -i lists/all").refuses(&["no file lists/rack2", "here:2:1"]);
+}
+
+#[test]
+fn mpis_counts_are_not_part_of_a_name() {
+    let home = Home::new();
+    for text in [
+        "cn1:16\ncn2:128\ncn1:16\n",
+        "cn1 slots=4 max_slots=8\ncn2 slots=4\n",
+        "cn1:4 binding=core\ncn2:4 ifhn=cn2-ib\n",
+    ] {
+        home.write("machines", text);
+        assert_eq!(hosts(&home, "-i machines"), "cn[1-2]", "{text}");
+    }
+    home.write("machines", "cn1 slots=4 port=2222\n");
+    home.kilter("hosts -i machines").refuses(&["ports go in a TOML inventory"]);
+}
+
+#[test]
+fn a_line_with_two_readings_keeps_its_meaning_and_is_named() {
+    let home = Home::new();
+    for (name, text, nodes, warning) in [
+        ("list", "Inventory\ncn1\n", 2, "may be a title, at list:1"),
+        ("genders", "Birch cluster\ncn1 compute\n", 2, "may be a title, at genders:1"),
+        ("list", "cn1,r1,u1\n", 3, "may be a table"),
+        ("list", "cn1:128\n", 1, "may be MPI's count"),
+        ("list", "Master,\ncn1:22\ncn1:2222\nlogin\n", 4, ""),
+        ("list", "Frodo\nSam\n", 2, ""),
+        ("list", "Inventory\nhostname\ncn1,cn2\n", 2, ""),
+    ] {
+        home.write(name, text);
+        let ran = home.kilter(&format!("hosts -i {name} --format lines")).exits(0);
+        assert_eq!(ran.out.lines().count(), nodes, "{text}");
+        assert!(
+            ran.err.contains(warning) && ran.err.is_empty() == warning.is_empty(),
+            "{}",
+            ran.err
+        );
+    }
+}
+
+#[test]
+fn another_tools_file_is_named() {
+    let home = Home::new();
+    for (text, kind) in [
+        ("ClusterName=birch\nNodeName=cn[1-4] CPUs=8", "slurm.conf"),
+        ("SwitchName=s0 Nodes=cn[1-4]", "topology.conf"),
+        ("PARTITION AVAIL  TIMELIMIT  NODES  STATE NODELIST\ngpu* up infinite 1 idle g1", "sinfo"),
+        ("127.0.0.1\tlocalhost\n192.0.2.1 cn1", "/etc/hosts"),
+        ("Host cn1\n  HostName 192.0.2.1", "ssh's configuration"),
+        ("cn1 ssh-ed25519 AAAAC3Nza+/", "known_hosts"),
+        ("compute: cn[1-4]", "ClusterShell's groups"),
+    ] {
+        home.write("file", text);
+        home.kilter("hosts -i file").refuses(&[kind, "not of an inventory"]);
+    }
+}
+
+#[test]
+fn a_setting_that_is_no_positive_number_is_refused() {
+    let home = Home::new();
+    let timeouts = ["connect", "sensor", "probe", "group", "ansible"];
+    let keys = timeouts.map(|it| format!("timeouts.{it}_seconds"));
+    for key in keys.iter().map(String::as_str).chain(["polling.hot_celsius"]) {
+        for value in ["0", "-1", "nan", "inf"] {
+            home.write("config/kilter/config.toml", format!("{key} = {value}"));
+            home.kilter("hosts -w n1").refuses(&["config.toml:1:", "above 0"]);
+        }
+    }
+}
+
+#[test]
+fn a_group_command_that_hangs_or_floods_is_ended() {
+    let home = Home::new();
+    home.write(
+        "config/clustershell/groups.conf",
+        "[slow]\nmap: sleep 600\nlist: touch asked\n[loud]\nmap: yes n1\n[mute]\nmap: true\nlist: false",
+    );
+    home.kilter("hosts -w @loud:a").refuses(&["source loud printed more than the limit of 16 MB"]);
+    home.kilter("hosts -w n1 -x '@mute:*'").refuses(&["`list` command", "failed"]);
+    home.write("config/kilter/config.toml", "timeouts.group_seconds = 0.3");
+    home.write("list", "@slow:a");
+    for options in ["-w @slow:a", "-i list"] {
+        home.kilter(&format!("hosts {options}")).refuses(&["within 0.3 s", "group_seconds"]);
+    }
+    assert!(!home.path("config/clustershell/asked").exists());
+}
+
+#[test]
+fn a_group_command_does_not_outlive_kilter() {
+    let home = Home::new();
+    let map = "exec 9>lock; flock 9; sleep 2; touch begun; sleep 600";
+    home.write("config/clustershell/groups.conf", format!("[slow]\nmap: {map}"));
+    let mut kilter = home.command("hosts -w @slow:a").spawn().unwrap();
+    until("the command has begun", || home.path("config/clustershell/begun").exists());
+    kilter.kill().and_then(|()| kilter.wait()).unwrap();
+    let lock = std::fs::File::open(home.path("config/clustershell/lock")).unwrap();
+    until("its processes have ended", || lock.try_lock().is_ok());
+}
+
+fn saved_list(host: &str, variables: Value) -> String {
+    json!({"_meta": {"hostvars": {host: variables}}}).to_string()
+}
+
+#[test]
+fn ansibles_ssh_arguments_are_kept_or_refused_by_name() {
+    let home = Home::new();
+    let variables = json!({
+        "ansible_ssh_args": "-F site.cfg -l first", "ansible_user": "second", "ansible_port": 2200,
+        "ansible_ssh_common_args": "-o ProxyCommand='relay secret %h' -p 9",
+    });
+    home.write("saved.json", saved_list("n1", variables));
+    let node = described(&home, "-i saved.json");
+    assert_eq!([&node["user"], &node["port"]], [&json!("first"), &json!(2200)]);
+    assert_eq!(node["ssh_options"], json!(["-F", "ProxyCommand"]));
+    for (name, value, words) in [
+        ("ansible_ssh_extra_args", "-N", "ssh's -N"),
+        ("ansible_ssh_args", "{{ proxy }}", "template"),
+        ("ansible_ssh_executable", "tsh", "cannot follow"),
+    ] {
+        home.write("saved.json", saved_list("n1", json!({name: value})));
+        home.kilter("hosts -i saved.json").refuses(&[name, words]);
+    }
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn ansibles_proxy_command_carries_the_login() {
+    let (home, lab) = (Home::new(), SshLab::up_with(2, &[("LAB_NETNS", "0")]));
+    let config = lab.path("ssh_config").display().to_string();
+    let arguments = format!("-F {config} -tt -o ProxyCommand='ssh -F {config} -W %h:%p node0002'");
+    home.write("saved.json", saved_list("node0001", json!({"ansible_ssh_common_args": arguments})));
+    home.kilter(&format!("gather -i saved.json -F {config} -o seen.jsonl")).exits(0);
+    assert!(home.read("seen.jsonl").contains("sysctl/vm.swappiness"));
+    assert!(lab.logged(2, "Accepted publickey") > 0);
+}
+
+#[test]
+#[ignore = "needs ansible-core: tests/run"]
+fn a_dynamic_inventory_that_hangs_is_ended() {
+    use std::os::unix::fs::PermissionsExt;
+    let home = Home::new();
+    home.write("ansible.cfg", "");
+    home.write("config/kilter/config.toml", "timeouts.ansible_seconds = 1");
+    let script = home.write("dynamic", "#!/bin/sh\nsleep 600\n");
+    std::fs::set_permissions(script, std::fs::Permissions::from_mode(0o755)).unwrap();
+    home.kilter("hosts -i dynamic").refuses(&["did not end within 1 s", "ansible_seconds"]);
 }

@@ -61,6 +61,12 @@ pub fn added_words(expression: &str) -> impl Iterator<Item = &str> {
     terms.filter(|(operator, _)| *operator == ',').map(|(_, span)| &expression[span])
 }
 
+/// How many names a sound expression writes, whether or not it keeps them.
+pub fn mentions(expression: &str) -> usize {
+    let terms = terms(expression).unwrap_or_default().into_iter();
+    terms.flat_map(|(_, span)| Pattern::parse(&expression[span])).map(|it| it.size() as usize).sum()
+}
+
 fn too_many() -> Fault {
     Fault::new(format!("a node set may name at most {NODE_LIMIT} nodes"), "check the ranges")
 }
@@ -71,6 +77,11 @@ fn terms(expression: &str) -> Result<Vec<(char, Range<usize>)>, Flaw> {
         let message = format!("nothing stands {side} `{}`", &expression[at..=at]);
         Err((at..at + 1, Fault::new(message, "remove it, or add a name")))
     };
+    // Parsing takes memory for each word and range, before their names are counted.
+    let is_break = |c: char| c == '[' || c.is_whitespace() || OPERATORS.contains(&c);
+    if expression.split(is_break).filter(|it| !it.is_empty()).nth(WORK_LIMIT).is_some() {
+        return Err((0..0, too_many()));
+    }
     let (mut terms, mut waiting) = (Vec::new(), None);
     let mut chars = expression.char_indices().peekable();
     while let Some((start, c)) = chars.next() {

@@ -10,7 +10,7 @@ use std::fmt;
 use std::ops::Range;
 
 use super::{Diagnostic, TextFile};
-pub use expand::{Reference, added_words, expand, expand_with};
+pub use expand::{Reference, added_words, expand, expand_with, mentions};
 pub use fold::{fold, fold_last_axis};
 
 /// The most names in a set: several times the largest clusters, and a fraction of a second's work.

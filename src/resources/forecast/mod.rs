@@ -6,6 +6,7 @@
 pub mod table;
 #[cfg(test)]
 mod tests;
+mod times;
 
 use std::collections::VecDeque;
 use std::str::FromStr;

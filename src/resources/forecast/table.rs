@@ -1,7 +1,8 @@
 //! One column of a CSV file, as people and spreadsheets save it.
 
+use super::times::Order;
 use crate::model::diagnostic::did_you_mean;
-use crate::model::sheet::{self, Row, Sheet};
+use crate::model::sheet::{self, Notation, Row, Sheet, TwoReadings};
 use crate::model::text::some_of;
 use crate::model::{Diagnostic, TextFile};
 
@@ -9,22 +10,27 @@ use crate::model::{Diagnostic, TextFile};
 const LARGEST: f64 = 1e100;
 const SUMMARIES: [&str; 8] =
     ["mean", "average", "avg", "median", "min", "max", "minimum", "maximum"];
-const MISSING: [&str; 7] = ["", "na", "n/a", "#n/a", "nan", "null", "-"];
 /// The headings of a column that says whose value a row has.
 const OWNERS: [&str; 7] = ["node", "host", "hostname", "instance", "server", "metric", "series"];
 
-/// Whether a cell has a comma that cannot be parting thousands, as that of `1,200` could.
-fn proves_decimal_comma(cell: &str) -> bool {
-    cell.trim_end_matches(['%', ' ']).split_once(',').is_some_and(|(whole, rest)| {
-        let whole = whole.trim_start_matches('-');
-        !rest.contains([',', '.']) && (rest.len() != 3 || whole.len() > 3 || whole.starts_with('0'))
-    })
+fn digits(cell: &str) -> &str {
+    cell.trim_end_matches(['%', ' ', '\u{a0}', '\u{202f}'])
 }
 
-/// `1.050` beside `950`, in a file of semicolons, is from a land that parts thousands with points.
-fn may_part_thousands(cell: &str) -> bool {
-    let is_grouped = |(left, right): (&str, &str)| left.len() == 1 && right.len() == 3;
-    !cell.starts_with('0') && cell.split_once('.').is_some_and(is_grouped)
+/// How a column's numbers are written, and whether some have a % sign.
+fn notation(sheet: &Sheet, at: usize) -> (Notation, bool) {
+    let (mut notation, mut has_percent, mut largest) = (sheet.notation(), false, [0.0_f64; 2]);
+    for row in sheet.body().flatten() {
+        let cell = row.get(at).unwrap_or_default();
+        notation.learn(digits(cell));
+        has_percent |= cell.ends_with('%');
+        let largest = &mut largest[usize::from(cell.contains('.'))];
+        *largest = largest.max(digits(cell).parse().unwrap_or(0.0));
+    }
+    // Measurements have fractions, so `1.050` is in doubt only beside the likes of `950`.
+    let [whole, with_point] = largest;
+    notation.trusts_points |= whole < (10.0 * with_point).max(100.0);
+    (notation, has_percent)
 }
 
 fn has_digit(row: &Row) -> bool {
@@ -43,7 +49,7 @@ fn empty_lines_before(text: &str, row: &Row) -> usize {
 pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnostic> {
     let wanted = name.trim().to_lowercase();
     let is_wanted = |cell: &str| cell.to_lowercase() == wanted;
-    let sheet = Sheet::find(file, |row| row.iter().any(is_wanted));
+    let sheet = Sheet::find(file, |row| row.iter().any(is_wanted))?;
     let sheet = sheet.ok_or_else(|| no_column(file, name))?;
     let header = &sheet.header;
     let at = header.iter().position(is_wanted).unwrap_or(0);
@@ -52,14 +58,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
         return Err(sheet.error(header, &header[at], &message, "rename one"));
     }
     let is_dated = require_one_series(&sheet, at)?;
-    let any = |test: &dyn Fn(&str) -> bool| {
-        sheet.body().flatten().any(|row| row.get(at).is_some_and(test))
-    };
-    let decimal_comma = any(&proves_decimal_comma);
-    let points_in_doubt = sheet.separator == b';'
-        && any(&|cell| cell.len() == 3 && cell.parse::<u16>().is_ok())
-        && !any(&|cell| cell.contains('.') && !may_part_thousands(cell));
-    let has_percent = any(&|cell| cell.ends_with('%'));
+    let (notation, has_percent) = notation(&sheet, at);
     // Where rows begin with names, `max` may be one.
     let first = sheet.body().flatten().next().unwrap_or_default();
     let has_names = first.as_slice().starts_with(char::is_alphabetic);
@@ -76,22 +75,19 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
             return Err(sheet.error(&row, label, "this row sums up the others", "take it out"));
         }
         let cell = row.get(at).unwrap_or_default();
-        if MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word)) {
+        if sheet::is_missing(cell) {
             return Ok(None);
         }
-        let digits = cell.trim_end_matches(['%', ' ']);
-        let digits = match decimal_comma || points_in_doubt {
-            true => digits.replace('.', "?").replace(',', "."),
-            false => digits.into(),
-        };
-        let number = digits.parse::<f64>().ok().filter(|number| number.abs() < LARGEST);
+        let number = notation
+            .read(digits(cell))
+            .map_err(|two| sheet.error(&row, cell, &two.to_string(), TwoReadings::HINT))?
+            .filter(|number| number.abs() < LARGEST);
         if has_percent && !cell.ends_with('%') && number.is_some_and(|it| it > 0.0 && it < 1.0) {
             let hint = "other rows have a % sign; write all of them with it, or none";
             return Err(sheet.error(&row, cell, "this may be a fraction or a percentage", hint));
         }
         number.map(Some).ok_or_else(|| {
-            let hint =
-                "write the whole column as in 1234.5, with no unit and no mark for thousands";
+            let hint = "write it as in 1234.5, with no unit";
             sheet.error(&row, cell, &format!("`{name}` is not a number here"), hint)
         })
     };
@@ -117,24 +113,6 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
     Ok(values)
 }
 
-/// The numbers of a date, the year's first, and of a 24-hour time after a date that is written so.
-/// There are two readings, as only with points is the day known to come before the month.
-fn moments(cell: &str, heading: &str) -> Option<[Vec<u64>; 2]> {
-    let parts = cell.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty());
-    let wanted = if cell.ends_with(['M', 'm']) { 3 } else { 6 };
-    let numbers: Vec<u64> = parts.take(wanted).map(|it| it.parse().ok()).collect::<Option<_>>()?;
-    let is_time = ["time", "timestamp", "epoch"].iter().any(|it| heading.eq_ignore_ascii_case(it));
-    match numbers[..] {
-        [1900..2200, 1..=12, 1..=31, ..] => Some([numbers.clone(), numbers]),
-        [second, ..] if is_time && second >= 1_000_000_000 => Some([vec![second], vec![second]]),
-        [a @ 1..=31, b @ 1..=31, year @ 1900..2200, ..] => {
-            let has_points = cell.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.');
-            Some([vec![year, b, a], if has_points { vec![year, b, a] } else { vec![year, a, b] }])
-        }
-        _ => None,
-    }
-}
-
 /// The rows must be of one node, and the oldest first as far as their dates tell. Says whether they have dates.
 fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnostic> {
     let mut rows = sheet.body().flatten().filter(has_digit);
@@ -146,10 +124,8 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnosti
             && first.get(at).is_some_and(|it| it.parse::<u64>().is_ok())
     };
     let owner = owner.filter(|&at| at != values_at && !counts(at));
-    let when = |row: &Row, at: usize| moments(row.get(at)?, sheet.header.get(at)?);
-    let dated = (0..first.len()).find(|&at| at != values_at && when(&first, at).is_some());
-    // For each reading of the dates, how many more steps go back than on.
-    let (mut before, mut back) = (dated.and_then(|at| when(&first, at)), [0; 2]);
+    let mut order = Order::of(&sheet.header, &first, values_at);
+    let dated = order.as_ref().map(|order| order.column);
     let (mut last, mut undated) = (first.clone(), 0);
     for row in rows {
         let other =
@@ -158,15 +134,8 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnosti
             let message = format!("this row is of another {} than the first", &sheet.header[at]);
             return Err(sheet.error(&row, &row[at], &message, "keep the rows of one"));
         }
-        match dated.and_then(|at| when(&row, at)) {
-            Some(now) => {
-                for (back, (before, now)) in back.iter_mut().zip(before.iter().flatten().zip(&now))
-                {
-                    *back += before.cmp(now) as i64;
-                }
-                before = Some(now);
-            }
-            None => undated += 1,
+        if order.as_mut().is_some_and(|order| !order.see(&row)) {
+            undated += 1;
         }
         last = row;
     }
@@ -175,15 +144,10 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnosti
         let message = "this last row has no time, so it may sum up the others";
         return Err(sheet.error(&last, &last[values_at], message, "take it out, or give its time"));
     }
-    match dated.filter(|_| back.iter().all(|&back| back > 0)) {
-        Some(at) => Err(sheet.error(
-            &first,
-            &first[at],
-            "the newest row is first",
-            "sort the rows from the oldest",
-        )),
-        None => Ok(dated.is_some()),
+    if let Some((order, (row, message))) = order.as_ref().and_then(|it| Some((it, it.fault()?))) {
+        return Err(sheet.error(row, &row[order.column], message, "sort the rows from the oldest"));
     }
+    Ok(order.is_some_and(|order| !order.is_count))
 }
 
 fn no_column(file: &TextFile, name: &str) -> Diagnostic {

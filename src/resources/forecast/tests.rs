@@ -89,6 +89,7 @@ fn a_table_reads_the_same_however_it_was_saved() {
         ("time,value\n1,1\nTotal,1\n", "sums up"),
         ("time\tvalue\n1\t1,200\n", "thousands"),
         ("time;value\n1;1,5\n2;1.200\n", "thousands"),
+        ("time,value\n2026-03-01,1\n2026-03-05,5\n2026-03-06,6\n2026-03-02,2\n", "t.csv:5:1"),
         ("time;value\n1;950\n2;1.050\n", "thousands"),
         ("time,value\n1,1\nMax,1\n", "sums up"),
         ("time,value,note\n1,45,\"a\n2,46,b\n", "not closed"),
@@ -106,6 +107,48 @@ fn a_table_reads_the_same_however_it_was_saved() {
     ] {
         assert!(read(text).unwrap_err().to_string().contains(said), "{text}");
     }
+}
+
+#[test]
+fn thousands_are_read_where_the_column_proves_them() {
+    for text in [
+        "value\n950\n\"1,234.5\"\n\"2,000\"",
+        "t;value\n1;950\n2;1.234,5\n3;2.000",
+        "t\tvalue\n1\t950\n2\t1\u{202f}234,5\n3\t2\u{202f}000",
+    ] {
+        let read = table::column(&TextFile::new("t.csv", text), "value").unwrap();
+        assert_eq!(read, [950.0, 1234.5, 2000.0].map(Some), "{text}");
+    }
+}
+
+#[test]
+fn times_are_in_order_or_refused_however_they_are_written() {
+    let read = |times: &[&str]| {
+        let rows: String = times.iter().map(|time| format!("{time};1\n")).collect();
+        let header = if times[0].contains(';') { "date;time;value" } else { "time;value" };
+        table::column(&TextFile::new("t.csv", format!("{header}\n{rows}")), "value")
+    };
+    for [a, b, c] in [
+        ["2026-01-05T03:00:00Z", "2026-01-05T03:00:00.5Z", "2026-01-05T02:30:00-01:00"],
+        ["2026-01-05 03:00", "2026-01-05 03:05", "2026-01-05 03:10"],
+        ["2026-01-05;03:00", "2026-01-05;03:10", "2026-01-05;03:20"],
+        ["1/5/2026 12:30 AM", "1/5/2026 11:00 AM", "1/5/2026 1:00 PM"],
+        ["30/01/2026", "31/01/2026", "01/02/2026"],
+        ["12/30/25", "12/31/25", "1/1/26"],
+        ["30.01.26", "31.01.26", "01.02.26"],
+        ["Jan 31, 2026", "Feb 1, 2026", "Feb 2, 2026"],
+        ["31-Dec-2025", "1-Jan-2026", "2-Jan-2026"],
+        ["2025-11", "2025-12", "2026-01"],
+        ["23:50", "23:55", "00:05"],
+        ["1767582001", "1767582061", "1767582121"],
+        ["9", "11", "12"],
+    ] {
+        assert_eq!(read(&[a, b, b, c]).unwrap().len(), 4, "{a}");
+        let refusal = read(&[b, a, c]).expect_err(a).to_string();
+        assert!(refusal.contains("earlier than") && refusal.contains("t.csv:3:1"), "{refusal}");
+    }
+    let end_of_summer_time = ["2026-10-25 02:50", "2026-10-25 02:00", "2026-10-25 02:10"];
+    assert_eq!(read(&end_of_summer_time).unwrap().len(), 3);
 }
 
 proptest! {

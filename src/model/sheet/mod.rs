@@ -1,14 +1,22 @@
-//! CSV as people and spreadsheets save it: any usual separator, and a title above the header.
+//! The one reader of tables, for hosts, organizations and forecasts. It takes any usual separator,
+//! a title above the header, and numbers in any usual notation.
+
+mod number;
 
 use std::ops::Range;
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
 use super::{Diagnostic, TextFile};
+pub use number::{Notation, TwoReadings};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows a title and notes may take above the header.
 const PREAMBLE: usize = 50;
+/// A row or a cell takes many times its size in memory.
+const ROW_LIMIT: usize = 5_000_000;
+const LINE_LIMIT_MB: usize = 4;
+const MISSING: [&str; 7] = ["", "na", "n/a", "#n/a", "nan", "null", "-"];
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// Its cells are trimmed.
@@ -29,6 +37,28 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
     builder.from_reader(text.as_bytes()).into_records().flatten()
 }
 
+fn check_size(file: &TextFile) -> Result<(), Diagnostic> {
+    let bytes = file.text.as_bytes();
+    let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).chain([bytes.len()]);
+    let (mut start, mut rows) = (0, 0);
+    for end in ends {
+        // The two characters that end a line on Windows count once.
+        let is_half = start == end && (end == bytes.len() || bytes[..=end].ends_with(b"\r\n"));
+        rows += usize::from(!is_half);
+        if end - start > LINE_LIMIT_MB << 20 || rows > ROW_LIMIT {
+            let message =
+                format!("a table may have at most {ROW_LIMIT} lines, of {LINE_LIMIT_MB} MB each");
+            return Err(file.error(start..start, &message, "keep the part that is needed"));
+        }
+        start = end + 1;
+    }
+    Ok(())
+}
+
+pub fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
 /// Whether a row that begins so sums up the others.
 pub fn is_total(label: &str) -> bool {
     TOTALS.contains(&&*label.trim_end_matches(':').replace('_', " ").to_lowercase())
@@ -41,12 +71,23 @@ pub fn first_row(file: &TextFile) -> Row {
 }
 
 impl<'a> Sheet<'a> {
-    pub fn find(file: &'a TextFile, is_header: impl Fn(&Row) -> bool) -> Option<Self> {
-        SEPARATORS.into_iter().find_map(|separator| {
+    pub fn find(
+        file: &'a TextFile,
+        is_header: impl Fn(&Row) -> bool,
+    ) -> Result<Option<Self>, Diagnostic> {
+        check_size(file)?;
+        Ok(SEPARATORS.into_iter().find_map(|separator| {
             let mut top = rows(&file.text, separator).take(PREAMBLE).zip(1..);
             let (header, above) = top.find(|(row, _)| is_header(row))?;
             Some(Self { file, separator, header, above })
-        })
+        }))
+    }
+
+    /// Where points part thousands, commas mark decimals, and so do not part the columns.
+    pub fn notation(&self) -> Notation {
+        let mut notation = Notation::default();
+        notation.trusts_points = self.separator == b',';
+        notation
     }
 
     /// The rows below the header. A quote that is never closed would swallow those after it.
