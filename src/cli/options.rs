@@ -7,6 +7,7 @@ use anyhow::Result;
 use crate::demo;
 use crate::engine::settings::{self, Settings};
 use crate::engine::{Nodes, Options};
+use crate::model::file::note_input;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -87,6 +88,8 @@ impl Global {
             ascii: self.ascii || configured.ascii,
             ..configured
         };
+        // Only ssh reads the one, and only some commands the other.
+        settings.ssh_config.iter().chain(&settings.intent).for_each(|path| note_input(path));
         let state = self.state.clone().map_or_else(settings::default_state_folder, Ok)?;
         Ok(Options {
             nodes,

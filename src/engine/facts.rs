@@ -32,7 +32,7 @@ const MASK_KEY: &str = "mask.key";
 
 /// What all of an engine's gathers share.
 pub struct Gathering {
-    masker: OnceLock<Masker>,
+    masker: Masker,
     probes: OnceLock<Arc<Probes>>,
     pub(super) allowlist: OnceLock<Arc<Allowlist>>,
     texts: Arc<Texts>,
@@ -41,10 +41,10 @@ pub struct Gathering {
     backlog: Semaphore,
 }
 
-impl Default for Gathering {
-    fn default() -> Self {
+impl Gathering {
+    pub(super) fn new(masker: Masker) -> Self {
         Self {
-            masker: OnceLock::new(),
+            masker,
             probes: OnceLock::new(),
             allowlist: OnceLock::new(),
             texts: Arc::default(),
@@ -52,9 +52,7 @@ impl Default for Gathering {
             backlog: Semaphore::new(FAN_OUT),
         }
     }
-}
 
-impl Gathering {
     /// Asks until `wanted`, which sees the answers so far, wants nothing new.
     pub(super) async fn ask(
         &self,
@@ -146,9 +144,7 @@ impl Engine {
     }
 
     pub fn masker(&self) -> Masker {
-        let depth = if self.origin.kind == OriginKind::Replay { 1 } else { 2 };
-        let state = self.state.ancestors().nth(depth).unwrap_or(&self.state);
-        self.gathering.masker.get_or_init(|| masker(state)).clone()
+        self.gathering.masker.clone()
     }
 
     /// Runs the probes of every domain on these nodes, takes in what they show and returns it.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::facts::{Gathering, masker};
 use super::memory::{Memory, Replay};
 use super::slurm::{Controller, inventory_host};
 use super::{Engine, Settings};
@@ -13,6 +14,8 @@ use crate::inventory::{Choice, Inventory};
 use crate::model::text::sha256;
 use crate::model::{Host, Node, NodeName, RuleFiles};
 use crate::plan::{Origin, OriginKind};
+use crate::probe::facts::Masker;
+use crate::store;
 use crate::transport::{Connector, Link};
 
 /// Where the nodes are.
@@ -96,6 +99,7 @@ struct Cluster {
     links: Vec<Arc<dyn Link>>,
     state: PathBuf,
     memory: Memory,
+    masker: Masker,
     controller: Controller,
 }
 
@@ -158,20 +162,30 @@ impl Cluster {
         controller: impl FnOnce(&Path) -> Controller,
         link: impl Fn(&Host, &Path) -> Result<Arc<dyn Link>>,
     ) -> Result<Self> {
-        let state = clusters_folder(&options.state, kind == OriginKind::Demo).join(&cluster);
+        let clusters = clusters_folder(&options.state, kind == OriginKind::Demo);
         let mut choice = inventory.choose(&options.take, &options.leave)?;
+        let state = match (&options.nodes, &inventory.cluster) {
+            (Nodes::Ssh, None) => store::cluster::folder(
+                &clusters,
+                &cluster,
+                inventory.hosts.iter().chain(&choice.hosts),
+            ),
+            _ => clusters.join(&cluster),
+        };
         if kind == OriginKind::Live {
             choice.sample_peers();
         }
         let links = choice.hosts.iter().chain(&choice.peers).map(|host| link(host, &state));
         let links = links.collect::<Result<_>>()?;
-        let memory = Memory::on_disk(&state);
+        let masker = masker(&options.state);
+        let memory = Memory::on_disk(&state, masker.clone());
         let (origin, controller) = (Origin { kind, cluster }, controller(&state));
-        Ok(Self { origin, inventory, choice, links, state, memory, controller })
+        Ok(Self { origin, inventory, choice, links, state, memory, masker, controller })
     }
 
     fn recorded(options: &Options, path: &Path) -> Result<Self> {
-        let replay = Replay::read(path)?;
+        let masker = masker(&options.state);
+        let replay = Replay::read(path, masker.clone())?;
         let inventory = Inventory::of(replay.hosts());
         let cluster = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self {
@@ -181,6 +195,7 @@ impl Cluster {
             links: Vec::new(),
             state: options.state.join("replay"),
             memory: Memory::replaying(replay),
+            masker,
             controller: Controller::recorded(),
         })
     }
@@ -196,7 +211,7 @@ impl Engine {
             Nodes::Demo(size) => Cluster::demo(options, *size)?,
             Nodes::Recorded(path) => Cluster::recorded(options, path)?,
         };
-        let Choice { hosts, peers, slip } = cluster.choice;
+        let Choice { hosts, peers, unasked, slip } = cluster.choice;
         ensure!(!hosts.is_empty(), "the selection holds no nodes; check -w and -x");
         let nodes = hosts.iter().chain(&peers).map(|host| Arc::new(Node::new(host))).collect();
         let engine = Self {
@@ -205,6 +220,7 @@ impl Engine {
             inventory: cluster.inventory,
             hosts,
             peers,
+            unasked,
             slip,
             links: cluster.links,
             state: cluster.state,
@@ -216,7 +232,7 @@ impl Engine {
             draw_seed: options.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             is_narrowed: options.is_narrowed(),
             polling: Default::default(),
-            gathering: Default::default(),
+            gathering: Gathering::new(cluster.masker),
         };
         engine.seek(None);
         Ok(Arc::new(engine))

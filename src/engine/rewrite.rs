@@ -15,6 +15,6 @@ pub(super) fn rewrite<T>(path: &Path, edit: impl FnOnce() -> Result<(String, T)>
     let turn = File::open(folder).with_context(cannot)?;
     let _ = turn.lock();
     let (text, result) = edit()?;
-    crate::model::file::replace(&target, 0o666, text.as_bytes()).with_context(cannot)?;
+    crate::model::file::replace_input(&target, 0o666, text.as_bytes()).with_context(cannot)?;
     Ok(result)
 }

@@ -1,4 +1,5 @@
 //! What Kilter keeps on disk.
 
+pub mod cluster;
 pub mod history;
 pub mod recording;

@@ -1,4 +1,4 @@
-"""Reading a recording of 10,000 nodes by 500 facts, beside Python's json module."""
+"""Reading a recording of 10,000 nodes by 500 facts, beside Python's json module; and long ones."""
 
 import json
 import random
@@ -9,7 +9,7 @@ from common import SCRATCH, kilter
 NODES, KEYS = 10_000, 500
 
 
-def main() -> None:
+def wide() -> None:
     chance = random.Random(1)
     keys = [f"sysctl/net.ipv4.setting_{number}" for number in range(KEYS)]
     chance.shuffle(keys)
@@ -39,5 +39,25 @@ def main() -> None:
     print(f"kilter      {ours.cpu:.2f} CPU-s ({ours.cpu / peer:.2f}x), {ours.peak_mb:.0f} MB")
 
 
+def long() -> None:
+    """200 nodes, each line with 34 sensors and 500 facts, of which one counts the rounds."""
+    facts = {f"sysctl/net.ipv4.setting_{number}": "1" for number in range(KEYS)}
+    sensors = [{"kind": "core", "socket": core // 17, "index": core % 17, "celsius": 60} for core in range(34)]
+    path = SCRATCH / "night.jsonl"
+    for rounds in (60, 600):
+        with path.open("w") as file:
+            for number in range(rounds):
+                when = f"2026-01-05T{number // 60:02}:{number % 60:02}:00Z"
+                for node in range(200):
+                    own = facts | {"hw/uptime": f"{node}.{number}"}
+                    line = {"node": f"cn{node:03}", "time": when, "cpus": 34, "busy": 9, "sensors": sensors}
+                    print(json.dumps(line | {"facts": own}), file=file)
+        for command in ("temps", "hot", "drift"):
+            run = kilter(command, "--from", path)
+            size = f"{rounds} rounds, {path.stat().st_size / 1e6:.0f} MB"
+            print(f"{size}: {command:5} {run.cpu:.1f} CPU-s, {run.peak_mb:.0f} MB")
+
+
 if __name__ == "__main__":
-    main()
+    wide()
+    long()

@@ -1,12 +1,14 @@
 //! Recordings and history, as the commands use them.
 
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::support::{Home, project};
+use crate::support::{Home, Ran, project};
 
 const HISTORY: &str = "state/kilter/demo/demo-8/history.sqlite";
 
@@ -91,4 +93,146 @@ fn two_writers_killed_outright_leave_sound_history_and_recordings() {
     assert_eq!(verdict, "ok");
     let recorded = home.kilter("hosts --from 1.jsonl --format lines").exits(0).out;
     assert_eq!(recorded.lines().collect::<Vec<_>>(), names[..4]);
+}
+
+fn mode(home: &Home, name: &str) -> u32 {
+    home.path(name).metadata().unwrap().permissions().mode() & 0o777
+}
+
+#[test]
+fn state_and_recordings_are_private() {
+    let home = Home::new();
+    home.kilter("gather --demo=8 -o night.jsonl");
+    let modes = ["night.jsonl", HISTORY, "state/kilter/demo/demo-8"].map(|name| mode(&home, name));
+    assert_eq!(modes, [0o600, 0o600, 0o700]);
+}
+
+#[test]
+fn an_output_never_replaces_an_input() {
+    let home = Home::new();
+    let inputs = [
+        ("r.jsonl", recording()),
+        ("intent.toml", "version = 1\n".to_owned()),
+        ("hosts", "cn1\n".to_owned()),
+        ("ssh_config", "ProxyCommand false\n".to_owned()),
+    ];
+    inputs.iter().for_each(|(name, text)| _ = home.write(name, text));
+    std::os::unix::fs::symlink("r.jsonl", home.path("link")).unwrap();
+    for line in [
+        "fix --from r.jsonl -o r.jsonl",
+        "fix --from r.jsonl -o link",
+        "fix --demo=8 --intent intent.toml -o ./intent.toml",
+        "gather -i hosts -F ssh_config -o hosts",
+        "gather -i hosts -F ssh_config -o ssh_config",
+    ] {
+        home.kilter(line).refuses(&["one of this command's inputs"]);
+    }
+    inputs.iter().for_each(|(name, text)| assert_eq!(home.read(name), *text));
+}
+
+#[test]
+fn an_old_recording_outlives_a_gather_that_fails() {
+    let home = Home::new();
+    home.write("night.jsonl", recording());
+    home.write("ssh_config", "ProxyCommand false\n");
+    home.kilter("gather -w cn[1-2] -F ssh_config -o night.jsonl").refuses(&["left as it was"]);
+    assert_eq!(home.read("night.jsonl"), recording());
+
+    // A limit on the size of files stands for a full disk.
+    let line = format!(
+        "trap '' XFSZ; ulimit -f 8; exec {} gather --demo=8 -o night.jsonl",
+        env!("CARGO_BIN_EXE_kilter")
+    );
+    let mut limited = Command::new("sh");
+    limited.args(["-c", &line]).current_dir(home.path("")).env_clear().envs(home.environment());
+    Ran::from(limited.output().unwrap()).refuses(&["left as it was", "night.jsonl.partial"]);
+    assert_eq!(home.read("night.jsonl"), recording());
+
+    home.kilter("gather --demo=8 -o night.jsonl");
+    assert_eq!(home.kilter("hosts --from night.jsonl --format lines").out.lines().count(), 8);
+    assert!(!home.path("night.jsonl.old").exists());
+}
+
+#[test]
+fn a_recording_opens_from_a_pipe_and_with_a_byte_order_mark() {
+    let home = Home::new();
+    let wide = format!("\u{feff}{}", recording())
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect::<Vec<_>>();
+    home.write("wide.jsonl", wide);
+    assert_eq!(home.kilter("hosts --from wide.jsonl").exits(0).out, "cn[001-002]\n");
+    let (pipe, mut feed) = std::io::pipe().unwrap();
+    feed.write_all(recording().as_bytes()).unwrap();
+    drop(feed);
+    let piped = home.command("hosts --from /dev/stdin").stdin(pipe).output().unwrap();
+    assert_eq!(Ran::from(piped).exits(0).out, "cn[001-002]\n");
+}
+
+#[test]
+fn an_x_that_misses_is_a_warning_to_readers_and_stops_writers() {
+    let home = Home::new();
+    let ran = home.kilter("hosts -w cn[01-04] -x cn03-cn04").exits(0);
+    assert!(ran.err.contains("did you mean -x 'cn[03-04]'?"), "{ran:?}");
+    home.kilter("fix --demo -o plan.json").exits(1);
+    home.kilter("apply plan.json --demo --yes -x nowhere7").refuses(&["nothing was changed"]);
+    assert_eq!(home.kilter("log --demo --json").json()["runs"], serde_json::json!([]));
+}
+
+#[test]
+fn secrets_are_scrubbed_from_old_history_and_masked_in_old_recordings() {
+    let home = Home::new();
+    let old = std::fs::read(project("tests/fixtures/history-v1.sqlite")).unwrap();
+    let paths =
+        [HISTORY, "state/kilter/demo/retired/history.sqlite"].map(|it| home.write(it, &old));
+    for path in &paths {
+        let planted = r#"
+            INSERT INTO names VALUES (90, 'cmdline/rootpw'), (91, 'cmdline/https://a:S3CRET@b/ks');
+            INSERT INTO changes VALUES (90, 1, 5, 1, 'S3CRET1', 'S3CRET2'), (90, 1, 6, 1, 'S3CRET3', '');
+            DELETE FROM changes WHERE time = 6;
+            UPDATE facts SET facts = json_insert(facts, '$.values[#]', json('[90, "S3CRET2"]'));"#;
+        Connection::open(path).unwrap().execute_batch(planted).unwrap();
+    }
+    home.kilter("temps --demo=8");
+    for path in &paths {
+        for file in path.parent().unwrap().read_dir().unwrap().flatten() {
+            let bytes = std::fs::read(file.path()).unwrap_or_default();
+            assert!(!String::from_utf8_lossy(&bytes).contains("S3CRET"), "{file:?}");
+        }
+        let select = "SELECT old != new AND instr(facts, new) FROM changes, facts WHERE key = 90";
+        assert_eq!(
+            Connection::open(path).unwrap().query_row(select, [], |row| row.get(0)),
+            Ok(true)
+        );
+    }
+
+    let line = |(node, time): (u32, u32)| {
+        let facts = serde_json::json!({"cmdline/rootpw": format!("S3CRET{}", node * time / 5)});
+        let time = format!("2026-01-05T0{time}:00:00Z");
+        serde_json::json!({"node": format!("n{node}"), "time": time, "facts": facts}).to_string()
+            + "\n"
+    };
+    home.write(
+        "r.jsonl",
+        (1..=5).flat_map(|node| [(node, 0), (node, 1)]).map(line).collect::<String>(),
+    );
+    let found = home.kilter("drift --from r.jsonl --json").exits(1);
+    assert_eq!(found.json()["findings"][0]["nodes"], serde_json::json!(["n5"]));
+    assert!(!found.out.contains("S3CRET"), "{found:?}");
+}
+
+#[test]
+fn two_inventories_with_the_same_names_keep_their_own_history() {
+    let home = Home::new();
+    home.write("ssh_config", "ProxyCommand false\n");
+    for address in ["a", "b", "a"] {
+        home.write(
+            "hosts.toml",
+            format!("[[hosts]]\nnodes = 'cn1'\nssh = {{ address = '{address}' }}"),
+        );
+        home.kilter("temps -i hosts.toml -F ssh_config").exits(1);
+    }
+    let clusters = home.path("state/kilter/clusters").read_dir().unwrap().flatten();
+    let nodes = clusters.map(|cluster| nodes_in(&cluster.path().join("history.sqlite")));
+    assert_eq!(Vec::from_iter(nodes), [Some(1), Some(1)]);
 }

@@ -207,7 +207,7 @@ impl Arguments {
 
     fn draw(&self, chart: impl FnOnce() -> Chart) -> Result<()> {
         let Some(path) = &self.svg else { return Ok(()) };
-        std::fs::write(path, chart().svg())
+        crate::model::file::replace(path, 0o666, chart().svg().as_bytes())
             .with_context(|| format!("cannot write {}", path.display()))
     }
 }

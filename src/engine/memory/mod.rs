@@ -15,6 +15,7 @@ use super::{Engine, lock};
 use crate::demo;
 use crate::model::{Control, Facts, NodeName, Observation, Text};
 use crate::plan::OriginKind;
+use crate::probe::facts::Masker;
 pub use crate::store::history::{CoreSample, FactChange, Sample};
 use crate::store::history::{Recorder, thin};
 pub(super) use replay::Replay;
@@ -29,8 +30,8 @@ pub(super) enum Memory {
 
 impl Memory {
     /// Touches the disk only once there is something to keep or to look up.
-    pub fn on_disk(folder: &Path) -> Self {
-        Self::Disk(Recorder::new(folder))
+    pub fn on_disk(folder: &Path, masker: Masker) -> Self {
+        Self::Disk(Recorder::new(folder, masker))
     }
 
     pub fn replaying(replay: Replay) -> Self {
@@ -60,13 +61,14 @@ impl Engine {
 
     /// The times to step through in a recording, one a round, in order; none for live nodes.
     pub fn replay_times(&self) -> &[Timestamp] {
-        self.memory.replay().map_or(&[], |replay| &replay.steps)
+        self.memory.replay().map_or(&[], Replay::steps)
     }
 
     /// Shows the recording as of a time, or of its end. Live nodes are unaffected.
     pub fn seek(&self, time: Option<Timestamp>) {
         if let Some(replay) = self.memory.replay() {
-            replay.seek(time, &mut lock(&self.nodes));
+            let before = lock(&self.nodes).clone();
+            *lock(&self.nodes) = replay.seek(time, &before);
         }
     }
 
@@ -96,11 +98,21 @@ impl Engine {
         &self,
         since: Timestamp,
         control: &Control,
-        mut visit: impl FnMut(&NodeName, &[Sample]),
+        visit: impl FnMut(&NodeName, &[Sample]),
     ) -> Result<()> {
         let nodes: Vec<_> = self.hosts.iter().map(|host| &host.name).collect();
+        self.samples_of(&nodes, since, control, visit)
+    }
+
+    pub(super) fn samples_of(
+        &self,
+        nodes: &[&NodeName],
+        since: Timestamp,
+        control: &Control,
+        mut visit: impl FnMut(&NodeName, &[Sample]),
+    ) -> Result<()> {
         let most = (FLEET_SAMPLES / nodes.len().max(1)).clamp(100, 1_000);
-        self.visit_samples(&nodes, (since, most), |node, samples| {
+        self.visit_samples(nodes, (since, most), |node, samples| {
             if control.is_cancelled() {
                 return ControlFlow::Break(());
             }
@@ -141,9 +153,12 @@ impl Engine {
                 recorder.look_up(|it| it.samples(nodes.iter().copied(), (since, most), visit))?;
             }
             Memory::Replay(replay) => {
-                let all = nodes.iter().map(|node| (node, thin(replay.samples(node, since), most)));
-                let mut some = all.filter(|(_, samples)| !samples.is_empty());
-                _ = some.try_for_each(|(node, samples)| visit(node, &samples));
+                for node in nodes {
+                    let samples = replay.recording().samples(node, since..=replay.now())?;
+                    if !samples.is_empty() && visit(node, &thin(samples, most)).is_break() {
+                        break;
+                    }
+                }
             }
         }
         Ok(())
@@ -153,7 +168,9 @@ impl Engine {
     pub fn core_samples(&self, node: &NodeName, since: Timestamp) -> Result<Vec<CoreSample>> {
         Ok(match &self.memory {
             Memory::Disk(recorder) => recorder.look_up(|it| it.core_samples(node, since))?,
-            Memory::Replay(replay) => replay.core_samples(node, since),
+            Memory::Replay(replay) => {
+                replay.recording().core_samples(node, since..=replay.now())?
+            }
         })
     }
 
@@ -166,7 +183,9 @@ impl Engine {
     ) -> Result<Vec<(Timestamp, f64)>> {
         Ok(match &self.memory {
             Memory::Disk(recorder) => recorder.look_up(|it| it.metric(node, name, since))?,
-            Memory::Replay(replay) => replay.metric(node, name, since),
+            Memory::Replay(replay) => {
+                replay.recording().metric(node, name, since..=replay.now())?
+            }
         })
     }
 
@@ -177,10 +196,21 @@ impl Engine {
         names: &[&str],
         since: Timestamp,
         control: &Control,
+        visit: impl FnMut(&NodeName, &str, Vec<(Timestamp, f64)>),
+    ) -> Result<()> {
+        self.metrics_of(self.hosts.iter().map(|host| &host.name), names, since, control, visit)
+    }
+
+    pub(super) fn metrics_of<'a>(
+        &self,
+        nodes: impl Iterator<Item = &'a NodeName>,
+        names: &[&str],
+        since: Timestamp,
+        control: &Control,
         mut visit: impl FnMut(&NodeName, &str, Vec<(Timestamp, f64)>),
     ) -> Result<()> {
-        let nodes = self.hosts.iter().take_while(|_| !control.is_cancelled());
-        let mut all = nodes.flat_map(|host| names.iter().map(move |&name| (&host.name, name)));
+        let nodes = nodes.take_while(|_| !control.is_cancelled());
+        let mut all = nodes.flat_map(|node| names.iter().map(move |&name| (node, name)));
         let mut hand = |node: &NodeName, name: &str, values: Vec<_>| {
             if !values.is_empty() {
                 visit(node, name, values);
@@ -193,22 +223,28 @@ impl Engine {
                 })
             })?,
             Memory::Replay(replay) => {
-                all.for_each(|(node, name)| hand(node, name, replay.metric(node, name, since)));
+                for (node, name) in all {
+                    let values = replay.recording().metric(node, name, since..=replay.now())?;
+                    hand(node, name, values);
+                }
             }
         }
         Ok(control.check()?)
     }
 
-    /// Every change of these keys on the chosen nodes and their peers up to now, oldest first. Blocks on the disk.
+    /// Every change of these keys on the chosen nodes and their peers, asked or not, up to now,
+    /// oldest first. Blocks on the disk.
     pub fn fact_changes(&self, keys: &[&str]) -> Result<Vec<FactChange>> {
         let mut keys: Vec<Text> = keys.iter().map(|&key| key.into()).collect();
         keys.sort();
         keys.dedup();
-        let chosen = |node: &NodeName| self.position_with_peers(node).is_some();
+        let chosen = |node: &NodeName| {
+            self.position_with_peers(node).is_some() || self.unasked.binary_search(node).is_ok()
+        };
         let mut changes = match &self.memory {
             Memory::Disk(recorder) => recorder.look_up(|it| it.fact_changes(&keys, chosen))?,
             Memory::Replay(replay) => {
-                replay.fact_changes(self.hosts.iter().chain(&self.peers), &keys)
+                replay.recording().fact_changes(&keys, chosen, replay.now())?
             }
         };
         changes.sort_by(|a, b| (a.time, &a.node, &a.key).cmp(&(b.time, &b.node, &b.key)));
@@ -219,14 +255,18 @@ impl Engine {
     pub fn facts_at(&self, node: &NodeName, time: Timestamp) -> Result<Option<Facts>> {
         Ok(match &self.memory {
             Memory::Disk(recorder) => recorder.look_up(|it| it.facts_at(node, time))?,
-            Memory::Replay(replay) => replay.facts_at(node, time),
+            Memory::Replay(replay) => replay.recording().facts_at(node, time.min(replay.now()))?,
         })
     }
 
     /// Waits until all that was seen is on disk. An error means that history has a gap.
     pub fn flush_history(&self) -> Result<()> {
         match &self.memory {
-            Memory::Disk(recorder) => Ok(recorder.flush()?),
+            Memory::Disk(recorder) => {
+                recorder.flush()?;
+                recorder.upgrade_other_clusters();
+                Ok(())
+            }
             Memory::Replay(_) => Ok(()),
         }
     }

@@ -44,19 +44,27 @@ fn n1() -> NodeName {
 fn any_seek_equals_playing_from_the_start() {
     let fields = |second: i64| match second % 7 {
         3 => json!({"error": "down"}),
+        5 => json!({"busy": second, "labels": {"rack": second}, "facts": {"a/b": second}}),
         _ => package(second % 3, 30 + second * 37 % 60),
     };
+    let at_second = |second| line("n1", second * 1000, fields(second));
     // The file is out of time order.
-    let engine = replay((0..100).map(|n| n * 41 % 100).map(|s| line("n1", s * 1000, fields(s))));
+    let engine = replay((0..100).map(|n| n * 41 % 100).map(at_second));
     assert_eq!((engine.now(), engine.replay_times().len()), (at(99_000), 100));
-    let lines = engine.memory.replay().unwrap().past(&n1()).to_vec();
-    assert!(lines.is_sorted_by_key(|line| line.time));
+    let in_order: String = (0..100).map(|second| format!("{}\n", at_second(second))).collect();
+    let lines = crate::store::recording::parse(in_order).unwrap().lines;
+    let shown = |node: &Node| {
+        let sensors = BTreeMap::from_iter(node.sensors().iter().map(|it| (it.socket, it)));
+        let Node { labels, error, answered, facts_time, busy, .. } = node;
+        format!("{:?}", (labels, error, answered, facts_time, busy, node.facts(), sensors))
+    };
     for second in [50, 31, 32, 33, -1, 64, 63, 0, 99] {
         engine.seek(Some(at(second * 1000)));
         let mut expected = Node::new(&engine.hosts[0]);
+        expected.labels = Arc::new(lines[5].labels.clone().unwrap());
         lines[..(second + 1) as usize].iter().for_each(|line| expected.observe(line.clone()));
         let fleet = engine.snapshot();
-        assert_eq!(format!("{:?}", fleet.nodes[0]), format!("{expected:?}"));
+        assert_eq!(shown(&fleet.nodes[0]), shown(&expected));
         assert_eq!(fleet.now, at(second * 1000));
         assert_eq!(engine.samples(&n1(), Timestamp::MIN).unwrap().len() as i64, second + 1);
     }
@@ -110,4 +118,34 @@ fn a_failed_read_is_no_change_and_hides_none() {
     assert_eq!(engine.facts_at(&n1(), at(-1)).unwrap(), None);
     engine.seek(Some(at(39)));
     assert_eq!(changes(), [first]);
+}
+
+proptest::proptest! {
+    #![proptest_config(proptest::prelude::ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..proptest::prelude::ProptestConfig::with_cases(40)
+    })]
+
+    /// Each of three keys is in turn a value (x, y), absent (-) or unread (?).
+    #[test]
+    fn a_replay_finds_the_changes_that_history_does(readings in proptest::collection::vec("[xy?-]{3}", 1..10)) {
+        let lines = Vec::from_iter(readings.iter().zip(0..).map(|(reading, second)| {
+            let with = |wanted: &str| {
+                let pairs = "abc".chars().zip(reading.chars()).filter(|(_, c)| wanted.contains(*c));
+                Value::from_iter(pairs.map(|(key, c)| (key.to_string(), c.to_string())))
+            };
+            line("n1", 1000 * second, json!({"facts": with("xy"), "unread": with("?")}))
+        }));
+        let folder = tempfile::tempdir().unwrap();
+        let recorder = Recorder::new(folder.path(), Default::default());
+        for line in &lines {
+            recorder.note(&crate::store::recording::parse(line.to_string()).unwrap().lines[0]);
+            recorder.flush().unwrap();
+        }
+        let engine = replay(lines);
+        for key in ["a", "b", "c"] {
+            let kept = recorder.look_up(|it| it.fact_changes(&[key.into()], |_| true)).unwrap();
+            proptest::prop_assert_eq!(engine.fact_changes(&[key]).unwrap(), kept);
+        }
+    }
 }

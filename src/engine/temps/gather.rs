@@ -1,14 +1,13 @@
 //! Writing a recording as the rounds come in.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -16,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::poller::{Poller, Round};
 use crate::engine::{Engine, lock};
 use crate::model::{Control, NodeName, Observation, Text};
-use crate::store::recording;
+use crate::store::recording::{self, Output};
 
 /// Waking the writer for each line would cost about as much as making the line.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
@@ -37,6 +36,7 @@ pub struct Gather {
 #[derive(Debug, Default)]
 pub struct Gathered {
     pub lines: u64,
+    has_answers: bool,
     /// The nodes that failed at least one round, by reason.
     pub unreachable: BTreeMap<Text, BTreeSet<NodeName>>,
 }
@@ -61,8 +61,7 @@ struct Pending {
 }
 
 impl Engine {
-    /// Records every node to `path`, which is replaced only once there is a line to write.
-    /// Cancelling ends the recording early, and is no error.
+    /// Records every node to `path`. Cancelling ends the recording early, and is no error.
     pub async fn gather(
         self: &Arc<Self>,
         what: Gather,
@@ -72,7 +71,7 @@ impl Engine {
         let nodes = self.slots().len();
         ensure!(nodes > 0, "a recording has no nodes to ask; name live ones with -w or -i");
         if what.facts {
-            // Bad rules must stop the run before an unreachable node's line replaces the file.
+            // Bad rules must stop the run before any line is written.
             self.probes()?;
         }
         control.begin(nodes.saturating_mul(what.rounds as usize));
@@ -92,8 +91,9 @@ impl Engine {
             }
             anyhow::Ok(())
         });
-        let (mut file, mut lines) = (None, Vec::new());
-        loop {
+        let (mut output, mut lines) = (None, Vec::new());
+        let cannot = || format!("cannot write {}", path.display());
+        let done = loop {
             let ended = timeout(WRITE_EVERY, &mut work).await.ok();
             let over = ended.is_some() || control.is_cancelled();
             lines.clear();
@@ -102,27 +102,45 @@ impl Engine {
             let gathered = over.then(|| std::mem::take(&mut pending.gathered));
             drop(pending);
             if !lines.is_empty() {
-                append(&mut file, path, &lines)
-                    .with_context(|| format!("cannot write {}", path.display()))?;
+                let output = match &mut output {
+                    Some(output) => output,
+                    None => output.insert(Output::create(path).with_context(cannot)?),
+                };
+                if let Err(error) = output.append(&lines).with_context(cannot) {
+                    break Err(error);
+                }
             }
             if let Some(gathered) = gathered {
-                return ended.transpose().map(|_| gathered);
+                break ended.transpose().map(|_| gathered);
             }
+        };
+        match output {
+            Some(output) => finish(output, path, done),
+            None => done,
         }
     }
 }
 
-/// Only whole lines are written, so the file can be read as it grows.
-fn append(file: &mut Option<File>, path: &Path, lines: &[u8]) -> io::Result<()> {
-    let file = match file {
-        Some(file) => file,
-        None => {
-            let file = file.insert(File::create(path)?);
-            recording::write_header(file)?;
-            file
+/// A file that was there gives way only to a recording that is whole and has an answer in it.
+fn finish(mut output: Output, path: &Path, done: Result<Gathered>) -> Result<Gathered> {
+    let shown = path.display();
+    match done {
+        Ok(Gathered { has_answers: false, unreachable, .. }) if output.replaces_a_file() => {
+            let why = unreachable.keys().next().map_or("", |why| why);
+            bail!("no node answered ({why}), so {shown} is left as it was")
         }
-    };
-    file.write_all(lines)
+        Ok(gathered) => {
+            output.keep().with_context(|| format!("cannot write {shown}"))?;
+            Ok(gathered)
+        }
+        Err(error) => Err(match output.set_aside() {
+            Some(new) => anyhow!(
+                "{error:#}; {shown} is left as it was, and the new lines are in {}",
+                new.display()
+            ),
+            None => error,
+        }),
+    }
 }
 
 impl Run {
@@ -160,6 +178,7 @@ impl Run {
             let Pending { lines, gathered } = &mut *lock(&self.pending);
             recording::write_line(lines, &seen)?;
             gathered.lines += 1;
+            gathered.has_answers |= seen.error.is_none();
             if let Some(why) = &seen.error {
                 gathered.unreachable.entry(why.clone()).or_default().insert(seen.node.clone());
             }

@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use rusqlite::types::Type;
-use rusqlite::{Error, OptionalExtension, params};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Error, OptionalExtension, ToSql, params};
 use serde::{Deserialize, Serialize};
 
 use super::{FactChange, History, HistoryError, time_of};
+use crate::model::facts::covers;
 use crate::model::{Fact, Facts, NodeName, Text};
 
 /// A key that changes by itself must not push out the changes that matter.
@@ -18,36 +19,67 @@ pub const CHANGES_OF_A_KEY: i64 = 16;
 pub const CHANGES_OF_A_NODE: i64 = 4_000;
 
 #[derive(Serialize, Deserialize)]
-struct Packed {
-    values: Vec<(i64, Text)>,
+pub(super) struct Packed {
+    pub values: Vec<(i64, Text)>,
     /// What has never been read.
-    unread: Vec<(Text, Text)>,
+    pub unread: Vec<(Text, Text)>,
     scope: Option<Vec<Text>>,
+    #[serde(default)]
+    last_read: Vec<(Text, i64)>,
+}
+
+impl FromSql for Packed {
+    fn column_result(value: ValueRef) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
+    }
+}
+
+impl ToSql for Packed {
+    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
+        let json = serde_json::to_string(self);
+        json.map_err(|error| Error::ToSqlConversionFailure(error.into()))?.into_sql(to)
+    }
 }
 
 struct Known {
     since: i64,
     time: i64,
     facts: Facts,
+    /// The keys and prefixes that the latest reading missed, and when each was last read.
+    last_read: Vec<(Text, i64)>,
+}
+
+impl Known {
+    fn last_seen(&self, key: &str) -> i64 {
+        let missed = self.last_read.iter().filter(|(name, _)| covers(name, key));
+        missed.map(|(_, time)| *time).fold(self.time, i64::min)
+    }
 }
 
 impl History {
+    /// `now` is what the clock reads as they are saved.
     pub(super) fn add_facts(
         &self,
         node: &NodeName,
-        time: Timestamp,
+        (time, now): (Timestamp, Timestamp),
         seen: &Facts,
     ) -> rusqlite::Result<()> {
         let (node, time) = (self.id(node)?, time.as_millisecond());
-        let Some(known) = self.known(node)? else { return self.set_known(node, time, time, seen) };
-        // Another process has a later reading.
-        if time <= known.time {
+        let Some(known) = self.known(node)? else {
+            return self.set_known(node, time, seen, Vec::new());
+        };
+        if known.time > now.as_millisecond() {
+            self.move_back(node, time)?;
+        } else if known.time >= time {
+            // Another process has a later reading.
             return Ok(());
+        } else {
+            self.put_back(node, known.time, time)?;
         }
         let (mut values, mut changed) = (Vec::with_capacity(seen.values().len()), false);
         for (key, old, new) in known.facts.beside(seen) {
             if let Some(new) = new.known().filter(|&new| old.known() != Some(new)) {
-                self.add_change(self.id(key)?, node, time, old, new)?;
+                self.add_change(self.id(key)?, node, (known.last_seen(key), time), old, new)?;
                 changed = true;
             }
             let value = new.known().or(old.known()).flatten();
@@ -56,49 +88,57 @@ impl History {
         let facts = still_unknown(Facts::new(values), &known.facts, seen);
         // Unmarked, what is first found to be absent would seem to have been absent all along.
         for gap in closed_gaps(&known.facts, &facts) {
-            self.add_change(self.id(gap)?, node, time, Fact::Unknown, None)?;
+            self.add_change(self.id(gap)?, node, (time, time), Fact::Unknown, None)?;
             changed = true;
         }
-        let since = if changed { self.trim_changes(node)? } else { None };
-        self.set_known(node, since.unwrap_or(known.since), time, &facts)
+        if changed {
+            self.trim_changes(node)?;
+        }
+        let last_read = seen.unread.iter().map(|(name, _)| (name.clone(), known.last_seen(name)));
+        self.set_known(node, time, &facts, last_read.collect())
     }
 
     fn add_change(
         &self,
         key: i64,
         node: i64,
-        time: i64,
+        (after, time): (i64, i64),
         old: Fact,
         new: Option<&Text>,
     ) -> rusqlite::Result<()> {
         let old = old.known();
-        let mut insert = self.db.prepare_cached("INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)")?;
-        insert.execute(params![key, node, time, old.is_some(), old.flatten(), new])?;
+        let mut insert = self.db.prepare_cached(
+            "INSERT INTO changes (key, node, time, old_known, old, new, after)
+             VALUES (?, ?, ?, ?, ?, ?, ?)",
+        )?;
+        insert.execute(params![key, node, time, old.is_some(), old.flatten(), new, after])?;
         // The newest change that is not kept stays as a mark that nothing is known before it.
         let mut mark = self.db.prepare_cached(
-            "UPDATE changes SET old_known = 0, old = NULL WHERE key = ?1 AND node = ?2 AND time = (
-                SELECT time FROM changes WHERE key = ?1 AND node = ?2
-                ORDER BY time DESC LIMIT 1 OFFSET ?3)
-             RETURNING time",
+            "UPDATE changes SET old_known = 0, old = NULL WHERE id = (
+                SELECT id FROM changes WHERE key = ? AND node = ? ORDER BY id DESC LIMIT 1 OFFSET ?)
+             RETURNING id",
         )?;
-        if let Some(time) =
+        if let Some(id) =
             mark.query_row([key, node, CHANGES_OF_A_KEY], |row| row.get(0)).optional()?
         {
-            let delete = "DELETE FROM changes WHERE key = ? AND node = ? AND time < ?";
-            self.db.prepare_cached(delete)?.execute([key, node, time])?;
+            let delete = "DELETE FROM changes WHERE key = ? AND node = ? AND id < ?";
+            self.db.prepare_cached(delete)?.execute([key, node, id])?;
         }
         Ok(())
     }
 
-    /// Gives the time from which the node's past is whole, if that has moved.
-    fn trim_changes(&self, node: i64) -> rusqlite::Result<Option<i64>> {
-        let select = "SELECT time FROM changes WHERE node = ? ORDER BY time DESC LIMIT 1 OFFSET ?";
+    /// Moves the time from which the node's past is whole.
+    fn trim_changes(&self, node: i64) -> rusqlite::Result<()> {
+        let select =
+            "SELECT id, time FROM changes WHERE node = ? ORDER BY id DESC LIMIT 1 OFFSET ?";
         let mut select = self.db.prepare_cached(select)?;
-        let since = select.query_row([node, CHANGES_OF_A_NODE], |row| row.get(0)).optional()?;
-        if let Some(since) = since {
-            self.db.execute("DELETE FROM changes WHERE node = ? AND time <= ?", [node, since])?;
+        let last = select.query_row([node, CHANGES_OF_A_NODE], |row| row.try_into()).optional()?;
+        if let Some((id, since)) = last {
+            self.db.execute("DELETE FROM changes WHERE node = ? AND id <= ?", [node, id])?;
+            let update = "UPDATE facts SET since = ?, claimed = NULL WHERE node = ?";
+            self.db.execute(update, [since, node])?;
         }
-        Ok(since)
+        Ok(())
     }
 
     fn known(&self, node: i64) -> rusqlite::Result<Option<Known>> {
@@ -106,25 +146,29 @@ impl History {
             self.db.prepare_cached("SELECT since, time, facts FROM facts WHERE node = ?")?;
         let mut rows = select.query([node])?;
         let Some(row) = rows.next()? else { return Ok(None) };
-        let Packed { values, unread, scope } = serde_json::from_str(row.get_ref(2)?.as_str()?)
-            .map_err(|error| Error::FromSqlConversionFailure(2, Type::Text, error.into()))?;
+        let Packed { values, unread, scope, last_read } = row.get(2)?;
         let values = values.into_iter().map(|(key, value)| Ok((self.name(key)?, value)));
         let mut facts = Facts::new(values.collect::<rusqlite::Result<_>>()?);
         (facts.unread, facts.scope) = (unread, scope);
-        Ok(Some(Known { since: row.get(0)?, time: row.get(1)?, facts }))
+        Ok(Some(Known { since: row.get(0)?, time: row.get(1)?, facts, last_read }))
     }
 
-    fn set_known(&self, node: i64, since: i64, time: i64, facts: &Facts) -> rusqlite::Result<()> {
+    fn set_known(
+        &self,
+        node: i64,
+        time: i64,
+        facts: &Facts,
+        last_read: Vec<(Text, i64)>,
+    ) -> rusqlite::Result<()> {
         let values = facts.values().iter().map(|(key, value)| Ok((self.id(key)?, value.clone())));
         let values = values.collect::<rusqlite::Result<_>>()?;
-        let packed = Packed { values, unread: facts.unread.clone(), scope: facts.scope.clone() };
-        let json = serde_json::to_string(&packed)
-            .map_err(|error| Error::ToSqlConversionFailure(error.into()))?;
+        let packed =
+            Packed { values, unread: facts.unread.clone(), scope: facts.scope.clone(), last_read };
         let mut insert = self.db.prepare_cached(
-            "INSERT INTO facts VALUES (?, ?, ?, ?)
-             ON CONFLICT DO UPDATE SET since = ?2, time = ?3, facts = ?4",
+            "INSERT INTO facts (node, since, time, facts) VALUES (?1, ?2, ?2, ?3)
+             ON CONFLICT DO UPDATE SET time = ?2, facts = ?3",
         )?;
-        insert.execute(params![node, since, time, json]).map(drop)
+        insert.execute(params![node, time, packed]).map(drop)
     }
 
     /// What was known of a node at a time; `None` before its history begins.
@@ -142,7 +186,7 @@ impl History {
             let mut values: BTreeMap<Text, Text> = facts.values().iter().cloned().collect();
             let mut unread = facts.unread;
             let mut select = self.db.prepare_cached(
-                "SELECT key, old_known, old FROM changes WHERE node = ? AND time > ? ORDER BY time DESC",
+                "SELECT key, old_known, old FROM changes WHERE node = ? AND time > ? ORDER BY id DESC",
             )?;
             let mut rows = select.query([node, time])?;
             while let Some(row) = rows.next()? {
@@ -160,28 +204,24 @@ impl History {
         })
     }
 
-    /// The changes of these keys on the nodes that `chosen` admits, in no set order.
+    /// The changes of these keys on the nodes that `chosen` admits, those of a key and node
+    /// in the order in which they were seen.
     pub fn fact_changes(
         &self,
         keys: &[Text],
         chosen: impl Fn(&NodeName) -> bool,
     ) -> Result<Vec<FactChange>, HistoryError> {
         self.read(|| {
-            let select = "SELECT node, time, old, new FROM changes WHERE key = ? AND old_known";
+            let select = "SELECT node, time, old, new, iif(after < time, after, NULL) FROM changes
+                          WHERE key = ? AND old_known ORDER BY node, id";
             let (mut select, mut changes) = (self.db.prepare_cached(select)?, Vec::new());
             for key in keys {
                 let mut rows = select.query([self.find_id(key)?])?;
                 while let Some(row) = rows.next()? {
                     if let Some(node) = self.name(row.get(0)?)?.parse().ok().filter(&chosen) {
                         let (time, from, to) = (time_of(row.get(1)?)?, row.get(2)?, row.get(3)?);
-                        changes.push(FactChange {
-                            node,
-                            key: key.clone(),
-                            time,
-                            after: None,
-                            from,
-                            to,
-                        });
+                        let after = row.get::<_, Option<i64>>(4)?.map(time_of).transpose()?;
+                        changes.push(FactChange { node, key: key.clone(), time, after, from, to });
                     }
                 }
             }

@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use rusqlite::{Row, params};
 
 use super::sample::Core;
-use super::{CoreSample, History, HistoryError, Sample, time_of};
+use super::{CoreSample, History, HistoryError, Sample, horizon, time_of};
 use crate::model::{Celsius, NodeName};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
-/// One sample of a node every `step`, for `kept`; both in milliseconds.
+/// One sample of a node every `step`, for `kept` of watching; both in milliseconds.
 #[derive(Clone, Copy)]
 pub struct Tier {
     step: i64,
@@ -36,10 +36,6 @@ impl Tier {
     pub fn slot(self, time: Timestamp) -> i64 {
         time.as_millisecond().div_euclid(self.step)
     }
-
-    fn oldest_slot(self, now: Timestamp) -> i64 {
-        self.slot(now) - self.kept / self.step
-    }
 }
 
 /// At most `most` of a series: its end in full, and an even choice of all before that.
@@ -61,6 +57,34 @@ fn celsius(tenths: i16) -> Celsius {
 }
 
 impl History {
+    /// Has `add` write to the slot of `now`. If that is new, drops those that are too many slots away from it. Only slots in use
+    /// count, and each side by itself, so a leap of the clock costs nothing in either direction.
+    fn fill_slot(
+        &self,
+        rows: &str,
+        (tier, now): (Tier, Timestamp),
+        add: impl FnOnce() -> rusqlite::Result<()>,
+    ) -> rusqlite::Result<()> {
+        let (slot, most) = (tier.slot(now), tier.kept / tier.step);
+        let is_old =
+            self.db.prepare_cached(&format!("SELECT 1 FROM {rows} slot = ?"))?.exists([slot])?;
+        add()?;
+        if is_old {
+            return Ok(());
+        }
+        for (nearest, beyond) in [("max", "<"), ("min", ">")] {
+            let delete = format!(
+                "WITH RECURSIVE used (at, hops) AS (
+                    SELECT ?1, 0 UNION ALL
+                    SELECT (SELECT {nearest}(slot) FROM {rows} slot {beyond} at), hops + 1
+                    FROM used WHERE at NOT NULL AND hops < ?2)
+                 DELETE FROM {rows} slot {beyond} (SELECT at FROM used WHERE hops = ?2)"
+            );
+            self.db.prepare_cached(&delete)?.execute([slot, most])?;
+        }
+        Ok(())
+    }
+
     /// An outage is worse than throttling, which is worse than any temperature.
     pub(super) fn add_samples(&self, samples: &[(NodeName, Sample)]) -> rusqlite::Result<()> {
         let Some(now) = samples.iter().map(|(_, sample)| sample.time).max() else { return Ok(()) };
@@ -70,26 +94,27 @@ impl History {
                 (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
              WHERE (NOT ?5, ?6, ifnull(?7, -1e9)) > (NOT reached, throttling, ifnull(celsius, -1e9))",
         )?;
-        let mut expire =
-            self.db.prepare_cached("DELETE FROM samples WHERE step = ? AND slot < ?")?;
         for tier in TIERS {
-            expire.execute([tier.step, tier.oldest_slot(now)])?;
-            for (node, sample) in samples {
+            let add = |(node, sample): &(NodeName, Sample)| {
                 let sockets = sample.sockets.iter().map(|it| it.map_or(UNKNOWN, tenths));
-                insert.execute(params![
-                    tier.step,
-                    tier.slot(sample.time),
-                    self.id(node)?,
-                    sample.time.as_millisecond().rem_euclid(tier.step),
-                    sample.reached,
-                    sample.throttling,
-                    sample.celsius.map(tenths),
-                    sockets.flat_map(i16::to_le_bytes).collect::<Vec<u8>>(),
-                    sample.busy.map(|busy| (busy * 100.0).round() as i64),
-                    sample.cpus,
-                    sample.fan_rpm,
-                ])?;
-            }
+                insert
+                    .execute(params![
+                        tier.step,
+                        tier.slot(sample.time),
+                        self.id(node)?,
+                        sample.time.as_millisecond().rem_euclid(tier.step),
+                        sample.reached,
+                        sample.throttling,
+                        sample.celsius.map(tenths),
+                        sockets.flat_map(i16::to_le_bytes).collect::<Vec<u8>>(),
+                        sample.busy.map(|busy| (busy * 100.0).round() as i64),
+                        sample.cpus,
+                        sample.fan_rpm,
+                    ])
+                    .map(drop)
+            };
+            let rows = format!("samples WHERE step = {} AND", tier.step);
+            self.fill_slot(&rows, (tier, now), || samples.iter().try_for_each(add))?;
         }
         Ok(())
     }
@@ -124,7 +149,7 @@ impl History {
     fn slots(&self, since: Timestamp) -> rusqlite::Result<Vec<Slot>> {
         let mut next =
             self.db.prepare_cached("SELECT min(slot) FROM samples WHERE step = ? AND slot >= ?")?;
-        let (mut slots, mut until) = (Vec::new(), i64::MAX);
+        let (mut slots, mut until) = (Vec::new(), horizon());
         for tier @ Tier { step, .. } in TIERS {
             let mut next = |from| next.query_row([step, from], |row| row.get::<_, Option<i64>>(0));
             let start = |slot: i64| slot.saturating_mul(step);
@@ -133,7 +158,7 @@ impl History {
                 own.push(Slot { step, slot, until });
                 from = slot + 1;
             }
-            until = next(i64::MIN)?.map_or(until, start).min(until);
+            until = own.first().map_or(until, |first| start(first.slot));
             slots.splice(..0, own);
         }
         Ok(slots)
@@ -168,7 +193,6 @@ impl History {
 
     pub(super) fn add_cores(&self, samples: &[(NodeName, CoreSample)]) -> rusqlite::Result<()> {
         let Some(now) = samples.iter().map(|(_, sample)| sample.time).max() else { return Ok(()) };
-        self.db.execute("DELETE FROM cores WHERE slot < ?", [CORES.oldest_slot(now)])?;
         let mut insert =
             self.db.prepare_cached("INSERT OR IGNORE INTO cores VALUES (?, ?, ?, ?, ?)")?;
         let pack = |core: &Core| {
@@ -176,12 +200,14 @@ impl History {
             let [c, d] = tenths(core.celsius).to_le_bytes();
             Some([u8::try_from(core.socket).ok()?, a, b, c, d])
         };
-        for (node, CoreSample { time, busy, cores }) in samples {
+        let add = |(node, CoreSample { time, busy, cores }): &(NodeName, CoreSample)| {
             let cores: Vec<u8> = cores.iter().filter_map(pack).flatten().collect();
             let slot = CORES.slot(*time);
-            insert.execute(params![slot, self.id(node)?, time.as_millisecond(), busy, cores])?;
-        }
-        Ok(())
+            insert
+                .execute(params![slot, self.id(node)?, time.as_millisecond(), busy, cores])
+                .map(drop)
+        };
+        self.fill_slot("cores WHERE", (CORES, now), || samples.iter().try_for_each(add))
     }
 
     pub fn core_samples(
@@ -201,9 +227,9 @@ impl History {
                     SELECT min(slot) FROM cores WHERE slot >= ?1 UNION ALL
                     SELECT (SELECT min(slot) FROM cores WHERE slot > at) FROM used WHERE at NOT NULL)
                  SELECT time, busy, cores FROM used CROSS JOIN cores ON slot = at AND node = ?2
-                 WHERE time >= ?3 ORDER BY time",
+                 WHERE time BETWEEN ?3 AND ?4 ORDER BY time",
             )?;
-            let wanted = params![CORES.slot(since), self.find_id(node)?, since.as_millisecond()];
+            let wanted = params![CORES.slot(since), self.find_id(node)?, since.as_millisecond(), horizon()];
             let rows = select.query_map(wanted, |row| {
                 let cores = row.get_ref(2)?.as_blob()?.as_chunks().0.iter().map(unpack).collect();
                 Ok(CoreSample { time: time_of(row.get(0)?)?, busy: row.get(1)?, cores })

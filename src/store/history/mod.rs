@@ -1,13 +1,16 @@
 //! What nodes showed before now, in one SQLite file for each cluster.
 //!
-//! Every write is a transaction in WAL mode: a killed process loses its last seconds and nothing
-//! else, and several processes may read and write at once.
+//! Every write is a transaction: a killed process loses its last seconds and nothing else, and
+//! several processes, on one machine or more, take turns. Nothing expires by the clock.
 
+mod clock;
 mod facts;
+mod file;
 mod heat;
 mod metrics;
 mod recorder;
 mod sample;
+mod scrub;
 #[cfg(test)]
 mod size_tests;
 #[cfg(test)]
@@ -15,22 +18,22 @@ mod tests;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, TransactionBehavior};
 use rustc_hash::FxHashMap;
 
 use crate::model::Text;
 pub use crate::model::facts::FactChange;
+use crate::probe::facts::Masker;
+pub use facts::CHANGES_OF_A_KEY;
+use file::VERSION;
 pub use heat::thin;
 pub use recorder::Recorder;
 pub use sample::{CoreSample, Sample};
 
-const VERSION: i64 = 1;
-
-/// How long to wait for another process to finish its write.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How far ahead another machine's clock may be before what it stored is taken for the future.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum HistoryError {
@@ -42,6 +45,8 @@ pub enum HistoryError {
     Damaged(PathBuf, rusqlite::Error),
     #[error("cannot use {0}: {1}; check its disk and permissions, or use --state")]
     Unusable(PathBuf, rusqlite::Error),
+    #[error("another process is holding {0}; end it if it is stopped, or is an older Kilter")]
+    Busy(PathBuf),
     #[error("the disk is too slow for history, so some samples were dropped")]
     Behind,
 }
@@ -52,6 +57,7 @@ impl HistoryError {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) | None => {
                 Self::Damaged(path.to_owned(), cause)
             }
+            Some(ErrorCode::DatabaseBusy) => Self::Busy(path.to_owned()),
             Some(_) => Self::Unusable(path.to_owned(), cause),
         }
     }
@@ -65,15 +71,8 @@ pub struct History {
 }
 
 impl History {
-    fn open(path: &Path) -> Result<Self, HistoryError> {
-        if let Some(folder) = path.parent() {
-            std::fs::create_dir_all(folder)
-                .map_err(|cause| HistoryError::Folder(folder.to_owned(), cause))?;
-        }
-        let (db, version) = connect(path).map_err(|cause| HistoryError::at(path, cause))?;
-        if version > VERSION {
-            return Err(HistoryError::Newer(path.to_owned(), version));
-        }
+    fn open(path: &Path, masker: &Masker) -> Result<Self, HistoryError> {
+        let db = file::open(path, masker)?;
         Ok(Self { path: path.to_owned(), db, ids: RefCell::default(), names: RefCell::default() })
     }
 
@@ -130,38 +129,9 @@ impl History {
     }
 }
 
-/// The connection, and the version of its schema. A new file gets the schema.
-fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
-    let mut db = Connection::open(path)?;
-    db.busy_timeout(PATIENCE)?;
-    db.set_prepared_statement_cache_capacity(32);
-    db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000")?;
-    let version = |db: &Connection| db.pragma_query_value(None, "user_version", |row| row.get(0));
-    if version(&db)? == 0 {
-        use_wal(&db)?;
-        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        // Another process may have been quicker.
-        if version(&transaction)? == 0 {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.pragma_update(None, "user_version", VERSION)?;
-        }
-        transaction.commit()?;
-    }
-    version(&db).map(|version| (db, version))
-}
-
-/// When two processes switch at once, SQLite fails one of them without waiting, to avoid a deadlock.
-fn use_wal(db: &Connection) -> rusqlite::Result<()> {
-    let switch = || db.pragma_update(None, "journal_mode", "WAL");
-    for _ in 0..2 {
-        match switch() {
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
-                std::thread::sleep(Duration::from_millis(100));
-            }
-            done => return done,
-        }
-    }
-    switch()
+/// Anything later was stored under a wrong clock, or is being read under one. It is kept, unseen.
+fn horizon() -> i64 {
+    (Timestamp::now() + CLOCK_SLACK).as_millisecond()
 }
 
 fn time_of(milliseconds: i64) -> rusqlite::Result<Timestamp> {

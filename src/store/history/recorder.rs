@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 
 use super::heat::{CORES, FINE};
-use super::{CoreSample, History, HistoryError, Sample};
+use super::{CoreSample, History, HistoryError, Sample, file};
 use crate::model::fleet::Metrics;
 use crate::model::{Facts, NodeName, Observation, lock};
+use crate::probe::facts::Masker;
 
 /// The most that a kill can lose.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -30,6 +31,7 @@ pub struct Recorder {
 
 struct Shared {
     path: PathBuf,
+    masker: Masker,
     queue: Mutex<Queue>,
     /// Held while saving, so that whoever saves next also waits for this save.
     history: Mutex<Option<History>>,
@@ -38,8 +40,10 @@ struct Shared {
 
 #[derive(Default)]
 struct Failure {
+    /// Of the latest save.
     latest: Option<Arc<HistoryError>>,
-    mended: bool,
+    /// The latest that lost something. What finds the file busy only waits for the next save.
+    gap: Option<Arc<HistoryError>>,
 }
 
 #[derive(Default)]
@@ -68,9 +72,12 @@ struct Taken {
 
 impl Recorder {
     /// Touches the disk only once there is something to keep or to look up.
-    pub fn new(folder: &Path) -> Self {
+    pub fn new(folder: &Path, masker: Masker) -> Self {
+        let path = folder.join("history.sqlite");
+        crate::model::file::note_input(&path);
         let shared = Shared {
-            path: folder.join("history.sqlite"),
+            path,
+            masker,
             queue: Mutex::default(),
             history: Mutex::default(),
             failure: Mutex::default(),
@@ -97,13 +104,20 @@ impl Recorder {
     /// Waits until all that was noted is on disk. An error means that history has a gap.
     pub fn flush(&self) -> Result<(), Arc<HistoryError>> {
         self.shared.save();
-        lock(&self.shared.failure).latest.clone().map_or(Ok(()), Err)
+        let failure = lock(&self.shared.failure);
+        failure.latest.clone().or(failure.gap.clone()).map_or(Ok(()), Err)
+    }
+
+    /// See [`file::upgrade_beside`].
+    pub fn upgrade_other_clusters(&self) {
+        if self.writer.get().is_some() {
+            file::upgrade_beside(&self.shared.path, &self.shared.masker);
+        }
     }
 
     /// Why the latest save failed, if it did.
     pub fn trouble(&self) -> Option<Arc<HistoryError>> {
-        let failure = lock(&self.shared.failure);
-        failure.latest.clone().filter(|_| !failure.mended)
+        lock(&self.shared.failure).latest.clone()
     }
 
     /// Reads history, with all that was noted in it. Without history the answer is empty.
@@ -113,8 +127,12 @@ impl Recorder {
     ) -> Result<T, HistoryError> {
         self.shared.save();
         let path = &self.shared.path;
-        // A connection of its own, so that a long read does not hold up the writer.
-        if path.exists() { query(&History::open(path)?) } else { Ok(T::default()) }
+        // A connection of its own, so that readers do not wait for each other.
+        if path.exists() {
+            query(&History::open(path, &self.shared.masker)?)
+        } else {
+            Ok(T::default())
+        }
     }
 }
 
@@ -158,37 +176,59 @@ impl Batch {
         self.samples.len() + self.cores.len() + self.metrics.len() + self.facts.len()
     }
 
-    fn write(self, history: &History) -> Result<(), HistoryError> {
-        history.write(|| {
-            history.add_samples(&self.samples)?;
-            history.add_cores(&self.cores)?;
-            history.add_metrics(&self.metrics)
-        })?;
-        for chunk in Vec::from_iter(self.facts).chunks(FACTS_IN_A_WRITE) {
+    /// What is written is taken out.
+    fn write(&mut self, history: &History) -> Result<(), HistoryError> {
+        while self.len() > 0 {
+            let nodes: Vec<_> = self.facts.keys().take(FACTS_IN_A_WRITE).cloned().collect();
             history.write(|| {
-                chunk.iter().try_for_each(|(node, (time, it))| history.add_facts(node, *time, it))
+                history.add_samples(&self.samples)?;
+                history.add_cores(&self.cores)?;
+                history.add_metrics(&self.metrics)?;
+                nodes.iter().try_for_each(|node| {
+                    let (time, facts) = &self.facts[node];
+                    history.add_facts(node, (*time, Timestamp::now()), facts)
+                })
             })?;
+            (self.samples, self.cores, self.metrics) = Default::default();
+            nodes.iter().for_each(|node| _ = self.facts.remove(node));
         }
         if self.overflowed { Err(HistoryError::Behind) } else { Ok(()) }
+    }
+
+    fn append(&mut self, later: Self) {
+        self.samples.extend(later.samples);
+        self.cores.extend(later.cores);
+        self.metrics.extend(later.metrics);
+        self.facts.extend(later.facts);
+        self.overflowed |= later.overflowed;
     }
 }
 
 impl Shared {
     fn save(&self) {
         let mut kept = lock(&self.history);
-        let batch = std::mem::take(&mut lock(&self.queue).batch);
+        let mut batch = std::mem::take(&mut lock(&self.queue).batch);
         if batch.len() == 0 {
             return;
         }
         // After a failure, or once the user has deleted the file, it is opened afresh.
         let open = kept.take().filter(|_| self.path.exists());
-        let history = open.map_or_else(|| History::open(&self.path), Ok);
-        match history.and_then(|history| batch.write(&history).map(|()| history)) {
-            Ok(history) => (*kept, lock(&self.failure).mended) = (Some(history), true),
-            Err(error) => {
-                *lock(&self.failure) = Failure { latest: Some(error.into()), mended: false }
+        let history = open.map_or_else(|| History::open(&self.path, &self.masker), Ok);
+        let saved = history.and_then(|history| batch.write(&history).map(|()| history));
+        let mut failure = lock(&self.failure);
+        failure.latest = match saved {
+            Ok(history) => {
+                *kept = Some(history);
+                None
             }
-        }
+            Err(error @ HistoryError::Busy(_)) => {
+                let queue = &mut lock(&self.queue).batch;
+                batch.append(std::mem::take(queue));
+                *queue = batch;
+                Some(error.into())
+            }
+            Err(error) => Some(failure.gap.insert(error.into()).clone()),
+        };
     }
 }
 

@@ -35,35 +35,47 @@ impl Sample {
     /// Holds only what `seen` itself carries: an older reading is no measurement of this time.
     pub fn of(seen: &Observation) -> Self {
         let mut sample = Self { time: seen.time, ..Self::default() };
-        sample.add(seen);
+        if seen.error.is_some() {
+            return sample;
+        }
+        (sample.reached, sample.busy, sample.cpus) = (true, seen.busy, seen.cpus);
+        if let Some(cooling) = &seen.cooling {
+            sample.fan_rpm = cooling.fans.iter().map(|fan| fan.rpm).min();
+            sample.throttling = cooling.throttling;
+        }
+        for sensor in seen.sensors.iter().flatten().filter(|sensor| sensor.kind.is_cpu()) {
+            raise(&mut sample.celsius, sensor.celsius);
+            if let Some(socket) = sensor.socket.filter(|&socket| socket < SOCKET_LIMIT) {
+                sample.raise_socket(socket as usize, sensor.celsius);
+            }
+        }
         sample
     }
 
-    /// Takes in another observation of the same time.
-    pub fn add(&mut self, seen: &Observation) {
-        if seen.error.is_some() {
-            *self = Self { time: self.time, ..Self::default() };
+    /// Takes in a later sample of the same time.
+    pub fn add(&mut self, other: Self) {
+        if !other.reached {
+            *self = other;
             return;
         }
         self.reached = true;
-        self.busy = seen.busy.or(self.busy);
-        self.cpus = seen.cpus.or(self.cpus);
-        if let Some(cooling) = &seen.cooling {
-            self.fan_rpm = cooling.fans.iter().map(|fan| fan.rpm).min();
-            self.throttling = cooling.throttling;
-        }
-        let raise = |hottest: &mut Option<Celsius>, celsius| {
-            if *hottest < celsius {
-                *hottest = celsius;
-            }
-        };
-        for sensor in seen.sensors.iter().flatten().filter(|sensor| sensor.kind.is_cpu()) {
-            raise(&mut self.celsius, sensor.celsius);
-            if let Some(socket) = sensor.socket.filter(|&socket| socket < SOCKET_LIMIT) {
-                self.sockets.resize(self.sockets.len().max(socket as usize + 1), None);
-                raise(&mut self.sockets[socket as usize], sensor.celsius);
-            }
-        }
+        self.busy = other.busy.or(self.busy);
+        self.cpus = other.cpus.or(self.cpus);
+        self.fan_rpm = other.fan_rpm.or(self.fan_rpm);
+        self.throttling |= other.throttling;
+        raise(&mut self.celsius, other.celsius);
+        other.sockets.into_iter().enumerate().for_each(|(at, it)| self.raise_socket(at, it));
+    }
+
+    fn raise_socket(&mut self, socket: usize, celsius: Option<Celsius>) {
+        self.sockets.resize(self.sockets.len().max(socket + 1), None);
+        raise(&mut self.sockets[socket], celsius);
+    }
+}
+
+fn raise(hottest: &mut Option<Celsius>, celsius: Option<Celsius>) {
+    if *hottest < celsius {
+        *hottest = celsius;
     }
 }
 

@@ -49,12 +49,12 @@ fn a_day_takes_under_200_kb_a_node() {
     let count: u64 = std::env::var("KILTER_DAY_NODES").map_or(3, |count| count.parse().unwrap());
     let nodes = nodeset::expand(&format!("cn[1-{count}]")).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let recorder = Recorder::new(folder.path());
+    let recorder = Recorder::new(folder.path(), Default::default());
     for second in (0..86_400).step_by(10) {
         for (node, id) in nodes.iter().zip(0..) {
             recorder.note(&observation(node, second, second * 7_919 + id * 31));
         }
-        if second % 60 == 50 {
+        if second % 600 == 590 {
             recorder.flush().unwrap();
         }
     }
@@ -67,9 +67,8 @@ fn a_day_takes_under_200_kb_a_node() {
         .look_up(|history| history.samples(&nodes, (Timestamp::MIN, usize::MAX), tally))
         .unwrap();
     assert_eq!(samples, count * (1_081 + 1_260), "3 hours at 10 s, and 21 at a minute");
-    let size = |name| folder.path().join(name).metadata().unwrap().len();
-    let (file, log) = (size("history.sqlite"), size("history.sqlite-wal"));
-    println!("{count} nodes: {} kB, and {} kB of write-ahead log", file / 1_000, log / 1_000);
+    let file = folder.path().join("history.sqlite").metadata().unwrap().len();
+    println!("{count} nodes: {} kB", file / 1_000);
     // The schema and the names of the keys are there once.
     assert!(file < 200_000 * count + 250_000);
 }

@@ -1,4 +1,5 @@
 use std::ops::ControlFlow;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
@@ -8,7 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::{Celsius, Fact, Facts, NodeName, Observation};
-use crate::store::recording::Recording;
+use crate::store::recording::parse;
 
 const SWAPPINESS: &str = "sysctl/vm.swappiness";
 
@@ -18,7 +19,7 @@ fn fixture(name: &str) -> PathBuf {
 
 /// Carries every field.
 fn full() -> Observation {
-    Recording::read(&fixture("recording-v1.jsonl")).unwrap().lines.remove(0)
+    parse(std::fs::read(fixture("recording-v1.jsonl")).unwrap()).unwrap().lines.remove(0)
 }
 
 fn node() -> NodeName {
@@ -40,13 +41,13 @@ fn down(seconds: i64) -> Observation {
 
 fn recorder() -> (TempDir, Recorder) {
     let folder = TempDir::new().unwrap();
-    let recorder = Recorder::new(folder.path());
+    let recorder = Recorder::new(folder.path(), Default::default());
     (folder, recorder)
 }
 
 fn in_memory() -> History {
     let db = Connection::open_in_memory().unwrap();
-    db.execute_batch(include_str!("schema.sql")).unwrap();
+    db.execute_batch(&file::VERSIONS.concat()).unwrap();
     History { path: PathBuf::new(), db, ids: RefCell::default(), names: RefCell::default() }
 }
 
@@ -72,7 +73,7 @@ fn facts(pairs: &[(&str, &str)]) -> Facts {
 
 /// `full`, and a minute later an outage and then a changed key.
 #[track_caller]
-fn assert_holds_the_fixture(recorder: &Recorder) {
+fn assert_holds_the_fixture(recorder: &Recorder, after: Option<Timestamp>) {
     let first = Sample {
         time: at(0),
         celsius: Some(Celsius(61.0)),
@@ -90,14 +91,8 @@ fn assert_holds_the_fixture(recorder: &Recorder) {
         assert_eq!(cores[0].cores[0].celsius, Celsius(58.5));
         assert_eq!(history.metric(&node(), "flops", at(0))?, [(at(0), 912.5)]);
         let (from, to) = (Some("10".into()), Some("60".into()));
-        let change = FactChange {
-            node: node(),
-            key: SWAPPINESS.into(),
-            time: at(70),
-            after: None,
-            from,
-            to,
-        };
+        let change =
+            FactChange { node: node(), key: SWAPPINESS.into(), time: at(70), after, from, to };
         assert_eq!(history.fact_changes(&[SWAPPINESS.into()], |_| true)?, [change]);
         let then = history.facts_at(&node(), at(69))?.unwrap();
         assert_eq!(then.values(), full().facts.unwrap().values());
@@ -116,14 +111,23 @@ fn what_is_noted_is_read_back() {
     recorder.flush().unwrap();
     let changed = Some(Arc::new(facts(&[(SWAPPINESS, "60")])));
     recorder.note(&Observation { facts: changed, ..Observation::new(node(), at(70)) });
-    assert_holds_the_fixture(&recorder);
+    assert_holds_the_fixture(&recorder, Some(at(0)));
 }
 
 #[test]
-fn version_1_opens() {
-    let (folder, recorder) = recorder();
-    std::fs::copy(fixture("history-v1.sqlite"), folder.path().join("history.sqlite")).unwrap();
-    assert_holds_the_fixture(&recorder);
+fn every_version_opens_and_is_left_private_and_without_a_write_ahead_log() {
+    for (name, after) in [("history-v1.sqlite", None)] {
+        let (folder, recorder) = recorder();
+        let path = folder.path().join("history.sqlite");
+        std::fs::copy(fixture(name), &path).unwrap();
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).unwrap();
+        assert_holds_the_fixture(&recorder, after);
+        assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        let db = Connection::open(path).unwrap();
+        let journal: String =
+            db.pragma_query_value(None, "journal_mode", |row| row.get(0)).unwrap();
+        assert_eq!(journal, "delete");
+    }
 }
 
 #[test]
@@ -150,9 +154,51 @@ fn older_samples_grow_coarser_keep_their_worst_and_expire() {
     };
     let (hours, day) = (3 * 3_600, 86_400);
     assert_eq!(add(0..240).len(), 24);
-    assert_eq!(add(hours + 210..hours + 211), [0, 60, 130, 180, 210, 220, 230, hours + 210]);
-    assert_eq!(add(3 * day..3 * day + 1), [130, hours + 210, 3 * day]);
-    assert_eq!(add(31 * day..31 * day + 1), [3 * day, 31 * day]);
+    assert_eq!(add(240..hours + 211)[..7], [0, 60, 130, 180, 210, 220, 230]);
+    assert_eq!(add(hours + 220..2 * day + 900)[..3], [130, 840, 900]);
+}
+
+#[test]
+fn a_clock_that_leaps_costs_no_samples_and_the_future_is_not_shown() {
+    let year = 365 * 86_400;
+    for wrong in [-year, 1_000 * year] {
+        let (_folder, recorder) = recorder();
+        for second in [0, 10, wrong, 20] {
+            recorder.note(&Observation { time: at(second), ..full() });
+            recorder.flush().unwrap();
+        }
+        let check = |history: &History| {
+            let kept = fleet(history, &[node()], at(-10)).remove(0).1;
+            assert_eq!(Vec::from_iter(kept.iter().map(|it| it.time)), [at(0), at(10), at(20)]);
+            assert_eq!(history.core_samples(&node(), at(-10))?.len(), 1);
+            assert_eq!(history.metric(&node(), "flops", at(-10))?.len(), 3);
+            Ok(())
+        };
+        recorder.look_up(check).unwrap();
+    }
+}
+
+#[test]
+fn changes_are_kept_and_dated_through_a_wrong_clock() {
+    let (day, year) = (86_400, 365 * 86_400);
+    let ahead = vec![(0, "a"), (10, "b"), (year, "c"), (30, "c"), (40, "d")];
+    let daily = (1..400).map(|days| (days * day, "d"));
+    for (readings, wanted) in [
+        (ahead.clone(), vec![10, 30, 40]),
+        (ahead.into_iter().chain(daily).collect(), vec![10, 30, 40]),
+        (vec![(0, "a"), (10, "b"), (-year, "c"), (30, "c"), (40, "d")], vec![10, 30, 40]),
+        (vec![(year, "a"), (10, "a"), (20, "d")], vec![20]),
+    ] {
+        let history = in_memory();
+        for (second, value) in readings {
+            history.add_facts(&node(), (at(second), at(second)), &facts(&[("k", value)])).unwrap();
+        }
+        let changes = history.fact_changes(&["k".into()], |_| true).unwrap();
+        let times = changes.iter().map(|it| it.time.duration_since(at(0)).as_secs());
+        assert_eq!(Vec::from_iter(times), wanted);
+        let then = |second| history.facts_at(&node(), at(second)).unwrap();
+        assert_eq!((then(-1), then(41)), (None, Some(facts(&[("k", "d")]))));
+    }
 }
 
 #[test]
@@ -175,7 +221,9 @@ fn restless_keys_and_metrics_are_bounded() {
     let history = in_memory();
     for second in 0..40 {
         let (counter, steady) = (second.to_string(), if second < 2 { "old" } else { "new" });
-        history.add_facts(&node(), at(second), &facts(&[("c", &counter), ("s", steady)])).unwrap();
+        history
+            .add_facts(&node(), (at(second), at(second)), &facts(&[("c", &counter), ("s", steady)]))
+            .unwrap();
     }
     let changes = |key: &str| history.fact_changes(&[key.into()], |_| true).unwrap().len() as i64;
     assert_eq!((changes("c"), changes("s")), (facts::CHANGES_OF_A_KEY, 1));
@@ -186,7 +234,7 @@ fn restless_keys_and_metrics_are_bounded() {
     );
 
     let flood = (0..facts::CHANGES_OF_A_NODE).map(|key| (key.to_string().into(), "1".into()));
-    history.add_facts(&node(), at(50), &Facts::new(flood.collect())).unwrap();
+    history.add_facts(&node(), (at(50), at(50)), &Facts::new(flood.collect())).unwrap();
     assert_eq!(history.facts_at(&node(), at(49)).unwrap(), None);
 
     let values = (0..510).map(|second| (node(), at(second), [("m".to_owned(), 1.0)].into()));
@@ -200,7 +248,7 @@ fn several_writers_share_one_new_file() {
     let (folder, reader) = recorder();
     std::thread::scope(|scope| {
         for writer in 0..4 {
-            let recorder = Recorder::new(folder.path());
+            let recorder = Recorder::new(folder.path(), Default::default());
             scope.spawn(move || {
                 for round in 0..10 {
                     recorder.note(&busy(40 * round + 10 * writer));
@@ -215,7 +263,7 @@ fn several_writers_share_one_new_file() {
 #[test]
 fn a_locked_file_never_holds_up_noting() {
     let (folder, recorder) = recorder();
-    let other = History::open(&folder.path().join("history.sqlite")).unwrap();
+    let other = History::open(&folder.path().join("history.sqlite"), &Masker::default()).unwrap();
     other.db.execute_batch("BEGIN IMMEDIATE").unwrap();
     std::thread::scope(|scope| {
         recorder.note(&busy(0));
@@ -230,7 +278,7 @@ fn a_locked_file_never_holds_up_noting() {
 #[test]
 fn a_folder_that_cannot_be_made_leaves_history_empty() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let recorder = Recorder::new(&file.path().join("cluster"));
+    let recorder = Recorder::new(&file.path().join("cluster"), Default::default());
     recorder.note(&busy(0));
     assert_eq!(samples(&recorder), []);
     assert!(recorder.flush().unwrap_err().to_string().contains("--state"));
@@ -250,8 +298,8 @@ fn a_damaged_or_newer_file_is_named_and_left_alone() {
     };
     std::fs::write(&path, [7; 5000]).unwrap();
     fails(0, "is damaged");
-    Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    fails(10, "version 2");
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", VERSION + 1).unwrap();
+    fails(10, "upgrade Kilter");
     recorder.note(&busy(20));
     assert_eq!((samples(&recorder).len(), recorder.trouble().is_none()), (1, true));
 }
@@ -273,18 +321,18 @@ proptest! {
             };
             let mut seen = Facts::new(with("xy"));
             seen.unread = with("?");
-            history.add_facts(&node(), at(second), &seen).unwrap();
+            history.add_facts(&node(), (at(second), at(second)), &seen).unwrap();
         }
         for (index, key) in keys.into_iter().enumerate() {
             let (mut known, mut expected) = (None, Vec::new());
             for (reading, second) in readings.iter().zip(0..) {
                 let state = &reading[index..=index];
                 let to: Option<Text> = (state != "-").then(|| state.into());
-                if state != "?" && let Some(from) = known.replace(to.clone()) && from != to {
-                    expected.push(FactChange { node: node(), key: key.into(), time: at(second), after: None, from, to });
+                if state != "?" && let Some((after, from)) = known.replace((at(second), to.clone())) && from != to {
+                    expected.push(FactChange { node: node(), key: key.into(), time: at(second), after: Some(after), from, to });
                 }
                 let then = history.facts_at(&node(), at(second)).unwrap().unwrap();
-                prop_assert_eq!(then.get(key).known(), known.as_ref().map(Option::as_ref));
+                prop_assert_eq!(then.get(key).known(), known.as_ref().map(|it| it.1.as_ref()));
             }
             prop_assert_eq!(history.fact_changes(&[key.into()], |_| true).unwrap(), expected);
         }

@@ -14,9 +14,13 @@ use crate::model::{Facts, Text};
 /// Enough for every kind of node in a cluster, and its usual faults.
 const ORDERS_KEPT: usize = 256;
 
+const FEW_TEXTS: usize = 50_000;
+
 #[derive(Default)]
 pub struct Interner {
     texts: HashSet<Text>,
+    /// When the unused were last dropped.
+    texts_in_use: usize,
     cpus: HashSet<Arc<[u32]>>,
     keys: Vec<Key>,
     key_ids: HashMap<Text, usize>,
@@ -33,6 +37,11 @@ struct Key {
 
 impl Interner {
     pub fn text(&mut self, text: &str) -> Text {
+        // A counter has a new value in every line, and those of past lines must not pile up.
+        if self.texts.len() > 2 * self.texts_in_use.max(FEW_TEXTS) {
+            self.texts.retain(|text| Arc::strong_count(text) > 1);
+            self.texts_in_use = self.texts.len();
+        }
         share(&mut self.texts, text)
     }
 

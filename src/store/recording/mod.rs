@@ -1,12 +1,19 @@
 //! Recordings: JSON Lines of what nodes showed.
 
+mod index;
 mod intern;
 mod line;
+mod output;
+mod past;
 mod read;
 mod write;
 
-pub use read::Recording;
-pub use write::{write_header, write_line};
+pub use index::Recording;
+pub use output::Output;
+#[cfg(test)]
+pub use tests::parse;
+use write::write_header;
+pub use write::write_line;
 
 /// The newest version that can be read, and the one written.
 const VERSION: u64 = 1;

@@ -1,6 +1,8 @@
 //! Reading a recording, line by line.
 
-use std::io::{BufRead, BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -9,9 +11,8 @@ use super::VERSION;
 use super::intern::Interner;
 use super::line::Line;
 use crate::model::Observation;
-use crate::model::file::{ReadError, open};
+use crate::model::file::{ReadError, note_input, open};
 
-/// A replay holds the whole recording in memory, in about as many bytes as the file has.
 const FILE_LIMIT_MB: u64 = 8 << 10;
 const LINE_LIMIT_MB: u64 = 16;
 
@@ -31,14 +32,25 @@ pub enum RecordingError {
     Newer { path: String, version: u64 },
     #[error("{path} records no node; make a recording with `kilter gather -o FILE`")]
     Empty { path: String },
+    #[error("{path} has changed since it was opened; open it again")]
+    Changed { path: String },
+    #[error("cannot index the recording: {0}; make room in /var/tmp, or set TMPDIR")]
+    Index(#[from] rusqlite::Error),
 }
 
-#[derive(Debug)]
-pub struct Recording {
-    /// In the file's order. Equal strings share one allocation.
-    pub lines: Vec<Observation>,
-    /// Says so, when the file ends in the middle of a line.
-    pub warning: Option<String>,
+/// Where a line is in the file.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub start: i64,
+    pub length: u32,
+}
+
+pub struct Reader {
+    path: String,
+    /// UTF-8, and open to reading at any place.
+    file: File,
+    /// Equal strings share one allocation.
+    shared: Interner,
 }
 
 #[derive(Deserialize)]
@@ -47,19 +59,51 @@ struct Header {
     version: u64,
 }
 
-impl Recording {
-    pub fn read(file: &Path) -> Result<Self, RecordingError> {
-        let path = file.display().to_string();
-        if file.metadata().is_ok_and(|about| about.len() > FILE_LIMIT_MB << 20) {
+impl Reader {
+    pub fn open(source: &Path) -> Result<Self, RecordingError> {
+        let (path, limit) = (source.display().to_string(), FILE_LIMIT_MB << 20);
+        let failed = |cause| ReadError::Io { path: path.clone(), cause };
+        note_input(source);
+        let in_place = source.is_file().then(|| File::open(source)).transpose().map_err(failed)?;
+        let has_no_mark = |file: &File| {
+            let mut first = [0];
+            file.read_at(&mut first, 0).is_ok() && first.is_ascii()
+        };
+        let file = match in_place.filter(has_no_mark) {
+            Some(file) => file,
+            // Lines are read again by their place, which a pipe or another encoding cannot give.
+            None => {
+                let mut copy = tempfile::tempfile().map_err(failed)?;
+                io::copy(&mut open(source)?.take(limit + 1), &mut copy).map_err(failed)?;
+                copy.rewind().map_err(failed)?;
+                copy
+            }
+        };
+        if file.metadata().map_err(failed)?.len() > limit {
             return Err(ReadError::TooLarge { path, limit_mb: FILE_LIMIT_MB }.into());
         }
-        Self::parse(path, BufReader::with_capacity(1 << 18, open(file)?))
+        Ok(Self { path, file, shared: Interner::default() })
     }
 
-    pub(super) fn parse(path: String, mut input: impl BufRead) -> Result<Self, RecordingError> {
-        let mut recording = Self { lines: Vec::new(), warning: None };
-        let (mut shared, mut bytes) = (Interner::default(), Vec::new());
+    /// A line that [`Self::each_line`] has given before.
+    pub fn line(&mut self, span: Span) -> Result<Observation, RecordingError> {
+        let mut bytes = vec![0; span.length as usize];
+        let read = self.file.read_exact_at(&mut bytes, span.start.cast_unsigned());
+        match read.ok().and_then(|()| parse(&bytes).ok()) {
+            Some(line) => Ok(line.into_observation(&mut self.shared)),
+            None => Err(RecordingError::Changed { path: self.path.clone() }),
+        }
+    }
+
+    /// In the file's order. Gives a warning if the file ends in the middle of a line.
+    pub fn each_line(
+        &mut self,
+        mut visit: impl FnMut(Span, Observation) -> Result<(), RecordingError>,
+    ) -> Result<Option<String>, RecordingError> {
+        let (path, mut input) = (self.path.clone(), BufReader::with_capacity(1 << 18, &self.file));
+        let (mut bytes, mut start, mut warning, mut is_empty) = (Vec::new(), 0, None, true);
         for line in 1.. {
+            start += bytes.len() as i64;
             bytes.clear();
             match input.by_ref().take(LINE_LIMIT_MB << 20).read_until(b'\n', &mut bytes) {
                 Ok(0) => break,
@@ -72,22 +116,28 @@ impl Recording {
             if bytes.trim_ascii().is_empty() {
                 continue;
             }
-            // Checking the whole line as UTF-8 is quicker than checking each string in it.
-            let parsed = match std::str::from_utf8(bytes.trim_ascii_end()) {
-                Ok(text) => serde_json::from_str::<Line>(text),
-                Err(_) => serde_json::from_slice(&bytes),
-            };
-            match parsed {
-                Ok(parsed) => recording.lines.push(parsed.into_observation(&mut shared)),
+            match parse(&bytes) {
+                Ok(parsed) => {
+                    is_empty = false;
+                    let span = Span { start, length: bytes.len() as u32 };
+                    visit(span, parsed.into_observation(&mut self.shared))?;
+                }
                 Err(error) if error.is_eof() && !bytes.ends_with(b"\n") => {
-                    let warning =
-                        format!("{path}:{line}: the last line is cut short, and is left out");
-                    recording.warning = Some(warning);
+                    warning =
+                        Some(format!("{path}:{line}: the last line is cut short, and is left out"));
                 }
                 Err(error) => expect_header(&bytes, &error, &path, line)?,
             }
         }
-        if recording.lines.is_empty() { Err(RecordingError::Empty { path }) } else { Ok(recording) }
+        if is_empty { Err(RecordingError::Empty { path }) } else { Ok(warning) }
+    }
+}
+
+/// Checking the whole line as UTF-8 is quicker than checking each string in it.
+fn parse(bytes: &[u8]) -> serde_json::Result<Line<'_>> {
+    match std::str::from_utf8(bytes.trim_ascii_end()) {
+        Ok(text) => serde_json::from_str(text),
+        Err(_) => serde_json::from_slice(bytes),
     }
 }
 

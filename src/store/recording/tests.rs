@@ -5,12 +5,27 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Celsius, Fact};
+use crate::model::{Celsius, Fact, Observation};
 
 const FIXTURE: &str = include_str!("../../../tests/fixtures/recording-v1.jsonl");
 
-fn parse(bytes: impl AsRef<[u8]>) -> Result<Recording, String> {
-    Recording::parse("r".to_owned(), bytes.as_ref()).map_err(|error| error.to_string())
+#[derive(Debug)]
+pub struct Parsed {
+    pub lines: Vec<Observation>,
+    warning: Option<String>,
+}
+
+/// As if from a file named `r`.
+pub fn parse(bytes: impl AsRef<[u8]>) -> Result<Parsed, String> {
+    let (file, mut lines) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
+    std::fs::write(&file, bytes).unwrap();
+    let renamed = |said: String| said.replace(file.path().to_str().unwrap(), "r");
+    let read = read::Reader::open(file.path()).unwrap().each_line(|_, line| {
+        lines.push(line);
+        Ok(())
+    });
+    let warning = read.map_err(|error| renamed(error.to_string()))?.map(renamed);
+    Ok(Parsed { lines, warning })
 }
 
 fn line(fields: &str) -> String {

@@ -1,17 +1,20 @@
-//! Reading the files that people write, and replacing a file whole.
+//! Reading the files that people write.
 
-use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read, Write};
+mod write;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tempfile::{Builder, NamedTempFile};
 
 use super::Diagnostic;
+pub use write::{
+    has_contents, make_private, note_input, private_folder, refuse_input, replace, replace_input,
+};
 
 /// The most that a file which people write may hold.
 pub const FILE_LIMIT_MB: u64 = 64;
@@ -37,6 +40,7 @@ pub struct TextFile {
 
 /// Opens a file as a stream of UTF-8, honouring a byte-order mark.
 pub fn open(path: &Path) -> Result<impl Read + use<>, ReadError> {
+    note_input(path);
     let file = File::open(path)
         .map_err(|cause| ReadError::Io { path: path.display().to_string(), cause })?;
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
@@ -159,47 +163,6 @@ pub fn line_of(text: impl AsRef<[u8]>, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text[..offset.min(text.len())]).count()
 }
 
-/// Replaces a file through any link, so that a reader sees the old one or the new. It keeps its
-/// mode, and a new one gets `mode` less the umask. Where a new file would not be the same to others (a pipe or
-/// descriptor, a hard link, someone else's file), the old one is written over.
-pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
-    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let old = fs::symlink_metadata(&target).ok();
-    let stands_in = |new: &NamedTempFile| {
-        let owner = new.as_file().metadata().map(|new| (new.uid(), new.gid())).ok();
-        let is_alike = |old: &Metadata| {
-            old.is_file() && old.nlink() == 1 && owner == Some((old.uid(), old.gid()))
-        };
-        old.as_ref().is_none_or(is_alike) && !path.starts_with("/dev") && !path.starts_with("/proc")
-    };
-    // Until it is whole, a copy of an old file is nobody else's to read.
-    let at_first = Permissions::from_mode(if old.is_some() { 0o600 } else { mode });
-    let create = |folder| Builder::new().permissions(at_first).tempfile_in(folder).ok();
-    let Some(mut new) = target.parent().and_then(create).filter(stands_in) else {
-        return write_over(path, mode, contents);
-    };
-    new.write_all(contents)?;
-    if let Some(old) = old {
-        new.as_file().set_permissions(old.permissions())?;
-    }
-    new.as_file().sync_all()?;
-    Ok(new.persist(target).map(drop)?)
-}
-
-/// What the file grows by goes in first, so that a full disk leaves the old text as it was.
-fn write_over(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
-    let mut file =
-        File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
-    let old = file.metadata()?;
-    if !old.is_file() {
-        return file.write_all(contents);
-    }
-    let growth = contents.get(old.len() as usize..).unwrap_or_default();
-    file.write_all_at(growth, old.len()).inspect_err(|_| _ = file.set_len(old.len()))?;
-    file.write_all(contents)?;
-    file.set_len(contents.len() as u64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -251,27 +214,5 @@ mod tests {
             let refusal = TextFile::new("f", text).first_version::<Vec<u8>>().unwrap_err();
             assert!(refusal.to_string().contains("newer Kilter"), "{refusal}");
         }
-    }
-
-    #[test]
-    fn a_reader_of_a_replaced_file_keeps_all_of_the_old_one() {
-        let folder = tempfile::tempdir().unwrap();
-        let (path, link) = (folder.path().join("plan"), folder.path().join("link"));
-        replace(&path, 0o600, b"old").unwrap();
-        std::os::unix::fs::symlink(&path, &link).unwrap();
-        let reader = File::open(&path).unwrap();
-        replace(&link, 0o644, b"new").unwrap();
-        assert_eq!(io::read_to_string(reader).unwrap(), "old");
-        assert_eq!(fs::read_to_string(&path).unwrap(), "new");
-        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-
-        fs::remove_file(&path).unwrap();
-        replace(&link, 0o600, b"through a dangling link").unwrap();
-        let twin = folder.path().join("twin");
-        fs::hard_link(&path, &twin).unwrap();
-        replace(&path, 0o600, b"both").unwrap();
-        assert_eq!(fs::read_to_string(&twin).unwrap(), "both");
-        replace(&path, 0o600, b"both, and longer").unwrap();
-        assert_eq!(fs::read_to_string(&twin).unwrap(), "both, and longer");
     }
 }

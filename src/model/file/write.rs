@@ -1,0 +1,127 @@
+//! Writing files, so that a failure or a slip of the user's costs no old one.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Mutex;
+
+use tempfile::{Builder, NamedTempFile};
+
+use crate::model::lock;
+
+/// The device and inode of each file that this process has taken as input. They are noted where
+/// files are opened, so that one which another file names is covered too.
+static INPUTS: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().filter(Metadata::is_file).map(|about| (about.dev(), about.ino()))
+}
+
+pub fn note_input(path: &Path) {
+    lock(&INPUTS).extend(identity(path));
+}
+
+pub fn refuse_input(path: &Path) -> io::Result<()> {
+    match identity(path).is_some_and(|file| lock(&INPUTS).contains(&file)) {
+        true => Err(io::Error::other("it is one of this command's inputs; name another file")),
+        false => Ok(()),
+    }
+}
+
+/// Whether writing here would take the place of something.
+pub fn has_contents(path: &Path) -> bool {
+    let is_stream = path.starts_with("/dev/stdout") || path.starts_with("/dev/fd");
+    !is_stream && fs::metadata(path).is_ok_and(|about| about.is_file() && about.len() > 0)
+}
+
+/// Writes a command's output, as [`replace_input`] does, unless the file is one of its inputs.
+pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
+    refuse_input(path)?;
+    replace_input(path, mode, contents)
+}
+
+/// Makes a folder, and those above it, for this user alone.
+pub fn private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    make_private(path);
+    Ok(())
+}
+
+/// Closes one's own file or folder to others. A group that may write to it was let in on purpose.
+pub fn make_private(path: &Path) {
+    let Ok(mode) = fs::metadata(path).map(|about| about.mode()) else { return };
+    let others = if mode & 0o020 == 0 { 0o077 } else { 0o007 };
+    if mode & others != 0 {
+        _ = fs::set_permissions(path, Permissions::from_mode(mode & !others));
+    }
+}
+
+/// Replaces a file through any link, so that a reader sees the old one or the new. It keeps its
+/// mode, and a new one gets `mode` less the umask. Where a new file would not be the same to others (a pipe or
+/// descriptor, a hard link, someone else's file), the old one is written over.
+pub fn replace_input(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
+    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let old = fs::symlink_metadata(&target).ok();
+    let stands_in = |new: &NamedTempFile| {
+        let owner = new.as_file().metadata().map(|new| (new.uid(), new.gid())).ok();
+        let is_alike = |old: &Metadata| {
+            old.is_file() && old.nlink() == 1 && owner == Some((old.uid(), old.gid()))
+        };
+        old.as_ref().is_none_or(is_alike) && !path.starts_with("/dev") && !path.starts_with("/proc")
+    };
+    // Until it is whole, a copy of an old file is nobody else's to read.
+    let at_first = Permissions::from_mode(if old.is_some() { 0o600 } else { mode });
+    let create = |folder| Builder::new().permissions(at_first).tempfile_in(folder).ok();
+    let Some(mut new) = target.parent().and_then(create).filter(stands_in) else {
+        return write_over(path, mode, contents);
+    };
+    new.write_all(contents)?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.as_file().sync_all()?;
+    Ok(new.persist(target).map(drop)?)
+}
+
+/// What the file grows by goes in first, so that a full disk leaves the old text as it was.
+fn write_over(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
+    let mut file =
+        File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
+    let old = file.metadata()?;
+    if !old.is_file() {
+        return file.write_all(contents);
+    }
+    let growth = contents.get(old.len() as usize..).unwrap_or_default();
+    file.write_all_at(growth, old.len()).inspect_err(|_| _ = file.set_len(old.len()))?;
+    file.write_all(contents)?;
+    file.set_len(contents.len() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_of_a_replaced_file_keeps_all_of_the_old_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, link) = (folder.path().join("plan"), folder.path().join("link"));
+        replace(&path, 0o600, b"old").unwrap();
+        std::os::unix::fs::symlink(&path, &link).unwrap();
+        let reader = File::open(&path).unwrap();
+        replace(&link, 0o644, b"new").unwrap();
+        assert_eq!(io::read_to_string(reader).unwrap(), "old");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "new");
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+
+        fs::remove_file(&path).unwrap();
+        replace(&link, 0o600, b"through a dangling link").unwrap();
+        let twin = folder.path().join("twin");
+        fs::hard_link(&path, &twin).unwrap();
+        replace(&path, 0o600, b"both").unwrap();
+        assert_eq!(fs::read_to_string(&twin).unwrap(), "both");
+        replace(&path, 0o600, b"both, and longer").unwrap();
+        assert_eq!(fs::read_to_string(&twin).unwrap(), "both, and longer");
+    }
+}

@@ -1,0 +1,84 @@
+//! The file that a recording is written to.
+//!
+//! It can be read as it grows, so it has its name from the start. A file that had that name waits
+//! beside it until the new one is known to be worth more.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use super::write_header;
+use crate::model::file::{has_contents, refuse_input};
+
+pub struct Output {
+    file: File,
+    /// The file's real path, and where the old one waits.
+    old: Option<(PathBuf, PathBuf)>,
+}
+
+/// A name that is free, so that what an earlier, killed run left there is not lost either.
+fn beside(path: &Path, ending: &str) -> PathBuf {
+    let mut name = path.with_added_extension(ending);
+    while name.exists() {
+        name.add_extension(ending);
+    }
+    name
+}
+
+impl Output {
+    pub fn create(path: &Path) -> io::Result<Self> {
+        refuse_input(path)?;
+        let open = |path: &Path| {
+            File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
+        };
+        let (file, mut old) = (open(path)?, None);
+        let file = if has_contents(path) {
+            let (path, permissions) = (path.canonicalize()?, file.metadata()?.permissions());
+            let aside = beside(&path, "old");
+            fs::rename(&path, &aside)?;
+            let new = open(&path).inspect_err(|_| _ = fs::rename(&aside, &path))?;
+            _ = new.set_permissions(permissions);
+            old = Some((path, aside));
+            new
+        } else {
+            file
+        };
+        let mut output = Self { file, old };
+        write_header(&mut output.file)?;
+        Ok(output)
+    }
+
+    /// Only whole lines.
+    pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        self.file.write_all(lines)
+    }
+
+    /// Lets the old file go.
+    pub fn keep(mut self) -> io::Result<()> {
+        if self.old.is_some() {
+            self.file.sync_all()?;
+        }
+        self.old.take().map_or(Ok(()), |(_, aside)| fs::remove_file(aside))
+    }
+
+    /// Gives the old file its name back, and says where the new lines are then.
+    pub fn set_aside(&mut self) -> Option<PathBuf> {
+        let (path, aside) = self.old.take()?;
+        let partial = beside(&path, "partial");
+        let moved = fs::rename(&path, &partial);
+        fs::rename(aside, path).and(moved).ok().map(|()| partial)
+    }
+
+    pub fn replaces_a_file(&self) -> bool {
+        self.old.is_some()
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if let Some((path, aside)) = self.old.take() {
+            _ = fs::rename(aside, path);
+        }
+    }
+}
