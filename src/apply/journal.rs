@@ -81,6 +81,7 @@ pub fn read(path: &Path) -> Result<Run, JournalError> {
     let running = is_held(&file);
     let (mut run, _) = parse(path, &file)?;
     (run.running, run.state) = (running, path.ancestors().nth(2).map(Path::to_owned));
+    run.locked = super::lock::read_list(path);
     Ok(run)
 }
 
@@ -129,7 +130,7 @@ fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
 fn entry(latest: &mut Timestamp, event: Event) -> Entry {
     let time = Timestamp::now();
     *latest = time.max(latest.checked_add(SignedDuration::from_nanos(1)).unwrap_or(*latest));
-    Entry { time, order: (*latest != time).then_some(*latest), event }
+    Entry { time, order: (*latest != time).then_some(*latest), boot: None, event }
 }
 
 /// A journal that this process alone is writing.
@@ -190,14 +191,22 @@ impl Journal {
         Ok(())
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn run(&self) -> MutexGuard<'_, Run> {
         lock(&self.run)
     }
 
     /// Adds an entry, which outlives this process at once, and this machine after `sync`.
     pub fn add(&self, event: Event) -> Result<(), JournalError> {
+        self.add_in_boot(event, None)
+    }
+
+    pub fn add_in_boot(&self, event: Event, boot: Option<String>) -> Result<(), JournalError> {
         let mut failed = lock(&self.failed);
-        let entry = entry(&mut lock(&self.latest), event);
+        let entry = Entry { boot, ..entry(&mut lock(&self.latest), event) };
         let written = match *failed {
             Some(kind) => Err(kind.into()),
             None => line(&entry).and_then(|line| (&*self.file).write_all(&line)),

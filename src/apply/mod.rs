@@ -11,6 +11,7 @@ mod kinds;
 mod lock;
 mod preview;
 mod progress;
+mod recheck;
 mod run;
 mod runner;
 mod story;
@@ -21,6 +22,7 @@ mod waves;
 
 pub use preview::Preview;
 pub use progress::{Progress, TargetProgress};
+pub use recheck::recheck;
 pub use run::{Run, Status};
 pub use runner::{Cluster, carry_out};
 pub use summary::Written;

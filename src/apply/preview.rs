@@ -20,6 +20,7 @@ pub struct Preview {
     scope: Vec<usize>,
     changes: Vec<PlannedChange>,
     left_out: Vec<NodeName>,
+    locked: Vec<NodeName>,
     wave: Option<NonZeroUsize>,
     large_drain: bool,
 }
@@ -62,6 +63,7 @@ impl Preview {
         Self {
             changes,
             left_out: nodes_of(others.iter().filter(pending).map(|&at| &steps[at])),
+            locked: run.locked.iter().filter(|node| chosen(node)).cloned().collect(),
             run: Arc::new(run),
             direction,
             scope,
@@ -92,6 +94,21 @@ impl Preview {
         &self.left_out
     }
 
+    /// Chosen nodes on which an earlier try may have left its lock.
+    pub fn locked(&self) -> &[NodeName] {
+        &self.locked
+    }
+
+    /// There is neither a step to do nor a lock to give back.
+    pub fn is_idle(&self) -> bool {
+        self.changes.iter().all(|change| change.skipped) && self.locked.is_empty()
+    }
+
+    /// Some of what was done could not be looked at again.
+    pub fn has_unread(&self) -> bool {
+        !self.run.unread.is_empty()
+    }
+
     /// There is something to do, but none of the run's nodes was chosen.
     pub fn misses_all(&self) -> bool {
         self.scope.is_empty() && !self.left_out.is_empty()
@@ -117,6 +134,7 @@ impl Preview {
     /// The number that the admin types to confirm, and what it counts.
     pub fn confirmation(&self) -> (usize, &'static str) {
         match self.nodes().len() {
+            0 if self.work().is_empty() => (self.locked.len(), "node"),
             0 => (self.changes.iter().filter(|change| !change.skipped).count(), "change"),
             nodes => (nodes, "node"),
         }
@@ -195,7 +213,10 @@ impl Preview {
     pub fn summary(&self) -> String {
         let taken = || self.changes.iter().filter(|change| !change.skipped);
         if taken().next().is_none() {
-            return "nothing to change".to_owned();
+            return match self.locked.len() {
+                0 => "nothing to change".to_owned(),
+                locks => format!("{} to give back", count(locks, "lock")),
+            };
         }
         let changes = count(taken().count(), "change");
         let mut parts = vec![match self.nodes().len() {
@@ -237,6 +258,23 @@ impl Preview {
                 field(Tone::Plain, "digest", &format!("{digest}; its id would not show an edit"));
             }
             _ => {}
+        }
+        if !self.run.lost.is_empty() {
+            let nodes = nodes_of(self.run.lost.iter().map(|&at| &self.plan().steps[at]));
+            let nodes = nodeset::fold(&nodes);
+            field(Tone::Warning, "lost", &format!("on {nodes}, what was done is no longer there"));
+        }
+        if self.has_unread() {
+            let unread = &self.run.unread;
+            let slurm = unread.contains_key(&Target::Controller).then(|| "Slurm".to_owned());
+            let nodes = nodeset::fold(unread.keys().filter_map(Target::node));
+            let who = Vec::from_iter(slurm.into_iter().chain([nodes]).filter(|it| !it.is_empty()));
+            let text = format!("{}: what was done may no longer be there", who.join(", "));
+            field(Tone::Warning, "unread", &text);
+        }
+        if !self.locked.is_empty() {
+            let nodes = nodeset::fold(&self.locked);
+            field(Tone::Plain, "locks", &format!("give back any that the run left on {nodes}"));
         }
         let (canaries, waves) = self.waves();
         if !canaries.is_empty() {

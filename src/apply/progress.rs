@@ -1,11 +1,19 @@
 //! How far a run has come, node by node. It is cheap to copy for each frame.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use indexmap::IndexSet;
+
+use super::run::Standing;
 use super::{Preview, Run, Status};
-use crate::model::{NodeName, Text};
+use crate::model::change::LOCK_SECONDS;
+use crate::model::text::some_of;
+use crate::model::{NodeName, Text, nodeset};
 use crate::plan::Target;
 use crate::plan::changes::Direction;
+
+const KEYS_NAMED: usize = 6;
 
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
@@ -14,6 +22,8 @@ pub struct Progress {
     pub targets: Vec<TargetProgress>,
     /// Why it went no further.
     pub stopped: Option<String>,
+    /// The nodes whose locks could not be given back.
+    pub locked: Vec<NodeName>,
 }
 
 #[derive(Clone, Debug)]
@@ -21,13 +31,20 @@ pub struct TargetProgress {
     pub target: Target,
     /// Never `Already`.
     pub status: Status,
-    /// Why, if it is not verified.
+    /// Why, if it is not verified, and what was changed all the same.
     pub detail: Text,
+    /// The subjects of the steps that wrote to it.
+    pub changed: Arc<[String]>,
+    /// A resume could bring it further.
+    can_go_on: bool,
+    /// Why it could not be rechecked.
+    unread: Option<Text>,
+    direction: Direction,
     /// Once it has been started: 0 for a canary, and the waves from 1.
     pub wave: Option<usize>,
     /// Its steps are being done now.
     pub working: bool,
-    steps: std::sync::Arc<[usize]>,
+    steps: Arc<[usize]>,
 }
 
 impl TargetProgress {
@@ -37,17 +54,34 @@ impl TargetProgress {
         let Some((at, worst)) = standings().rev().max_by_key(|(_, step)| step.status) else {
             return;
         };
-        let done = standings().filter(|(_, step)| step.status == Status::Verified).count();
-        let why = format!("{}: {}", run.plan.steps[at].subject, worst.detail);
-        let (status, detail) = match worst.status {
-            Status::Verified => (Status::Verified, worst.detail.clone()),
-            Status::Untouched if done == 0 => (Status::Untouched, String::new()),
-            Status::Untouched => {
-                (Status::Skipped, format!("only {done} of {} steps were done", self.steps.len()))
-            }
-            Status::Already => (Status::Skipped, why),
-            status => (status, why),
+        // A write that read back wrong has changed the node too.
+        let went_astray = |step: &Standing| {
+            step.status == Status::Failed && step.in_effect && self.direction == Direction::Apply
         };
+        let wrote = standings().filter(|(at, step)| {
+            (step.status == Status::Verified || went_astray(step))
+                && !run.plan.steps[*at].only_measures()
+        });
+        let changed: IndexSet<_> = wrote.map(|(at, _)| &run.plan.steps[at].subject).collect();
+        let why = format!("{}: {}", run.plan.steps[at].subject, worst.detail);
+        let (status, mut detail) = match (worst.status, &self.unread) {
+            (Status::Already | Status::Verified, Some(why)) => {
+                (Status::Unknown, format!("it was done earlier, but cannot be read now: {why}"))
+            }
+            (Status::Verified, _) => (Status::Verified, worst.detail.clone()),
+            (Status::Untouched, _) if changed.is_empty() => (Status::Untouched, String::new()),
+            (Status::Untouched, _) => (Status::Partial, "the run stopped before the rest".into()),
+            (Status::Skipped, _) if !changed.is_empty() => (Status::Partial, why),
+            (Status::Already, _) => (Status::Skipped, why),
+            (status, _) => (status, why),
+        };
+        if status != Status::Verified && self.steps.len() > 1 && !changed.is_empty() {
+            let (verb, _) = self.direction.order("changed", "taken back");
+            detail += &format!("; {verb}: {}", some_of(&changed, KEYS_NAMED));
+        }
+        let can_go_on = standings().any(|(_, step)| !step.status.is_reached() && !step.stale);
+        self.can_go_on = can_go_on || self.unread.is_some();
+        self.changed = changed.into_iter().cloned().collect();
         (self.status, self.detail) = (status, detail.into());
     }
 }
@@ -66,6 +100,10 @@ impl Progress {
                 target: target.clone(),
                 status: Status::Untouched,
                 detail: "".into(),
+                changed: Arc::default(),
+                can_go_on: true,
+                unread: preview.run().unread.get(target).map(|why| why.as_str().into()),
+                direction: preview.direction(),
                 wave: None,
                 working: false,
                 steps: steps.into(),
@@ -73,7 +111,7 @@ impl Progress {
             target.refresh(run);
             target
         });
-        Self { run: run.id.clone(), targets: targets.collect(), stopped: None }
+        Self { run: run.id.clone(), targets: targets.collect(), ..Self::default() }
     }
 
     pub(super) fn of(&mut self, target: &Target) -> Option<&mut TargetProgress> {
@@ -83,13 +121,28 @@ impl Progress {
 
     pub fn is_well(&self) -> bool {
         self.targets.iter().all(|target| target.status == Status::Verified)
+            && self.locked.is_empty()
+    }
+
+    /// Whether a resume could bring the run further.
+    pub fn can_go_on(&self) -> bool {
+        self.targets.iter().any(|target| target.can_go_on) || !self.locked.is_empty()
+    }
+
+    /// What to say of the nodes that are still locked, if any are.
+    pub fn lock_warning(&self) -> Option<String> {
+        let (nodes, minutes) = (nodeset::fold(&self.locked), LOCK_SECONDS / 60);
+        (!self.locked.is_empty()).then(|| {
+            format!("{nodes} may stay locked for {minutes} minutes, or until a resume or an undo")
+        })
     }
 
     /// "4 verified, 1 failed, 8 untouched".
     pub fn tally(&self) -> String {
         use Status::*;
-        let counts =
-            [Verified, Failed, Unknown, Skipped, Untouched].into_iter().filter_map(|status| {
+        let counts = [Verified, Failed, Unknown, Partial, Skipped, Untouched]
+            .into_iter()
+            .filter_map(|status| {
                 let number = self.targets.iter().filter(|target| target.status == status).count();
                 (number > 0).then(|| format!("{number} {}", status.word()))
             });

@@ -1,6 +1,6 @@
 //! A run: a plan, and all that has been done about it, as its journal tells.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,9 +9,10 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::kinds::slurm::JOB;
+use crate::model::NodeName;
 use crate::model::queue::JobId;
 use crate::plan::changes::Direction;
-use crate::plan::{Plan, Step};
+use crate::plan::{Plan, Step, Target};
 
 /// What a step learnt by being done, for its undo and for later steps.
 pub type Outputs = BTreeMap<String, String>;
@@ -26,6 +27,8 @@ pub enum Status {
     #[default]
     Untouched,
     Skipped,
+    /// Of a node only: some of its steps were done, and the others were not.
+    Partial,
     Failed,
     Unknown,
 }
@@ -37,6 +40,7 @@ impl Status {
             Self::Verified => "verified",
             Self::Untouched => "untouched",
             Self::Skipped => "skipped",
+            Self::Partial => "partial",
             Self::Failed => "failed",
             Self::Unknown => "unknown",
         }
@@ -61,6 +65,9 @@ pub struct Standing {
     pub in_effect: bool,
     #[serde(default, skip_serializing_if = "Outputs::is_empty")]
     pub outputs: Outputs,
+    /// Something else has changed the target, so trying again cannot help.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stale: bool,
 }
 
 /// A line of a journal, after the first.
@@ -70,6 +77,9 @@ pub struct Entry {
     /// Stands in for `time` in ordering runs, where the clock was behind an earlier entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub order: Option<Timestamp>,
+    /// As a running value is written: which boot of its node this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<String>,
     #[serde(flatten)]
     pub event: Event,
 }
@@ -131,6 +141,8 @@ pub(super) struct StepState {
     pub withdrawn: bool,
     /// Its standing speaks of its undo.
     pub undoing: bool,
+    /// Its node's boot at its last write.
+    pub boot: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -142,6 +154,11 @@ pub struct Run {
     pub running: bool,
     /// The state folder that its journal was read from.
     pub(super) state: Option<PathBuf>,
+    /// The nodes on which it may have left its lock.
+    pub(super) locked: BTreeSet<NodeName>,
+    /// What a recheck found: the steps whose effect is gone, and why targets could not be read.
+    pub(super) lost: Vec<usize>,
+    pub(super) unread: BTreeMap<Target, String>,
     pub(super) steps: Vec<StepState>,
     pub(super) entries: usize,
     positions: FxHashMap<String, usize>,
@@ -154,6 +171,9 @@ impl Run {
             sittings: Vec::new(),
             running: false,
             state: None,
+            locked: BTreeSet::new(),
+            lost: Vec::new(),
+            unread: BTreeMap::new(),
             steps: vec![StepState::default(); plan.steps.len()],
             entries: 0,
             positions: plan.steps.iter().map(|step| step.id.clone()).zip(0..).collect(),
@@ -171,15 +191,20 @@ impl Run {
     }
 
     /// Takes in an entry. `None` if it makes no sense here.
-    pub(super) fn note(&mut self, Entry { time, order, event }: Entry) -> Option<()> {
+    pub(super) fn note(&mut self, Entry { time, order, boot, event }: Entry) -> Option<()> {
         self.entries += 1;
         match event {
             Event::Opened { direction, user, steps } => self.open(time, direction, user, &steps),
             Event::Began { step } => {
-                let outputs = self.steps[self.position(&step)?].standing.outputs.clone();
-                let detail = "the write was begun, and its end was not seen".to_owned();
-                let standing =
-                    Standing { status: Status::Unknown, detail, in_effect: true, outputs };
+                let at = self.position(&step)?;
+                self.steps[at].boot = boot;
+                let standing = Standing {
+                    status: Status::Unknown,
+                    detail: "the write was begun, and its end was not seen".to_owned(),
+                    in_effect: true,
+                    outputs: self.steps[at].standing.outputs.clone(),
+                    stale: false,
+                };
                 self.stand(time, &step, standing)
             }
             Event::Ended { step, standing } => self.stand(time, &step, standing),
@@ -215,6 +240,7 @@ impl Run {
             if state.standing.status != Status::Unknown {
                 state.standing.status = Status::Untouched;
                 state.standing.detail.clear();
+                state.standing.stale = false;
             }
             results.insert(at, (time, state.standing.clone()));
         }

@@ -13,13 +13,13 @@ use super::idle::Idleness;
 use super::journal::{Journal, JournalError};
 use super::kinds::slurm::Controller;
 use super::kinds::{self, Node, Site, Trouble};
-use super::lock::NodeLock;
-use super::run::Event;
+use super::lock::{Locked, NodeLock};
+use super::run::{Event, Standing};
 use super::waves::Turn;
 use super::{Preview, Progress, Status, TargetProgress};
 use crate::model::{Control, NodeName};
 use crate::plan::changes::Direction;
-use crate::plan::{Step, Target};
+use crate::plan::{Action, Step, Target};
 use crate::slurm::Slurm;
 use crate::transport::{Link, Permit};
 
@@ -43,6 +43,7 @@ struct Runner<'a> {
     preview: &'a Preview,
     cluster: &'a Cluster<'a>,
     journal: Journal,
+    locked: Locked,
     idleness: Idleness<'a>,
     control: &'a Control,
     progress: &'a watch::Sender<Progress>,
@@ -60,7 +61,7 @@ pub async fn carry_out(
     progress: &watch::Sender<Progress>,
 ) -> Result<Progress, JournalError> {
     let (run, work) = (preview.run(), preview.work());
-    if work.is_empty() {
+    if preview.is_idle() {
         progress.send_replace(Progress::new(preview, run));
         return Ok(progress.borrow().clone());
     }
@@ -83,11 +84,13 @@ pub async fn carry_out(
         }
     }
     let idleness = Idleness::new(cluster.slurm);
+    let locked = Locked::of(journal.path());
     let runner =
-        Runner { preview, cluster, journal, idleness, control, progress, by_target, needs };
+        Runner { preview, cluster, journal, locked, idleness, control, progress, by_target, needs };
     let stopped = runner.waves().await?;
+    let locked = runner.unlock_the_rest().await?;
     runner.journal.close(stopped.clone()).await?;
-    progress.send_modify(|progress| progress.stopped = stopped);
+    progress.send_modify(|progress| (progress.stopped, progress.locked) = (stopped, locked));
     Ok(progress.borrow().clone())
 }
 
@@ -98,6 +101,7 @@ impl Runner<'_> {
         while let Some(wave) = order.next_wave() {
             number += usize::from(!wave.canary);
             let shown = if wave.canary { 0 } else { number };
+            self.locked.save(wave.turns.iter().filter_map(|turn| turn.target.node()))?;
             let mut turns = Vec::new();
             for turn in &wave.turns {
                 turns.push(self.turn(turn, shown));
@@ -124,20 +128,59 @@ impl Runner<'_> {
         });
     }
 
+    fn node(&self, target: &Target) -> Option<Node<'_>> {
+        let link = self.cluster.links.get(target.node()?)?;
+        Some(Node { link: &**link, permit: self.cluster.permit })
+    }
+
+    fn lock(&self, target: &Target) -> Option<NodeLock<'_>> {
+        let (Cluster { state, user, .. }, run) = (self.cluster, &self.preview.run().id);
+        Some(NodeLock::new(self.node(target)?, run, user, state, self.locked.has(target.node()?)))
+    }
+
+    /// A write whose end was not seen may still be going on, so its node stays locked.
+    async fn release(&self, target: &Target, lock: &mut NodeLock<'_>, steps: &[usize]) {
+        let unseen = |&at: &usize| self.journal.run().steps[at].standing.status == Status::Unknown;
+        if !steps.iter().any(unseen) {
+            let actions = self.by_target.get(target).into_iter().flatten().map(|step| &step.action);
+            let files = actions.filter(|action| !matches!(action, Action::SetValue(_)));
+            let files: BTreeSet<_> = files.filter_map(Action::path).collect();
+            lock.release(files.into_iter().map(str::to_owned).collect()).await;
+        }
+    }
+
+    /// Gives back the locks that an earlier try left, and returns the nodes that may still have one.
+    async fn unlock_the_rest(&self) -> Result<Vec<NodeName>, JournalError> {
+        let (mut unlocks, work) = (Vec::new(), &self.preview.work());
+        for name in self.preview.locked().iter().filter(|name| self.locked.has(name)) {
+            unlocks.push(async move {
+                let target = Target::Node(name.clone());
+                let is_own = |at: &usize| self.preview.plan().steps[*at].target == target;
+                let steps: Vec<_> = work.iter().copied().filter(is_own).collect();
+                if let Some(mut lock) = self.lock(&target) {
+                    self.release(&target, &mut lock, &steps).await;
+                    self.locked.note(name, lock.is_left);
+                }
+            });
+        }
+        join_all(unlocks).await;
+        self.locked.save(std::iter::empty())?;
+        let left = self.locked.nodes().into_iter();
+        Ok(left.filter(|name| self.cluster.links.contains_key(name)).collect())
+    }
+
     /// Does one target's steps under its lock. Returns why the run must stop, if it must.
     async fn turn(&self, turn: &Turn<'_>, wave: usize) -> Result<Option<String>, JournalError> {
-        let Cluster { permit, links, state, user, .. } = self.cluster;
-        let link = turn.target.node().and_then(|name| links.get(name));
-        let node = link.map(|link| Node { link: &**link, permit: *permit });
-        let mut lock = node.map(|node| NodeLock::new(node, &self.preview.run().id, user, state));
+        let (node, mut lock) = (self.node(turn.target), self.lock(turn.target));
         let halt = match turn.target {
             Target::Node(_) => self.steps(turn, wave, node, &mut lock).await,
             Target::Controller => self.batches(turn, wave).await,
         };
-        // A write whose end was not seen may still be going on, so its node stays locked.
-        let unseen = |&at: &usize| self.journal.run().steps[at].standing.status == Status::Unknown;
-        if let Some(lock) = lock.filter(|_| !turn.steps.iter().any(unseen)) {
-            lock.release().await;
+        if let Some((name, lock)) = turn.target.node().zip(lock.as_mut()) {
+            if lock.is_taken() {
+                self.release(turn.target, lock, &turn.steps).await;
+            }
+            self.locked.note(name, lock.is_left);
         }
         self.publish(turn.target, |target| {
             target.working = false;
@@ -165,8 +208,11 @@ impl Runner<'_> {
             let neighbours = &self.by_target[turn.target];
             let Self { journal, idleness, .. } = self;
             let site = Site { step, neighbours, direction, before, journal, node, idleness };
-            let ready = match (self.awaited(at, &|_| false), lock.as_mut()) {
-                (Some(other), _) => Err(Trouble::Moved(format!("it has to follow {other}"))),
+            let awaited = self.awaited(at, &|_| false);
+            let ready = match (awaited, lock.as_mut()) {
+                (Some(other), _) => {
+                    Err(Trouble::Moved(format!("it has to follow {}", self.subject(other))))
+                }
                 _ if step.only_measures() && step.nodes().any(resting) => {
                     Err(Trouble::Moved("it was measured a moment ago".to_owned()))
                 }
@@ -179,7 +225,10 @@ impl Runner<'_> {
                 && matches!(ready, Err(Trouble::Unreachable(_)));
             let standing = match ready {
                 Ok(()) => kinds::carry_out(&site).await?,
-                Err(trouble) => site.unwritten(trouble),
+                Err(trouble) => {
+                    let stale = awaited.is_some_and(|at| journal.run().steps[at].standing.stale);
+                    Standing { stale, ..site.unwritten(trouble) }
+                }
             };
             let fault = standing.status.is_fault();
             self.journal.add(Event::Ended { step: step.id.clone(), standing })?;
@@ -202,7 +251,7 @@ impl Runner<'_> {
             }
             self.publish(turn.target, |target| (target.wave, target.working) = (Some(wave), true));
             let awaited = |at, under_way: &dyn Fn(usize) -> bool| {
-                self.awaited(at, under_way).map(str::to_owned)
+                self.awaited(at, under_way).map(|other| self.subject(other).to_owned())
             };
             let ended = controller.batch(&rest, awaited).await?;
             self.control.advance(ended.len());
@@ -217,8 +266,12 @@ impl Runner<'_> {
         Ok(halt)
     }
 
-    /// The subject of a step that should have gone before this one, and has not.
-    fn awaited(&self, at: usize, under_way: &dyn Fn(usize) -> bool) -> Option<&str> {
+    fn subject(&self, at: usize) -> &str {
+        &self.preview.plan().steps[at].subject
+    }
+
+    /// A step that should have gone before this one, and has not.
+    fn awaited(&self, at: usize, under_way: &dyn Fn(usize) -> bool) -> Option<usize> {
         let run = self.journal.run();
         let other =
             self.needs.get(&at)?.iter().filter(|&&other| !under_way(other)).find(|&&other| {
@@ -228,6 +281,6 @@ impl Runner<'_> {
                     Direction::Undo => state.standing.in_effect,
                 }
             })?;
-        Some(&self.preview.plan().steps[*other].subject)
+        Some(*other)
     }
 }

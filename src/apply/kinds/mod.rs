@@ -32,6 +32,8 @@ enum Look<Write> {
     Ready(Write),
     /// As the step would leave it.
     Arrived,
+    /// What the run wrote went with a reboot, so its undo has nothing to do.
+    Lapsed { found: String },
     /// Neither. The outputs say what was found, for the undo of a write that went astray.
     Elsewhere { found: String, outputs: Outputs },
 }
@@ -43,6 +45,11 @@ trait Kind {
     async fn look(&self, site: &Site<'_>) -> Result<Look<Self::Write>, Trouble>;
 
     async fn perform(&self, site: &Site<'_>, write: Self::Write) -> Result<Outputs, Trouble>;
+
+    /// The node's boot, if the write lasts no longer than that.
+    fn boot(_: &Self::Write) -> Option<String> {
+        None
+    }
 }
 
 /// What a step has to hand.
@@ -64,7 +71,7 @@ impl<'a> Site<'a> {
     }
 
     fn standing(&self, status: Status, detail: impl Into<String>) -> Standing {
-        Standing { status, detail: detail.into(), ..self.before.clone() }
+        Standing { status, detail: detail.into(), stale: false, ..self.before.clone() }
     }
 
     /// The standing of a step that this try did not write.
@@ -80,7 +87,7 @@ impl<'a> Site<'a> {
 
     fn verified(&self, outputs: Outputs) -> Standing {
         let in_effect = self.direction == Direction::Apply;
-        Standing { status: Status::Verified, detail: String::new(), in_effect, outputs }
+        Standing { status: Status::Verified, in_effect, outputs, ..Standing::default() }
     }
 }
 
@@ -100,12 +107,13 @@ fn precondition<W>(site: &Site, look: Result<Look<W>, Trouble>) -> Result<W, Sta
         Ok(Look::Ready(write)) => return Ok(write),
         Ok(Look::Arrived) if site.before.in_effect => site.verified(site.before.outputs.clone()),
         Ok(Look::Arrived) => site.standing(Status::Already, "already as planned, so not written"),
-        Ok(Look::Elsewhere { found, .. }) => site.unwritten(stale(site, &found)),
+        Ok(Look::Lapsed { found }) => lapsed(site, &found),
+        Ok(Look::Elsewhere { found, .. }) => stale(site, &found),
         Err(trouble) => site.unwritten(trouble),
     })
 }
 
-async fn attempt(kind: &impl Kind, site: &Site<'_>) -> Result<Standing, JournalError> {
+async fn attempt<K: Kind>(kind: &K, site: &Site<'_>) -> Result<Standing, JournalError> {
     let write = match precondition(site, kind.look(site).await) {
         Ok(write) => write,
         Err(standing) => return Ok(standing),
@@ -116,15 +124,21 @@ async fn attempt(kind: &impl Kind, site: &Site<'_>) -> Result<Standing, JournalE
     {
         return Ok(site.unwritten(trouble));
     }
-    site.journal.add(Event::Began { step: site.step.id.clone() })?;
+    site.journal.add_in_boot(Event::Began { step: site.step.id.clone() }, K::boot(&write))?;
     site.journal.sync().await?;
     let performed = kind.perform(site, write).await;
     Ok(read_back(site, performed, kind.look(site)).await)
 }
 
-fn stale(site: &Site, found: &str) -> Trouble {
+fn stale(site: &Site, found: &str) -> Standing {
     let (since, _) = site.direction.order("the plan was made", "the run wrote it");
-    Trouble::Moved(format!("changed since {since}, and left alone ({found})"))
+    let why = format!("changed since {since}, and left alone ({found})");
+    Standing { stale: true, ..site.standing(Status::Skipped, why) }
+}
+
+fn lapsed(site: &Site, found: &str) -> Standing {
+    let detail = format!("a reboot had taken it back already ({found})");
+    Standing { detail, ..site.verified(Outputs::new()) }
 }
 
 /// What the target shows counts for more than what the write reported.
@@ -139,12 +153,13 @@ async fn read_back<W>(
         Err(Trouble::Failed(why)) => (Outputs::new(), Some(why)),
         Err(Trouble::Lost(why)) => return unknown(format!("lost during the write: {why}")),
         Err(Trouble::Moved(found)) => {
-            return site.unwritten(stale(site, &format!("found {found} as it was about to write")));
+            return stale(site, &format!("found {found} as it was about to write"));
         }
         Err(unsent) => return site.unwritten(unsent),
     };
     match look.await {
         Ok(Look::Arrived) => site.verified(outputs),
+        Ok(Look::Lapsed { found }) => lapsed(site, &found),
         Ok(Look::Ready(_)) => {
             let why = refusal.as_deref().unwrap_or("it was written, but reads as before");
             let in_effect = site.direction == Direction::Undo;
@@ -153,7 +168,7 @@ async fn read_back<W>(
         Ok(Look::Elsewhere { found, outputs }) => {
             let detail =
                 format!("{} ({found})", refusal.as_deref().unwrap_or("it read back wrong"));
-            Standing { status: Status::Failed, detail, in_effect: true, outputs }
+            Standing { in_effect: true, outputs, ..site.standing(Status::Failed, detail) }
         }
         Err(
             Trouble::Moved(why)

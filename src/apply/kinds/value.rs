@@ -1,5 +1,6 @@
 //! Setting a running value.
 
+use super::node::rebooted;
 use super::{Kind, Look, Outputs, Site, Trouble};
 use crate::model::change::{Change, reads_as, setting};
 use crate::plan::SetValue;
@@ -8,12 +9,30 @@ use crate::plan::changes::Direction;
 /// The kernel may round or clamp what it is given. That value is still ours to undo.
 const READ_BACK: &str = "read_back";
 
-impl Kind for SetValue {
-    type Write = Change;
+/// Whether the node has rebooted since the run wrote this step's value, or began to.
+fn went_with_a_boot(site: &Site, now: Option<&str>) -> bool {
+    let run = site.journal.run();
+    let then = run.position(&site.step.id).and_then(|at| run.steps[at].boot.as_deref());
+    site.before.in_effect && then.zip(now).is_some_and(|(then, now)| rebooted(then, now))
+}
 
-    async fn look(&self, site: &Site<'_>) -> Result<Look<Change>, Trouble> {
-        let Some(shown) = site.node()?.read(&self.path).await? else {
-            return Ok(Look::Elsewhere { found: "no such file".into(), outputs: Outputs::new() });
+impl Kind for SetValue {
+    /// With the node's boot.
+    type Write = (Change, Option<String>);
+
+    async fn look(&self, site: &Site<'_>) -> Result<Look<Self::Write>, Trouble> {
+        let (shown, boot) = site.node()?.read_in_boot(&self.path).await?;
+        // After a reboot a value is whatever the boot made it, which need not be the plan's old one.
+        let is_gone = went_with_a_boot(site, boot.as_deref());
+        let (write_again, lapsed) = site.direction.order(is_gone, false);
+        let Some(shown) = shown else {
+            let found = "no such file".to_owned();
+            let outputs = Outputs::new();
+            return Ok(if lapsed {
+                Look::Lapsed { found }
+            } else {
+                Look::Elsewhere { found, outputs }
+            });
         };
         let (from, to) = site.direction.order(&self.from, &self.to);
         let astray =
@@ -21,15 +40,22 @@ impl Kind for SetValue {
         let shown = setting(&shown);
         Ok(if reads_as(&shown, to) {
             Look::Arrived
-        } else if reads_as(&shown, from) || astray == Some(&shown) {
-            Look::Ready(Change::SetValue { path: self.path.clone(), from: shown, to: to.clone() })
+        } else if reads_as(&shown, from) || astray == Some(&shown) || write_again {
+            let write = Change::SetValue { path: self.path.clone(), from: shown, to: to.clone() };
+            Look::Ready((write, boot))
+        } else if lapsed {
+            Look::Lapsed { found: format!("it reads {shown}") }
         } else {
             let found = format!("it reads {shown}");
             Look::Elsewhere { found, outputs: [(READ_BACK.to_owned(), shown)].into() }
         })
     }
 
-    async fn perform(&self, site: &Site<'_>, write: Change) -> Result<Outputs, Trouble> {
+    async fn perform(&self, site: &Site<'_>, (write, _): Self::Write) -> Result<Outputs, Trouble> {
         site.node()?.change(&write).await.map(|()| Outputs::new())
+    }
+
+    fn boot((_, boot): &Self::Write) -> Option<String> {
+        boot.clone()
     }
 }

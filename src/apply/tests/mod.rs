@@ -1,5 +1,6 @@
 //! Runs on nodes that live in memory.
 
+mod reboots;
 mod rig;
 
 use std::num::NonZeroUsize;
@@ -74,6 +75,7 @@ async fn a_fault_at_any_request_can_be_resumed_or_undone() {
                 assert!(rig.resume().await.is_well(), "{fault:?} at {at}");
                 assert_eq!(rig.world().files, new());
                 assert_eq!(rig.world().writes.len(), 5);
+                assert!(rig.world().locked.is_empty(), "{fault:?} at {at}");
                 // The undo meets the same fault.
                 let next = rig.world().requests + at;
                 rig.world().fault = Some((next, fault));
@@ -83,6 +85,7 @@ async fn a_fault_at_any_request_can_be_resumed_or_undone() {
                 assert!(rig.undo().await.is_well(), "{fault:?} at {at}");
             }
             assert_eq!(rig.world().files, old(), "{fault:?} at {at}");
+            assert!(rig.world().locked.is_empty(), "{fault:?} at {at}");
         }
     }
 }
@@ -178,7 +181,10 @@ async fn a_skipped_change_holds_back_its_followers_but_not_its_file() {
     let mut preview = all(mixed_plan());
     preview.skip(0, true);
     assert!(preview.to_string().contains("1 step must follow a skipped one"));
-    assert_eq!(statuses(&rig.run(preview).await), [Skipped, Verified]);
+    let result = rig.run(preview).await;
+    assert_eq!(statuses(&result), [Partial, Verified]);
+    assert_eq!(*result.targets[0].changed, ["sysctl-boot/vm.zone_reclaim_mode"]);
+    assert!(result.targets[0].detail.ends_with("; changed: sysctl-boot/vm.zone_reclaim_mode"));
     rig.resume().await;
     let conf = "# site\nvm.swappiness = 60\nvm.zone_reclaim_mode = 0\n";
     assert_eq!(rig.world().files, files("60", conf, "Welcome\nto aurora\n"));
@@ -193,6 +199,30 @@ async fn steps_wait_across_nodes_and_are_undone_in_reverse() {
     rig.run(all(plan)).await;
     rig.undo().await;
     assert_eq!(rig.world().writes, [3, 2, 1, 1, 2, 3]);
+}
+
+#[tokio::test]
+async fn the_latest_write_that_was_not_undone_is_in_effect() {
+    let (rig, plan) = fleet(3);
+    let in_effect = || {
+        let written = index::in_effect(rig.state.path(), index::Holding::Settings, &[]).unwrap();
+        Vec::from_iter(written.into_iter().map(|it| format!("{} {}", it.node, it.value.unwrap())))
+    };
+    rig.run(all(plan.clone())).await;
+    let (first, mut second) = (rig.recorded(), plan);
+    let action =
+        Action::SetValue(SetValue { path: SWAPPINESS.into(), from: "10".into(), to: "5".into() });
+    second.steps.iter_mut().for_each(|step| step.action = action.clone());
+    rig.run(Preview::apply(second, &|node| *node != name(3))).await;
+    assert_eq!(in_effect(), ["node0001 5", "node0002 5", "node0003 10"]);
+    rig.run(Preview::undo(rig.recorded(), &|node| *node == name(2))).await;
+    // The first run is now the one last worked on, but its other writes are no newer for that.
+    rig.run(Preview::undo(first, &|node| *node == name(3))).await;
+    assert_eq!(in_effect(), ["node0001 5", "node0002 10"]);
+    for kept in rig.state.path().join("runs/index-1").read_dir().unwrap() {
+        std::fs::write(kept.unwrap().path(), "{\"torn").unwrap();
+    }
+    assert_eq!(in_effect(), ["node0001 5", "node0002 10"]);
 }
 
 #[tokio::test]

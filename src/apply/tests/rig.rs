@@ -1,6 +1,6 @@
 //! Nodes in memory, which go wrong at a chosen request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use futures_util::future::BoxFuture;
@@ -37,6 +37,7 @@ pub struct World {
     /// A node whose kernel keeps this in place of the next value written.
     pub clamp: Option<(usize, &'static str)>,
     pub requests: usize,
+    pub locked: BTreeSet<usize>,
     control: Control,
 }
 
@@ -67,15 +68,18 @@ impl Rig {
         journal::read(&index::list([self.state.path().to_owned()]).unwrap()[0].path).unwrap()
     }
 
+    fn links(&self) -> BTreeMap<NodeName, Arc<dyn Link>> {
+        (1..100).map(|n| (name(n), Arc::new(Node(n, self.clone())) as Arc<dyn Link>)).collect()
+    }
+
     /// `None` if Kilter died.
     pub async fn try_run(
         &self,
         preview: &Preview,
     ) -> Option<Result<Progress, journal::JournalError>> {
-        let links = (1..100).map(|n| (name(n), Arc::new(Node(n, self.clone())) as Arc<dyn Link>));
         let cluster = Cluster {
             permit: Permit::unless(false).unwrap(),
-            links: links.collect(),
+            links: self.links(),
             slurm: &crate::slurm::Absent("no Slurm"),
             state: self.state.path(),
             user: "ops@head".into(),
@@ -96,7 +100,12 @@ impl Rig {
     }
 
     pub async fn resume(&self) -> Progress {
-        self.run(Preview::resume(self.recorded(), &|_| true)).await
+        let mut preview = Preview::resume(self.recorded(), &|_| true);
+        if preview.direction() == crate::plan::changes::Direction::Apply {
+            let run = recheck(&preview, &self.links(), &crate::slurm::Absent("no Slurm")).await;
+            preview = Preview::resume(run, &|_| true);
+        }
+        self.run(preview).await
     }
 
     pub async fn undo(&self) -> Progress {
@@ -163,9 +172,13 @@ impl Link for Node {
     ) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>> {
         let answer = |world: &World, source: &Source| match source {
             Source::Contents(paths) | Source::Files(paths) => {
-                let path = paths[0].to_string();
-                let text = world.files.get(&(self.0, path.clone())).cloned();
-                Answer::Files(Vec::from_iter(text.map(|text| Entry { path, text: Ok(text) })))
+                let entry = |path: String| {
+                    Some(Entry {
+                        text: Ok(world.files.get(&(self.0, path.clone()))?.clone()),
+                        path,
+                    })
+                };
+                Answer::Files(paths.iter().filter_map(|path| entry(path.to_string())).collect())
             }
             _ => Answer::Files(Vec::new()),
         };
@@ -189,7 +202,14 @@ impl Link for Node {
                 assert_eq!(world.files.get(&(self.0, path.clone())), from.as_ref());
                 self.write(world, path, to.as_deref())
             }
-            Change::Lock { .. } | Change::Unlock { .. } => Outcome::Done,
+            Change::Lock { .. } => {
+                world.locked.insert(self.0);
+                Outcome::Done
+            }
+            Change::Unlock { .. } => {
+                world.locked.remove(&self.0);
+                Outcome::Done
+            }
         }))
     }
 }

@@ -1,6 +1,7 @@
 //! What every command that changes something does with its plan: preview, confirm, apply, report.
 
 use super::json::{self, preview_json};
+use crate::apply::Status::Unknown;
 use crate::apply::{Preview, Progress, journal};
 use crate::cli::{Context, Status, output};
 use crate::engine::runs::Attempt;
@@ -110,7 +111,7 @@ pub async fn carry_out(
     );
     // Whoever is asked must see the preview, wherever standard output goes.
     output::note(&preview);
-    let idle = preview.steps().next().is_none();
+    let idle = preview.is_idle();
     if !idle {
         let (number, noun) = preview.confirmation();
         let large = engine.large_drains(&preview).await?.join(", and ");
@@ -157,7 +158,8 @@ fn report(cx: &Context, preview: &Preview, result: &Progress) -> Result<String> 
     let undo = preview.direction() == Direction::Undo;
     let ending = stopped.as_ref().map_or("finished".to_owned(), |why| format!("stopped {why}"));
     let what = if undo { "The undo of run" } else { "Run" };
-    let mut text = format!("{what} {run} {ending}: {}\n", result.tally());
+    let tally = if result.targets.is_empty() { "nothing to change".into() } else { result.tally() };
+    let mut text = format!("{what} {run} {ending}: {tally}\n");
     for ((status, detail), nodes) in result.folded() {
         let who =
             if nodes.is_empty() { "Slurm's controller".to_owned() } else { nodeset::fold(nodes) };
@@ -166,13 +168,16 @@ fn report(cx: &Context, preview: &Preview, result: &Progress) -> Result<String> 
             text.extend(labelled("", 10, detail).map(|line| line + "\n"));
         }
     }
+    for warning in result.lock_warning().iter() {
+        text.extend(labelled("locked", 10, warning).map(|line| line + "\n"));
+    }
     let options = same_cluster(&cx.global.resolve()?);
-    if !result.is_well() {
+    if result.can_go_on() {
         text += &format!(
             "\nTo try the rest again (-x leaves a node out):\n  kilter resume {run}{options}"
         );
     }
-    if !undo && preview.steps().any(|step| !step.only_measures()) {
+    if !undo && result.targets.iter().any(|it| !it.changed.is_empty() || it.status == Unknown) {
         text += &format!("\nTo take it back:\n  kilter undo {run}{options}");
     }
     Ok(text)

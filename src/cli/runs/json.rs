@@ -53,12 +53,14 @@ pub fn result(result: &Progress, no_run: bool) -> Value {
             "node": target.target.to_string(),
             "status": target.status.word(),
             "detail": Some(&target.detail).filter(|detail| !detail.is_empty()),
+            "changed": target.changed,
             "wave": target.wave,
         })
     });
     json!({
         "run": (!no_run).then_some(&result.run),
         "stopped": result.stopped,
+        "locked": result.locked,
         "nodes": Value::from_iter(nodes),
     })
 }

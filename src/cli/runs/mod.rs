@@ -117,7 +117,7 @@ impl OfRun {
         }
         let engine = engine_for(cx, &run.plan.nodes())?;
         let preview = match direction {
-            Direction::Apply => engine.preview_resume(run),
+            Direction::Apply => engine.preview_resume(run, &[]).await?,
             Direction::Undo => engine.preview_undo(run),
         };
         carry_out(cx, &engine, preview, &self.how).await

@@ -4,6 +4,7 @@ mod attempt;
 mod find;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashSet;
@@ -15,6 +16,7 @@ use crate::apply::{self, Cluster, Preview, Progress, Run, Written};
 use crate::model::{Control, NodeName, nodeset};
 use crate::plan::changes::Direction;
 use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
+use crate::transport::Link;
 pub use attempt::Attempt;
 pub use find::{find_journal, find_last, is_last, journals};
 
@@ -29,9 +31,24 @@ impl Engine {
         Ok(Preview::apply(plan, &|node| self.is_chosen(node)))
     }
 
-    /// What finishing a run, or its undo, would do to the chosen nodes.
-    pub fn preview_resume(&self, run: Run) -> Preview {
-        Preview::resume(run, &|node| self.is_chosen(node))
+    /// What finishing a run, or its undo, would do to the chosen nodes but for those in `leave`.
+    /// It reads the nodes that the run has done, since they may have rebooted.
+    pub async fn preview_resume(&self, run: Run, leave: &[NodeName]) -> Result<Preview> {
+        let chosen = |node: &NodeName| self.is_chosen(node) && !leave.contains(node);
+        let preview = Preview::resume(run, &chosen);
+        if preview.direction() == Direction::Undo || preview.plan().origin != self.origin {
+            return Ok(preview);
+        }
+        let links = self.links_to(targets_of(&preview.plan().steps).into_iter().filter(chosen))?;
+        let run = apply::recheck(&preview, &links, &*self.controller.slurm).await;
+        Ok(Preview::resume(run, &chosen))
+    }
+
+    fn links_to(
+        &self,
+        nodes: impl Iterator<Item = NodeName>,
+    ) -> Result<BTreeMap<NodeName, Arc<dyn Link>>> {
+        nodes.map(|node| Ok((node.clone(), self.link(&node)?.clone()))).collect()
     }
 
     /// What undoing a run would do to the chosen nodes.
@@ -129,11 +146,8 @@ impl Engine {
         {
             bail!("nothing was changed: {why}, which needs a second confirmation");
         }
-        let links = targets_of(preview.steps()).into_iter().map(|node| {
-            let link = self.link(&node)?.clone();
-            Ok((node, link))
-        });
-        let links = links.collect::<Result<_>>()?;
+        let nodes = targets_of(preview.steps()).into_iter().chain(preview.locked().to_vec());
+        let links = self.links_to(nodes)?;
         let slurm = &*self.controller.slurm;
         let resting = self.resting(preview)?;
         let (state, user, latest) = (preview.run().state(&self.state), who(), self.latest_order());

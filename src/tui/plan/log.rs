@@ -1,15 +1,17 @@
 //! Past runs: who changed what, and when.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{is_running, offer, toned};
 use crate::apply::index::{self, Listed};
-use crate::apply::{Preview, Run, journal};
+use crate::apply::journal;
 use crate::engine::Engine;
 use crate::model::{Control, NodeName, nodeset};
-use crate::plan::changes::Line;
+use crate::plan::changes::{Direction, Line};
 use crate::tui::app::App;
 use crate::tui::dialog;
 use crate::tui::keys::action;
@@ -22,10 +24,10 @@ pub static LOG: View = View {
     name: "Log",
     actions: &[&[
         action("undo", "U", "undo", "preview taking this run back", |app| {
-            follow_up(app, Engine::preview_undo)
+            follow_up(app, Direction::Undo)
         }),
         action("resume", "R", "resume", "preview finishing this run", |app| {
-            follow_up(app, Engine::preview_resume)
+            follow_up(app, Direction::Apply)
         }),
         action("open", "enter", "read all", "read the run, with its diffs", read),
     ]],
@@ -102,33 +104,34 @@ fn current(app: &App) -> Result<&Listing> {
     app.plan.log.runs.get(app.plan.log.cursor.at).context("no run is on record")
 }
 
-fn follow_up(app: &mut App, see: fn(&Engine, Run) -> Preview) -> Result<()> {
+fn follow_up(app: &mut App, direction: Direction) -> Result<()> {
     let run = current(app)?.journal.run().to_owned();
-    reopen(app, &run, see)
+    reopen(app, &run, direction, Vec::new())
 }
 
-/// Reads the journal anew, since another console may have worked on the run.
-pub fn reopen(
-    app: &mut App,
-    run: &str,
-    see: impl FnOnce(&Engine, Run) -> Preview + Send + 'static,
-) -> Result<()> {
+/// Previews a resume or, going the other way, an undo. It reads the journal anew,
+/// since another console may have worked on the run.
+pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeName>) -> Result<()> {
     ensure!(
         !is_running(app),
         "wait for the run to end, or stop it with {}",
         app.keymap.press("stop")
     );
     let path = journal::path(&app.engine.state, run);
-    let read = move |engine: &Engine, _: &_| {
-        let preview = see(engine, journal::reopen(&path)?);
+    let read = move |engine: Arc<Engine>, _| async move {
+        let run = tokio::task::spawn_blocking(move || journal::reopen(&path)).await??;
+        let preview = match direction {
+            Direction::Apply => engine.preview_resume(run, &leave).await?,
+            Direction::Undo => engine.preview_undo(run),
+        };
         ensure!(
-            !preview.changes().is_empty(),
+            !preview.is_idle() || preview.has_unread(),
             "{}: nothing is left to do on these nodes",
             preview.verb()
         );
         Ok(preview)
     };
-    app.start_blocking("reading the journal", read, offer);
+    app.start("reading the journal", read, offer);
     Ok(())
 }
 

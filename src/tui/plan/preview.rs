@@ -204,7 +204,7 @@ fn load(app: &mut App) -> Result<()> {
 fn confirm(app: &mut App) -> Result<()> {
     app.engine.permit()?;
     let preview = waiting(app)?.preview.clone();
-    ensure!(preview.steps().next().is_some(), "there is nothing to change");
+    ensure!(!preview.is_idle(), "there is nothing to change");
     dialog::ask(app, CHECKING, "Checking the plan…", "", |_, _| bail!("wait for the question"));
     let check = |engine: Arc<Engine>, _| async move {
         let large_drains =

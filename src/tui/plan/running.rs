@@ -11,7 +11,6 @@ use tokio::sync::watch;
 
 use super::{LOG, log};
 use crate::apply::{Preview, Progress, Status, TargetProgress, journal};
-use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::plan::changes::Direction;
@@ -42,8 +41,8 @@ pub static RUN: View = View {
         if troubled.is_empty() { latest.nodes.clone() } else { troubled }
     },
     hinted: |app, name| {
-        let is_well = app.plan.latest.as_ref().is_some_and(|it| it.progress.borrow().is_well());
-        !(is_running(app) || is_well && name == "resume")
+        let can_go_on = app.plan.latest.as_ref().is_some_and(|it| it.progress.borrow().can_go_on());
+        !is_running(app) && (can_go_on || name != "resume")
     },
     ..View::BLANK
 };
@@ -96,7 +95,7 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
 
 fn undo(app: &mut App) -> Result<()> {
     let run = app.plan.latest.as_ref().context("nothing has run")?.id.clone();
-    log::reopen(app, &run, Engine::preview_undo)
+    log::reopen(app, &run, Direction::Undo, Vec::new())
 }
 
 fn resume(app: &mut App) -> Result<()> {
@@ -108,17 +107,13 @@ fn resume(app: &mut App) -> Result<()> {
         .filter(|target| matches!(target.status, Status::Failed | Status::Unknown));
     let stuck: Vec<_> = stuck.filter_map(|target| target.target.node().cloned()).collect();
     if stuck.is_empty() {
-        return log::reopen(app, &run, Engine::preview_resume);
+        return log::reopen(app, &run, Direction::Apply, Vec::new());
     }
     let choices = [("all", "rereading and trying again on"), ("the rest", "leaving out")];
     let choices = choices
         .map(|(name, how)| [name.to_owned(), format!("{how} {}", fold(&stuck)), String::new()]);
     dialog::pick(app, "Resume on which nodes?", choices.into(), move |app, at| {
-        log::reopen(app, &run, move |engine, run| {
-            Preview::resume(run, &|node| {
-                engine.is_chosen(node) && (at == 0 || !stuck.contains(node))
-            })
-        })
+        log::reopen(app, &run, Direction::Apply, if at == 0 { Vec::new() } else { stuck.clone() })
     });
     Ok(())
 }
@@ -129,6 +124,7 @@ fn look(status: Status, theme: &Theme) -> (&'static str, Style) {
         Status::Failed => ("x", theme.danger),
         Status::Unknown => ("?", theme.danger),
         Status::Untouched => (".", theme.faint),
+        Status::Partial => ("/", theme.warning),
         _ => ("-", theme.warning),
     }
 }
@@ -199,6 +195,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
             add(format!(" {:9}{detail}", ""), Style::new());
         }
     }
+    progress.lock_warning().iter().for_each(|why| add(format!(" locked   {why}"), theme.warning));
     if running {
         add(format!(" {} stops after the current step", app.keymap.press("stop")), theme.faint);
     }

@@ -49,12 +49,7 @@ impl Site {
         self.put(1, "/home/calls", "");
         self.put(1, "/home/trap", &point.to_string());
         let mut command = self.home.command(&self.line(command));
-        let mut child = command
-            .env("USER", "ops")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         until("the trap", || {
             assert!(child.try_wait().unwrap().is_none(), "it ended before point {point}");
             self.lab.node_path(1, "home/held").exists()
@@ -90,6 +85,7 @@ impl Site {
         }
         self.kilter("undo last", 0);
         self.assert_all("60\n", OLD);
+        assert_eq!(self.inside(1, "ls -A /run /etc/sysctl.d | grep kilter || true"), "");
     }
 }
 
@@ -106,8 +102,6 @@ fn kill(mut child: Child) {
 fn kilter_killed_at_each_step_is_resumed_or_undone() {
     let site = Site::trapped();
     for (point, resume) in POINTS.flat_map(|point| [(point, true), (point, false)]) {
-        // A lock that the last round left behind would take another way through the script.
-        site.inside(1, "rm -f /run/kilter.lock");
         kill(site.hold("apply plan.json", point));
         site.drain();
         site.recover(resume);
@@ -149,7 +143,6 @@ fn undo_waits_for_a_write_that_outlived_its_kilter() {
 fn a_node_cut_mid_write_is_unknown_and_its_file_whole() {
     let site = Site::trapped();
     for (point, resume) in [(4, true), (5, true), (6, false), (7, true), (8, true), (8, false)] {
-        site.inside(1, "rm -f /run/kilter.lock");
         let child = site.hold("apply plan.json", point);
         site.lab.stop(1);
         let outcomes = outcomes(&Ran::from(child.wait_with_output().unwrap()).exits(1));
@@ -159,6 +152,26 @@ fn a_node_cut_mid_write_is_unknown_and_its_file_whole() {
         site.lab.start(1);
         site.recover(resume);
     }
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn a_value_that_a_reboot_took_is_written_again_or_found_undone() {
+    let site = Site::up(1);
+    let reboot = || {
+        site.lab.stop(1);
+        site.lab.start(1);
+        site.put(1, SWAPPINESS, "33\n");
+    };
+    site.put(1, SWAPPINESS, "60\n");
+    site.plan(&[(1, set(SWAPPINESS, "60", "10"))]);
+    site.kilter("apply plan.json", 0);
+    reboot();
+    assert_eq!(site.kilter("resume last", 0), ["verified"]);
+    assert_eq!(site.get(1, SWAPPINESS), "10\n");
+    reboot();
+    assert_outcome(&site.kilter("undo last", 0)[0], "verified", "reboot");
+    assert_eq!(site.get(1, SWAPPINESS), "33\n");
 }
 
 #[test]

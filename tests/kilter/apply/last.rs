@@ -116,11 +116,8 @@ fn an_inventory_keeps_to_its_own_clusters_runs() {
     assert_eq!(runs("log --json -i a.toml -F ssh"), json!(["1b2c3d4e"]));
     assert_eq!(runs("log last --json -i a.toml -F ssh"), json!(["1b2c3d4e"]));
     for verb in ["undo", "resume"] {
-        let mut command = home.command(&format!("{verb} last -i a.toml -F ssh --dry-run --json"));
-        assert_eq!(
-            Ran::from(command.env("USER", "ops").output().unwrap()).json()["run"],
-            "1b2c3d4e"
-        );
+        let preview = home.kilter(&format!("{verb} last -i a.toml -F ssh --dry-run --json"));
+        assert_eq!(preview.json()["run"], "1b2c3d4e");
     }
 }
 

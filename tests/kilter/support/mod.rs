@@ -47,6 +47,7 @@ impl Home {
             ("CLUSTERSHELL_CFGDIR", self.path("config/clustershell")),
             ("SLURM_CONF", self.path("no-slurm.conf")),
             ("PATH", std::env::var_os("PATH").unwrap().into()),
+            ("USER", "ops".into()),
             ("LANG", "C.UTF-8".into()),
             ("TZ", "UTC".into()),
         ]
