@@ -65,7 +65,7 @@ fn incident_json(it: &Incident) -> Value {
     json!({
         "cause": it.cause.name(), "probability": it.probability, "rack": it.rack, "nodes": it.nodes,
         "worst": it.worst, "celsius": it.celsius, "limit": it.limit, "margin": it.margin(),
-        "load_known": it.load_known,
+        "load_known": it.load_known, "doubt": it.doubt.map(|doubt| doubt.name()),
         "above_peers": it.above_peers, "above_past": it.above_past, "celsius_per_minute": it.trend,
         "throttling": it.throttling, "drained": it.drained, "jobs": jobs, "users": it.users(),
         "details": it.details, "because": Value::from_iter(because),
@@ -102,5 +102,7 @@ fn print_profiles(survey: &Survey) -> Result<()> {
             .map_or(survey.unknown[at].unwrap_or("load unknown").to_owned(), |it| it.basis());
         [node.name.to_string(), idle, rise, below, lag, fit, basis]
     });
-    output::table(["NODE", "IDLE", "RISE", "BELOW", "LAG", "FIT", "BASIS"], rows)
+    output::table(["NODE", "IDLE", "RISE", "BELOW", "LAG", "FIT", "BASIS"], rows)?;
+    survey.unjudged().into_iter().for_each(output::note);
+    Ok(())
 }

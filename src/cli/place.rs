@@ -60,16 +60,22 @@ impl Place {
     async fn run(self, cx: &Context) -> Result<Status> {
         let jobs = self.jobs.as_deref().map(read_jobs).transpose()?;
         let (engine, survey) = survey(cx).await?;
+        let is_judged = survey.unknown.iter().all(Option::is_none);
+        let judged =
+            |status| if status == Status::Well { Status::look_if(!is_judged) } else { status };
+        if self.simulate_day || self.weights || self.pin || self.submit {
+            survey.unjudged().into_iter().for_each(output::note);
+        }
         if self.simulate_day {
             let day = cx
                 .waiting("simulating", async |control| engine.simulate_day(survey, control).await)
                 .await?;
-            return print_day(cx, &day).map(|()| Status::Well);
+            return print_day(cx, &day).map(|()| judged(Status::Well));
         }
         if self.weights {
             survey.notes().into_iter().for_each(output::note);
             let plan = engine.plan_weights(&survey).await?;
-            return self.then.run(cx, &engine, plan).await;
+            return self.then.run(cx, &engine, plan).await.map(judged);
         }
         let proposal = cx
             .waiting("placing", async |control| {
@@ -82,7 +88,7 @@ impl Place {
             .await
             .into_iter()
             .for_each(|it| output::note(format!("warning: {it}")));
-        let status = Status::look_if(!placement.unplaced.is_empty());
+        let status = Status::look_if(!placement.unplaced.is_empty() || !is_judged);
         if !(self.pin || self.submit) || placement.placed.is_empty() {
             return print_placement(cx, placement).map(|()| status);
         }

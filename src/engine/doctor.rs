@@ -11,7 +11,8 @@ use super::facts::together;
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::{beside, count};
 use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
-use crate::probe::sensors::{self, Depth, Layout, Load};
+use crate::probe::sensors::nvidia::Gpus;
+use crate::probe::sensors::{self, Depth, Layout, Load, advice};
 use crate::transport::{Lane, Link, Route};
 
 /// Nodes with trouble come first. `Display` folds it to the given width, or to 80 columns.
@@ -35,6 +36,8 @@ pub struct Abilities {
     pub sensors: BTreeMap<SensorKind, usize>,
     /// Those that did not, by reason.
     pub failed_sensors: BTreeMap<String, usize>,
+    /// What to try, if it has no CPU sensor at all.
+    pub sensor_advice: Option<&'static str>,
     pub nvidia: bool,
     pub slurm: Slurm,
 }
@@ -93,9 +96,7 @@ impl Abilities {
             self.sensors.iter().map(|(kind, number)| format!("{number} {}", kind.word())).collect();
         parts.extend(self.nvidia.then(|| "NVIDIA driver".to_owned()));
         parts.extend(self.failed_sensors.iter().map(|(why, n)| format!("{n} failed ({why})")));
-        if !self.sensors.keys().any(|kind| kind.is_cpu()) {
-            parts.push("none for the CPU: load coretemp or k10temp, unless it is virtual".into());
-        }
+        parts.extend(self.sensor_advice.map(|advice| format!("none for the CPU: {advice}")));
         parts.join(", ")
     }
 }
@@ -200,8 +201,18 @@ async fn examine(host: &Host, link: &dyn Link) -> Result<Abilities, Unreachable>
     if !layout.read(Depth::All, &answers, &mut Load::default(), &mut seen) {
         return Err(Unreachable::new("its sensors changed while being read", "look again"));
     }
+    let mut found = seen.sensors.unwrap_or_default();
+    if let Some(due) = layout.nvidia_gpus() {
+        found.extend(read_gpus(link, due).await?);
+    }
+    let mut sensor_advice = None;
+    if layout.is_whole() && !found.iter().any(|sensor| sensor.kind.is_cpu()) {
+        let answers = link.read(Lane::Slow, &[advice::request()]).await?;
+        sensor_advice =
+            Some(advice::for_processor(output(&answers, 0).map_or("", |it| &it.stdout)));
+    }
     let (mut sensors, mut failed_sensors) = (BTreeMap::new(), BTreeMap::new());
-    for Sensor { kind, fault, .. } in seen.sensors.into_iter().flatten() {
+    for Sensor { kind, fault, .. } in found {
         match fault {
             None => *sensors.entry(kind).or_default() += 1,
             Some(why) => *failed_sensors.entry(why.to_string()).or_default() += 1,
@@ -228,5 +239,17 @@ async fn examine(host: &Host, link: &dyn Link) -> Result<Abilities, Unreachable>
             Root::of_sudo(output(&link.read(Lane::Slow, &sudo).await?, 0))
         }
     };
-    Ok(Abilities { root, sensors, failed_sensors, nvidia: layout.has_nvidia(), slurm })
+    let nvidia = layout.nvidia_gpus().is_some();
+    Ok(Abilities { root, sensors, failed_sensors, sensor_advice, nvidia, slurm })
+}
+
+async fn read_gpus(link: &dyn Link, due: usize) -> Result<Vec<Sensor>, Unreachable> {
+    let mut gpus = Gpus::default();
+    loop {
+        let answers = link.read(Lane::Slow, &[gpus.request()]).await?;
+        let read = |answer| gpus.read(answer, due, Timestamp::now());
+        if let Some(sensors) = answers.first().map_or(Some(Vec::new()), read) {
+            return Ok(sensors);
+        }
+    }
 }

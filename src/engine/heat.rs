@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
+use tokio::task::JoinSet;
 
+use super::facts::together;
 use super::{Engine, compute};
 use crate::model::{Control, Node, SensorKind};
 use crate::slurm::SlurmError;
@@ -18,14 +20,18 @@ impl Engine {
         self.now().checked_sub(PAST).unwrap_or(Timestamp::MIN)
     }
 
-    /// Reads every node once, and surveys them.
+    /// Reads the chosen nodes and their peers once, and surveys them.
     pub async fn find_heat(self: &Arc<Self>, control: &Control) -> Result<Arc<Survey>> {
         Rules::read(&self.rules)?;
         let names: Vec<_> = self.hosts.iter().map(|host| host.name.clone()).collect();
-        self.read_facts(&names, control).await?;
         // Waiting for a slow node must not make the others' readings stale.
         let asked = self.now();
+        let (engine, mut peers) = (self.clone(), JoinSet::new());
+        peers.spawn(async move { engine.read_peers().await });
+        self.read_facts(&names, control).await?;
         self.read_temps(control).await;
+        let rest = async { peers.join_next().await.transpose()?.transpose() };
+        together(vec![rest], control).await?;
         self.survey_heat(asked, control).await
     }
 
@@ -35,7 +41,7 @@ impl Engine {
         now: Timestamp,
         control: &Control,
     ) -> Result<Arc<Survey>> {
-        let (engine, control, fleet) = (self.clone(), control.clone(), self.snapshot());
+        let (engine, control, fleet) = (self.clone(), control.clone(), self.snapshot_with_peers());
         let mut warnings = Vec::new();
         let queue = match self.queue().await {
             Ok(queue) => Some(queue),
@@ -47,7 +53,9 @@ impl Engine {
         };
         compute(move || {
             let mut traces = vec![Trace::default(); fleet.nodes.len()];
-            let read = engine.fleet_samples(engine.learning_begins(), &control, |node, samples| {
+            let (names, since) =
+                (Vec::from_iter(fleet.nodes.iter().map(|it| &it.name)), engine.learning_begins());
+            let read = engine.samples_of(&names, since, &control, |node, samples| {
                 let Some(at) = fleet.position(node) else { return };
                 for it in samples {
                     let sockets = it.sockets.iter().map(|socket| socket.map(|celsius| celsius.0));
@@ -62,7 +70,7 @@ impl Engine {
             let mut survey = Survey::take(
                 fleet,
                 traces,
-                is_stale,
+                (|node: &Node| engine.position(&node.name).is_some(), is_stale),
                 queue.as_deref(),
                 (&rules, engine.seed),
                 &control,

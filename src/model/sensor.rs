@@ -119,6 +119,29 @@ impl Sensor {
     }
 }
 
+/// The first sensor of each socket and each GPU of which no sensor gave a reading.
+pub fn unread(sensors: &[Sensor]) -> impl Iterator<Item = &Sensor> {
+    let part = |sensor: &Sensor| match sensor.kind {
+        SensorKind::Other => None,
+        // NVIDIA's GPUs and those in /sys are numbered apart.
+        SensorKind::Gpu => {
+            Some((sensor.index, Some(sensor.source.as_ref().is_some_and(|it| it.starts_with('/')))))
+        }
+        _ => Some((sensor.socket, None)),
+    };
+    let is_read = move |own| {
+        // Any CPU sensor makes up for one that names no socket.
+        let covers = |it: &Sensor| part(it) == own || own == Some((None, None)) && it.kind.is_cpu();
+        sensors.iter().any(|it| it.celsius.is_some() && covers(it))
+    };
+    let failed = sensors.iter().enumerate().filter(|(_, sensor)| sensor.celsius.is_none());
+    let unread = failed.filter(move |&(at, sensor)| {
+        let own = part(sensor);
+        own.is_some() && !is_read(own) && sensors[..at].iter().all(|it| part(it) != own)
+    });
+    unread.map(|(_, sensor)| sensor)
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fan {
     pub name: Text,

@@ -19,17 +19,18 @@ pub enum Cause {
     Rack,
     Setting,
     Sensor,
+    Room,
+    Cooling,
 }
 
 impl Cause {
-    pub const ALL: [Self; 5] = [Self::Busy, Self::Fan, Self::Rack, Self::Setting, Self::Sensor];
+    pub const ALL: [Self; 7] =
+        [Self::Busy, Self::Fan, Self::Rack, Self::Setting, Self::Sensor, Self::Room, Self::Cooling];
 
     /// Its name in JSON, its name for people, and what to do about it.
     fn words(self) -> [&'static str; 3] {
         match self {
-            Self::Busy => {
-                ["busy", "simply busy", "nothing is broken; kilter place spreads new work"]
-            }
+            Self::Busy => ["busy", "simply busy", "no fault shows; kilter place spreads new work"],
             Self::Fan => {
                 ["fan", "fan or heat sink", "drain it, then check its fans and heat sinks"]
             }
@@ -44,6 +45,14 @@ impl Cause {
             Self::Sensor => {
                 ["sensor", "bad sensor", "compare with the BMC's reading before acting"]
             }
+            Self::Room => {
+                ["room", "room cooling", "check the room's air or water now, and shed load"]
+            }
+            Self::Cooling => [
+                "cooling",
+                "short of cooling",
+                "check its inlet air, fans and heat sinks; add no work",
+            ],
         }
     }
 
@@ -58,6 +67,31 @@ impl fmt::Display for Cause {
     }
 }
 
+/// Busy is only what is left when nothing else shows, which says little where little could show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    Load,
+    Peers,
+}
+
+impl Doubt {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Load => "load unknown",
+            Self::Peers => "too few peers",
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Load => "find its load; without it the cause cannot be told",
+            Self::Peers => {
+                "the cause cannot be told without like nodes at such a load; -i names them"
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Incident {
     pub cause: Cause,
@@ -65,6 +99,8 @@ pub struct Incident {
     pub probability: f64,
     pub rack: Option<String>,
     pub nodes: Vec<NodeName>,
+    /// What is lacking to call its nodes busy, if they are called that.
+    pub doubt: Option<Doubt>,
     /// The node nearest its limit, of which the next eight fields speak.
     pub worst: NodeName,
     pub celsius: f64,
@@ -104,10 +140,11 @@ impl Incident {
         Some(self.jobs.as_ref()?.iter().map(|job| &*job.user).collect())
     }
 
-    /// "cn017", or "r03 (40 nodes)".
+    /// "cn017", "r03 (40 nodes)" or "120 nodes".
     pub fn place(&self) -> String {
         match (&self.rack, self.nodes.len()) {
             (Some(rack), size @ 2..) => format!("{rack} ({})", count(size, "node")),
+            (None, size @ 2..) if self.cause == Cause::Room => count(size, "node"),
             _ => nodeset::fold(&self.nodes),
         }
     }
@@ -128,25 +165,23 @@ impl Incident {
         words.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
 
-    /// Busy is only what is left when nothing else shows, which says little of an unknown load.
-    fn is_guess(&self) -> bool {
-        self.cause == Cause::Busy && !self.load_known
+    /// Whether the load is known to explain it.
+    pub fn is_benign(&self) -> bool {
+        self.cause == Cause::Busy && self.doubt.is_none()
     }
 
     pub fn headline(&self) -> String {
         // Rounding must not claim certainty.
         let (Self { cause, celsius, .. }, probability) = (self, self.probability.min(0.99));
-        let cause = if self.is_guess() {
-            "load unknown".to_owned()
-        } else {
-            format!("{cause} {probability:.2}")
-        };
+        let cause =
+            self.doubt.map_or(format!("{cause} {probability:.2}"), |it| it.name().to_owned());
         format!("{}  {celsius:.0}°C  {cause}  {}", self.place(), self.course())
     }
 
     /// A reason to give Slurm for a drain.
     pub fn drain_reason(&self) -> String {
-        format!("heat: {}, {:.0} C", self.cause, self.celsius)
+        let cause = if self.doubt.is_some() { "cause unknown" } else { self.cause.words()[1] };
+        format!("heat: {cause}, {:.0} C", self.celsius)
     }
 
     /// All that is known of it, as labelled lines.
@@ -163,13 +198,10 @@ impl Incident {
         lines.push(("heat", heat));
         lines.extend(self.details.iter().map(|detail| ("seen", detail.clone())));
         lines.extend(self.jobs.as_ref().map(|jobs| ("running", describe_jobs(jobs, JOBS_NAMED))));
-        let reasons = self.because.iter().filter(|reason| reason.weight >= 0.5).take(3);
+        let reasons =
+            self.because.iter().filter(|it| it.weight >= 0.5 && self.doubt.is_none()).take(3);
         lines.extend(reasons.map(|it| ("because", format!("{} ({})", it.text, it.source))));
-        let next = if self.is_guess() {
-            "find its load; without it the cause cannot be told"
-        } else {
-            self.cause.words()[2]
-        };
+        let next = self.doubt.map_or(self.cause.words()[2], Doubt::advice);
         lines.push(("next", next.to_owned()));
         lines
     }

@@ -2,7 +2,7 @@
 //!
 //! `trace` holds a node's past, which `fit` and `profile` turn into a curve. `signs` compares the
 //! present with those curves, `rules` weighs the signs, and `survey` gathers the verdicts into
-//! `incident`s. `place` builds on a survey.
+//! `incident`s. `unknown` says what could not be judged. `place` builds on a survey.
 
 mod fit;
 mod incident;
@@ -14,11 +14,13 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod trace;
+pub mod unknown;
 
 pub use fit::Curve;
-pub use incident::{Cause, Incident, describe_jobs};
+pub use incident::{Incident, describe_jobs};
 pub use profile::{CoreCurve, Cores, Profile, peer_groups};
 pub use rules::Rules;
+pub use signs::{is_hot, is_near_limit};
 pub use survey::Survey;
 pub use trace::Trace;
 

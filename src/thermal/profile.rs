@@ -18,6 +18,8 @@ const TALLEST_NODE: i64 = 4;
 const LEAST_CHANGE: f64 = 5.0;
 /// The largest standard error, in degrees, at which a group's curve is used as a yardstick.
 const MOST_DOUBT: f64 = 5.0;
+/// Like nodes at equal load do not leave so wide a band of degrees empty.
+const RIFT: f64 = 12.0;
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -111,6 +113,15 @@ fn usual(digests: &[&Digest]) -> (Prior, Fit) {
     (Prior { curve: fit.curve, spread }, fit)
 }
 
+/// Where like nodes fall into a cool and a hot camp, the cool one is the yardstick, even as the
+/// smaller. Otherwise a fault would vanish as it spread. Each gap is in degrees, with its scale.
+fn keep_cool_side(gaps: &mut Vec<(f64, f64)>) {
+    gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let fewest = FEWEST_PEERS.max(gaps.len() / 10);
+    let rift = (fewest..gaps.len()).find(|&at| gaps[at].0 - gaps[at - 1].0 >= RIFT);
+    gaps.truncate(rift.unwrap_or(usize::MAX));
+}
+
 /// One for each node that has readings of both heat and load. `celsius` holds present readings.
 pub(super) fn learn(
     traces: &[Trace],
@@ -140,7 +151,8 @@ pub(super) fn learn(
             (pooled.doubt(most) <= MOST_DOUBT)
                 .then_some((now(at)? - prior.curve.at(most), 0.4 + 0.6 * most[0]))
         };
-        let gaps: Vec<_> = group.iter().filter_map(|&at| against_peers(at)).collect();
+        let mut gaps: Vec<_> = group.iter().filter_map(|&at| against_peers(at)).collect();
+        keep_cool_side(&mut gaps);
         let middle = median(gaps.iter().map(|gap| gap.0)).filter(|_| gaps.len() >= FEWEST_PEERS);
         let deviations = gaps.iter().filter_map(|(gap, scale)| Some((gap - middle?).abs() / scale));
         let deviation = 1.4826 * median(deviations).unwrap_or(0.0);

@@ -122,14 +122,18 @@ impl Rules {
         let nodes: Vec<_> = cases.iter().map(|&case| model.state(&mut db, case)).collect();
         let causes = Cause::ALL.map(|cause| (cause, db.constant(&format!("{cause:?}"))));
         let marginals = model.infer(&db, seed, control)?;
-        let verdict = |node: Const| {
+        let verdict = |(node, (_, signs)): (Const, &Case)| {
             let chances = causes.map(|it| (marginals.probability(model.answer, &[node, it.1]), it));
             let likelier =
                 |best: (f64, _), next: (f64, _)| if next.0 > best.0 { next } else { best };
             let (probability, (cause, name)) = chances.into_iter().fold(chances[0], likelier);
+            // A site's copy of the rules may know no other word for it.
+            if cause == Cause::Busy && signs.is_strained() {
+                return Verdict { cause: Cause::Cooling, probability, because: Vec::new() };
+            }
             Verdict { cause, probability, because: model.reasons(&marginals, &[node, name]) }
         };
-        Ok(nodes.into_iter().map(verdict).collect())
+        Ok(nodes.into_iter().zip(cases).map(verdict).collect())
     }
 
     pub(super) fn fitness(
@@ -141,7 +145,9 @@ impl Rules {
         let (model, mut db) = (&self.fitness, Evidence::new(&self.fitness.program));
         let mut state = |&(case, cause): &(Case, Option<Cause>)| {
             let node = model.state(&mut db, case);
-            if let Some((blamed, cause)) = model.blamed.zip(cause) {
+            // In a room that is short of cooling, so is the rack.
+            let rack = (cause == Some(Cause::Room)).then_some(Cause::Rack);
+            for (blamed, cause) in [cause, rack].into_iter().filter_map(|it| model.blamed.zip(it)) {
                 let cause = db.constant(&format!("{cause:?}"));
                 db.add(blamed, &[node, cause], true);
             }

@@ -9,6 +9,8 @@ use crate::model::{Fleet, Node, Sensor, Text};
 
 /// A node this close to its limit is hot, as on the heat map.
 const HOT_MARGIN: f64 = 20.0;
+/// And this close, it is an alarm there.
+const NEAR_MARGIN: f64 = 10.0;
 /// Fewer warm neighbours than this may be chance.
 const FEWEST_NEIGHBOURS: usize = 3;
 
@@ -24,6 +26,7 @@ macro_rules! signs {
 
 signs!(
     Hot,
+    NearLimit,
     Throttling,
     Loaded,
     Idle,
@@ -39,6 +42,7 @@ signs!(
     RackAbovePeers,
     RackDiffers,
     AboveRack,
+    RoomNearLimit,
     FanSlow,
     SocketsApart,
     SettingDiffers,
@@ -73,6 +77,11 @@ impl Signs {
         self.has(Sign::Hot) || self.has(Sign::Throttling)
     }
 
+    /// No load excuses this.
+    pub fn is_strained(&self) -> bool {
+        self.has(Sign::NearLimit) || self.has(Sign::Throttling)
+    }
+
     /// Hot, or well on its way for no good reason.
     pub fn is_suspect(&self) -> bool {
         let early = [Sign::FarAbovePeers, Sign::FarAbovePast, Sign::RackRose, Sign::RackAbovePeers];
@@ -88,6 +97,14 @@ pub fn nearest_limit(node: &Node) -> Option<(f64, f64)> {
     readings.min_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)))
 }
 
+pub fn is_hot(node: &Node) -> bool {
+    nearest_limit(node).is_some_and(|(celsius, limit)| limit - celsius <= HOT_MARGIN)
+}
+
+pub fn is_near_limit(node: &Node) -> bool {
+    nearest_limit(node).is_some_and(|(celsius, limit)| limit - celsius <= NEAR_MARGIN)
+}
+
 pub fn limit(node: &Node) -> f64 {
     node.hottest().and_then(|sensor| sensor.crit).map_or(USUAL_LIMIT, |crit| crit.0)
 }
@@ -97,10 +114,8 @@ pub fn own(node: &Node, celsius: f64, trace: &Trace, profile: Option<&Profile>) 
     let mut signs = Signs::default();
     let (cooling, load) = (node.current_cooling(), share(node.busy, node.cpus));
     let throttling = cooling.is_some_and(|cooling| cooling.throttling);
-    signs.set(
-        Sign::Hot,
-        nearest_limit(node).is_some_and(|(celsius, limit)| limit - celsius <= HOT_MARGIN),
-    );
+    signs.set(Sign::Hot, is_hot(node));
+    signs.set(Sign::NearLimit, is_near_limit(node));
     signs.set(Sign::Throttling, throttling);
     signs.set(Sign::Loaded, load.is_some_and(|load| load >= 0.7));
     signs.set(Sign::Idle, load.is_some_and(|load| load < 0.2));
@@ -273,4 +288,19 @@ pub fn among_neighbours(
             }
         }
     }
+}
+
+/// Adds what shows only in the whole room: half of it is at its limit, and not in one rack alone.
+pub fn across_room(fleet: &Fleet, signs: &mut [Option<Signs>]) {
+    let strained = fleet.nodes.iter().zip(&*signs);
+    let strained = strained.filter(|(_, signs)| signs.as_ref().is_some_and(Signs::is_strained));
+    let mut racks: BTreeMap<&str, usize> = BTreeMap::new();
+    for rack in strained.clone().filter_map(|(node, _)| node.label("rack")) {
+        *racks.entry(rack).or_default() += 1;
+    }
+    let (count, in_one_rack) = (strained.count(), racks.into_values().max().unwrap_or(0));
+    let holds = count >= FEWEST_PEERS
+        && 2 * count >= signs.iter().flatten().count()
+        && 4 * in_one_rack <= 3 * count;
+    signs.iter_mut().flatten().for_each(|signs| signs.set(Sign::RoomNearLimit, holds));
 }

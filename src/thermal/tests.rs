@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_pcg::Pcg64Mcg;
 
+use super::incident::Cause;
 use super::*;
 use crate::model::sensor::{Cooling, Fan};
 use crate::model::{Celsius, Control, Facts, Fleet, Host, Node, NodeName, Observation};
@@ -110,9 +111,14 @@ impl Simulation {
             });
         }
         let fleet = Fleet { nodes: nodes.into_iter().map(Arc::new).collect(), ..Fleet::default() };
-        let rules = Rules::read(&RuleFiles::built_in()).unwrap();
-        Survey::take(fleet, traces, |_| false, None, (&rules, 0), &Control::default()).unwrap()
+        judge(fleet, traces)
     }
+}
+
+fn judge(fleet: Fleet, traces: Vec<Trace>) -> Survey {
+    let (rules, all) =
+        (Rules::read(&RuleFiles::built_in()).unwrap(), (|_: &Node| true, |_: &Node| false));
+    Survey::take(fleet, traces, all, None, (&rules, 0), &Control::default()).unwrap()
 }
 
 fn host(at: usize) -> Host {
@@ -162,8 +168,8 @@ fn a_cores_curve_follows_its_gap_to_the_socket() {
 #[test]
 fn nine_in_ten_simulated_incidents_get_their_cause() {
     const EACH: u64 = 20;
-    let (mut right, mut all, mut false_alarms) = (0, 0, 0);
-    for cause in Cause::ALL {
+    let (mut right, mut all, mut false_alarms, mut near_limit) = (0, 0, 0, 0);
+    for cause in [Cause::Busy, Cause::Fan, Cause::Rack, Cause::Setting, Cause::Sensor] {
         let before = (right, all);
         for seed in 0..EACH {
             let mut room = Simulation::new(100 * cause as u64 + seed, Some(cause));
@@ -172,13 +178,18 @@ fn nine_in_ten_simulated_incidents_get_their_cause() {
             let found = survey.incident_of(&host(at).name);
             // A busy node that stayed cool is no incident.
             all += usize::from(cause != Cause::Busy || found.is_some());
-            right += usize::from(found.is_some_and(|it| it.cause == cause));
+            // Work alone can bring a node near its limit, and it is then not called busy.
+            let plain =
+                |it: &Incident| if it.cause == Cause::Cooling { Cause::Busy } else { it.cause };
+            right += usize::from(found.is_some_and(|it| plain(it) == cause));
+            near_limit += survey.incidents.iter().filter(|it| it.cause == Cause::Cooling).count();
             let others = survey.incidents.iter().filter(|it| !it.nodes.contains(&host(at).name));
-            false_alarms += others.filter(|it| it.cause != Cause::Busy).count();
+            false_alarms += others.filter(|it| plain(it) != Cause::Busy).count();
         }
         println!("{cause}: {} of {}", right - before.0, all - before.1);
     }
     println!("{right} of {all} right; {false_alarms} false alarms in {} rooms", 5 * EACH);
+    println!("{near_limit} incidents are short of cooling");
     assert!(10 * right >= 9 * all && false_alarms <= 8);
 }
 
@@ -212,17 +223,63 @@ fn survey_of(nodes: &[(Option<f64>, Readings)], traces: Vec<Trace>) -> Survey {
         });
         Arc::new(node)
     });
-    let (fleet, rules) =
-        (Fleet { now: time, nodes: nodes.collect() }, Rules::read(&RuleFiles::built_in()).unwrap());
-    Survey::take(fleet, traces, |_| false, None, (&rules, 0), &Control::default()).unwrap()
+    judge(Fleet { now: time, nodes: nodes.collect() }, traces)
 }
 
 #[test]
 fn the_least_margin_counts_and_an_unknown_load_is_not_called_busy() {
-    let survey = survey_of(&[(None, &[(70.0, 105.0), (68.0, 75.0)])], vec![Trace::default()]);
-    assert_eq!(survey.incidents[0].margin(), 7.0);
+    let survey = survey_of(&[(None, &[(70.0, 105.0), (60.0, 75.0)])], vec![Trace::default()]);
+    assert_eq!(survey.incidents[0].margin(), 15.0);
     let report = survey.report(80);
     assert!(report.contains("load unknown") && !report.contains("busy"), "{report}");
+}
+
+/// A first look at fully loaded nodes.
+fn first_look(degrees: &[f64]) -> Survey {
+    let readings: Vec<_> = degrees.iter().map(|&celsius| [(celsius, 100.0)]).collect();
+    let nodes: Vec<_> = readings.iter().map(|it| (Some(32.0), &it[..])).collect();
+    survey_of(&nodes, vec![Trace::default(); degrees.len()])
+}
+
+#[test]
+fn nothing_near_its_limit_is_busy_or_fit_and_a_room_is_one_incident() {
+    for (size, cause) in [(1, Cause::Cooling), (SLOTS, Cause::Cooling), (NODES, Cause::Room)] {
+        let survey = first_look(&vec![91.0; size]);
+        let found: Vec<_> = survey.incidents.iter().map(|it| (it.cause, it.nodes.len())).collect();
+        assert_eq!(found, [(cause, size)]);
+        assert!((0..size).all(|at| survey.fitness(at) < Some(0.5)));
+    }
+}
+
+#[test]
+fn only_a_node_that_was_compared_is_told_that_no_fault_shows() {
+    let (few, many) = (first_look(&[85.0; 4]).report(200), first_look(&[85.0; 5]).report(200));
+    assert!(many.contains("simply busy") && many.contains("no fault shows"), "{many}");
+    assert!(!few.contains("busy") && !few.contains("no fault"), "{few}");
+    assert!(few.contains("Not compared with like nodes, too few peers: n[00-03]"), "{few}");
+}
+
+/// Nodes turn hot one after another. Short of their limit, five cool ones must be left to tell by.
+#[test]
+fn more_hot_nodes_never_give_fewer_findings() {
+    for seed in 0..12 {
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
+        let (size, hot) = (random.random_range(8..=NODES), [76.0, 85.0, 95.0][seed as usize % 3]);
+        let mut degrees: Vec<_> = (0..size).map(|_| random.random_range(53.0..57.0)).collect();
+        let mut order = Vec::from_iter(0..size);
+        if seed % 2 == 0 {
+            order.shuffle(&mut random);
+        }
+        order.truncate(if hot < 90.0 { size - 5 } else { size });
+        for (nth, &at) in order.iter().enumerate() {
+            degrees[at] = hot + random.random_range(-2.0..2.0);
+            let survey = first_look(&degrees);
+            let is_found = |at: &usize| {
+                survey.incident_of(&host(*at).name).is_some_and(|it| it.cause != Cause::Busy)
+            };
+            assert!(order[..=nth].iter().all(is_found), "seed {seed}: {}", survey.report(80));
+        }
+    }
 }
 
 #[test]

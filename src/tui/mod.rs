@@ -77,7 +77,8 @@ pub async fn open(engine: Arc<Engine>) -> Result<()> {
     rayon::spawn_broadcast(|_| _ = rustix::process::nice(10));
     let mut app = App::new(engine.clone(), theme, keymap);
     drift::infer(&mut app)?;
-    let polling = tokio::spawn(engine.watch_temps());
+    let polling =
+        tokio::spawn(async { tokio::join!(engine.clone().watch_peers(), engine.watch_temps()) });
     let ended = run::run(app).await;
     polling.abort();
     ended

@@ -208,7 +208,7 @@ fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
     }
     if rows.is_empty() && node.is_up() {
         rows.push(
-            plain(" No CPU sensor was found. Is the coretemp or k10temp module loaded?").into(),
+            plain(" No CPU sensor was found. `kilter doctor` says which driver to load.").into(),
         );
     }
 

@@ -54,6 +54,119 @@ fn hot_names_the_cause_and_what_it_could_not_judge() {
     assert!((profile["rise"].as_f64().unwrap() - 32.0).abs() < 1.0, "{profile}");
 }
 
+/// A first look at three racks of eight at full load. `change` edits each node's line.
+fn room(home: &Home, change: impl Fn(usize, &mut Value)) {
+    let line = |node: usize| {
+        let sensor = |socket| json!({ "kind": "package", "socket": socket, "celsius": 60 + node % 3, "crit": 100 });
+        let mut line = json!({
+            "node": format!("n{node:02}"), "time": "2026-01-05T03:00:00Z", "cpus": 8, "busy": 8,
+            "labels": { "rack": format!("r{}", node / 8) }, "sensors": [sensor(0), sensor(1)],
+        });
+        change(node, &mut line);
+        format!("{line}\n")
+    };
+    home.write("room.jsonl", (0..24).map(line).collect::<String>());
+}
+
+fn causes(home: &Home, options: &str) -> Vec<(String, usize)> {
+    let found = home.kilter(&format!("hot --json --from room.jsonl {options}")).exits(1).json();
+    let cause = |it: &Value| {
+        (it["cause"].as_str().unwrap().to_owned(), it["nodes"].as_array().unwrap().len())
+    };
+    found["incidents"].as_array().unwrap().iter().map(cause).collect()
+}
+
+#[test]
+fn a_room_that_throttles_is_never_busy_even_under_a_sites_older_rules() {
+    let home = Home::new();
+    room(&home, |_, line| {
+        line["cooling"] = json!({ "fans": [], "throttles": 900, "throttling": true });
+    });
+    assert_eq!(causes(&home, ""), [("room".to_owned(), 24)]);
+    assert_eq!(causes(&home, "-w n03"), [("room".to_owned(), 1)]);
+    let copy = |name: &str| {
+        let stored = std::fs::read_to_string(project(&format!("tests/fixtures/heat-v1/{name}")));
+        home.write(&format!("rules/heat/{name}"), stored.unwrap());
+    };
+    copy("fitness.mln");
+    assert_eq!(causes(&home, "--rules rules"), [("room".to_owned(), 24)]);
+    copy("triage.mln");
+    assert_eq!(causes(&home, "--rules rules"), vec![("cooling".to_owned(), 8); 3]);
+}
+
+#[test]
+fn a_chosen_node_is_judged_by_its_peers_and_reported_alone() {
+    let home = Home::new();
+    room(&home, |node, line| match node {
+        8..16 => (0..2).for_each(|socket| line["sensors"][socket]["celsius"] = 84.into()),
+        23 => line["error"] = "no route to host".into(),
+        _ => {}
+    });
+    assert_eq!(causes(&home, "-w n09"), [("rack".to_owned(), 1)]);
+    let said = home.kilter("hot --from room.jsonl -w n09").out;
+    assert!(said.contains("also on 7 peers, not chosen: n[08,10-15]"), "{said}");
+    assert_eq!(causes(&home, "-w n09 -x n[00-08,10-23]"), [("busy".to_owned(), 1)]);
+    home.kilter("hot --from room.jsonl -w n01").exits(0);
+    let profiles = home.kilter("hot --profiles --json --from room.jsonl -w n01").exits(0).json();
+    assert_eq!(
+        (&profiles["profiles"][0]["peers"], &profiles["profiles"][1]),
+        (&json!(22), &Value::Null)
+    );
+    home.write("jobs.json", r#"{"jobs":[{"name":"j"}]}"#);
+    let placed = home.kilter("place jobs.json --json --from room.jsonl -w n09").json();
+    assert_eq!(placed["left_out"].as_object().unwrap().len(), 1);
+    assert!(placed["left_out"].to_string().contains("short of cooling"), "{placed}");
+}
+
+#[test]
+fn only_the_peers_history_shows_that_a_chosen_node_rose_with_its_rack() {
+    let (home, mut lines) = (Home::new(), String::new());
+    for (minute, node) in (0..30).flat_map(|minute| (0..8).map(move |node| (minute, node))) {
+        let celsius = 50 + (minute + node) % 2 + if minute >= 24 { 16 } else { 0 };
+        let line = json!({
+            "node": format!("n{node}"), "time": format!("2026-01-05T03:{minute:02}:00Z"),
+            "labels": { "rack": "r1" }, "cpus": 8, "busy": 4,
+            "sensors": [{ "kind": "package", "socket": 0, "celsius": celsius }],
+        });
+        writeln!(lines, "{line}").unwrap();
+    }
+    home.write("room.jsonl", lines);
+    assert_eq!(causes(&home, "-w n3"), [("rack".to_owned(), 1)]);
+}
+
+#[test]
+fn one_node_of_the_demos_warm_rack_is_the_racks_in_hot_and_in_the_console() {
+    let home = Home::new();
+    let found = home.kilter("hot --demo=120 -w cn050 --json").exits(1).json();
+    let incident = &found["incidents"][0];
+    assert_eq!((&incident["cause"], &incident["nodes"]), (&json!("rack"), &json!(["cn050"])));
+    assert_eq!((&found["incidents"][1], &found["unknown"]), (&Value::Null, &json!({})));
+    Terminal::open(&home, "--demo=120 -w cn050", (80, 24)).sees("rack cooling").press("q").exits(0);
+}
+
+#[test]
+fn a_blind_socket_and_a_gpu_that_is_unread_or_at_its_limit_are_named() {
+    let home = Home::new();
+    room(&home, |node, line| match node {
+        1 => line["sensors"][1] = json!({ "kind": "package", "socket": 1, "fault": "denied" }),
+        2 => line["sensors"][1] = json!({ "kind": "gpu", "index": 3, "fault": "GPU is lost" }),
+        3 => line["sensors"][1] = json!({ "kind": "gpu", "index": 0, "celsius": 87, "crit": 87 }),
+        _ => {}
+    });
+    assert_eq!(
+        home.kilter("hot --json --from room.jsonl").exits(1).json()["unknown"],
+        json!({ "failed CPU sensor": ["n01"], "unread GPU": ["n02"], "GPU at its limit": ["n03"] })
+    );
+    for command in ["hot", "temps"] {
+        let said =
+            |node| home.kilter(&format!("{command} --from room.jsonl -w {node}")).exits(1).out;
+        assert!(said("n01").contains("n01: socket 1 package: denied"), "{}", said("n01"));
+        assert!(said("n02").contains("n02: gpu 3: GPU is lost"), "{}", said("n02"));
+    }
+    let mut console = Terminal::open(&home, "--from room.jsonl", (80, 24));
+    console.sees("failed CPU sensor: n01; unread GPU: n02").press("q").exits(0);
+}
+
 #[test]
 fn a_rack_is_a_rack_in_any_letter_case() {
     let home = Home::new();
@@ -158,7 +271,8 @@ fn the_example_job_file_makes_a_plan_and_the_day_is_called_simulated() {
     let (home, jobs) = (Home::new(), project("hosts/jobs.toml"));
     let planned = home.kilter(&format!("place {} --demo=96 --submit -o plan.json", jobs.display()));
     assert!(planned.out.contains("submit align as akim"), "{planned:?}");
-    let day = home.kilter(&format!("place --simulate-day {}", rack(&home))).exits(0);
+    let day = home.kilter(&format!("place --simulate-day {}", rack(&home))).exits(1);
+    assert!(day.err.contains("Not judged, unreachable: n12"), "{day:?}");
     assert!(day.out.starts_with("A simulated day") && day.out.contains("first-fit"), "{}", day.out);
 }
 

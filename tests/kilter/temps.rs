@@ -51,6 +51,7 @@ n2    85.5    socket 0 package 0  -       -     60m old, hot
 hottest: n2 at 85.5 °C
 80 °C or more: n2
 unreachable: n[3-4]: connection timed out
+stale: n2
 "
     );
 }
@@ -64,7 +65,8 @@ fn json_keeps_each_sensor_with_its_own_time_and_failures_apart() {
     assert_eq!(nodes[0]["failed_sensors"][0]["kind"], "core");
     assert_eq!(nodes[1]["sensors"][0]["time"], "2026-01-05T02:00:00Z");
     assert_eq!((&nodes[2]["sensors"], &nodes[2]["busy"]), (&json!([]), &Value::Null));
-    home.kilter("temps --from r.jsonl -w n[1-2]").exits(0);
+    home.kilter("temps --from r.jsonl -w n1").exits(0);
+    assert_eq!(home.kilter("temps --from r.jsonl -w n2 --json").exits(1).err, "stale: n2\n");
 }
 
 #[test]
@@ -140,7 +142,7 @@ fn every_layout_reads_right_over_ssh() {
             }
         }
     }
-    let read = Home::new().kilter(&format!("temps --json {}", lab.nodes())).exits(0).json();
+    let read = Home::new().kilter(&format!("temps --json {}", lab.nodes())).exits(1).json();
     let readings = |sensors: &Value| {
         let fields = ["source", "kind", "socket", "celsius", "crit", "cpus"];
         let sensors = sensors.as_array().unwrap().iter();
@@ -199,6 +201,22 @@ fn failed_and_absurd_readings_in_a_recording_are_unknown() {
         [0, 1, 2, 3].map(|at| nodes[at]["celsius"].as_f64()),
         [None, None, None, Some(61.0)]
     );
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn over_ssh_hot_compares_with_the_inventory_and_doctor_advises_a_node_without_sensors() {
+    let (home, lab) = (Home::new(), SshLab::up(8));
+    lab.stop(8);
+    std::fs::remove_dir_all(lab.node_path(7, "sys/class/hwmon")).unwrap();
+    std::fs::write(lab.node_path(1, "sys/class/hwmon/hwmon0/temp1_input"), "97000\n").unwrap();
+    home.write("hosts.txt", "node[0001-0008]\n");
+    let options = format!("--json -i hosts.txt -F {}", lab.path("ssh_config").display());
+    let found = home.kilter(&format!("hot -w node0001 {options}")).exits(1).json();
+    assert!(found["incidents"][0]["above_peers"].as_f64() > Some(20.0), "{found}");
+    assert_eq!(found["unknown"], json!({}));
+    let found = home.kilter(&format!("doctor -w node0007 {options}")).json();
+    assert!(found["groups"][0]["sensor_advice"].is_string(), "{found}");
 }
 
 #[test]

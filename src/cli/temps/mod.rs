@@ -5,7 +5,7 @@ mod json;
 mod prometheus;
 mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,7 +15,9 @@ use clap::ValueEnum;
 use super::{Context, Status, output};
 use crate::engine::temps::Gather;
 use crate::model::text::{count, inert};
-use crate::model::{NodeName, nodeset};
+use crate::model::{Fleet, Node, NodeName, nodeset};
+use crate::plan::OriginKind;
+use crate::thermal::unknown;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -39,7 +41,7 @@ pub struct TempsArgs {
     format: Option<Format>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
     Table,
     Csv,
@@ -91,13 +93,34 @@ async fn temps(args: TempsArgs, cx: &Context) -> Result<Status> {
     })
     .await?;
     let fleet = engine.snapshot();
-    match args.format.unwrap_or(Format::Table) {
+    // A slow node makes the others' readings older, but in one live pass none is stale.
+    let is_stale =
+        |node: &Node| engine.origin.kind == OriginKind::Replay && engine.is_stale(node, fleet.now);
+    let gaps = gaps(&fleet, is_stale);
+    let format = args.format.unwrap_or(Format::Table);
+    if cx.global.json || format != Format::Table {
+        gaps.iter().for_each(output::note);
+    }
+    match format {
         _ if cx.global.json => json::temps(&fleet, &engine.origin)?,
-        Format::Table => table::print(&engine, &fleet, args.sensors)?,
+        Format::Table => table::print(&engine, &fleet, args.sensors, (is_stale, &gaps))?,
         Format::Csv => output::raw(|out| csv::write(out, &fleet, args.sensors))?,
         Format::Prometheus => output::raw(|out| prometheus::write(out, &fleet))?,
     }
-    Ok(Status::look_if(fleet.nodes.iter().any(|node| !node.is_up())))
+    Ok(Status::look_if(!gaps.is_empty() || fleet.nodes.iter().any(|node| !node.is_up())))
+}
+
+/// What is unknown of the nodes that answered.
+fn gaps(fleet: &Fleet, is_stale: impl Fn(&Node) -> bool) -> Vec<String> {
+    let up = || fleet.nodes.iter().map(|node| &**node).filter(|node| node.is_up());
+    let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for node in up() {
+        let why = unknown::of_cpus(node, is_stale(node));
+        why.into_iter().for_each(|why| by_reason.entry(why).or_default().push(&node.name));
+    }
+    let lines =
+        by_reason.into_iter().map(|(why, nodes)| format!("{why}: {}", nodeset::fold(nodes)));
+    lines.chain(unknown::failures(up())).collect()
 }
 
 async fn gather(args: GatherArgs, cx: &Context) -> Result<Status> {

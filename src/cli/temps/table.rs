@@ -6,23 +6,27 @@ use anyhow::Result;
 
 use crate::cli::output;
 use crate::engine::Engine;
+use crate::model::sensor::unread;
 use crate::model::text::{age, count};
 use crate::model::{Celsius, Fleet, Node, NodeName, Sensor, SensorKind, nodeset};
 use crate::plan::OriginKind;
+use crate::thermal::is_near_limit;
 
-pub fn print(engine: &Engine, fleet: &Fleet, by_sensor: bool) -> Result<()> {
+pub fn print(
+    engine: &Engine,
+    fleet: &Fleet,
+    by_sensor: bool,
+    (is_stale, gaps): (impl Fn(&Node) -> bool, &[String]),
+) -> Result<()> {
     let up: Vec<&Node> =
         fleet.nodes.iter().map(|node| &**node).filter(|node| node.is_up()).collect();
-    // A slow node makes the others' readings older, but in one live pass none is stale.
-    let stale =
-        |node: &Node| engine.origin.kind == OriginKind::Replay && engine.is_stale(node, fleet.now);
     if by_sensor && !up.is_empty() {
         let rows =
             up.iter().flat_map(|node| node.sensors().iter().map(|sensor| sensor_row(node, sensor)));
         output::table(["NODE", "SENSOR", "°C", "CRIT", "CPUS", "NOTE"], rows)?;
     } else if !up.is_empty() {
         let rows = up.iter().map(|node| {
-            let old = node.heat_time().filter(|_| stale(node));
+            let old = node.heat_time().filter(|_| is_stale(node));
             node_row(
                 node,
                 engine.is_hot(node),
@@ -31,7 +35,7 @@ pub fn print(engine: &Engine, fleet: &Fleet, by_sensor: bool) -> Result<()> {
         });
         output::table(["NODE", "CPU °C", "HOTTEST", "GPU °C", "BUSY", "NOTE"], rows)?;
     }
-    output::print(summary(engine, fleet, &up).join("\n"))
+    output::print([&summary(engine, fleet, &up), gaps].concat().join("\n"))
 }
 
 fn degrees(celsius: Option<Celsius>) -> String {
@@ -51,6 +55,7 @@ fn node_row(node: &Node, hot: bool, stale_seconds: Option<i64>) -> [String; 6] {
         processors()
             .any(is_critical)
             .then_some("critical")
+            .or(is_near_limit(node).then_some("near its limit"))
             .or(hot.then_some("hot"))
             .map(str::to_owned),
         node.cooling.as_ref().filter(|cooling| cooling.throttling).map(|_| "throttling".to_owned()),
@@ -58,11 +63,17 @@ fn node_row(node: &Node, hot: bool, stale_seconds: Option<i64>) -> [String; 6] {
         (!processors().any(|sensor| sensor.kind.is_cpu())).then(|| "no CPU sensor".to_owned()),
     ];
     let of = node.cpus.map(|cpus| format!("/{cpus}")).unwrap_or_default();
+    let is_gpu_unread = unread(node.sensors()).any(|sensor| sensor.kind == SensorKind::Gpu);
+    let gpu = match (node.hottest_gpu().and_then(|gpu| gpu.celsius), is_gpu_unread) {
+        (None, true) => "?".to_owned(),
+        (hottest, true) => degrees(hottest) + " ?",
+        (hottest, false) => degrees(hottest),
+    };
     [
         node.name.to_string(),
         degrees(node.celsius()),
         node.hottest().map_or("-".to_owned(), Sensor::name),
-        degrees(node.hottest_gpu().and_then(|gpu| gpu.celsius)),
+        gpu,
         node.busy.map_or("-".to_owned(), |busy| format!("{busy:.0}{of}")),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
     ]

@@ -27,10 +27,12 @@ pub struct GpuPoller {
 const GRACE: Duration = Duration::from_secs(10);
 
 impl GpuPoller {
-    /// Asks again if `period` has passed, and waits up to `patience` for the answer.
+    /// Asks again if `period` has passed, and waits up to `patience` for the answer. The driver
+    /// has `due` GPUs.
     pub async fn poll(
         &mut self,
         link: &Arc<dyn Link>,
+        due: usize,
         period: Duration,
         patience: Duration,
     ) -> Vec<Sensor> {
@@ -50,9 +52,9 @@ impl GpuPoller {
             };
             self.shown = Some(Instant::now());
             let readings = match answers {
-                Ok(answers) => {
-                    answers.first().map_or(Some(Vec::new()), |answer| self.gpus.read(answer, time))
-                }
+                Ok(answers) => answers
+                    .first()
+                    .map_or(Some(Vec::new()), |answer| self.gpus.read(answer, due, time)),
                 Err(why) => Some(self.gpus.failed(&why.reason, time)),
             };
             match readings {

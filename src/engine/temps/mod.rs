@@ -4,6 +4,7 @@ mod backoff;
 mod gather;
 mod gpu;
 mod pace;
+mod peers;
 mod poller;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,9 @@ use tokio::time::{Instant, timeout_at};
 use super::facts::together;
 use super::{Engine, lock};
 use crate::model::sensor::Cooling;
-use crate::model::{Control, Node, NodeName};
+use crate::model::{Control, Host, Node, NodeName};
+use crate::thermal;
+use crate::transport::Link;
 pub use gather::{Gather, Gathered};
 pub use pace::Pace;
 use poller::{Poller, Round};
@@ -46,38 +49,48 @@ struct Slot {
 }
 
 impl Engine {
+    /// The chosen nodes'.
     fn slots(&self) -> &[Slot] {
+        &self.slots_with_peers()[..self.links.len().min(self.hosts.len())]
+    }
+
+    fn slots_with_peers(&self) -> &[Slot] {
         self.polling.slots.get_or_init(|| {
-            let slot = |at: usize| {
-                let (node, link) = (self.hosts[at].name.clone(), self.links[at].clone());
+            let slot = |(at, (host, link)): (usize, (&Host, &Arc<dyn Link>))| {
+                let (node, link) = (host.name.clone(), link.clone());
                 let pace = self.settings.polling.clone();
                 let poller = Poller::new(node, link, pace, self.seed ^ at as u64).into();
                 Slot { poller, wake: Notify::new(), hurried: AtomicBool::new(false) }
             };
-            (0..self.links.len().min(self.hosts.len())).map(slot).collect()
+            self.hosts.iter().chain(&self.peers).zip(&self.links).enumerate().map(slot).collect()
         })
     }
 
     /// Reads every sensor of every node. A replay is left as it is.
     pub async fn read_temps(self: &Arc<Self>, control: &Control) {
         let read = async |at: usize| {
-            let mut poller = self.slots()[at].poller.lock().await;
-            self.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
-            // Throttling shows only as a count that rises.
-            if self.may_be_throttling(at) {
-                tokio::time::sleep(THROTTLE_WATCH).await;
-                self.observe(poller.round(Round::Whole { patience: Duration::MAX }).await);
-            }
+            self.read_node(at, Round::Whole { patience: Duration::MAX }).await;
             Ok(())
         };
         // The only error is that the work was cancelled, which `control` tells.
         _ = together((0..self.slots().len()).map(read).collect(), control).await;
     }
 
+    async fn read_node(&self, at: usize, round: Round) {
+        let mut poller = self.slots_with_peers()[at].poller.lock().await;
+        self.observe(poller.round(round).await);
+        // Throttling shows only as a count that rises.
+        if self.may_be_throttling(at) {
+            tokio::time::sleep(THROTTLE_WATCH).await;
+            self.observe(poller.round(round).await);
+        }
+    }
+
     fn may_be_throttling(&self, at: usize) -> bool {
         let node = lock(&self.nodes)[at].clone();
         let has_throttled = |it: &Cooling| it.throttles > Some(0) && !it.throttling;
-        self.is_hot(&node) && node.current_cooling().is_some_and(has_throttled)
+        (self.is_hot(&node) || thermal::is_hot(&node))
+            && node.current_cooling().is_some_and(has_throttled)
     }
 
     /// Polls each node at its own pace until the future is dropped.
@@ -88,7 +101,7 @@ impl Engine {
     }
 
     async fn watch_node(self: Arc<Self>, at: usize) {
-        let slot = &self.slots()[at];
+        let (slot, is_peer) = (&self.slots_with_peers()[at], at >= self.hosts.len());
         loop {
             let started = Instant::now();
             let mut poller = slot.poller.lock().await;
@@ -98,12 +111,17 @@ impl Engine {
             // A node that has since answered for its facts is back, whatever its backoff says.
             if poller.backoff.holds(started).is_none() || lock(&self.nodes)[at].is_up() {
                 let focused = *lock(&self.polling.focus) == Some(at);
-                self.observe(poller.round(Round::Paced { focused }).await);
+                let round = if is_peer { Round::Peer } else { Round::Paced { focused } };
+                self.observe(poller.round(round).await);
             }
             drop(poller);
-            let next = started + self.settings.polling.round.0;
+            let next = started + self.period(is_peer);
             let _woken_or_due = timeout_at(next, slot.wake.notified()).await;
         }
+    }
+
+    fn period(&self, is_peer: bool) -> Duration {
+        self.settings.polling.round.0.max(if is_peer { peers::PERIOD } else { Duration::ZERO })
     }
 
     /// The node that the user has opened, whose cores are read every round.
@@ -117,7 +135,7 @@ impl Engine {
 
     /// Polls every node now, even those that are waiting out a backoff or a refused login.
     pub fn poll_now(&self) {
-        for (slot, link) in self.slots().iter().zip(&self.links) {
+        for (slot, link) in self.slots_with_peers().iter().zip(&self.links) {
             link.retry();
             slot.hurried.store(true, Relaxed);
             slot.wake.notify_one();
@@ -130,8 +148,8 @@ impl Engine {
         let limit = match self.links.is_empty() {
             true => STALE_IN_REPLAY.as_secs_f64(),
             false => {
-                3.0 * self.settings.polling.round.0.as_secs_f64()
-                    + self.settings.timeouts.sensor_seconds
+                let is_peer = !self.peers.is_empty() && self.position(&node.name).is_none();
+                3.0 * self.period(is_peer).as_secs_f64() + self.settings.timeouts.sensor_seconds
             }
         };
         // A recording may have stopped renewing the very sensor that would speak for the node.

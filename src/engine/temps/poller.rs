@@ -24,6 +24,8 @@ pub enum Round {
     Paced { focused: bool },
     /// Every sensor, waiting this long for nvidia-smi.
     Whole { patience: Duration },
+    /// Whatever is due, but never nvidia-smi.
+    Peer,
 }
 
 pub struct Poller {
@@ -99,14 +101,15 @@ impl Poller {
                 needs_user: false,
             })?,
         };
-        let gpus = match round {
-            _ if !self.layout.as_ref().is_some_and(Layout::has_nvidia) => {
-                self.gpus.withdraw(seen.time)
+        let gpus = match (self.layout.as_ref().and_then(Layout::nvidia_gpus), round) {
+            (_, Round::Peer) => Vec::new(),
+            (None, _) => self.gpus.withdraw(seen.time),
+            (Some(due), Round::Paced { .. }) => {
+                self.gpus.poll(&self.link, due, self.pace.gpu.0, Duration::ZERO).await
             }
-            Round::Paced { .. } => {
-                self.gpus.poll(&self.link, self.pace.gpu.0, Duration::ZERO).await
+            (Some(due), Round::Whole { patience }) => {
+                self.gpus.poll(&self.link, due, Duration::ZERO, patience).await
             }
-            Round::Whole { patience } => self.gpus.poll(&self.link, Duration::ZERO, patience).await,
         };
         let sensors = seen.sensors.get_or_insert_default();
         // First, since a sensor that went in one survey may be back after the next.
@@ -133,10 +136,9 @@ impl Poller {
         let depth = match round {
             _ if due(self.all_read, self.pace.others) => Depth::Drivers,
             Round::Whole { .. } => Depth::All,
-            Round::Paced { focused } if focused || due(self.cores_read, self.pace.cores) => {
-                Depth::Cores
-            }
-            Round::Paced { .. } => Depth::Packages,
+            Round::Paced { focused: true } => Depth::Cores,
+            _ if due(self.cores_read, self.pace.cores) => Depth::Cores,
+            _ => Depth::Packages,
         };
         let answers = self.link.read(Lane::Fast, layout.request(depth)).await?;
         let mut seen = Observation::new(self.node.clone(), Timestamp::now());

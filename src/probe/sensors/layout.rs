@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cooling::CoolingFiles;
 use super::load::{LOAD_AVERAGE, Load, STAT};
-use super::survey::{BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, Survey};
+use super::survey::{BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, NVIDIA_GPUS, Survey};
 use super::topology::Topology;
 use super::{hwmon, value, zones};
 use crate::model::request::{Answer, Source, Unread};
@@ -17,6 +17,9 @@ use crate::model::{Observation, Sensor, SensorKind, Text};
 
 /// Like nodes have the same paths and labels. One copy stays in the cache from node to node.
 static TEXTS: LazyLock<Texts> = LazyLock::new(Texts::default);
+
+/// Some cards have dozens of inputs, each a call to their firmware. Every round reads this many.
+const GPU_INPUTS: usize = 3;
 
 /// How much a round reads. Each depth includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,6 +55,7 @@ pub struct Layout {
     landmarks: FxHashMap<String, String>,
     /// Stands in for the sensors that a failed survey could not find.
     gap: Option<Sensor>,
+    nvidia_gpus: usize,
 }
 
 fn is_landmark(path: &str) -> bool {
@@ -87,11 +91,13 @@ impl Layout {
             fault: Some(why.to_string().into()),
             ..Sensor::at(SensorKind::Other, HWMON)
         });
-        Self { channels, cooling, requests, landmarks, gap }
+        let nvidia_gpus = survey.after(NVIDIA_GPUS).count();
+        Self { channels, cooling, requests, landmarks, gap, nvidia_gpus }
     }
 
-    pub fn has_nvidia(&self) -> bool {
-        self.landmarks.contains_key(NVIDIA_DRIVER)
+    /// How many GPUs NVIDIA's driver has, if it is loaded.
+    pub fn nvidia_gpus(&self) -> Option<usize> {
+        self.landmarks.contains_key(NVIDIA_DRIVER).then_some(self.nvidia_gpus)
     }
 
     /// Whether the survey was answered in full.
@@ -184,12 +190,18 @@ fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
     sensors.sort_by_key(|sensor| (sensor.kind, sensor.socket));
     let packages = sensors.iter().filter(|sensor| sensor.kind == SensorKind::Package);
     let with_package: FxHashSet<_> = packages.map(|sensor| sensor.socket).collect();
+    let mut inputs_of_gpu = FxHashMap::<_, usize>::default();
     let channel = |sensor: Sensor| {
         let input = sensor.source.clone()?;
         let flag = input.strip_suffix("_input").map(|stem| format!("{stem}_fault"));
         let depth = match sensor.kind {
             SensorKind::Core if with_package.contains(&sensor.socket) => Depth::Cores,
             SensorKind::Other => Depth::All,
+            SensorKind::Gpu => {
+                let inputs = inputs_of_gpu.entry(sensor.index).or_default();
+                *inputs += 1;
+                if *inputs > GPU_INPUTS { Depth::Cores } else { Depth::Packages }
+            }
             _ => Depth::Packages,
         };
         let fault_flag = flag.filter(|flag| survey.has(flag)).map(Into::into);

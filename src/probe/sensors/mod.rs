@@ -1,8 +1,9 @@
 //! Temperatures, and what goes with them: load, fans, frequency and throttling.
 //!
 //! A node is surveyed once a boot, which yields its [`Layout`]. Each round then asks for one list of
-//! files. Driver facts are from the kernel's coretemp.c, k10temp.c and thermal_hwmon.c.
+//! files.
 
+pub mod advice;
 mod cooling;
 #[cfg(test)]
 pub mod fake;
@@ -10,6 +11,7 @@ mod hwmon;
 mod layout;
 mod load;
 pub mod nvidia;
+mod processors;
 mod survey;
 #[cfg(test)]
 mod tests;

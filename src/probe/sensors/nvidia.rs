@@ -12,6 +12,7 @@ const MARGIN: &str = "temperature.gpu.tlimit";
 /// How nvidia-smi exits when it does not know a field.
 const BAD_ARGUMENT: i32 = 2;
 const NO_PROGRAM: i32 = 127;
+const PROGRAM: &str = "nvidia-smi";
 
 /// One node's GPUs. One that has been seen stays listed, so that its dropping out shows.
 #[derive(Default)]
@@ -24,11 +25,12 @@ impl Gpus {
     pub fn request(&self) -> Source {
         let margin = if self.old_driver { String::new() } else { format!(",{MARGIN}") };
         let query = format!("--query-gpu={FIELDS}{margin}");
-        Source::Command(vec!["nvidia-smi".into(), "--format=csv,nounits".into(), query.into()])
+        Source::Command(vec![PROGRAM.into(), "--format=csv,nounits".into(), query.into()])
     }
 
-    /// `None` means ask again: the request has changed to suit the driver.
-    pub fn read(&mut self, answer: &Answer, time: Timestamp) -> Option<Vec<Sensor>> {
+    /// `due` is how many GPUs the driver has. `None` means ask again: the request has changed to
+    /// suit the driver.
+    pub fn read(&mut self, answer: &Answer, due: usize, time: Timestamp) -> Option<Vec<Sensor>> {
         let output = match answer {
             Answer::Output(output) => output,
             Answer::Unread(why) => return Some(self.failed(&format!("nvidia-smi: {why}"), time)),
@@ -39,21 +41,31 @@ impl Gpus {
         if output.status == BAD_ARGUMENT && !std::mem::replace(&mut self.old_driver, true) {
             return None;
         }
-        let readings = rows(&output.stdout, time);
-        if readings.is_empty() {
-            return Some(self.failed(&complaint(output), time));
+        let mut readings = rows(&output.stdout, time);
+        let listed = readings.chunk_by(|a, b| a.index == b.index).count();
+        let complaint = complaint(output, listed, due);
+        if listed == 0 {
+            return Some(
+                self.failed(complaint.as_deref().unwrap_or("nvidia-smi lists no GPU"), time),
+            );
         }
+        // A GPU that was lost before the first look has no row, so the message must stand for it.
+        let program =
+            Sensor { label: Some(PROGRAM.into()), ..Sensor::at(SensorKind::Gpu, PROGRAM) };
+        readings.extend(complaint.map(|why| program.showing(Err(why.into()), time)));
         let missing = self.known.iter().filter(|known| !readings.iter().any(|new| new.is(known)));
-        let missing: Vec<_> =
-            missing.map(|gpu| gpu.showing(Err("no longer reported".into()), time)).collect();
-        self.known = [readings, missing].concat();
-        Some(self.known.clone())
+        let (calmed, missing): (Vec<_>, Vec<_>) = missing.partition(|known| known.is(&program));
+        let calmed: Vec<_> = calmed.iter().map(|program| program.gone(time)).collect();
+        let missing = missing.iter().map(|gpu| gpu.showing(Err("no longer reported".into()), time));
+        readings.extend(missing);
+        self.known = readings;
+        Some([&self.known[..], &calmed].concat())
     }
 
     /// Every GPU as unknown. The driver is loaded, so there is at least a first one.
     pub fn failed(&mut self, why: &str, time: Timestamp) -> Vec<Sensor> {
         if self.known.is_empty() {
-            self.known.push(sensor(0, "temperature.gpu", None));
+            self.known.push(sensor(0, "temperature.gpu", Some("NVIDIA".into())));
         }
         self.known.iter().map(|gpu| gpu.showing(Err(why.into()), time)).collect()
     }
@@ -68,12 +80,20 @@ fn sensor(index: u32, field: &str, label: Option<Text>) -> Sensor {
     Sensor { index: Some(index), label, ..Sensor::at(SensorKind::Gpu, &source) }
 }
 
-fn complaint(output: &Output) -> String {
-    let mut lines = output.stderr.lines().chain(output.stdout.lines()).map(str::trim);
-    match lines.find(|line| !line.is_empty() && !line.starts_with("index,")) {
-        _ if output.status == NO_PROGRAM => "nvidia-smi is not installed".to_owned(),
-        Some(line) => line.chars().take(120).collect(),
-        None => "nvidia-smi lists no GPU".to_owned(),
+/// What is wrong, in nvidia-smi's own words where it has any.
+fn complaint(output: &Output, listed: usize, due: usize) -> Option<String> {
+    let is_row = |line: &str| {
+        line.split_once(',').is_some_and(|it| it.0 == "index" || it.0.parse::<u32>().is_ok())
+    };
+    // After a success, what is on standard error is the shell's or a wrapper's.
+    let errors = output.stderr.lines().filter(|_| output.status != 0 || listed == 0);
+    let mut lines = output.stdout.lines().chain(errors).map(str::trim);
+    match (lines.find(|line| !line.is_empty() && !is_row(line)), output.status) {
+        (_, NO_PROGRAM) => Some("nvidia-smi is not installed".to_owned()),
+        (Some(line), _) => Some(line.chars().take(120).collect()),
+        (None, 0) if listed < due => Some(format!("{listed} of the driver's {due} GPUs listed")),
+        (None, 0) => None,
+        (None, status) => Some(format!("exit status {status}")),
     }
 }
 

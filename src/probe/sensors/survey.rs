@@ -12,6 +12,7 @@ pub const THERMAL: &str = "/sys/class/thermal";
 pub const CPU: &str = "/sys/devices/system/cpu";
 pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 pub const CHIP_NAMES: &str = "/sys/class/hwmon/hwmon*/name";
+pub const NVIDIA_GPUS: &str = "/proc/driver/nvidia/gpus";
 pub const NVIDIA_DRIVER: &str = "/proc/driver/nvidia/version";
 
 /// Inputs are only listed here, never opened: some will be dropped, and any may hang.
@@ -23,12 +24,13 @@ pub fn sources() -> &'static [Source] {
         let (chip, zone) = (format!("{HWMON}/hwmon*"), format!("{THERMAL}/thermal_zone*"));
         let old_chip = format!("{chip}/device");
         let inputs = "temp*_input temp*_fault fan*_input";
-        let details = "name temp*_label fan*_label temp*_crit";
+        let details = "name temp*_label fan*_label temp*_crit temp*_fru_type";
         let listed = [
             under(&chip, "device"),
             under(&chip, inputs),
             under(&old_chip, inputs),
             under(&zone, "temp"),
+            under(NVIDIA_GPUS, "*/information"),
             under(CPU, "cpu0/cpufreq/scaling_cur_freq cpu0/thermal_throttle/*_throttle_count"),
         ];
         let read = [
@@ -86,11 +88,15 @@ impl<'a> Survey<'a> {
         self.text(path)?.parse().ok()
     }
 
+    /// The rest of each path that begins with `before`.
+    pub fn after(&self, before: &str) -> impl Iterator<Item = &'a str> {
+        let paths = self.files.range::<str, _>((Bound::Included(before), Bound::Unbounded));
+        paths.map_while(move |(path, _)| path.strip_prefix(before))
+    }
+
     /// Each N, in order, for which some path begins with `{before}N{after}`.
     pub fn numbered(&self, before: &str, after: &str) -> Vec<u32> {
-        let paths = self.files.range::<str, _>((Bound::Included(before), Bound::Unbounded));
-        let mut numbers: Vec<u32> = paths
-            .map_while(|(path, _)| path.strip_prefix(before))
+        let mut numbers: Vec<u32> = (self.after(before))
             .filter_map(|rest| rest.split_once(after)?.0.parse().ok())
             .collect();
         numbers.sort_unstable();

@@ -60,14 +60,24 @@ impl Topology {
     /// numbered by its CPU.
     pub fn die(&self, number: u32, numbers: &[u32], by_cpu: bool) -> Option<Die> {
         if by_cpu {
-            self.cpus.iter().find(|cpu| cpu.number == number).map(|cpu| cpu.die)
+            self.core_of(number).map(|(die, _)| die)
         } else if numbers.iter().all(|&number| (number as usize) < self.dies.len())
             || self.dies.len() > self.sockets
         {
             self.dies.get(number as usize).copied()
         } else {
-            self.dies.iter().find(|die| die.package == i64::from(number)).copied()
+            self.package(number)
         }
+    }
+
+    /// The first die of the package that has this id.
+    pub fn package(&self, id: u32) -> Option<Die> {
+        self.dies.iter().find(|die| die.package == i64::from(id)).copied()
+    }
+
+    /// The die and core id of a logical CPU.
+    pub fn core_of(&self, number: u32) -> Option<(Die, Option<u32>)> {
+        self.cpus.iter().find(|cpu| cpu.number == number).map(|cpu| (cpu.die, cpu.core))
     }
 
     pub fn of_socket(&self, socket: u32) -> Option<Arc<[u32]>> {

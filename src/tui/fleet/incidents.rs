@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use ratatui::text::Line;
 use rustc_hash::FxHashMap;
@@ -13,7 +13,7 @@ use crate::model::queue::Queue;
 use crate::model::text::{count, some_of};
 use crate::model::{Control, Fleet, NodeName, nodeset};
 use crate::plan::OriginKind;
-use crate::thermal::{Cause, Curve, Incident, Survey, describe_jobs};
+use crate::thermal::{Curve, Incident, Survey, describe_jobs, unknown};
 use crate::tui::app::{App, Effect, Update};
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::{Page, Row, fit, plain, prose, rule, styled};
@@ -36,6 +36,8 @@ pub const ACTIONS: &[Action] = &[
 pub struct State {
     survey: Option<Arc<Survey>>,
     failure: Option<String>,
+    /// The nodes that were not judged in full, though the map shows a temperature for them.
+    unseen: Option<String>,
     running: bool,
     /// When the latest survey began, and what the fleet was like then.
     begun: Option<(Instant, Likeness)>,
@@ -84,7 +86,7 @@ fn jobs_by_node(queue: &Queue, fleet: &Fleet) -> Vec<Jobs> {
     jobs.collect()
 }
 
-/// The time of a replay, and how many nodes have readings, facts and alarms, and throttle.
+/// The time of a replay, and how many nodes have readings, facts (peers too) and alarms, and throttle.
 type Likeness = (Option<Timestamp>, [usize; 4]);
 
 /// Surveys in the background when it is due, or sooner if there is news.
@@ -92,7 +94,7 @@ pub fn keep_up(app: &mut App) {
     let (readings, nodes) = (&app.fleet.readings, &app.snapshot.nodes);
     let counts = [
         readings.iter().filter(|it| it.celsius.is_some()).count(),
-        nodes.iter().filter(|it| it.facts().is_some()).count(),
+        nodes.iter().filter(|it| it.facts().is_some()).count() + app.engine.peers_heard(),
         readings
             .iter()
             .filter(|it| it.celsius.is_some_and(|c| Band::of_heat(c, it.limit) == Band::Alarm))
@@ -121,15 +123,27 @@ pub fn keep_up(app: &mut App) {
         let survey = engine.survey_heat(engine.now(), &Control::default()).await;
         let queue = engine.known_queue().and_then(Result::ok).filter(|it| !it.nodes.is_empty());
         let jobs = queue.map(|queue| jobs_by_node(&queue, &engine.snapshot()));
+        let unseen = survey.as_deref().ok().and_then(unseen);
         Box::new(move |app: &mut App| {
             let state = &mut app.fleet.heat;
             state.failure = survey.as_ref().err().map(|error| format!("{error:#}"));
             (state.survey, state.jobs, state.running) = (survey.ok(), jobs, false);
-            state.judged = counts[0];
+            (state.judged, state.unseen) = (counts[0], unseen);
             keep_up(app);
             Ok(())
         }) as Update
     })));
+}
+
+fn unseen(survey: &Survey) -> Option<String> {
+    let has_reading =
+        |name: &&NodeName| survey.fleet.node(name).is_some_and(|it| it.celsius().is_some());
+    let reasons = survey.unknown_nodes().into_iter().filter_map(|(why, mut nodes)| {
+        nodes.retain(has_reading);
+        (!nodes.is_empty() && why != unknown::STALE)
+            .then(|| format!("{why}: {}", nodeset::fold(nodes)))
+    });
+    Some(Vec::from_iter(reasons).join("; ")).filter(|text| !text.is_empty())
 }
 
 /// On the user's request, Slurm is asked afresh too.
@@ -168,7 +182,13 @@ fn marked(app: &App) -> Option<(usize, &Incident)> {
 pub fn next(app: &mut App) -> Result<()> {
     let incidents = &survey(app)?.incidents;
     let shortfall = app.fleet.heat.shortfall(app.snapshot.nodes.len());
-    ensure!(!incidents.is_empty(), shortfall.unwrap_or("there is no heat incident".into()));
+    if incidents.is_empty() {
+        let unjudged = survey(app)?.unjudged().into_iter().map(|line| format!(". {line}"));
+        bail!(
+            shortfall
+                .unwrap_or(format!("no heat incident was found{}", String::from_iter(unjudged)))
+        );
+    }
     let incident = &incidents[marked(app).map_or(0, |(at, _)| (at + 1) % incidents.len())];
     let position = |node| app.snapshot.position(node);
     let (cursor, nodes) =
@@ -236,7 +256,7 @@ pub fn in_slurm(app: &App, node: &NodeName) -> Option<String> {
 }
 
 fn headline(app: &App, label: &str, incident: &Incident) -> Row {
-    let style = if incident.cause == Cause::Busy { app.theme.faint } else { app.theme.danger };
+    let style = if incident.is_benign() { app.theme.faint } else { app.theme.danger };
     let users = incident.users().filter(|users| !users.is_empty());
     let users = users.map(|users| format!("  {}", Vec::from_iter(users).join(" ")));
     Line::from(vec![
@@ -271,6 +291,20 @@ pub fn summary(app: &App, page: &mut Page) {
     let incidents = survey(app).map_or(&[][..], |survey| &survey.incidents);
     let shortfall = app.fleet.heat.shortfall(app.snapshot.nodes.len());
     page.rows(shortfall.map(|text| styled(format!(" heat     {text}"), app.theme.warning).into()));
+    page.rows(
+        app.fleet
+            .heat
+            .unseen
+            .iter()
+            .map(|text| {
+                styled(
+                    format!(" heat     {}", fit(text, page.width().saturating_sub(10))),
+                    app.theme.warning,
+                )
+                .into()
+            })
+            .collect::<Vec<Row>>(),
+    );
     let label = |at: usize| match incidents.len() {
         all @ 2..10 => format!("heat {}/{all}", at + 1),
         all @ 10.. => format!("{}/{all}", at + 1),

@@ -6,7 +6,7 @@ use ratatui::style::Style;
 use crate::model::text::age;
 use crate::model::{Fleet, Node};
 pub use crate::thermal::USUAL_LIMIT;
-use crate::thermal::{median, peer_groups};
+use crate::thermal::{median, peer_groups, unknown};
 use crate::tui::app::App;
 use crate::tui::theme::Theme;
 
@@ -167,7 +167,9 @@ pub fn condition(app: &App, at: usize) -> String {
         (None, Some(silent)) if reading.stale => format!("stale: last seen {silent} ago"),
         _ if is_throttling(node) => "THROTTLING".to_owned(),
         _ if reading.celsius.is_none() => "no CPU temperature".to_owned(),
-        _ => String::new(),
+        _ => {
+            unknown::of_cpus(node, false).or(unknown::of_gpus(node)).unwrap_or_default().to_owned()
+        }
     }
 }
 

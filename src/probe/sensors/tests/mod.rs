@@ -1,5 +1,7 @@
 //! Layouts against their known sensors.
 
+mod drivers;
+
 use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -8,6 +10,7 @@ use super::fake::Tree;
 use super::nvidia::Gpus;
 use super::survey::{CPU, HWMON, THERMAL};
 use super::{Depth, Layout, Load, survey_sources};
+
 use crate::model::request::{Answer, Output, Unread};
 use crate::model::{Celsius, Observation, Sensor};
 
@@ -239,12 +242,17 @@ fn load_is_the_average_at_first_and_then_measured() {
 }
 
 fn nvidia(gpus: &mut Gpus, status: i32, stdout: &str) -> Option<Vec<Sensor>> {
-    gpus.read(&Answer::Output(Output { status, stdout: stdout.into(), stderr: String::new() }), NOW)
+    gpus.read(
+        &Answer::Output(Output { status, stdout: stdout.into(), stderr: String::new() }),
+        0,
+        NOW,
+    )
 }
 
 #[test]
 fn an_h200_shows_its_die_its_memory_and_its_limit() {
-    let printed = include_str!("../../../tests/cases/nvidia-smi-h200.txt");
+    let printed = include_str!("../../../../tests/cases/nvidia-smi-h200.txt");
+    let printed = &printed[printed.find("\nindex").unwrap()..];
     let found = nvidia(&mut Gpus::default(), 0, printed).unwrap();
     assert_eq!(lines(&found), ["gpu: GPU 0 NVIDIA H200 = 38", "gpu: GPU 0 memory = 41"]);
     assert_eq!(found[0].crit, Some(Celsius(87.0)));
@@ -262,9 +270,35 @@ fn gpus_that_fail_or_drop_out_are_unknown() {
     assert_eq!(read(0, "0, T4, 40, N/A\n1, T4, 50, [N/A]").len(), 2);
     assert_eq!(
         read(15, "Unable to determine the device handle\n1, T4, [GPU requires reset], N/A"),
-        ["gpu: GPU 1 T4 = [GPU requires reset]", "gpu: GPU 0 T4 = no longer reported"]
+        [
+            "gpu: GPU 1 T4 = [GPU requires reset]",
+            "gpu: nvidia-smi = Unable to determine the device handle",
+            "gpu: GPU 0 T4 = no longer reported"
+        ]
     );
     assert!(read(2, "refused").iter().all(|line| line.ends_with("= refused")));
+}
+
+#[test]
+fn nvidia_smi_keeps_its_good_rows_and_its_message_until_it_is_well() {
+    let rows = "index, name, temperature.gpu\n1, T4, 50\n";
+    let lost = "Unable to determine the device handle for GPU0: 0000:01:00.0: Unknown Error";
+    let corrupt = "WARNING: infoROM is corrupted at gpu 0000:02:00.0";
+    for (status, stdout, stderr, due, message) in [
+        (0, format!("{lost}\n{rows}"), "", 2, lost),
+        (14, format!("{rows}{corrupt}"), "", 1, corrupt),
+        (14, rows.to_owned(), corrupt, 1, corrupt),
+        (15, rows.to_owned(), "", 1, "exit status 15"),
+        (0, rows.to_owned(), "sh: warning: setlocale", 2, "1 of the driver's 2 GPUs listed"),
+    ] {
+        let (mut gpus, output) =
+            (Gpus::default(), Output { status, stdout, stderr: stderr.into() });
+        let found = gpus.read(&Answer::Output(output), due, NOW).unwrap();
+        assert_eq!(lines(&found), ["gpu: GPU 1 T4 = 50", &format!("gpu: nvidia-smi = {message}")]);
+        assert_eq!(crate::model::sensor::unread(&found).count(), 1);
+        let mut read = || lines(&nvidia(&mut gpus, 0, rows).unwrap());
+        assert_eq!((&*read()[1], read().len()), ("gpu: nvidia-smi = gone", 1));
+    }
 }
 
 proptest! {
