@@ -15,7 +15,7 @@ use crate::drift::fix::Allowlist;
 use crate::model::request::{Source, Unreachable};
 use crate::model::{Cancelled, Control, NodeName, Observation};
 use crate::plan::OriginKind;
-use crate::probe::facts::{Masker, Probes, ROUNDS, Shown, Texts};
+use crate::probe::facts::{Masker, Probes, Shown, Texts};
 use crate::transport::{Lane, Link};
 
 /// Nodes asked at once. Each holds about a megabyte of answers until they are parsed.
@@ -61,17 +61,8 @@ impl Gathering {
     ) -> Result<Shown, Unreachable> {
         let turn = self.turns.acquire().await;
         drop(self.backlog.acquire().await);
-        let mut asking = std::pin::pin!(async move {
-            let mut shown = Shown::default();
-            for _ in 0..ROUNDS {
-                let sources = shown.lacks(wanted(&shown));
-                if !sources.is_empty() {
-                    let answers = link.read(Lane::Slow, &sources).await?;
-                    shown.add(sources, answers);
-                }
-            }
-            Ok(shown)
-        });
+        let read = |sources: Vec<_>| async move { link.read(Lane::Slow, &sources).await };
+        let mut asking = std::pin::pin!(Shown::gather(wanted, read));
         let in_time = tokio::time::timeout(TURN, &mut asking).await;
         drop(turn);
         match in_time {

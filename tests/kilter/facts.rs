@@ -10,7 +10,7 @@ use crate::support::{Home, SshLab, project};
 type Facts = BTreeMap<String, String>;
 
 /// Each node's facts, in name order.
-fn gather(home: &Home, nodes: &str) -> Vec<Facts> {
+pub fn gather(home: &Home, nodes: &str) -> Vec<Facts> {
     home.kilter(&format!("gather -o facts.jsonl {nodes}")).exits(0);
     let mut facts = BTreeMap::new();
     for line in home.read("facts.jsonl").lines() {
@@ -23,11 +23,11 @@ fn gather(home: &Home, nodes: &str) -> Vec<Facts> {
 }
 
 /// A command that gives a file this text.
-fn put(path: &str, text: &str) -> String {
+pub fn put(path: &str, text: &str) -> String {
     format!("mkdir -p $(dirname {path}); printf %s {} > {path};", shlex::try_quote(text).unwrap())
 }
 
-fn plan(home: &Home, options: &str) -> Value {
+pub fn plan(home: &Home, options: &str) -> Value {
     home.kilter(&format!("fix -o plan.json {options}")).exits(1);
     serde_json::from_str(&home.read("plan.json")).unwrap()
 }

@@ -7,6 +7,7 @@
 mod apply;
 mod console;
 mod drift;
+mod effects;
 mod facts;
 mod heat;
 mod inventory;

@@ -5,6 +5,8 @@ use crate::model::change::Change;
 use crate::model::text::sha256;
 use crate::plan::changes::Direction;
 use crate::plan::{Action, EditLine, Edits, ReplaceFile};
+use crate::probe::facts::{Effect, Shown};
+use crate::transport::Lane;
 
 fn elsewhere(path: &str, text: Option<&str>) -> Look<Change> {
     let found = format!("{path} {}", if text.is_some() { "holds other text" } else { "is gone" });
@@ -58,7 +60,14 @@ impl Kind for EditLine {
         };
         let wanted = site.direction == Direction::Apply;
         if std::mem::replace(&mut made[own], wanted) == wanted {
-            return Ok(Look::Arrived);
+            let effect = Effect::of(&self.path, &self.to, &site.step.subject).filter(|_| wanted);
+            let Some(effect) = effect else { return Ok(Look::Arrived) };
+            let link = site.node()?.link;
+            let read = |sources: Vec<_>| async move { link.read(Lane::Slow, &sources).await };
+            let shown = Shown::gather(|shown| effect.sources(shown), read).await;
+            let shown = shown.map_err(|why| Trouble::Unreachable(format!("unreachable: {why}")))?;
+            let elsewhere = |found| Look::Elsewhere { found, outputs: Outputs::new() };
+            return Ok(effect.hindrance(&shown).map_or(Look::Arrived, elsewhere));
         }
         let to = edits.render(&made);
         Ok(Look::Ready(Change::ReplaceFile { path: self.path.clone(), from: shown, to }))

@@ -74,7 +74,7 @@ impl Method {
         match &probe.input {
             _ if !as_read || probe.repeats == Repeats::Count => None,
             Input::Sysctl { .. } => Some(Self::Sysctl),
-            Input::SysctlBoot { .. } => Some(Self::Line),
+            Input::SysctlBoot { .. } | Input::Limits => Some(Self::Line),
             Input::Files { lines: None, .. } if kernel => Some(Self::KernelFiles),
             Input::Files { lines: Some(_), .. } if !kernel => Some(Self::Line),
             Input::Hashes(_) if !kernel => Some(Self::Restore),
@@ -174,7 +174,7 @@ impl Allowlist {
             }
             (method, _, Some(value)) => never::check_value(method, value),
             (Method::Line, _, None) if allowed.sysctl().is_some() => Ok(()),
-            // Other files have several ways to say one thing, so the line may be all that sets it.
+            // Peers may get the same by default, or through a line for another group of users.
             (Method::Line, _, None) => Err(
                 "Peers have no such line, but may say the same in another way. Edit it by hand."
                     .to_owned(),

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
+use indexmap::IndexSet;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::allowlist::{Addition, Remedy, Risk, Rule, Ruling};
 use crate::model::rules::Words;
 use crate::model::{Diagnostic, TextFile};
-use crate::probe::facts::{Pattern, Template};
+use crate::probe::facts::{Pattern, Template, spelling};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -82,9 +83,12 @@ fn keys(
             let own = quoted('"').or_else(|| quoted('\''));
             let span =
                 own.map_or(list.clone(), |at| list.start + at..list.start + at + word.len() + 2);
-            let pattern =
-                |family| Spanned::new(span.clone(), Pattern::new(&format!("{family}{word}")));
-            patterns.extend(families.iter().map(pattern));
+            let mut texts = IndexSet::new();
+            for family in families {
+                let typed = format!("{family}{word}");
+                texts.extend(spelling::keys(&typed).into_iter().chain([typed]));
+            }
+            patterns.extend(texts.iter().map(|it| Spanned::new(span.clone(), Pattern::new(it))));
         }
     }
     if patterns.is_empty() {

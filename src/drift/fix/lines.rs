@@ -7,6 +7,7 @@ use super::allowlist::{Allowed, NO_ADDITION};
 use super::never;
 use super::storage::Storage;
 use crate::plan::{EditLine, Edits};
+use crate::probe::facts::spelling::is_limit;
 use crate::probe::facts::{Place, Probe, Shown, numbered_lines, secrets};
 
 /// Where a boot sysctl goes that no file of the admin's sets. The second outranks any number.
@@ -29,13 +30,19 @@ pub fn additions<'a>(allowed: &Allowed<'a>, value: &str) -> Vec<(&'a str, String
     let text_of = |name: &str| names.iter().find(|(own, _)| *own == name).map(|(_, text)| *text);
     let add =
         allowed.remedy.add.iter().filter(|_| names.iter().all(|(_, text)| never::is_plain(text)));
-    add.map(|add| (&*add.file, add.line.fill(text_of))).collect()
+    // One line may set a soft limit and a hard one.
+    let as_both = |name: &str| if name == "type" { Some("-") } else { text_of(name) };
+    let both = add.clone().filter(|_| is_limit(allowed.key));
+    let both = both.map(|add| (&*add.file, add.line.fill(as_both)));
+    add.map(|add| (&*add.file, add.line.fill(text_of))).chain(both).collect()
 }
 
 pub struct Editor<'a> {
     pub allowed: Allowed<'a>,
     pub shown: &'a Shown,
     pub storage: &'a Storage<'a>,
+    /// Keys that an edit may change too, with the values that they are to have.
+    pub also: &'a [(&'a str, &'a str)],
 }
 
 /// Edits, and what the preview should say of them.
@@ -43,15 +50,22 @@ type Edited = Result<(Vec<EditLine>, Option<String>), String>;
 
 impl Editor<'_> {
     pub fn set(&self, places: &[(Place, String)], value: &str) -> Edited {
+        let mut refusal = NO_ADDITION.to_owned();
         let outranked = match places {
             [] => None,
-            [(place, _)] if place.span.is_some() && !self.storage.is_vendors(place.path)? => {
-                return Ok((self.tried(vec![self.with_value(place, value)?], Some(value))?, None));
+            [(place, _)] => {
+                if place.span.is_some() && !self.storage.is_vendors(place.path)? {
+                    match self.tried(vec![self.with_value(place, value)?], Some(value)) {
+                        Ok(edits) => return Ok((edits, None)),
+                        // The line may set the soft limit and the hard, of which one is right.
+                        Err(why) if is_limit(self.allowed.key) => refusal = why,
+                        Err(why) => return Err(why),
+                    }
+                }
+                Some(format!("Overrides {place}, which stays as it is."))
             }
-            [(place, _)] => Some(format!("Overrides {place}, which stays as it is.")),
             _ => return Err("Several lines set it together. Edit them by hand.".to_owned()),
         };
-        let mut refusal = NO_ADDITION.to_owned();
         for (path, to) in additions(&self.allowed, value) {
             let edit = EditLine { path: path.to_owned(), before: self.text(path)?, line: None, to };
             match self.tried(vec![edit], Some(value)) {
@@ -60,6 +74,21 @@ impl Editor<'_> {
             }
         }
         Err(refusal)
+    }
+
+    /// As `set`, on the files as the `earlier` edits leave them, which may have done all.
+    pub fn set_after(&self, earlier: &[EditLine], value: &str) -> Edited {
+        let supposed = self.supposing(earlier);
+        let readings = self.allowed.probe.read(&supposed).unwrap_or_default();
+        let places = match readings.get(self.allowed.key)? {
+            Some(reading) if reading.value == value => return Ok((Vec::new(), None)),
+            reading => reading.map_or(&[][..], |reading| &reading.places),
+        };
+        let (mut edits, remark) = Editor { shown: &supposed, ..*self }.set(places, value)?;
+        for edit in &mut edits {
+            edit.before = self.text(&edit.path)?;
+        }
+        Ok((edits, remark))
     }
 
     /// Comments out the winning line, and then each line that would win in its place.
@@ -123,7 +152,15 @@ impl Editor<'_> {
 
     fn tried(&self, edits: Vec<EditLine>, value: Option<&str>) -> Result<Vec<EditLine>, String> {
         let (Allowed { probe, key, .. }, supposed) = (self.allowed, self.supposing(&edits));
-        let (mut wanted, got) = (values(probe, self.shown), values(probe, &supposed));
+        let (mut wanted, mut got) = (values(probe, self.shown), values(probe, &supposed));
+        // A key that is fixed after this one may have any value meanwhile.
+        let is_welcome = |(own, new): &mut (String, String)| {
+            let is_due = |&(other, due): &(&str, &str)| other == own && (due == new || other > key);
+            own != key && self.also.iter().any(is_due)
+        };
+        for (other, _) in got.extract_if(.., is_welcome) {
+            wanted.retain(|(own, _)| *own != other);
+        }
         wanted.retain(|(own, _)| own != key);
         wanted.extend(value.map(|value| (key.to_owned(), value.to_owned())));
         wanted.sort();

@@ -6,10 +6,12 @@ mod language;
 mod lines;
 mod never;
 mod node;
+mod order;
 mod permit;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod tuned;
 pub mod watched;
 
 use std::collections::BTreeSet;
@@ -42,9 +44,7 @@ impl Proposal {
     }
 
     pub fn finish(mut self) -> (Vec<Step>, Vec<Advice>) {
-        for (step, number) in self.steps.iter_mut().zip(1_u64..) {
-            step.id = number.to_string();
-        }
+        order::arrange(&mut self.steps);
         let advice = self.advice.into_iter().map(|((subject, text), nodes)| Advice {
             subject,
             nodes: nodes.into_iter().collect(),

@@ -2,13 +2,16 @@
 
 use super::allowlist::{Allowed, Method, Risk};
 use super::lines::Editor;
+use super::order::{MAX_KHZ, TURBO};
 use super::storage::Storage;
+use super::tuned::{self, Tuned};
 use super::watched::NEW_MODE;
 use super::{Fix, never};
 use crate::drift::values::{Tolerance, alike};
-use crate::model::Node;
 use crate::model::request::Source;
-use crate::plan::{Action, ReplaceFile, SetValue, Step, Target};
+use crate::model::{Facts, Node};
+use crate::plan::{Action, EditLine, ReplaceFile, SetValue, Step, Target};
+use crate::probe::facts::spelling::is_limit;
 use crate::probe::facts::{Place, Shown, sysctl};
 
 /// The steps for one finding on one node, or the advice that takes their place.
@@ -20,9 +23,35 @@ const DISKLESS: &str = "The file is in memory, so change the node's image too.";
 /// Actions, and what the preview should say of them.
 type Actions = Result<(Vec<Action>, Option<String>), String>;
 
-/// What becomes of each fix, in order.
+/// A node, with all that is to be fixed on it.
+struct Work<'a> {
+    node: &'a Node,
+    shown: &'a Shown,
+    /// Each key, and the value that it is to have.
+    wanted: Vec<(&'a str, &'a str)>,
+    tuned: Option<Tuned<'a>>,
+    /// The edits of limits files that are planned so far.
+    limits: Vec<EditLine>,
+}
+
+/// What becomes of each fix, in order. One that another takes care of has no steps.
 pub fn plan_node(fixes: &[&Fix], node: &Node, shown: &Shown) -> Vec<Planned> {
-    let mut planned: Vec<Planned> = fixes.iter().map(|fix| fix.steps(node, shown)).collect();
+    let wanted =
+        fixes.iter().filter_map(|it| Some((it.allowed.key, it.finding.expected.as_deref()?)));
+    let tuned = node.facts().and_then(|facts| Tuned::of(facts, shown));
+    let mut work = Work { node, shown, wanted: wanted.collect(), tuned, limits: Vec::new() };
+    // In the order of the keys, a hard limit comes before the soft one, which it caps.
+    let mut order: Vec<_> = (0..fixes.len()).collect();
+    order.sort_by_key(|&at| fixes[at].allowed.key);
+    let mut planned: Vec<Planned> = vec![Ok(Vec::new()); fixes.len()];
+    for at in order {
+        planned[at] = fixes[at].steps(&work);
+        for step in planned[at].iter().flatten().filter(|_| is_limit(fixes[at].allowed.key)) {
+            if let Action::EditLine(edit) = &step.action {
+                work.limits.push(edit.clone());
+            }
+        }
+    }
     // A restored file brings all its lines with it, so it outranks edits of them.
     let mut order: Vec<_> = (0..fixes.len()).collect();
     order.sort_by_key(|&at| fixes[at].allowed.method != Method::Restore);
@@ -49,6 +78,12 @@ pub fn plan_node(fixes: &[&Fix], node: &Node, shown: &Shown) -> Vec<Planned> {
     planned
 }
 
+/// Where the kernel says how fast the CPUs may run without turbo.
+fn ceilings() -> Source {
+    let path = |name| format!("/sys/devices/system/cpu/cpufreq/policy0/{name}").into();
+    Source::Files(["base_frequency", "cpuinfo_max_freq"].map(path).into())
+}
+
 fn composes(earlier: &Action, later: &Action) -> bool {
     matches!((earlier, later), (Action::EditLine(a), Action::EditLine(b))
         if a.path == b.path && (a.line != b.line || a.line.is_none() && a.to != b.to))
@@ -58,37 +93,43 @@ impl Fix<'_> {
     /// What a node must show before its steps can be planned, given its answers so far.
     pub fn sources(&self, shown: &Shown) -> Vec<Source> {
         let probe = self.allowed.probe;
-        match self.allowed.method {
-            // The finding says all: the value is checked again just before it is written.
+        let mut sources = match self.allowed.method {
+            // The finding gives the value, which is checked again just before it is written.
             Method::Sysctl => Vec::new(),
-            Method::KernelFiles => probe.input.sources(shown),
+            Method::KernelFiles => {
+                let ceilings = (self.allowed.key == MAX_KHZ).then(ceilings);
+                probe.input.sources(shown).into_iter().chain(ceilings).collect()
+            }
             Method::Line => {
                 [probe.input.sources(shown), Storage::new(probe, shown).sources().into()].concat()
             }
             Method::Restore => self.watched().map(|file| file.sources(shown)).unwrap_or_default(),
-        }
+        };
+        sources.push(tuned::files());
+        sources
     }
 
-    fn steps(&self, node: &Node, shown: &Shown) -> Planned {
+    fn steps(&self, work: &Work) -> Planned {
+        let Work { node, shown, .. } = *work;
         let Allowed { probe, method, remedy, key, .. } = self.allowed;
         let storage = Storage::new(probe, shown);
         let (actions, remark) = match method {
             Method::Sysctl => self.set_sysctl(node),
-            Method::KernelFiles | Method::Line => self.set_where_read(node, shown, &storage),
+            Method::KernelFiles | Method::Line => self.set_where_read(work, &storage),
             Method::Restore => self.restore(shown),
         }?;
         let step = |action: Action| {
             let (path, running) =
                 (action.path().unwrap_or_default(), matches!(action, Action::SetValue(_)));
-            let survives_reboot = !running && storage.lasts(path)?;
-            let tuned = node.facts().and_then(|facts| facts.value("kernel/tuned_profile"));
-            let tuned = tuned.filter(|profile| running && !profile.is_empty());
+            let lasts = !running && storage.lasts(path)?;
+            let (tuned, is_undone) = self.tuned_warning(work, path).unzip();
+            let survives_reboot = lasts && is_undone != Some(true);
             let notes = [
                 (remedy.risk != Risk::Low).then(|| format!("Risk: {}.", remedy.risk)),
                 remedy.note.clone(),
                 remark.clone(),
-                tuned.map(|profile| format!("tuned (profile {profile}) may set it again.")),
-                (!running && !survives_reboot).then(|| DISKLESS.to_owned()),
+                tuned,
+                (!running && !lasts).then(|| DISKLESS.to_owned()),
             ];
             let step = Step {
                 id: String::new(),
@@ -103,6 +144,41 @@ impl Fix<'_> {
             step.check().map(|()| step).map_err(|why| format!("Not planned: {why}."))
         };
         actions.into_iter().map(step).collect()
+    }
+
+    fn tuned_warning(&self, work: &Work, path: &str) -> Option<(String, bool)> {
+        let (tuned, value) = (work.tuned.as_ref()?, self.finding.expected.as_deref()?);
+        let Some(name) = self.allowed.sysctl() else {
+            let is_running = self.allowed.method == Method::KernelFiles;
+            return tuned.warning(self.allowed.key, path, value).filter(|_| is_running);
+        };
+        // tuned loads the admin's sysctl files again, but not the vendor's.
+        let boot = format!("sysctl-boot/{name}");
+        let is_admins = |facts: &Facts| {
+            let mut origins = facts.origins.iter().filter(|(key, _)| **key == boot);
+            origins.any(|(_, place)| place.starts_with("/etc/") || place.starts_with("/run/"))
+        };
+        let is_in_a_file = work.wanted.iter().any(|(key, _)| *key == boot)
+            || work.node.facts().is_some_and(|facts| is_admins(facts));
+        let warning = tuned.warning(&format!("sysctl/{name}"), &sysctl::path(name), value);
+        warning.filter(|_| !(is_in_a_file && tuned.yields_to_boot_files()))
+    }
+
+    /// Refuses a frequency that the kernel would cut down, since turbo is off and stays off.
+    fn require_reachable(&self, work: &Work) -> Result<(), String> {
+        let stays_off = TURBO.into_iter().find(|&(key, on)| {
+            let own = work.node.facts().and_then(|facts| facts.value(key));
+            own.is_some_and(|own| &**own != on) && !work.wanted.contains(&(key, on))
+        });
+        let khz = |text: Option<&str>| text?.trim().parse::<u64>().ok();
+        let ceilings = work.shown.entries(&ceilings()).unwrap_or_default().iter();
+        let ceiling = ceilings.filter_map(|file| khz(file.text.as_deref().ok())).min();
+        match stays_off.zip(ceiling) {
+            Some(((key, _), most)) if khz(self.finding.expected.as_deref()) > Some(most) => Err(
+                format!("Turbo is off, so the kernel allows at most {most} kHz. Fix {key} too."),
+            ),
+            _ => Ok(()),
+        }
     }
 
     fn set_value(&self, path: &str, from: &str) -> Result<Action, String> {
@@ -128,7 +204,8 @@ impl Fix<'_> {
         Ok((vec![self.set_value(&path, self.found_on(node).unwrap_or_default())?], remark))
     }
 
-    fn set_where_read(&self, node: &Node, shown: &Shown, storage: &Storage) -> Actions {
+    fn set_where_read(&self, work: &Work, storage: &Storage) -> Actions {
+        let Work { node, shown, .. } = *work;
         let readings = self.allowed.probe.read(shown).unwrap_or_default();
         let reading =
             readings.get(self.allowed.key).map_err(|why| format!("Cannot read it now: {why}."))?;
@@ -138,13 +215,21 @@ impl Fix<'_> {
         let places: &[(Place, String)] = reading.map_or(&[], |reading| &reading.places);
         let expected = self.finding.expected.as_deref();
         if self.allowed.method == Method::KernelFiles {
+            if self.allowed.key == MAX_KHZ {
+                self.require_reachable(work)?;
+            }
             let wrong = places.iter().filter(|(_, value)| Some(&**value) != expected);
             let actions = wrong.map(|(place, from)| self.set_value(place.path, from));
             return Ok((actions.collect::<Result<_, _>>()?, None));
         }
-        let editor = Editor { allowed: self.allowed, shown, storage };
-        let (edits, remark) =
-            expected.map_or_else(|| editor.unset(), |value| editor.set(places, value))?;
+        let editor = Editor { allowed: self.allowed, shown, storage, also: &[] };
+        let (edits, remark) = match expected {
+            Some(value) if is_limit(self.allowed.key) => {
+                Editor { also: &work.wanted, ..editor }.set_after(&work.limits, value)
+            }
+            Some(value) => editor.set(places, value),
+            None => editor.unset(),
+        }?;
         Ok((edits.into_iter().map(Action::EditLine).collect(), remark))
     }
 

@@ -5,9 +5,8 @@ use std::ops::Range;
 
 use super::allowlist::{Allowed, Method, Risk};
 use super::{Allowlist, lines, never};
-use crate::model::request::{Answer, Entry};
 use crate::plan::{Action, EditLine, Step};
-use crate::probe::facts::{Probe, Shown, secrets};
+use crate::probe::facts::{Probe, secrets};
 
 /// A key that a probe finds in one file.
 struct Found {
@@ -22,13 +21,7 @@ fn found_in(probe: &Probe, path: &str, text: &str) -> Vec<Found> {
     if !paths.is_empty() && !paths.iter().any(|own| path.starts_with(own.stem())) {
         return Vec::new();
     }
-    let mut shown = Shown::default();
-    let sources = probe.input.sources(&shown);
-    let file = Entry { path: path.to_owned(), text: Ok(text.to_owned()) };
-    let answers =
-        (0..sources.len()).map(|at| Answer::Files(Vec::from_iter((at == 0).then(|| file.clone()))));
-    let answers = answers.collect();
-    shown.add(sources, answers);
+    let shown = probe.input.shown_alone(path, text);
     let readings = probe.read(&shown).unwrap_or_default().values.into_iter();
     let found = readings.filter_map(|reading| {
         let span = reading.places.first()?.0.span.clone();
@@ -96,7 +89,7 @@ fn line_change<'a>(
 ) -> Option<(Option<&'a str>, Option<&'a str>)> {
     let (value, span) = (Some(&*found.value), found.span.clone()?);
     match edit.old_line() {
-        None => lines::additions(allowed, &found.value)
+        None => lines::additions(allowed, edit.to.get(span)?)
             .contains(&(&edit.path, edit.to.clone()))
             .then_some((None, value)),
         Some(old) if edit.to == lines::commented(old) => Some((value, None)),

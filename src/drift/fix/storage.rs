@@ -2,7 +2,7 @@
 
 use super::never;
 use crate::model::request::Source;
-use crate::probe::facts::{Input, Probe, Shown, boot, mounts};
+use crate::probe::facts::{Input, Probe, Shown, boot, includes, limits, mounts};
 
 /// A write here would change every node that mounts it.
 const SHARED: [&str; 17] = [
@@ -26,6 +26,8 @@ impl<'a> Storage<'a> {
         let paths = probe.input.paths().iter().map(|path| path.as_str().into());
         let links = match probe.input {
             Input::SysctlBoot { .. } => boot::links(),
+            Input::Limits => Source::Paths(limits::patterns()),
+            Input::SlurmIncludes => Source::Paths(includes::paths(shown)),
             _ => Source::Paths(paths.collect()),
         };
         Self { shown, links }

@@ -67,7 +67,12 @@ fn modes_of(path: &str, target: &str) -> Source {
 
 impl<'a> Watched<'a> {
     pub fn of(probes: &'a Probes, key: &'a str) -> Option<Self> {
-        let probe = probes.of(key).filter(|probe| matches!(probe.input, Input::Hashes(_)))?;
+        let included = || {
+            let mut all = probes.iter().filter(|it| matches!(it.input, Input::SlurmIncludes));
+            all.find(|probe| probe.keys.iter().any(|keys| keys.matches(key)))
+        };
+        let probe = probes.of(key).filter(|probe| matches!(probe.input, Input::Hashes(_)));
+        let probe = probe.or_else(included)?;
         Some(Self { key, probe, masker: &probes.masker })
     }
 

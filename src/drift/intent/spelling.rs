@@ -4,18 +4,30 @@ use wildmatch::WildMatch;
 
 use super::{Declaration, Entry, Intent};
 use crate::model::Text;
-use crate::probe::facts::Masker;
+use crate::probe::facts::{Masker, spelling};
 
 impl Entry {
-    fn mask(&mut self, masker: &Masker) {
-        for value in self.values.iter_mut().flatten() {
-            *value = masker.value(&self.key, value).into();
-        }
-        for (key, value) in self.conditions.iter_mut().filter(|(key, _)| key.contains('/')) {
-            *value = masker.value(key, value).into();
-        }
-        self.key = masker.key(&self.key).into();
-        self.pattern = WildMatch::new(&self.key);
+    /// One for each key that it stands for.
+    fn respelt(&self, masker: &Masker) -> Vec<Self> {
+        let usual =
+            |key: &str, value: &Text| Text::from(masker.value(key, &spelling::value(key, value)));
+        let condition = |(name, value): &(String, Text)| match name.contains('/') {
+            true => {
+                Vec::from_iter(spelling::keys(name).into_iter().map(|it| (it, usual(name, value))))
+            }
+            false => vec![(name.clone(), value.clone())],
+        };
+        let entry = |key: String| Self {
+            values: self.values.iter().map(|it| Some(usual(&key, it.as_ref()?))).collect(),
+            conditions: self.conditions.iter().flat_map(condition).collect(),
+            pattern: WildMatch::new(&masker.key(&key)),
+            key: masker.key(&key).into(),
+            nodes: self.nodes.clone(),
+            reason: self.reason.clone(),
+            until: self.until,
+            place: self.place.clone(),
+        };
+        spelling::keys(&self.key).into_iter().map(entry).collect()
     }
 }
 
@@ -23,7 +35,7 @@ impl Intent {
     /// An entry whose mask cannot be compared is set aside, since every node would miss it.
     pub fn masked(mut self, masker: &Masker) -> Self {
         for entries in [&mut self.intended, &mut self.accepted] {
-            entries.iter_mut().for_each(|entry| entry.mask(masker));
+            *entries = entries.iter().flat_map(|entry| entry.respelt(masker)).collect();
             let foreign = entries.extract_if(.., |entry| {
                 entry.values.iter().flatten().chain([&entry.key]).any(|it| masker.is_foreign(it))
             });

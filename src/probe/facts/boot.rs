@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 
 use super::Pattern;
 use super::shown::{Place, Record, Shown, numbered_lines};
-use super::sysctl::{ROOT, swap_separators};
+use super::sysctl::{ROOT, as_read_back, swap_separators};
 use crate::model::Text;
 use crate::model::request::Source;
 
@@ -170,7 +170,7 @@ pub fn records<'a>(shown: &'a Shown, skip: &[Text]) -> Result<Vec<Record<'a>>, S
     let records = settled.into_iter().map(|(path, (value, place))| {
         Record::default()
             .with("name", swap_separators(path))
-            .with("value", *value)
+            .with("value", as_read_back(path, value))
             .at(place.clone())
     });
     Ok(records.collect())

@@ -2,14 +2,13 @@
 
 use regex::Regex;
 
+use super::command::{NO_SUCH_PROGRAM, complaint};
+use super::process::Process;
 use super::shown::{Place, Record, Shown, numbered_lines};
-use super::{Pattern, boot, mounts, secrets, sysctl};
+use super::{Pattern, boot, cpus, includes, limits, mounts, secrets, sysctl};
 use crate::model::Text;
 use crate::model::change::setting;
-use crate::model::request::{Entry, Source};
-
-/// A shell's status for a program that it cannot find.
-const NO_SUCH_PROGRAM: i32 = 127;
+use crate::model::request::{Answer, Entry, Source};
 
 #[derive(Debug)]
 pub enum Input {
@@ -18,17 +17,17 @@ pub enum Input {
         paths: Vec<Pattern>,
         lines: Option<Regex>,
     },
-    /// A file under /proc/PID, of the process that a pid file names.
+    /// A file under /proc/PID.
     Process {
-        pid_files: Vec<Pattern>,
-        file: String,
+        process: Process,
         lines: Option<Regex>,
     },
     Hashes(Vec<Pattern>),
     Links(Vec<Pattern>),
     Command {
         words: Vec<Text>,
-        statuses: Vec<i32>,
+        /// Those after which its records count. `None` is any.
+        statuses: Option<Vec<i32>>,
         lines: Option<Regex>,
     },
     Sysctl {
@@ -38,9 +37,11 @@ pub enum Input {
         skip: Vec<Text>,
     },
     Mounts,
+    Limits,
+    SlurmIncludes,
 }
 
-fn texts(patterns: &[Pattern]) -> Vec<Text> {
+pub(super) fn texts(patterns: &[Pattern]) -> Vec<Text> {
     patterns.iter().map(|pattern| pattern.as_str().into()).collect()
 }
 
@@ -76,6 +77,8 @@ impl Input {
         let lines = match self {
             Self::Sysctl { .. } | Self::SysctlBoot { .. } => return sysctl::FIELDS.into(),
             Self::Mounts => return mounts::FIELDS.into(),
+            Self::Limits => return limits::FIELDS.into(),
+            Self::SlurmIncludes => return includes::FIELDS.into(),
             Self::Hashes(_) | Self::Links(_) => &None,
             Self::Files { lines, .. }
             | Self::Process { lines, .. }
@@ -96,25 +99,32 @@ impl Input {
             Self::Files { paths, lines: None }
                 if paths.iter().all(|p| is_kernel_file(p.stem())) =>
             {
-                Source::Files(texts(paths))
+                return [Source::Files(texts(paths))]
+                    .into_iter()
+                    .chain(cpus::source(paths))
+                    .collect();
             }
             Self::Files { paths, .. } => Source::Contents(texts(paths)),
-            Self::Process { pid_files, file, .. } => {
-                let pids = Source::Files(texts(pid_files));
-                let mut entries = shown.entries(&pids).unwrap_or_default().iter();
-                let pid =
-                    entries.find_map(|entry| entry.text.as_ref().ok()?.trim().parse::<u32>().ok());
-                let file =
-                    pid.map(|pid| Source::Contents(vec![format!("/proc/{pid}/{file}").into()]));
-                return [pids].into_iter().chain(file).collect();
-            }
+            Self::Process { process, .. } => return process.sources(shown),
             Self::Hashes(paths) => Source::Hashes(texts(paths)),
             Self::Links(paths) => Source::Paths(texts(paths)),
             Self::Command { words, .. } => Source::Command(words.clone()),
             Self::Sysctl { skip } => sysctl::source(skip),
             Self::SysctlBoot { .. } => return boot::sources(shown),
             Self::Mounts => mounts::source(),
+            Self::Limits => limits::source(),
+            Self::SlurmIncludes => return includes::sources(shown),
         }]
+    }
+
+    /// The answers of a node that has this file and no other.
+    pub fn shown_alone(&self, path: &str, text: &str) -> Shown {
+        let mut shown = Shown::default();
+        let sources = self.sources(&shown);
+        let mut file = Some(Entry { path: path.to_owned(), text: Ok(text.to_owned()) });
+        let answers = sources.iter().map(|_| Answer::Files(Vec::from_iter(file.take()))).collect();
+        shown.add(sources, answers);
+        shown
     }
 
     /// `None` when there was nothing to look at, as with a process that does not run.
@@ -125,29 +135,24 @@ impl Input {
             Self::Mounts => mounts::records(shown)?,
             Self::Files { lines, .. } => self.file_records(shown, lines.as_ref())?,
             Self::Hashes(_) | Self::Links(_) => self.file_records(shown, None)?,
-            Self::Process { lines, .. } => {
-                let [_, file] = &self.sources(shown)[..] else { return Ok(None) };
-                let [entry] = shown.entries(file)? else { return Ok(None) };
-                split(
-                    Record::default(),
-                    entry.text.as_ref().map_err(ToString::to_string)?,
-                    lines.as_ref(),
-                )
+            Self::Limits => limits::records(shown)?,
+            Self::SlurmIncludes => includes::records(shown),
+            Self::Process { process, lines } => {
+                let Some(text) = process.text(shown)? else { return Ok(None) };
+                split(Record::default(), text, lines.as_ref())
             }
             Self::Command { words, statuses, lines } => {
                 let output = shown.output(&Source::Command(words.clone()))?;
-                if statuses.contains(&output.status) {
-                    split(Record::default(), &output.stdout, lines.as_ref())
-                } else if output.status == NO_SUCH_PROGRAM {
-                    Vec::new()
-                } else {
-                    let mut said =
-                        output.stderr.lines().chain(output.stdout.lines()).map(str::trim);
-                    let said = said.find(|line| !line.is_empty()).unwrap_or("no message");
-                    // Cut short, a secret might no longer be known for one.
-                    let said = secrets::hidden(said);
-                    return Err(format!("{} exited {}: {said:.200}", words[0], output.status));
+                match statuses {
+                    Some(good) if good.contains(&output.status) => {}
+                    _ if output.status == NO_SUCH_PROGRAM => return Ok(Some(Vec::new())),
+                    Some(_) => {
+                        let failure = complaint(words, output, None);
+                        return Err(failure.unwrap_or(format!("{} exited 0", words[0])));
+                    }
+                    None => {}
                 }
+                split(Record::default(), &output.stdout, lines.as_ref())
             }
         }))
     }
@@ -165,8 +170,10 @@ impl Input {
         };
         // Most files are devices' attributes, and matching each would be most of the work.
         let is_open = |path: &str| path.starts_with("/sys/devices/") || !secrets::is_secret(path);
-        let open =
-            entries.iter().filter(|entry| is_open(&entry.path) && self.unlisted(entry).is_none());
+        let is_offline = cpus::is_offline(shown);
+        let open = entries.iter().filter(|entry| {
+            is_open(&entry.path) && !is_offline(entry) && self.unlisted(entry).is_none()
+        });
         let mut files: Vec<_> = open.filter_map(matched).collect();
         files.sort_by_key(|(rank, entry, _)| (*rank, &entry.path));
         let records = files.into_iter().flat_map(|(_, entry, names)| {

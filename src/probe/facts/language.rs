@@ -8,7 +8,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::input::{Input, is_kernel_file};
-use super::probe::{Probe, Repeats};
+use super::probe::{Outcome, Probe, Repeats};
+use super::process::Process;
 use super::{Pattern, Template, secrets, sysctl};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::rules::Words;
@@ -51,12 +52,22 @@ struct WrittenProbe {
     #[serde(default)]
     repeats: Repeats,
     otherwise: Option<Spanned<String>>,
+    lowercase: Option<Spanned<Words>>,
+    outcome: Option<WrittenOutcome>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenOutcome {
+    key: Spanned<String>,
+    faults: Option<Spanned<Words>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WrittenProcess {
     pid_files: Spanned<Words>,
+    name: Option<String>,
     file: Spanned<String>,
 }
 
@@ -66,6 +77,8 @@ enum Builtin {
     Sysctl,
     SysctlBoot,
     Mounts,
+    Limits,
+    SlurmIncludes,
 }
 
 /// In `skip`, any component of a sysctl's path. The node itself passes over these.
@@ -109,9 +122,16 @@ impl Reader<'_> {
             let message = "`otherwise` needs a key without {names}";
             return Err(self.file.error(otherwise.span(), message, "leave it out"));
         }
+        if let Some(names) = &written.lowercase {
+            names.get_ref().0.iter().try_for_each(|it| self.field(it, names.span(), &fields))?;
+        }
+        let outcome = written.outcome.map(|it| self.outcome(it, &input)).transpose()?;
+        let keys = facts.iter().flat_map(|(key, _)| key_patterns(key, input.paths()));
         Ok(Probe {
             domain: domain.to_owned(),
-            keys: facts.iter().flat_map(|(key, _)| key_patterns(key, input.paths())).collect(),
+            keys: keys.chain(outcome.iter().map(|it| Pattern::new(&it.key))).collect(),
+            lowercase: written.lowercase.map_or(Vec::new(), |names| names.into_inner().0),
+            outcome,
             facts,
             only: self.filters(&written.only, &fields)?,
             skip: self.filters(&written.skip, &fields)?,
@@ -120,6 +140,16 @@ impl Reader<'_> {
             otherwise: written.otherwise.map(Spanned::into_inner),
             input,
         })
+    }
+
+    fn outcome(&self, written: WrittenOutcome, input: &Input) -> Result<Outcome, Diagnostic> {
+        if !matches!(input, Input::Command { lines: Some(_), .. }) {
+            let message = "`outcome` goes with `command` and `match`";
+            return Err(self.file.error(written.key.span(), message, ""));
+        }
+        self.key(&written.key, &[])?;
+        let faults = written.faults.map_or(Ok(Vec::new()), |words| self.patterns(&words))?;
+        Ok(Outcome { key: written.key.into_inner(), faults })
     }
 
     fn input(&self, span: &Range<usize>, written: &mut WrittenProbe) -> Result<Input, Diagnostic> {
@@ -135,12 +165,13 @@ impl Reader<'_> {
             }
             inputs.push(Input::Files { paths: self.paths(paths)?, lines: lines.clone() });
         }
-        if let Some(WrittenProcess { pid_files, file }) = &written.process {
+        if let Some(WrittenProcess { pid_files, name, file }) = &written.process {
             let path =
                 Spanned::new(file.span(), Words(vec![format!("/proc/1/{}", file.get_ref())]));
             self.paths(&path)?;
             let (pid_files, file) = (self.paths(pid_files)?, file.get_ref().clone());
-            inputs.push(Input::Process { pid_files, file, lines: lines.clone() });
+            let process = Process { pid_files, name: name.clone(), file };
+            inputs.push(Input::Process { process, lines: lines.clone() });
         }
         if let Some(words) = &written.command {
             if words.get_ref().first().is_none_or(|name| name.is_empty() || name.contains(' ')) {
@@ -157,7 +188,8 @@ impl Reader<'_> {
                 return Err(self.file.error(words.span(), &message, "leave it out"));
             }
             let words = words.get_ref().iter().map(|word| word.as_str().into()).collect();
-            let statuses = written.statuses.take().map_or(vec![0], Spanned::into_inner);
+            let usual = written.outcome.is_none().then(|| vec![0]);
+            let statuses = written.statuses.take().map(Spanned::into_inner).or(usual);
             inputs.push(Input::Command { words, statuses, lines });
         }
         if let Some(text) = written.lines.as_ref().filter(|_| inputs.is_empty()) {
@@ -176,6 +208,8 @@ impl Reader<'_> {
         match written.builtin {
             None => {}
             Some(Builtin::Mounts) => inputs.push(Input::Mounts),
+            Some(Builtin::Limits) => inputs.push(Input::Limits),
+            Some(Builtin::SlurmIncludes) => inputs.push(Input::SlurmIncludes),
             Some(builtin) => {
                 let parts =
                     written.skip.remove(PART).map_or(Ok(Vec::new()), |w| self.patterns(&w))?;

@@ -1,15 +1,22 @@
 //! A node's configuration: the probes that rule files declare, and the facts that they yield.
 
 pub mod boot;
+pub mod command;
+mod cpus;
+mod effect;
 #[cfg(test)]
 pub mod fake;
+pub mod includes;
 mod input;
 mod language;
+pub mod limits;
 pub mod mounts;
 mod pattern;
 mod probe;
+mod process;
 pub mod secrets;
 mod shown;
+pub mod spelling;
 pub mod sysctl;
 #[cfg(test)]
 mod tests;
@@ -17,6 +24,7 @@ mod tests;
 use crate::model::request::Source;
 pub use crate::model::text::Texts;
 use crate::model::{Diagnostic, Facts, RuleFiles};
+pub use effect::Effect;
 pub use input::{Input, is_kernel_file};
 pub use pattern::{Pattern, Template};
 pub use probe::{Probe, Repeats};
@@ -26,8 +34,9 @@ pub use shown::{Place, Shown, numbered_lines};
 /// The domain of keys that no probe knows.
 const DEFAULT_DOMAIN: &str = "config";
 
-/// An answer may lead to one more question, as a pid file leads to its process.
-pub const ROUNDS: usize = 2;
+/// An answer may lead to another question, as a pid file leads to its process, and an included
+/// file to those that it includes. A round that has nothing to ask is not sent.
+pub const ROUNDS: usize = 4;
 
 /// The probes of every domain. Of two that yield one key, the later stands.
 #[derive(Debug, Default)]
@@ -53,9 +62,10 @@ impl Probes {
         self.probes.iter()
     }
 
-    /// The probe that names this key most closely.
+    /// The probe that names this key most closely. That of included files names none beforehand.
     pub fn of(&self, key: &str) -> Option<&Probe> {
-        let patterns = self.iter().flat_map(|probe| probe.keys.iter().map(move |p| (probe, p)));
+        let naming = self.iter().filter(|probe| !matches!(probe.input, Input::SlurmIncludes));
+        let patterns = naming.flat_map(|probe| probe.keys.iter().map(move |p| (probe, p)));
         let matching = patterns.filter(|(_, pattern)| pattern.matches(key));
         matching.max_by_key(|(_, pattern)| pattern.stem().len()).map(|(probe, _)| probe)
     }
@@ -81,7 +91,7 @@ impl Probes {
         let mut values = Vec::with_capacity(read.iter().map(|(_, read)| read.values.len()).sum());
         let (mut origins, mut unread, mut scope) = (Vec::new(), Vec::new(), Vec::new());
         for (probe, readings) in &read {
-            scope.extend(probe.keys.iter().map(|keys| shared(keys.stem())));
+            scope.extend(probe.scope(shown).iter().map(|stem| shared(stem)));
             unread.extend(readings.unread.iter().map(|(name, why)| (shared(name), shared(why))));
             for reading in &readings.values {
                 let key = shared(&reading.key);

@@ -1,12 +1,13 @@
 //! One probe: from records to facts.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
 
 use super::input::Input;
 use super::shown::{Place, Record, Shown, tokens};
-use super::{Pattern, Template};
+use super::{Pattern, Template, command, includes, spelling};
 use crate::model::facts::covers;
 
 #[derive(Debug)]
@@ -24,6 +25,17 @@ pub struct Probe {
     pub repeats: Repeats,
     /// The value when no record gives one.
     pub otherwise: Option<String>,
+    /// Fields that count in lower case.
+    pub lowercase: Vec<String>,
+    pub outcome: Option<Outcome>,
+}
+
+/// A key that tells how a command fared, so that its failing is itself a difference.
+#[derive(Debug)]
+pub struct Outcome {
+    pub key: String,
+    /// Those of the `unknown` values that tell of a fault.
+    pub faults: Vec<Pattern>,
 }
 
 /// What several records for one key amount to.
@@ -81,10 +93,51 @@ fn name_of(keys: &Pattern) -> String {
 impl Probe {
     /// `None` when there was nothing to look at, so that its keys are unknown and not absent.
     pub fn read<'a>(&'a self, shown: &'a Shown) -> Option<Readings<'a>> {
-        let records = match self.input.records(shown) {
-            Ok(records) => records?,
-            Err(why) => return Some(self.all_unread(&why)),
+        let mut readings = match self.input.records(shown) {
+            Ok(records) => self.readings(records?),
+            Err(why) => self.all_unread(&why),
         };
+        self.add_outcome(shown, &mut readings);
+        Some(readings)
+    }
+
+    /// The beginnings of the keys that it looks for on this node.
+    pub fn scope(&self, shown: &Shown) -> Vec<Cow<'_, str>> {
+        let Input::SlurmIncludes = self.input else {
+            return self.keys.iter().map(|keys| keys.stem().into()).collect();
+        };
+        let paths = includes::paths(shown);
+        let keys = paths
+            .iter()
+            .flat_map(|path| self.facts.iter().map(|(key, _)| key.fill(|_| Some(&path[1..]))));
+        keys.map(|key| Pattern::new(&key).stem().to_owned().into()).collect()
+    }
+
+    fn add_outcome(&self, shown: &Shown, readings: &mut Readings) {
+        let (Some(outcome), Input::Command { words, lines, .. }) = (&self.outcome, &self.input)
+        else {
+            return;
+        };
+        let Some(mut value) = command::outcome(shown, words, lines.as_ref()) else { return };
+        let is_fault = |why: &str| outcome.faults.iter().any(|fault| fault.matches(why));
+        match readings.unread.iter().find(|(_, why)| is_fault(why)) {
+            // The rows that it gave stand, but one that is missing may be there all the same.
+            _ if value != command::OK => {
+                readings.unread.extend(self.all_unread(&value).unread);
+            }
+            Some((key, why)) => value = format!("{key} reads {why}"),
+            None => {}
+        }
+        readings.unread.retain(|(name, _)| *name != outcome.key);
+        let at = readings.values.partition_point(|reading| reading.key < outcome.key);
+        readings.values.insert(at, Reading { key: outcome.key.clone(), value, places: Vec::new() });
+    }
+
+    fn readings<'a>(&self, mut records: Vec<Record<'a>>) -> Readings<'a> {
+        let fields = records.iter_mut().flat_map(|record| &mut record.fields);
+        for (_, text) in fields.filter(|(name, _)| self.lowercase.iter().any(|own| own == name)) {
+            *text = text.to_lowercase().into();
+        }
         let (mut found, mut unread) = (Vec::new(), Vec::new());
         for record in records.iter().filter(|record| record.is_pattern || self.admits(record)) {
             for (key, value) in &self.facts {
@@ -98,6 +151,13 @@ impl Probe {
                     Some(why) => unread.push((key, why.clone())),
                     None if self.unknown.iter().any(|p| p.matches(&value)) => {
                         unread.push((key, value))
+                    }
+                    // A site's own probe may quote the lines of limits files.
+                    None if spelling::is_limit(&key) => {
+                        let value = spelling::value(&key, &value);
+                        let keys = spelling::keys(&key).into_iter();
+                        found
+                            .extend(keys.map(|key| (key, value.to_string(), record.place.as_ref())))
                     }
                     None => found.push((key, value, record.place.as_ref())),
                 }
@@ -116,7 +176,7 @@ impl Probe {
         }
         // A value that is known only in part must not vote.
         values.retain(|reading| !unread.iter().any(|(name, _)| covers(name, &reading.key)));
-        Some(Readings { values, unread })
+        Readings { values, unread }
     }
 
     fn all_unread(&self, why: &str) -> Readings<'static> {

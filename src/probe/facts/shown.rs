@@ -16,6 +16,23 @@ pub struct Shown(FxHashMap<Source, Answer>);
 const NO_ANSWER: &str = "no answer";
 
 impl Shown {
+    /// Has `ask` fetch what `wanted`, which sees the answers so far, wants, until that is nothing new.
+    pub async fn gather<E, F: Future<Output = Result<Vec<Answer>, E>>>(
+        wanted: impl Fn(&Self) -> Vec<Source>,
+        ask: impl Fn(Vec<Source>) -> F,
+    ) -> Result<Self, E> {
+        let mut shown = Self::default();
+        for _ in 0..super::ROUNDS {
+            let sources = shown.lacks(wanted(&shown));
+            if sources.is_empty() {
+                break;
+            }
+            let answers = ask(sources.clone()).await?;
+            shown.add(sources, answers);
+        }
+        Ok(shown)
+    }
+
     pub fn add(&mut self, sources: Vec<Source>, answers: Vec<Answer>) {
         self.0.extend(sources.into_iter().zip(answers));
     }

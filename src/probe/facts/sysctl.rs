@@ -1,5 +1,7 @@
 //! Running sysctls, and their names.
 
+use std::borrow::Cow;
+
 use super::secrets;
 use super::shown::{Place, Record, Shown};
 use crate::model::Text;
@@ -24,6 +26,29 @@ pub fn swap_separators(text: &str) -> String {
 
 pub fn path(name: &str) -> String {
     format!("{ROOT}{}", swap_separators(name))
+}
+
+/// How the names of sysctls end whose digits are no number: masks of CPUs, and text.
+const NOT_NUMBERS: [&str; 5] = ["cpumask", "default_mask", "cpu_bitmap", "name", "pattern"];
+
+/// A written value as the kernel shows it. It takes 0x10 and 020 as C does, and prints 16.
+pub fn as_read_back<'a>(name: &str, value: &'a str) -> Cow<'a, str> {
+    let number = |word: &str| {
+        let (sign, digits) = word.strip_prefix('-').map_or(("", word), |rest| ("-", rest));
+        let (radix, digits) = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
+            Some(digits) => (16, digits),
+            None => (if digits.starts_with('0') { 8 } else { 10 }, digits),
+        };
+        let number =
+            u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
+        Some(format!("{sign}{number}"))
+    };
+    let words = || value.split_ascii_whitespace();
+    let has_base = words().any(|word| word != "0" && word.trim_start_matches('-').starts_with('0'));
+    if !has_base || NOT_NUMBERS.iter().any(|end| name.ends_with(end)) {
+        return value.into();
+    }
+    words().map(number).collect::<Option<Vec<_>>>().map_or(value.into(), |it| it.join(" ").into())
 }
 
 /// The names of files and folders to pass over: those of a rule file, and ours.

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::read::{Reader, RecordingError, Span};
 use crate::model::{Host, Labels, Node, NodeName, Observation};
-use crate::probe::facts::Masker;
+use crate::probe::facts::{Masker, spelling};
 use crate::store::history::{CoreSample, Sample};
 
 /// Nodes of one round answer at slightly different times. Within this they make one step.
@@ -147,7 +147,7 @@ impl Recording {
         all.commit()?;
         let mut tracks: BTreeMap<_, _> = tracks.into_iter().collect();
         for (_, line) in tracks.values_mut().flat_map(|track| track.latest.values_mut()) {
-            mask(&masker, line);
+            as_today(&masker, line);
         }
         Ok(Self { reader, masker, db, tracks, has_changes: false, end, warning })
     }
@@ -186,7 +186,7 @@ impl Recording {
             let found = select.query_row(params![track.id, shape, Time(time)], span).optional()?;
             if let Some(span) = found {
                 let mut line = self.reader.line(span)?;
-                mask(&self.masker, &mut line);
+                as_today(&self.masker, &mut line);
                 lines.push((span, line));
             }
         }
@@ -230,7 +230,7 @@ impl Recording {
         let mut select = self.db.prepare_cached(&select)?;
         for span in select.query_map(values, span)?.step_by((count / most + 1) as usize) {
             let mut line = self.reader.line(span?)?;
-            mask(&self.masker, &mut line);
+            as_today(&self.masker, &mut line);
             visit(&self.db, line)?;
         }
         Ok(())
@@ -261,7 +261,10 @@ impl Recording {
     }
 }
 
-fn mask(masker: &Masker, line: &mut Observation) {
+fn as_today(masker: &Masker, line: &mut Observation) {
+    if let Some(usual) = line.facts.as_deref().and_then(spelling::facts) {
+        line.facts = Some(usual.into());
+    }
     if let Some(masked) = line.facts.as_ref().and_then(|facts| masker.facts(facts)) {
         line.facts = Some(masked.into());
     }

@@ -2,6 +2,8 @@ use std::sync::LazyLock;
 
 use proptest::prelude::*;
 
+mod effects;
+
 use super::fake::{FakeNode, rules};
 use super::*;
 use crate::model::Fact;
@@ -92,7 +94,7 @@ fn absent_empty_denied_and_timed_out_stay_apart() {
         ("sysctl/kernel.empty", ""),
         ("sysctl/kernel.missing", "(absent)"),
         ("sysctl/vm.mmap_rnd_bits", "(unread: denied)"),
-        ("gpu/0/ecc", "(unread: timed out)"),
+        ("gpu/0/ecc", "(unread: nvidia-smi: timed out)"),
         ("sshd/port", "(unread: sshd exited 1: no hostkeys available)"),
         ("package/bash", "(absent)"),
         ("slurmd/limits/locked", "(unknown)"),
@@ -115,7 +117,7 @@ fn a_value_known_only_in_part_does_not_vote() {
     let wanted = [
         ("cpu/governor", "(unread: timed out)"),
         ("hw/gpus", "(unread: timed out)"),
-        ("limits/*/-/memlock", "(unread: denied)"),
+        ("limits/*/hard/memlock", "(unread: /etc/security/limits.d/z.conf: denied)"),
         ("sysctl-boot/vm.swappiness", "(unread: /etc/sysctl.d/z.conf: denied)"),
     ];
     check(&node, &wanted);
@@ -262,12 +264,12 @@ fn devices_software_and_limits_are_read() {
     .link("/etc/systemd/system/irqbalance.service", "/dev/null")
     .program("dpkg-query", 0, "ii bash 5.2-1\nrc gone 1.0\nhi held 2:1.0\n")
     .program("rpm", 0, "kernel 5.14-2\nkernel 5.14-1\n")
-    .program("nvidia-smi", 15, "1, NVIDIA H200, 580.178.04, 96.00, Enabled, [Unknown Error], Enabled, Default, 700.00, 16\n");
+    .program("nvidia-smi", 0, "1, NVIDIA H200, 580.178.04, 96.00, Enabled, [Unknown Error], Enabled, Default, 700.00, 16\n");
     let wanted = [
         ("thp/enabled", "madvise"),
         ("cpu/governor", "performance, powersave"),
         ("ib/mlx5_0/1/state", "ACTIVE"),
-        ("limits/*/-/memlock", "unlimited"),
+        ("limits/*/soft/memlock", "unlimited"),
         ("slurmd/limits/locked", "65536 unlimited"),
         ("service/slurmd.service", "enabled"),
         ("service/irqbalance.service", "masked"),
@@ -279,7 +281,7 @@ fn devices_software_and_limits_are_read() {
         ("gpu/1/mig", "(unread: [Unknown Error])"),
     ];
     let facts = check(&node, &wanted);
-    assert_eq!(origin(&facts, "limits/*/-/memlock"), "/etc/security/limits.d/ib.conf:1");
+    assert_eq!(origin(&facts, "limits/*/hard/memlock"), "/etc/security/limits.d/ib.conf:1");
 }
 
 #[test]
@@ -336,7 +338,7 @@ proptest! {
 
     #[test]
     fn any_text_from_a_node_is_only_data(text in r#"([-=#;./*\[\]a1é \t\r\n"]| - |.){0,80}"#) {
-        let files = ["/etc/sysctl.conf", "/proc/self/mountinfo", "/proc/cmdline", "/run/slurmd.pid"];
+        let files = ["/etc/sysctl.conf", "/proc/self/mountinfo", "/proc/cmdline", "/run/slurmd.pid", "/etc/security/limits.conf", "/etc/slurm/slurm.conf"];
         let facts = FakeNode::with(&files.map(|path| (path, &*text))).program("rpm", 0, &text).facts(&BUILT_IN);
         prop_assert!(facts.values().iter().all(|(_, value)| !value.contains('\n')));
     }

@@ -2,6 +2,8 @@ use std::sync::{Arc, LazyLock};
 
 use proptest::prelude::*;
 
+mod effects;
+
 use super::allowlist::Risk;
 use super::*;
 use crate::model::finding::{Finding, FindingKind};
@@ -54,7 +56,10 @@ fn plan_all(
         }
     }
     let shown = node.ask(|shown| fixes.iter().flat_map(|fix| fix.sources(shown)).collect());
-    let planned = plan_node(&Vec::from_iter(&fixes), &Node::new(&name().into()), &shown);
+    let mut known = Node::new(&name().into());
+    let facts = Some(facts.into());
+    known.observe(Observation { facts, ..Observation::new(name(), Default::default()) });
+    let planned = plan_node(&Vec::from_iter(&fixes), &known, &shown);
     planned.iter().flatten().flatten().for_each(|step| list.permits(step).unwrap());
     Ok(planned)
 }
@@ -183,14 +188,14 @@ fn a_setting_that_peers_lack_is_commented_out_wherever_it_would_win() {
 
 #[test]
 fn a_key_value_line_is_edited_or_added() {
-    let (key, path) = ("limits/*/-/memlock", "/etc/security/limits.conf");
-    let node = FakeNode::with(&[(path, "*\t-\tmemlock\t64 # low\n")]);
-    check(&node, key, Some("unlimited"), (path, "*\t-\tmemlock\tunlimited # low\n"));
-    let added = ("/etc/security/limits.d/99-kilter.conf", "* - memlock unlimited\n");
+    let (key, path) = ("limits/*/hard/memlock", "/etc/security/limits.conf");
+    let node = FakeNode::with(&[(path, "*\thard\tmemlock\t64 # low\n")]);
+    check(&node, key, Some("unlimited"), (path, "*\thard\tmemlock\tunlimited # low\n"));
+    let added = ("/etc/security/limits.d/99-kilter.conf", "* hard memlock unlimited\n");
     check(&FakeNode::default(), key, Some("unlimited"), added);
     refused(plan(&node, key, None), "may say the same in another way");
     refused(plan(&node, key, Some("two words")), "would not set just this key");
-    refused(plan(&node, "limits/$(id)/-/memlock", Some("1")), "no line of its own");
+    refused(plan(&node, "limits/$(id)/hard/memlock", Some("1")), "no line of its own");
 }
 
 #[test]

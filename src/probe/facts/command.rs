@@ -1,0 +1,52 @@
+//! Programs that probes run, and what it means when one fails.
+
+use regex::Regex;
+
+use super::secrets;
+use super::shown::{Shown, tokens};
+use crate::model::request::{Output, Source};
+use crate::model::{Facts, Text};
+
+/// A shell's status for a program that it cannot find.
+pub const NO_SUCH_PROGRAM: i32 = 127;
+
+/// The outcome of a program that succeeded, and printed nothing but records.
+pub const OK: &str = "ok";
+
+pub const GPU_STATUS: &str = "gpu/status";
+pub const GPU_COUNT: &str = "hw/gpus";
+
+/// What went wrong, in the program's own words. Lines that `lines` reads are records, and no message.
+pub fn complaint(words: &[Text], output: &Output, lines: Option<&Regex>) -> Option<String> {
+    // After a success, what is on standard error is a wrapper's or the shell's.
+    let errors = output.stderr.lines().filter(|_| output.status != 0);
+    let is_stray = |line: &&str| lines.map_or(output.status != 0, |lines| !lines.is_match(line));
+    let mut said = errors.chain(output.stdout.lines().filter(is_stray)).map(str::trim);
+    // Cut short, a secret might no longer be known for one.
+    let said = said.find(|line| !line.is_empty()).map(secrets::hidden);
+    match (output.status, said) {
+        (0, said) => said.map(|said| format!("{} warns: {said:.200}", words[0])),
+        (status, said) => {
+            let said = said.unwrap_or("no message".into());
+            Some(format!("{} exited {status}: {said:.200}", words[0]))
+        }
+    }
+}
+
+/// How a program fared, as a fact's value. `None` if the node has no such program.
+pub fn outcome(shown: &Shown, words: &[Text], lines: Option<&Regex>) -> Option<String> {
+    match shown.output(&Source::Command(words.to_vec())) {
+        Ok(output) if output.status == NO_SUCH_PROGRAM => None,
+        Ok(output) => Some(complaint(words, output, lines).map_or(OK.into(), |it| tokens(&it))),
+        Err(why) => Some(format!("{}: {why}", words[0])),
+    }
+}
+
+/// Why a node's NVIDIA GPUs cannot be relied on, if they cannot.
+pub fn gpu_fault(facts: &Facts) -> Option<&Text> {
+    let status = facts.value(GPU_STATUS).filter(|status| &***status != OK)?;
+    // Nodes without GPUs often share the image. There it finds no device (6), driver (9) or library (12).
+    let finds_none =
+        [" 6:", " 9:", " 12:"].iter().any(|it| status.contains(&format!("exited{it}")));
+    (!finds_none || facts.value(GPU_COUNT).is_none_or(|count| &**count != "0")).then_some(status)
+}
