@@ -189,6 +189,11 @@ impl Connector {
         Self { client: Arc::new(ssh::Client::new(ssh_config, timeouts)), timeouts }
     }
 
+    /// Lets later commands know which hosts the built-in client fails on.
+    pub fn keep_notes_in(&self, folder: PathBuf) {
+        self.client.keep_notes_in(folder);
+    }
+
     pub fn ssh(&self, host: &Host) -> Arc<dyn Link> {
         let target = Target::Ssh(Box::new(ssh::Remote::new(self.client.clone(), host)));
         Arc::new(ShellLink::new(target, self.timeouts, host.login.sudo.unwrap_or(true)))

@@ -1,14 +1,13 @@
 //! A host's settings, as `ssh -G` resolves them. Kilter reads no ssh_config itself.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::process::getuid;
 use tokio::process::Command;
 
-use super::faults;
+use super::proxy::Proxy;
+use super::{account, faults};
 use crate::model::Host;
 use crate::model::request::Unreachable;
 use crate::transport::child::{self, Limits, Unfinished};
@@ -69,14 +68,17 @@ pub struct Settings {
     pub port: u16,
     /// `any`, `inet` or `inet6`.
     pub address_family: String,
-    /// The jump host or proxy command that logins queue for.
-    pub first_hop: Option<String>,
+    pub proxy: Proxy,
+    /// ssh would try a Kerberos ticket, if there is one.
+    pub allows_kerberos: bool,
     pub known_hosts: Vec<PathBuf>,
     pub check_host_ip: bool,
     pub required_rsa_bits: usize,
     pub identity_files: Vec<PathBuf>,
     pub identities_only: bool,
     pub agent: Option<PathBuf>,
+    /// For the user's keys.
+    pub key_algorithms: String,
     pub host_key_algorithms: String,
     pub key_exchanges: String,
     pub ciphers: String,
@@ -128,11 +130,24 @@ impl Settings {
             name if name.starts_with('$') => std::env::var_os(&name[1..]).map(PathBuf::from),
             socket => Some(path(socket)),
         };
-        let methods = set("preferredauthentications").unwrap_or("publickey");
+        let allows = |setting, method| {
+            let preferred = set("preferredauthentications");
+            set(setting).is_some()
+                && preferred.is_none_or(|all| all.split(',').any(|m| m == method))
+        };
         let beyond_us = match BEYOND_US.iter().find(|name| set(&name.to_lowercase()).is_some()) {
             Some(name) => Some(format!("{name} is set")),
-            None if set("pubkeyauthentication").is_none() || !methods.contains("publickey") => {
+            None if !allows("pubkeyauthentication", "publickey") => {
                 Some("the login is not by key".to_owned())
+            }
+            None if allows("hostbasedauthentication", "hostbased") => {
+                Some("HostbasedAuthentication is set".to_owned())
+            }
+            None if identities
+                .iter()
+                .any(|f| f.contains(['%', '$']) || path(f).to_string_lossy().starts_with('~')) =>
+            {
+                Some("only ssh can find its keys".to_owned())
             }
             // A file that we cannot find might revoke a key. Names with spaces arrive in pieces.
             None if known_hosts.iter().any(|f| f.contains(['%', '$']) || path(f).is_relative()) => {
@@ -145,19 +160,29 @@ impl Settings {
         if word("serveraliveinterval") == "0" {
             overrides.push("-oServerAliveInterval=30".to_owned());
         }
-        let first_jump = set("proxyjump").and_then(|hops| hops.split(',').next());
+        let (user, hostname) = (*all.get("user")?, *all.get("hostname")?);
+        let proxy = match (set("proxyjump"), set("proxycommand")) {
+            (Some(hosts), _) => Proxy::jump(hosts, user),
+            (None, Some(command)) => Proxy::command(command, user, hostname),
+            (None, None) => Proxy::default(),
+        };
+        overrides.extend(proxy.talkative.iter().map(|command| format!("-oProxyCommand={command}")));
+        // OpenSSH 8.5 renamed it.
+        let key_algorithms = set("pubkeyacceptedalgorithms").or(set("pubkeyacceptedkeytypes"));
         Some(Self {
-            user: all.get("user")?.to_string(),
-            hostname: all.get("hostname")?.to_string(),
+            user: user.to_owned(),
+            hostname: hostname.to_owned(),
             port: word("port").parse().ok()?,
             address_family: word("addressfamily").to_owned(),
-            first_hop: first_jump.or(set("proxycommand")).map(str::to_owned),
+            proxy,
+            allows_kerberos: allows("gssapiauthentication", "gssapi-with-mic"),
             known_hosts: known_hosts.into_iter().map(path).collect(),
             check_host_ip: set("checkhostip").is_some(),
             required_rsa_bits: word("requiredrsasize").parse().unwrap_or(1024),
             identity_files: identities.into_iter().map(path).collect(),
             identities_only: set("identitiesonly").is_some(),
             agent,
+            key_algorithms: key_algorithms.unwrap_or_default().to_owned(),
             host_key_algorithms: word("hostkeyalgorithms").to_owned(),
             key_exchanges: word("kexalgorithms").to_owned(),
             ciphers: word("ciphers").to_owned(),
@@ -198,7 +223,9 @@ impl Settings {
     pub fn system_options(&self, patience: Duration) -> Vec<String> {
         // As a master, our child would take other sessions down with it. It still uses one.
         let always = ["-a", "-x", "-oBatchMode=yes", "-oControlMaster=no", "-oLogLevel=INFO"];
-        let unwanted = ["-oClearAllForwardings=yes", "-oPermitLocalCommand=no"];
+        // With ControlPersist, what a proxy says would go to /dev/null.
+        let unwanted =
+            ["-oClearAllForwardings=yes", "-oPermitLocalCommand=no", "-oControlPersist=no"];
         let mut options: Vec<_> = always.into_iter().chain(unwanted).map(str::to_owned).collect();
         options.push(format!("-oConnectTimeout={}", patience.as_secs().max(1)));
         options.extend(self.overrides.iter().cloned());
@@ -214,12 +241,8 @@ pub fn beside(key: &Path, suffix: &str) -> PathBuf {
 }
 
 fn path(text: &str) -> PathBuf {
-    // ssh goes by the account's home. After `sudo -E`, HOME is somebody else's.
-    let is_ours = |home: &PathBuf| home.metadata().is_ok_and(|it| it.uid() == getuid().as_raw());
-    match text.strip_prefix("~/").map(|rest| (rest, std::env::home_dir().filter(is_ours))) {
-        Some((rest, Some(home))) => home.join(rest),
-        _ => text.into(),
-    }
+    let in_home = text.strip_prefix("~/").and_then(|rest| Some(account::HOME.as_ref()?.join(rest)));
+    in_home.unwrap_or_else(|| text.into())
 }
 
 #[cfg(test)]
@@ -245,6 +268,9 @@ mod tests {
         assert_eq!(why("gssapiauthentication yes\ngssapikeyexchange no"), None);
         assert_eq!(why("revokedhostkeys /krl").unwrap(), "RevokedHostKeys is set");
         assert!(why("preferredauthentications gssapi-with-mic").is_some());
+        assert!(why("hostbasedauthentication yes").is_some());
+        assert_eq!(why("hostbasedauthentication yes\npreferredauthentications publickey"), None);
+        assert!(why("identityfile /keys/%h").is_some() && why("identityfile ~ops/key").is_some());
         assert!(why("userknownhostsfile /my hosts").is_some());
         assert!(why("globalknownhostsfile /keys/%h").is_some());
     }
@@ -259,7 +285,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn no_text_causes_a_panic(text in "(identityagent |proxyjump |\\$|\n|[@:\\[\\]]|\\PC){0,20}") {
+        fn no_text_causes_a_panic(text in "(identityagent |proxyjump |proxycommand ssh |-q |W |\\$|\n|[@:\\[\\]]|\\PC){0,20}") {
             let _ = Settings::parse(&format!("{PLAIN}{text}"));
             prop_assert!(text.contains(endpoint(&text).1));
         }

@@ -3,9 +3,12 @@
 use std::io;
 
 use super::config::Settings;
+use super::gate::Failed;
 use crate::model::request::Unreachable;
 
-pub const AT_JUMP_HOST: &str = "jump host: ";
+/// ssh's words for two failures that the built-in client meets as well.
+pub const REFUSED: &str = "Permission denied (";
+pub const TOO_MANY_KEYS: &str = "Too many authentication failures";
 
 /// Words of ssh's or of the system's, our reason, our advice, and whether it needs the user.
 /// The first that matches holds.
@@ -19,9 +22,9 @@ const FAULTS: &[(&[&str], &str, &str, bool)] = &[
      "check its dates and principals with `ssh-keygen -L`", true),
     (&["Host key verification failed"], "host key is unknown",
      "check the fingerprint that `ssh NODE` shows, and add the key to known_hosts", true),
-    (&["Too many authentication failures"], "login refused: too many keys offered",
+    (&[TOO_MANY_KEYS], "login refused: too many keys offered",
      "name the right key with IdentityFile, and set IdentitiesOnly yes", true),
-    (&["Permission denied ("], "login refused",
+    (&[REFUSED], "login refused",
      "check the user, and load the key with ssh-add: Kilter never asks for a password", true),
     (&["Unable to negotiate", "Invalid key length"], "no algorithm in common",
      "`ssh -v NODE` shows what each side offers", true),
@@ -44,7 +47,7 @@ const FAULTS: &[(&[&str], &str, &str, bool)] = &[
     (&["administratively prohibited"], "the jump host does not forward",
      "check AllowTcpForwarding and PermitOpen on the jump host", true),
     (&["Connection closed", "Connection reset", "closed by remote host"], "connection closed",
-     "the node may be booting, or sshd may be turning us away; see its log", false),
+     "the node may be booting, or sshd may shun us after failed logins; see its log", false),
 ];
 
 pub fn recognise(said: &str) -> Option<Unreachable> {
@@ -56,8 +59,11 @@ pub fn recognise(said: &str) -> Option<Unreachable> {
 }
 
 pub fn of_socket(error: &io::Error) -> Unreachable {
-    let said = error.to_string();
-    recognise(&said).unwrap_or_else(|| Unreachable::new(said, "try `ssh -v NODE`"))
+    of_words(&error.to_string())
+}
+
+pub fn of_words(said: &str) -> Unreachable {
+    recognise(said).unwrap_or_else(|| Unreachable::new(said, "try `ssh -v NODE`"))
 }
 
 pub fn cannot_start(error: &io::Error) -> Unreachable {
@@ -70,18 +76,16 @@ pub fn cannot_start(error: &io::Error) -> Unreachable {
 }
 
 /// Why the system's ssh gave no shell.
-pub fn of_ssh(said: &str, settings: &Settings) -> Unreachable {
-    let Some(mut fault) = recognise(said) else {
+pub fn of_ssh(said: &str, settings: &Settings) -> Failed {
+    let hop = settings.proxy.failed_hop(said);
+    let mut why = recognise(said).unwrap_or_else(|| {
         let last = said.lines().map(str::trim).rfind(|line| !line.is_empty());
         let last = last.unwrap_or("the login ended at once").replace(&settings.hostname, "NODE");
         let reason = format!("no shell: {}", last.chars().take(200).collect::<String>());
-        return Unreachable::new(reason, "try `ssh -v NODE /bin/sh`");
-    };
-    // The proxy ended before the node's sshd was heard, and not for want of a way onward.
-    let never_heard = said.contains("_exchange_identification") || said.contains("UNKNOWN port");
-    let onward = said.contains("open failed") || said.contains("during banner exchange");
-    if settings.first_hop.is_some() && never_heard && !onward {
-        fault.reason.insert_str(0, AT_JUMP_HOST);
+        Unreachable::new(reason, "try `ssh -v NODE /bin/sh`")
+    });
+    if hop.is_some() {
+        why.reason.insert_str(0, "jump host: ");
     }
-    fault
+    Failed { why, hop }
 }

@@ -12,6 +12,7 @@ use sha1::Sha1;
 use wildmatch::WildMatch;
 
 use super::config::Settings;
+use super::keys::rsa_bits;
 use crate::model::lock;
 
 struct Key {
@@ -196,9 +197,7 @@ impl Trust {
         }
         let key = self.keys.iter().find(|key| key.blob == shown);
         let key = key.ok_or("its key is not the one in known_hosts")?;
-        // Before the modulus come 23 bytes of type, exponent and lengths.
-        if key.kind == "ssh-rsa" && shown.len().saturating_sub(23) * 8 < settings.required_rsa_bits
-        {
+        if key.kind == "ssh-rsa" && rsa_bits(shown) < settings.required_rsa_bits {
             return Err("its RSA key is short");
         }
         if settings.check_host_ip {

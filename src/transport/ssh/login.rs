@@ -2,17 +2,16 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use ssh2::{MethodType, Session};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::config::{Settings, beside};
+use super::config::Settings;
 use super::faults;
+use super::keys::{self, Key, Verdict};
 use super::known_hosts::Trust;
 use super::session::{Connection, Wire};
 use crate::model::request::Unreachable;
@@ -21,13 +20,24 @@ use crate::transport::shell::Broken;
 pub enum Failure {
     /// The system's ssh would fare no better.
     Down(Unreachable),
-    /// It might, for this reason.
+    /// It might, for this reason, which we knew before we connected.
     Unable(&'static str),
+    /// It might, and the server has seen us fail.
+    Tried(&'static str),
 }
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::Down(faults::of_socket(&error))
+    }
+}
+
+/// The keys to offer. libssh2 blocks on the agent whatever its mode.
+pub async fn keys(settings: &Arc<Settings>, patience: Duration) -> Result<Vec<Key>, Failure> {
+    let settings = settings.clone();
+    match timeout(patience, tokio::task::spawn_blocking(move || keys::list(&settings))).await {
+        Ok(Ok(keys)) => keys.map_err(Failure::Unable),
+        _ => Err(Failure::Down(Unreachable::new("ssh-agent does not answer", "try `ssh-add -l`"))),
     }
 }
 
@@ -54,30 +64,32 @@ pub async fn log_in(
     socket: TcpStream,
     settings: &Arc<Settings>,
     trust: &Trust,
+    keys: Vec<Key>,
     patience: Duration,
 ) -> Result<Connection, Failure> {
     let address = settings.with_port(&socket.peer_addr()?.ip().to_string());
     let wire = Wire::new(socket)?;
     let stalled = |_| Failure::Down(Broken::Stalled.into());
     prefer(&wire.session, settings, trust)
-        .map_err(|_| Failure::Unable("the built-in client has none of the allowed algorithms"))?;
+        .map_err(|_| Failure::Tried("the built-in client has none of the allowed algorithms"))?;
     let shaken = timeout(patience, wire.handshake()).await.map_err(stalled)?;
     let shown = shaken.ok().and_then(|()| wire.session.host_key());
-    let (shown, _) = shown.ok_or(Failure::Unable("the built-in client's key exchange failed"))?;
-    trust.check(shown, settings, &address).map_err(Failure::Unable)?;
+    let (shown, _) = shown.ok_or(Failure::Tried("the built-in client's key exchange failed"))?;
+    trust.check(shown, settings, &address).map_err(Failure::Tried)?;
 
-    // libssh2 blocks on the agent whatever its mode. If we stop waiting, dropping the wire shuts
-    // the socket, which frees the thread.
+    // If we stop waiting, dropping the wire shuts the socket, which frees the thread.
     let (session, settings) = (wire.session.clone(), settings.clone());
-    let accepted = tokio::task::spawn_blocking(move || {
+    let verdict = tokio::task::spawn_blocking(move || {
         session.set_blocking(true);
-        let accepted = authenticate(&session, &settings);
-        session.set_blocking(!accepted);
-        accepted
+        let verdict = keys::offer(&session, &settings, &keys);
+        session.set_blocking(!session.authenticated());
+        verdict
     });
-    match timeout(patience, accepted).await.map_err(stalled)? {
-        Ok(true) => Ok(Connection::start(wire)),
-        _ => Err(Failure::Unable("the built-in client's keys were not accepted")),
+    match timeout(patience, verdict).await.map_err(stalled)? {
+        Ok(Verdict::Accepted) => Ok(Connection::start(wire)),
+        Ok(Verdict::Refused) => Err(Failure::Down(faults::of_words(faults::REFUSED))),
+        Ok(Verdict::TooMany) => Err(Failure::Down(faults::of_words(faults::TOO_MANY_KEYS))),
+        _ => Err(Failure::Tried("the built-in client's keys were not accepted")),
     }
 }
 
@@ -95,47 +107,4 @@ fn prefer(session: &Session, settings: &Settings, trust: &Trust) -> Result<(), s
     session.method_pref(MethodType::CryptSc, &ciphers.join(","))?;
     session.method_pref(MethodType::MacCs, &settings.macs)?;
     session.method_pref(MethodType::MacSc, &settings.macs)
-}
-
-/// Offers keys in ssh's order: those both configured and in the agent, the agent's others, files.
-fn authenticate(session: &Session, settings: &Settings) -> bool {
-    let files = settings
-        .identity_files
-        .iter()
-        .filter(|file| file.exists() || beside(file, ".pub").exists());
-    let files: Vec<_> = files.map(|file| (file, public_half(file))).collect();
-    let mut offered = Vec::new();
-    if let Some((agent, mut keys)) = settings.agent.as_deref().and_then(|at| agent(session, at)) {
-        let rank = |key: &[u8]| files.iter().position(|file| file.1.as_deref() == Some(key));
-        keys.retain(|key| !settings.identities_only || rank(key.blob()).is_some());
-        keys.sort_by_key(|key| rank(key.blob()).unwrap_or(usize::MAX));
-        for key in keys {
-            if agent.userauth(&settings.user, &key).is_ok() {
-                return session.authenticated();
-            }
-            offered.push(key.blob().to_vec());
-        }
-    }
-    let mut fresh =
-        files.iter().filter(|file| file.1.as_ref().is_none_or(|k| !offered.contains(k)));
-    // An empty passphrase, for with none OpenSSL might ask the terminal.
-    fresh
-        .any(|(file, _)| session.userauth_pubkey_file(&settings.user, None, file, Some("")).is_ok())
-        && session.authenticated()
-}
-
-fn agent(session: &Session, socket: &Path) -> Option<(ssh2::Agent, Vec<ssh2::PublicKey>)> {
-    let mut agent = session.agent().ok()?;
-    agent.set_identity_path(socket).ok()?;
-    agent.connect().ok()?;
-    agent.list_identities().ok()?;
-    let keys = agent.identities().ok()?;
-    Some((agent, keys))
-}
-
-/// An IdentityFile may itself be a public key, which picks one of the agent's.
-fn public_half(file: &Path) -> Option<Vec<u8>> {
-    let is_public = file.extension().is_some_and(|extension| extension == "pub");
-    let text = std::fs::read_to_string(beside(file, if is_public { "" } else { ".pub" })).ok()?;
-    BASE64_STANDARD.decode(text.split_whitespace().nth(1)?).ok()
 }

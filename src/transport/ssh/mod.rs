@@ -1,13 +1,18 @@
 //! Choosing, for each host, between the built-in client and the system's `ssh`.
 //!
-//! The built-in client only ever says yes: to a plainly known key, on settings that it follows in
-//! full. Every doubt goes to the system's `ssh`, whose verdict stands.
+//! The built-in client takes a host whose key is plainly known, on settings that it follows in
+//! full. Every doubt goes to the system's `ssh`, whose verdict stands. Doubts are settled before
+//! connecting where they can be, as sshd counts failures against our address.
 
+mod account;
 mod config;
+mod detours;
 mod faults;
 mod gate;
+mod keys;
 mod known_hosts;
 mod login;
+mod proxy;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -25,8 +30,10 @@ use super::shell::{Broken, NoShell, Purpose, Shell};
 use super::{Lane, Route, Timeouts};
 use crate::model::request::Unreachable;
 use crate::model::{Host, lock};
+use account::Kerberos;
 use config::Settings;
-use gate::{Gate, JumpHost};
+use detours::Detours;
+use gate::{Failed, Gate, JumpHost};
 use known_hosts::KnownHosts;
 use login::Failure;
 pub use session::Channel;
@@ -37,6 +44,8 @@ pub struct Client {
     config: Option<PathBuf>,
     timeouts: Timeouts,
     known_hosts: KnownHosts,
+    kerberos: Kerberos,
+    detours: Detours,
     /// Bounds the `ssh -G` children.
     resolving: Semaphore,
     direct: Gate,
@@ -49,10 +58,16 @@ impl Client {
             config,
             timeouts,
             known_hosts: KnownHosts::default(),
+            kerberos: Kerberos::default(),
+            detours: Detours::default(),
             resolving: Semaphore::new(16),
             direct: Gate::new(48),
             jump_hosts: Mutex::default(),
         }
+    }
+
+    pub fn keep_notes_in(&self, folder: PathBuf) {
+        self.detours.0.get_or_init(|| folder);
     }
 
     fn plain_ssh(&self) -> std::process::Command {
@@ -70,8 +85,25 @@ impl Client {
         ssh
     }
 
-    fn jump_host(&self, settings: &Settings) -> Option<Arc<JumpHost>> {
-        Some(lock(&self.jump_hosts).entry(settings.first_hop.clone()?).or_default().clone())
+    fn hops(&self, settings: &Settings) -> Vec<Arc<JumpHost>> {
+        let mut known = lock(&self.jump_hosts);
+        settings
+            .proxy
+            .hops
+            .iter()
+            .map(|hop| known.entry(hop.clone()).or_default().clone())
+            .collect()
+    }
+
+    /// Why the built-in client should not even try.
+    async fn needs_system_ssh(&self, settings: &Settings) -> Option<String> {
+        match settings.needs_system_ssh() {
+            Some(why) => Some(why),
+            None if settings.allows_kerberos && self.kerberos.has_ticket().await => {
+                Some("there is a Kerberos ticket".to_owned())
+            }
+            None => self.detours.recall(settings),
+        }
     }
 }
 
@@ -120,9 +152,7 @@ impl Remote {
     pub fn retry(&self) {
         let mut state = lock(&self.state);
         if state.failure.is_some() {
-            if let Some(jump) = state.settings.as_ref().and_then(|s| self.client.jump_host(s)) {
-                jump.retry();
-            }
+            state.settings.iter().flat_map(|it| self.client.hops(it)).for_each(|hop| hop.retry());
             *state = State { connection: state.connection.take(), ..State::default() };
         }
     }
@@ -166,19 +196,27 @@ impl Remote {
             let state = lock(&self.state);
             state.system.clone().filter(|_| state.stay_on_system)
         };
-        let why = match settled.or_else(|| settings.needs_system_ssh()) {
-            Some(why) => why,
+        let known = match settled {
+            None => self.client.needs_system_ssh(&settings).await,
+            settled => settled,
+        };
+        let (why, tried) = match known {
+            Some(why) => (why, false),
             None => {
                 lock(&self.state).system = None;
                 match self.built_in(&settings, purpose).await {
                     Ok(shell) => return Ok(shell),
                     Err(Failure::Down(why)) => return Err(why),
-                    Err(Failure::Unable(why)) => why.to_owned(),
+                    Err(Failure::Unable(why)) => (why.to_owned(), false),
+                    Err(Failure::Tried(why)) => (why.to_owned(), true),
                 }
             }
         };
-        lock(&self.state).system = Some(why);
+        lock(&self.state).system = Some(why.clone());
         let opened = self.system(&settings, purpose).await;
+        if tried && opened.is_ok() {
+            self.client.detours.keep(&settings, &why);
+        }
         lock(&self.state).stay_on_system = opened.is_ok();
         opened
     }
@@ -198,11 +236,12 @@ impl Remote {
         let (known_hosts, patience) = (&self.client.known_hosts, self.client.timeouts.connect());
         let mut turn = self.client.direct.enter().await;
         let trust = known_hosts.trust(settings).map_err(Failure::Unable)?;
+        let keys = turn.keep_for(gate::LOGIN, login::keys(settings, patience)).await?;
         let socket = turn.keep_for(gate::TCP, login::dial(settings, patience)).await?;
         let rest = async {
-            let connection = login::log_in(socket, settings, &trust, patience).await?;
+            let connection = login::log_in(socket, settings, &trust, keys, patience).await?;
             self.shell_on(connection, purpose).await.map_err(|none| match none.broken {
-                Broken::Closed => Failure::Unable("the built-in client got no shell"),
+                Broken::Closed => Failure::Tried("the built-in client got no shell"),
                 broken => Failure::Down(broken.into()),
             })
         };
@@ -216,17 +255,21 @@ impl Remote {
             ssh.args(settings.system_options(patience))
                 .args(&self.arguments)
                 .arg(purpose.command());
-            let pipe = Pipe::spawn(&mut ssh, true).map_err(|error| faults::cannot_start(&error))?;
+            let own = |why| Failed { why, hop: None };
+            let pipe =
+                Pipe::spawn(&mut ssh, true).map_err(|error| own(faults::cannot_start(&error)))?;
             // A little longer than ssh waits, so that it can say what it was waiting for.
             let greeted = Shell::greet(pipe, patience + Duration::from_secs(2)).await;
             greeted.map_err(|none| match none.broken {
                 Broken::Closed => faults::of_ssh(&none.said, settings),
-                broken => broken.into(),
+                broken => own(broken.into()),
             })
         };
-        match self.client.jump_host(settings) {
-            Some(jump) => jump.pass(login).await,
-            None => self.client.direct.enter().await.keep_for(gate::LOGIN, login).await,
+        let hops = self.client.hops(settings);
+        if !hops.is_empty() {
+            return gate::through(&hops, login).await;
         }
+        let mut turn = self.client.direct.enter().await;
+        turn.keep_for(gate::LOGIN, login).await.map_err(|failed| failed.why)
     }
 }

@@ -193,7 +193,7 @@ async fn a_refused_login_waits_for_the_user() {
     assert_eq!((&*refused.reason, refused.needs_user), ("login refused", true));
     fs::copy(lab.path("key.pub"), keys).unwrap();
     assert_eq!(hostname(&*link).await.unwrap_err(), refused);
-    eventually(|| lab.logged(1, "authenticating user") == 2).await;
+    eventually(|| lab.logged(1, "authenticating user") == 1).await;
     link.retry();
     hostname(&*link).await.unwrap();
     assert_eq!(link.route(), Route::BuiltIn);

@@ -1,0 +1,43 @@
+//! Hosts where the built-in client connected and failed, and ssh then got in.
+//!
+//! sshd holds even a connection that ends before its login against our address. A note on disk
+//! spares the host that failure in the commands that follow.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::config::Settings;
+use crate::model::text::sha256;
+
+const KEPT: Duration = Duration::from_secs(3600);
+
+/// Until it is given a folder, it keeps nothing.
+#[derive(Default)]
+pub struct Detours(pub OnceLock<PathBuf>);
+
+impl Detours {
+    fn note(&self, settings: &Settings) -> Option<PathBuf> {
+        Some(self.0.get()?.join(&sha256(settings.address().as_bytes())[..32]))
+    }
+
+    /// Why the built-in client failed there, if it did so lately.
+    pub fn recall(&self, settings: &Settings) -> Option<String> {
+        let note = self.note(settings)?;
+        if note.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age < KEPT) {
+            return fs::read_to_string(note).ok().filter(|why| !why.is_empty());
+        }
+        let _ = fs::remove_file(note);
+        None
+    }
+
+    /// Without the note the next command only tries again, so a failure here is not reported.
+    pub fn keep(&self, settings: &Settings, why: &str) {
+        if let Some((folder, note)) = self.0.get().zip(self.note(settings)) {
+            let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            let _ = made.and_then(|()| fs::write(note, why));
+        }
+    }
+}
