@@ -103,6 +103,15 @@ impl Problem {
                 program.place(first)
             ));
         }
+        for predicate in mln::derived(&program, &query) {
+            if !matches!(goal, Goal::MostProbable) && !program.weighs(predicate) {
+                (self.warn)(format!(
+                    "no rule weighs against `{}`, so its atoms may be true without being implied; \
+                     --map lists those that the hard rules imply",
+                    program.name(predicate)
+                ));
+            }
+        }
         let (asked, most) = match goal {
             Goal::Explain(atoms, most) => (&atoms[..], *most),
             _ => (&[][..], 0),
@@ -259,6 +268,8 @@ impl Problem {
                 ));
             }
         }
+        // A model with stars may be Tuffy's, in which every predicate without one is open.
+        let has_stars = program.predicates().any(|predicate| program.is_declared_closed(predicate));
         for predicate in program.predicates() {
             let (name, closed) = (program.name(predicate), program.is_declared_closed(predicate));
             if query.is_open(predicate) && closed {
@@ -272,6 +283,15 @@ impl Problem {
                     format!("; to infer it, add --open {name}")
                 };
                 (self.warn)(format!("`{name}` has no evidence, so it is false everywhere{hint}"));
+            } else if !query.is_open(predicate)
+                && !closed
+                && has_stars
+                && !query.predicates.is_empty()
+            {
+                (self.warn)(format!(
+                    "`{name}` has no `*`, yet its unlisted atoms are false, where Tuffy would leave \
+                     them unknown; add --open {name}, or declare it with `*`"
+                ));
             }
         }
         Ok(evidence)

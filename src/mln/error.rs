@@ -37,6 +37,10 @@ pub enum Error {
     Evidence { message: String, atoms: [String; 2] },
     #[error("cannot learn weights: {0}")]
     Learning(String),
+    #[error(
+        "there is not enough memory to {0}; make the model smaller, or raise the limit (ulimit -v)"
+    )]
+    Memory(&'static str),
     #[error("cancelled")]
     Cancelled,
 }

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::ground::{Ground, Purpose};
 use super::language::Truth;
 use super::network::{Network, Parts};
-use super::solve::{self, Doubt, Failure, Merged, Solution, Solver, Task};
-use super::{Const, Error, Evidence, Predicate, Progress, Query};
+use super::solve::{self, Doubt, Failure, Merged, Solution, Solver, Task, room_for};
+use super::{Const, Error, Evidence, Predicate, Progress, Query, room};
 
 /// Components with no more factors than this are looked up among those already solved. Larger
 /// ones keep their merged form instead, which makes explaining them quick.
@@ -47,9 +47,12 @@ pub fn most_probable<'e>(
 
 fn answer<'e>(evidence: &'e Evidence, solver: Solver) -> Result<Marginals<'e>, Error> {
     let Solver { query, progress, .. } = solver;
-    let ground =
-        Ground::new(evidence, &evidence.program.rules, query, Purpose::Inference, progress)?;
+    let purpose =
+        if solver.task == Task::Best { Purpose::MostProbable } else { Purpose::Marginals };
+    let ground = Ground::new(evidence, &evidence.program.rules, query, purpose, progress)?;
     let network = &ground.network;
+    // For a copy in components, and for each component's solution.
+    room::need(network.bytes() * 3 / 2 + 150 * network.variables.len(), "solve the model")?;
     let parts = network.parts(network.all_factors(), |_| true);
     progress.begin(network.variables.len());
     let solved =
@@ -106,6 +109,7 @@ fn solve_merged(
     component: Network,
     solver: &Solver,
 ) -> Result<(Solution, Option<Box<Merged>>), Failure> {
+    room_for(2 * component.bytes() + 80 * component.variables.len())?;
     let merged = Merged::new(&component);
     let Some(mut solution) = solver.exactly(&merged.network)? else {
         return Ok((solver.in_pieces(component)?, None));
@@ -120,6 +124,7 @@ pub(super) fn describe(ground: &Ground, component: &Network, failure: Failure) -
     const NOT_FOUND: &str = "search found no world that keeps every hard rule; it was left with";
     let (headline, factors) = match failure {
         Failure::Cancelled => return Error::Cancelled,
+        Failure::NoRoom(task) => return Error::Memory(task),
         Failure::Impossible => {
             let all = || component.factors.iter().copied().filter(|f| f.is_hard()).collect();
             (CLASH, solve::core(component).unwrap_or_else(all))

@@ -10,6 +10,7 @@ mod infer;
 mod language;
 mod learn;
 mod network;
+mod room;
 mod solve;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ mod tuples;
 
 pub use error::{Error, Mistake, Progress};
 pub use explain::{Explanation, GroundRule};
+pub use ground::derived;
 pub use infer::{Marginals, marginals, most_probable};
 pub use language::{Const, Evidence, Predicate, Program, Rule, Weight};
 pub use learn::{Learned, learn};

@@ -110,6 +110,15 @@ impl Network {
         Self { shapes: self.shapes.clone(), variables, bias, factors, literals }
     }
 
+    /// The memory that it holds, without what is set aside for growth.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.variables)
+            + size_of_val(&*self.bias)
+            + size_of_val(&*self.factors)
+            + size_of_val(&*self.literals)
+    }
+
     pub fn add_variable(&mut self, predicate: Predicate, bias: &[f64]) -> u32 {
         let (size, start) = (bias.len() as u32, self.bias.len() as u32);
         self.variables.push(Variable { predicate, size, copies: 1, start });

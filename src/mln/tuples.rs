@@ -55,6 +55,11 @@ impl Tuples {
         self.len
     }
 
+    /// About the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        self.len * (4 * self.arity + 16)
+    }
+
     pub fn row(&self, row: usize) -> &[Const] {
         &self.rows[row * self.arity..][..self.arity]
     }

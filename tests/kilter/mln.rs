@@ -213,3 +213,61 @@ fn learning_keeps_to_hard_rules() {
     );
     learn("Bad(A)\nNew(A)").refuses(&["training data breaks", "m.mln:4"]);
 }
+
+#[test]
+fn a_predicate_that_tuffy_would_leave_open_earns_a_warning() {
+    let model = "*Near(node, node)\nHot(node)\nSlow(node)\n\
+        1 Near(a, b) ^ Hot(a) => Hot(b)\n1 Hot(a) => Slow(a)";
+    let said = |model: &str, options| infer(model, "Near(N1, N2)\nHot(N1)", options).exits(0).err;
+    assert!(said(model, "-q Slow").contains("add --open Hot"));
+    assert_eq!(said(model, "-q Slow --open Hot"), "");
+    assert_eq!(said(&model.replace("Hot(node", "*Hot(node"), "-q Slow"), "");
+    assert_eq!(said(&model[1..], "-q Slow"), "");
+}
+
+const ABOVE: &str = "Parent(thing, thing)\nAbove(thing, thing)\n\
+    Parent(a, b) => Above(a, b).\nAbove(a, b) ^ Above(b, c) => Above(a, c).\n";
+
+/// A binary tree of things 1 to `size`.
+fn tree(size: u32) -> String {
+    (2..=size).map(|thing| format!("Parent({}, {thing})\n", thing / 2)).collect()
+}
+
+#[test]
+fn hard_rules_that_chain_are_closed_without_grounding_them_all() {
+    // All the groundings would be a thousand million.
+    let ancestors = |thing: u32| (1..=thing.ilog2()).map(move |up| (thing >> up, thing));
+    let mut wanted: Vec<_> =
+        (2..=1000).flat_map(ancestors).map(|(a, b)| format!("Above({a},{b})")).collect();
+    wanted.sort_unstable();
+    let best = infer(ABOVE, &tree(1000), "-q Above --map --json").exits(0).json();
+    assert!(best["exact"] == true && sorted(&best["true"]) == wanted);
+
+    let denied = tree(1000) + "!Above(1, 9)";
+    infer(ABOVE, &denied, "-q Above --map").refuses(&["hard rule", "!Above(1,9)"]);
+    let marginals = infer(ABOVE, &tree(4), "-q Above --json").exits(0);
+    assert!(marginals.err.contains("--map lists those"), "{marginals:?}");
+    assert_near(&marginals.json()["marginals"]["Above(1,4)"], 1.0, 1e-9);
+}
+
+#[test]
+fn what_memory_cannot_hold_is_refused() {
+    let things = |count| format!("t = {{1, ..., {count}}}\nP(t, t)\nQ(t)\n");
+    let clique = "t = {1, ..., 24}\nQ(t)\n1 Q(a) ^ Q(b)".to_owned();
+    for (model, options, task) in [
+        (things(300) + "1 P(a, b) ^ P(b, c) => P(a, c)", "-q P", "ground this formula"),
+        (things(5000), "-q P", "hold this predicate's atoms"),
+        (things(5_000_000), "-q Q", "hold this range"),
+        (things(2) + "1 " + &*"!".repeat(20 << 20), "-q Q", "read the model"),
+        (clique, "-q Q", "--max-cells"),
+    ] {
+        let home = home(&model, "");
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", "ulimit -v 600000 && exec \"$0\" infer m.mln $1"]);
+        shell.args([env!("CARGO_BIN_EXE_kilter"), options]).current_dir(home.path(""));
+        // Each thread takes address space, so the test would depend on the machine.
+        let threads = ["RAYON_NUM_THREADS", "TOKIO_WORKER_THREADS", "MALLOC_ARENA_MAX"];
+        shell.env_clear().envs(home.environment()).envs(threads.map(|name| (name, "1")));
+        Ran::from(shell.output().unwrap()).refuses(&["not enough memory", task]);
+    }
+}

@@ -1,9 +1,11 @@
 //! From rules and evidence to a ground network, by joins.
 
 mod atoms;
+mod closure;
 mod cover;
 mod facts;
 mod join;
+mod narrow;
 mod residue;
 mod words;
 
@@ -16,20 +18,28 @@ use smallvec::SmallVec;
 
 use super::language::{Atom, Formula, Truth};
 use super::network::{Factor, Literal, Network, Op, Shape};
-use super::tuples::{Tuples, product};
+use super::room::{self, Growth};
+use super::tuples::product;
 use super::{Const, Error, Evidence, Mistake, Predicate, Progress, Query, Rule, Weight};
 use atoms::Atoms;
+pub use closure::derived;
 use cover::Coverer;
 pub use facts::{Facts, World};
-use join::Join;
+use narrow::narrow;
 use residue::{Groundings, Residue};
 
 /// Groundings between two looks at whether to stop.
 const STRIDE: u32 = 1 << 14;
+/// The bytes that an atom costs from here to the answer, if it is listed there.
+const LISTED_ATOM: f64 = 320.0;
+/// The bytes that each atom costs of a block or a quantifier, which are grounded in one go.
+const SWEPT_ATOM: f64 = 120.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    Inference,
+    Marginals,
+    /// Atoms that a most probable world can do without may be left out.
+    MostProbable,
     /// Weights are still to be found, so every rule is grounded whatever its weight.
     Learning,
 }
@@ -50,13 +60,23 @@ impl<'e> Ground<'e> {
         purpose: Purpose,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
-        let mut facts = Facts::new(evidence, |predicate| match query.is_open(predicate) {
-            false => World::Closed,
-            true if purpose == Purpose::Learning => World::Hidden,
-            true => World::Open,
-        })?;
         let limit = query.max_groundings.min(Query::MOST_GROUNDINGS) as f64;
-        narrow(&mut facts, rules, limit);
+        let narrowed = || -> Result<Facts<'e>, Error> {
+            room::need(2 * evidence.bytes(), "index the evidence")?;
+            let mut facts = Facts::new(evidence, |predicate| match query.is_open(predicate) {
+                false => World::Closed,
+                true if purpose == Purpose::Learning => World::Hidden,
+                true => World::Open,
+            })?;
+            narrow(&mut facts, rules, limit);
+            Ok(facts)
+        };
+        let mut facts = narrowed()?;
+        if purpose == Purpose::MostProbable
+            && closure::close(&mut facts, query, limit, progress).is_none()
+        {
+            facts = narrowed()?;
+        }
         let declarations = evidence.program.declarations.iter();
         let mut atoms: Vec<_> = declarations.map(|d| Atoms::new(d.types.len())).collect();
         let mut grounded = Vec::new();
@@ -75,13 +95,14 @@ impl<'e> Ground<'e> {
         }
         let mut ground = Self { facts, rules, atoms, network: Network::default() };
         progress.begin(ground.check_size(&grounded, query, limit)? as usize);
+        ground.check_room(query)?;
         if !query.vacant_blocks {
             ground.check_blocks(query)?;
         }
         query.predicates.iter().filter(|_| query.every_atom).for_each(|&p| ground.add_atoms(p));
-        let mut shapes = FxHashMap::default();
+        let (mut shapes, mut growth) = (FxHashMap::default(), Growth::default());
         for rule in grounded {
-            ground.add_rule(rule, &mut shapes, limit, progress)?;
+            ground.add_rule(rule, &mut shapes, &mut growth, limit, progress)?;
         }
         Ok(ground)
     }
@@ -89,12 +110,8 @@ impl<'e> Ground<'e> {
     /// An estimate of the work to come, unless it is past the limit.
     fn check_size(&self, rules: &[usize], query: &Query, limit: f64) -> Result<f64, Error> {
         let listed = query.predicates.iter().filter(|_| query.every_atom).map(|&predicate| {
-            let relation = self.facts.relation(predicate);
-            let size = match relation.otherwise {
-                Truth::False => relation.rows.len() as f64,
-                _ => self.facts.columns(predicate).iter().map(|c| c.len() as f64).product(),
-            };
-            (size, &self.facts.declaration(predicate).span, "atoms of this query predicate")
+            let span = &self.facts.declaration(predicate).span;
+            (self.possible_atoms(predicate), span, "atoms of this query predicate")
         });
         let rules = rules.iter().map(|&rule| &self.rules[rule]);
         // Cheap bounds settle it for most models. Only the rest have their joins counted.
@@ -113,6 +130,33 @@ impl<'e> Ground<'e> {
             Some((size, span, what)) if total > limit => Err(too_large(span, size, what, limit)),
             _ => Ok(total),
         }
+    }
+
+    fn possible_atoms(&self, predicate: Predicate) -> f64 {
+        let relation = self.facts.relation(predicate);
+        match relation.otherwise {
+            Truth::False => relation.rows.len() as f64,
+            _ => self.facts.columns(predicate).iter().map(|c| c.len() as f64).product(),
+        }
+    }
+
+    /// For the atoms that the answer lists, and for one block of each predicate.
+    fn check_room(&self, query: &Query) -> Result<(), Mistake> {
+        let mut bytes = 0.0;
+        for &predicate in query.predicates.iter().chain(&query.open) {
+            let declared = self.facts.declaration(predicate);
+            if query.every_atom && query.predicates.contains(&predicate) {
+                bytes += LISTED_ATOM * self.possible_atoms(predicate);
+            } else if declared.has_blocks() {
+                let columns = self.facts.columns(predicate).into_iter().zip(&declared.exclusive);
+                let block: f64 = columns.filter(|c| *c.1).map(|c| c.0.len() as f64).product();
+                bytes += SWEPT_ATOM * block.min(self.possible_atoms(predicate));
+            }
+            if !room::has(bytes as usize) {
+                return Err(room::lacking(declared.span.clone(), "hold this predicate's atoms"));
+            }
+        }
+        Ok(())
     }
 
     fn check_blocks(&self, query: &Query) -> Result<(), Error> {
@@ -144,6 +188,7 @@ impl<'e> Ground<'e> {
         &mut self,
         at: usize,
         shapes: &mut FxHashMap<Vec<Op>, u32>,
+        growth: &mut Growth,
         limit: f64,
         progress: &dyn Progress,
     ) -> Result<(), Error> {
@@ -158,6 +203,10 @@ impl<'e> Ground<'e> {
         let mut merged = FxHashMap::<(u32, SmallVec<[Literal; 3]>), usize>::default();
         let (mut residue, mut shape, mut visited) = (Residue::default(), 0, 0);
         let groundings = groundings(facts, rule);
+        let lacking = || room::lacking(rule.span.clone(), "ground this formula").into();
+        if !room::has((SWEPT_ATOM * groundings.node.quantified()) as usize) {
+            return Err(lacking());
+        }
         let stopped = groundings.run(&mut blank(rule), |binding| {
             visited += 1;
             if visited % STRIDE == 0 {
@@ -190,6 +239,10 @@ impl<'e> Ground<'e> {
             if network.bias.len() as f64 > 8.0 * limit {
                 let values = network.bias.len() as f64;
                 return Break(Err(too_large(&rule.span, values, "atoms in this formula", limit)));
+            }
+            // Each value has an atom, and each entry of `merged` a place in a hash table.
+            if !growth.fits(network.bytes() + 16 * network.bias.len() + 64 * merged.len()) {
+                return Break(Err(lacking()));
             }
             let factor = Factor {
                 weight,
@@ -283,44 +336,4 @@ fn prior(rule: &Rule) -> Option<(Predicate, f64)> {
     };
     let Formula::Atom(atom) = literal else { return None };
     spans(rule, atom).then(|| (atom.predicate, sign * rule.weight.value()))
-}
-
-/// Uses hard rules such as `Norm(g, v) => Seen(g, v).` to list the only atoms of an open predicate
-/// that can be true, so that it joins like evidence and its blocks stay small.
-fn narrow(facts: &mut Facts, rules: &[Rule], limit: f64) {
-    let hard = rules.iter().enumerate().filter(|(_, rule)| rule.weight == Weight::Hard);
-    let atoms = hard.flat_map(|(at, rule)| rule.formula.atoms().into_iter().map(move |a| (at, a)));
-    let candidates: Vec<_> = atoms.filter(|&(at, atom)| spans(&rules[at], atom)).collect();
-    // Narrowing one predicate can make it possible to narrow another.
-    while let Some((at, atom, possible)) = candidates
-        .iter()
-        .find_map(|&(at, atom)| Some((at, atom, possible(facts, &rules[at], atom, limit)?)))
-    {
-        facts.relations[atom.predicate.index()].narrow(&possible, at);
-    }
-}
-
-fn possible(facts: &Facts, rule: &Rule, atom: &Atom, limit: f64) -> Option<Tuples> {
-    if facts.relation(atom.predicate).otherwise == Truth::False {
-        return None;
-    }
-    let cover = Coverer { facts, supposing: Some(atom) }.cover(&rule.formula, true);
-    if cover.0.iter().any(Vec::is_empty) {
-        return None;
-    }
-    let mut possible = Tuples::new(atom.terms.len(), 0);
-    for atoms in &cover.0 {
-        let mut wanted: Vec<_> = atoms.iter().chain([&atom]).flat_map(|a| a.variables()).collect();
-        wanted.sort_unstable();
-        wanted.dedup();
-        let join = Join::new(facts, rule, atoms, &wanted);
-        if join.bound() > limit && join.count(&mut blank(rule), limit) > limit {
-            return None;
-        }
-        let _ = join.run::<()>(&mut blank(rule), &mut |binding| {
-            possible.insert(&atom.arguments(binding));
-            Continue(())
-        });
-    }
-    Some(possible)
 }

@@ -97,7 +97,7 @@ fn compile<'a>(
 
 impl Node<'_> {
     /// The most groundings that its quantifiers visit.
-    fn quantified(&self) -> f64 {
+    pub fn quantified(&self) -> f64 {
         match self {
             Self::True | Self::Atom(_) | Self::Equal(..) => 0.0,
             Self::Not(inner) => inner.quantified(),

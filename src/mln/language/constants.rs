@@ -15,6 +15,9 @@ pub struct Constants {
 }
 
 impl Constants {
+    /// About the memory that one takes.
+    pub const BYTES: usize = 100;
+
     #[inline]
     pub fn intern(&mut self, name: &str, quoted: bool) -> Const {
         self.find(name).unwrap_or_else(|| {

@@ -3,6 +3,7 @@
 use super::lexer::{Kind, Lexer, Token};
 use super::{Const, Constants, Predicate, Program};
 use crate::mln::Mistake;
+use crate::mln::room::{self, Growth};
 
 const HINT: &str = "a line holds one atom, as in `Reads(N1, \"any text\")` or `!Hot(N1)`";
 
@@ -25,12 +26,14 @@ pub struct Evidence<'p> {
     pub(in crate::mln) program: &'p Program,
     pub(in crate::mln) constants: Constants,
     pub(in crate::mln) listed: Vec<Listed>,
+    /// What `listed` holds.
+    bytes: usize,
 }
 
 impl<'p> Evidence<'p> {
     pub fn new(program: &'p Program) -> Self {
         let listed = vec![Listed::default(); program.declarations.len()];
-        Self { program, constants: program.constants.clone(), listed }
+        Self { program, constants: program.constants.clone(), listed, bytes: 0 }
     }
 
     pub fn constant(&mut self, name: &str) -> Const {
@@ -47,6 +50,12 @@ impl<'p> Evidence<'p> {
         let listed = &mut self.listed[predicate.index()];
         listed.arguments.extend_from_slice(arguments);
         listed.truths.push(truth);
+        self.bytes += size_of_val(arguments) + 1;
+    }
+
+    /// About the memory that its atoms take once they can be looked up.
+    pub(in crate::mln) fn bytes(&self) -> usize {
+        self.bytes + 8 * self.listed.iter().map(|listed| listed.truths.len()).sum::<usize>()
     }
 
     pub fn mentions(&self, predicate: Predicate) -> bool {
@@ -67,7 +76,11 @@ impl<'p> Evidence<'p> {
         let mut undeclared = indexmap::IndexMap::new();
         let (mut arguments, mut last) = (Vec::new(), ("", None));
         let (mut words, mut above) = (Vec::new(), Vec::new());
+        let (mut growth, known) = (Growth::default(), self.constants.len());
         while token.kind != Kind::End {
+            if !growth.fits(self.bytes + Constants::BYTES * (self.constants.len() - known)) {
+                return Err(room::lacking(token.span(), "read the evidence past here"));
+            }
             let truth = match token.kind {
                 Kind::Mark(b'!') => Truth::False,
                 Kind::Mark(b'?') => Truth::Unknown,

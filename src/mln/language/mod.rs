@@ -218,6 +218,12 @@ impl Program {
         self.declaration(predicate).closed
     }
 
+    /// Whether some formula with a weight has an atom of the predicate.
+    pub fn weighs(&self, predicate: Predicate) -> bool {
+        let soft = self.rules.iter().filter(|rule| matches!(rule.weight, Weight::Soft(_)));
+        soft.flat_map(|rule| rule.formula.atoms()).any(|atom| atom.predicate == predicate)
+    }
+
     pub fn find(&self, name: &str) -> Option<Predicate> {
         self.by_name.get(name).copied()
     }

@@ -5,8 +5,9 @@
 
 use super::formula::FormulaParser;
 use super::lexer::{Kind, Lexer, Token};
-use super::{Const, Declaration, Predicate, Program, Rule, Type, Weight};
+use super::{Const, Constants, Declaration, Predicate, Program, Rule, Type, Weight};
 use crate::mln::Mistake;
+use crate::mln::room::{self, Growth};
 
 const MOST_IN_RANGES: usize = 5_000_000;
 const MOST_STARS: usize = 10;
@@ -22,13 +23,22 @@ pub struct Parser<'a> {
     pub at: usize,
     /// An offset and its line, so that lines are counted once.
     counted: (usize, usize),
+    /// Constants that ranges have named.
+    in_ranges: usize,
+    /// About the memory that the program holds.
+    bytes: usize,
+    growth: Growth,
 }
 
 pub fn parse(name: &str, source: &str) -> Result<Program, Mistake> {
     let mut lexer = Lexer::new(source);
-    let mut tokens = vec![lexer.next()?];
+    let (mut tokens, mut growth) = (vec![lexer.next()?], Growth::default());
     while tokens[tokens.len() - 1].kind != Kind::End {
-        tokens.push(lexer.next()?);
+        let token = lexer.next()?;
+        if !growth.fits(size_of_val(&*tokens)) {
+            return Err(room::lacking(token.span(), "read the model past here"));
+        }
+        tokens.push(token);
     }
     let program = Program {
         rules: Vec::new(),
@@ -39,7 +49,9 @@ pub fn parse(name: &str, source: &str) -> Result<Program, Mistake> {
         types: Vec::new(),
         constants: Default::default(),
     };
-    let mut parser = Parser { program, source, tokens, at: 0, counted: (0, 1) };
+    let (at, in_ranges, bytes, growth) = Default::default();
+    let mut parser =
+        Parser { program, source, tokens, at, counted: (0, 1), in_ranges, bytes, growth };
     while parser.peek(0).kind != Kind::End {
         parser.statement()?;
     }
@@ -73,6 +85,12 @@ impl<'a> Parser<'a> {
         } else {
             Err(found.unexpected(wanted, hint))
         }
+    }
+
+    fn grow(&mut self, bytes: usize, at: Token) -> Result<(), Mistake> {
+        self.bytes += bytes;
+        let lacking = || room::lacking(at.span(), "read the model past here");
+        self.growth.fits(self.bytes).then_some(()).ok_or_else(lacking)
     }
 
     fn ends_line(&self, ahead: usize) -> bool {
@@ -124,6 +142,7 @@ impl<'a> Parser<'a> {
     }
 
     pub fn constant(&mut self, token: Token) -> Result<Const, Mistake> {
+        self.grow(Constants::BYTES, token)?;
         let name = token.constant().ok_or_else(|| {
             token.unexpected("a constant", "constants look like `Node1`, `42` or `\"any text\"`")
         })?;
@@ -157,11 +176,17 @@ impl<'a> Parser<'a> {
                     .mistake("a range rises from one integer to another", "as in `{1, ..., 20}`"));
             }
         };
-        if high.abs_diff(low) > MOST_IN_RANGES.saturating_sub(self.program.constants.len()) as u64 {
+        let count = high.abs_diff(low).min(MOST_IN_RANGES as u64) as usize;
+        self.in_ranges += count + 1;
+        if self.in_ranges > MOST_IN_RANGES {
             return Err(dots.mistake(
                 format!("ranges may hold {MOST_IN_RANGES} constants in all"),
                 "narrow it, or let the evidence imply the domain",
             ));
+        }
+        // The evidence gets a copy of them.
+        if !room::has(self.in_ranges * Constants::BYTES * 7 / 4) {
+            return Err(room::lacking(dots.span(), "hold this range"));
         }
         Ok((low..high).map(|n| self.program.constants.intern(&n.to_string(), false)).collect())
     }
@@ -212,7 +237,39 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// The end of a weight that is written as arithmetic, as pracmln allows: `log(0.2/0.8)` or `1/2`.
+    fn computed_weight(&self) -> Option<Token<'a>> {
+        let is_number = |ahead| self.peek(ahead).number().is_some();
+        let is_sign = |ahead| b"+-*/".iter().any(|&sign| self.peek(ahead).is(sign));
+        if is_number(0) {
+            return (is_sign(1) && is_number(2)).then(|| self.peek(2));
+        }
+        let name = usize::from(self.peek(0).is(b'-'));
+        let word = self.peek(name);
+        let is_function = word.kind == Kind::Word && self.program.find(word.text).is_none();
+        let open = name + usize::from(is_function);
+        if !self.peek(open).is(b'(') || !is_number(open + 1) || !is_function && !is_sign(open + 2) {
+            return None;
+        }
+        let mut depth = 0;
+        let close = (open..).take_while(|&at| at == 0 || !self.ends_line(at)).find(|&at| {
+            depth += i64::from(self.peek(at).is(b'(')) - i64::from(self.peek(at).is(b')'));
+            depth == 0
+        })?;
+        // After an atom of a misspelt predicate comes an operator, not another operand.
+        let next = self.peek(close + 1);
+        let operand = next.kind == Kind::Word && next.text != "v" || next.is(b'!') || next.is(b'(');
+        (operand || is_sign(close + 1)).then(|| self.peek(close))
+    }
+
     fn weight(&mut self) -> Result<Option<f64>, Mistake> {
+        if let Some(last) = self.computed_weight() {
+            return Err(Mistake::new(
+                self.peek(0).start..last.end(),
+                "a weight that is computed, as in pracmln, is not supported",
+                "write the number that it comes to, such as -1.386 for log(0.2/0.8)",
+            ));
+        }
         let token = self.peek(0);
         let compared = self.peek(1).is(b'=') || self.peek(1).kind == Kind::NotEqual;
         let Some(weight) = token.number().filter(|_| !compared) else { return Ok(None) };
@@ -257,6 +314,7 @@ impl<'a> Parser<'a> {
                 (None, true) => Weight::Hard,
                 (None, false) => Weight::Missing,
             };
+            self.grow(size_of::<Rule>() + 40 * (self.at - start) + 2 * read.text.len(), first)?;
             self.program.rules.push(Rule {
                 weight,
                 line,

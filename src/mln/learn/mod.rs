@@ -5,7 +5,7 @@ mod likelihood;
 use super::ground::{Facts, Ground, Purpose, World};
 use super::language::Truth;
 use super::tuples::product;
-use super::{Error, Evidence, Mistake, Progress, Query, Rule, Weight};
+use super::{Error, Evidence, Mistake, Progress, Query, Rule, Weight, room};
 use likelihood::{Cases, UNKNOWN};
 
 const MOST_FORMULAS: usize = 200_000;
@@ -39,9 +39,11 @@ pub fn learn(
     spread: f64,
     progress: &dyn Progress,
 ) -> Result<Learned, Error> {
+    room::need(2 * evidence.bytes(), "index the evidence")?;
     let training = Facts::new(evidence, |_| World::Closed)?;
     let rules = expand(&training)?;
     let ground = Ground::new(evidence, &rules, query, Purpose::Learning, progress)?;
+    room::need(2 * ground.network.bytes(), "learn from the data")?;
     let cases = Cases::new(&ground, query, observed(&ground, &training)?, progress)?;
     let written =
         rules.iter().map(|rule| rule.weight.value()).map(|w| if w.is_finite() { w } else { 0.0 });
@@ -86,6 +88,9 @@ fn expand(facts: &Facts) -> Result<Vec<Rule>, Error> {
             return Err(
                 Mistake::new(rule.span.clone(), message, "mark fewer variables with `+`").into()
             );
+        }
+        if !room::has(count as usize * (400 + 40 * rule.text.len())) {
+            return Err(room::lacking(rule.span.clone(), "expand this formula").into());
         }
         for constants in product(domains) {
             let mut rule = rule.clone();

@@ -34,6 +34,8 @@ pub struct Plan {
     constants: Vec<u32>,
     /// Cells visited in one pass.
     pub work: f64,
+    /// In all its tables.
+    pub cells: f64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -120,7 +122,7 @@ impl Plan {
             buckets[at].axes = axes;
             parent.into_iter().for_each(|parent| buckets[parent].children.push(at));
         }
-        Some(Self { buckets, constants, work })
+        Some(Self { buckets, constants, work, cells: stored })
     }
 
     /// The pass up. `bias` takes the place of the network's, and `state` holds the other variables.

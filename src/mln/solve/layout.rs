@@ -14,6 +14,8 @@ use crate::mln::tuples::Groups;
 const STRONG: f64 = 2.0;
 /// The most cells in the table of two variables' soft factors.
 const LARGEST_PAIR: usize = 400;
+/// The `work` that a sweep may spend on repairs, or a quarter of its other work if that is more.
+const REPAIR_BUDGET: f64 = 1e7;
 
 pub struct Block {
     pub variables: Vec<u32>,
@@ -35,6 +37,8 @@ pub struct Layout<'a> {
     pub singles: Vec<u32>,
     /// Singles in hard factors that are too entangled for a block.
     pub knotted: Vec<u32>,
+    /// How many of them each sweep changes and repairs.
+    pub repairs: usize,
     /// The network's, with the soft factors on one variable added.
     pub bias: Vec<f64>,
     pub links: Vec<Vec<Link>>,
@@ -123,16 +127,20 @@ impl<'a> Layout<'a> {
         let work = 25.0 * bias.len() as f64
             + 0.1 * scores.len() as f64
             + visits(&singles)
-            + LONGEST_REPAIR as f64 * visits(&knotted)
             + blocks
                 .iter()
                 .map(|b| 5.0 * (b.plan.work + visits(&b.variables)) + 500.0)
                 .sum::<f64>();
+        let repairing = (LONGEST_REPAIR as f64 * visits(&knotted)).max(1.0);
+        let share = (REPAIR_BUDGET.max(work / 4.0) / repairing).min(1.0);
+        let (repairs, work) =
+            ((share * knotted.len() as f64).ceil() as usize, work + share * repairing);
         Self {
             network,
             blocks,
             singles,
             knotted,
+            repairs,
             bias,
             links,
             scores,

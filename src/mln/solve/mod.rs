@@ -13,7 +13,7 @@ mod twins;
 use rayon::prelude::*;
 
 use super::network::{Factor, Network};
-use super::{Progress, Query};
+use super::{Progress, Query, room};
 pub use eliminate::normalise;
 use eliminate::{Combine, Plan, largest};
 pub use propagate::core;
@@ -78,6 +78,14 @@ pub enum Failure {
     /// Search found no solution, and left these broken.
     Unsolved(Vec<Factor>),
     Cancelled,
+    /// There is not the memory for this task.
+    NoRoom(&'static str),
+}
+
+const NO_ROOM: Failure = Failure::NoRoom("solve the model");
+
+pub fn room_for(bytes: usize) -> Result<(), Failure> {
+    if room::has(bytes) { Ok(()) } else { Err(NO_ROOM) }
 }
 
 #[derive(Clone, Copy)]
@@ -92,10 +100,15 @@ impl Solver<'_> {
     pub fn exactly(&self, network: &Network) -> Result<Option<Solution>, Failure> {
         let [variables, factors] =
             [network.all_variables(), network.all_factors()].map(Vec::from_iter);
+        let planning = room::turn(1200 * variables.len() + 250 * factors.len()).ok_or(NO_ROOM)?;
         let Some(plan) = Plan::new(network, &variables, &factors, self.query.max_cells as f64)
         else {
             return Ok(None);
         };
+        drop(planning);
+        // Beside the tables there are messages, and the places of one table's cells in another.
+        let _turn = room::turn(20 * plan.cells as usize + 100 * variables.len())
+            .ok_or(Failure::NoRoom("fill the exact tables, which --max-cells bounds"))?;
         let mut state = vec![0; variables.len()];
         let combine = if self.task == Task::Best { Combine::Max } else { Combine::Sum };
         let stop = || self.progress.is_cancelled();
@@ -116,9 +129,19 @@ impl Solver<'_> {
         Ok(Some(solution))
     }
 
+    fn roughly(&self, network: &Network) -> Result<Solution, Failure> {
+        // The layout's tables for pairs, and eight chains.
+        room_for(3 * network.bytes() + 200 * network.bias.len())?;
+        match self.task {
+            Task::Best => search::best(network, self),
+            _ => sample::marginals(network, self),
+        }
+    }
+
     /// For a network without merged twins that is too wide as it stands. What the hard rules settle
     /// is taken out, which may leave narrow pieces, and the others are sampled or searched.
     pub fn in_pieces(&self, mut network: Network) -> Result<Solution, Failure> {
+        room_for(2 * network.bytes() + 150 * network.variables.len())?;
         if !propagate::propagate(&mut network) {
             return Err(Failure::Impossible);
         }
@@ -131,8 +154,7 @@ impl Solver<'_> {
             let piece = network.extract(&parts, part, &state);
             match self.exactly(&piece)? {
                 Some(solution) => Ok(solution),
-                None if self.task == Task::Best => search::best(&piece, self),
-                None => sample::marginals(&piece, self),
+                None => self.roughly(&piece),
             }
         });
         let pieces: Vec<_> = pieces.collect();

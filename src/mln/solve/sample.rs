@@ -17,9 +17,12 @@ const CHAINS: usize = 8;
 const WANTED_ERROR: f64 = 0.002;
 /// The work that all chains together may do by default, in the units of `Layout::work`.
 const BUDGET: f64 = 5e9;
+/// The most that they may do, where the budget would not even cover a first round.
+const MOST_WORK: f64 = 3e10;
 /// A standard deviation of the chains' means that is disagreement whatever their variances.
 const WIDE_SPREAD: f64 = 0.07;
 const FIRST_ROUND: usize = 200;
+const FEWEST_SWEEPS: f64 = 10.0;
 pub const LONGEST_REPAIR: usize = 24;
 
 struct Sampler<'a> {
@@ -32,7 +35,10 @@ struct Sampler<'a> {
 
 pub fn marginals(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
     let layout = Layout::new(network, solver.query.max_cells);
-    let affordable = (BUDGET / layout.work / CHAINS as f64).clamp(FIRST_ROUND as f64, 50_000.0);
+    let sweeps_for = |work: f64| work / layout.work / CHAINS as f64;
+    // The first round is run twice, the first time to forget the start.
+    let fewest = sweeps_for(MOST_WORK / 2.0).clamp(FEWEST_SWEEPS, FIRST_ROUND as f64);
+    let affordable = sweeps_for(BUDGET).clamp(fewest, 50_000.0);
     let most = solver.query.max_sweeps.unwrap_or(affordable as usize).max(1);
     let blank = || Solution::blank(network, solver.task);
     let chains = search::starts(&layout, CHAINS, solver)?;
@@ -106,7 +112,7 @@ impl Sampler<'_> {
     fn sweep(&mut self) {
         let Self { chain, sums, .. } = self;
         let (layout, network) = (chain.layout, chain.network);
-        (0..layout.knotted.len()).for_each(|_| change_and_repair(chain, 1.0));
+        (0..layout.repairs).for_each(|_| change_and_repair(chain, 1.0));
         for &variable in &layout.singles {
             chain.weigh_allowed(variable);
             normalise(&mut chain.scores);

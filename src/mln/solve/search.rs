@@ -15,6 +15,8 @@ const RESTARTS: usize = 8;
 const NOISE: f64 = 0.2;
 /// The work of each stage of a restart, in the units of `Layout::work`.
 const BUDGET: f64 = 3e7;
+/// The work of finding a start, where another is at hand.
+const START_BUDGET: f64 = 5e8;
 
 /// Chains from different random worlds, each moved to one that breaks no hard factor.
 pub fn starts<'a>(
@@ -27,16 +29,24 @@ pub fn starts<'a>(
         for block in &layout.blocks {
             chain.redraw(block, Combine::Sum, draw);
         }
-        for _ in 0..200_000 + 100 * chain.state.len() {
+        chain
+    });
+    let mut chains: Vec<_> = chains.collect();
+    let variables = layout.network.variables.len();
+    let mut steps = 200_000 + 100 * variables;
+    if chains.iter().any(|chain| chain.broken.is_empty()) {
+        // A step weighs about three variables.
+        steps = steps.min((START_BUDGET / layout.work / 3.0 * variables as f64) as usize);
+    }
+    chains.par_iter_mut().for_each(|chain| {
+        for _ in 0..steps {
             if chain.broken.is_empty() || solver.progress.is_cancelled() {
                 break;
             }
             let factor = pick(&mut chain.random, &chain.broken);
-            step(&mut chain, factor, 0.0);
+            step(chain, factor, 0.0);
         }
-        chain
     });
-    let mut chains: Vec<_> = chains.collect();
     if solver.progress.is_cancelled() {
         return Err(Failure::Cancelled);
     }
@@ -124,7 +134,7 @@ fn anneal(chain: &mut Chain, sweeps: usize, going: impl Fn() -> bool) {
     let hottest = pull / layout.singles.len().max(1) as f64;
     for sweep in (0..sweeps).take_while(|_| going()) {
         let temperature = hottest * 0.03f64.powf(sweep as f64 / sweeps as f64);
-        (0..layout.knotted.len()).for_each(|_| change_and_repair(chain, temperature));
+        (0..layout.repairs).for_each(|_| change_and_repair(chain, temperature));
         for &variable in &layout.singles {
             chain.weigh_allowed(variable);
             chain.scores.iter_mut().for_each(|score| *score /= temperature);

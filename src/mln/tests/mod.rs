@@ -18,8 +18,12 @@ struct Trial<'a> {
 
 /// KILTER_TEST_SCALE runs that many times more programs.
 fn for_random_programs(count: u64, test: impl Fn(Trial)) {
+    for_programs(Case::random, count, test);
+}
+
+fn for_programs(make: fn(u64) -> Case, count: u64, test: impl Fn(Trial)) {
     let scale = std::env::var("KILTER_TEST_SCALE").map_or(1, |scale| scale.parse().unwrap());
-    let cases = (0..).map(|seed| (seed, Case::random(seed)));
+    let cases = (0..).map(|seed| (seed, make(seed)));
     for (seed, case, worlds) in cases
         .filter_map(|(seed, c)| c.worlds().map(|w| (seed, c, w)))
         .take((count * scale) as usize)
@@ -119,6 +123,16 @@ fn sampling_is_within_its_stated_error() {
 #[test]
 fn search_finds_a_best_world() {
     for_random_programs(40, |trial| trial.assert_best(trial.too_wide(30)));
+}
+
+#[test]
+fn leaving_out_what_hard_rules_do_not_reach_loses_no_best_world() {
+    let closed = std::cell::Cell::new(0);
+    for_programs(Case::chained, 80, |trial| {
+        closed.set(closed.get() + derived(trial.evidence.program, &trial.query).len().min(1));
+        trial.assert_best(trial.query.clone());
+    });
+    assert!(closed.get() > 20, "{closed:?}");
 }
 
 #[test]

@@ -186,13 +186,28 @@ impl Tree {
 
 impl Case {
     pub fn random(seed: u64) -> Self {
+        Self::with_chains(seed, 0)
+    }
+
+    /// With hard rules by which atoms imply one another.
+    pub fn chained(seed: u64) -> Self {
+        Self::with_chains(seed, 4)
+    }
+
+    fn with_chains(seed: u64, chains: usize) -> Self {
         let random = &mut Pcg32::seed_from_u64(seed);
         let sizes = [random.random_range(2..4), random.random_range(2..5)];
         let mut model = format!("node = {{{}}}\n", ["N0", "N1", "N2"][..sizes[0]].join(", "));
         model += &format!("value = {{0, ..., {}}}\n", sizes[1] - 1);
         model += "P(node)\nq(node)\nB(node, value!)\nR(node, node)\nE(node, value)\nS(value)\n";
         let mut rules = Vec::new();
-        for _ in 0..random.random_range(1..6) {
+        for _ in 0..chains {
+            let [a, b, head] = [(); 3].map(|()| Box::new(Tree::atom(random)));
+            let rule = Tree::Binary(1, Box::new(Tree::Binary(3, a, b)), head);
+            model += &format!("{}.\n", rule.text(0));
+            rules.push((None, rule));
+        }
+        for _ in chains / 2..random.random_range(1..6) {
             let mut tree = Tree::random(random, 3);
             let mut weight = Some(f64::from(random.random_range(-12..13)) / 5.0);
             match random.random_range(0..10) {
