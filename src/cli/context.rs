@@ -64,7 +64,8 @@ impl Context {
         let Some(engine) = self.engine.get() else { return };
         let unsaved =
             engine.flush_history().err().map(|error| format!("history was not saved: {error:#}"));
-        if let Some(warning) = unsaved.or_else(|| engine.memory_warning()) {
+        let warnings = [unsaved.or_else(|| engine.memory_warning()), engine.slurm_warning()];
+        for warning in warnings.into_iter().flatten() {
             output::note(format!("warning: {warning}"));
         }
     }

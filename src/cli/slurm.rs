@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::runs::WriteOrApply;
 use super::{Context, Status, output};
 use crate::engine::Engine;
-use crate::model::queue::{Job, JobState, Queue, QueueNode};
+use crate::model::queue::{Job, JobState, NodeState, Queue, QueueNode};
 use crate::model::text::{age, count};
 use crate::model::{NodeName, nodeset};
 use crate::plan::Plan;
@@ -70,7 +70,11 @@ impl Change {
         let nodes: Vec<_> = engine.hosts.iter().map(|host| host.name.clone()).collect();
         let plan = plan(&engine, &nodes).await?;
         let queue = engine.queue_or_empty().await?;
-        let unknown = !queue.nodes.is_empty() && nodes.iter().any(|it| queue.node(it).is_none());
+        let is_passed_over = |name: &NodeName| {
+            queue.is_unsure(name)
+                || queue.node(name).is_none_or(|it| it.waking_for_job && !it.drained)
+        };
+        let unknown = !queue.nodes.is_empty() && nodes.iter().any(is_passed_over);
         let status = self.then.run(cx, &engine, plan).await?;
         Ok(Status::look_if(unknown || status == Status::Look))
     }
@@ -97,6 +101,7 @@ async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
             "jobs": Value::from_iter(jobs.into_iter().map(job_json)),
             "reservations": Value::from_iter(reservations),
             "erased_weights": erased,
+            "unread": Value::from_iter(queue.unread.iter().map(|it| &*it.line)),
         }))?;
     } else if show_nodes {
         print_nodes(&queue, &nodes)?;
@@ -106,7 +111,7 @@ async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
     if let Some(warning) = engine.weights_warning().await {
         output::note(format!("warning: {warning}"));
     }
-    Ok(Status::look_if(!erased.is_empty()))
+    Ok(Status::look_if(!erased.is_empty() || !queue.unread.is_empty()))
 }
 
 fn print_jobs(queue: &Queue, jobs: &[&Job]) -> Result<()> {
@@ -160,15 +165,20 @@ fn print_nodes(queue: &Queue, nodes: &[&QueueNode]) -> Result<()> {
 }
 
 fn node_json(node: &QueueNode) -> Value {
-    json!({
+    let mut shown = json!({
         "node": node.name, "state": node.status(), "reason": node.reason, "weight": node.weight,
         "partitions": node.partitions, "features": node.features,
+        "gres": node.gres, "switch": node.switch,
         "cpus": node.cpus, "free_cpus": node.free_cpus(),
         "sockets": node.sockets, "cores_per_socket": node.cores_per_socket,
         "threads_per_core": node.threads_per_core,
         "memory_mb": node.memory_mb, "free_memory_mb": node.free_memory_mb(),
         "gpus": node.gpus, "free_gpus": node.free_gpus(),
-    })
+    });
+    if let Some(fields) = shown.as_object_mut().filter(|_| node.state == NodeState::Unknown) {
+        fields.values_mut().filter(|it| it.is_number()).for_each(|it| *it = Value::Null);
+    }
+    shown
 }
 
 fn job_json(job: &Job) -> Value {
@@ -178,6 +188,7 @@ fn job_json(job: &Job) -> Value {
         "node_count": job.node_count, "cpus": job.cpus, "memory_mb": job.memory_mb,
         "gpus": job.gpus, "nodes": job.nodes, "pins": job.pins, "excluded": job.excluded,
         "submitted": job.submitted, "start": job.start, "end": job.end,
-        "limit_minutes": job.limit_minutes,
+        "limit_minutes": job.limit_minutes, "exclusive": job.exclusive,
+        "left_to_slurm": job.left_to_slurm,
     })
 }

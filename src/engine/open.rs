@@ -163,6 +163,9 @@ impl Cluster {
         link: impl Fn(&Host, &Path) -> Result<Arc<dyn Link>>,
     ) -> Result<Self> {
         let clusters = clusters_folder(&options.state, kind == OriginKind::Demo);
+        let controller = controller(&clusters.join(&cluster));
+        let inventory =
+            controller.lend_groups(inventory, options.take.iter().chain(&options.leave))?;
         let mut choice = inventory.choose(&options.take, &options.leave)?;
         let state = match (&options.nodes, &inventory.cluster) {
             (Nodes::Ssh, None) => store::cluster::folder(
@@ -179,7 +182,7 @@ impl Cluster {
         let links = links.collect::<Result<_>>()?;
         let masker = masker(&options.state);
         let memory = Memory::on_disk(&state, masker.clone());
-        let (origin, controller) = (Origin { kind, cluster }, controller(&state));
+        let origin = Origin { kind, cluster };
         Ok(Self { origin, inventory, choice, links, state, memory, masker, controller })
     }
 

@@ -9,16 +9,20 @@ use crate::plan::slurm::{Draft, Task};
 use crate::resources::Preference;
 use crate::thermal::Survey;
 use crate::thermal::place::{self, Day, Placed, Placement, Room, Wanted};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A placement rests on temperatures and a queue, and is made into a plan only while they hold.
+const GOOD_FOR: Duration = Duration::from_secs(300);
 
 /// A placement, with what it was found from.
 pub struct Proposal {
     pub survey: Arc<Survey>,
     pub placement: Placement,
-    queue: Arc<Queue>,
+    made: Instant,
 }
 
 /// Scripts are named from the job file's folder.
@@ -83,7 +87,7 @@ impl Engine {
                 }
                 placement = find(within_limits(&jobs, ledger, whole_node))?;
             }
-            Ok(Proposal { survey, placement, queue })
+            Ok(Proposal { survey, placement, made: Instant::now() })
         })
         .await?
     }
@@ -100,16 +104,23 @@ impl Engine {
 
     /// Pins pending jobs to their nodes, or submits a file's jobs to theirs.
     pub async fn plan_placement(&self, proposal: &Proposal) -> Result<Plan> {
-        let (placed, mut draft) = (&proposal.placement.placed, Draft::new(&proposal.queue));
+        let (placed, queue) = (&proposal.placement.placed, self.queue_or_empty().await?);
         ensure!(!placed.is_empty(), "no job was placed, so there is nothing to plan");
-        let mut tasks = Vec::new();
+        ensure!(
+            proposal.made.elapsed() < GOOD_FOR,
+            "this placement is over 5 minutes old; place again"
+        );
+        for node in placed.iter().flat_map(|job| &job.nodes) {
+            if let Some(why) = queue.hindrance(node) {
+                bail!("{node} is now {why} in Slurm; place again");
+            }
+        }
+        let (mut draft, mut tasks) = (Draft::new(&queue), Vec::new());
         for job in placed {
             match &job.job.queued {
                 Some(queued) => draft.pin(queued, &job.nodes)?,
-                None => tasks.push(Task::new(
-                    format!("job/{}", tasks.len() + 1),
-                    submission(job, &proposal.queue)?,
-                )),
+                None => tasks
+                    .push(Task::new(format!("job/{}", tasks.len() + 1), submission(job, &queue)?)),
             }
         }
         let title =

@@ -181,7 +181,7 @@ impl Engine {
             };
             let machine = Machine {
                 name: node.name.to_string(),
-                switch: node.label("switch").map(str::to_owned),
+                switch: queue.labelled(node).label("switch").map(str::to_owned),
                 failure_rate: rates
                     .get(&node.name)
                     .copied()

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use crate::model::Node;
 use crate::model::fleet::Metrics;
+use crate::model::queue::label_has;
 
 /// The longer spellings come first.
 const TESTS: [&str; 6] = [">=", "<=", "!=", "=", ">", "<"];
@@ -109,8 +110,8 @@ impl Need {
             number.partial_cmp(&self.value.parse().ok()?)
         };
         match self.test {
-            "=" => found == self.value,
-            "!=" => found != self.value,
+            "=" => label_has(&self.key, found, &self.value),
+            "!=" => !label_has(&self.key, found, &self.value),
             ">=" => order().is_some_and(|order| order.is_ge()),
             "<=" => order().is_some_and(|order| order.is_le()),
             ">" => order().is_some_and(|order| order.is_gt()),

@@ -1,23 +1,29 @@
 //! A real Slurm, through its own commands on this machine or another.
 
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::fields::{self, Mark};
-use super::{Reply, Slurm, SlurmError, SlurmSettings, accounts, finished, queue};
-use crate::model::queue::{Accounts, FinishedJob, Holder, JobId, Order, Past, Queue, Word};
-use crate::model::request::{Answer, Output, Source, Unreachable};
+use super::{FOLDERS, Reply, Slurm, SlurmError, SlurmSettings, accounts, finished, queue};
+use crate::model::lock;
+use crate::model::queue::{
+    Accounts, FinishedJob, Holder, JobId, Order, Past, Queue, UnreadLine, Word,
+};
+use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
+use crate::model::text::count;
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Runs a command without the login's own filters and formats, such as SQUEUE_USERS.
 const PLAINLY: &str = "unset $(env | sed -nE 's/^((SINFO|SQUEUE|SACCT|SCANCEL|SCONTROL)_[A-Z_]*)=.*/\\1/p') \
-                       SLURM_CLUSTERS; SLURM_BITSTR_LEN=0 SLURM_TIME_FORMAT=%s TZ=UTC exec \"$@\"";
+                       SLURM_CLUSTERS SLURM_TOPO_LEN; SLURM_BITSTR_LEN=0 SLURM_TIME_FORMAT=%s TZ=UTC exec \"$@\"";
 
 pub struct Client {
     link: Arc<dyn Link>,
@@ -25,17 +31,36 @@ pub struct Client {
     place: String,
     settings: SlurmSettings,
     cluster: OnceCell<Word>,
+    /// Until squeue refuses that field.
+    has_exclusive: AtomicBool,
+    /// About the latest answer on each subject.
+    warnings: Mutex<BTreeMap<&'static str, String>>,
 }
 
 impl Client {
     pub fn new(link: Arc<dyn Link>, place: &str, settings: &SlurmSettings) -> Self {
         let (place, settings) = (place.to_owned(), settings.clone());
-        Self { link, place, settings, cluster: OnceCell::new() }
+        let (has_exclusive, warnings) = (true.into(), Mutex::default());
+        Self { link, place, settings, cluster: OnceCell::new(), has_exclusive, warnings }
+    }
+
+    /// Keeps a warning about the lines of an answer that could not be read, until the next one.
+    fn note(&self, subject: &'static str, unread: &[UnreadLine]) {
+        let mut warnings = lock(&self.warnings);
+        let Some(UnreadLine { program, line }) = unread.first() else {
+            return drop(warnings.remove(subject));
+        };
+        let (lines, line) = (count(unread.len(), "line"), format!("{line:.120}"));
+        let text = format!(
+            "Kilter cannot read {lines} of Slurm's {subject}, and leaves alone what is there; {program} printed {line:?}"
+        );
+        warnings.insert(subject, text);
     }
 
     /// `script`, with `before` and then the command as its arguments.
     fn through(&self, script: &str, before: &[&str], command: &[String]) -> Vec<String> {
-        let head = ["sh", "-c", script, "sh"].into_iter().chain(before.iter().copied());
+        let script = format!("PATH=$PATH:{}\n{script}", FOLDERS.join(":"));
+        let head = ["sh", "-c", &script, "sh"].into_iter().chain(before.iter().copied());
         let mut words: Vec<_> = head.map(str::to_owned).collect();
         let program = words.len();
         words.extend_from_slice(command);
@@ -51,6 +76,7 @@ impl Client {
 
     fn stdout(&self, program: &str, output: Output) -> Result<String, SlurmError> {
         let said = if output.stderr.trim().is_empty() { &output.stdout } else { &output.stderr };
+        let is_unconfigured = said.contains("establish a configuration source");
         let said = said.lines().take(3).map(str::trim).collect::<Vec<_>>().join("; ");
         let place = &self.place;
         let lacks = || {
@@ -66,6 +92,10 @@ impl Client {
             // A site may do without accounting. A queue that cannot be read is not an empty one.
             127 if program.starts_with("sacct") => Err(SlurmError::Missing(lacks())),
             127 => Err(SlurmError::Failed(lacks())),
+            _ if is_unconfigured => Err(SlurmError::Failed(format!(
+                "{place} has Slurm's commands, but they find no configuration; set SLURM_CONF, or \
+                 `local = false` under [slurm] in config.toml if this machine has no Slurm"
+            ))),
             _ if said.contains("accounting storage is disabled") => Err(SlurmError::Missing(said)),
             // The controller may still act on a request whose answer came too late.
             _ if said.contains("timed out") => Err(SlurmError::Lost(format!("{program}: {said}"))),
@@ -79,28 +109,30 @@ impl Client {
         }
     }
 
+    /// One after another, so that a controller that is silent is waited for only once.
     async fn ask<const N: usize>(
         &self,
         commands: [Vec<String>; N],
     ) -> Result<[String; N], SlurmError> {
-        let sources = commands.each_ref().map(|command| {
-            Source::Command(
-                self.through(PLAINLY, &[], command).into_iter().map(Into::into).collect(),
-            )
-        });
-        let answers = self.link.read(Lane::Slow, &sources).await;
-        let answers = answers.map_err(|why| SlurmError::Failed(self.unreachable(&why)))?;
         let mut printed = [const { String::new() }; N];
-        for ((command, answer), text) in commands.iter().zip(answers).zip(&mut printed) {
-            *text = match answer {
-                Answer::Output(output) => self.stdout(&command[0], output)?,
-                Answer::Unread(why) => {
-                    let (program, place) = (&command[0], &self.place);
-                    return Err(SlurmError::Failed(format!("{program} on {place}: {why}")));
+        for (command, text) in commands.iter().zip(&mut printed) {
+            let words = self.through(PLAINLY, &[], command).into_iter().map(Into::into).collect();
+            let answers = self.link.read(Lane::Slow, &[Source::Command(words)]).await;
+            let mut answers = answers.map_err(|why| SlurmError::Failed(self.unreachable(&why)))?;
+            let (program, place) = (&command[0], &self.place);
+            *text = match answers.pop() {
+                Some(Answer::Output(output)) => self.stdout(program, output)?,
+                Some(Answer::Unread(why)) => {
+                    let hint = match why {
+                        Unread::TimedOut => {
+                            "; if Slurm is only slow, raise `probe_seconds` under [timeouts]"
+                        }
+                        Unread::TooLarge => "; one answer from Slurm is at most 16 MB",
+                        _ => "",
+                    };
+                    return Err(SlurmError::Failed(format!("{program} on {place}: {why}{hint}")));
                 }
-                Answer::Files(_) | Answer::Lines(_) => {
-                    return Err(fields::garbled(&command[0], &[]));
-                }
+                _ => return Err(fields::garbled(program, &[])),
             };
         }
         Ok(printed)
@@ -109,6 +141,17 @@ impl Client {
     async fn ask_one(&self, words: &[&str]) -> Result<String, SlurmError> {
         let [printed] = self.ask([words.iter().map(|&word| word.to_owned()).collect()]).await?;
         Ok(printed)
+    }
+
+    async fn ask_queue(&self, mark: &Mark) -> Result<[String; 5], SlurmError> {
+        let has_exclusive = self.has_exclusive.load(Ordering::Relaxed);
+        match self.ask(queue::commands(mark, has_exclusive)).await {
+            Err(error) if has_exclusive && error.to_string().contains(queue::EXCLUSIVE) => {
+                self.has_exclusive.store(false, Ordering::Relaxed);
+                self.ask(queue::commands(mark, false)).await
+            }
+            printed => printed,
+        }
     }
 
     async fn cluster(&self) -> Result<&Word, SlurmError> {
@@ -156,6 +199,10 @@ impl Client {
 }
 
 impl Slurm for Client {
+    fn warning(&self) -> Option<String> {
+        lock(&self.warnings).values().cloned().reduce(|all, next| format!("{all}. {next}"))
+    }
+
     fn address(&self) -> Reply<'_, String> {
         Box::pin(async { Ok(format!("cluster {} on {}", self.cluster().await?, self.place)) })
     }
@@ -163,8 +210,11 @@ impl Slurm for Client {
     fn queue(&self) -> Reply<'_, Queue> {
         Box::pin(async {
             let mark = Mark::new();
-            let printed = self.ask(queue::commands(&mark)).await?;
-            let mut queue = queue::read(&mark, &printed, Timestamp::now())?;
+            let printed = self.ask_queue(&mark).await?;
+            // Where there is no topology, asking for it may be an error.
+            let topology = self.ask_one(&queue::TOPOLOGY).await.unwrap_or_default();
+            let mut queue = queue::read(&mark, &printed, &topology, Timestamp::now())?;
+            self.note("queue", &queue.unread);
             if queue.nodes.iter().any(|node| node.weight >= queue::DOUBTFUL_WEIGHT) {
                 let nodes = ["scontrol", "--all", "--oneliner", "show", "nodes"];
                 queue::read_weights(&mut queue, &self.ask_one(&nodes).await?);
@@ -181,11 +231,12 @@ impl Slurm for Client {
 
     fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
         Box::pin(async move {
-            let (mark, mut jobs) = (Mark::new(), Vec::new());
+            let (mark, mut jobs, mut unread) = (Mark::new(), Vec::new(), Vec::new());
             for command in finished::commands(&mark, which) {
                 let [printed] = self.ask([command]).await?;
-                jobs.extend(finished::read(&mark, &printed, which)?);
+                jobs.extend(finished::read(&mark, &printed, which, &mut unread)?);
             }
+            self.note("past jobs", &unread);
             Ok(jobs)
         })
     }

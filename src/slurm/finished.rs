@@ -1,9 +1,9 @@
 //! Jobs that have ended, and what they used, from sacct.
 
 use super::SlurmError;
-use super::fields::{self, Mark};
+use super::fields::{self, Mark, Sets};
 use crate::model::queue::amount::{MB, slurm_time};
-use crate::model::queue::{FinishedJob, Past};
+use crate::model::queue::{FinishedJob, Past, UnreadLine};
 
 const FIELDS: &str = "JobID,User,Account,State,NodeList,AllocCPUS,AllocTRES,Start,End,TotalCPU,\
                       TRESUsageInTot,TRESUsageOutTot,JobName";
@@ -29,15 +29,22 @@ pub fn commands(mark: &Mark, which: &Past) -> Vec<Vec<String>> {
 }
 
 /// Each job's line is followed by its steps', which hold the use of memory and disk.
-pub fn read(mark: &Mark, printed: &str, which: &Past) -> Result<Vec<FinishedJob>, SlurmError> {
-    let mut jobs: Vec<FinishedJob> = Vec::new();
-    for row in mark.records("sacct", printed, Some::<[&str; 13]>)? {
+pub fn read(
+    mark: &Mark,
+    printed: &str,
+    which: &Past,
+    unread: &mut Vec<UnreadLine>,
+) -> Result<Vec<FinishedJob>, SlurmError> {
+    let (mut jobs, mut sets) = (Vec::<FinishedJob>::new(), Sets::default());
+    mark.records("sacct", printed, unread, |row: [&str; 13]| {
         let [id, .., read, written, _] = row;
         match id.split_once('.') {
             None if id.contains('[') => {}
-            None => jobs.push(job(row).ok_or_else(|| fields::garbled("sacct", &row))?),
+            None => jobs.push(job(row, &mut sets)?),
             Some((id, _)) => {
-                let Some(job) = jobs.last_mut().filter(|job| *job.id == *id) else { continue };
+                let Some(job) = jobs.last_mut().filter(|job| *job.id == *id) else {
+                    return Some(());
+                };
                 let used = |field, name| Some(fields::amount(fields::resource(field, name)?)? / MB);
                 let memory = [job.peak_memory_mb, used(read, "mem")];
                 job.peak_memory_mb = memory.into_iter().flatten().reduce(f64::max);
@@ -45,7 +52,8 @@ pub fn read(mark: &Mark, printed: &str, which: &Past) -> Result<Vec<FinishedJob>
                 job.io_mb = io.into_iter().flatten().reduce(|sum, more| sum + more);
             }
         }
-    }
+        Some(())
+    })?;
     jobs.retain(|job| job.state.has_ended());
     if let Past::Named { name, .. } = which {
         jobs.retain(|job| job.name == *name);
@@ -53,7 +61,7 @@ pub fn read(mark: &Mark, printed: &str, which: &Past) -> Result<Vec<FinishedJob>
     Ok(jobs)
 }
 
-fn job(row: [&str; 13]) -> Option<FinishedJob> {
+fn job<'a>(row: [&'a str; 13], sets: &mut Sets<'a>) -> Option<FinishedJob> {
     let [id, user, account, state, nodes, cpus, tres, start, end, cpu_time, _, _, name] = row;
     Some(FinishedJob {
         id: id.parse().ok()?,
@@ -61,7 +69,7 @@ fn job(row: [&str; 13]) -> Option<FinishedJob> {
         user: user.to_owned(),
         account: account.to_owned(),
         state: fields::job_state(state),
-        nodes: fields::nodes(nodes)?,
+        nodes: sets.copy(nodes)?,
         cpus: cpus.parse().ok()?,
         memory_mb: fields::resource(tres, "mem").and_then(fields::megabytes).unwrap_or(0),
         start: fields::time(start),
@@ -85,7 +93,8 @@ mod tests {
 
     #[test]
     fn use_is_gathered_from_the_steps_and_is_otherwise_unknown() {
-        let jobs = read(&Mark("~".into()), PRINTED, &Past::Jobs(Vec::new())).unwrap();
+        let jobs =
+            read(&Mark("~".into()), PRINTED, &Past::Jobs(Vec::new()), &mut Vec::new()).unwrap();
         let used: Vec<_> =
             jobs.iter().map(|j| (j.cpu_seconds, j.peak_memory_mb, j.io_mb)).collect();
         assert_eq!(used, [(Some(420.25), Some(500.0), Some(6.0)), (None, None, None)]);
@@ -95,7 +104,7 @@ mod tests {
         #[test]
         fn damage_never_panics(at in 0..PRINTED.len(), noise in "(?s).{0,8}") {
             let text = format!("{}{noise}{}", &PRINTED[..at], &PRINTED[at..]);
-            let _ = read(&Mark("~".into()), &text, &Past::Jobs(Vec::new()));
+            let _ = read(&Mark("~".into()), &text, &Past::Jobs(Vec::new()), &mut Vec::new());
         }
     }
 }

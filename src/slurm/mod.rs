@@ -14,6 +14,16 @@ use crate::model::queue::{Accounts, FinishedJob, JobId, Order, Past, Queue};
 use crate::transport::Permit;
 pub use client::Client;
 
+/// Where sites keep Slurm's commands, which cron and sudo leave off the PATH.
+const FOLDERS: [&str; 4] = [
+    "/usr/local/bin",
+    "/opt/slurm/bin",
+    "/usr/local/slurm/bin",
+    "/cm/shared/apps/slurm/current/bin",
+];
+const CONFIGURATIONS: [&str; 3] =
+    ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"];
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SlurmError {
     /// This cluster has no Slurm that Kilter knows of, which is no fault.
@@ -38,6 +48,11 @@ pub trait Slurm: Send + Sync {
     fn accounts(&self) -> Reply<'_, Accounts>;
 
     fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>>;
+
+    /// What could not be read of the latest answers.
+    fn warning(&self) -> Option<String> {
+        None
+    }
 
     /// A submission answers with its job's id.
     fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> Reply<'a, Option<JobId>>;
@@ -64,17 +79,28 @@ impl Default for SlurmSettings {
 }
 
 impl SlurmSettings {
-    /// Without a configuration Slurm's commands look for a controller in DNS, so they are not run.
+    /// Whether this machine has a Slurm to ask.
     pub fn is_local(&self) -> bool {
         let set = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let files = ["/etc/slurm/slurm.conf", "/run/slurm/conf/slurm.conf"];
         self.local.unwrap_or_else(|| match set("SLURM_CONF") {
             Some(file) => Path::new(&file).exists(),
             None => {
-                set("SLURM_CONF_SERVER").is_some() || files.iter().any(|it| Path::new(it).exists())
+                let path = set("PATH").unwrap_or_default();
+                set("SLURM_CONF_SERVER").is_some()
+                    || CONFIGURATIONS.iter().any(|it| Path::new(it).exists())
+                    || self.bin.is_some()
+                    || std::env::split_paths(&path).chain(FOLDERS.map(PathBuf::from)).any(is_built)
             }
         })
     }
+}
+
+/// Whether a folder has a Slurm that a site installed, and that knows where its configuration is.
+/// The distribution's may have come along with another package, and would look for one in DNS.
+fn is_built(folder: PathBuf) -> bool {
+    let is_own = |path: &Path| path.canonicalize().is_ok_and(|it| !it.starts_with("/usr/bin"));
+    let sinfo = folder.join("sinfo");
+    sinfo.is_file() && (is_own(&folder) || is_own(&sinfo))
 }
 
 /// Stands in for Slurm where there is none, and says why to whoever asks.

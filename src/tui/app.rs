@@ -113,7 +113,7 @@ impl App {
 
     /// Takes the engine's latest snapshot.
     pub fn refresh(&mut self) {
-        let warning = self.engine.memory_warning();
+        let warning = self.engine.slurm_warning().or_else(|| self.engine.memory_warning());
         if warning != self.warned {
             self.notice = warning.clone().map(|text| Notice { text, is_error: true });
             self.warned = warning;

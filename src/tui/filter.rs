@@ -98,6 +98,11 @@ fn test(word: &str, engine: &Engine) -> Result<Test> {
         ));
     }
     if let Some((name, value)) = word.split_once('=') {
+        if matches!(name, "state" | "feature" | "gres")
+            && let Ok(nodes) = engine.expand(&format!("@{name}:{value}"))
+        {
+            return Ok(Test::Among(nodes.into_iter().collect()));
+        }
         ensure!(
             engine.hosts.iter().any(|host| host.labels.contains_key(name)),
             "no node has a label `{name}`"
@@ -109,7 +114,7 @@ fn test(word: &str, engine: &Engine) -> Result<Test> {
         "up" => Test::State(Node::is_up),
         "throttling" => Test::State(super::fleet::is_throttling),
         _ if word.contains(['[', '@', ',']) => {
-            Test::Among(engine.inventory.expand(word)?.into_iter().collect())
+            Test::Among(engine.expand(word)?.into_iter().collect())
         }
         word => Test::Word(word.to_owned()),
     })

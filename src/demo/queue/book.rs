@@ -106,10 +106,10 @@ impl Book {
     ) -> Result<Option<JobId>, String> {
         let (now, mut answer) = (time.as_second(), None);
         match order {
-            Order::Drain { nodes, reason } => {
+            Order::Drain { nodes, reason, .. } => {
                 self.drained.extend(nodes.iter().map(|node| (node.clone(), (now, reason.clone()))));
             }
-            Order::Resume { nodes } | Order::Undrain { nodes, .. } => {
+            Order::Undrain { nodes, .. } => {
                 let lifted = nodes.iter().filter_map(|node| self.drained.remove_entry(node));
                 self.lifted.extend(lifted.map(|(node, (since, _))| (node, since..now)));
             }

@@ -111,7 +111,7 @@ impl Simulated {
         );
         let reservations = book.reservations.iter().filter(|it| it.end > time).cloned().collect();
         let default_partition = self.by_place.first().map(|machine| machine.role.into());
-        let mut queue = Queue { time, nodes: Vec::new(), jobs, reservations, default_partition };
+        let mut queue = Queue { time, jobs, reservations, default_partition, ..Queue::default() };
         let by_node = queue.jobs_by_node();
         let node = |machine: &Arc<Machine>| {
             node(machine, by_node.get(&machine.name).map_or(&[], Vec::as_slice), &book, time)
@@ -161,7 +161,6 @@ fn node(machine: &Machine, jobs: &[&Job], book: &Book, now: Timestamp) -> QueueN
     let drained = book.drained.get(name).map(|(_, reason)| reason.clone());
     let mut reservations = book.reservations.iter().filter(|it| (it.start..it.end).contains(&now));
     QueueNode {
-        name: name.clone(),
         state: match jobs {
             _ if down => NodeState::Down,
             [] => NodeState::Idle,
@@ -182,6 +181,8 @@ fn node(machine: &Machine, jobs: &[&Job], book: &Book, now: Timestamp) -> QueueN
         gpus_allocated: jobs.iter().map(|job| job.gpus_per_node()).sum(),
         partitions: vec![machine.role.into()],
         features: model.product.rsplit(' ').take(1).map(|it| it.to_lowercase().into()).collect(),
+        gres: (model.gpus > 0).then(|| "gpu".into()).into_iter().collect(),
+        ..QueueNode::unknown(name.clone())
     }
 }
 

@@ -78,7 +78,12 @@ fn jobs_wait_for_release_for_room_and_for_one_another() {
 fn a_drained_node_finishes_its_job_and_takes_no_other() {
     let (slurm, _folder) = simulated();
     let fan = slurm.by_place.iter().find(|it| it.has(Fault::FailingFan)).unwrap().name.clone();
-    slurm.take(&Order::Drain { nodes: vec![fan.clone()], reason: "fan".into() }, after(0)).unwrap();
+    slurm
+        .take(
+            &Order::Drain { nodes: vec![fan.clone()], reason: "fan".into(), failing: false },
+            after(0),
+        )
+        .unwrap();
     let status = |time| slurm.queue_at(after(time)).unwrap().node(&fan).unwrap().status();
     assert_eq!([status(0), status(1_200), status(9_000)], ["draining", "drained", "drained"]);
 }

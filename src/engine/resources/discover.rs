@@ -12,15 +12,18 @@ use tokio::task::JoinSet;
 use crate::engine::Engine;
 use crate::model::finding::Harm;
 use crate::model::nodeset::fold;
-use crate::model::queue::{Queue, Reservation};
+use crate::model::queue::{Queue, QueueNode, Reservation};
 use crate::model::{Control, Fleet, Node, NodeName, lock};
 use crate::plan::slurm::{Draft, RESERVATION_PREFIX};
 use crate::plan::{Advice, OriginKind, Plan};
 use crate::resources::discover::{BadEvent, Broker, Event, Offer, Owner};
+use crate::slurm::SlurmError;
 
 /// How often live nodes are looked over, and how often their facts are read again.
 pub const LOOK: Duration = Duration::from_secs(1);
 const REREAD: Duration = Duration::from_secs(300);
+/// How long Slurm may take to answer before its last answer counts as stale.
+const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a new reservation lasts, unless the admin says.
 pub const HOURS: u16 = 24;
 /// Someone else's reservation takes its nodes once it is this near.
@@ -32,7 +35,14 @@ struct Source {
     pool: Option<String>,
     /// The nodes that have drifted, as of the facts of that time.
     drifted: Mutex<(Option<Timestamp>, BTreeSet<NodeName>)>,
-    queue: Mutex<Option<Arc<Queue>>>,
+    slurm: tokio::sync::Mutex<Asking>,
+}
+
+#[derive(Default)]
+struct Asking {
+    latest: Option<Arc<Queue>>,
+    /// At most one.
+    question: JoinSet<Result<Arc<Queue>, SlurmError>>,
 }
 
 /// Looks over the home nodes and the outside pools.
@@ -49,16 +59,32 @@ impl Source {
     }
 
     async fn read_facts(&self, control: &Control) -> Result<()> {
-        let names: Vec<_> = self.engine.hosts.iter().map(|host| host.name.clone()).collect();
+        let hosts = self.engine.hosts.iter().chain(&self.engine.peers);
+        let names: Vec<_> = hosts.map(|host| host.name.clone()).collect();
         self.engine.read_facts(&names, control).await.map(drop)
     }
 
-    /// A controller that does not answer is no reason to move every request. `apply` asks afresh.
-    async fn queue(&self) -> Result<Arc<Queue>> {
-        let answer = self.engine.queue_or_empty().await;
-        let mut latest = lock(&self.queue);
-        let queue = answer.or_else(|error| latest.clone().ok_or(error))?;
-        Ok(latest.insert(queue).clone())
+    /// Slurm's last answer, and whether it is stale. A controller that is silent moves no request,
+    /// nor does it hold up what the nodes show: the question goes on in the background.
+    async fn queue(&self) -> Result<(Arc<Queue>, bool)> {
+        let mut slurm = self.slurm.lock().await;
+        let Asking { latest, question } = &mut *slurm;
+        // A question that is still open from an earlier look has had its time.
+        let patience = if question.is_empty() { PATIENCE } else { Duration::ZERO };
+        if question.is_empty() {
+            let engine = self.engine.clone();
+            question.spawn(async move { engine.queue_or_empty().await });
+        }
+        let answer = match latest {
+            Some(_) => tokio::time::timeout(patience, question.join_next()).await.ok().flatten(),
+            None => question.join_next().await,
+        };
+        match (answer.transpose()?, latest.clone()) {
+            (Some(Ok(queue)), _) => Ok((latest.insert(queue).clone(), false)),
+            (_, Some(queue)) => Ok((queue, true)),
+            (Some(Err(error)), None) => Err(error.into()),
+            (None, None) => bail!("Slurm was not asked"),
+        }
     }
 
     async fn drifted(&self, fleet: &Fleet, control: &Control) -> Result<BTreeSet<NodeName>> {
@@ -72,7 +98,7 @@ impl Source {
     }
 
     async fn offers(&self, partition: Option<&str>, control: &Control) -> Result<Vec<Offer>> {
-        let (queue, fleet) = (self.queue().await?, self.engine.snapshot());
+        let ((queue, is_stale), fleet) = (self.queue().await?, self.engine.snapshot());
         if let Some(name) = partition {
             let known = queue.partitions();
             ensure!(
@@ -90,8 +116,10 @@ impl Source {
         let offer = |node: &Arc<Node>| {
             let (known, reservation) = (queue.node(&node.name), reserved.get(&node.name).copied());
             let reserved_for = reservation.flatten();
-            let hindrance = match known.map(|known| (known.status(), known.has_jobs())) {
+            let is_taken = |it: &QueueNode| it.has_jobs() || !it.takes_jobs();
+            let hindrance = match known.map(|known| (known.status(), is_taken(known))) {
                 _ if !node.is_up() => Some("lost"),
+                _ if queue.is_unsure(&node.name) => Some("unknown"),
                 Some((status @ ("down" | "drained" | "draining" | "unavailable"), _)) => {
                     Some(status)
                 }
@@ -108,9 +136,10 @@ impl Source {
             let elsewhere = elsewhere.map(|_| theirs.first().map_or("no partition", |it| it));
             let pool = self.pool.as_deref().or(node.label("pool")).or(elsewhere).map(String::from);
             Offer {
-                node: node.clone(),
+                node: queue.labelled(node),
                 pool,
                 hindrance,
+                is_stale,
                 reserved_for: reserved_for.map(String::from),
             }
         };
@@ -132,7 +161,7 @@ impl Scout {
                 engine,
                 pool,
                 drifted: Mutex::default(),
-                queue: Mutex::default(),
+                slurm: Default::default(),
             })
             .collect();
         let mut names = rustc_hash::FxHashSet::default();
@@ -156,7 +185,7 @@ impl Scout {
     /// That of a waiting request is left alone, since its jobs may still be running.
     pub async fn plan(&self, broker: &Broker, usual: &Owner, hours: u16) -> Result<Plan> {
         let home = self.sources.first().context("there are no home nodes")?;
-        let queue = home.queue().await?;
+        let (queue, _) = home.queue().await?;
         let (mut draft, mut advice) = (Draft::new(&queue), Vec::new());
         for request in broker.released() {
             draft.reserve(&format!("{RESERVATION_PREFIX}{request}"), None)?;

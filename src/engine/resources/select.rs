@@ -138,7 +138,8 @@ impl Engine {
         let (engine, control, needs) = (self.clone(), control.clone(), needs.to_vec());
         let strict = matches!(preference, Preference::Given(_));
         compute(move || {
-            let fleet = engine.snapshot();
+            let mut fleet = engine.snapshot();
+            fleet.nodes.iter_mut().for_each(|node| *node = queue.labelled(node));
             let expected = engine.expected(&fleet, &wanted, &control)?;
             for need in &needs {
                 need.check(fleet.nodes.iter().map(|node| &**node).zip(&expected))?;
@@ -152,13 +153,12 @@ impl Engine {
             let (mut nodes, mut left_out) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
             let mut columns = vec![Vec::new(); weights.iter().count()];
             for (node, metrics) in fleet.nodes.iter().zip(&expected) {
-                let closed = queue.node(&node.name).filter(|known| !known.takes_jobs());
+                let closed = queue.hindrance(&node.name);
                 let unmet = needs.iter().find(|need| !need.holds(node, metrics));
                 let lacking = weights.iter().find(|(metric, _)| !metrics.contains_key(*metric));
                 let why = match (closed, unmet, lacking) {
                     _ if !node.is_up() => "unreachable".to_owned(),
-                    (Some(known), ..) if known.reserved => "reserved in Slurm".to_owned(),
-                    (Some(known), ..) => format!("{} in Slurm", known.status()),
+                    (Some(why), ..) => format!("{why} in Slurm"),
                     (_, Some(need), _) => format!("without {need}"),
                     (.., Some((metric, _))) => format!("with no measure of {metric}"),
                     (None, None, None) => {

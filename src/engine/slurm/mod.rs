@@ -1,10 +1,10 @@
 //! The cluster's Slurm: what it shows, and plans for it.
 
+mod groups;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -14,13 +14,13 @@ use jiff::Timestamp;
 use super::Engine;
 use crate::apply::index::{self, Holding};
 use crate::apply::{Preview, Run};
-use crate::inventory::Inventory;
 use crate::model::queue::{Accounts, FinishedJob, JobId, JobState, Past, Queue};
 use crate::model::{Host, NodeName, lock};
 use crate::plan::slurm::{self, Draft};
 use crate::plan::{Plan, Target};
 use crate::slurm::{Absent, Client, Reply, Slurm, SlurmError, SlurmSettings};
 use crate::transport::Connector;
+pub use groups::inventory_host;
 
 /// The controller serves everyone, so it is asked no more often than this unless the admin asks.
 const FRESH: Duration = Duration::from_secs(30);
@@ -65,11 +65,18 @@ pub(super) struct Controller {
     pub slurm: Box<dyn Slurm>,
     queue: Cached<Queue>,
     accounts: Cached<Accounts>,
+    /// The inventory is Slurm's own list of nodes.
+    is_inventory: bool,
 }
 
 impl Controller {
     pub fn new(slurm: impl Slurm + 'static) -> Self {
-        Self { slurm: Box::new(slurm), queue: Cached::new(), accounts: Cached::new() }
+        Self {
+            slurm: Box::new(slurm),
+            queue: Cached::new(),
+            accounts: Cached::new(),
+            is_inventory: false,
+        }
     }
 
     pub fn recorded() -> Self {
@@ -86,35 +93,6 @@ impl Controller {
             None => Self::new(Absent(NOT_HERE)),
         }
     }
-
-    /// Slurm's nodes, with its partitions as groups. `host` is empty for this machine.
-    pub fn as_inventory(
-        host: &str,
-        connector: &Connector,
-        settings: &SlurmSettings,
-    ) -> Result<(Self, Inventory)> {
-        let host =
-            (!host.is_empty()).then(|| host.parse::<NodeName>()).transpose()?.map(Host::from);
-        let controller = Self::live(host.as_ref(), connector, settings);
-        let queue = controller.queue.get(controller.slurm.queue());
-        let queue =
-            tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(queue))
-                .context("cannot take the nodes from Slurm")?;
-        let partitions = queue.partitions().into_iter().map(|(name, nodes)| {
-            (name.to_owned(), nodes.iter().map(|node| node.name.clone()).collect())
-        });
-        let hosts = queue.nodes.iter().map(|node| node.name.clone().into()).collect();
-        let mut inventory = Inventory::of(hosts).with_groups(partitions).on_this_site();
-        inventory.cluster = host.as_ref().map(|host| format!("slurm-{}", host.name));
-        inventory.slurm = host;
-        Ok((controller, inventory))
-    }
-}
-
-/// The host in `-i slurm:HOST`, which for `-i slurm` is empty. A file of that name is `./slurm`.
-pub fn inventory_host(inventory: &Path) -> Option<&str> {
-    let rest = inventory.to_str()?.strip_prefix("slurm")?;
-    rest.strip_prefix(':').or(rest.is_empty().then_some(rest))
 }
 
 /// What has become of a job that a run submitted.
@@ -149,6 +127,11 @@ impl Engine {
     /// The latest answer to `queue`, however old, without waiting.
     pub fn known_queue(&self) -> Option<Result<Arc<Queue>, SlurmError>> {
         lock(&self.controller.queue.latest).as_ref().map(|(_, answer)| answer.clone())
+    }
+
+    /// What could not be read of Slurm's latest answers.
+    pub fn slurm_warning(&self) -> Option<String> {
+        self.controller.slurm.warning()
     }
 
     /// Slurm's accounts and users, at most 30 s old.
@@ -222,6 +205,12 @@ impl Engine {
         let (queue, ids) = (self.queue().await?, run.jobs());
         let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
         let gone: Vec<_> = ids.values().filter(|id| !queued.contains_key(id)).cloned().collect();
+        // It would pass for a job that has left the queue, and be submitted again.
+        if let Some(id) = gone.iter().find(|id| queue.is_unsure_of(id)) {
+            return Err(SlurmError::Failed(format!(
+                "Kilter cannot read Slurm's line about job {id}"
+            )));
+        }
         let past = match self.finished_jobs(&Past::Jobs(gone)).await {
             Err(SlurmError::Missing(_)) => Vec::new(),
             past => past?,

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use tokio::sync::watch;
 
 use super::*;

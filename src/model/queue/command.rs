@@ -40,12 +40,15 @@ impl Order {
     /// Without a `cluster`, sacctmgr would change every cluster that shares the database.
     pub fn commands(&self, cluster: &str) -> Vec<Words> {
         match self {
-            Self::Drain { nodes, reason: why } => {
-                update_nodes(nodes, words(["State=DRAIN", &reason(why)]))
+            Self::Drain { nodes, reason: why, failing } => {
+                let state = if *failing { "State=FAIL" } else { "State=DRAIN" };
+                update_nodes(nodes, words([state, &reason(why)]))
             }
-            Self::Resume { nodes } => update_nodes(nodes, words(["State=RESUME"])),
-            Self::Undrain { nodes, reason: why } => {
-                update_nodes(nodes, words(["State=UNDRAIN", &reason(why)]))
+            Self::Undrain { nodes, reason: why, failing } => {
+                let drain =
+                    |why: &String| update_nodes(nodes, words(["State=DRAIN", &reason(why)]));
+                let lift = words(["State=UNDRAIN"]).into_iter().chain(why.as_deref().map(reason));
+                failing.iter().flat_map(drain).chain(update_nodes(nodes, lift.collect())).collect()
             }
             Self::Weigh { nodes, weight } => update_nodes(nodes, vec![format!("Weight={weight}")]),
             Self::Pin { job, nodes, at_once } => {
@@ -227,7 +230,7 @@ mod tests {
     #[test]
     fn ten_thousand_nodes_fit_the_kernels_limit_on_an_argument() {
         let nodes = (0..10_000).map(|n| format!("{n:0253}").parse().unwrap()).collect();
-        let commands = Order::Resume { nodes }.commands("c");
+        let commands = Order::Weigh { nodes, weight: 1 }.commands("c");
         assert!(commands.iter().flatten().all(|word| word.len() < 128 << 10));
         assert_eq!(commands.iter().map(|words| words[2].split(',').count()).sum::<usize>(), 10_000);
     }

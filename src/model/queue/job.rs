@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -124,12 +125,15 @@ pub struct Job {
     pub exclusive: bool,
     /// The features that it asks of nodes, as given to `--constraint`.
     pub constraint: Option<String>,
+    /// Why Kilter cannot tell which nodes would suit it, while it is pending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_to_slurm: Option<String>,
     /// Where it runs or ran.
     pub nodes: Vec<NodeName>,
     /// Nodes that it must have.
     pub pins: Vec<NodeName>,
     /// Nodes that it must not have, while it is pending.
-    pub excluded: Vec<NodeName>,
+    pub excluded: Arc<[NodeName]>,
     pub submitted: Option<Timestamp>,
     /// While it is pending, Slurm's estimate.
     pub start: Option<Timestamp>,

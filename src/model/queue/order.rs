@@ -142,17 +142,19 @@ impl<J> Dependency<J> {
 /// An order checks nothing: preconditions and read-backs belong to a plan's steps.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Order {
+    /// `failing` is `State=FAIL`. Either state takes the other's place.
     Drain {
         nodes: Vec<NodeName>,
         reason: String,
+        failing: bool,
     },
-    Resume {
-        nodes: Vec<NodeName>,
-    },
-    /// Lifts the drain from nodes that are down, and leaves them down for this reason.
+    /// Lifts the drain and nothing else, where `State=RESUME` would also cancel a reboot and declare
+    /// a node up. One that is down gets `reason`, if there is one.
     Undrain {
         nodes: Vec<NodeName>,
-        reason: String,
+        reason: Option<String>,
+        /// Why it is in `State=FAIL`, which has to become a drain before it can be lifted.
+        failing: Option<String>,
     },
     Weigh {
         nodes: Vec<NodeName>,
@@ -216,16 +218,17 @@ impl Order {
     pub fn absorb(&mut self, other: &Self) -> bool {
         use Order::*;
         match (self, other) {
-            (Drain { nodes, reason }, Drain { nodes: more, reason: same })
-            | (Undrain { nodes, reason }, Undrain { nodes: more, reason: same })
-                if reason == same =>
-            {
-                nodes.extend_from_slice(more)
-            }
+            (
+                Drain { nodes, reason, failing },
+                Drain { nodes: more, reason: same, failing: too },
+            ) if reason == same && failing == too => nodes.extend_from_slice(more),
+            (
+                Undrain { nodes, reason, failing },
+                Undrain { nodes: more, reason: same, failing: too },
+            ) if reason == same && failing == too => nodes.extend_from_slice(more),
             (Weigh { nodes, weight }, Weigh { nodes: more, weight: same }) if weight == same => {
                 nodes.extend_from_slice(more)
             }
-            (Resume { nodes }, Resume { nodes: more }) => nodes.extend_from_slice(more),
             (Cancel { jobs }, Cancel { jobs: more }) => jobs.extend_from_slice(more),
             _ => return false,
         }

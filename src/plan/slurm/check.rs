@@ -71,7 +71,7 @@ impl SlurmAction {
                         && !from.as_ref().zip(to.as_ref()).is_some_and(|(a, b)| a.matches(b)),
                 )
             }
-            Self::SetReservation { from, to } => {
+            Self::SetReservation { from, to, .. } => {
                 from.iter().chain(to).try_for_each(|it| reservation(it))?;
                 let renamed = from.as_ref().zip(to.as_ref()).is_some_and(|(a, b)| a.name != b.name);
                 require(!renamed, "a reservation keeps its name")?;

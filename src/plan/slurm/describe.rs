@@ -14,6 +14,9 @@ use crate::plan::changes::{Direction, quoted, signed};
 /// Of a script; the plan's file has the rest.
 const LINES_SHOWN: usize = 12;
 
+/// Slurm has no way to set these back.
+const UNSAID: &str = "; the reason's author and time, and any ResumeAfter, are not restored";
+
 pub struct Description {
     /// Each line begins with `-`, `+` or a space.
     pub diff: Vec<String>,
@@ -48,7 +51,7 @@ impl SlurmAction {
     pub fn likeness(&self) -> Option<String> {
         match self {
             Self::Drain { reason, kept, .. } => Some(format!("{reason:?} {kept:?}")),
-            Self::Undrain { reason, .. } => Some(reason.clone()),
+            Self::Undrain { reason, failing, .. } => Some(format!("{reason:?} {failing}")),
             Self::SetWeight { from, to, .. } => Some(format!("{from} {to}")),
             _ => None,
         }
@@ -58,21 +61,30 @@ impl SlurmAction {
     pub fn describe(&self, nodes: &[NodeName], after: usize, direction: Direction) -> Description {
         let set = fold_last_axis(nodes);
         let update = |what: &str| format!("scontrol update NodeName={} {what}", quoted(&set));
-        let drained = |reason: &str| {
-            (
-                Some(format!("drained: {reason}")),
-                update(&format!("State=DRAIN Reason={}", quoted(reason))),
-            )
-        };
-        let resumed = || (Some("takes jobs".to_owned()), update("State=RESUME"));
+        let set_to =
+            |state: &str, reason: &str| update(&format!("State={state} Reason={}", quoted(reason)));
+        let drained = |reason: &str| (Some(format!("drained: {reason}")), set_to("DRAIN", reason));
+        let (lifted, in_service) = (update("State=UNDRAIN"), Some("takes jobs".to_owned()));
         // Each end of the step: how it reads, and the command that reaches it.
         let (old, new) = match self {
-            Self::Drain { reason, kept: None, .. } => (resumed(), drained(reason)),
+            Self::Drain { reason, kept: None, .. } => ((in_service, lifted), drained(reason)),
             Self::Drain { reason, kept: Some(kept), .. } => (
-                (Some(format!("down: {kept}")), update("State=UNDRAIN")),
+                (
+                    Some(format!("not drained: {kept}")),
+                    set_to("UNDRAIN", kept)
+                        + "; Slurm keeps the reason only if the node is down"
+                        + UNSAID,
+                ),
                 drained(&whole_reason(reason, Some(kept))),
             ),
-            Self::Undrain { reason, .. } => (drained(reason), resumed()),
+            Self::Undrain { reason, failing: false, .. } => {
+                let (shown, command) = drained(reason);
+                ((shown, command + UNSAID), (in_service, lifted))
+            }
+            Self::Undrain { reason, failing: true, .. } => (
+                (Some(format!("failing: {reason}")), set_to("FAIL", reason) + UNSAID),
+                (in_service, format!("{}; {lifted}", set_to("DRAIN", reason))),
+            ),
             Self::SetWeight { from, to, .. } => {
                 let weight = |it| (Some(format!("weight {it}")), update(&format!("Weight={it}")));
                 (weight(from), weight(to))
@@ -124,14 +136,18 @@ impl SlurmAction {
                 };
                 (reach(to.as_deref(), from.as_deref()), reach(from.as_deref(), to.as_deref()))
             }
-            Self::SetReservation { from, to } => {
+            Self::SetReservation { from, to, .. } => {
                 let reach = |from: Option<&Reservation>, to: Option<&Reservation>| {
                     let name = from.map(|it| it.name.clone()).unwrap_or_default();
                     let order = to.cloned().map_or(Order::Unreserve { name }, |reservation| {
                         let start = if from.is_some() { Start::Unchanged } else { Start::AsStated };
                         Order::Reserve { reservation, exists: from.is_some(), start }
                     });
-                    (to.map(ToString::to_string), typed(&order))
+                    let is_remade =
+                        from.is_none() && matches!(self, Self::SetReservation { to: None, .. });
+                    let lost =
+                        "; flags and other settings that it was given by hand are not restored";
+                    (to.map(ToString::to_string), typed(&order) + if is_remade { lost } else { "" })
                 };
                 (reach(to.as_deref(), from.as_deref()), reach(from.as_deref(), to.as_deref()))
             }

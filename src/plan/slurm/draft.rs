@@ -7,6 +7,10 @@ use crate::model::queue::{Job, JobState, NodeState, Queue, QueueNode, Reservatio
 use crate::model::{NodeName, nodeset};
 use crate::plan::{Action, Advice, Step, Target};
 
+/// Slurm requeues the job of a node that is drained while it powers up.
+pub(super) const WAKING: &str =
+    "powering up for a job, which a drain would requeue; drain it once it is up";
+
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct DraftError(pub(super) String);
@@ -71,6 +75,10 @@ impl<'a> Draft<'a> {
     /// `None` if Slurm lacks the node, and `Some(None)` if there is no Slurm.
     fn find(&mut self, subject: &'static str, name: &NodeName) -> Option<Option<&'a QueueNode>> {
         let node = self.queue.node(name);
+        if self.queue.is_unsure(name) {
+            self.leave(subject, name, "Kilter cannot read Slurm's line about it");
+            return None;
+        }
         if node.is_none() && !self.queue.nodes.is_empty() {
             self.leave(subject, name, "Slurm has no node of that name");
             return None;
@@ -94,6 +102,10 @@ impl<'a> Draft<'a> {
                 );
                 continue;
             }
+            if node.is_some_and(|node| node.waking_for_job) {
+                self.leave("drain", name, WAKING);
+                continue;
+            }
             running.extend(jobs.get(name).into_iter().flatten());
             self.add(
                 "drain",
@@ -115,15 +127,12 @@ impl<'a> Draft<'a> {
             }
             let reason =
                 node.and_then(|node| node.reason.as_deref()).unwrap_or("unknown").to_owned();
-            self.add("undrain", SlurmAction::Undrain { node: name.clone(), reason })?;
+            let failing = node.is_some_and(|node| node.failing);
+            self.add("undrain", SlurmAction::Undrain { node: name.clone(), reason, failing })?;
             down.extend(node.filter(|node| node.state == NodeState::Down).map(|node| &node.name));
         }
-        let note = (!down.is_empty()).then(|| {
-            format!(
-                "What is down gets State=UNDRAIN instead, and stays down: {}",
-                nodeset::fold(down)
-            )
-        });
+        let note =
+            (!down.is_empty()).then(|| format!("What is down stays down: {}", nodeset::fold(down)));
         self.steps[first..].iter_mut().for_each(|step| step.note.clone_from(&note));
         Ok(())
     }
@@ -144,24 +153,8 @@ impl<'a> Draft<'a> {
         to.sort();
         to.dedup();
         let subject = format!("pin job {} of {}", job.id, job.user);
-        // Slurm would take each of these, and leave the job waiting for ever.
-        let refuse = |why: String| Err(DraftError(format!("cannot {subject}: {why}")));
-        let in_partition = |name: &NodeName| {
-            let mut partitions =
-                self.queue.node(name).into_iter().flat_map(|node| &node.partitions);
-            partitions.any(|partition| job.partitions.iter().any(|own| **own == **partition))
-        };
-        if job.state != JobState::Pending {
-            return refuse(format!("it is {}", job.state));
-        }
-        if to.len() > job.node_count as usize {
-            return refuse(format!("it asks for fewer nodes than {}", nodeset::fold(&to)));
-        }
-        if let Some(node) = to.iter().find(|node| job.excluded.contains(node)) {
-            return refuse(format!("it excludes {node}"));
-        }
-        if let Some(node) = to.iter().find(|node| !in_partition(node)) {
-            return refuse(format!("{node} is not in partition {}", job.partitions.join(" or ")));
+        if let Some(why) = unsuited(self.queue, job, &to) {
+            return Err(DraftError(format!("cannot {subject}: {why}")));
         }
         if to == job.pins {
             return Ok(());
@@ -178,7 +171,7 @@ impl<'a> Draft<'a> {
         self.add(subject, SlurmAction::Cancel { job: known(job), only_waiting })
     }
 
-    /// Creates or updates a reservation, or with `None` deletes it. Its name begins `kilter-`.
+    /// Creates or updates a reservation of free nodes, or with `None` deletes it. Its name begins `kilter-`.
     pub fn reserve(&mut self, name: &str, wanted: Option<Reservation>) -> Result<(), DraftError> {
         let found = self.queue.reservation(name).cloned();
         let begun = |it: &Reservation| it.start <= self.queue.time;
@@ -190,8 +183,32 @@ impl<'a> Draft<'a> {
             return Ok(());
         }
         let (from, to) = (found.map(Box::new), wanted.map(Box::new));
-        self.add(format!("reservation {name}"), SlurmAction::SetReservation { from, to })
+        self.add(
+            format!("reservation {name}"),
+            SlurmAction::SetReservation { from, to, only_free: true },
+        )
     }
+}
+
+/// Slurm would take each of these pins, and might leave the job waiting for ever.
+pub(super) fn unsuited(queue: &Queue, job: &Job, nodes: &[NodeName]) -> Option<String> {
+    let in_partition = |name: &NodeName| {
+        let mut partitions = queue.node(name).into_iter().flat_map(|node| &node.partitions);
+        partitions.any(|partition| job.partitions.iter().any(|own| **own == **partition))
+    };
+    if job.state != JobState::Pending {
+        return Some(format!("it is {}", job.state));
+    }
+    if nodes.len() > job.node_count as usize {
+        return Some(format!("it asks for fewer nodes than {}", nodeset::fold(nodes)));
+    }
+    if let Some(node) = nodes.iter().find(|node| job.excluded.contains(node)) {
+        return Some(format!("it excludes {node}"));
+    }
+    if let Some(node) = nodes.iter().find(|node| !in_partition(node)) {
+        return Some(format!("{node} is not in partition {}", job.partitions.join(" or ")));
+    }
+    job.left_to_slurm.clone().filter(|_| !nodes.is_empty())
 }
 
 fn known(job: &Job) -> KnownJob {

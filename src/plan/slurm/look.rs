@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::draft::{WAKING, unsuited};
 use super::{Awaited, KnownJob, SlurmAction, whole_reason};
 use crate::model::queue::{
     Accounts, Association, Holder, Job, JobId, JobState, NodeState, Order, Queue, QueueNode,
@@ -87,6 +88,9 @@ impl<'a> Seen<'a> {
     }
 
     fn node(&self, name: &NodeName) -> Result<&'a QueueNode, String> {
+        if self.queue.is_unsure(name) {
+            return Err(format!("Kilter cannot read Slurm's line about {name}"));
+        }
         self.queue.node(name).ok_or_else(|| format!("Slurm has no node {name}"))
     }
 
@@ -104,15 +108,22 @@ impl<'a> Seen<'a> {
 
     fn order(&self, step: &Step, action: &SlurmAction, direction: Direction) -> Looked {
         use {Direction::*, SlurmAction::*};
+        if self.is_unread(action) {
+            return Err("Kilter cannot read Slurm's line about it".into());
+        }
         match (action, direction) {
             (Drain { node, reason, kept }, Apply) => {
-                self.drain(node, kept.as_deref(), whole_reason(reason, kept.as_deref()))
+                self.drain(node, kept.as_deref(), whole_reason(reason, kept.as_deref()), false)
             }
             (Drain { node, reason, kept }, Undo) => {
-                self.undrain(node, &whole_reason(reason, kept.as_deref()), kept.as_deref())
+                self.undrain(node, &whole_reason(reason, kept.as_deref()), kept.clone(), false)
             }
-            (Undrain { node, reason }, Apply) => self.undrain(node, reason, None),
-            (Undrain { node, reason }, Undo) => self.drain(node, Some(reason), reason.clone()),
+            (Undrain { node, reason, failing }, Apply) => {
+                self.undrain(node, reason, None, *failing)
+            }
+            (Undrain { node, reason, failing }, Undo) => {
+                self.drain(node, Some(reason), reason.clone(), *failing)
+            }
             (SetWeight { node, from, to }, _) => {
                 let (from, weight) = direction.order(*from, *to);
                 match self.node(node)?.weight {
@@ -123,11 +134,12 @@ impl<'a> Seen<'a> {
                     found => Err(format!("the weight of {node} is {found}")),
                 }
             }
-            (Pin { job, from, to }, _) => self.pin(job, direction.order(from, to)),
+            (Pin { job, from, to }, _) => self.pin(job, direction.order(from, to), direction),
             (Submit { job, waits }, Apply) => {
                 if self.job_of(&step.id, &job.user).is_some() {
                     return Ok(None);
                 }
+                self.in_service(&job.nodes)?;
                 let dependency = waits.try_map(|awaited| self.awaited(awaited))?;
                 let comment = comment(self.plan, &step.id);
                 Ok(Some(Order::Submit { job: job.clone(), dependency, comment }))
@@ -136,52 +148,120 @@ impl<'a> Seen<'a> {
                 // A submission that was in flight at a crash may have left a twin, still held.
                 let marked = self.by_comment.get(&*comment(self.plan, &step.id));
                 let twins = marked.into_iter().flatten().copied().filter(|job| job.is_held());
-                Ok(cancel(self.jobs_of(&step.id).chain(twins).filter(|it| it.user == *job.user)))
+                // Its script may have made it an array, or a job whose parts go only together.
+                let jobs = self.jobs_of(&step.id).chain(twins).filter(|it| it.user == *job.user);
+                Ok(cancel(jobs, JobId::whole))
             }
             (Release {}, Apply) => self.release(&step.after),
             // The undo of each submission cancels its job.
             (Release {}, Undo) | (Cancel { .. }, Undo) => Ok(None),
             (Cancel { job, only_waiting }, Apply) => match self.job(job).map(|it| it.state) {
                 Some(JobState::Pending | JobState::Cancelled) => {
-                    Ok(cancel(self.job(job).into_iter()))
+                    Ok(cancel(self.job(job), JobId::clone))
                 }
                 _ if *only_waiting => Err(format!("job {} is no longer waiting", job.id)),
-                _ => Ok(cancel(self.job(job).into_iter())),
+                _ => Ok(cancel(self.job(job), JobId::clone)),
             },
             (SetAssociation { holder, from, to }, _) => {
                 self.associate(holder, direction.order(from.as_deref(), to.as_deref()))
             }
-            (SetReservation { from, to }, _) => {
-                self.reserve(direction.order(from.as_deref(), to.as_deref()))
+            (SetReservation { from, to, only_free }, _) => {
+                let order = self.reserve(direction.order(from.as_deref(), to.as_deref()))?;
+                let is_new =
+                    |node: &&NodeName| from.as_ref().is_none_or(|it| !it.nodes.contains(node));
+                let to = to.iter().filter(|_| order.is_some() && direction == Apply);
+                for name in to.flat_map(|it| &it.nodes).filter(is_new) {
+                    self.in_service([name])?;
+                    if *only_free && self.node(name)?.has_jobs() {
+                        return Err(format!("{name} has been given a job"));
+                    }
+                }
+                Ok(order)
             }
         }
     }
 
-    fn drain(&self, name: &NodeName, expected: Option<&str>, reason: String) -> Looked {
+    /// Whether what a step is about may be missing only because its line could not be read.
+    fn is_unread(&self, action: &SlurmAction) -> bool {
+        let mentions = |text: String| self.queue.unread.iter().any(|it| it.line.contains(&text));
+        match action {
+            SlurmAction::Pin { job, .. } | SlurmAction::Cancel { job, .. } => {
+                self.job(job).is_none() && self.queue.is_unsure_of(&job.id)
+            }
+            SlurmAction::Submit { .. } | SlurmAction::Release {} => {
+                mentions(comment(self.plan, ""))
+            }
+            SlurmAction::SetReservation { from, to, .. } => {
+                from.iter().chain(to).any(|it| mentions(format!("ReservationName={} ", it.name)))
+            }
+            _ => false,
+        }
+    }
+
+    /// Slurm takes a pin, a job or a reservation on nodes that are out of service, and it waits.
+    fn in_service<'n>(&self, names: impl IntoIterator<Item = &'n NodeName>) -> Result<(), String> {
+        names.into_iter().try_for_each(|name| match self.node(name)? {
+            node if node.drained || node.state == NodeState::Down => {
+                Err(format!("{name} is {}", node.status()))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn drain(
+        &self,
+        name: &NodeName,
+        expected: Option<&str>,
+        reason: String,
+        failing: bool,
+    ) -> Looked {
         let node = self.node(name)?;
         match node.reason.as_deref() {
-            _ if node.drained => Ok(None),
+            // Lifting a FAIL takes two commands, and a crash may have come between them.
+            found if node.drained && (node.failing || !failing || found != expected) => Ok(None),
             Some(found) if Some(found) != expected => {
                 Err(format!("{name} is {}: {found}", node.status()))
             }
-            _ => Ok(Some(Order::Drain { nodes: vec![name.clone()], reason })),
+            _ if node.waking_for_job => Err(format!("{name} is {WAKING}")),
+            _ => Ok(Some(Order::Drain { nodes: vec![name.clone()], reason, failing })),
         }
     }
 
-    fn undrain(&self, name: &NodeName, expected: &str, kept: Option<&str>) -> Looked {
+    fn undrain(
+        &self,
+        name: &NodeName,
+        expected: &str,
+        kept: Option<String>,
+        failing: bool,
+    ) -> Looked {
         let (node, nodes) = (self.node(name)?, vec![name.clone()]);
         match node.reason.as_deref() {
             _ if !node.drained => Ok(None),
             Some(found) if found != expected => Err(format!("{name} is drained for: {found}")),
-            // Resuming would also declare it up.
-            _ if node.state == NodeState::Down => {
-                Ok(Some(Order::Undrain { nodes, reason: kept.unwrap_or(expected).to_owned() }))
+            _ if node.failing && !failing => Err(format!("{name} is in State=FAIL")),
+            _ => {
+                let failing = node.failing.then(|| expected.to_owned());
+                Ok(Some(Order::Undrain { nodes, reason: kept, failing }))
             }
-            _ => Ok(Some(Order::Resume { nodes })),
         }
     }
 
-    fn pin(&self, known: &KnownJob, (from, to): (&Vec<NodeName>, &Vec<NodeName>)) -> Looked {
+    /// Whether these nodes are still a choice that Kilter would make for the job.
+    fn suit(&self, job: &Job, nodes: &[NodeName]) -> Result<(), String> {
+        self.in_service(nodes)?;
+        nodes.iter().try_for_each(|name| match self.node(name)?.reserved {
+            true => Err(format!("{name} is reserved")),
+            false => Ok(()),
+        })?;
+        unsuited(self.queue, job, nodes).map_or(Ok(()), Err)
+    }
+
+    fn pin(
+        &self,
+        known: &KnownJob,
+        (from, to): (&Vec<NodeName>, &Vec<NodeName>),
+        direction: Direction,
+    ) -> Looked {
         let job = self.job(known).ok_or("the job has left the queue")?;
         if job.pins == *to {
             return match job.reason.as_deref() {
@@ -193,6 +273,9 @@ impl<'a> Seen<'a> {
         }
         match job.state {
             JobState::Pending if job.pins == *from => {
+                if direction == Direction::Apply && !to.is_empty() {
+                    self.suit(job, to)?;
+                }
                 let at_once = job.restarts > 0 && job.reason.as_deref() == Some("BeginTime");
                 Ok(Some(Order::Pin { job: job.id.clone(), nodes: to.clone(), at_once }))
             }
@@ -299,8 +382,8 @@ type Looked = Result<Option<Order>, String>;
 /// The state to leave, and the state to reach.
 type Both<'a, T> = (Option<&'a T>, Option<&'a T>);
 
-fn cancel<'a>(jobs: impl Iterator<Item = &'a Job>) -> Option<Order> {
-    let alive = jobs.filter(|job| !job.state.has_ended() && !job.ending);
-    let jobs: BTreeSet<_> = alive.map(|job| job.id.clone()).collect();
+fn cancel<'a>(jobs: impl IntoIterator<Item = &'a Job>, id: fn(&JobId) -> JobId) -> Option<Order> {
+    let alive = jobs.into_iter().filter(|job| !job.state.has_ended() && !job.ending);
+    let jobs: BTreeSet<_> = alive.map(|job| id(&job.id)).collect();
     (!jobs.is_empty()).then(|| Order::Cancel { jobs: jobs.into_iter().collect() })
 }

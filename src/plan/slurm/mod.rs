@@ -29,7 +29,7 @@ pub const RESERVATION_PREFIX: &str = "kilter-";
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum SlurmAction {
-    /// `kept` is why the node was already down. It stays at the head of the reason.
+    /// `kept` is the reason that the node already had, as for being down. It stays at the head of the reason.
     Drain {
         node: NodeName,
         reason: String,
@@ -39,6 +39,9 @@ pub enum SlurmAction {
     Undrain {
         node: NodeName,
         reason: String,
+        /// It was in `State=FAIL`, and an undo puts it back there.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        failing: bool,
     },
     SetWeight {
         node: NodeName,
@@ -73,6 +76,9 @@ pub enum SlurmAction {
     SetReservation {
         from: Option<Box<Reservation>>,
         to: Option<Box<Reservation>>,
+        /// The step is stale once a node that it adds has a job.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        only_free: bool,
     },
 }
 
@@ -103,7 +109,7 @@ impl SlurmAction {
             | Self::SetWeight { node, .. } => slice::from_ref(node),
             Self::Pin { to, .. } => to,
             Self::Submit { job, .. } => &job.nodes,
-            Self::SetReservation { from, to } => {
+            Self::SetReservation { from, to, .. } => {
                 return to
                     .as_ref()
                     .or(from.as_ref())

@@ -34,6 +34,7 @@ pub fn erased_weights(
     queue: &Queue,
 ) -> BTreeMap<NodeName, u32> {
     let mut weights: BTreeMap<_, _> = weights.collect();
+    weights.retain(|name, _| !queue.is_unsure(name));
     weights.retain(|name, weight| queue.node(name).is_some_and(|node| node.weight != *weight));
     weights
 }

@@ -29,6 +29,8 @@ pub struct Offer {
     pub pool: Option<String>,
     /// Why it cannot serve, in a word.
     pub hindrance: Option<&'static str>,
+    /// It may be out of date, so a request that has the node keeps it, and no other gets it.
+    pub is_stale: bool,
     /// The request whose reservation in Slurm holds it.
     pub reserved_for: Option<String>,
 }
@@ -38,11 +40,11 @@ impl Offer {
     fn looks_like(&self, other: &Self) -> bool {
         let (a, b) = (&self.node, &other.node);
         let same_facts = a.facts().map(Arc::as_ptr) == b.facts().map(Arc::as_ptr);
-        same_facts && Arc::ptr_eq(&a.labels, &b.labels) && a.metrics == b.metrics
+        same_facts && a.labels == b.labels && a.metrics == b.metrics
     }
 
     fn standing(&self) -> impl PartialEq {
-        (&self.pool, self.hindrance, &self.reserved_for)
+        (&self.pool, self.hindrance, self.is_stale, &self.reserved_for)
     }
 }
 

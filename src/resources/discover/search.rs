@@ -31,6 +31,7 @@ impl Entry {
 struct Slot {
     outside: bool,
     usable: bool,
+    is_stale: bool,
     /// Requests are numbered in order of arrival.
     holder: Option<u32>,
     reserved_for: Option<u32>,
@@ -39,7 +40,8 @@ struct Slot {
 impl Slot {
     fn is_open_to(self, request: u32) -> bool {
         let allows = |owner: Option<u32>| owner.is_none_or(|owner| owner == request);
-        self.usable && allows(self.holder) && allows(self.reserved_for)
+        let is_known = !self.is_stale || self.holder.is_some();
+        self.usable && is_known && allows(self.holder) && allows(self.reserved_for)
     }
 
     /// Of a slot that is open to a request: whether choosing it saves a swap.
@@ -91,6 +93,7 @@ impl Broker {
         let slots = self.offers.iter().zip(&self.reported).map(|(offer, reported)| Slot {
             outside: offer.pool.is_some(),
             usable: offer.hindrance.or(*reported).is_none(),
+            is_stale: offer.is_stale,
             holder: None,
             reserved_for: offer.reserved_for.as_ref().map(number),
         });
@@ -124,7 +127,9 @@ impl Broker {
         let (mut fitting, mut promised, mut hindered) = (0, 0, BTreeMap::<&str, usize>::new());
         for &place in groups.iter().flatten() {
             fitting += 1;
-            if slots[place].usable {
+            if slots[place].usable && slots[place].is_stale && slots[place].holder.is_none() {
+                *hindered.entry("unknown while Slurm does not answer").or_default() += 1;
+            } else if slots[place].usable {
                 promised += usize::from(!slots[place].is_open_to(number));
             } else if let Some(why) = self.reported[place].or(self.offers[place].hindrance) {
                 *hindered.entry(why).or_default() += 1;

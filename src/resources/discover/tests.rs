@@ -12,7 +12,13 @@ fn offers() -> Vec<Offer> {
         let labels = [("switch", at / 3), ("gpu", at % 2)].map(|(a, b)| (a.into(), b.to_string()));
         let name: NodeName = format!("n{at}").parse().unwrap();
         let node = Node::new(&Host { labels: labels.into(), ..name.into() }).into();
-        Offer { node, pool: (at >= 7).then(|| "far".into()), hindrance: None, reserved_for: None }
+        Offer {
+            node,
+            pool: (at >= 7).then(|| "far".into()),
+            hindrance: None,
+            is_stale: false,
+            reserved_for: None,
+        }
     };
     (0..SIZE).map(offer).collect()
 }
@@ -46,6 +52,23 @@ fn an_answer_does_not_commit_once_its_request_or_the_fleet_has_moved_on() {
     assert_eq!(broker.commit(proposal), Err(Stale));
     settle(&mut broker);
     assert_eq!(broker.requests["a"].held(), [2, 3, 4]);
+}
+
+#[test]
+fn stale_nodes_stay_with_their_request_and_go_to_no_other() {
+    let mut broker = Broker::new(offers().into());
+    tell(&mut broker, json!({"request": "a", "nodes": 2})).unwrap();
+    settle(&mut broker);
+    assert!(
+        broker.observe(offers().into_iter().map(|it| Offer { is_stale: true, ..it }).collect())
+    );
+    tell(&mut broker, json!({"request": "b", "nodes": 1})).unwrap();
+    settle(&mut broker);
+    assert_eq!(broker.requests["a"].held(), [0, 1]);
+    assert!(broker.requests["b"].reason().unwrap().contains("8 unknown while Slurm does not"));
+    broker.observe(offers().into());
+    settle(&mut broker);
+    assert_eq!(broker.requests["b"].held(), [2]);
 }
 
 #[test]

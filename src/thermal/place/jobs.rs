@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
+use jiff::SignedDuration;
 use serde::Deserialize;
 
 use crate::model::queue::{Job, Queue, Word};
@@ -122,6 +123,12 @@ impl Wanted {
         names.take(if self.nodes.get() > 1 { 1 } else { usize::MAX }).collect()
     }
 
+    /// How long it may hold its nodes. Slurm takes no limit for a year; a file's job gets a day.
+    pub fn longest(&self) -> SignedDuration {
+        let days = if self.queued.is_some() { 365 } else { 1 };
+        SignedDuration::from_mins(self.minutes.map_or(days * 24 * 60, |it| it.get().into()))
+    }
+
     /// Its name and, for a pending job, what its owner called it.
     pub fn title(&self) -> String {
         let called = self.queued.iter().map(|job| format!(" {:.16}", job.name));
@@ -146,6 +153,9 @@ fn hindrance(job: &Job) -> Option<String> {
         let mixed = text.contains('|') && text.contains(['&', ',']);
         !mixed && !text.contains(['[', '(', '*'])
     };
+    if let Some(why) = &job.left_to_slurm {
+        return Some(format!("left to Slurm: {why}"));
+    }
     match job.reason.as_deref() {
         _ if !job.constraint.iter().all(plain) => {
             Some("its constraint is left to Slurm".to_owned())

@@ -89,9 +89,7 @@ impl Room {
             let (node, slurm) = (&*nodes[at], queue.node(&nodes[at].name));
             match (survey.unknown[at], slurm) {
                 (Some(why), _) => return Err(why.to_owned()),
-                (_, Some(slurm)) if !slurm.takes_jobs() => {
-                    return Err(if slurm.reserved { "reserved" } else { slurm.status() }.to_owned());
-                }
+                (_, Some(slurm)) => slurm.hindrance().map_or(Ok(()), |why| Err(why.to_owned()))?,
                 (_, None) if !queue.nodes.is_empty() => return Err("not in Slurm".to_owned()),
                 _ => {}
             }
@@ -101,6 +99,7 @@ impl Room {
             let known = survey.profiles[at].as_ref().zip(load(at)).zip(capacity(node, slurm));
             let ((profile, own), (cpus, free)) = known.ok_or("load unknown")?;
             let next = switches.len();
+            let switch = node.label("switch").or_else(|| slurm?.switch.as_deref());
             Ok(Site {
                 node: at,
                 cpus,
@@ -110,7 +109,7 @@ impl Room {
                 warms: profile.curve.rise / f64::from(cpus),
                 above: None,
                 reluctance: UNFITNESS * (1.0 - survey.fitness(at).unwrap_or(1.0)) / f64::from(cpus),
-                switch: *switches.entry(node.label("switch")).or_insert(next),
+                switch: *switches.entry(switch).or_insert(next),
             })
         };
         let mut room = Self::default();
@@ -140,11 +139,18 @@ impl Room {
         let mut lists = BTreeMap::new();
         let demands = jobs.iter().map(|job| {
             let queued = job.queued.as_ref().map(|it| (&it.constraint, &it.pins, &it.excluded));
-            let allowed =
-                lists.entry((job.held.is_some(), job.partitions(), queued)).or_insert_with(|| {
-                    let nodes = self.sites.iter().map(|site| &survey.fleet.nodes[site.node]);
-                    nodes.map(|node| admits(job, node, queue)).collect::<Arc<[bool]>>()
-                });
+            // Slurm starts no job that could still be running when a reservation of its node begins.
+            let ahead = queue.reservations.iter().filter(|it| {
+                it.start > queue.time && it.start.duration_since(queue.time) < job.longest()
+            });
+            let key = (job.held.is_some(), job.partitions(), queued, ahead.clone().count());
+            let allowed = lists.entry(key).or_insert_with(|| {
+                let nodes = self.sites.iter().map(|site| &survey.fleet.nodes[site.node]);
+                let is_clear = |node: &Node| !ahead.clone().any(|it| it.nodes.contains(&node.name));
+                nodes
+                    .map(|node| admits(job, node, queue) && is_clear(node))
+                    .collect::<Arc<[bool]>>()
+            });
             Demand {
                 nodes: job.nodes.get() as usize,
                 amount: Amount {

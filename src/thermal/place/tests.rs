@@ -97,6 +97,28 @@ fn a_wide_job_stays_under_one_switch_where_it_fits() {
 }
 
 #[test]
+fn no_job_goes_where_a_reservation_would_begin_before_it_ends() {
+    let (survey, hour) = (Simulation::new(1, None).survey(60), jiff::SignedDuration::from_hours(1));
+    let mut queue = Queue::default();
+    let room = Room::of(&survey, &queue);
+    queue.reservations.push(crate::model::queue::Reservation {
+        name: "repairs".into(),
+        nodes: [survey.fleet.nodes[room.sites[0].node].name.clone()].into(),
+        users: Default::default(),
+        accounts: Default::default(),
+        start: queue.time + hour,
+        end: queue.time + 9 * hour,
+    });
+    let job = |minutes| Wanted {
+        minutes: std::num::NonZeroU32::new(minutes),
+        ..Wanted::new("j".into(), 1, 1)
+    };
+    let demands = room.demands(&survey, &queue, &[30, 90, 0].map(job));
+    let allowed: Vec<_> = demands.iter().map(|it| (it.allowed[0], it.allowed[1])).collect();
+    assert_eq!(allowed, [(true, true), (false, true), (false, true)]);
+}
+
+#[test]
 fn a_simulated_day_is_most_even_under_kilter() {
     const MOST: usize = 24;
     let mut room = Room::of(&Simulation::new(1, None).survey(60), &Queue::default());

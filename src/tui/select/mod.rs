@@ -21,6 +21,7 @@ use crate::model::NodeName;
 use crate::plan::{OriginKind, Sense};
 use crate::resources::select::Clustering;
 use crate::resources::{Preference, Preferences};
+use crate::slurm::SlurmError;
 
 const SELECTING: &str = "selecting";
 
@@ -40,6 +41,7 @@ pub static VIEW: View = View {
         app.select.cursor.steer(step, clusters);
     },
     shown: select,
+    refreshed: keep_true,
     nodes: |app| app.select.drawn.clone(),
     list: |app| Some(app.select.cursor),
     ..View::BLANK
@@ -99,6 +101,23 @@ fn select(app: &mut App) -> Result<()> {
         Ok(())
     });
     Ok(())
+}
+
+/// A draw stands only while its nodes can serve, and Slurm is there to say so.
+fn keep_true(app: &mut App) {
+    let queue = app.engine.known_queue();
+    let can_serve = |name: &NodeName| {
+        app.snapshot.node(name).is_some_and(|node| node.error.is_none())
+            && match &queue {
+                Some(Ok(queue)) => queue.hindrance(name).is_none(),
+                None | Some(Err(SlurmError::Missing(_))) => true,
+                Some(Err(_)) => false,
+            }
+    };
+    if !app.is(SELECTING) && !app.select.drawn.iter().all(can_serve) {
+        (app.select.found, app.select.drawn) = (None, Vec::new());
+        drop(select(app));
+    }
 }
 
 fn draw_nodes(app: &mut App) {

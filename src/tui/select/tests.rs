@@ -32,6 +32,14 @@ fn clusters_show_on_the_map_and_follow_the_preference() {
 }
 
 #[test]
+fn a_draw_is_made_again_when_one_of_its_nodes_is_lost() {
+    let lost = json!({"node": "cn48", "time": "2026-01-05T03:01:00Z", "error": "timed out"});
+    let mut console = Console::replay(&format!("{}{lost}\n", recording()), Default::default());
+    console.keys(", 5 j j enter e rack=r3 enter n 1 6 enter").shows("-w cn[33-48]");
+    console.keys(".").shows("Only 15 can serve");
+}
+
+#[test]
 fn the_demo_has_figures_at_once_and_sensing_waits_for_a_confirmation() {
     let mut console = Console::demo(12);
     console.keys("5 j j enter").shows(" -w cn");

@@ -9,7 +9,7 @@ use crate::support::{Home, Ran, SlurmLab};
 
 /// Writes `plan.json`, for the Slurm that `kilter` reaches. Each step is an id, what it comes after
 /// and its action.
-fn plan(home: &Home, kilter: impl Fn(&str) -> Ran, steps: &[(&str, &[&str], Value)]) {
+pub fn plan(home: &Home, kilter: impl Fn(&str) -> Ran, steps: &[(&str, &[&str], Value)]) {
     let node = kilter("queue --json").json()["nodes"][0]["node"].as_str().unwrap().to_owned();
     kilter(&format!("drain {node} --reason x -o plan.json")).exits(0);
     let mut plan: Value = serde_json::from_str(&home.read("plan.json")).unwrap();

@@ -1,6 +1,8 @@
 //! Reading and driving the demo's Slurm.
 
+mod imitated;
 mod lab;
+mod sites;
 
 use serde_json::{Value, json};
 
@@ -28,6 +30,16 @@ fn the_demo_keeps_a_drain_until_it_is_undone() {
     assert_eq!(reasons(), json!(["fan", "air"]));
     home.kilter("undo last --demo=48 --yes").exits(0);
     assert_eq!(reasons(), json!(["fan", null]));
+}
+
+#[test]
+fn slurms_states_and_resources_are_groups_and_needs() {
+    let home = Home::new();
+    home.kilter("drain cn01 --demo=48 --reason fan --yes").exits(0);
+    let drained = home.kilter("hosts --demo=48 -w @drained,@draining --json").exits(0).json();
+    assert_eq!(drained["nodeset"], "cn01");
+    let chosen = home.kilter("select -n 1 --prefer cool --need gres=gpu --demo=48 --json").json();
+    assert!(chosen["nodeset"].as_str().unwrap().starts_with("gpu"), "{chosen}");
 }
 
 #[test]
@@ -61,7 +73,7 @@ fn without_slurm_a_plan_previews_and_apply_says_what_is_missing() {
     home.write("config/kilter/config.toml", "[slurm]\nlocal = false\n");
     home.write("ssh_config", "");
     let preview = home.kilter("drain n[1-2] -F ssh_config --reason fan -o plan.json").exits(0);
-    says(&preview, &["scontrol update NodeName='n[1-2]' State=DRAIN Reason=fan"]);
+    says(&preview, &["scontrol update NodeName='n[1-2]' State=DRAIN Reason=fan", "State=UNDRAIN"]);
     home.kilter("apply plan.json -F ssh_config --yes").refuses(&["needs Slurm", "-i slurm:HOST"]);
     home.kilter("queue -F ssh_config").refuses(&["no Slurm is configured"]);
     home.kilter("hosts -i slurm").refuses(&["no Slurm is configured"]);
