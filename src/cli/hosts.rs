@@ -10,7 +10,7 @@ use super::{Context, Status, output};
 use crate::engine::Engine;
 use crate::model::name::natural_order;
 use crate::model::nodeset::{fold, fold_last_axis};
-use crate::model::{Host, Labels, NodeName};
+use crate::model::{Host, Labels, NodeName, room};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -89,7 +89,7 @@ impl Command {
                 slurm: engine.inventory.slurm.as_ref().map(|host| &*host.name),
                 nodeset: fold(names),
                 nodes: engine.hosts.iter().map(Entry::from).collect(),
-                groups: engine.inventory.groups_among(&engine.hosts),
+                groups: engine.inventory.groups_among(&engine.hosts)?,
             }),
             Format::Folded => output::print(fold(names)),
             Format::Slurm => output::print(fold_last_axis(names)),
@@ -103,6 +103,11 @@ impl Command {
 
 /// Nodes that are described alike share a row.
 fn table(hosts: &[Host]) -> Result<()> {
+    let labels = hosts.iter().flat_map(|host| &host.labels);
+    room::need(
+        labels.map(|(label, value)| 3 * (label.len() + value.len() + 2)).sum(),
+        "make the table",
+    )?;
     let mut rows = IndexMap::<_, Vec<_>>::new();
     for Host { name, labels, login } in hosts {
         let labels: Vec<_> =
@@ -128,7 +133,7 @@ fn table(hosts: &[Host]) -> Result<()> {
 }
 
 fn groups(engine: &Engine) -> Result<()> {
-    let mut groups = Vec::from_iter(engine.inventory.groups_among(&engine.hosts));
+    let mut groups = Vec::from_iter(engine.inventory.groups_among(&engine.hosts)?);
     groups.sort_by(|a, b| natural_order(&a.0, &b.0));
     let row = |(name, members): (String, Vec<NodeName>)| {
         [format!("@{name}"), members.len().to_string(), fold(&members)]

@@ -82,6 +82,7 @@ pub fn run(path: &Path, deadline: Duration) -> Result<Inventory, InventoryError>
 
 pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
     let bad = |problem: String| unusable(file.path.as_ref(), problem);
+    file.need_room_for_json()?;
     // The text is not quoted in the error, as variables may hold passwords.
     let list: List = serde_json::from_str(&file.text).map_err(|error| bad(error.to_string()))?;
     let (mut listed, mut own) = (Listed::default(), BTreeMap::new());

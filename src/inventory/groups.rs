@@ -122,8 +122,12 @@ impl<'a> Resolver<'a> {
         if name == "*" {
             return Fault::new("there is no list of all nodes", "name an inventory with -i");
         }
-        let mut known: Vec<String> =
-            self.inventory.groups_among(&self.inventory.hosts).into_keys().collect();
+        let mut known: Vec<String> = self
+            .inventory
+            .groups_among(&self.inventory.hosts)
+            .unwrap_or_default()
+            .into_keys()
+            .collect();
         known.extend(self.sources.iter().flat_map(|sources| sources.names(source)));
         if known.is_empty() {
             let hint =

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::Resolver;
 use super::{Inventory, InventoryError};
@@ -92,6 +92,14 @@ impl Listed {
     pub fn inventory(&mut self) -> Inventory {
         let mut hosts = Vec::from_iter(std::mem::take(&mut self.hosts).into_values());
         hosts.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        // Most hosts have the labels of many others, and can share them.
+        let mut known = FxHashSet::<Labels>::default();
+        for host in &mut hosts {
+            match known.get(&host.labels) {
+                Some(same) => host.labels = same.clone(),
+                None => _ = known.insert(host.labels.clone()),
+            }
+        }
         Inventory { hosts, warnings: std::mem::take(&mut self.warnings), ..Inventory::default() }
     }
 }

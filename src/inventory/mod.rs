@@ -16,13 +16,17 @@ use std::path::Path;
 
 use crate::model::file::ReadError;
 use crate::model::nodeset::{BadNodeSet, NODE_LIMIT};
+use crate::model::room::{self, NoRoom};
 use crate::model::{Diagnostic, Host, NodeName};
 use crate::transport::Timeouts;
 pub use choice::Choice;
 use groups::Resolver;
 use listed::{Listed, MENTION_LIMIT};
 
-/// What is kept of another tool's variables or columns. The rest may hold secrets, and labels end up in recordings.
+/// About what a small group takes to make and print.
+const GROUP_BYTES: usize = 400;
+/// What is kept of another tool's variables or columns. The rest may hold secrets, and labels end
+/// up in recordings.
 const USUAL_LABELS: [&str; 5] = ["rack", "slot", "switch", "role", "pool"];
 
 #[derive(Debug, thiserror::Error)]
@@ -100,11 +104,16 @@ impl Inventory {
     }
 
     /// Each named group and `label:value` that holds some of `hosts`, which are in name order.
-    pub fn groups_among(&self, hosts: &[Host]) -> BTreeMap<String, Vec<NodeName>> {
-        let mut groups = BTreeMap::<String, Vec<NodeName>>::new();
+    pub fn groups_among(&self, hosts: &[Host]) -> Result<BTreeMap<String, Vec<NodeName>>, NoRoom> {
+        let (mut groups, mut checked) = (BTreeMap::<String, Vec<NodeName>>::new(), 0);
         for host in hosts {
             for (label, value) in &host.labels {
                 groups.entry(format!("{label}:{value}")).or_default().push(host.name.clone());
+            }
+            // With labels that differ on every node, there may be millions.
+            if groups.len() > checked + checked / 4 {
+                checked = groups.len();
+                room::need(checked * GROUP_BYTES, "list the groups")?;
             }
         }
         for (name, members) in &self.groups {
@@ -112,7 +121,7 @@ impl Inventory {
             groups.insert(name.clone(), among.cloned().collect());
         }
         groups.retain(|_, members| !members.is_empty());
-        groups
+        Ok(groups)
     }
 }
 

@@ -242,6 +242,7 @@ impl Ssh {
 fn pattern(file: &TextFile, text: &Spanned<String>) -> Result<Regex, Diagnostic> {
     let error =
         |message: &str| file.error(text.span(), message, r"write as '^(?<rack>r\d+)n(?<slot>\d+)'");
+    file.need_room_for_regex()?;
     let pattern = Regex::new(text.get_ref()).map_err(|cause| {
         let cause = cause.to_string();
         let cause = cause.rsplit("error: ").next().unwrap_or_default();

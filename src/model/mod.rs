@@ -12,6 +12,7 @@ pub mod name;
 pub mod nodeset;
 pub mod queue;
 pub mod request;
+pub mod room;
 pub mod rules;
 pub mod sensor;
 pub mod sheet;

@@ -69,11 +69,15 @@ impl PartialOrd for NodeName {
 
 /// Runs of digits compare by length first, as ClusterShell has it: padding is part of a name.
 pub fn natural_order(a: &str, b: &str) -> Ordering {
-    fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    fn runs(text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+        let runs = text.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
         runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { 0 }, run))
     }
-    runs(a).cmp(runs(b))
+    // Names share long beginnings, which decide nothing up to their last letter.
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let same = a.iter().zip(b).take_while(|(a, b)| a == b).count();
+    let from = a[..same].iter().rposition(|it| !it.is_ascii_digit()).unwrap_or(0);
+    runs(&a[from..]).cmp(runs(&b[from..]))
 }
 
 /// A node as the inventory describes it.
@@ -111,5 +115,22 @@ impl Login {
 impl From<NodeName> for Host {
     fn from(name: NodeName) -> Self {
         Self { name, labels: Labels::new(), login: Login::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    proptest::proptest! {
+        #[test]
+        fn names_sort_by_their_runs(a in "[ab019-]{0,6}", b in "[ab019-]{0,6}") {
+            let runs = |name: &str| -> Vec<_> {
+                let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+                runs.map(|run| (usize::from(run[0].is_ascii_digit()) * run.len(), run.to_vec())).collect()
+            };
+            for start in ["", "n", "n1", "r1n"] {
+                let (a, b) = (format!("{start}{a}"), format!("{start}{b}"));
+                proptest::prop_assert_eq!(super::natural_order(&a, &b), runs(&a).cmp(&runs(&b)));
+            }
+        }
     }
 }

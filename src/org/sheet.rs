@@ -90,6 +90,7 @@ pub fn from_sheet(
     let headless = || file.error(0..0, "no row has the headings `unit` and `parents`", hint);
     let sheet = Sheet::find(file, is_header)?.ok_or_else(headless)?;
     let headings = headings(&sheet.header);
+    file.need_room(file.weigh(&[("\n\r", 600), (",;\t|", 150)]))?;
     let rows = sheet.body().filter(|row| !row.as_ref().is_ok_and(|it| it.as_slice().is_empty()));
     let rows = rows.collect::<Result<Vec<_>, _>>()?;
     let mut notations = vec![sheet.notation(); headings.len()];

@@ -79,10 +79,34 @@ fn inventories() {
         &[
             ("a[1-200000]\nb1\n".into(), "200000 nodes"),
             (attributes.replace("a1,", "a=1,"), "3000000 times"),
+            (format!("n[1-2000] a={}", "x".repeat(4 << 20)), "3000000 times"),
+            (
+                format!("[[hosts]]\nnodes = 'n[1-2000]'\n{}", times(2_000, "labels.a# = 1\n")),
+                "3000000 times",
+            ),
             (format!("n{}", "[".repeat(100_000)), "never closed"),
             ("a".repeat(4 << 20), "f:1:1"),
         ],
     );
+}
+
+#[test]
+fn a_file_whose_tree_would_not_fit_in_memory_is_refused() {
+    let dense = |head: &str, item: &str| {
+        [(format!("{head}{}", item.repeat((40 << 20) / item.len())), "not enough memory")]
+    };
+    for line in ["hosts -i f.toml", "schedule f.toml", "drift --demo=4 --intent f.toml"] {
+        refused(line, "f.toml", &dense("a = [", "1,"));
+    }
+    refused("place f --demo=4", "f", &dense("{\"jobs\":[", "{\"name\":\"j\"},"));
+    refused("hosts -i f", "f", &dense("{\"_meta\":{},\"a\":{\"hosts\":[", "1,"));
+}
+
+#[test]
+fn tables() {
+    let (long, wide) = ("1\n".repeat(5_000_000), ",".repeat(5 << 20));
+    let cases = [long, wide].map(|rest| (format!("value\n{rest}"), "5000000 lines, of 4 MB"));
+    refused("forecast f", "f", &cases);
 }
 
 #[test]

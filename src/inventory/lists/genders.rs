@@ -35,6 +35,7 @@ fn attributes(text: &str) -> Option<Vec<&str>> {
 /// `nodes attribute,attribute=value`. Each attribute is a group, and one with a value a label.
 pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
     let (mut listed, mut groups) = (Listed::default(), BTreeMap::<&str, Vec<_>>::new());
+    file.need_room(file.weigh(&[(",", 48)]))?;
     let nothing = Inventory::of(Vec::new());
     let mut names = Names::of(file, Resolver::new(&nothing));
     for (place, line) in lines(&file.text) {

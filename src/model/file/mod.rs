@@ -84,6 +84,7 @@ impl TextFile {
     }
 
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
+        self.need_room_for_toml()?;
         toml::from_str(&self.text).map_err(|error| self.toml_error(&error))
     }
 
@@ -105,7 +106,11 @@ impl TextFile {
     }
 
     pub fn toml_or_json<T: DeserializeOwned>(&self) -> Result<T, Diagnostic> {
-        if self.is_json() { self.json() } else { self.toml() }
+        if self.is_json() {
+            self.need_room_for_json().and_then(|()| self.json())
+        } else {
+            self.toml()
+        }
     }
 
     /// Reads version 1 of a format. The version is looked at first, as a later one may have any shape.

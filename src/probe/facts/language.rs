@@ -229,6 +229,7 @@ impl Reader<'_> {
     }
 
     fn expression(&self, text: &Spanned<String>) -> Result<Regex, Diagnostic> {
+        self.file.need_room_for_regex()?;
         Regex::new(text.get_ref()).map_err(|error| {
             let said = error.to_string();
             let cause = said.rsplit_once("error: ").map_or(&*said, |(_, cause)| cause);
