@@ -104,7 +104,7 @@ impl Room {
                 node: at,
                 cpus,
                 free,
-                celsius: profile.curve.at([own, survey.below[at].and_then(load).unwrap_or(0.0)]),
+                celsius: profile.curve.at([own, survey.load_below[at]]),
                 idle: profile.curve.idle,
                 warms: profile.curve.rise / f64::from(cpus),
                 above: None,
