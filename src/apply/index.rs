@@ -4,28 +4,31 @@
 //! as its length is the same. Each file here is replaced whole and needs no lock, which suits NFS;
 //! one that is missing, torn or unwritable only costs time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::journal::{self, JournalError, at};
 use super::summary::{Summary, Writes, Written};
+use crate::model::file::private_folder;
 use crate::model::{NodeName, nodeset};
 
 /// Raise the number when what is kept changes.
 const FOLDER: &str = "index-1";
 const LIST: &str = "list.json";
-/// How many of the latest runs of a kind are searched.
-const SEARCHED: usize = 500;
+/// How many of the latest runs of a kind are searched for a workflow's, and for writes.
+const FOR_JOBS: usize = 500;
+const FOR_WRITES: usize = 200;
 
 /// The runs that a question is about.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Holding {
     Settings,
     Weights,
@@ -126,7 +129,7 @@ impl Index {
 /// Replaces a file, without waiting for the disk.
 pub(super) fn keep(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
+    private_folder(folder)?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(contents)?;
     Ok(draft.persist(path).map(drop)?)
@@ -185,46 +188,101 @@ pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Listed>, Jo
 /// A cluster's latest runs that submit jobs and whose titles are wanted. Here and below, damaged
 /// journals are left out: `kilter log` reports them.
 pub fn submissions(state: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Run>, JournalError> {
-    let journals = Index::open(state)?.latest(Some(Holding::Jobs), SEARCHED).into_iter();
+    let journals = Index::open(state)?.latest(Some(Holding::Jobs), FOR_JOBS).into_iter();
     let journals = journals.filter(|it| it.summary().is_ok_and(|run| wanted(&run.title)));
     Ok(journals.filter_map(|it| journal::read(&it.path).ok()).collect())
 }
 
+/// The latest write of one subject on a node.
+#[derive(Serialize, Deserialize)]
+struct Effect {
+    subject: String,
+    value: Option<String>,
+    run: String,
+    time: Timestamp,
+    order: Timestamp,
+}
+
+/// The sum of some journals' writes, to which only new journals need be added.
+#[derive(Default, Serialize, Deserialize)]
+struct Effects {
+    /// Of the journals that were added, by run.
+    lengths: BTreeMap<String, u64>,
+    nodes: FxHashMap<NodeName, Vec<Effect>>,
+}
+
+impl Effects {
+    fn runs(&self) -> BTreeSet<&String> {
+        self.nodes.values().flatten().map(|effect| &effect.run).collect()
+    }
+
+    /// An undo brings back an earlier run's write, which only adding them all again can find.
+    fn is_current(&self, state: &Path) -> bool {
+        let length = |run: &str| Some(journal::path(state, run).metadata().ok()?.len());
+        self.runs().into_iter().all(|run| length(run) == self.lengths.get(run).copied())
+    }
+
+    /// Whether each of these nodes has been written to since this order.
+    fn covers(&self, nodes: &[NodeName], order: Timestamp) -> bool {
+        let is_later = |all: &Vec<Effect>| all.iter().all(|effect| effect.order > order);
+        !nodes.is_empty() && nodes.iter().all(|node| self.nodes.get(node).is_some_and(is_later))
+    }
+
+    fn add(&mut self, journal: &Listed, kind: Holding) {
+        let Ok(writes) = journal.writes() else { return };
+        for write in writes.iter().filter(|write| write.kind == kind) {
+            // A node has one weight, whatever a plan calls it.
+            let is_same = |it: &Effect| kind == Holding::Weights || it.subject == write.subject;
+            for node in nodeset::expand(&write.nodes).unwrap_or_default() {
+                let own = self.nodes.entry(node).or_default();
+                own.retain(|it| !is_same(it) || it.order >= write.order);
+                if !own.iter().any(is_same) {
+                    let (subject, value) = (write.subject.clone(), write.value.clone());
+                    let (run, time, order) = (journal.run().to_owned(), write.time, write.order);
+                    own.push(Effect { subject, value, run, time, order });
+                }
+            }
+        }
+        self.lengths.insert(journal.run().to_owned(), journal.length);
+    }
+}
+
 /// For each node and subject, the latest setting or weight that a run wrote and no undo took back.
-/// The search ends early once it has one for each of the nodes in `enough`, if there are any.
+/// If `enough` names nodes, the search ends once it has one for each of them.
 pub fn in_effect(
     state: &Path,
     kind: Holding,
     enough: &[NodeName],
 ) -> Result<Vec<Written>, JournalError> {
-    let mut found: rustc_hash::FxHashMap<NodeName, Vec<(Timestamp, Written)>> = Default::default();
-    for journal in Index::open(state)?.latest(Some(kind), SEARCHED) {
-        // A run that was worked on lately may have written long ago.
-        let is_settled = |node: &NodeName| {
-            found.get(node).is_some_and(|all| all.iter().all(|it| it.0 > journal.order))
-        };
-        if !enough.is_empty() && enough.iter().all(is_settled) {
-            break;
-        }
-        let writes = journal.writes().unwrap_or_default();
-        for Writes { subject, value, nodes, time, order, .. } in
-            writes.into_iter().filter(|it| it.kind == kind)
-        {
-            for node in nodeset::expand(&nodes).unwrap_or_default() {
-                let own = found.entry(node.clone()).or_default();
-                // A node has one weight, whatever a plan calls it.
-                let same =
-                    own.iter().position(|it| kind == Holding::Weights || it.1.subject == subject);
-                if same.is_none_or(|at| own[at].0 < order) {
-                    same.map(|at| own.swap_remove(at));
-                    let (subject, value, run) =
-                        (subject.clone(), value.clone(), journal.run().to_owned());
-                    own.push((order, Written { node, subject, value, run, time }));
-                }
+    let path = state.join("runs").join(FOLDER).join(format!("{kind:?}.json").to_lowercase());
+    let kept = serde_json::from_slice(&fs::read(&path).unwrap_or_default()).ok();
+    let mut effects = kept.filter(|it: &Effects| it.is_current(state)).unwrap_or_default();
+    let (journals, mut changed) = (Index::open(state)?.latest(Some(kind), FOR_WRITES), false);
+    for journal in &journals {
+        if effects.lengths.get(journal.run()) != Some(&journal.length) {
+            if effects.covers(enough, journal.order) {
+                break;
             }
+            effects.add(journal, kind);
+            changed = true;
         }
     }
-    let mut written = Vec::from_iter(found.into_values().flatten().map(|(_, it)| it));
+    if changed {
+        let mut needed: BTreeSet<_> = effects.runs().into_iter().cloned().collect();
+        needed.extend(journals.iter().map(|journal| journal.run().to_owned()));
+        effects.lengths.retain(|run, _| needed.contains(run));
+        let _ = serde_json::to_vec(&effects).map(|text| keep(&path, &text));
+    }
+    let mut written = Vec::new();
+    for (node, own) in effects.nodes {
+        written.extend(own.into_iter().map(|Effect { subject, value, run, time, .. }| Written {
+            node: node.clone(),
+            subject,
+            value,
+            run,
+            time,
+        }));
+    }
     written.sort_by(|a, b| (&a.node, &a.subject).cmp(&(&b.node, &b.subject)));
     Ok(written)
 }

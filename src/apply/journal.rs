@@ -1,6 +1,6 @@
 //! A run's journal: JSON Lines, of which the first holds the plan. It is only ever added to.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Entry, Event, Run};
+use crate::model::file::private_folder;
 use crate::model::{Diagnostic, TextFile, lock};
 use crate::plan::{Plan, check_version};
 
@@ -227,7 +228,7 @@ impl Journal {
 fn create(path: &Path, run: &Run, opened: &Entry) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
-    fs::create_dir_all(folder)?;
+    private_folder(folder)?;
     let head = Head {
         kilter: FORMAT.into(),
         version: VERSION,

@@ -3,13 +3,13 @@
 //! A refused apply leaves no journal, so without this the `undo last` that a script runs next would
 //! take back whatever came before. The note is made first, so that it also outlasts a kill.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{find, login, who};
 use crate::engine::open::clusters_folder;
 use crate::engine::{Engine, Options};
+use crate::model::file::private_folder;
 use crate::model::text::sha256;
 
 pub struct Attempt(PathBuf);
@@ -31,8 +31,7 @@ impl Attempt {
     /// Where this cannot be written, neither can the journal of an undo.
     pub fn note(&self) {
         let folder = self.0.parent().unwrap_or(&self.0);
-        let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        let _ = made.and_then(|()| fs::write(&self.0, ""));
+        let _ = private_folder(folder).and_then(|()| fs::write(&self.0, ""));
     }
 
     pub(super) fn is_noted(&self) -> bool {

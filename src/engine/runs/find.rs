@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{Attempt, login, who};
 use crate::apply::index::{self, Listed};
 use crate::engine::open::clusters_folder;
+use crate::engine::slurm::inventory_host;
 use crate::engine::{Engine, Nodes, Options};
 use crate::plan::changes::Direction;
 
@@ -26,18 +27,28 @@ pub(super) fn is_demo(options: &Options) -> bool {
     matches!(options.nodes, Nodes::Demo(_))
 }
 
-/// The state folder of the cluster that the options name or, if they name none, every real one's.
+/// The state folders of the cluster that the options name or, if they name none, every real one's.
 fn folders(options: &Options) -> Result<Vec<PathBuf>> {
-    let settings = &options.settings;
-    let take = match options.nodes {
-        Nodes::Local | Nodes::Demo(_) => Vec::new(),
-        // An engine needs a node; it contacts none.
-        Nodes::Ssh if settings.inventory.is_some() => Vec::new(),
-        Nodes::Ssh if settings.ssh_config.is_some() => vec!["none".to_owned()],
-        _ => return clusters(&clusters_folder(&options.state, false)),
-    };
-    let whole = Options { take, leave: Vec::new(), ..options.clone() };
-    Ok(vec![Engine::open(&whole)?.state.clone()])
+    let every = || clusters(&clusters_folder(&options.state, false));
+    let open = |take| Engine::open(&Options { take, leave: Vec::new(), ..options.clone() });
+    match (&options.nodes, &options.settings.inventory) {
+        (Nodes::Ssh, None) if options.settings.ssh_config.is_some() => {
+            // An engine needs a node; it contacts none.
+            let engine = open(vec!["none".to_owned()])?;
+            let is_own = |folder: &PathBuf| {
+                let name = folder.file_name().unwrap_or_default().to_string_lossy();
+                name.starts_with(&engine.origin.cluster)
+            };
+            Ok(every()?.into_iter().filter(is_own).collect())
+        }
+        (Nodes::Ssh, None) | (Nodes::Recorded(_), _) => every(),
+        (_, inventory) => match open(Vec::new()) {
+            Ok(engine) => Ok(vec![engine.state.clone()]),
+            // The log is wanted most when Slurm is down. It names the cluster of each run.
+            Err(_) if inventory.as_deref().and_then(inventory_host).is_some() => every(),
+            Err(error) => Err(error),
+        },
+    }
 }
 
 /// The journals of that cluster, the one last worked on first.

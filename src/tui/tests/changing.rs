@@ -9,8 +9,23 @@ fn a_fix_is_previewed_confirmed_applied_and_undone() {
     console.keys("2 enter").shows("that is not 1").keys("esc 2 r").shows("sysctl/vm.swappiness");
     console.keys("3 A 1 enter").snapshot("run").keys("L").snapshot("log");
     console.keys("2").hides("sysctl/vm.swappiness");
-    console.keys("3 U").shows("Undo run").keys("A 1 enter").shows("1 verified");
+    console.keys("3 U").shows("Undo run").shows("applied by").keys("A 1 enter").shows("1 verified");
     console.keys("2").shows("sysctl/vm.swappiness");
+}
+
+#[test]
+fn the_log_tells_the_run_under_the_cursor_and_a_resume_rereads_its_nodes() {
+    let mut console = Console::demo(16);
+    console.keys("2 / swappiness enter P A 1 enter R").shows("nothing is left to do");
+    let first = crate::apply::index::list([console.app.engine.state.clone()]).unwrap().remove(0);
+    // An undo that the journal never heard of stands in for a reboot.
+    let journal = std::fs::read(&first.path).unwrap();
+    console.keys("U A 1 enter");
+    std::fs::write(&first.path, journal).unwrap();
+    console.keys("R").shows("Resume run").shows("no longer there");
+    console.keys("A 1 enter").shows("1 verified");
+    console.keys("1 D ctrl-u work enter A 1 enter L").hides("sysctl/vm.swappiness");
+    console.keys("j").shows("resume by").shows("sysctl/vm.swappiness");
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn last_goes_by_neither_the_files_dates_nor_a_clock_that_was_once_ahead() {
 fn an_inventory_keeps_to_its_own_clusters_runs() {
     let home = Home::new();
     let journal = std::fs::read_to_string(project("tests/fixtures/journal-v1.jsonl")).unwrap();
-    let later = journal.replace("aurora", "borealis").replace("1b2c3d4e", "2c3d4e5f");
+    let later = journal.replacen("aurora", "borealis", 1).replace("1b2c3d4e", "2c3d4e5f");
     home.write("state/kilter/clusters/aurora/runs/1b2c3d4e.jsonl", &journal);
     home.write("state/kilter/clusters/borealis/runs/2c3d4e5f.jsonl", later.replace("T03", "T04"));
     home.write("ssh", "Host *\n HostName 127.77.0.1\n ProxyCommand false\n");
