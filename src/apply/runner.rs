@@ -226,7 +226,7 @@ impl Runner<'_> {
             let standing = match ready {
                 Ok(()) => kinds::carry_out(&site).await?,
                 Err(trouble) => {
-                    let stale = awaited.is_some_and(|at| journal.run().steps[at].standing.stale);
+                    let stale = awaited.is_some_and(|other| self.is_never_done(other));
                     Standing { stale, ..site.unwritten(trouble) }
                 }
             };
@@ -264,6 +264,13 @@ impl Runner<'_> {
             controller.cancel_unreleased(&turn.steps).await?;
         }
         Ok(halt)
+    }
+
+    /// No resume takes up a step that is stale, that the admin skipped, or that an undo has covered.
+    fn is_never_done(&self, at: usize) -> bool {
+        let state = &self.journal.run().steps[at];
+        let is_dropped = !state.included || state.withdrawn;
+        state.standing.stale || is_dropped && self.preview.direction() == Direction::Apply
     }
 
     fn subject(&self, at: usize) -> &str {

@@ -11,11 +11,12 @@ import os
 import re
 import resource
 import shutil
+import subprocess
 import sys
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
-from common import SCRATCH, kilter
+from common import KILTER, SCRATCH, kilter
 from terminal import Console
 
 NODES = int(os.environ.get("NODES", 2000))
@@ -47,7 +48,8 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (2_048_000_000, 2_048_000_000))
     # One node is in no run, so that no search can end early.
     names = [node["node"] for node in kilter("queue", DEMO, "--json").json["nodes"]]
-    first = kilter("place", "--weights", "-x", names[-1], DEMO, "--yes", "--json").json["run"]
+    weigh = [KILTER, "place", "--weights", "-x", names[-1], DEMO, "--yes", "--json"]
+    first = json.loads(subprocess.run(weigh, capture_output=True, check=True).stdout)["run"]
     journal = (RUNS / f"{first}.jsonl").read_text()
     steps = len(json.loads(journal.split("\n", 1)[0])["plan"]["steps"])
     print(f"A run has {steps} steps, and its journal {len(journal) / 1e6:.1f} MB. CPU time and peak memory:\n")

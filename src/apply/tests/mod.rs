@@ -183,6 +183,7 @@ async fn a_skipped_change_holds_back_its_followers_but_not_its_file() {
     assert!(preview.to_string().contains("1 step must follow a skipped one"));
     let result = rig.run(preview).await;
     assert_eq!(statuses(&result), [Partial, Verified]);
+    assert!(!result.can_go_on());
     assert_eq!(*result.targets[0].changed, ["sysctl-boot/vm.zone_reclaim_mode"]);
     assert!(result.targets[0].detail.ends_with("; changed: sysctl-boot/vm.zone_reclaim_mode"));
     rig.resume().await;

@@ -131,6 +131,18 @@ fn a_run_that_never_started_is_not_resumed() {
 }
 
 #[test]
+fn a_resume_rereads_slurm_too() {
+    let desk = Desk(Home::new());
+    let run = desk.drain("ann", "cn[01-02]");
+    let nodes = || desk.ann(&format!("resume {run} --dry-run --json")).json()["nodes"].take();
+    assert_eq!(nodes(), json!([]));
+    desk.ann("undrain cn02 --yes").exits(0);
+    assert_eq!(nodes(), json!(["cn02"]));
+    assert!(desk.ann(&format!("resume {run} --yes")).exits(0).err.contains("no longer there"));
+    assert_eq!(nodes(), json!([]));
+}
+
+#[test]
 fn an_edited_plan_has_another_id() {
     let desk = Desk(Home::new());
     let id = desk.ann("drain cn01 --reason fan -o plan.json --json").json()["plan"].take();
