@@ -69,7 +69,7 @@ impl Node {
         files.insert(path.to_owned(), text);
         let folder = self.disk.parent().unwrap_or(&self.disk);
         std::fs::create_dir_all(folder)?;
-        crate::model::file::replace(
+        crate::model::file::replace_input(
             &self.disk,
             0o600,
             &serde_json::to_vec(&Written { version: 1, files })?,

@@ -91,7 +91,8 @@ impl Simulated {
         let waiting = crowd::waiting(&self.by_place, now);
         let answer = book.take(order, &self.machines, &waiting, now).map_err(SlurmError::Failed)?;
         book.version = VERSION;
-        let save = || crate::model::file::replace(&self.path, 0o600, &serde_json::to_vec(&book)?);
+        let save =
+            || crate::model::file::replace_input(&self.path, 0o600, &serde_json::to_vec(&book)?);
         save().map_err(|error| self.trouble(error))?;
         self.publish(&book);
         Ok(answer)
