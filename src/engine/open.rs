@@ -214,7 +214,8 @@ impl Engine {
             Nodes::Demo(size) => Cluster::demo(options, *size)?,
             Nodes::Recorded(path) => Cluster::recorded(options, path)?,
         };
-        let Choice { hosts, peers, unasked, slip } = cluster.choice;
+        let Choice { mut hosts, mut peers, unasked, slip } = cluster.choice;
+        hosts.iter_mut().chain(&mut peers).for_each(|host| cluster.masker.labels(&mut host.labels));
         ensure!(!hosts.is_empty(), "the selection holds no nodes; check -w and -x");
         let nodes = hosts.iter().chain(&peers).map(|host| Arc::new(Node::new(host))).collect();
         let engine = Self {

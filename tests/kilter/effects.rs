@@ -81,3 +81,26 @@ fn intentions_and_recordings_that_quote_lines_keep_their_meaning() {
         findings.iter().all(|it| it["nodes"] == json!(["n1"]) && it["expected"] == "unlimited")
     );
 }
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
+fn a_node_whose_gpus_do_not_answer_is_found_and_not_selected() {
+    let (home, lab) = (Home::new(), SshLab::up(4));
+    let nodes = lab.nodes();
+    for node in 1..=4 {
+        let body = match node {
+            3 => "echo 'Driver/library version mismatch'; exit 18",
+            _ => "echo '0, H100, 550.90, 96.00, Enabled, Disabled, Enabled, Default, 700.00, 16'",
+        };
+        let program = put("/home/bin/nvidia-smi", &format!("#!/bin/sh\n{body}\n"));
+        let path = put("/home/.bashrc", "PATH=/home/bin:$PATH\n");
+        lab.ssh(node, &format!("{program} {path} chmod +x /home/bin/nvidia-smi"));
+    }
+    let found = home.kilter(&format!("drift {nodes} --json")).exits(1).json()["findings"].take();
+    assert_eq!((found.as_array().unwrap().len(), &found[0]["nodes"]), (1, &json!(["node0003"])));
+    assert_eq!(found[0]["found"], "nvidia-smi exited 18: Driver/library version mismatch");
+    let ran = home.kilter(&format!("select -n 3 --prefer cool=1 {nodes}")).exits(0);
+    assert_eq!(ran.out.trim(), "node[0001-0002,0004]");
+    assert!(ran.err.contains("failing GPU: node0003"), "{ran:?}");
+    home.kilter(&format!("select -n 4 --prefer cool=1 {nodes}")).exits(1);
+}

@@ -294,3 +294,11 @@ fn an_intended_secret_is_stored_masked_and_holds_only_where_it_can_be_compared()
     let said = format!("{}{}", ran.out, ran.err);
     assert!(!said.contains("cmdline/rootpw") && said.contains("another machine"), "{said}");
 }
+
+#[test]
+fn a_secret_among_an_inventorys_labels_is_masked() {
+    let home = Home::new();
+    home.write("genders", "n[1-2] rack=r1,bmc_password=hush,community=physics\n");
+    let shown = home.kilter("hosts -i genders --json").exits(0).out;
+    assert!(shown.contains("<secret:") && shown.contains("physics") && !shown.contains("hush"));
+}

@@ -11,11 +11,8 @@ impl Entry {
     fn respelt(&self, masker: &Masker) -> Vec<Self> {
         let usual =
             |key: &str, value: &Text| Text::from(masker.value(key, &spelling::value(key, value)));
-        let condition = |(name, value): &(String, Text)| match name.contains('/') {
-            true => {
-                Vec::from_iter(spelling::keys(name).into_iter().map(|it| (it, usual(name, value))))
-            }
-            false => vec![(name.clone(), value.clone())],
+        let condition = |(name, value): &(String, Text)| {
+            Vec::from_iter(spelling::keys(name).into_iter().map(|key| (key, usual(name, value))))
         };
         let entry = |key: String| Self {
             values: self.values.iter().map(|it| Some(usual(&key, it.as_ref()?))).collect(),

@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use super::gpus::has_failing_gpu;
 use crate::engine::Engine;
 use crate::model::finding::Harm;
 use crate::model::nodeset::fold;
@@ -124,7 +125,7 @@ impl Source {
                     Some(status)
                 }
                 _ if self.engine.is_hot(node) => Some("hot"),
-                _ if drifted.contains(&node.name) => Some("drifted"),
+                _ if drifted.contains(&node.name) || has_failing_gpu(node) => Some("drifted"),
                 // The jobs in a request's reservation are its own.
                 Some((_, busy)) if reserved_for.is_none() && (busy || reservation.is_some()) => {
                     Some("taken")

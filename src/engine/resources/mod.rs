@@ -3,6 +3,7 @@
 pub mod benchmark;
 pub mod discover;
 pub mod forecast;
+mod gpus;
 pub mod select;
 mod sense;
 

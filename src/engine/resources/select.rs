@@ -75,7 +75,7 @@ impl Engine {
     ) -> Result<(Field, Clustering)> {
         ensure!(wish.lambda.is_none_or(|it| (0.0..=1.0).contains(&it)), "lambda is from 0 to 1");
         let queue = self.queue_or_empty().await?;
-        let field = self.field(&wish.preference, &wish.needs, queue, control).await?;
+        let field = self.field(&wish.preference, &wish.needs, queue, true, control).await?;
         ensure!(
             field.candidates.nodes.len() <= NODE_LIMIT,
             "at most {NODE_LIMIT} nodes can be clustered; narrow them with -w or --need"
@@ -94,7 +94,8 @@ impl Engine {
         preference: &Preference,
         control: &Control,
     ) -> Result<BTreeMap<NodeName, f64>> {
-        let Field { candidates, .. } = self.field(preference, &[], Arc::default(), control).await?;
+        let Field { candidates, .. } =
+            self.field(preference, &[], Arc::default(), false, control).await?;
         Ok(candidates.nodes.iter().cloned().zip(candidates.scores()).collect())
     }
 
@@ -119,6 +120,7 @@ impl Engine {
         preference: &Preference,
         needs: &[Need],
         queue: Arc<Queue>,
+        tries_gpus: bool,
         control: &Control,
     ) -> Result<Field> {
         let weights = self.weights(preference).await?;
@@ -133,6 +135,7 @@ impl Engine {
             self.read_facts(&Vec::from_iter(unread.iter().map(|it| it.name.clone())), control)
                 .await?;
         }
+        let failing = if tries_gpus { self.failing_gpus(control).await? } else { BTreeSet::new() };
         self.simulate_measurements().await;
 
         let (engine, control, needs) = (self.clone(), control.clone(), needs.to_vec());
@@ -159,6 +162,7 @@ impl Engine {
                 let why = match (closed, unmet, lacking) {
                     _ if !node.is_up() => "unreachable".to_owned(),
                     (Some(why), ..) => format!("{why} in Slurm"),
+                    _ if failing.contains(&node.name) => "with a failing GPU".to_owned(),
                     (_, Some(need), _) => format!("without {need}"),
                     (.., Some((metric, _))) => format!("with no measure of {metric}"),
                     (None, None, None) => {

@@ -201,7 +201,8 @@ impl Recording {
         time: Timestamp,
     ) -> Result<Option<Node>, RecordingError> {
         let Some(track) = self.tracks.get(name) else { return Ok(None) };
-        let labels = track.first_labels.clone().map(|(_, labels)| labels).unwrap_or_default();
+        let mut labels = track.first_labels.clone().map(|(_, labels)| labels).unwrap_or_default();
+        self.masker.labels(&mut labels);
         let mut node = Node::new(&Host { labels, ..name.clone().into() });
         self.lines_at(name, time)?.into_iter().for_each(|line| node.observe(line));
         Ok(Some(node))
@@ -262,6 +263,7 @@ impl Recording {
 }
 
 fn as_today(masker: &Masker, line: &mut Observation) {
+    line.labels.iter_mut().for_each(|labels| masker.labels(labels));
     if let Some(usual) = line.facts.as_deref().and_then(spelling::facts) {
         line.facts = Some(usual.into());
     }

@@ -5,15 +5,16 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use hmac::{Hmac, KeyInit, Mac};
 use regex::Regex;
+use rustc_hash::FxHashSet;
 use sha2::Sha256;
 
 use super::names::promise;
 use super::{SYSCTLS, covered};
-use crate::model::{Facts, Text};
+use crate::model::{Facts, Labels, Text, lock};
 
 /// Families whose keys name things, such as the package `passwd`, and whose values are the
 /// system's own words. They hold most facts, so passing them over also keeps masking cheap.
@@ -36,6 +37,9 @@ const PUBLIC_FILES: [&str; 9] = [
     "/modprobe.d/",
     "/ld.so.conf.d/",
 ];
+
+/// The most facts that are remembered as holding no secret.
+const CLEARED: usize = 100_000;
 
 const ELSEWHERE: &str = "masked on another machine, so it cannot be compared";
 
@@ -69,6 +73,8 @@ pub struct Masker {
     key: Arc<LazyLock<Key, Box<dyn FnOnce() -> Key + Send>>>,
     /// The key of the first mask in any facts. Only masks under it can be compared.
     leading: Arc<OnceLock<String>>,
+    /// Facts without a secret. Most nodes show the same ones, and searching each is slow.
+    cleared: Arc<Mutex<FxHashSet<(Text, Text)>>>,
 }
 
 impl fmt::Debug for Masker {
@@ -91,7 +97,11 @@ impl Masker {
             let mac = Hmac::new_from_slice(&key()).expect("HMAC takes a key of any length");
             Key { name: digest(&mac, "", 2), mac }
         };
-        Self { key: Arc::new(LazyLock::new(Box::new(make))), leading: Arc::default() }
+        Self {
+            key: Arc::new(LazyLock::new(Box::new(make))),
+            leading: Arc::default(),
+            cleared: Arc::default(),
+        }
     }
 
     fn mask(&self, kind: &str, secret: &str) -> String {
@@ -129,9 +139,7 @@ impl Masker {
 
     /// The value of `key`, whether or not that is masked yet.
     pub fn value<'a>(&self, key: &str, value: &'a str) -> Cow<'a, str> {
-        let is_numbers = || value.bytes().all(|byte| byte.is_ascii_digit() || byte == b' ');
-        let is_sysctl = key.starts_with("sysctl");
-        if is_sysctl && is_numbers() || is_plain(key) || is_masked(value) {
+        if is_open(key, value) || is_masked(value) {
             return value.into();
         }
         let is_hash = value.len() == 64 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
@@ -142,12 +150,33 @@ impl Masker {
                 && promise(name).is_some_and(|promise| promise.is_kept_by(word))
         };
         let ends_a_password = key.contains("://") && !key.contains('@') && value.contains('@');
-        if is_sysctl && SYSCTLS.iter().any(|it| key.ends_with(it)) || ends_a_password || by_name() {
+        let is_secret_sysctl = SYSCTLS.iter().any(|it| key.ends_with(it));
+        if is_secret_sysctl || ends_a_password || by_name() {
             self.mask("secret", value).into()
         } else if is_hash && !PUBLIC_FILES.iter().any(|file| key.contains(file)) {
             self.mask("hash", &value.to_ascii_lowercase()).into()
         } else {
             covered(value, name == "setenv", |secret| self.mask("secret", secret))
+        }
+    }
+
+    /// Inventories such as genders may keep a BMC's password among a node's attributes.
+    pub fn labels(&self, labels: &mut Labels) {
+        let mut cleared = lock(&self.cleared);
+        for (name, value) in &labels.clone() {
+            // A short word has no secret's shape, so its name decides, for all the nodes at once.
+            let is_word = value.len() < 16
+                && value.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'-');
+            let like = if is_word { "word" } else { value };
+            let pair = (Text::from(&**name), Text::from(like));
+            if cleared.contains(&pair) {
+                continue;
+            }
+            if let Cow::Owned(masked) = self.value(name, value) {
+                labels.insert(name.clone(), masked);
+            } else if cleared.len() < CLEARED && self.value(name, like) == like {
+                cleared.insert(pair);
+            }
         }
     }
 
@@ -158,7 +187,11 @@ impl Masker {
             key_of(text).is_some_and(|own| own != self.leading.get_or_init(|| own.to_owned()))
         };
         let (mut changed, mut foreign) = (Vec::new(), Vec::new());
-        for (at, (own_key, own_value)) in facts.values().iter().enumerate() {
+        let mut cleared = lock(&self.cleared);
+        for (at, pair @ (own_key, own_value)) in facts.values().iter().enumerate() {
+            if is_open(own_key, own_value) || cleared.contains(pair) {
+                continue;
+            }
             let (key, value) = (self.key(own_key), self.value(own_key, own_value));
             if is_alien(&key) {
                 foreign.push(Text::from(&key[..key.find('/').map_or(0, |at| at + 1)]));
@@ -168,8 +201,11 @@ impl Masker {
                 changed.push((at, None));
             } else if matches!((&key, &value), (Cow::Owned(_), _) | (_, Cow::Owned(_))) {
                 changed.push((at, Some((Text::from(key), Text::from(value)))));
+            } else if cleared.len() < CLEARED {
+                cleared.insert(pair.clone());
             }
         }
+        drop(cleared);
         let tells =
             |(key, said): &(Text, Text)| self.key(key) != **key || self.text(said) != **said;
         if changed.is_empty() && !facts.unread.iter().chain(&facts.origins).any(tells) {
@@ -185,6 +221,12 @@ impl Masker {
         masked.scope.clone_from(&facts.scope);
         Some(masked)
     }
+}
+
+/// Whether a fact can hold no secret, as a glance tells of most.
+fn is_open(key: &str, value: &str) -> bool {
+    let is_numbers = || value.bytes().all(|byte| byte.is_ascii_digit() || byte == b' ');
+    key.starts_with("sysctl") && is_numbers() || is_plain(key)
 }
 
 fn is_plain(key: &str) -> bool {

@@ -2,8 +2,8 @@
 
 /// A word that ends in one of these names a secret wherever it stands in a name.
 const SECRETS: &str = "password passwd passwort passphrase passcode pwd pw pass secret token \
-    authtok credential cred psk authorization bearer cookie community apikey accesskey privatekey \
-    privkey secretkey licensekey";
+    authtok credential cred psk authorization bearer cookie apikey accesskey privatekey \
+    privkey secretkey licensekey rocommunity rwcommunity snmpcommunity";
 
 /// These name one only as the last word, and often stand before a path or an address instead.
 const MAYBE: &str = "key auth signature";
