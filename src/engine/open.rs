@@ -107,6 +107,7 @@ impl Cluster {
     fn over_ssh(options: &Options) -> Result<Self> {
         let settings = &options.settings;
         let connector = Connector::new(settings.ssh_config.clone(), settings.timeouts);
+        connector.keep_notes_in(options.state.join("system-ssh"));
         let with_controller = |inventory: Inventory| {
             (Controller::live(inventory.slurm.as_ref(), &connector, &settings.slurm), inventory)
         };
