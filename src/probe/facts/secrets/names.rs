@@ -1,7 +1,7 @@
 //! Which names promise a secret, however they are spelled.
 
 /// A word that ends in one of these names a secret wherever it stands in a name.
-const SECRETS: &str = "password passwd passwort passphrase passcode pwd pw pass secret token \
+const SECRETS: &str = "password passwd passw passwrd pswd passwort passphrase passcode pwd pw pass secret token \
     authtok credential cred psk authorization bearer cookie apikey accesskey privatekey \
     privkey secretkey licensekey rocommunity rwcommunity snmpcommunity";
 

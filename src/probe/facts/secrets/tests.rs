@@ -26,6 +26,7 @@ fn secrets_are_masked_in_any_spelling() {
         "SetEnv LANG=C ANYTHING=a hush",
         "run --password hush --verbose",
         "rootpwhash=hush",
+        "ipmi_passw=hush PSWD=hush",
         "machine a login b password hush",
         "https_proxy=http://svc:hush@proxy:3128",
         "http://svc:a@hush/#@proxy",
