@@ -1,16 +1,19 @@
 //! What there is to judge: each key among each group of peers that does not simply agree.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Domain;
+use super::falls::Falls;
+use super::gaps::Unjudged;
 use super::intent::{Entry, Intent};
 use super::keys::PeerKeys;
-use super::peers::{self, Tally};
+use super::peers::{self, Places, Tally, Vote};
 use super::table::{Column, Voter};
 use super::traits::Traits;
-use super::values::{Tolerance, alike, classify};
-use crate::model::Text;
+use super::values::{Tolerance, alike, amount, classify, looks_like_an_address};
+use crate::model::nodeset::fold;
+use crate::model::{Fact, Text};
 
 /// This many nodes with a value each are per-host, even on a key that should be uniform.
 const PLAINLY_PER_HOST: usize = 10;
@@ -30,6 +33,8 @@ pub struct Case<'a> {
     pub camps: Vec<Camp>,
     pub tolerance: Tolerance,
     pub intended: Option<&'a Entry>,
+    /// The camps are the sizes of nodes that are alike in all else.
+    pub of_sizes: bool,
 }
 
 impl Case<'_> {
@@ -54,7 +59,7 @@ pub fn twin(key: &str) -> Option<String> {
 }
 
 /// Each camp goes by the commonest spelling of its value.
-fn camps<'a>(votes: impl Iterator<Item = (usize, usize, Option<&'a Text>)>) -> Vec<Camp> {
+pub fn camps<'a>(votes: impl Iterator<Item = (usize, usize, Option<&'a Text>)>) -> Vec<Camp> {
     let mut classes = BTreeMap::<usize, Vec<_>>::new();
     votes.for_each(|(node, class, value)| classes.entry(class).or_default().push((node, value)));
     let camp = |members: Vec<(usize, Option<&Text>)>| {
@@ -75,14 +80,23 @@ pub struct Survey<'a> {
     pub traits: &'a Traits,
     pub intent: &'a Intent,
     pub peer_keys: &'a PeerKeys,
+    pub falls: &'a Falls<'a>,
 }
 
 type Ballot<'a> = (usize, Option<&'a Text>);
 
 impl<'a> Survey<'a> {
-    pub fn cases(&self, column: &Column<'a>, domain: &'a Domain) -> Vec<Case<'a>> {
+    /// `skip` is told of the nodes on which the key cannot be judged.
+    pub fn cases(
+        &self,
+        column: &Column<'a>,
+        domain: &'a Domain,
+        mut skip: impl FnMut(Unjudged, Vec<usize>),
+    ) -> Vec<Case<'a>> {
         let key = column.key;
-        let intentions = self.intent.intended_for(key);
+        let mut intentions =
+            Vec::from_iter(self.intent.intended_for(key).into_iter().map(|it| (it, false)));
+        intentions.extend(domain.healthy.iter().filter(|it| it.key == *key).map(|it| (it, true)));
         // A rule that names a key may find fault with it though every node agrees.
         let named = domain.model.names(key);
         if column.is_unanimous(self.voters.len()) && intentions.is_empty() && !named
@@ -91,13 +105,27 @@ impl<'a> Survey<'a> {
             return Vec::new();
         }
         let mut ballots = column.votes(self.voters);
+        if ballots.len() < self.voters.len() {
+            let unknown = |&node: &usize| self.voters[node].facts.get(key) == Fact::Unknown;
+            skip(Unjudged::NotLookedFor, (0..self.voters.len()).filter(unknown).collect());
+        }
         let tolerance = self.tolerance(key, domain, &ballots);
         let mut cases = Vec::new();
-        let case =
-            |peers, camps, tolerance| Case { key, domain, peers, camps, tolerance, intended: None };
+        let case = |peers, camps, tolerance| Case {
+            key,
+            domain,
+            peers,
+            camps,
+            tolerance,
+            intended: None,
+            of_sizes: false,
+        };
 
-        for entry in intentions {
+        for (entry, of_health) in intentions {
             let bound = ballots.extract_if(.., |(node, value)| {
+                if of_health {
+                    return value.is_some() && self.has_part(domain, key, *node);
+                }
                 // An intended running value binds a boot value only where one is set.
                 entry.covers(&self.voters[*node]) && (entry.key == *key || value.is_some())
             });
@@ -118,6 +146,13 @@ impl<'a> Survey<'a> {
         if domain.keys.only_if_present.cover(key) {
             ballots.retain(|ballot| ballot.1.is_some());
         }
+        // One finding says that a node has lost a part, and none need say what went with it.
+        if let Some(fallen) = self.falls.of(key) {
+            ballots.retain(|ballot| !fallen.contains_key(&ballot.0));
+        }
+        if let Some(count) = domain.keys.counted_by(key) {
+            ballots.retain(|&(node, value)| value.is_some() || !self.is_short_of(count, node));
+        }
         let (classes, tolerance) = classify(ballots.iter().map(|ballot| ballot.1), tolerance);
         let votes: Vec<_> = ballots.iter().zip(classes).map(|(b, class)| (b.0, class)).collect();
         let uniform = named || domain.keys.uniform.cover(key);
@@ -125,25 +160,63 @@ impl<'a> Survey<'a> {
         let held: Vec<_> = held.map(|(vote, _)| *vote).collect();
         if (!uniform || !named && held.len() >= PLAINLY_PER_HOST) && Tally::of(&held).is_identity()
         {
+            skip(Unjudged::PerHost, ballots.iter().map(|ballot| ballot.0).collect());
             return cases;
         }
 
-        let groups = peers::find(votes, &self.traits.all, !uniform).into_iter();
+        let are_addresses = || {
+            let addresses =
+                ballots.iter().filter_map(|it| it.1.filter(|it| looks_like_an_address(it)));
+            3 * addresses.count() > 2 * ballots.len()
+        };
+        let places = match uniform {
+            true => Places::Never,
+            false if !domain.keys.exact.cover(key) && are_addresses() => Places::EvenTwo,
+            false => Places::Several,
+        };
+        let groups = peers::find(votes.clone(), &self.traits.all, places).into_iter();
         let (scattered, comparable): (Vec<_>, Vec<_>) =
             groups.partition(|peers| !uniform && Tally::of(&peers.votes).is_scattered());
         // If most nodes have values of their own, a few that happen to agree are no norm.
-        if 2 * scattered.iter().map(|peers| peers.votes.len()).sum::<usize>() > ballots.len() {
+        let scattered = scattered.iter().flat_map(|peers| &peers.votes).map(|vote| vote.0);
+        if 2 * scattered.clone().count() > ballots.len() {
+            skip(Unjudged::PerHost, ballots.iter().map(|ballot| ballot.0).collect());
             return cases;
         }
+        skip(Unjudged::PerHost, scattered.collect());
         let mut values = vec![None; self.voters.len()];
         ballots.iter().for_each(|&(node, value)| values[node] = value);
-        for peers in comparable {
-            if named || peers.votes.windows(2).any(|pair| pair[0].1 != pair[1].1) {
-                let camps = camps(peers.votes.iter().map(|&(node, c)| (node, c, values[node])));
-                cases.push(case(peers.describe(&self.traits.all), camps, tolerance));
+        let camps = |votes: &[Vote]| camps(votes.iter().map(|&(node, c)| (node, c, values[node])));
+        let differ = |votes: &[Vote]| votes.windows(2).any(|pair| pair[0].1 != pair[1].1);
+        for peers in comparable.iter().filter(|peers| named || differ(&peers.votes)) {
+            cases.push(case(peers.describe(&self.traits.all), camps(&peers.votes), tolerance));
+        }
+
+        // A size excuses the settings that go with it, but never itself.
+        if self.peer_keys.sizes.iter().any(|size| *size == **key) {
+            let outvoted = cases.iter().flat_map(|case| &case.camps[1..]);
+            let outvoted: BTreeSet<_> = outvoted.flat_map(|camp| &camp.nodes).copied().collect();
+            let mut families = BTreeMap::<usize, Vec<Vote>>::new();
+            for vote in votes.into_iter().filter(|vote| !outvoted.contains(&vote.0)) {
+                families.entry(self.traits.family[vote.0]).or_default().push(vote);
+            }
+            for votes in families.values().filter(|votes| differ(votes)) {
+                let names = fold(votes.iter().map(|vote| &self.voters[vote.0].node.name));
+                let peers = format!("{names}, alike in all but size");
+                cases.push(Case { of_sizes: true, ..case(peers, camps(votes), tolerance) });
             }
         }
         cases
+    }
+
+    /// A node without GPUs may well have the GPU's tools, and they fail there.
+    fn has_part(&self, domain: &Domain, key: &str, node: usize) -> bool {
+        let count = domain.keys.counted_by(key);
+        count.is_none_or(|count| amount(self.voters[node].facts.value(count)) != Some(0))
+    }
+
+    fn is_short_of(&self, size: &str, node: usize) -> bool {
+        self.traits.shortfalls.get(&node).into_iter().flatten().any(|it| it.key == size)
     }
 
     fn tolerance(&self, key: &str, domain: &Domain, ballots: &[Ballot]) -> Tolerance {

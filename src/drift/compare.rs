@@ -1,14 +1,16 @@
 //! Two sets of facts side by side. Nothing is judged: there are no peers to ask.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::Judge;
-use super::values::{Tolerance, alike};
+use super::values::alike;
+use super::{BRIEF, Judge};
+use crate::model::facts::covers;
 use crate::model::finding::shown;
 use crate::model::text::clipped;
-use crate::model::text::{count, inert};
+use crate::model::text::{count, inert, some_of};
 use crate::model::{Facts, Text};
 
 #[derive(Clone, Debug, Default)]
@@ -18,7 +20,7 @@ pub struct Comparison {
     /// In key order.
     pub differences: Vec<Difference>,
     pub same: usize,
-    /// Keys that one side has and the other could not read.
+    /// Keys that one side could not read, and prefixes under which neither showed any.
     pub unknown: Vec<Text>,
 }
 
@@ -51,7 +53,10 @@ impl fmt::Display for Comparison {
         write!(f, "{}; {same} the same", count(differences, "difference"))?;
         match self.unknown.len() {
             0 => Ok(()),
-            unknown => write!(f, "; {unknown} not read on one side"),
+            _ => {
+                let most = if f.alternate() { usize::MAX } else { BRIEF };
+                write!(f, "\nNot read, so not compared: {}", inert(&some_of(&self.unknown, most)))
+            }
         }
     }
 }
@@ -65,7 +70,7 @@ impl Judge {
             if known.never_flag.cover(key) {
                 continue;
             }
-            let tolerance = known.source_of(key).map_or(Tolerance::Exact, |_| Tolerance::Jitter);
+            let tolerance = known.tolerance(key);
             match [a.known(), b.known()] {
                 [Some(a), Some(b)] if alike(a, b, tolerance) => comparison.same += 1,
                 [Some(a), Some(b)] => {
@@ -75,6 +80,12 @@ impl Judge {
                 _ => comparison.unknown.push(key.clone()),
             }
         }
+        let unread = sides.iter().flat_map(|side| &side.unread).map(|(name, _)| name);
+        let unseen = unread.filter(|name| {
+            !self.keys_for(name).never_flag.cover(name)
+                && !comparison.unknown.iter().any(|key| covers(name, key))
+        });
+        comparison.unknown.extend(unseen.cloned().collect::<BTreeSet<_>>());
         comparison
     }
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::cases::{Case, Survey, twin};
+use super::cases::{Camp, Case, Survey, twin};
 use super::past::Past;
-use super::values::{Tolerance, alike, in_proportion};
+use super::values::{Tolerance, alike, amount, in_proportion};
 
 /// A node in a small minority on this many other keys is odd.
 const ODD_KEYS: usize = 3;
@@ -16,6 +16,7 @@ pub struct Signs {
     pub boot_differs: bool,
     pub boot_agrees: bool,
     pub follows_size: bool,
+    pub has_more: bool,
     pub shares_place: bool,
     pub odd_elsewhere: bool,
 }
@@ -31,6 +32,12 @@ pub struct Cohort {
 fn is_small(case: &Case, camp: usize) -> bool {
     let size = case.camps[camp].nodes.len();
     camp > 0 && (5 * size <= case.size() || size == 1 && case.camps[0].nodes.len() > 1)
+}
+
+/// Whether a camp has more hardware than one that is no smaller.
+fn has_more(case: &Case, camp: &Camp) -> bool {
+    let has_less = |other: &Camp| amount(other.value.as_ref()) < amount(camp.value.as_ref());
+    case.of_sizes && case.camps.iter().any(|it| it.nodes.len() >= camp.nodes.len() && has_less(it))
 }
 
 impl Survey<'_> {
@@ -70,9 +77,7 @@ impl Survey<'_> {
                 !alike(facts.value(source), peer.value(source), Tolerance::Jitter)
             }
             None => self.traits.shortfalls.get(&node).is_some_and(|shortfalls| {
-                shortfalls
-                    .iter()
-                    .any(|&(size, whole)| in_proportion(value, usual_value, size, whole))
+                shortfalls.iter().any(|it| in_proportion(value, usual_value, it.size, it.usual))
             }),
         }
     }
@@ -86,6 +91,7 @@ impl Survey<'_> {
             let shares_place = at > 0
                 && camp.nodes.len() >= 3
                 && self.traits.share_a_place(&camp.nodes, &case.camps[0].nodes);
+            let has_more = has_more(case, camp);
             let acceptances: Vec<_> =
                 acceptances.iter().filter(|entry| entry.allows(value, case.tolerance)).collect();
             for &node in &camp.nodes {
@@ -94,10 +100,11 @@ impl Survey<'_> {
                 let agrees = other.and(value).map(|_| alike(other, value, case.tolerance));
                 let signs = Signs {
                     accepted: acceptances.iter().any(|entry| entry.covers(voter)),
-                    changed: past.newer == Some(at) && past.arrivals.contains_key(&node),
+                    changed: past.changed_last == Some(at) && past.arrivals.contains_key(&node),
                     boot_differs: agrees == Some(false),
                     boot_agrees: agrees == Some(true),
                     follows_size: at > 0 && self.follows_size(case, at, node),
+                    has_more,
                     shares_place,
                     odd_elsewhere: oddities[node] >= ODD_KEYS + usize::from(small),
                 };

@@ -1,13 +1,14 @@
 //! A finding in words, for the console and the commands alike.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use crate::model::Text;
-use crate::model::finding::{Finding, FindingKind, shown};
+use crate::model::finding::{Finding, FindingKind, UnderWay, shown};
 use crate::model::nodeset::fold;
 use crate::model::text::{age, count};
 
 const MOST_SIDES: usize = 6;
+/// With more than this between two readings, the later does not date a change.
+const GAP: SignedDuration = SignedDuration::from_mins(5);
 
 /// The evidence, as labelled lines. A label is empty where the one above goes on.
 pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)> {
@@ -18,35 +19,37 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
     };
 
     let sides = finding.sides.iter().take(MOST_SIDES).map(|side| {
-        let newer = if side.newer { " (newer)" } else { "" };
+        let last = if side.changed_last { " (changed last)" } else { "" };
         let holders = count(side.nodes.len(), "node");
         let is_norm = finding.kind == FindingKind::Drift && side.value == finding.expected;
         let names = if is_norm { String::new() } else { format!(": {}", fold(&side.nodes)) };
-        format!("{}{newer} on {holders}{names}", shown(side.value.as_ref()))
+        format!("{}{last} on {holders}{names}", shown(side.value.as_ref()))
     });
     let more = finding.sides.len().checked_sub(MOST_SIDES + 1);
     add("values", sides.chain(more.map(|n| format!("and {} more", n + 1))).collect());
-    let gib = |kb: Option<&Text>| Some(kb?.parse::<f64>().ok()? / f64::from(1 << 20));
-    let sizes = gib(finding.found.as_ref()).zip(gib(finding.expected.as_ref()));
-    let sizes = sizes.filter(|_| finding.key.ends_with("memory_kb"));
+    let sizes = finding.gib(finding.found.as_ref()).zip(finding.gib(finding.expected.as_ref()));
     add(
         "",
         Vec::from_iter(
             sizes.map(|(found, usual)| format!("that is {found:.1} GiB, not {usual:.1}")),
         ),
     );
+    add("under way", finding.under_way.iter().map(UnderWay::text).collect());
     add("peers", vec![finding.peers.clone()]);
-    let since = finding.since.map(|since| {
-        let ago = age(now.duration_since(since).as_secs());
-        format!("{} ({ago} ago)", since.strftime("%F %H:%M UTC"))
+    let changed = finding.since.map(|since| {
+        let (seen, ago) =
+            (since.strftime("%F %H:%M UTC"), age(now.duration_since(since).as_secs()));
+        match finding.after {
+            Some(after) if since.duration_since(after) <= GAP => format!("at {seen} ({ago} ago)"),
+            Some(after) => format!("between {} and {seen}", after.strftime("%F %H:%M")),
+            None => format!("by {seen}, when it was first seen"),
+        }
     });
-    add("since", since.into_iter().collect());
+    add("changed", changed.into_iter().collect());
 
     if finding.is_split() {
-        let chance = format!(
-            "{:.2} that it is a split, as in a rollout, and not drift",
-            finding.probability
-        );
+        let chance =
+            format!("{:.2} that it is a split, in which no side is the norm", finding.probability);
         add("chance", vec![chance]);
     }
     let mut reasons: Vec<_> = finding.because.iter().filter(|r| r.weight.abs() >= 0.05).collect();

@@ -6,17 +6,21 @@ use rayon::prelude::*;
 
 use super::cases::{Case, Survey};
 use super::evidence::Cohort;
-use super::intent::Intent;
+use super::falls::Falls;
+use super::gaps::{self, FEW_PEERS, Skipped, Unjudged};
+use super::intent::{Entry, Intent};
 use super::keys::Keys;
 use super::model::Model;
-use super::past::Past;
+use super::past::{Moves, Past};
 use super::report::Report;
+use super::rollout::Rollouts;
 use super::table::{self, Voter};
 use super::traits::Traits;
 use super::verdicts::{FEWEST_PEERS, Judged, ranked};
+use crate::model::change::Written;
 use crate::model::facts::FactChange;
 use crate::model::finding::Finding;
-use crate::model::{Control, Fleet, NodeName, RuleFiles, TextFile};
+use crate::model::{Control, Fleet, NodeName, RuleFiles, Text, TextFile};
 use crate::probe::facts::Probes;
 use crate::probe::logic::LogicError;
 
@@ -28,6 +32,8 @@ pub struct Domain {
     pub(super) name: String,
     pub(super) keys: Keys,
     pub(super) model: Model,
+    /// The values that `keys` calls healthy, as intentions that every site has.
+    pub(super) healthy: Vec<Entry>,
 }
 
 impl Domain {
@@ -35,8 +41,10 @@ impl Domain {
         let empty = TextFile::new(format!("rules/{name}/model.mln"), "");
         let model = rules.get(name, "model.mln").or(rules.get(CONFIG, "model.mln"));
         let keys = rules.get(name, "keys.toml").map(|file| file.first_version()).transpose()?;
-        let model = Model::read(model.unwrap_or(&empty))?;
-        Ok(Self { name: name.to_owned(), keys: keys.unwrap_or_default(), model })
+        let (keys, model): (Keys, _) =
+            (keys.unwrap_or_default(), Model::read(model.unwrap_or(&empty))?);
+        let healthy = keys.healthy.iter().map(|(key, value)| Entry::healthy(key, value, name));
+        Ok(Self { name: name.to_owned(), healthy: healthy.collect(), keys, model })
     }
 }
 
@@ -64,6 +72,7 @@ struct Outcome {
     findings: Vec<Finding>,
     accepted: Vec<Finding>,
     undecided: bool,
+    restless: bool,
 }
 
 impl Judge {
@@ -91,73 +100,120 @@ impl Judge {
         &self.config.keys.peers
     }
 
-    /// `history` gives the changes of the keys that are in dispute, oldest first.
+    /// Whether the key says how much hardware a node has.
+    pub fn is_amount(&self, key: &str) -> bool {
+        self.config.keys.amounts().contains(key)
+    }
+
+    /// `history` gives the changes of some keys, oldest first.
     pub fn judge(
         &self,
         fleet: &Fleet,
-        history: impl FnOnce(&[&str]) -> Vec<FactChange>,
+        mut history: impl FnMut(&[&str]) -> Vec<FactChange>,
+        writes: &[Written],
         control: &Control,
     ) -> Result<Report, LogicError> {
         let voters = table::voters(fleet);
         let (peer_keys, intent) = (self.peer_keys(), &self.intent);
         let traits = Traits::of(&voters, peer_keys);
-        let survey = Survey { voters: &voters, traits: &traits, intent, peer_keys };
+        let amounts = history(&Vec::from_iter(self.config.keys.amounts()));
+        let falls = Falls::find(&self.config, &voters, (&Moves::new(&amounts), writes), intent);
+        let survey = Survey { voters: &voters, traits: &traits, intent, peer_keys, falls: &falls };
         let columns = table::columns(&voters, intent.intended_keys(), control)?;
         control.begin(columns.len());
-        let cases = columns.par_iter().map(|column| {
+        let surveyed = columns.par_iter().map(|column| {
             control.advance(1);
-            control.check().map(|()| survey.cases(column, self.domain_of(column.key)))
+            let mut skipped = Vec::new();
+            let skip = |why, nodes| skipped.push((column.key, why, nodes));
+            let cases =
+                control.check().map(|()| survey.cases(column, self.domain_of(column.key), skip));
+            cases.map(|cases| (cases, skipped))
         });
-        let cases: Vec<_> = cases.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+        let (mut cases, mut skipped) = (Vec::new(), Vec::from_iter(gaps::unread(&voters)));
+        for (more_cases, more_skipped) in surveyed.collect::<Result<Vec<_>, _>>()? {
+            cases.extend(more_cases);
+            skipped.extend(more_skipped);
+        }
 
         let disputed: BTreeSet<&str> = cases.iter().map(|case| &**case.key).collect();
-        let history = history(&disputed.into_iter().collect::<Vec<_>>());
-        let mut moves = BTreeMap::<&str, Vec<&FactChange>>::new();
-        history.iter().for_each(|step| moves.entry(&step.key).or_default().push(step));
-        let oddities = survey.oddities(&cases);
-
+        let history = history(&Vec::from_iter(disputed));
+        let (moves, oddities) = (Moves::new(&history), survey.oddities(&cases));
         control.begin(cases.len());
         let outcomes = cases.par_iter().map(|case| {
             control.advance(1);
-            let moves = moves.get(&**case.key).map_or(&[][..], Vec::as_slice);
-            let past = Past::of(case, moves, &voters, fleet.now);
+            let past = Past::of(case, &moves, &voters, fleet.now);
             self.decide(case, survey.cohorts(case, &past, &oddities), &past, &voters, control)
         });
         let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
 
         let mut report = Report::of(fleet);
+        let name = |node: usize| voters[node].node.name.clone();
+        for (case, outcome) in cases.iter().zip(outcomes) {
+            let nodes = case.camps.iter().flat_map(|camp| &camp.nodes).copied();
+            if outcome.undecided {
+                report.undecided.push((case.key.clone(), nodes.map(name).collect()));
+            } else if outcome.restless {
+                skipped.push((case.key, Unjudged::Restless, nodes.collect()));
+            }
+            report.findings.extend(outcome.findings);
+            report.accepted.extend(outcome.accepted);
+        }
+        (report.findings, report.accepted) = (ranked(report.findings), ranked(report.accepted));
+        Rollouts::new(&moves, writes, fleet.now)
+            .mark(&mut report.findings, |key| self.keys_for(key));
+        self.include(&mut report, falls.findings(&self.config, &voters, &traits.family), fleet);
+        report.tell_stories();
+
+        let few = (0..voters.len()).filter(|&node| traits.like[node] < FEWEST_PEERS);
+        let few = few.filter(|&node| !self.accepts_any(FEW_PEERS, &voters[node]));
+        report.few_peers = few.map(name).collect();
+        report.barely_read = gaps::barely_read(&voters);
+        report.gaps = gaps::gathered(self.worth_naming(skipped, &voters), &voters);
         report.lapsed = intent.lapsed.clone();
         report.warnings.extend(intent.slips(fleet));
         let moot = intent.intended_keys().filter(|key| self.keys_for(key).never_flag.cover(key));
         report.warnings.extend(
             moot.map(|key| format!("{key} is never flagged, so intending it does nothing")),
         );
-        let name = |node: usize| voters[node].node.name.clone();
-        let few = (0..voters.len()).filter(|&node| traits.like[node] < FEWEST_PEERS);
-        report.few_peers = few.map(name).collect();
-        for (case, outcome) in cases.iter().zip(outcomes) {
-            if outcome.undecided {
-                let nodes = case.camps.iter().flat_map(|camp| &camp.nodes).map(|&node| name(node));
-                report.undecided.push((case.key.clone(), nodes.collect()));
-            }
-            report.findings.extend(outcome.findings);
-            report.accepted.extend(outcome.accepted);
-        }
-        (report.findings, report.accepted) = (ranked(report.findings), ranked(report.accepted));
-        report.tell_stories();
         Ok(report)
     }
 
-    /// Adds findings that another model made, but for the nodes on which they are accepted.
+    /// Leaves out what could not have been a finding, whatever its value.
+    fn worth_naming<'a>(
+        &self,
+        skipped: Vec<Skipped<'a>>,
+        voters: &[Voter],
+    ) -> impl Iterator<Item = Skipped<'a>> {
+        let flagged = |(key, ..): &Skipped| !self.keys_for(key).never_flag.cover(key);
+        skipped.into_iter().filter(flagged).map(|(key, why, mut nodes)| {
+            if self.intent.accepted_for(key).next().is_some() {
+                nodes.retain(|&node| !self.accepts_any(key, &voters[node]));
+            }
+            (key, why, nodes)
+        })
+    }
+
+    /// Whether the intent file accepts what a node holds, or whatever it may hold.
+    fn accepts_any(&self, key: &str, voter: &Voter) -> bool {
+        self.accepts_on(key, voter.facts.value(key), voter)
+    }
+
+    fn accepts_on(&self, key: &str, value: Option<&Text>, voter: &Voter) -> bool {
+        let allows = |entry: &&Entry| entry.allows(value, self.keys_for(key).tolerance(key));
+        self.intent.accepted_for(key).filter(allows).any(|entry| entry.covers(voter))
+    }
+
+    /// Whether the intent file accepts a value on a node.
+    pub fn accepts(&self, key: &str, value: Option<&Text>, node: &NodeName, fleet: &Fleet) -> bool {
+        let voter = fleet.node(node).and_then(|node| Voter::of(node));
+        voter.is_some_and(|voter| self.accepts_on(key, value, &voter))
+    }
+
+    /// Adds findings that were made in another way, but for the nodes on which they are accepted.
     pub fn include(&self, report: &mut Report, findings: Vec<Finding>, fleet: &Fleet) {
         for finding in findings {
-            let is_accepted = |name: &NodeName| {
-                let voter =
-                    fleet.node(name).and_then(|node| Some(Voter { node, facts: node.facts()? }));
-                voter.is_some_and(|it| {
-                    self.intent.accepted_for(&finding.key).any(|entry| entry.covers(&it))
-                })
-            };
+            let is_accepted =
+                |node: &_| self.accepts(&finding.key, finding.found.as_ref(), node, fleet);
             let (accepted, open): (Vec<_>, _) =
                 finding.nodes.iter().cloned().partition(is_accepted);
             for (nodes, list) in [(accepted, &mut report.accepted), (open, &mut report.findings)] {
@@ -184,7 +240,8 @@ impl Judge {
         };
         let (findings, suspicion) = ask(&cohorts)?;
         let undecided = findings.is_empty() && case.size() < FEWEST_PEERS && suspicion > 0.5;
-        let mut outcome = Outcome { findings, undecided, ..Outcome::default() };
+        let restless = findings.is_empty() && past.restless;
+        let mut outcome = Outcome { findings, undecided, restless, ..Outcome::default() };
 
         // What acceptance hides is what the model would have found without it.
         if cohorts.iter().any(|cohort| cohort.signs.accepted) {

@@ -1,11 +1,14 @@
 //! A domain's `keys.toml`: what is known of keys before any node is read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::model::finding::Harm;
+use super::values::Tolerance;
+use crate::model::Text;
+use crate::model::finding::{Harm, shown};
+use crate::probe::facts::spelling;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
@@ -13,7 +16,13 @@ pub struct Patterns(Vec<WildMatch>);
 
 impl From<Vec<String>> for Patterns {
     fn from(patterns: Vec<String>) -> Self {
-        Self(patterns.iter().map(|pattern| WildMatch::new(pattern)).collect())
+        Self(
+            patterns
+                .iter()
+                .flat_map(|it| spelling::keys(it))
+                .map(|it| WildMatch::new(&it))
+                .collect(),
+        )
     }
 }
 
@@ -32,9 +41,13 @@ pub struct Keys {
     pub only_if_present: Patterns,
     pub uniform: Patterns,
     pub exact: Patterns,
+    pub versions: Patterns,
+    symptoms: Patterns,
     harm: Harms,
     pub peers: PeerKeys,
     derived: BTreeMap<String, Patterns>,
+    parts: BTreeMap<String, Patterns>,
+    pub healthy: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -67,5 +80,57 @@ impl Keys {
     /// The hardware key from which the kernel works this one out.
     pub fn source_of(&self, key: &str) -> Option<&str> {
         self.derived.iter().find(|(_, keys)| keys.cover(key)).map(|(source, _)| &**source)
+    }
+
+    /// For comparing two values alone: jitter is forgiven where the hardware causes it.
+    pub fn tolerance(&self, key: &str) -> Tolerance {
+        self.source_of(key).map_or(Tolerance::Exact, |_| Tolerance::Jitter)
+    }
+
+    /// The hardware key that counts the parts of which this key describes one.
+    pub fn counted_by(&self, key: &str) -> Option<&str> {
+        self.parts.iter().find(|(_, keys)| keys.cover(key)).map(|(count, _)| &**count)
+    }
+
+    /// The keys that say how much hardware a node has.
+    pub fn amounts(&self) -> BTreeSet<&str> {
+        self.peers.sizes.iter().chain(self.derived.keys()).map(|key| &**key).collect()
+    }
+
+    /// Whether a node comes to this value by breaking, so that nobody rolls it out.
+    pub fn is_symptom(&self, key: &str, value: Option<&Text>) -> bool {
+        self.symptoms.cover(key) || self.symptoms.cover(&format!("{key}={}", shown(value)))
+    }
+}
+
+/// The keys that `--key` asks for. Without a pattern, all are.
+pub struct KeyChoice(Vec<(String, WildMatch)>);
+
+impl KeyChoice {
+    pub fn new(patterns: &[String]) -> Self {
+        let texts = patterns.iter().flat_map(|text| spelling::keys(text));
+        Self(texts.map(|text| (text.clone(), WildMatch::new(&text))).collect())
+    }
+
+    pub fn is_all(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn covers(&self, key: &str) -> bool {
+        self.is_all() || self.0.iter().any(|(_, pattern)| pattern.matches(key))
+    }
+
+    /// Whether it picks the key out, which a bare `*` does not.
+    pub fn names(&self, key: &str) -> bool {
+        self.0.iter().any(|(text, it)| text.contains(char::is_alphanumeric) && it.matches(key))
+    }
+
+    /// Whether a key that it covers may lie under `name`: a key, or a prefix that ends in `/`.
+    pub fn reaches(&self, name: &str) -> bool {
+        let enters = |(text, _): &(String, _)| {
+            let stem = text.split_once(['*', '?']).map(|(stem, _)| stem);
+            text.starts_with(name) || stem.is_some_and(|stem| name.starts_with(stem))
+        };
+        self.covers(name) || name.ends_with('/') && self.0.iter().any(enters)
     }
 }

@@ -21,12 +21,13 @@ const NOTABLE: f64 = 0.2;
 type Sign = (&'static str, fn(&Signs) -> bool);
 
 /// Evidence of the form `Name(node, key)`.
-const SIGNS: [Sign; 6] = [
+const SIGNS: [Sign; 7] = [
     ("Accepted", |signs| signs.accepted),
     ("Changed", |signs| signs.changed),
     ("BootDiffers", |signs| signs.boot_differs),
     ("BootAgrees", |signs| signs.boot_agrees),
     ("FollowsSize", |signs| signs.follows_size),
+    ("HasMore", |signs| signs.has_more),
     ("SharesPlace", |signs| signs.shares_place),
 ];
 const OTHER_EVIDENCE: [(&str, usize); 7] = [
@@ -148,7 +149,7 @@ impl Model {
             Some(_) => values[values.len() - 1].1,
             None => values[..held].get(camp.camp).map_or(other, |value| value.1),
         };
-        if let Some(newer) = cohorts.iter().find(|cohort| Some(cohort.camp) == past.newer) {
+        if let Some(newer) = cohorts.iter().find(|cohort| Some(cohort.camp) == past.changed_last) {
             add(db, "Newer", &[group, key, constant(newer)]);
         }
         if past.restless {

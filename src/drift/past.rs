@@ -1,35 +1,59 @@
-//! What history says of a case: since when, and which side is the newer.
+//! What history says of a case: since when, and which side changed last.
 
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
 
 use super::cases::Case;
 use super::table::Voter;
-use super::values::alike;
+use super::values::{Tolerance, alike};
 use crate::model::NodeName;
 use crate::model::facts::FactChange;
 
 /// A key that changes this often in a day, on most nodes, does so by itself.
 const RESTLESS_CHANGES: usize = 5;
 
+/// When a value was first seen, and when the one before it was last seen.
+pub type Arrival = (Timestamp, Option<Timestamp>);
+
+/// Changes by their key, oldest first.
+pub struct Moves<'a>(BTreeMap<&'a str, Vec<&'a FactChange>>);
+
+impl<'a> Moves<'a> {
+    pub fn new(history: &'a [FactChange]) -> Self {
+        let mut moves = BTreeMap::<&str, Vec<_>>::new();
+        history.iter().for_each(|step| moves.entry(&step.key).or_default().push(step));
+        Self(moves)
+    }
+
+    /// Each node's changes of a key, jitter aside.
+    pub fn of(
+        &self,
+        key: &str,
+        tolerance: Tolerance,
+    ) -> FxHashMap<&'a NodeName, Vec<&'a FactChange>> {
+        let mut by_node = FxHashMap::<_, Vec<_>>::default();
+        let steps = self.0.get(key).into_iter().flatten();
+        for &step in steps.filter(|it| !alike(it.from.as_ref(), it.to.as_ref(), tolerance)) {
+            by_node.entry(&step.node).or_default().push(step);
+        }
+        by_node
+    }
+}
+
 #[derive(Default)]
 pub struct Past {
     /// When each node took its present value, where that is known.
-    pub arrivals: BTreeMap<usize, Timestamp>,
+    pub arrivals: BTreeMap<usize, Arrival>,
     /// The camp that nodes have been moving to.
-    pub newer: Option<usize>,
+    pub changed_last: Option<usize>,
     pub restless: bool,
 }
 
 impl Past {
-    /// `moves` are those of the case's key, oldest first.
-    pub fn of(case: &Case, moves: &[&FactChange], voters: &[Voter], now: Timestamp) -> Self {
-        let mut by_node = rustc_hash::FxHashMap::<&NodeName, Vec<&FactChange>>::default();
-        for step in moves.iter().filter(|m| !alike(m.from.as_ref(), m.to.as_ref(), case.tolerance))
-        {
-            by_node.entry(&step.node).or_default().push(step);
-        }
+    pub fn of(case: &Case, moves: &Moves, voters: &[Voter], now: Timestamp) -> Self {
+        let by_node = moves.of(case.key, case.tolerance);
         let mut past = Self::default();
         if by_node.is_empty() {
             return past;
@@ -44,21 +68,27 @@ impl Past {
                 restless += usize::from(steps.iter().filter(today).count() >= RESTLESS_CHANGES);
                 let here =
                     |m: &&&FactChange| alike(m.to.as_ref(), camp.value.as_ref(), case.tolerance);
-                let arrival = steps.last().filter(here).map(|step| step.time);
-                past.arrivals.extend(arrival.map(|time| (node, time)));
-                times.push(arrival);
+                let arrival = steps.last().filter(here);
+                past.arrivals.extend(arrival.map(|step| (node, (step.time, step.after))));
+                times.push(arrival.map(|step| step.time));
             }
             // The median speaks first, so that one repaired node does not make the old value new.
             times.sort();
             ages.push(((times[times.len() / 2], times[times.len() - 1]), at));
         }
         ages.sort();
-        past.newer = match ages[..] {
+        past.changed_last = match ages[..] {
             [.., (before, _), (last, camp)] if before < last => Some(camp),
             [((_, Some(_)), camp)] => Some(camp),
             _ => None,
         };
         past.restless = case.intended.is_none() && restless >= 2 && 2 * restless >= case.size();
         past
+    }
+
+    /// The earliest arrival among these nodes, as a finding's `since` and `after`.
+    pub fn began(&self, nodes: &[usize]) -> (Option<Timestamp>, Option<Timestamp>) {
+        let first = nodes.iter().filter_map(|node| self.arrivals.get(node)).min();
+        first.map_or((None, None), |&(since, after)| (Some(since), after))
     }
 }

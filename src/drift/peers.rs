@@ -102,17 +102,27 @@ struct Proposal {
     bits: f64,
 }
 
+/// How far where nodes stand may explain a key's values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Places {
+    Never,
+    /// If it varies over three places or more. One of two racks may simply be wrong.
+    Several,
+    EvenTwo,
+}
+
 /// A place explains a key that varies from place to place, such as a gateway. It does not excuse
 /// a few racks that differ from all the others.
-fn by_place(groups: &BTreeMap<usize, Tally>, all: &Tally, whole_fleet: bool) -> BTreeSet<usize> {
+fn by_place(groups: &BTreeMap<usize, Tally>, all: &Tally, two_will_do: bool) -> BTreeSet<usize> {
     let (mut norms, mut agreeing) = (Tally::default(), 0);
     for tally in groups.values() {
         norms.add(tally.commonest(), 1);
         agreeing += tally.count(tally.commonest());
     }
-    let each_its_own = whole_fleet && norms.counts.len() == groups.len();
+    let each_its_own = two_will_do && norms.counts.len() == groups.len();
     let varied = norms.counts.len() >= 3 && 2 * norms.count(norms.commonest()) <= groups.len();
-    let explains = (each_its_own || varied) && 4 * agreeing >= 3 * all.total;
+    // Once a third of the nodes share one wrong value, the key no longer looks per-host.
+    let explains = (each_its_own || varied) && 3 * agreeing >= 2 * all.total;
     groups.keys().copied().filter(|_| explains).collect()
 }
 
@@ -142,13 +152,13 @@ fn by_kind(groups: &BTreeMap<usize, Tally>, all: &Tally) -> BTreeSet<usize> {
     groups.iter().filter(|(_, tally)| stands_apart(tally)).map(|(&group, _)| group).collect()
 }
 
-fn propose(sort: &Trait, peers: &Peers, all: &Tally) -> Option<Proposal> {
+fn propose(sort: &Trait, peers: &Peers, all: &Tally, places: Places) -> Option<Proposal> {
     let mut groups = BTreeMap::<usize, Tally>::new();
     for run in peers.votes.chunk_by(|a, b| a.1 == b.1 && sort.group[a.0] == sort.group[b.0]) {
         groups.entry(sort.group[run[0].0]).or_default().add(run[0].1, run.len());
     }
     let apart = match sort.is_place {
-        true => by_place(&groups, all, peers.by.is_empty()),
+        true => by_place(&groups, all, places == Places::EvenTwo && peers.by.is_empty()),
         false => by_kind(&groups, all),
     };
     if groups.len() < 2 || apart.is_empty() {
@@ -162,13 +172,15 @@ fn propose(sort: &Trait, peers: &Peers, all: &Tally) -> Option<Proposal> {
 }
 
 /// Divides the voters on a key into groups of peers.
-pub fn find(votes: Vec<Vote>, traits: &[Trait], places_excuse: bool) -> Vec<Peers> {
+pub fn find(votes: Vec<Vote>, traits: &[Trait], places: Places) -> Vec<Peers> {
     let (mut open, mut found) = (vec![Peers { votes, by: BTreeSet::new() }], Vec::new());
     while let Some(peers) = open.pop() {
         let all = Tally::of(&peers.votes);
-        let usable = |sort: &Trait| all.counts.len() > 1 && (places_excuse || !sort.is_place);
+        let usable =
+            |sort: &Trait| all.counts.len() > 1 && (places != Places::Never || !sort.is_place);
         let usable = traits.iter().enumerate().filter(|(_, sort)| usable(sort));
-        let proposals = usable.filter_map(|(at, sort)| Some((at, propose(sort, &peers, &all)?)));
+        let proposals =
+            usable.filter_map(|(at, sort)| Some((at, propose(sort, &peers, &all, places)?)));
         let Some((at, best)) = proposals.min_by(|a, b| a.1.bits.total_cmp(&b.1.bits)) else {
             found.push(peers);
             continue;

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use super::gaps::Gap;
+use super::keys::KeyChoice;
+use super::table::Voter;
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::nodeset::fold;
-use crate::model::request::Unread;
 use crate::model::text::count;
 use crate::model::{Fleet, NodeName, Text};
 
@@ -21,20 +23,25 @@ pub struct Report {
     pub findings: Vec<Finding>,
     /// Findings that the intent file accepts.
     pub accepted: Vec<Finding>,
+    /// Changes under way on peers alone, which the admin may want to carry on to the chosen nodes.
+    pub on_peers: Vec<Finding>,
     /// Longest first.
     pub stories: Vec<Story>,
     /// The one node that was judged, if the others only served as its peers.
     pub subject: Option<NodeName>,
     /// The nodes contacted.
     pub polled: Vec<NodeName>,
-    /// How many nodes had facts to vote with.
+    /// How many of the nodes reported on had facts to vote with.
     pub judged: usize,
+    /// How many others voted.
+    pub peers: usize,
     /// Each with the reason.
     pub unreachable: Vec<(NodeName, Text)>,
     /// Nodes that are not down, but of which no facts are known.
     pub unread: Vec<NodeName>,
-    /// Keys or prefixes that a few nodes could not read, or that met a deadline or a limit.
-    pub blind_spots: Vec<(Text, Vec<NodeName>)>,
+    /// Nodes that showed too little of what was asked.
+    pub barely_read: Vec<NodeName>,
+    pub gaps: Vec<Gap>,
     /// Nodes with fewer than two others like them.
     pub few_peers: Vec<NodeName>,
     /// Keys on which two peers differ, and nothing says which is right.
@@ -50,6 +57,8 @@ pub struct Story {
     pub nodes: Vec<NodeName>,
     /// In the order of the findings.
     pub keys: Vec<Text>,
+    /// Whether most of them are changes under way.
+    under_way: bool,
 }
 
 impl Story {
@@ -61,8 +70,12 @@ impl Story {
         let mut families: Vec<_> = families.into_iter().collect();
         families.sort_by_key(|&(_, number)| std::cmp::Reverse(number));
         let parts: Vec<_> = families.iter().map(|(name, n)| format!("{n} {name}")).collect();
+        let cause = match self.under_way {
+            true => "a change is under way, such as an upgrade",
+            false => "look for one cause, such as an old image or a missed reboot",
+        };
         format!(
-            "{} {} in {} keys ({}): look for one cause, such as an old image or a missed reboot",
+            "{} {} in {} keys ({}): {cause}",
             fold(&self.nodes),
             if self.nodes.len() == 1 { "differs" } else { "differ" },
             self.keys.len(),
@@ -76,144 +89,138 @@ impl Report {
         let mut report = Self { time: fleet.now, ..Self::default() };
         for node in &fleet.nodes {
             report.polled.push(node.name.clone());
-            match (&node.error, node.facts()) {
+            match (&node.error, Voter::of(node)) {
                 (Some(reason), _) => report.unreachable.push((node.name.clone(), reason.clone())),
                 (None, None) => report.unread.push(node.name.clone()),
                 (None, Some(_)) => report.judged += 1,
             }
         }
-        // What most nodes refuse is their nature, but a deadline or a limit is nobody's.
-        let mishaps = [Unread::TimedOut, Unread::TooLarge].map(|why| why.to_string());
-        let (mut blind, mut by_mishap) = (BTreeMap::<&Text, Vec<NodeName>>::new(), BTreeSet::new());
-        for node in &fleet.nodes {
-            for (key, why) in node.facts().iter().flat_map(|facts| &facts.unread) {
-                blind.entry(key).or_default().push(node.name.clone());
-                by_mishap.extend(mishaps.iter().any(|it| *it == **why).then_some(key));
-            }
-        }
-        blind.retain(|key, nodes| 2 * nodes.len() < report.judged || by_mishap.contains(key));
-        report.blind_spots = blind.into_iter().map(|(key, nodes)| (key.clone(), nodes)).collect();
         report
     }
 
     pub(super) fn tell_stories(&mut self) {
-        let mut by_node = BTreeMap::<&NodeName, Vec<Text>>::new();
+        let mut by_node = BTreeMap::<&NodeName, Vec<(Text, bool)>>::new();
         for finding in self.findings.iter().filter(|finding| finding.kind == FindingKind::Drift) {
             for node in &finding.nodes {
-                by_node.entry(node).or_default().push(finding.key.clone());
+                let row = (finding.key.clone(), finding.under_way.is_some());
+                by_node.entry(node).or_default().push(row);
             }
         }
-        let mut by_keys = BTreeMap::<Vec<Text>, Vec<NodeName>>::new();
-        for (node, keys) in by_node.into_iter().filter(|(_, keys)| keys.len() >= STORY_KEYS) {
-            by_keys.entry(keys).or_default().push(node.clone());
+        let mut by_rows = BTreeMap::<_, Vec<NodeName>>::new();
+        for (node, rows) in by_node.into_iter().filter(|(_, rows)| rows.len() >= STORY_KEYS) {
+            by_rows.entry(rows).or_default().push(node.clone());
         }
-        self.stories = by_keys.into_iter().map(|(keys, nodes)| Story { nodes, keys }).collect();
+        let story = |(rows, nodes): (Vec<(Text, bool)>, _)| Story {
+            nodes,
+            under_way: 2 * rows.iter().filter(|row| row.1).count() > rows.len(),
+            keys: rows.into_iter().map(|row| row.0).collect(),
+        };
+        self.stories = by_rows.into_iter().map(story).collect();
         self.stories.sort_by_key(|story| std::cmp::Reverse(story.keys.len()));
     }
 
-    pub fn keep_keys(&mut self, wanted: impl Fn(&str) -> bool) {
-        self.findings.retain(|finding| wanted(&finding.key));
-        self.accepted.retain(|finding| wanted(&finding.key));
-        self.undecided.retain(|(key, _)| wanted(key));
-        self.blind_spots.retain(|(key, _)| wanted(key));
-        self.tell_stories();
-    }
-
-    /// Keeps only what concerns one node.
-    pub fn narrow_to(&mut self, node: &NodeName) {
-        for findings in [&mut self.findings, &mut self.accepted] {
-            findings.retain_mut(|finding| {
-                let side = finding.sides.iter().find(|side| side.nodes.contains(node));
-                let concerned = match (finding.kind, side) {
-                    (FindingKind::Split, Some(side)) => {
-                        finding.found = side.value.clone();
-                        true
-                    }
-                    _ => finding.nodes.contains(node),
-                };
-                finding.nodes = vec![node.clone()];
-                concerned
-            });
+    /// A node that could show none of these keys has then not been judged.
+    pub fn keep_keys(&mut self, choice: &KeyChoice, fleet: &Fleet) {
+        if choice.is_all() {
+            return;
         }
-        self.subject = Some(node.clone());
-        self.blind_spots.retain_mut(|(_, nodes)| {
-            nodes.retain(|name| name == node);
-            !nodes.is_empty()
+        for findings in [&mut self.findings, &mut self.accepted, &mut self.on_peers] {
+            findings.retain(|finding| choice.covers(&finding.key));
+        }
+        self.undecided.retain(|(key, _)| choice.covers(key));
+        self.gaps.retain_mut(|gap| {
+            gap.keys.retain(|key| choice.reaches(key));
+            !gap.keys.is_empty()
         });
-        self.few_peers.retain(|name| name == node);
-        self.undecided.retain(|(_, nodes)| nodes.contains(node));
+        let unseen = self.gaps.iter().filter(|gap| gap.is_unseen()).flat_map(|gap| &gap.nodes);
+        let showed_none = |name: &&NodeName| {
+            let facts = fleet.node(name).and_then(|node| node.facts());
+            facts.is_none_or(|facts| !facts.values().iter().any(|(key, _)| choice.covers(key)))
+        };
+        self.barely_read =
+            BTreeSet::from_iter(unseen).into_iter().filter(showed_none).cloned().collect();
         self.tell_stories();
     }
 
-    /// "4 findings on 17 of 640 nodes; 1 accepted, hidden".
+    /// Keeps what concerns the chosen nodes. The others have served as their peers.
+    pub fn keep_nodes(&mut self, is_chosen: impl Fn(&NodeName) -> bool) {
+        // A split concerns every side, and the largest is spoken of only for want of another.
+        let concerned = |finding: &mut Finding| {
+            finding.nodes.retain(&is_chosen);
+            let mut sides = finding.sides.iter().skip(1).chain(finding.sides.first());
+            let side = sides.find(|side| side.nodes.iter().any(&is_chosen));
+            if let Some(side) = side.filter(|_| finding.is_split()) {
+                finding.found = side.value.clone();
+                if finding.nodes.is_empty() {
+                    finding.nodes = side.nodes.iter().filter(|it| is_chosen(it)).cloned().collect();
+                }
+            }
+            !finding.nodes.is_empty()
+        };
+        let others = self.findings.extract_if(.., |finding| !concerned(finding));
+        self.on_peers = others.filter(|finding| finding.under_way.is_some()).collect();
+        self.accepted.retain_mut(concerned);
+
+        let keeps_some = |nodes: &mut Vec<NodeName>| {
+            nodes.retain(&is_chosen);
+            !nodes.is_empty()
+        };
+        self.gaps.retain_mut(|gap| keeps_some(&mut gap.nodes));
+        self.undecided.retain_mut(|(_, nodes)| keeps_some(nodes));
+        for nodes in [&mut self.unread, &mut self.barely_read, &mut self.few_peers] {
+            nodes.retain(&is_chosen);
+        }
+        self.unreachable.retain(|(node, _)| is_chosen(node));
+        let chosen = self.polled.iter().filter(|node| is_chosen(node)).count();
+        let judged = chosen - self.unreachable.len() - self.unread.len();
+        (self.judged, self.peers) = (judged, self.judged + self.peers - judged);
+        self.tell_stories();
+    }
+
+    /// Keeps what concerns one node, and which of its peers were silent.
+    pub fn narrow_to(&mut self, node: &NodeName) {
+        let silent = self.unreachable.clone();
+        self.keep_nodes(|name| name == node);
+        (self.subject, self.unreachable) = (Some(node.clone()), silent);
+    }
+
+    /// Whether there is a finding, or a node that could not be judged.
+    pub fn needs_a_look(&self) -> bool {
+        !self.findings.is_empty() || !self.unjudged().is_empty()
+    }
+
+    /// "4 findings on 17 of 640 nodes; 2 not judged; 1 accepted, hidden".
     pub fn headline(&self) -> String {
         let nodes: BTreeSet<_> = self.findings.iter().flat_map(|finding| &finding.nodes).collect();
+        let (findings, unjudged) = (count(self.findings.len(), "finding"), self.unjudged().len());
+        let whole = match self.subject {
+            Some(_) => self.judged.saturating_sub(unjudged),
+            None => self.judged + self.unreachable.len() + self.unread.len() - unjudged,
+        };
         let judged = count(self.judged, "node");
-        let peers = count(self.judged.saturating_sub(1), "peer");
+        let who = self.subject.as_ref().map_or(judged.clone(), NodeName::to_string);
         let mut line = match (self.findings.len(), &self.subject) {
             _ if self.judged == 0 => "Nothing was judged: no node showed its configuration".into(),
-            (0, None) if self.few_peers.len() == self.judged => {
-                format!("Too few peers to judge {judged}")
+            (0, _) if self.few_peers.len() == self.judged => {
+                format!("Too few peers to judge {who}")
             }
-            (0, Some(node)) if !self.few_peers.is_empty() => {
-                format!("Too few peers to judge {node}")
-            }
-            (0, None) => format!("No drift among {judged}"),
-            (0, Some(node)) => format!("No drift on {node}, against {peers}"),
-            (n, None) => format!("{} on {} of {judged}", count(n, "finding"), nodes.len()),
-            (n, Some(node)) => format!("{} on {node}, against {peers}", count(n, "finding")),
+            (0, _) if whole == 0 => format!("Could not judge {who}"),
+            (0, None) => format!("No drift among {}", count(whole, "node")),
+            (0, Some(node)) => format!("No drift on {node}"),
+            (_, None) => format!("{findings} on {} of {judged}", nodes.len()),
+            (_, Some(node)) => format!("{findings} on {node}"),
         };
+        if whole > 0 || !self.findings.is_empty() {
+            if self.peers > 0 {
+                line += &format!(", against {}", count(self.peers, "peer"));
+            }
+            if unjudged > 0 {
+                line += &format!("; {unjudged} not judged");
+            }
+        }
         if !self.accepted.is_empty() {
             line += &format!("; {} accepted, hidden", self.accepted.len());
         }
         line
-    }
-
-    /// What was left unjudged, and why.
-    pub fn notes(&self) -> Vec<String> {
-        let mut by_reason = BTreeMap::<&str, Vec<&NodeName>>::new();
-        for (node, reason) in &self.unreachable {
-            by_reason.entry(reason).or_default().push(node);
-        }
-        let mut notes = Vec::new();
-        let mut reasons = by_reason.into_iter();
-        for (reason, nodes) in reasons.by_ref().take(5) {
-            notes.push(format!("Unreachable: {}: {reason}", fold(nodes)));
-        }
-        let rest: Vec<_> = reasons.flat_map(|(_, nodes)| nodes).collect();
-        if !rest.is_empty() {
-            notes.push(format!("Unreachable for other reasons: {}", fold(rest)));
-        }
-        if !self.unread.is_empty() {
-            notes.push(format!("No configuration is known of {}", fold(&self.unread)));
-        }
-        if !self.blind_spots.is_empty() {
-            let nodes: BTreeSet<_> = self.blind_spots.iter().flat_map(|spot| &spot.1).collect();
-            let keys = crate::model::text::some_of(self.blind_spots.iter().map(|spot| &spot.0), 1);
-            notes.push(format!("Not read, so not judged, on {}: {keys}", fold(nodes)));
-        }
-        if !self.few_peers.is_empty() {
-            notes.push(format!(
-                "Too few peers: {}. It takes three like nodes to outvote one, so what is \
-                 particular to these is judged only against intended values",
-                fold(&self.few_peers)
-            ));
-        }
-        let mut pairs = BTreeMap::<String, Vec<&Text>>::new();
-        for (key, nodes) in &self.undecided {
-            pairs.entry(fold(nodes)).or_default().push(key);
-        }
-        for (nodes, keys) in pairs {
-            let what =
-                if let [key] = keys[..] { key.to_string() } else { count(keys.len(), "key") };
-            notes.push(format!(
-                "{nodes} differ in {what}, and neither has peers to back it; see `kilter diff`"
-            ));
-        }
-        if !self.lapsed.is_empty() {
-            notes.push(format!("Expired, and no longer in force: {}", self.lapsed.join(", ")));
-        }
-        notes.extend(self.warnings.iter().cloned());
-        notes
     }
 }

@@ -70,7 +70,7 @@ pub enum Doubt {
 
 impl Report {
     pub fn doubt(&self) -> Option<Doubt> {
-        if !self.few_peers.is_empty() || self.judged < FEWEST_PEERS {
+        if !self.few_peers.is_empty() || self.judged + self.peers < FEWEST_PEERS {
             return Some(Doubt::FewLikeNodes);
         }
         let close = self.findings.iter().any(|finding| finding.probability < SURE);

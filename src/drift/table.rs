@@ -13,8 +13,15 @@ pub struct Voter<'a> {
     pub facts: &'a Facts,
 }
 
+impl<'a> Voter<'a> {
+    /// A node that showed nothing at all would vote that every key is absent.
+    pub fn of(node: &'a Node) -> Option<Self> {
+        Some(Self { node, facts: node.facts().filter(|facts| !facts.values().is_empty())? })
+    }
+}
+
 pub fn voters(fleet: &Fleet) -> Vec<Voter<'_>> {
-    fleet.nodes.iter().filter_map(|node| Some(Voter { node, facts: node.facts()? })).collect()
+    fleet.nodes.iter().filter_map(|node| Voter::of(node)).collect()
 }
 
 /// Neighbouring nodes with one value. Most keys are a single run, whatever the fleet's size.

@@ -54,8 +54,8 @@ fn sizes(groups: &[usize]) -> Vec<usize> {
 }
 
 /// Numbers the nodes so that those alike in everything but place share a number.
-fn families(traits: &[Trait], nodes: usize) -> Vec<usize> {
-    let kinds = || traits.iter().filter(|sort| !sort.is_place);
+fn families<'a>(traits: impl Iterator<Item = &'a Trait> + Clone, nodes: usize) -> Vec<usize> {
+    let kinds = || traits.clone().filter(|sort| !sort.is_place);
     number((0..nodes).map(|node| kinds().map(|sort| sort.group[node]).collect::<Vec<_>>())).0
 }
 
@@ -76,10 +76,18 @@ fn name_stem(name: &str) -> Option<String> {
 /// What makes one node like another, and the sizes that each node ought to have.
 pub struct Traits {
     pub all: Vec<Trait>,
-    /// The nodes that have lost a part, with the size that is left and the usual one.
-    pub shortfalls: BTreeMap<usize, Vec<(f64, f64)>>,
+    /// The nodes that seem to have lost a part.
+    pub shortfalls: BTreeMap<usize, Vec<Shortfall>>,
+    /// Numbers the nodes so that those alike in everything but place and size share a number.
+    pub family: Vec<usize>,
     /// For each node, how many nodes are like it in everything but place, itself included.
     pub like: Vec<usize>,
+}
+
+pub struct Shortfall {
+    pub key: String,
+    pub size: f64,
+    pub usual: f64,
 }
 
 impl Traits {
@@ -103,30 +111,25 @@ impl Traits {
         all.push(names);
         all.push(Trait::new("name", true, voters.iter().map(|v| name_stem(&v.node.name))));
         all.retain(|sort| !sort.is_per_host());
-        let mut hardware = Vec::new();
-        for key in &keys.kinds {
-            let kinds =
-                as_its_family(voters.iter().map(|v| v.facts.value(key)).collect(), &hardware);
-            hardware.push(Trait::new(key, false, kinds.into_iter()));
-        }
-        all.splice(0..0, hardware);
+        // However many nodes have lost all their GPUs, that makes no other family of them.
+        let filled_in = hardware(voters, keys, |value| value.is_some());
+        let family = families(filled_in.iter().chain(&all), voters.len());
+        all.splice(0..0, hardware(voters, keys, |_| true));
 
-        let (family, mut shortfalls) = (families(&all, voters.len()), BTreeMap::new());
+        let (kind, mut shortfalls) = (families(all.iter(), voters.len()), BTreeMap::new());
         for key in &keys.sizes {
-            let sizes: Vec<_> = voters.iter().map(|voter| voter.facts.value(key)).collect();
-            all.push(Trait::new(
-                key,
-                false,
-                as_built(&sizes, &family, &mut shortfalls).into_iter(),
-            ));
+            let sizes = voters.iter().map(|voter| voter.facts.value(key)).collect();
+            let sizes =
+                as_built(key, &as_its_family(sizes, &kind, |_| true), &kind, &mut shortfalls);
+            all.push(Trait::new(key, false, sizes.into_iter()));
         }
 
         all.sort_by_key(|sort| sort.is_place);
         let mut partitions = BTreeSet::new();
         all.retain(|sort| sort.names.len() > 1 && partitions.insert(sort.group.clone()));
-        let family = families(&all, voters.len());
-        let sizes = sizes(&family);
-        Self { all, shortfalls, like: family.iter().map(|&family| sizes[family]).collect() }
+        let variant = families(all.iter(), voters.len());
+        let sizes = sizes(&variant);
+        Self { all, shortfalls, family, like: variant.iter().map(|&it| sizes[it]).collect() }
     }
 
     /// Whether the nodes all stand in one rack or the like, and some of `among` do not.
@@ -139,31 +142,45 @@ impl Traits {
     }
 }
 
+/// Which values may be the usual one of a family.
+type Eligible = fn(Option<&Text>) -> bool;
+
+/// A trait for each key that says what a node is.
+fn hardware(voters: &[Voter], keys: &PeerKeys, eligible: Eligible) -> Vec<Trait> {
+    let mut hardware: Vec<Trait> = Vec::new();
+    for key in &keys.kinds {
+        let mut kinds = voters.iter().map(|voter| voter.facts.value(key)).collect();
+        if !hardware.is_empty() {
+            kinds = as_its_family(kinds, &families(hardware.iter(), voters.len()), eligible);
+        }
+        hardware.push(Trait::new(key, false, kinds.into_iter()));
+    }
+    hardware
+}
+
 /// A node that does not show a part, as when a driver has failed, is taken to have the one that is
-/// usual on its hardware. Were it a kind of its own, that would excuse the failure.
+/// usual in its family. Were it a kind of its own, that would excuse the failure.
 fn as_its_family<'a>(
     mut values: Vec<Option<&'a Text>>,
-    hardware: &[Trait],
+    family: &[usize],
+    eligible: Eligible,
 ) -> Vec<Option<&'a Text>> {
-    let family = families(hardware, values.len());
     let mut seen = BTreeMap::<usize, BTreeMap<Option<&Text>, usize>>::new();
     for (&family, &value) in family.iter().zip(&values) {
-        *seen.entry(family).or_default().entry(value).or_default() += 1;
+        *seen.entry(family).or_default().entry(value).or_default() += usize::from(eligible(value));
     }
-    let unshown =
-        values.iter_mut().zip(family).filter(|(value, _)| value.is_none() && !hardware.is_empty());
-    for (value, family) in unshown {
-        *value =
-            seen[&family].iter().max_by_key(|(_, count)| **count).and_then(|(usual, _)| *usual);
+    for (value, family) in values.iter_mut().zip(family).filter(|(value, _)| value.is_none()) {
+        *value = seen[family].iter().max_by_key(|(_, count)| **count).and_then(|(usual, _)| *usual);
     }
     values
 }
 
-/// Each node's size as it was built: its own, unless it seems to have lost a part.
+/// The size by which each node finds its peers: its own, unless it is one of a few with less.
 fn as_built<'a>(
+    key: &str,
     sizes: &[Option<&'a Text>],
     family: &[usize],
-    shortfalls: &mut BTreeMap<usize, Vec<(f64, f64)>>,
+    shortfalls: &mut BTreeMap<usize, Vec<Shortfall>>,
 ) -> Vec<Option<&'a Text>> {
     let (class, _) = classify(sizes.iter().copied(), Tolerance::Jitter);
     let mut example = BTreeMap::new();
@@ -181,7 +198,7 @@ fn as_built<'a>(
         for (class, size, count) in descending {
             let sound = measured().filter(|other| !whole.contains_key(&(family, other.0)));
             let larger = sound.filter(|&(_, usual, usual_count)| {
-                // Parts fail on few nodes, or take a small share with them. The rest was bought so.
+                // Many nodes with much less may have been bought so, with settings of their own.
                 let rare = count <= 2 || 100 * count <= usual_count;
                 let slight = size > 0.8 * usual && 4 * count <= usual_count
                     || size > 0.74 * usual && 20 * count <= usual_count;
@@ -194,7 +211,11 @@ fn as_built<'a>(
     }
     let built = |node: usize| match whole.get(&(family[node], class[node])) {
         Some(&(built, size, usual)) => {
-            shortfalls.entry(node).or_default().push((size, usual));
+            shortfalls.entry(node).or_default().push(Shortfall {
+                key: key.to_owned(),
+                size,
+                usual,
+            });
             example[&built]
         }
         None => example[&class[node]],

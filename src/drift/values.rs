@@ -1,5 +1,7 @@
 //! Which values count as the same: spacing never matters, and neither does numeric jitter.
 
+use std::cmp::Ordering;
+
 use rustc_hash::FxHashMap;
 
 use super::table::same;
@@ -22,6 +24,35 @@ pub enum Tolerance {
 pub fn numbers(value: &str) -> Option<Vec<f64>> {
     let numbers = value.split_whitespace().map(|word| word.parse::<u64>().ok().map(|n| n as f64));
     numbers.collect::<Option<Vec<_>>>().filter(|numbers| !numbers.is_empty())
+}
+
+/// How much of something a node has. What is absent, it has none of.
+pub fn amount(value: Option<&Text>) -> Option<u64> {
+    value.map_or(Some(0), |value| value.trim().parse().ok())
+}
+
+/// Orders versions as RPM does, and microcode revisions as the hexadecimal numbers that they are.
+pub fn version_order(a: &str, b: &str) -> Option<Ordering> {
+    let hex = |text: &str| u64::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok();
+    let has_number = |text: &str| text.contains(|c: char| c.is_ascii_digit());
+    match (hex(a), hex(b)) {
+        (Some(a), Some(b)) => Some(a.cmp(&b)),
+        _ => (has_number(a) && has_number(b))
+            .then(|| rpm_version::rpm_evr_compare(a.trim(), b.trim())),
+    }
+}
+
+/// Whether it begins as 1.13.2 does. Two numbers may be a fraction, and four an address.
+pub fn looks_like_a_version(value: &str) -> bool {
+    let value = value.trim().trim_start_matches('v');
+    let numbers = value.split(['-', '+', '~', '_']).next().unwrap_or_default().split('.');
+    numbers.clone().count() == 3 && numbers.into_iter().all(|number| number.parse::<u32>().is_ok())
+}
+
+/// Whether it could be an address or a host's name, and not a number or a choice.
+pub fn looks_like_an_address(value: &str) -> bool {
+    let is_number = |word: &str| word.parse::<f64>().is_ok() || word.starts_with("0x");
+    value.split_whitespace().any(|word| !is_number(word) && word.contains(char::is_numeric))
 }
 
 fn within(share: f64, a: &[f64], b: &[f64]) -> bool {
@@ -110,6 +141,23 @@ mod tests {
     #[test]
     fn spacing_never_matters() {
         assert_eq!(distinct(&["1\t2", "1 2", " 1  2\n", "12"], Tolerance::Exact), 2);
+    }
+
+    #[test]
+    fn versions_are_ordered_by_their_numbers() {
+        for (lower, higher) in [
+            ("1.9.0", "1.13.2"),
+            ("5.14.0-70.el9", "5.14.0-362.el9"),
+            ("9.9-1", "1:1.0-1"),
+            ("2.0~rc1", "2.0"),
+            ("0xd0003a5", "0xd001000"),
+            ("U32 v2.9", "U32 v2.10"),
+        ] {
+            assert_eq!(version_order(lower, higher), Some(Ordering::Less), "{lower} {higher}");
+        }
+        assert_eq!(version_order("unknown", "1.0"), None);
+        let shapes = ["v1.13.2-4", "400.00", "10.0.0.1", "10.0.0.1@o2ib"];
+        assert_eq!(shapes.map(looks_like_a_version), [true, false, false, false]);
     }
 
     #[test]

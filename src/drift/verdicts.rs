@@ -7,8 +7,8 @@ use super::evidence::Cohort;
 use super::model::{Belief, Verdict};
 use super::past::Past;
 use super::table::Voter;
+use crate::model::NodeName;
 use crate::model::finding::{Finding, FindingKind, Side};
-use crate::model::{NodeName, Text};
 
 /// It takes this many to outvote one.
 pub const FEWEST_PEERS: usize = 3;
@@ -40,8 +40,8 @@ impl Judged<'_> {
         if self.case.camps.len() > 1 && (verdict.split.probability >= REPORTED || torn) {
             let nodes = self.case.camps[1..].iter().flat_map(|camp| &camp.nodes).copied().collect();
             let mut finding = self.finding(FindingKind::Split, 1, nodes, &verdict.split);
-            let newer = self.past.newer.iter().flat_map(|&camp| &self.case.camps[camp].nodes);
-            finding.since = newer.filter_map(|node| self.past.arrivals.get(node)).min().copied();
+            let last = self.past.changed_last.map_or(&[][..], |camp| &self.case.camps[camp].nodes);
+            (finding.since, finding.after) = self.past.began(last);
             findings.push(finding);
         }
         for (camp, members) in drifted {
@@ -73,21 +73,24 @@ impl Judged<'_> {
         let sides = self.case.camps.iter().enumerate().map(|(at, camp)| Side {
             value: camp.value.clone(),
             nodes: self.names(&camp.nodes),
-            newer: self.past.newer == Some(at),
+            changed_last: self.past.changed_last == Some(at),
         });
+        let (since, after) = self.past.began(&nodes);
         Finding {
             kind,
             domain: self.case.domain.name.clone(),
             key: self.case.key.clone(),
             nodes: self.names(&nodes),
             found: self.case.camps[camp].value.clone(),
-            expected: None,
             probability: belief.probability,
             harm: self.case.domain.keys.harm(self.case.key),
             peers: self.case.peers.clone(),
             sides: sides.collect(),
-            since: nodes.iter().filter_map(|node| self.past.arrivals.get(node)).min().copied(),
+            since,
+            after,
+            asked: self.case.intended.is_some(),
             because: belief.because.clone(),
+            ..Finding::default()
         }
     }
 }
@@ -100,10 +103,11 @@ impl Verdict {
 
 /// One row for each distinct difference, though several groups of peers show it. Worst first.
 pub fn ranked(findings: Vec<Finding>) -> Vec<Finding> {
-    let mut rows = BTreeMap::<(Text, Option<Text>, Option<Text>, Option<usize>), Finding>::new();
+    let mut rows = BTreeMap::<_, Finding>::new();
     for (at, finding) in findings.into_iter().enumerate() {
         let alone = (finding.kind == FindingKind::Split).then_some(at);
-        let row = (finding.key.clone(), finding.found.clone(), finding.expected.clone(), alone);
+        let values = (finding.found.clone(), finding.expected.clone());
+        let row = (finding.key.clone(), values, finding.fell, finding.asked, alone);
         match rows.get_mut(&row) {
             Some(row) => absorb(row, finding),
             None => drop(rows.insert(row, finding)),
@@ -119,7 +123,9 @@ pub fn ranked(findings: Vec<Finding>) -> Vec<Finding> {
 
 fn absorb(row: &mut Finding, other: Finding) {
     row.peers = format!("{}; {}", row.peers, other.peers);
-    row.since = row.since.into_iter().chain(other.since).min();
+    if other.since.is_some_and(|since| row.since.is_none_or(|known| since < known)) {
+        (row.since, row.after) = (other.since, other.after);
+    }
     if other.nodes.len() > row.nodes.len() {
         (row.probability, row.because) = (other.probability, other.because);
     }
@@ -130,6 +136,7 @@ fn absorb(row: &mut Finding, other: Finding) {
             Some(known) => {
                 known.nodes.extend(side.nodes);
                 known.nodes.sort();
+                known.nodes.dedup();
             }
             None => row.sides.push(side),
         }

@@ -7,9 +7,10 @@ use anyhow::{Context, Result, anyhow};
 
 use super::facts::{cached, together};
 use super::{Engine, compute};
+use crate::drift::Hold;
 use crate::drift::fix::watched::{self, Version, Watched};
 use crate::drift::fix::{Allowlist, Fix, Planned, Proposal, plan_node};
-use crate::model::finding::Finding;
+use crate::model::finding::{Finding, Side};
 use crate::model::request::Source;
 use crate::model::text::count;
 use crate::model::{Control, Fleet, NodeName};
@@ -17,9 +18,33 @@ use crate::plan::Plan;
 use crate::probe::facts::Shown;
 
 impl Engine {
-    /// The allowlist. Its `verdict` on a finding asks no node, and is cheap enough for a screen.
+    /// The allowlist.
     pub fn fixes(&self) -> Result<Arc<Allowlist>> {
         cached(&self.gathering.allowlist, || Ok(Allowlist::over(self.probes()?, &self.rules)?))
+    }
+
+    /// Puts in the place of each split or change under way that has a side which `is_right` the
+    /// drift of the chosen nodes from that side. A value that is accepted stays.
+    pub fn take_side(
+        &self,
+        findings: Vec<Finding>,
+        is_right: impl Fn(&Side) -> bool,
+    ) -> Result<Vec<Finding>> {
+        let (judge, fleet, mut decided) = (self.drift_judge()?, self.snapshot(), Vec::new());
+        for finding in findings {
+            match finding.choices().find(|side| is_right(side)) {
+                Some(side) => decided.extend(finding.toward(side).map(|mut drift| {
+                    let (key, found) = (&drift.key, drift.found.as_ref());
+                    drift
+                        .nodes
+                        .retain(|it| self.is_chosen(it) && !judge.accepts(key, found, it, &fleet));
+                    drift
+                })),
+                None => decided.push(finding.clone()),
+            }
+        }
+        decided.retain(|finding| !finding.nodes.is_empty());
+        Ok(decided)
     }
 
     /// A plan for those findings that may be fixed, with advice on the rest. Changes nothing.
@@ -72,6 +97,9 @@ impl Engine {
         allowlist: &'a Allowlist,
         finding: &'a Finding,
     ) -> Result<Fix<'a>, String> {
+        if let Some((_, advice)) = Hold::of(finding, allowlist) {
+            return Err(advice);
+        }
         let mut fix = allowlist.fix(finding)?;
         let Some(file) = fix.watched() else { return Ok(fix) };
         let mut obstacle = "No peer has the expected file to copy.".to_owned();

@@ -1,5 +1,9 @@
 //! What a node can be asked to change. Each change checks its precondition on the node itself.
 
+use jiff::Timestamp;
+
+use super::NodeName;
+
 /// How long a node stays locked for a run that never came back to unlock it.
 pub const LOCK_SECONDS: u64 = 600;
 
@@ -31,6 +35,18 @@ pub enum Outcome {
     Failed {
         reason: String,
     },
+}
+
+/// What a run wrote on a node, and no undo has taken back. Something else may have, since.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Written {
+    pub node: NodeName,
+    /// For a fix, the finding's key.
+    pub subject: String,
+    /// A running value, a whole line, or a weight. A whole file has none.
+    pub value: Option<String>,
+    pub run: String,
+    pub time: Timestamp,
 }
 
 /// A kernel file's value as it would be written: its words, or the one choice in `[brackets]`.

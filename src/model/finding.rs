@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::text::inert;
+use super::text::{count, inert};
 use super::{NodeName, Text};
 
 /// Stands for the value of a key that a node lacks, on the screen and in models.
@@ -42,7 +42,15 @@ pub struct Finding {
     pub peers: String,
     /// Each value among the peers, most common first.
     pub sides: Vec<Side>,
+    /// When the value was first seen.
     pub since: Option<Timestamp>,
+    /// When the value before it was last seen.
+    pub after: Option<Timestamp>,
+    /// The nodes have less than they once had, and `expected` is what they had.
+    pub fell: bool,
+    pub under_way: Option<UnderWay>,
+    /// The admin asked for `expected`: by an intention, or by picking this finding out.
+    pub asked: bool,
     pub because: Vec<Reason>,
 }
 
@@ -50,8 +58,35 @@ pub struct Finding {
 pub struct Side {
     pub value: Option<Text>,
     pub nodes: Vec<NodeName>,
-    /// Whether history shows nodes moving to this value.
-    pub newer: bool,
+    /// Whether history shows nodes moving to this value last.
+    pub changed_last: bool,
+}
+
+/// A difference that someone seems to be making on purpose.
+#[derive(Clone, Debug)]
+pub struct UnderWay {
+    pub to: Option<Text>,
+    pub sign: RolloutSign,
+}
+
+#[derive(Clone, Debug)]
+pub enum RolloutSign {
+    /// Kilter's run with this id wrote the value.
+    Run(String),
+    /// This many nodes moved to it lately.
+    Moved(usize),
+    HigherVersion,
+}
+
+impl UnderWay {
+    pub fn text(&self) -> String {
+        let to = shown(self.to.as_ref());
+        match &self.sign {
+            RolloutSign::Run(run) => format!("run {run} wrote {to}"),
+            RolloutSign::Moved(nodes) => format!("{} moved to {to} lately", count(*nodes, "node")),
+            RolloutSign::HigherVersion => format!("{to} is the higher version"),
+        }
+    }
 }
 
 /// A rule's part in a finding.
@@ -98,11 +133,43 @@ impl Finding {
         self.kind == FindingKind::Split
     }
 
+    /// The sides between which the admin must choose: none where one is plainly right.
+    pub fn choices(&self) -> impl Iterator<Item = &Side> {
+        let in_rollout = |side: &Side| [&self.found, &self.expected].contains(&&side.value);
+        let sides = self.sides.iter();
+        sides.filter(move |side| self.is_split() || self.under_way.is_some() && in_rollout(side))
+    }
+
+    /// The drift that remains once the admin has chosen a side: one finding for each other side.
+    pub fn toward<'a>(&'a self, chosen: &'a Side) -> impl Iterator<Item = Self> {
+        self.choices().filter(|side| side.value != chosen.value).map(|side| Self {
+            domain: self.domain.clone(),
+            key: self.key.clone(),
+            nodes: side.nodes.clone(),
+            found: side.value.clone(),
+            expected: chosen.value.clone(),
+            harm: self.harm,
+            sides: vec![chosen.clone(), side.clone()],
+            asked: true,
+            ..Self::default()
+        })
+    }
+
+    /// One of its values in GiB, if they are sizes of memory.
+    pub fn gib(&self, value: Option<&Text>) -> Option<f64> {
+        let kb = value.filter(|_| self.key.ends_with("memory_kb"))?;
+        Some(kb.parse::<f64>().ok()? / f64::from(1 << 20))
+    }
+
     pub fn found_text(&self) -> String {
         match self.kind {
             FindingKind::Drift => shown(self.found.as_ref()),
             FindingKind::Split => {
-                let values = self.sides.iter().take(3).map(|side| shown(side.value.as_ref()));
+                // Sizes in kB would not fit side by side.
+                let short = |value| {
+                    self.gib(value).map_or_else(|| shown(value), |gib| format!("{gib:.0}G"))
+                };
+                let values = self.sides.iter().take(3).map(|side| short(side.value.as_ref()));
                 let more = (self.sides.len() > 3).then(|| "...".to_owned());
                 values.chain(more).collect::<Vec<_>>().join(" | ")
             }
@@ -111,6 +178,8 @@ impl Finding {
 
     pub fn expected_text(&self) -> String {
         match self.kind {
+            _ if self.under_way.is_some() => "(under way)".to_owned(),
+            FindingKind::Drift if self.fell => format!("was {}", shown(self.expected.as_ref())),
             FindingKind::Drift if self.expected == self.found => "(another)".to_owned(),
             FindingKind::Drift => shown(self.expected.as_ref()),
             FindingKind::Split => "(split)".to_owned(),
@@ -127,7 +196,12 @@ impl Finding {
     /// One line, without the nodes: "sysctl/vm.swappiness is 60, not 10 (627/640 peers)".
     pub fn summary(&self) -> String {
         let (key, found, peers) = (inert(&self.key), self.found_text(), self.agreement());
+        let expected = shown(self.expected.as_ref());
         match self.kind {
+            FindingKind::Drift if self.fell => format!("{key} fell from {expected} to {found}"),
+            FindingKind::Drift if self.under_way.is_some() => {
+                format!("{key} is {found}, a change under way from {expected} ({peers} peers)")
+            }
             FindingKind::Drift => {
                 format!("{key} is {found}, not {} ({peers} peers)", self.expected_text())
             }

@@ -77,7 +77,13 @@ impl Judge {
         seed: u64,
     ) -> Result<Option<Finding>, LogicError> {
         let fair = peers.iter().filter_map(|(_, past)| past.iter().rfind(|it| it.alone));
-        let fair: Vec<_> = fair.map(|it| it.value).collect();
+        let mut fair: Vec<_> = fair.map(|it| it.value).collect();
+        // Nodes that are clearly behind a fifth of their like set no measure, however many they are.
+        fair.sort_by(|a, b| b.total_cmp(a));
+        let mut ends = FEWEST_PEERS.max(fair.len() / 5)..fair.len();
+        if let Some(end) = ends.find(|&at| fair[at] < (1.0 - BEHIND.0) * fair[at - 1]) {
+            fair.truncate(end);
+        }
         let Some(usual) = median(fair.iter().copied()).filter(|_| fair.len() >= FEWEST_PEERS)
         else {
             return Ok(None);
@@ -124,7 +130,8 @@ impl Judge {
             return Ok(None);
         };
         let (found, expected) = (Some("slow".into()), Some("usual".into()));
-        let side = |value: &Option<_>, nodes| Side { value: value.clone(), nodes, newer: false };
+        let side =
+            |value: &Option<_>, nodes| Side { value: value.clone(), nodes, changed_last: false };
         Ok(Some(Finding {
             kind: FindingKind::Drift,
             domain: DOMAIN.to_owned(),
@@ -143,6 +150,7 @@ impl Judge {
             nodes,
             found,
             expected,
+            ..Finding::default()
         }))
     }
 }

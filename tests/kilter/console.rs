@@ -231,7 +231,8 @@ fn a_half_finished_rollout_is_declared_applied_cut_off_and_resumed() {
             std::fs::write(swappiness(node), if node % 2 == 0 { "10\n" } else { "30\n" }).unwrap()
         });
         let mut terminal = Terminal::open(&home, &lab.nodes(), size);
-        terminal.press("2").sees("split").press("p").sees("intend");
+        terminal.press("2").sees("split").press("p").sees("to which value?");
+        terminal.press("\x1b").loses("to which value?");
         terminal
             .press("I")
             .sees("is intended?")

@@ -70,6 +70,7 @@ impl Terms {
         let narrowed = options.is_narrowed();
         let (file, nodes, now) = if narrowed || !matches!(options.nodes, Nodes::Ssh) {
             let engine = cx.engine_with(&options)?;
+            engine.refuse_slip()?;
             let nodes = engine.hosts.iter().filter(|_| narrowed).map(|host| host.name.clone());
             (engine.intent_file()?, nodes.collect(), engine.now())
         } else {

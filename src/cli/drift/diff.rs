@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{require_known, wanted};
+use super::require_known;
 use crate::cli::{Context, Status, output};
-use crate::drift::Comparison;
 use crate::drift::intent::past;
+use crate::drift::{Comparison, KeyChoice};
 use crate::engine::Nodes;
 use crate::model::{NodeName, Text};
 
@@ -60,11 +60,14 @@ impl Arguments {
         let mut comparison = comparing.await?;
         let found = comparison.differences.iter().map(|it| &it.key).chain(&comparison.unknown);
         // Two nodes that both lack a key do agree, so here this is no error.
-        if let Err(doubt) = require_known(&engine.snapshot(), &self.key, found.map(|key| &**key)) {
+        if let Err(doubt) =
+            require_known(&engine.snapshot_with_peers(), &self.key, found.map(|key| &**key))
+        {
             output::note(format!("warning: {doubt}"));
         }
-        comparison.differences.retain(|difference| wanted(&self.key, &difference.key));
-        comparison.unknown.retain(|key| wanted(&self.key, key));
+        let choice = KeyChoice::new(&self.key);
+        comparison.differences.retain(|difference| choice.covers(&difference.key));
+        comparison.unknown.retain(|key| choice.reaches(key));
 
         let mut differences = Vec::new();
         for difference in &comparison.differences {
@@ -80,7 +83,9 @@ impl Arguments {
             }
             differences.push(Difference { key, a, b, diff });
         }
-        let status = Status::look_if(!differences.is_empty());
+        // What was asked for and not read is not known to be the same.
+        let unsure = !comparison.unknown.is_empty() && (!choice.is_all() || comparison.same == 0);
+        let status = Status::look_if(!differences.is_empty() || unsure);
         if cx.global.json {
             let Comparison { names: [a, b], same, unknown, .. } = &comparison;
             output::json(&Document { a, b, differences, same: *same, unknown })?;

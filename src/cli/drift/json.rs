@@ -1,7 +1,7 @@
 //! What `kilter drift --json` prints.
 
-use crate::drift::Report;
-use crate::model::finding::Finding;
+use crate::drift::{BRIEF, Report};
+use crate::model::finding::{Finding, RolloutSign};
 use crate::model::nodeset::fold;
 use crate::model::{NodeName, Text};
 use jiff::Timestamp;
@@ -19,7 +19,23 @@ pub struct Document<'a> {
     unreachable: Vec<Unreachable<'a>>,
     few_peers: &'a [NodeName],
     undecided: BTreeSet<&'a Text>,
+    unjudged: BTreeSet<&'a NodeName>,
+    unjudged_keys: Vec<Gap<'a>>,
     notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Gap<'a> {
+    keys: &'a [Text],
+    nodeset: String,
+    why: String,
+}
+
+#[derive(Serialize)]
+struct UnderWay<'a> {
+    to: &'a Option<Text>,
+    sign: &'static str,
+    text: String,
 }
 
 #[derive(Serialize)]
@@ -35,6 +51,9 @@ struct Row<'a> {
     peers: &'a str,
     sides: Vec<Side<'a>>,
     since: Option<Timestamp>,
+    after: Option<Timestamp>,
+    fell: bool,
+    under_way: Option<UnderWay<'a>>,
     because: Vec<Reason<'a>>,
 }
 
@@ -45,7 +64,7 @@ struct Side<'a> {
     /// Folded, and only in a split: a norm's holders would repeat the fleet in every finding.
     #[serde(skip_serializing_if = "Option::is_none")]
     nodeset: Option<String>,
-    newer: bool,
+    changed_last: bool,
 }
 
 #[derive(Serialize)]
@@ -73,7 +92,7 @@ impl<'a> Row<'a> {
             value: &side.value,
             count: side.nodes.len(),
             nodeset: finding.is_split().then(|| fold(&side.nodes)),
-            newer: side.newer,
+            changed_last: side.changed_last,
         });
         let because = finding.because.iter();
         Self {
@@ -88,6 +107,17 @@ impl<'a> Row<'a> {
             peers: &finding.peers,
             sides: sides.collect(),
             since: finding.since,
+            after: finding.after,
+            fell: finding.fell,
+            under_way: finding.under_way.as_ref().map(|it| UnderWay {
+                to: &it.to,
+                sign: match it.sign {
+                    RolloutSign::Run(_) => "run",
+                    RolloutSign::Moved(_) => "moved",
+                    RolloutSign::HigherVersion => "version",
+                },
+                text: it.text(),
+            }),
             because: because
                 .map(|r| Reason { source: &r.source, weight: r.weight, text: &r.text })
                 .collect(),
@@ -98,6 +128,12 @@ impl<'a> Row<'a> {
 impl<'a> Document<'a> {
     pub fn of(report: &'a Report) -> Self {
         let unreachable = report.unreachable.iter();
+        let gaps = report.gaps.iter();
+        let gaps = gaps.map(|it| Gap {
+            keys: &it.keys,
+            nodeset: fold(&it.nodes),
+            why: it.why.to_string(),
+        });
         Self {
             time: report.time,
             findings: report.findings.iter().map(Row::of).collect(),
@@ -108,11 +144,13 @@ impl<'a> Document<'a> {
                 .map(|s| Story { nodes: &s.nodes, keys: &s.keys })
                 .collect(),
             polled: &report.polled,
-            judged: report.judged,
+            judged: report.judged + report.subject.as_ref().map_or(0, |_| report.peers),
             unreachable: unreachable.map(|(node, error)| Unreachable { node, error }).collect(),
             few_peers: &report.few_peers,
             undecided: report.undecided.iter().map(|(key, _)| key).collect(),
-            notes: report.notes(),
+            unjudged: report.unjudged(),
+            unjudged_keys: gaps.collect(),
+            notes: report.notes(BRIEF),
         }
     }
 }

@@ -6,9 +6,9 @@ mod json;
 mod report;
 
 use anyhow::{Result, bail};
-use wildmatch::WildMatch;
 
 use super::{Context, Status};
+use crate::drift::KeyChoice;
 use crate::model::Fleet;
 use crate::model::diagnostic::did_you_mean;
 
@@ -47,14 +47,9 @@ impl Command {
     }
 }
 
-/// Whether a key is among those that `--key` asks for. Without any, all are.
-fn wanted(patterns: &[String], key: &str) -> bool {
-    patterns.is_empty() || patterns.iter().any(|p| WildMatch::new(p).matches(key))
-}
-
 /// A mistyped key must not read as an all-clear. Each pattern must match one of the keys `found`,
-/// or one that a node has.
-fn require_known<'a>(
+/// or one that a node has or could not read.
+pub(super) fn require_known<'a>(
     fleet: &'a Fleet,
     patterns: &[String],
     found: impl Iterator<Item = &'a str> + Clone,
@@ -62,8 +57,11 @@ fn require_known<'a>(
     let nodes = || fleet.nodes.iter().filter_map(|node| node.facts());
     let keys = |most| nodes().take(most).flat_map(|facts| facts.values()).map(|(key, _)| &**key);
     for pattern in patterns.iter().filter(|_| nodes().next().is_some()) {
-        let matcher = WildMatch::new(pattern);
-        if !found.clone().chain(keys(usize::MAX)).any(|key| matcher.matches(key)) {
+        let choice = KeyChoice::new(std::slice::from_ref(pattern));
+        let mut unread = nodes().flat_map(|facts| &facts.unread).map(|(name, _)| &**name);
+        if !found.clone().chain(keys(usize::MAX)).any(|key| choice.covers(key))
+            && !unread.any(|name| choice.reaches(name))
+        {
             let hint = did_you_mean(pattern, keys(1));
             let hint = hint.unwrap_or("write it as `kilter drift` does".to_owned());
             bail!("no node has the key {pattern}; {hint}");

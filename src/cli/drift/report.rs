@@ -4,9 +4,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::json::Document;
-use super::{require_known, wanted};
+use super::require_known;
 use crate::cli::{Context, Status, output};
-use crate::drift::{Report, explain};
+use crate::drift::{BRIEF, KeyChoice, Report, explain};
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
@@ -32,7 +32,7 @@ pub struct Arguments {
     /// Show only these keys; * stands for any text
     #[arg(long, value_name = "KEY")]
     key: Vec<String>,
-    /// Show each finding's values, peers, age and the rules for and against
+    /// Show each finding's values, peers, age and the rules for and against, and every key not judged
     #[arg(long)]
     explain: bool,
     /// Also list the findings that are accepted
@@ -48,17 +48,15 @@ impl Arguments {
             None => engine.find_drift(control).await,
         });
         let mut report = judging.await?;
-        require_known(&engine.snapshot(), &self.key, report.findings.iter().map(|it| &*it.key))?;
-        report.keep_keys(|key| wanted(&self.key, key));
+        let fleet = engine.snapshot_with_peers();
+        require_known(&fleet, &self.key, report.findings.iter().map(|it| &*it.key))?;
+        report.keep_keys(&KeyChoice::new(&self.key), &fleet);
         if cx.global.json {
             output::json(&Document::of(&report))?;
         } else {
             self.print(&report)?;
         }
-        // A peer that was silent and has been replaced is no reason to drain this node.
-        let concerns = |name: &NodeName| self.node.as_ref().is_none_or(|node| node == name);
-        let mut silent = report.unreachable.iter().map(|(name, _)| name).chain(&report.unread);
-        Ok(Status::look_if(!report.findings.is_empty() || silent.any(concerns)))
+        Ok(Status::look_if(report.needs_a_look()))
     }
 
     fn print(&self, report: &Report) -> Result<()> {
@@ -88,7 +86,7 @@ impl Arguments {
             output::print("\nAccepted:")?;
             self.list(&report.accepted.iter().collect::<Vec<_>>(), report.time)?;
         }
-        let notes = report.notes();
+        let notes = report.notes(if self.explain { usize::MAX } else { BRIEF });
         if !notes.is_empty() {
             let options = wrapping().subsequent_indent("  ");
             let notes: Vec<_> = notes.iter().map(|note| textwrap::fill(note, &options)).collect();
@@ -114,7 +112,7 @@ fn explained(finding: &Finding, now: Timestamp) -> Result<()> {
     for (label, text) in
         nodes.into_iter().chain([("verdict", verdict)]).chain(explain(finding, now))
     {
-        let (first, rest) = (format!("  {label:<8} "), " ".repeat(13));
+        let (first, rest) = (format!("  {label:<9} "), " ".repeat(14));
         let options = wrapping().initial_indent(&first).subsequent_indent(&rest);
         output::print(textwrap::fill(&inert(&text), options))?;
     }

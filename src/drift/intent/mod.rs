@@ -157,7 +157,8 @@ impl Written {
             let hint = format!("write it as `kilter drift` does, such as sysctl/{key}");
             return Err(file.error(self.key.span(), "a key begins with its family", &hint));
         }
-        if verb == Verb::Intend && key.contains('*') {
+        // In limits.conf, `*` is a name: that of everyone.
+        if verb == Verb::Intend && key.trim_start_matches("limits/*/").contains('*') {
             let hint = "only [[accept]] takes a pattern";
             return Err(file.error(self.key.span(), "an intended value is for one key", hint));
         }
@@ -191,6 +192,20 @@ impl Written {
 }
 
 impl Entry {
+    /// A value that a domain's `keys.toml` calls healthy.
+    pub(super) fn healthy(key: &str, value: &str, domain: &str) -> Self {
+        Self {
+            key: key.into(),
+            pattern: WildMatch::new(key),
+            values: vec![Some(value.into())],
+            nodes: None,
+            conditions: Vec::new(),
+            reason: "any other value is a fault".to_owned(),
+            until: None,
+            place: format!("rules/{domain}/keys.toml"),
+        }
+    }
+
     /// The intended value.
     pub fn value(&self) -> Option<&Text> {
         self.values.first()?.as_ref()

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::drift::intent::{Declaration, Intent};
+use crate::drift::FEW_PEERS;
+use crate::drift::intent::{Declaration, Intent, Verb};
 use crate::engine::rewrite::rewrite;
 use crate::engine::settings::{Settings, config_folder};
 use crate::engine::{Engine, Options, facts};
 use crate::model::finding::Finding;
-use crate::model::{Text, TextFile};
+use crate::model::{NodeName, Text, TextFile};
 use crate::plan::OriginKind;
 use crate::probe::facts::Masker;
 
@@ -70,7 +71,33 @@ impl Engine {
         reason: &str,
         until: Option<Timestamp>,
     ) -> Result<String> {
-        self.intent_file()?.declare(&Declaration::accepting(finding, reason, until))
+        let (file, all) = (self.intent_file()?, Declaration::accepting(finding, reason, until));
+        if !finding.is_split() || !self.drift_judge()?.is_amount(&finding.key) {
+            return file.declare(&all);
+        }
+        // Each node keeps its own size, or one that fell to the other side's would go unnoticed.
+        finding.sides.iter().try_fold(String::new(), |_, side| {
+            let (values, nodes) = (vec![side.value.clone()], side.nodes.clone());
+            file.declare(&Declaration { values, nodes, ..all.clone() })
+        })
+    }
+
+    /// Accepts that these nodes have too few peers, and returns the entry's place.
+    pub fn accept_few_peers(
+        &self,
+        nodes: &[NodeName],
+        reason: &str,
+        until: Option<Timestamp>,
+    ) -> Result<String> {
+        self.intent_file()?.declare(&Declaration {
+            verb: Verb::Accept,
+            key: FEW_PEERS.to_owned(),
+            values: Vec::new(),
+            nodes: nodes.to_vec(),
+            conditions: Default::default(),
+            reason: reason.to_owned(),
+            until,
+        })
     }
 
     /// Intends a value for a finding's nodes and their peers, and returns the entry's place. A boot

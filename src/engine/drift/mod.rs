@@ -22,7 +22,7 @@ const TRIES_PER_PEER: usize = 4;
 
 impl Engine {
     /// The intent file is read anew each time, since people edit it while the console runs.
-    fn drift_judge(&self) -> Result<Arc<Judge>> {
+    pub(super) fn drift_judge(&self) -> Result<Arc<Judge>> {
         let intent = self.intent_file()?.read(self.now())?;
         Ok(Arc::new(Judge::new(&self.rules, self.probes()?, intent, self.seed)?))
     }
@@ -32,17 +32,29 @@ impl Engine {
         self.drift_judge().map(drop)
     }
 
-    /// Gathers facts from every node, and judges them.
+    /// Gathers facts from the chosen nodes and their peers, and judges the chosen.
     pub async fn find_drift(self: &Arc<Self>, control: &Control) -> Result<Report> {
         let judge = self.drift_judge()?;
-        let names: Vec<_> = self.hosts.iter().map(|host| host.name.clone()).collect();
-        self.read_facts(&names, control).await?;
-        self.judge_fleet(&judge, self.snapshot(), control).await
+        let names = self.hosts.iter().chain(&self.peers).map(|host| host.name.clone());
+        self.read_facts(&Vec::from_iter(names), control).await?;
+        self.judge_chosen(&judge, control).await
     }
 
     /// Judges what is already known, without asking any node.
     pub async fn judge(self: &Arc<Self>, control: &Control) -> Result<Report> {
-        self.judge_fleet(&self.drift_judge()?, self.snapshot(), control).await
+        self.judge_chosen(&self.drift_judge()?, control).await
+    }
+
+    async fn judge_chosen(
+        self: &Arc<Self>,
+        judge: &Arc<Judge>,
+        control: &Control,
+    ) -> Result<Report> {
+        let mut report = self.judge_fleet(judge, self.snapshot_with_peers(), control).await?;
+        if !self.peers.is_empty() {
+            report.keep_nodes(|node| self.is_chosen(node));
+        }
+        Ok(report)
     }
 
     async fn judge_fleet(
@@ -54,13 +66,25 @@ impl Engine {
         let (engine, judge, control) = (self.clone(), judge.clone(), control.clone());
         compute(move || {
             let mut warning = None;
+            let writes = engine.writes_in_effect().unwrap_or_else(|error| {
+                warning = Some(format!("Judged without Kilter's own runs: {error:#}"));
+                Vec::new()
+            });
+            let writes = writes.into_iter().map(|it| crate::model::change::Written {
+                node: it.node,
+                subject: it.subject,
+                value: it.value,
+                run: it.run,
+                time: it.time,
+            });
+            let writes: Vec<_> = writes.collect();
             let history = |keys: &[&str]| {
                 engine.fact_changes(keys).unwrap_or_else(|error| {
                     warning = Some(format!("Judged without history: {error:#}"));
                     Vec::new()
                 })
             };
-            let mut report = judge.judge(&fleet, history, &control)?;
+            let mut report = judge.judge(&fleet, history, &writes, &control)?;
             match engine.slow_nodes(&fleet, &control) {
                 Ok(slow) => judge.include(&mut report, slow, &fleet),
                 Err(error) => _ = warning.get_or_insert(format!("Speed was not judged: {error:#}")),
@@ -71,8 +95,9 @@ impl Engine {
         .await?
     }
 
-    fn chosen(&self, node: &NodeName) -> Result<usize> {
-        self.position(node).with_context(|| {
+    /// A node's place in `snapshot_with_peers`.
+    fn known(&self, node: &NodeName) -> Result<usize> {
+        self.snapshot_with_peers().position(node).with_context(|| {
             format!("{node} is not among the chosen nodes; check its name, -w, -x and -i")
         })
     }
@@ -84,20 +109,21 @@ impl Engine {
         peers: usize,
         control: &Control,
     ) -> Result<Report> {
-        let (judge, at) = (self.drift_judge()?, self.chosen(node)?);
-        let mut candidates = Candidates::new(&self.snapshot(), at, judge.peer_keys(), self.seed);
+        let (judge, at) = (self.drift_judge()?, self.known(node)?);
+        let all = self.snapshot_with_peers();
+        let mut candidates = Candidates::new(&all, at, judge.peer_keys(), self.seed);
         let mut asked = BTreeSet::from([node.clone()]);
         let sample = |asked: &BTreeSet<NodeName>| {
-            let mut fleet = self.snapshot();
+            let mut fleet = self.snapshot_with_peers();
             fleet.nodes.retain(|node| asked.contains(&node.name));
             fleet
         };
         self.read_facts(std::slice::from_ref(node), control).await?;
-        if self.snapshot().nodes[at].facts().is_none() {
+        if sample(&asked).nodes[0].facts().is_none() {
             return self.judge_fleet(&judge, sample(&asked), control).await;
         }
 
-        let (mut wanted, mut widenings) = (peers.min(self.hosts.len()), 0);
+        let (mut wanted, mut widenings) = (peers.min(all.nodes.len()), 0);
         loop {
             let answered = sample(&asked).nodes.iter().filter(|n| n.facts().is_some()).count();
             let tries_left = (TRIES_PER_PEER * wanted + 1).saturating_sub(asked.len());
@@ -110,7 +136,7 @@ impl Engine {
             let mut report = self.judge_fleet(&judge, sample(&asked), control).await?;
             report.narrow_to(node);
             match report.doubt() {
-                Some(doubt) if widenings < WIDENINGS && asked.len() < self.hosts.len() => {
+                Some(doubt) if widenings < WIDENINGS && asked.len() < all.nodes.len() => {
                     if doubt == Doubt::FewLikeNodes {
                         candidates.prefer_neighbours();
                     }
@@ -126,9 +152,9 @@ impl Engine {
         nodes: [&NodeName; N],
         control: &Control,
     ) -> Result<Vec<Arc<Facts>>> {
-        let places = nodes.iter().map(|node| self.chosen(node)).collect::<Result<Vec<_>>>()?;
+        let places = nodes.iter().map(|node| self.known(node)).collect::<Result<Vec<_>>>()?;
         self.read_facts(&nodes.map(NodeName::clone), control).await?;
-        let fleet = self.snapshot();
+        let fleet = self.snapshot_with_peers();
         let facts = places.into_iter().map(|at| &fleet.nodes[at]).map(|node| {
             match (node.facts(), &node.error) {
                 (Some(facts), _) => Ok(facts.clone()),
@@ -159,7 +185,7 @@ impl Engine {
         control: &Control,
     ) -> Result<Comparison> {
         let judge = self.drift_judge()?;
-        self.chosen(node)?;
+        self.known(node)?;
         let (engine, name) = (self.clone(), node.clone());
         let when = time.strftime("%F %H:%M UTC").to_string();
         let then = compute(move || engine.facts_at(&name, time)).await??.with_context(|| {

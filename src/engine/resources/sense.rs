@@ -115,7 +115,8 @@ impl Engine {
         let names: Vec<_> = [ALONE].into_iter().chain(SENSED.map(|(name, _)| name)).collect();
         let mut crowded = BTreeSet::new();
         let mut measured = BTreeMap::<String, Vec<_>>::new();
-        self.fleet_metrics(
+        self.metrics_of(
+            fleet.nodes.iter().map(|node| &node.name),
             &names,
             fleet.now.checked_sub(TELLING)?,
             control,

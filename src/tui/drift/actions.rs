@@ -5,27 +5,34 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::planning::{choice, plan_chosen, plan_shown};
 use super::{Entry, VIEW, admitted, draw, infer, judge, refilter};
 use crate::drift::intent::{self, Declaration};
 use crate::engine::Engine;
 use crate::model::NodeName;
-use crate::model::finding::{ABSENT, Finding};
+use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
-use crate::model::text::{count, inert};
+use crate::model::text::inert;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
-use crate::tui::{dialog, files, global, plan};
+use crate::tui::{dialog, files, global};
 
 pub const ACTIONS: &[Action] = &[
     action(
         "plan-fix",
         "p",
         "plan",
-        "plan a fix of this finding, or the marked ones; runs nothing",
+        "plan this finding or the marked ones, or choose a side; runs nothing",
         plan_chosen,
     ),
-    action("plan-all", "P", "all", "plan a fix of every finding shown; runs nothing", plan_shown),
+    action(
+        "plan-all",
+        "P",
+        "all",
+        "plan a fix of every plain fault shown; runs nothing",
+        plan_shown,
+    ),
     action("accept", "i", "accept", "accept the finding, with a reason and an expiry", accept),
     action("intend", "I", "intend", "declare which value is intended", intend),
     action(
@@ -46,6 +53,8 @@ pub const ACTIONS: &[Action] = &[
     action("mark", "space", "mark", "mark or unmark the finding", mark),
     action("open", "enter", "evidence", "read all of the evidence", evidence),
     action("diff", "d", "diff", "compare the node, or the file, with an agreeing peer's", diff),
+    action("notes", "n", "", "list every node and key that was not judged", notes),
+    action("accept-few", "", "", "accept that some nodes have too few peers", accept_few_peers),
     action("edit-rule", "e", "", "open the rule that weighs most in $EDITOR", edit_rule),
     action("accepted", "a", "", "show or hide accepted findings", |app| {
         app.drift.with_accepted = !app.drift.with_accepted;
@@ -104,43 +113,13 @@ fn mark(app: &mut App) -> Result<()> {
 }
 
 /// A finding as far as the filter shows it, so that nothing is done to nodes out of sight.
-fn narrowed(app: &App, entry: &Entry) -> Finding {
+pub(super) fn narrowed(app: &App, entry: &Entry) -> Finding {
     Finding { nodes: admitted(app, &entry.finding).cloned().collect(), ..entry.finding.clone() }
 }
 
-fn shown(app: &App) -> Result<Vec<&Entry>> {
+pub(super) fn shown(app: &App) -> Result<Vec<&Entry>> {
     ensure!(!app.drift.shown.is_empty(), "there is no finding here");
     Ok(app.drift.shown.iter().map(|&at| &app.drift.rows[at]).collect())
-}
-
-fn plan_chosen(app: &mut App) -> Result<()> {
-    let findings = fixable(app, &app.drift.chosen()?)?;
-    plan_fixes(app, findings)
-}
-
-fn plan_shown(app: &mut App) -> Result<()> {
-    let findings = fixable(app, &shown(app)?)?;
-    plan_fixes(app, findings)
-}
-
-fn fixable(app: &App, entries: &[&Entry]) -> Result<Vec<Finding>> {
-    let open: Vec<_> = entries.iter().filter(|entry| !entry.accepted).collect();
-    let first = open.first().context("an accepted finding is left as it is")?;
-    if let Some(advice) =
-        first.advice.as_ref().filter(|_| open.iter().all(|entry| entry.advice.is_some()))
-    {
-        bail!("{}: {advice}", first.finding.key);
-    }
-    Ok(open.iter().map(|entry| narrowed(app, entry)).collect())
-}
-
-fn plan_fixes(app: &mut App, findings: Vec<Finding>) -> Result<()> {
-    app.start(
-        "planning",
-        |engine, control| async move { engine.plan_fixes(&findings, &control).await },
-        plan::propose,
-    );
-    Ok(())
 }
 
 fn accept(app: &mut App) -> Result<()> {
@@ -154,17 +133,28 @@ fn accept(app: &mut App) -> Result<()> {
     Ok(())
 }
 
+fn accept_few_peers(app: &mut App) -> Result<()> {
+    let nodes = app.drift.report.as_ref().map(|it| it.few_peers.clone()).unwrap_or_default();
+    ensure!(!nodes.is_empty(), "every node has enough peers");
+    let what = format!("{} will be judged without peers of their own.", fold(&nodes));
+    declare(app, "Accept", what, move |engine, reason, until| {
+        engine.accept_few_peers(&nodes, reason, until)
+    });
+    Ok(())
+}
+
+fn notes(app: &mut App) -> Result<()> {
+    let report = app.drift.report.as_ref().context("no inference has finished")?;
+    let stories = report.stories.iter().map(|story| story.text());
+    let notes: Vec<_> = stories.chain(report.notes(usize::MAX)).collect();
+    ensure!(!notes.is_empty(), "every node and key was judged");
+    dialog::read(app, "Notes", notes.join("\n"));
+    Ok(())
+}
+
 fn intend(app: &mut App) -> Result<()> {
     let finding = app.drift.current()?.finding.clone();
-    let side = |side: &crate::model::finding::Side| {
-        let value = side.value.as_deref().unwrap_or(ABSENT).to_owned();
-        [
-            value,
-            format!("on {}", count(side.nodes.len(), "node")),
-            if side.newer { "newer" } else { "" }.to_owned(),
-        ]
-    };
-    let choices: Vec<_> = finding.sides.iter().map(side).collect();
+    let choices: Vec<_> = finding.sides.iter().map(choice).collect();
     dialog::pick(
         app,
         &format!("Which {} is intended?", finding.key),

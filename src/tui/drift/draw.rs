@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::{Entry, INFERRING};
-use crate::drift;
+use crate::drift::{self, Hold};
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
@@ -18,12 +18,13 @@ use crate::tui::theme::Theme;
 const HEADER: [&str; 7] = ["   P", "SETTING", "FOUND", "EXPECTED", "AGREE", "NODES", "FIX"];
 const LABEL: usize = 10;
 
-pub fn cells(finding: &Finding, accepted: bool, fixable: bool) -> [String; 7] {
-    let fix = match (accepted, finding.is_split(), fixable) {
-        (true, ..) => "accepted",
-        (_, true, _) => "split",
-        (.., true) => "auto",
-        _ => "manual",
+pub fn cells(finding: &Finding, accepted: bool, hold: Option<Hold>) -> [String; 7] {
+    let fix = match hold {
+        _ if accepted => "accepted",
+        None => "auto",
+        Some(Hold::Side) => "choose",
+        Some(Hold::WholeFile) => "if asked",
+        Some(Hold::ByHand) => "manual",
     };
     let nodes =
         if finding.is_split() { count(finding.nodes.len(), "node") } else { fold(&finding.nodes) };
@@ -60,7 +61,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let when =
         if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
     page.rule(&match app.filter.is_empty() {
-        true => format!("{}{when}", report.headline()),
+        true => format!("{}{when}", state.headline),
         false => {
             let all = count(report.findings.len(), "finding");
             format!("the filter leaves {} of {all}{when}", state.shown.len())
@@ -68,13 +69,15 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     });
 
     let stories = report.stories.iter().map(|story| story.text());
-    let notes: Vec<_> = stories.chain(report.notes()).collect();
+    let notes: Vec<_> = stories.chain(state.notes.iter().cloned()).collect();
     if state.shown.is_empty() {
         page.text(&match app.filter.is_empty() {
-            true => format!(
-                "Nothing to look at. {} runs the inference again.",
-                app.keymap.press("refresh")
-            ),
+            true => {
+                let well = !report.needs_a_look();
+                let verdict =
+                    if well { "Nothing to look at." } else { "Not every node was judged." };
+                format!("{verdict} {} runs the inference again.", app.keymap.press("refresh"))
+            }
             false => {
                 format!("No finding matches the filter; {} clears it.", app.keymap.press("back"))
             }
@@ -103,10 +106,14 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         if entry.accepted { styled(line, app.theme.faint) } else { plain(line) }.into()
     });
     let width = page.width();
+    let (mut notes, room) = (notes, (page.rows_left() / 4).max(1));
+    if notes.len() > room {
+        let more = count(notes.split_off(room - 1).len(), "note");
+        notes.push(format!("{more} more; {} shows all", app.keymap.press("notes")));
+    }
     page.rows(
         notes
             .iter()
-            .take(page.rows_left() / 5)
             .map(|note| styled(format!(" {}", fit(note, width - 1)), app.theme.warning).into()),
     );
 
@@ -126,7 +133,7 @@ pub fn parts(entry: &Entry, now: Timestamp) -> Vec<(String, String)> {
     let explained = drift::explain(&entry.finding, now)
         .into_iter()
         .map(|(label, text)| (label.to_string(), text));
-    explained.chain(entry.advice.clone().map(|advice| ("to fix".to_owned(), advice))).collect()
+    explained.chain(entry.hold.clone().map(|(_, advice)| ("to fix".to_owned(), advice))).collect()
 }
 
 /// A part that would take more than `most` rows is cut to one.
@@ -154,13 +161,21 @@ pub fn about_node(app: &App, node: &NodeName, width: usize) -> Vec<Row> {
     let entries =
         app.drift.rows.iter().filter(|entry| !entry.accepted && !entry.finding.is_split());
     let lines = entries.filter(|entry| entry.finding.nodes.contains(node)).map(
-        |Entry { cells, .. }| {
+        |Entry { finding, cells, .. }| {
             let [probability, key, found, expected, agree, _, fix] = cells;
+            if finding.fell || finding.under_way.is_some() {
+                return format!("{probability}  {}; fix: {fix}", finding.summary());
+            }
             format!("{probability}  {key} is {found}; {agree} peers have {expected}; fix: {fix}")
         },
     );
     let lines: Vec<_> = lines.collect();
-    let title =
-        (!lines.is_empty()).then(|| rule(&count(lines.len(), "finding"), width, &app.theme));
-    title.into_iter().chain(prose(&lines.join("\n"), width, &app.theme)).collect()
+    let notes = app.drift.report.as_ref().map(|report| report.notes_on(node)).unwrap_or_default();
+    let parts = [(count(lines.len(), "finding"), lines), ("not judged".to_owned(), notes)];
+    let rows =
+        parts.into_iter().filter(|(_, lines)| !lines.is_empty()).flat_map(|(title, lines)| {
+            let text = prose(&lines.join("\n"), width, &app.theme);
+            std::iter::once(rule(&title, width, &app.theme)).chain(text)
+        });
+    rows.collect()
 }

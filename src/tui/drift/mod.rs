@@ -2,6 +2,9 @@
 
 mod actions;
 mod draw;
+mod planning;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -12,7 +15,7 @@ use anyhow::{Context, Result};
 use super::app::App;
 use super::fleet;
 use super::view::{Cursor, View};
-use crate::drift::Report;
+use crate::drift::{BRIEF, Hold, Report};
 use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
@@ -37,6 +40,9 @@ pub static VIEW: View = View {
 #[derive(Default)]
 pub struct State {
     report: Option<Report>,
+    /// The report's own, which cost too much to make for each frame.
+    headline: String,
+    notes: Vec<String>,
     failure: Option<String>,
     /// The report's findings, then those that were accepted.
     rows: Vec<Entry>,
@@ -57,8 +63,8 @@ pub struct State {
 struct Entry {
     finding: Finding,
     accepted: bool,
-    /// Why it cannot be fixed, if it cannot.
-    advice: Option<String>,
+    /// Why it is not fixed unasked, and what to tell the admin.
+    hold: Option<(Hold, String)>,
     cells: [String; 7],
 }
 
@@ -158,10 +164,13 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
     let open = report.findings.iter().cloned().map(|finding| (finding, false));
     let rows = open.chain(report.accepted.drain(..).map(|finding| (finding, true))).map(
         |(finding, accepted)| {
-            let verdict = fixes.verdict(&finding);
+            let mut hold = Hold::of(&finding, &fixes);
+            if let Some((Hold::Side | Hold::WholeFile, advice)) = &mut hold {
+                *advice += &format!(" Or press {}.", app.keymap.press("plan-fix"));
+            }
             Entry {
-                cells: draw::cells(&finding, accepted, verdict.is_ok()),
-                advice: verdict.err(),
+                cells: draw::cells(&finding, accepted, hold.as_ref().map(|hold| hold.0)),
+                hold,
                 finding,
                 accepted,
             }
@@ -174,8 +183,6 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
     let fleet = &app.snapshot;
     (state.counts, state.firsts) =
         (vec![Some(0); fleet.nodes.len()], vec![None; fleet.nodes.len()]);
-    let unjudged = report.unreachable.iter().map(|it| &it.0).chain(&report.unread);
-    unjudged.filter_map(|name| fleet.position(name)).for_each(|at| state.counts[at] = None);
     let mut findings: Vec<_> = report.findings.iter().enumerate().collect();
     findings.sort_by_key(|(_, finding)| finding.is_split());
     for (row, finding) in findings {
@@ -185,6 +192,10 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
             state.counts[at] = state.counts[at].map(|n| n + usize::from(!finding.is_split()));
         }
     }
+    for at in report.unjudged().into_iter().filter_map(|name| fleet.position(name)) {
+        state.counts[at] = state.counts[at].filter(|&findings| findings > 0);
+    }
+    (state.headline, state.notes) = (report.headline(), report.notes(BRIEF));
     state.report = Some(report);
     fleet::refresh(app);
     refilter(app);

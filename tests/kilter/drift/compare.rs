@@ -13,10 +13,14 @@ KEY                   cn001     cn002
 module/lustre         (absent)  (empty)
 sysctl/vm.swappiness  10        60
 
-2 differences; 2 keys the same; 1 not read on one side
+2 differences; 2 keys the same
+Not read, so not compared: gpu/0/ecc
 ";
     assert_eq!(site.run("diff cn001 cn002").exits(1).out, expected);
     site.run("diff cn001 cn002 --key 'hw/*'").exits(0);
+    site.run("diff cn001 cn002 --key gpu/0/ecc").exits(1);
+    let ran = site.run("diff cn002 cn003 --key gpu/0/ecc").exits(1);
+    assert!(ran.out.ends_with("Not read, so not compared: gpu/\n"), "{ran:?}");
     site.down([3]).run("diff cn001 cn003").refuses(&["cn003 is unreachable: timed out"]);
 }
 

@@ -3,7 +3,6 @@
 use super::*;
 
 const BOOT: &str = "sysctl-boot/vm.swappiness";
-const LATER: &str = "2026-03-03T09:14:00Z";
 
 fn reasons(finding: &Value) -> String {
     finding["because"].to_string()
@@ -19,6 +18,20 @@ fn history_decides_between_two_nodes_and_dates_the_change() {
 }
 
 #[test]
+fn a_change_is_dated_no_better_than_the_readings_allow() {
+    let before = Site::alike(6).set(1..=6, "firmware/bios", "1.13.2");
+    let after = before.clone().set([4], "firmware/bios", "1.9.0");
+    let site = before.clone().then(LATER, &after);
+    let out = site.run("drift --explain").exits(1).out;
+    assert!(out.contains("1.9.0 (changed last)") && !out.contains("newer"), "{out}");
+    assert!(out.contains("between 2026-03-02 12:00 and 2026-03-03 09:14 UTC"), "{out}");
+    let finding = &site.report()["findings"][0];
+    assert_eq!([&finding["after"], &finding["since"]], [NOON, LATER]);
+    let out = before.then("2026-03-02T12:01:00Z", &after).run("drift --explain").out;
+    assert!(out.contains("at 2026-03-02 12:01 UTC (0s ago)"), "{out}");
+}
+
+#[test]
 fn the_boot_value_decides_between_two_nodes() {
     let findings =
         &Site::alike(2).set(1..=2, BOOT, "10").set([2], SWAPPINESS, "60").report()["findings"];
@@ -27,12 +40,12 @@ fn the_boot_value_decides_between_two_nodes() {
 }
 
 #[test]
-fn a_rollout_names_its_newer_side_and_preselects_neither() {
-    for (done, newer) in [(12, [false, true]), (28, [true, false])] {
+fn a_rollout_names_the_side_that_changed_last_and_preselects_neither() {
+    for (done, last) in [(12, [false, true]), (28, [true, false])] {
         let site = Site::alike(40).then(LATER, &Site::alike(40).set(1..=done, SWAPPINESS, "1"));
         let findings = &site.report()["findings"];
         assert_eq!(rows(findings), ["split sysctl/vm.swappiness 28:12"]);
-        assert_eq!([0, 1].map(|side| findings[0]["sides"][side]["newer"] == true), newer);
+        assert_eq!([0, 1].map(|side| findings[0]["sides"][side]["changed_last"] == true), last);
         assert_eq!(
             (&findings[0]["expected"], &findings[0]["since"]),
             (&Value::Null, &json!(LATER))
@@ -52,6 +65,7 @@ fn a_key_that_keeps_changing_is_no_finding() {
         site.then(&format!("2026-03-02T1{}:00:00Z", 2 + hour), &round(hour))
     });
     assert_eq!(site.rows(), NOTHING);
+    assert_eq!(site.report()["unjudged_keys"][0]["keys"], json!(["site/queue"]));
 }
 
 #[test]

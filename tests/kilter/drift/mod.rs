@@ -3,9 +3,12 @@
 mod accuracy;
 mod compare;
 mod evidence;
+mod gaps;
 mod intent;
 mod lab;
+mod losses;
 mod peers;
+mod rollouts;
 mod rules;
 mod sample;
 
@@ -15,6 +18,7 @@ use crate::support::{Home, Ran};
 
 const SWAPPINESS: &str = "sysctl/vm.swappiness";
 const NOON: &str = "2026-03-02T12:00:00Z";
+const LATER: &str = "2026-03-03T09:14:00Z";
 
 /// The lines of a recording.
 #[derive(Clone, Default)]

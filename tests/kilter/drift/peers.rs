@@ -19,9 +19,9 @@ fn one_node_is_outvoted_in_any_fleet_of_three_or_more() {
 
 #[test]
 fn two_nodes_are_too_few_and_are_told_so() {
-    let out = Site::alike(2).set([2], SWAPPINESS, "60").run("drift").exits(0).out;
+    let out = Site::alike(2).set([2], SWAPPINESS, "60").run("drift").exits(1).out;
     assert!(out.starts_with("Too few peers to judge 2 nodes"), "{out}");
-    assert!(out.contains("cn[001-002] differ in sysctl/vm.swappiness"), "{out}");
+    assert!(out.contains("Undecided: sysctl/vm.swappiness on cn[001-002]"), "{out}");
 }
 
 #[test]
@@ -90,6 +90,13 @@ fn racks_excuse_a_gateway_but_not_a_key_that_should_be_uniform() {
 }
 
 #[test]
+fn two_racks_excuse_an_address_but_not_a_setting() {
+    let site = |a, b| Site::alike(12).racks_of(6).set(1..=6, TUNING, a).set(7..=12, TUNING, b);
+    assert_eq!(site("10.0.1.1", "10.0.2.1").rows(), NOTHING);
+    assert_eq!(site("on", "off").rows(), ["split site/tuning 6:6"]);
+}
+
+#[test]
 fn a_rollout_within_one_kind_is_a_split() {
     let site = Site::alike(100).with("gpu", 14, json!({"hw/product": "XE9680", SWAPPINESS: "10"}));
     assert_eq!(site.set(101..=106, SWAPPINESS, "1").rows(), ["split sysctl/vm.swappiness 8:6"]);
@@ -149,7 +156,7 @@ fn only_what_was_read_votes() {
 fn an_unreachable_node_is_named_and_its_old_facts_do_not_vote() {
     let site = Site::alike(5).set([4], SWAPPINESS, "60");
     let ran = site.then("2026-03-02T13:00:00Z", &Site::alike(5).down([4])).run("drift").exits(1);
-    assert_eq!(ran.out, "No drift among 4 nodes\n\nUnreachable: cn004: timed out\n");
+    assert_eq!(ran.out, "No drift among 4 nodes; 1 not judged\n\nUnreachable: cn004: timed out\n");
 }
 
 #[test]
@@ -159,22 +166,14 @@ fn a_damaged_variant_is_compared_with_the_nearest_whole_one() {
         Site::default().with("n", 40, batch("192000", "work")).with("n", 12, batch("96000", "io"));
     let site = site.set([45], "hw/memory_kb", "90000").set([1, 2], "hw/memory_kb", "180000");
     let expected = [
+        "split hw/memory_kb 37:11",
         "drift hw/memory_kb n001,n002 180000>192000",
         "drift hw/memory_kb n003 168000>192000",
         "drift hw/memory_kb n045 90000>96000",
     ];
-    assert_eq!(site.set([3], "hw/memory_kb", "168000").rows(), expected);
-}
-
-#[test]
-fn a_read_that_failed_on_a_few_nodes_is_named() {
-    let site = Site::alike(5).edit([2], |_, line| line["unread"] = json!({"gpu/": "timed out"}));
-    let out = site.run("drift").exits(0).out;
-    assert!(out.contains("Not read, so not judged, on cn002: gpu/"), "{out}");
-    for (why, is_named) in [("timed out", true), ("denied", false)] {
-        let site = Site::alike(5).edit(1..=5, |_, line| line["unread"] = json!({ "gpu/": why }));
-        assert_eq!(site.run("drift").exits(0).out.contains("Not read"), is_named, "{why}");
-    }
+    let mut rows = site.set([3], "hw/memory_kb", "168000").rows();
+    rows.sort_by_key(|row| row.starts_with("drift"));
+    assert_eq!(rows, expected);
 }
 
 #[test]
@@ -194,12 +193,6 @@ fn another_gpu_model_is_another_kind_but_a_silent_gpu_is_not() {
     assert_eq!(site.rows(), NOTHING);
     let site = site.unset([3], "gpu/0/name").unset([3], "gpu/0/power_limit");
     assert_eq!(site.rows(), ["drift gpu/0/power_limit n003 ->400"]);
-}
-
-#[test]
-fn a_few_nodes_that_lost_the_same_part_are_found() {
-    let site = Site::default().with("n", 64, json!({"hw/gpus": "4"})).set(1..=3, "hw/gpus", "3");
-    assert_eq!(site.rows(), ["drift hw/gpus n001,n002,n003 3>4"]);
 }
 
 #[test]

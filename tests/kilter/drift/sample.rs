@@ -28,7 +28,7 @@ fn silent_peers_are_replaced_and_do_not_fail_the_node() {
 
 #[test]
 fn a_dead_network_is_not_searched_to_its_end() {
-    let (_, polled) = ask(&Site::alike(200).down(2..=200), "--node cn001 --peers 2", 0);
+    let (_, polled) = ask(&Site::alike(200).down(2..=200), "--node cn001 --peers 2", 1);
     assert!(polled.len() <= 33, "{}", polled.len());
 }
 

@@ -1,0 +1,118 @@
+//! Nodes that have less hardware than they once had. That takes no peers to tell, and lasts until
+//! the part is back or the loss is accepted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Domain;
+use super::cases::{Camp, camps};
+use super::intent::Intent;
+use super::past::Moves;
+use super::table::Voter;
+use super::values::{Tolerance, alike, amount, classify};
+use crate::model::Text;
+use crate::model::change::Written;
+use crate::model::facts::FactChange;
+use crate::model::finding::{Finding, Side};
+
+/// Turning SMT off halves the CPUs, which is no loss where one of Kilter's runs did it.
+const SMT: [&str; 2] = ["cpu/smt", "hw/cpus"];
+
+/// By key and node, the step by which the node left the most that it ever had.
+pub struct Falls<'a>(BTreeMap<&'a str, BTreeMap<usize, &'a FactChange>>);
+
+impl<'a> Falls<'a> {
+    pub fn find(
+        domain: &'a Domain,
+        voters: &[Voter],
+        (moves, writes): (&Moves<'a>, &[Written]),
+        intent: &Intent,
+    ) -> Self {
+        let mut falls = BTreeMap::new();
+        for key in
+            domain.keys.amounts().into_iter().filter(|key| !domain.keys.never_flag.cover(key))
+        {
+            let (tolerance, intentions) = (domain.keys.tolerance(key), intent.intended_for(key));
+            let own = writes.iter().filter(|write| [&*write.subject, key] == SMT);
+            let own: BTreeMap<_, _> = own.map(|write| (&write.node, write.time)).collect();
+            // Slow decay is a fall too, so no step is dropped as jitter.
+            let steps = moves.of(key, Tolerance::Exact);
+            let fall = |voter: &Voter| {
+                let (name, now) = (&voter.node.name, voter.facts.get(key).known()?);
+                let steps = steps.get(name)?.iter().copied();
+                let steps =
+                    steps.filter(|it| own.get(name).is_none_or(|&time| it.after > Some(time)));
+                let most = steps.clone().map(|it| it.from.as_ref()).max_by_key(|&it| amount(it))?;
+                let fell = amount(now)? < amount(most)? && !alike(now, most, tolerance);
+                let step = steps.rev().find(|it| alike(it.from.as_ref(), most, tolerance));
+                step.filter(|_| fell && !intentions.iter().any(|entry| entry.covers(voter)))
+            };
+            let fallen = voters.iter().enumerate().filter_map(|(at, it)| Some((at, fall(it)?)));
+            falls.insert(key, fallen.collect());
+        }
+        Self(falls)
+    }
+
+    pub fn of(&self, key: &str) -> Option<&BTreeMap<usize, &'a FactChange>> {
+        self.0.get(key)
+    }
+
+    /// One for each key, former amount and present one. `family` numbers the like nodes.
+    pub fn findings(&self, domain: &Domain, voters: &[Voter], family: &[usize]) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        for (&key, steps) in &self.0 {
+            let tolerance = domain.keys.tolerance(key);
+            let now = |node: usize| voters[node].facts.value(key);
+            let names =
+                |nodes: &[usize]| nodes.iter().map(|&it| voters[it].node.name.clone()).collect();
+            let fallen: Vec<_> = steps.keys().copied().collect();
+            for was in grouped(&fallen, |node| steps[&node].from.as_ref(), tolerance) {
+                for is in grouped(&was.nodes, now, tolerance) {
+                    let families: BTreeSet<_> = is.nodes.iter().map(|&it| family[it]).collect();
+                    let whole = (0..voters.len()).filter(|&node| {
+                        families.contains(&family[node])
+                            && alike(now(node), was.value.as_ref(), tolerance)
+                    });
+                    let mut sides = vec![
+                        Side {
+                            value: was.value.clone(),
+                            nodes: names(&Vec::from_iter(whole)),
+                            changed_last: false,
+                        },
+                        Side {
+                            value: is.value.clone(),
+                            nodes: names(&is.nodes),
+                            changed_last: true,
+                        },
+                    ];
+                    sides.sort_by_key(|side| std::cmp::Reverse(side.nodes.len()));
+                    let first = is.nodes.iter().map(|node| steps[node]).min_by_key(|it| it.time);
+                    findings.push(Finding {
+                        domain: domain.name.clone(),
+                        key: key.into(),
+                        nodes: names(&is.nodes),
+                        found: is.value,
+                        expected: was.value.clone(),
+                        probability: 1.0,
+                        harm: domain.keys.harm(key),
+                        peers: "each node's own past".to_owned(),
+                        sides,
+                        since: first.map(|step| step.time),
+                        after: first.and_then(|step| step.after),
+                        fell: true,
+                        ..Finding::default()
+                    });
+                }
+            }
+        }
+        findings
+    }
+}
+
+fn grouped<'a>(
+    nodes: &[usize],
+    value: impl Fn(usize) -> Option<&'a Text>,
+    tolerance: Tolerance,
+) -> Vec<Camp> {
+    let (classes, _) = classify(nodes.iter().map(|&node| value(node)), tolerance);
+    camps(nodes.iter().zip(classes).map(|(&node, class)| (node, class, value(node))))
+}

@@ -1,0 +1,128 @@
+//! Telling a change that someone is making from a fault.
+
+use std::cmp::Ordering;
+
+use jiff::{SignedDuration, Timestamp};
+use rustc_hash::FxHashMap;
+
+use super::cases::twin;
+use super::keys::Keys;
+use super::past::Moves;
+use super::values::{alike, looks_like_a_version, version_order};
+use crate::model::change::Written;
+use crate::model::change::setting;
+use crate::model::finding::{Finding, RolloutSign, Side, UnderWay};
+use crate::model::{NodeName, Text};
+
+/// A rollout that waits for the next maintenance day is still under way.
+const LATELY: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// One node that changes has drifted.
+const SEVERAL: usize = 2;
+/// Of a split with more, the smallest sides are not looked at.
+const MOST_SIDES: usize = 12;
+
+pub struct Rollouts<'a> {
+    moves: &'a Moves<'a>,
+    writes: FxHashMap<(&'a NodeName, &'a str), &'a Written>,
+    now: Timestamp,
+}
+
+/// A run that edits a line tells the whole line, and one that replaces a file tells nothing.
+fn gave(write: &Written, value: Option<&Text>) -> bool {
+    match (&write.value, value) {
+        (None, _) => true,
+        (Some(line), None) => line.trim_start().starts_with('#'),
+        (Some(text), Some(value)) => {
+            let words = |text: &str| format!(" {} ", setting(&text.replace('=', " ")));
+            words(text).contains(&words(value))
+        }
+    }
+}
+
+fn is_higher(keys: &Keys, key: &str, side: &Side, other: &Side) -> bool {
+    side.value.as_ref().zip(other.value.as_ref()).is_some_and(|(own, other)| {
+        (keys.versions.cover(key) || looks_like_a_version(own) && looks_like_a_version(other))
+            && version_order(own, other) == Some(Ordering::Greater)
+    })
+}
+
+impl<'a> Rollouts<'a> {
+    pub fn new(moves: &'a Moves<'a>, writes: &'a [Written], now: Timestamp) -> Self {
+        let writes = writes.iter().map(|write| ((&write.node, &*write.subject), write)).collect();
+        Self { moves, writes, now }
+    }
+
+    pub fn mark<'k>(&self, findings: &mut [Finding], keys: impl Fn(&str) -> &'k Keys) {
+        let open = |finding: &&mut Finding| !finding.asked && finding.under_way.is_none();
+        for finding in findings.iter_mut().filter(open) {
+            finding.under_way = self.under_way(finding, keys(&finding.key));
+        }
+        // A running value and its boot value are one change, whichever of them shows it.
+        let twins = findings.iter().filter_map(|it| Some((twin(&it.key)?, it.under_way.clone()?)));
+        for (key, under_way) in twins.collect::<Vec<_>>() {
+            let alike =
+                |it: &&mut Finding| *it.key == key && !it.is_split() && it.found == under_way.to;
+            for finding in findings.iter_mut().filter(open).filter(alike) {
+                finding.under_way = Some(under_way.clone());
+            }
+        }
+    }
+
+    fn under_way(&self, finding: &Finding, keys: &Keys) -> Option<UnderWay> {
+        let (key, tolerance) = (&*finding.key, keys.tolerance(&finding.key));
+        let steps = self.moves.of(key, tolerance);
+        let arrival = |node: &NodeName, side: &Side| {
+            steps
+                .get(node)?
+                .last()
+                .filter(|it| alike(it.to.as_ref(), side.value.as_ref(), tolerance))
+        };
+        // The median, so that one repaired node does not make the old value new.
+        let settled = |side: &Side| {
+            let mut times: Vec<_> =
+                side.nodes.iter().map(|it| Some(arrival(it, side)?.time)).collect();
+            times.sort();
+            *times.get(times.len() / 2)?
+        };
+        let sign = |side: &Side, others: &[&Side]| {
+            // What came before the others' value is what they have left behind.
+            let settled = others.iter().filter_map(|other| settled(other)).max();
+            let written = side.nodes.iter().filter_map(|node| {
+                let write = self.writes.get(&(node, key)).filter(|it| Some(it.time) >= settled)?;
+                let overwritten = arrival(node, side).is_some_and(|it| it.after > Some(write.time));
+                (gave(write, side.value.as_ref()) && !overwritten).then_some(write)
+            });
+            if let Some(write) = written.max_by_key(|write| write.time) {
+                return Some(RolloutSign::Run(write.run.clone()));
+            }
+            let moved = |node: &NodeName| {
+                arrival(node, side).is_some_and(|step| {
+                    Some(step.time) >= settled && self.now.duration_since(step.time) <= LATELY
+                })
+            };
+            // A rollout may have begun on nodes of another kind.
+            let movers = steps.keys().filter(|node| moved(node)).count();
+            if movers >= SEVERAL && side.nodes.iter().any(moved) {
+                return Some(RolloutSign::Moved(movers));
+            }
+            let highest = others.iter().all(|other| is_higher(keys, key, side, other));
+            highest.then_some(RolloutSign::HigherVersion)
+        };
+
+        let mut sides: Vec<_> = finding.sides.iter().collect();
+        if !finding.is_split() {
+            sides.retain(|side| [&finding.found, &finding.expected].contains(&&side.value));
+        }
+        let mut candidates = sides.clone();
+        candidates.retain(|side| finding.is_split() || side.value == finding.found);
+        candidates.sort_by_key(|side| !side.changed_last);
+        candidates.into_iter().take(MOST_SIDES).find_map(|side| {
+            let others: Vec<_> =
+                sides.iter().copied().filter(|it| it.value != side.value).collect();
+            let is_broken =
+                keys.amounts().contains(key) || keys.is_symptom(key, side.value.as_ref());
+            let sign = sign(side, &others).filter(|_| !is_broken && !others.is_empty())?;
+            Some(UnderWay { to: side.value.clone(), sign })
+        })
+    }
+}
