@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::journal::{self, JournalError, at};
-use super::summary::{Summary, Writes, Written};
+use super::summary::{Summary, Writes};
+use crate::model::change::Written;
 use crate::model::file::private_folder;
 use crate::model::{NodeName, nodeset};
 

@@ -25,7 +25,6 @@ pub use progress::{Progress, TargetProgress};
 pub use recheck::recheck;
 pub use run::{Run, Status};
 pub use runner::{Cluster, carry_out};
-pub use summary::Written;
 
 /// Which nodes the admin chose.
 type Chosen<'a> = &'a dyn Fn(&crate::model::NodeName) -> bool;

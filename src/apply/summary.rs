@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::index::Holding;
-use crate::model::{NodeName, nodeset};
+use crate::model::nodeset;
 use crate::plan::changes::Direction;
 use crate::plan::slurm::SlurmAction;
 use crate::plan::{Action, Step};
@@ -27,18 +27,6 @@ pub struct Summary {
     pub nodes: String,
     /// Some step is about no node.
     pub has_general_steps: bool,
-}
-
-/// What a run wrote on a node, and no undo has taken back. Something else may have, since.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Written {
-    pub node: NodeName,
-    /// For a fix, the finding's key.
-    pub subject: String,
-    /// A running value, a whole line, or a weight. A whole file has none.
-    pub value: Option<String>,
-    pub run: String,
-    pub time: Timestamp,
 }
 
 /// One value, on all the nodes that one apply or resume gave it to.

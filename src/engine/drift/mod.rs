@@ -70,14 +70,6 @@ impl Engine {
                 warning = Some(format!("Judged without Kilter's own runs: {error:#}"));
                 Vec::new()
             });
-            let writes = writes.into_iter().map(|it| crate::model::change::Written {
-                node: it.node,
-                subject: it.subject,
-                value: it.value,
-                run: it.run,
-                time: it.time,
-            });
-            let writes: Vec<_> = writes.collect();
             let history = |keys: &[&str]| {
                 engine.fact_changes(keys).unwrap_or_else(|error| {
                     warning = Some(format!("Judged without history: {error:#}"));

@@ -12,7 +12,8 @@ use tokio::sync::watch;
 
 use super::Engine;
 use crate::apply::index::{self, Holding};
-use crate::apply::{self, Cluster, Preview, Progress, Run, Written};
+use crate::apply::{self, Cluster, Preview, Progress, Run};
+use crate::model::change::Written;
 use crate::model::{Control, NodeName, nodeset};
 use crate::plan::changes::Direction;
 use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
@@ -58,7 +59,6 @@ impl Engine {
 
     /// For each node of the cluster and each key, the latest value that a run wrote and no undo
     /// took back. Blocks on the disk.
-    #[allow(dead_code)]
     pub fn writes_in_effect(&self) -> Result<Vec<Written>> {
         Ok(index::in_effect(&self.state, Holding::Settings, &[])?)
     }
