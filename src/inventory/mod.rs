@@ -107,7 +107,11 @@ impl Inventory {
     pub fn groups_among(&self, hosts: &[Host]) -> Result<BTreeMap<String, Vec<NodeName>>, NoRoom> {
         let (mut groups, mut checked) = (BTreeMap::<String, Vec<NodeName>>::new(), 0);
         for host in hosts {
-            for (label, value) in &host.labels {
+            // Of Slurm's lists, each item is a group and the whole is none.
+            let is_list = |(label, value): &(&String, &String)| {
+                matches!(label.as_str(), "feature" | "gres") && value.contains(',')
+            };
+            for (label, value) in host.labels.iter().filter(|it| !is_list(it)) {
                 groups.entry(format!("{label}:{value}")).or_default().push(host.name.clone());
             }
             // With labels that differ on every node, there may be millions.

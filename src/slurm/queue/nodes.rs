@@ -131,7 +131,7 @@ fn row(fields: [&str; 15]) -> Option<Row> {
 /// Slurm does not say which, each share may be of another.
 fn shared_gpus(used: &str) -> u32 {
     let shares = fields::gres(used).filter(|it| matches!(it.name, "shard" | "mps"));
-    let gpus = shares.map(|it| match it.detail.contains('/') {
+    let gpus = shares.map(|it| match it.count > 0 && it.detail.contains('/') {
         true => it.detail.split(',').filter(|gpu| !gpu.starts_with("0/")).count() as u32,
         false => it.count,
     });

@@ -111,7 +111,9 @@ fn a_node_in_two_partitions_is_one_node() {
 
 #[test]
 fn a_gpu_that_is_shared_out_is_not_free() {
-    for (used, free) in [("0(0/4,0/4)", 2), ("3(3/4,0/4)", 1), ("3", 0)] {
+    for (used, free) in
+        [("0(0/4,0/4)", 2), ("0(IDX:N/A)", 2), ("3(3/4,0/4)", 1), ("1(IDX:0)", 1), ("3", 0)]
+    {
         let queue = with_nodes("~gpu:1~", &format!("~gpu:a100:0(IDX:N/A),shard:a100:{used}~"));
         assert_eq!(queue.nodes[0].free_gpus(), free, "{used}");
     }
