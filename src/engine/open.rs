@@ -15,7 +15,7 @@ use crate::model::text::sha256;
 use crate::model::{Host, Node, NodeName, RuleFiles};
 use crate::plan::{Origin, OriginKind};
 use crate::probe::facts::Masker;
-use crate::store;
+use crate::store::cluster::Folder;
 use crate::transport::{Connector, Link};
 
 /// Where the nodes are.
@@ -168,21 +168,20 @@ impl Cluster {
         let inventory =
             controller.lend_groups(inventory, options.take.iter().chain(&options.leave))?;
         let mut choice = inventory.choose(&options.take, &options.leave)?;
-        let state = match (&options.nodes, &inventory.cluster) {
-            (Nodes::Ssh, None) => store::cluster::folder(
-                &clusters,
-                &cluster,
-                inventory.hosts.iter().chain(&choice.hosts),
-            ),
-            _ => clusters.join(&cluster),
+        let folder = match (&options.nodes, &inventory.cluster) {
+            (Nodes::Ssh, None) => {
+                Folder::find(&clusters, &cluster, None, (&inventory.hosts, &choice.hosts))
+            }
+            _ => Folder::at(clusters.join(&cluster)),
         };
+        let state = folder.path.clone();
         if kind == OriginKind::Live {
             choice.sample_peers();
         }
         let links = choice.hosts.iter().chain(&choice.peers).map(|host| link(host, &state));
         let links = links.collect::<Result<_>>()?;
         let masker = masker(&options.state);
-        let memory = Memory::on_disk(&state, masker.clone());
+        let memory = Memory::on_disk(folder, masker.clone());
         let origin = Origin { kind, cluster };
         Ok(Self { origin, inventory, choice, links, state, memory, masker, controller })
     }

@@ -236,3 +236,14 @@ fn two_inventories_with_the_same_names_keep_their_own_history() {
     let nodes = clusters.map(|cluster| nodes_in(&cluster.path().join("history.sqlite")));
     assert_eq!(Vec::from_iter(nodes), [Some(1), Some(1)]);
 }
+
+#[test]
+fn standard_output_that_appends_to_a_file_keeps_what_it_held() {
+    let home = Home::new();
+    for line in ["gather --demo=8 -o /dev/stdout", "fix --demo=8 -o /dev/stdout"] {
+        let path = home.write("all", recording());
+        let file = std::fs::File::options().append(true).open(path).unwrap();
+        home.command(line).stdout(file).output().unwrap();
+        assert!(home.read("all").strip_prefix(&recording()).unwrap().contains("\"kilter\""));
+    }
+}

@@ -6,7 +6,6 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -16,6 +15,7 @@ use crate::demo;
 use crate::model::{Control, Facts, NodeName, Observation, Text};
 use crate::plan::OriginKind;
 use crate::probe::facts::Masker;
+use crate::store::cluster::Folder;
 pub use crate::store::history::{CoreSample, FactChange, Sample};
 use crate::store::history::{Recorder, thin};
 pub(super) use replay::Replay;
@@ -30,7 +30,7 @@ pub(super) enum Memory {
 
 impl Memory {
     /// Touches the disk only once there is something to keep or to look up.
-    pub fn on_disk(folder: &Path, masker: Masker) -> Self {
+    pub fn on_disk(folder: Folder, masker: Masker) -> Self {
         Self::Disk(Recorder::new(folder, masker))
     }
 

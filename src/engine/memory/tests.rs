@@ -137,7 +137,7 @@ proptest::proptest! {
             line("n1", 1000 * second, json!({"facts": with("xy"), "unread": with("?")}))
         }));
         let folder = tempfile::tempdir().unwrap();
-        let recorder = Recorder::new(folder.path(), Default::default());
+        let recorder = Recorder::new(Folder::at(folder.path().into()), Default::default());
         for line in &lines {
             recorder.note(&crate::store::recording::parse(line.to_string()).unwrap().lines[0]);
             recorder.flush().unwrap();

@@ -30,10 +30,14 @@ pub fn refuse_input(path: &Path) -> io::Result<()> {
     }
 }
 
+/// A descriptor that the shell has opened, perhaps to append to a file.
+fn is_stream(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
+}
+
 /// Whether writing here would take the place of something.
 pub fn has_contents(path: &Path) -> bool {
-    let is_stream = path.starts_with("/dev/stdout") || path.starts_with("/dev/fd");
-    !is_stream && fs::metadata(path).is_ok_and(|about| about.is_file() && about.len() > 0)
+    !is_stream(path) && fs::metadata(path).is_ok_and(|about| about.is_file() && about.len() > 0)
 }
 
 /// Writes a command's output, as [`replace_input`] does, unless the file is one of its inputs.
@@ -87,10 +91,10 @@ pub fn replace_input(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> 
 
 /// What the file grows by goes in first, so that a full disk leaves the old text as it was.
 fn write_over(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
-    let mut file =
-        File::options().write(true).create(true).truncate(false).mode(mode).open(path)?;
+    let mut file = File::options();
+    let mut file = file.write(true).append(is_stream(path)).create(true).mode(mode).open(path)?;
     let old = file.metadata()?;
-    if !old.is_file() {
+    if !old.is_file() || is_stream(path) {
         return file.write_all(contents);
     }
     let growth = contents.get(old.len() as usize..).unwrap_or_default();

@@ -10,7 +10,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Error, OptionalExtension, ToSql, params};
 use serde::{Deserialize, Serialize};
 
-use super::{FactChange, History, HistoryError, time_of};
+use super::{CLOCK_SLACK, FactChange, History, HistoryError, time_of};
 use crate::model::facts::covers;
 use crate::model::{Fact, Facts, NodeName, Text};
 
@@ -68,16 +68,19 @@ impl History {
         let Some(known) = self.known(node)? else {
             return self.set_known(node, time, seen, Vec::new());
         };
-        if known.time > now.as_millisecond() {
+        if known.time > (now + CLOCK_SLACK).as_millisecond() {
             self.move_back(node, time)?;
         } else if known.time >= time {
-            // Another process has a later reading.
+            // Another process has a later reading, or a clock that is a little ahead.
             return Ok(());
         } else {
             self.put_back(node, known.time, time)?;
         }
         let (mut values, mut changed) = (Vec::with_capacity(seen.values().len()), false);
         for (key, old, new) in known.facts.beside(seen) {
+            // Under another key, the same secret has another mask.
+            let is_foreign = matches!(old, Fact::Value(old) if Fact::Value(old) != new && self.masker.is_foreign(old));
+            let old = if is_foreign && new.known().is_some() { Fact::Unknown } else { old };
             if let Some(new) = new.known().filter(|&new| old.known() != Some(new)) {
                 self.add_change(self.id(key)?, node, (known.last_seen(key), time), old, new)?;
                 changed = true;

@@ -1,8 +1,8 @@
 //! Opening the history file: its mode, its journal and its version.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
@@ -20,10 +20,47 @@ pub(super) const VERSION: i64 = VERSIONS.len() as i64;
 /// How long to wait for another process to finish with the file.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+const SHARED: &str = "history.sqlite";
+
+/// Options of NFS and Lustre under which a lock keeps out no other machine.
+const LOCAL_LOCKS: [&str; 3] = ["local_lock=all", "local_lock=posix", "localflock"];
+
+/// Where machines cannot take turns with one file, each has its own.
+pub(super) fn path_in(folder: &Path) -> PathBuf {
+    let device = folder.ancestors().find_map(|it| it.metadata().ok()).map(|about| about.dev());
+    let mounts = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    if device.is_some_and(|device| has_local_locks(&String::from_utf8_lossy(&mounts), device)) {
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        return folder.join(format!("history-{machine}.sqlite"));
+    }
+    folder.join(SHARED)
+}
+
+fn has_local_locks(mountinfo: &str, device: u64) -> bool {
+    let device = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
+    let mounts = mountinfo.lines().filter(|mount| mount.split(' ').nth(2) == Some(&device));
+    mounts.flat_map(|mount| mount.split([' ', ','])).any(|option| LOCAL_LOCKS.contains(&option))
+}
+
+pub(super) fn exists(path: &Path) -> bool {
+    path.exists() || path.with_file_name(SHARED).exists()
+}
+
+/// A machine's own file begins as a copy of the shared one.
+fn inherit(path: &Path, masker: &Masker) -> Result<(), HistoryError> {
+    let shared = path.with_file_name(SHARED);
+    if !path.exists() && shared.exists() {
+        let copied = open(&shared, masker)?.execute("VACUUM INTO ?", [path.to_string_lossy()]);
+        copied.map_err(|cause| HistoryError::at(path, cause))?;
+    }
+    Ok(())
+}
+
 pub(super) fn open(path: &Path, masker: &Masker) -> Result<Connection, HistoryError> {
     if let Some(folder) = path.parent() {
         private_folder(folder).map_err(|cause| HistoryError::Folder(folder.to_owned(), cause))?;
     }
+    inherit(path, masker)?;
     // SQLite gives its journal the file's mode, and reports a file that cannot be made.
     // Only a new file is opened here: closing an old one would drop this process's locks on it.
     _ = File::options().write(true).create_new(true).mode(0o600).open(path);
@@ -37,8 +74,9 @@ pub(super) fn open(path: &Path, masker: &Masker) -> Result<Connection, HistoryEr
 /// Brings the history of the other clusters up to date too: a retired one's would keep its secrets.
 /// What is wrong with one is told when it is used.
 pub(super) fn upgrade_beside(path: &Path, masker: &Masker) {
-    let (Some(name), Some(clusters)) = (path.file_name(), path.ancestors().nth(2)) else { return };
-    let others = clusters.read_dir().into_iter().flatten().flatten().map(|it| it.path().join(name));
+    let Some(clusters) = path.ancestors().nth(2) else { return };
+    let others =
+        clusters.read_dir().into_iter().flatten().flatten().map(|it| it.path().join(SHARED));
     others
         .filter(|other| other != path && other.is_file())
         .for_each(|other| _ = open(&other, masker));
@@ -69,4 +107,28 @@ fn connect(path: &Path, masker: &Masker) -> rusqlite::Result<(Connection, i64)> 
         transaction.commit()?;
     }
     version(&db).map(|version| (db, version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mount_whose_locks_stay_on_this_machine_gets_a_file_for_each() {
+        let mounts = "\
+            40 1 0:51 / /home rw - nfs4 head:/home rw,vers=4.2,local_lock=none\n\
+            41 1 0:52 / /old rw - nfs head:/old rw,vers=3,nolock,local_lock=all,addr=10.0.0.1\n\
+            42 1 0:53 / /work rw - lustre 10.0.0.2@tcp:/work rw,localflock\n";
+        let found = [51, 52, 53].map(|it| has_local_locks(mounts, rustix::fs::makedev(0, it)));
+        assert_eq!(found, [false, true, true]);
+    }
+
+    #[test]
+    fn a_machines_own_file_begins_with_what_was_shared() {
+        let (folder, masker) = (tempfile::tempdir().unwrap(), Masker::default());
+        let shared = open(&folder.path().join(SHARED), &masker).unwrap();
+        shared.execute("INSERT INTO names VALUES (7, 'cn1')", []).unwrap();
+        let own = open(&folder.path().join("history-login1.sqlite"), &masker).unwrap();
+        assert_eq!(own.query_row("SELECT id FROM names", [], |row| row.get(0)), Ok(7));
+    }
 }

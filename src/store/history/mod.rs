@@ -66,6 +66,7 @@ impl HistoryError {
 pub struct History {
     path: PathBuf,
     db: Connection,
+    masker: Masker,
     ids: RefCell<FxHashMap<Text, i64>>,
     names: RefCell<FxHashMap<i64, Text>>,
 }
@@ -73,7 +74,13 @@ pub struct History {
 impl History {
     fn open(path: &Path, masker: &Masker) -> Result<Self, HistoryError> {
         let db = file::open(path, masker)?;
-        Ok(Self { path: path.to_owned(), db, ids: RefCell::default(), names: RefCell::default() })
+        Ok(Self {
+            path: path.to_owned(),
+            db,
+            masker: masker.clone(),
+            ids: RefCell::default(),
+            names: RefCell::default(),
+        })
     }
 
     /// Runs `work` on one consistent view.

@@ -1,6 +1,6 @@
 //! Between polling and the disk. Polling only thins and queues; a thread of its own writes.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -13,6 +13,7 @@ use super::{CoreSample, History, HistoryError, Sample, file};
 use crate::model::fleet::Metrics;
 use crate::model::{Facts, NodeName, Observation, lock};
 use crate::probe::facts::Masker;
+use crate::store::cluster::Folder;
 
 /// The most that a kill can lose.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
@@ -31,6 +32,7 @@ pub struct Recorder {
 
 struct Shared {
     path: PathBuf,
+    folder: Mutex<Folder>,
     masker: Masker,
     queue: Mutex<Queue>,
     /// Held while saving, so that whoever saves next also waits for this save.
@@ -72,11 +74,12 @@ struct Taken {
 
 impl Recorder {
     /// Touches the disk only once there is something to keep or to look up.
-    pub fn new(folder: &Path, masker: Masker) -> Self {
-        let path = folder.join("history.sqlite");
+    pub fn new(folder: Folder, masker: Masker) -> Self {
+        let path = file::path_in(&folder.path);
         crate::model::file::note_input(&path);
         let shared = Shared {
             path,
+            folder: folder.into(),
             masker,
             queue: Mutex::default(),
             history: Mutex::default(),
@@ -128,7 +131,7 @@ impl Recorder {
         self.shared.save();
         let path = &self.shared.path;
         // A connection of its own, so that readers do not wait for each other.
-        if path.exists() {
+        if file::exists(path) {
             query(&History::open(path, &self.shared.masker)?)
         } else {
             Ok(T::default())
@@ -211,6 +214,8 @@ impl Shared {
         if batch.len() == 0 {
             return;
         }
+        // A folder that cannot be written is reported below.
+        _ = lock(&self.folder).claim();
         // After a failure, or once the user has deleted the file, it is opened afresh.
         let open = kept.take().filter(|_| self.path.exists());
         let history = open.map_or_else(|| History::open(&self.path, &self.masker), Ok);

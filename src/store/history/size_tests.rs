@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::Recorder;
 use crate::model::sensor::{Cooling, Fan};
 use crate::model::{Celsius, Facts, NodeName, Observation, Sensor, SensorKind, nodeset};
+use crate::store::cluster::Folder;
 
 /// Two sockets of 64 cores. Cores are read every 15 minutes, and 1,500 facts every hour, of which
 /// ten have changed.
@@ -49,7 +50,7 @@ fn a_day_takes_under_200_kb_a_node() {
     let count: u64 = std::env::var("KILTER_DAY_NODES").map_or(3, |count| count.parse().unwrap());
     let nodes = nodeset::expand(&format!("cn[1-{count}]")).unwrap();
     let folder = tempfile::tempdir().unwrap();
-    let recorder = Recorder::new(folder.path(), Default::default());
+    let recorder = Recorder::new(Folder::at(folder.path().into()), Default::default());
     for second in (0..86_400).step_by(10) {
         for (node, id) in nodes.iter().zip(0..) {
             recorder.note(&observation(node, second, second * 7_919 + id * 31));

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::{Celsius, Fact, Facts, NodeName, Observation};
+use crate::store::cluster::Folder;
 use crate::store::recording::parse;
 
 const SWAPPINESS: &str = "sysctl/vm.swappiness";
@@ -41,14 +42,20 @@ fn down(seconds: i64) -> Observation {
 
 fn recorder() -> (TempDir, Recorder) {
     let folder = TempDir::new().unwrap();
-    let recorder = Recorder::new(folder.path(), Default::default());
+    let recorder = Recorder::new(Folder::at(folder.path().into()), Default::default());
     (folder, recorder)
 }
 
 fn in_memory() -> History {
     let db = Connection::open_in_memory().unwrap();
     db.execute_batch(&file::VERSIONS.concat()).unwrap();
-    History { path: PathBuf::new(), db, ids: RefCell::default(), names: RefCell::default() }
+    History {
+        path: PathBuf::new(),
+        db,
+        masker: Masker::default(),
+        ids: RefCell::default(),
+        names: RefCell::default(),
+    }
 }
 
 fn fleet(history: &History, nodes: &[NodeName], since: Timestamp) -> Vec<(NodeName, Vec<Sample>)> {
@@ -116,7 +123,7 @@ fn what_is_noted_is_read_back() {
 
 #[test]
 fn every_version_opens_and_is_left_private_and_without_a_write_ahead_log() {
-    for (name, after) in [("history-v1.sqlite", None)] {
+    for (name, after) in [("history-v1.sqlite", None), ("history-v2.sqlite", Some(at(0)))] {
         let (folder, recorder) = recorder();
         let path = folder.path().join("history.sqlite");
         std::fs::copy(fixture(name), &path).unwrap();
@@ -202,6 +209,23 @@ fn changes_are_kept_and_dated_through_a_wrong_clock() {
 }
 
 #[test]
+fn a_new_key_for_masks_is_no_change() {
+    let history = in_memory();
+    let masked =
+        |masker: &Masker, secret| masker.facts(&facts(&[("cmdline/rootpw", secret)])).unwrap();
+    let readings = [
+        masked(&Masker::new(|| [7; 32]), "one"),
+        masked(&history.masker, "one"),
+        masked(&history.masker, "two"),
+    ];
+    for (reading, second) in readings.iter().zip(0..) {
+        history.add_facts(&node(), (at(second), at(second)), reading).unwrap();
+    }
+    let changes = history.fact_changes(&["cmdline/rootpw".into()], |_| true).unwrap();
+    assert_eq!(Vec::from_iter(changes.iter().map(|it| it.time)), [at(2)]);
+}
+
+#[test]
 fn a_fleet_read_gives_each_chosen_node_its_own_samples() {
     let history = in_memory();
     let nodes = crate::model::nodeset::expand("n[1-200]").unwrap();
@@ -248,7 +272,7 @@ fn several_writers_share_one_new_file() {
     let (folder, reader) = recorder();
     std::thread::scope(|scope| {
         for writer in 0..4 {
-            let recorder = Recorder::new(folder.path(), Default::default());
+            let recorder = Recorder::new(Folder::at(folder.path().into()), Default::default());
             scope.spawn(move || {
                 for round in 0..10 {
                     recorder.note(&busy(40 * round + 10 * writer));
@@ -278,7 +302,7 @@ fn a_locked_file_never_holds_up_noting() {
 #[test]
 fn a_folder_that_cannot_be_made_leaves_history_empty() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let recorder = Recorder::new(&file.path().join("cluster"), Default::default());
+    let recorder = Recorder::new(Folder::at(file.path().join("cluster")), Default::default());
     recorder.note(&busy(0));
     assert_eq!(samples(&recorder), []);
     assert!(recorder.flush().unwrap_err().to_string().contains("--state"));

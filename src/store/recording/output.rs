@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use super::write_header;
-use crate::model::file::{has_contents, refuse_input};
+use crate::model::file::{has_contents, make_private, refuse_input};
 
 pub struct Output {
     file: File,
@@ -29,22 +29,21 @@ fn beside(path: &Path, ending: &str) -> PathBuf {
 impl Output {
     pub fn create(path: &Path) -> io::Result<Self> {
         refuse_input(path)?;
-        let open = |path: &Path| {
-            File::options().write(true).create(true).truncate(false).mode(0o600).open(path)
-        };
-        let (file, mut old) = (open(path)?, None);
-        let file = if has_contents(path) {
-            let (path, permissions) = (path.canonicalize()?, file.metadata()?.permissions());
+        let open = |path: &Path| File::options().append(true).create(true).mode(0o600).open(path);
+        let mut output = Self { file: open(path)?, old: None };
+        if has_contents(path) {
+            let (path, permissions) = (path.canonicalize()?, output.file.metadata()?.permissions());
             let aside = beside(&path, "old");
-            fs::rename(&path, &aside)?;
-            let new = open(&path).inspect_err(|_| _ = fs::rename(&aside, &path))?;
-            _ = new.set_permissions(permissions);
-            old = Some((path, aside));
-            new
-        } else {
-            file
-        };
-        let mut output = Self { file, old };
+            fs::rename(&path, &aside).map_err(|why| {
+                io::Error::other(format!(
+                    "the old file cannot wait beside it ({why}); empty it first"
+                ))
+            })?;
+            output.old = Some((path.clone(), aside));
+            output.file = open(&path)?;
+            _ = output.file.set_permissions(permissions);
+            make_private(&path);
+        }
         write_header(&mut output.file)?;
         Ok(output)
     }

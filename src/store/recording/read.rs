@@ -1,7 +1,7 @@
 //! Reading a recording, line by line.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
@@ -49,6 +49,8 @@ pub struct Reader {
     path: String,
     /// UTF-8, and open to reading at any place.
     file: File,
+    /// What `file` is to be a copy of, if it is not the recording itself.
+    stream: Option<Box<dyn Read + Send>>,
     /// Equal strings share one allocation.
     shared: Interner,
 }
@@ -61,7 +63,7 @@ struct Header {
 
 impl Reader {
     pub fn open(source: &Path) -> Result<Self, RecordingError> {
-        let (path, limit) = (source.display().to_string(), FILE_LIMIT_MB << 20);
+        let path = source.display().to_string();
         let failed = |cause| ReadError::Io { path: path.clone(), cause };
         note_input(source);
         let in_place = source.is_file().then(|| File::open(source)).transpose().map_err(failed)?;
@@ -69,20 +71,15 @@ impl Reader {
             let mut first = [0];
             file.read_at(&mut first, 0).is_ok() && first.is_ascii()
         };
-        let file = match in_place.filter(has_no_mark) {
-            Some(file) => file,
-            // Lines are read again by their place, which a pipe or another encoding cannot give.
-            None => {
-                let mut copy = tempfile::tempfile().map_err(failed)?;
-                io::copy(&mut open(source)?.take(limit + 1), &mut copy).map_err(failed)?;
-                copy.rewind().map_err(failed)?;
-                copy
-            }
+        // Lines are read again by their place, which a pipe or another encoding cannot give.
+        let (file, stream) = match in_place.filter(has_no_mark) {
+            Some(file) => (file, None),
+            None => (tempfile::tempfile().map_err(failed)?, Some(Box::new(open(source)?) as _)),
         };
-        if file.metadata().map_err(failed)?.len() > limit {
+        if source.metadata().is_ok_and(|about| about.len() > FILE_LIMIT_MB << 20) {
             return Err(ReadError::TooLarge { path, limit_mb: FILE_LIMIT_MB }.into());
         }
-        Ok(Self { path, file, shared: Interner::default() })
+        Ok(Self { path, file, stream, shared: Interner::default() })
     }
 
     /// A line that [`Self::each_line`] has given before.
@@ -100,15 +97,22 @@ impl Reader {
         &mut self,
         mut visit: impl FnMut(Span, Observation) -> Result<(), RecordingError>,
     ) -> Result<Option<String>, RecordingError> {
-        let (path, mut input) = (self.path.clone(), BufReader::with_capacity(1 << 18, &self.file));
+        let (path, mut copy) = (self.path.clone(), self.stream.is_some().then_some(&self.file));
+        let input =
+            self.stream.take().map_or_else(|| Box::new(&self.file) as Box<dyn Read>, |it| it);
+        let mut input = BufReader::with_capacity(1 << 18, input);
         let (mut bytes, mut start, mut warning, mut is_empty) = (Vec::new(), 0, None, true);
         for line in 1.. {
             start += bytes.len() as i64;
             bytes.clear();
-            match input.by_ref().take(LINE_LIMIT_MB << 20).read_until(b'\n', &mut bytes) {
+            let read = input.by_ref().take(LINE_LIMIT_MB << 20).read_until(b'\n', &mut bytes);
+            match copy.as_mut().map_or(Ok(()), |copy| copy.write_all(&bytes)).and(read) {
                 Ok(0) => break,
                 Ok(length) if length as u64 == LINE_LIMIT_MB << 20 => {
                     return Err(RecordingError::LongLine { path, line });
+                }
+                Ok(_) if start.cast_unsigned() > FILE_LIMIT_MB << 20 => {
+                    return Err(ReadError::TooLarge { path, limit_mb: FILE_LIMIT_MB }.into());
                 }
                 Ok(_) => {}
                 Err(cause) => return Err(ReadError::Io { path, cause }.into()),
