@@ -16,7 +16,7 @@ use crate::model::{Control, RuleFiles, TextFile};
 use crate::org::{Change, Export, Layout, Ledger, Organization, Pruning, UnitId};
 use crate::plan::slurm::Draft;
 use crate::plan::{Advice, OriginKind, Plan};
-use crate::slurm::SlurmError;
+use crate::slurm::{SlurmError, read_dump};
 
 const UNIVERSITY: &str = include_str!("../../hosts/university.toml");
 
@@ -85,6 +85,15 @@ impl OrgFile {
     }
 }
 
+/// As [`Engine::import_org`], from a dump of Slurm's accounts or from a spreadsheet.
+pub fn import_file(file: &TextFile, rules: &RuleFiles) -> Result<(String, Vec<String>)> {
+    if let Some(accounts) = read_dump(file) {
+        return Ok(crate::org::from_slurm(&accounts?));
+    }
+    let (text, warning) = crate::org::from_sheet(file, rules)?;
+    Ok((text, warning.into_iter().collect()))
+}
+
 /// An organization beside what Slurm has now.
 pub struct Standing {
     pub ledger: Ledger,
@@ -133,14 +142,14 @@ impl Engine {
         .await?
     }
 
-    /// The text of an organization file.
-    pub async fn import_org(&self) -> Result<String> {
+    /// The text of an organization file, and the warnings that also head it.
+    pub async fn import_org(&self) -> Result<(String, Vec<String>)> {
         self.expire_slurm().await;
         let accounts = self.accounts().await.context("cannot read Slurm's accounts")?;
         compute(move || crate::org::from_slurm(&accounts)).await
     }
 
-    /// The plan, and whether it had to leave out a limit that is unsettled.
+    /// The plan, and whether it had to leave out a limit.
     pub async fn plan_org(
         &self,
         org: Arc<Organization>,
@@ -162,7 +171,9 @@ impl Engine {
             let no_queue = Queue::default();
             let mut draft = Draft::new(&no_queue);
             for (holder, at) in draft.associate(&accounts, comparison.wanted)? {
-                draft.steps[at].note = comparison.notes.remove(&holder);
+                let (own, note) = (comparison.notes.remove(&holder), &mut draft.steps[at].note);
+                *note =
+                    own.into_iter().chain(note.take()).reduce(|own, more| format!("{own} {more}"));
             }
             anyhow::Ok((draft.steps, comparison.advice, comparison.is_incomplete))
         })

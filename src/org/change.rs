@@ -77,7 +77,11 @@ type Found<'a> = (&'a Organization, &'a [Finding]);
 /// Lines move in an edit, so findings are matched by what they are about.
 fn only_in((org, findings): Found, (other, others): Found) -> Vec<String> {
     let subject = |org: &Organization, it: &Finding| {
-        (it.kind(), org.units[it.unit].name.clone(), org.properties[it.property].name.clone())
+        (
+            it.kind(),
+            org.units[it.unit].name.clone(),
+            it.property.map(|id| org.properties[id].name.clone()),
+        )
     };
     let known: BTreeSet<_> = others.iter().map(|it| subject(other, it)).collect();
     findings.iter().filter(|it| !known.contains(&subject(org, it))).map(|it| it.text(org)).collect()

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::layout::{Account, FAIRSHARE_PARENT, Limit, UNLIMITED, property_of};
-use super::{Export, Layout, OrgError, UnitId, Value, some_of};
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits, Word};
-
-/// An account cannot clear a limit that it inherits, so "unlimited" below one is a large number.
-const MANY_JOBS: u32 = 1_000_000_000;
-const TEN_YEARS: u32 = 3650 * 24 * 60;
+use super::hoist::Allowance;
+use super::layout::{Account, UNLIMITED};
+use super::limit::{Limit, property_of, word};
+use super::{Export, Layout, OrgError, UnitId, some_of};
+use crate::model::queue::{Accounts, Association, Holder, Limits, Word};
 
 /// What the admin has asked to have deleted.
 #[derive(Clone, Debug, Default)]
@@ -28,47 +26,116 @@ pub struct Comparison {
     pub notes: BTreeMap<Holder, String>,
     /// What is left as it is, by subject.
     pub advice: Vec<(String, String)>,
-    /// Some limit has no value that Slurm could be given.
+    /// Some limit cannot be written as the file has it.
     pub is_incomplete: bool,
     /// For each unit, how Slurm differs now.
     pub differences: BTreeMap<UnitId, Vec<String>>,
+    /// What the file names and Slurm lacks.
+    pub(super) untracked: BTreeSet<Word>,
+    pub(super) undefined: BTreeSet<Word>,
 }
 
 impl Layout {
     pub fn compare(&self, slurm: &Accounts, pruning: &Pruning) -> Result<Comparison, OrgError> {
+        if let Some(refusal) = self.bad_names().next() {
+            return Err(self.refuse(&refusal));
+        }
         let mut comparison = Comparison::default();
         let doomed = self.doomed(slurm, pruning, &mut comparison)?;
-        let root = word("root")?;
-        // For each account, what Slurm will pass on to those below it.
-        let mut passed: Vec<Limits> = Vec::new();
+        let root = word("root").map_err(OrgError::Refused)?;
+        // The file may describe one branch of a larger tree.
+        let is_foreign = |name: &Word| !self.by_name.contains_key(name) && !doomed.contains(name);
+        let parents = self.accounts.iter().map(|account| match account.parent {
+            Some(parent) => Some(&self.accounts[parent].name),
+            None if account.name == root => None,
+            None => (slurm.account(&account.name).and_then(|it| it.parent.as_ref()))
+                .filter(|it| is_foreign(it))
+                .or(Some(&root)),
+        });
+        let parents: Vec<_> = parents.collect();
+        let [kept, pruned] =
+            [false, true].map(|prune| self.fairshares(slurm, &parents, is_foreign, prune));
+        // Slurm as the plan leaves it, and for each account what it will pass on to those below.
+        let (mut end, mut passed) = (slurm.clone(), Vec::<Limits>::new());
         for (at, account) in self.accounts.iter().enumerate() {
-            let found = slurm.account(&account.name);
-            // The file may describe one branch of a larger tree.
-            let is_foreign =
-                |name: &&Word| !self.by_name.contains_key(*name) && !doomed.contains(*name);
-            let parent = match account.parent {
-                Some(parent) => &self.accounts[parent].name,
-                None => found.and_then(|it| it.parent.as_ref()).filter(is_foreign).unwrap_or(&root),
-            };
+            let (holder, found) =
+                (Holder::account(account.name.clone()), slurm.account(&account.name));
             let inherited = match account.parent {
                 Some(parent) => passed[parent].clone(),
-                None if account.name == root => Limits::default(),
-                None => (slurm.lineage(parent).filter_map(|name| slurm.account(name)))
-                    .fold(Limits::default(), |own, above| inheriting(&own, &above.limits)),
+                None => parents[at].map(|parent| end.in_force(parent)).unwrap_or_default(),
             };
-            let found_limits = found.map(|it| it.limits.clone()).unwrap_or_default();
-            let limits =
-                self.limits_for(account, found_limits, &inherited, pruning, &mut comparison)?;
-            passed.push(inheriting(&limits, &inherited));
-            let parent = Some(parent.clone()).filter(|_| account.name != root);
-            let holder = Holder::account(account.name.clone());
-            comparison.notes.extend(self.note(at).map(|note| (holder.clone(), note)));
-            let wanted = Association { parent, limits, ..Association::default() };
+            let mut wanted =
+                Association { parent: parents[at].cloned(), ..found.cloned().unwrap_or_default() };
+            let allowance = parents[at]
+                .filter(|_| self.is_hoisted(at))
+                .map(|top| Allowance::new(self, account, top, &end));
+            let shares = [&kept[at], &pruned[at]];
+            let mut notes = self.notes(at);
+            self.prune(
+                account,
+                &mut wanted.limits,
+                allowance.as_ref(),
+                shares,
+                pruning,
+                &mut comparison,
+            );
+            notes.extend(shares[usize::from(pruning.unlisted)].note(found));
+            self.state(account, &mut wanted.limits, &inherited, slurm, &mut comparison)?;
+            if let Some(allowance) = allowance {
+                notes.extend(allowance.bind(&mut wanted, found, &mut comparison)?);
+            }
+            if found.is_none() {
+                notes.extend(self.choose_default_qos(account, &mut wanted, &inherited, &end));
+            }
             comparison.differ(account.unit, difference(&account.name, found, &wanted));
+            if let Some(found) = found.filter(|_| slurm.unread.contains(&holder)) {
+                comparison.is_incomplete |= found.limits != wanted.limits;
+                wanted = found.clone();
+            }
+            passed.push(wanted.limits.under(&inherited));
+            end.set(holder.clone(), Some(wanted.clone()));
+            comparison.notes.extend((!notes.is_empty()).then(|| (holder.clone(), notes.join(" "))));
             comparison.wanted.insert(holder, Some(wanted));
-            self.enrol(account, slurm, pruning, &mut comparison)?;
+            self.enrol(account, slurm, pruning, &mut comparison);
         }
+        self.advise_on_slurm(slurm, &mut comparison);
         Ok(comparison)
+    }
+
+    /// What holds for the whole plan comes first.
+    fn advise_on_slurm(&self, slurm: &Accounts, comparison: &mut Comparison) {
+        let commas =
+            |names: &BTreeSet<Word>| Vec::from_iter(names.iter().map(|it| &**it)).join(",");
+        let (untracked, undefined) = (&comparison.untracked, &comparison.undefined);
+        let mut texts = Vec::new();
+        if !untracked.is_empty() {
+            texts.push(format!(
+                "No limit on {} is written. Add {} to AccountingStorageTRES in slurm.conf, restart \
+                 slurmctld, and plan again.",
+                some_of(untracked.iter().map(|it| property_of(it))),
+                commas(untracked)
+            ));
+        }
+        if !undefined.is_empty() {
+            texts.push(format!(
+                "There is no QOS {}, so new accounts go without and the others keep their lists. \
+                 Run `sacctmgr add qos {}`, and plan again.",
+                some_of(undefined),
+                commas(undefined)
+            ));
+        }
+        comparison.is_incomplete |= !texts.is_empty();
+        let is_cap = |(_, limit): &(_, Limit)| {
+            matches!(limit, Limit::Resource(_) | Limit::MaxJobs | Limit::MaxWall)
+        };
+        if slurm.ignores_limits && self.limits.iter().any(is_cap) {
+            texts.push(
+                "It enforces none of these limits until AccountingStorageEnforce has `limits`."
+                    .into(),
+            );
+        }
+        texts.extend(slurm.warnings.iter().map(|it| format!("Warning: {it}.")));
+        comparison.advice.splice(..0, texts.into_iter().map(|text| ("Slurm".to_owned(), text)));
     }
 
     /// Marks the accounts to delete, and their users.
@@ -80,7 +147,7 @@ impl Layout {
     ) -> Result<BTreeSet<Word>, OrgError> {
         let mut doomed = BTreeSet::new();
         for name in &pruning.accounts {
-            let name = word(name)?;
+            let name = word(name).map_err(OrgError::Refused)?;
             let why = match slurm.account(&name) {
                 None => "Slurm has no such account",
                 Some(_) if &*name == "root" => "it is Slurm's own",
@@ -118,108 +185,6 @@ impl Layout {
         Ok(doomed)
     }
 
-    fn limits_for(
-        &self,
-        account: &Account,
-        found: Limits,
-        inherited: &Limits,
-        pruning: &Pruning,
-        comparison: &mut Comparison,
-    ) -> Result<Limits, OrgError> {
-        let (org, is_root) = (&self.org, &*account.name == "root");
-        let subject = || format!("account {}", account.name);
-        let mut limits = found.clone();
-        let unknown = self.unstated(account.unit, &found);
-        if !is_root && !unknown.is_empty() {
-            match pruning.unlisted {
-                true => unknown
-                    .iter()
-                    .filter_map(|it| Limit::of(it))
-                    .for_each(|it| clear(&mut limits, &it)),
-                false => {
-                    let text = format!(
-                        "The file gives it no {}, so Slurm's stays. --prune clears it.",
-                        some_of(unknown)
-                    );
-                    comparison.advice.push((subject(), text));
-                }
-            }
-        }
-        for ((property, limit), amount) in self.limits.iter().zip(&account.amounts) {
-            let (name, resolved) =
-                (&org.properties[*property].name, org.resolved(account.unit, *property));
-            let Some(resolved) = resolved else { continue };
-            // To Slurm, no QOS means those of the parent.
-            let is_usable = |value: &&Value| *limit != Limit::Qos || qos(value).next().is_some();
-            let Some(value) = resolved.value().filter(is_usable) else {
-                let why =
-                    org.conflict(account.unit, *property).unwrap_or("the list is empty".to_owned());
-                comparison.advice.push((subject(), format!("Its {name} is not written: {why}.")));
-                comparison.is_incomplete = true;
-                continue;
-            };
-            let is_stated = org.properties[*property].stated(account.unit).is_some();
-            if *amount == Some(0) && value.in_slurm_units() >= Some(1.0) {
-                let text = format!(
-                    "Its share of {name} = {value} is 0, so no job that needs any will start in it. \
-                     Raise the limit, or hoist the unit."
-                );
-                comparison.advice.push((subject(), text));
-            }
-            let amount = amount.filter(|&amount| amount != UNLIMITED);
-            let maximum = |found, inherited: Option<u32>, large: u32| {
-                let amount = amount.map(|amount| amount.min(u64::from(i32::MAX as u32)) as u32);
-                own(amount.or(inherited.map(|_| large)), found, inherited, is_stated)
-            };
-            match limit {
-                Limit::Resource(name) => match amount {
-                    Some(amount) => drop(limits.grp_tres.insert(name.clone(), amount)),
-                    None => clear(&mut limits, limit),
-                },
-                Limit::MaxJobs => {
-                    limits.max_jobs = maximum(found.max_jobs, inherited.max_jobs, MANY_JOBS)
-                }
-                Limit::MaxWall => {
-                    limits.max_wall_minutes =
-                        maximum(found.max_wall_minutes, inherited.max_wall_minutes, TEN_YEARS)
-                }
-                // Slurm keeps the largest of its numbers to mean "parent".
-                Limit::Fairshare => {
-                    limits.fairshare = Fairshare::Shares(
-                        amount.unwrap_or(UNLIMITED).min(i32::MAX as u64 - 1) as u32,
-                    )
-                }
-                Limit::FairshareParent if *value == Value::Boolean(true) => {
-                    limits.fairshare = Fairshare::Parent
-                }
-                Limit::FairshareParent => clear(&mut limits, limit),
-                Limit::Qos => {
-                    let wanted = qos(value).map(|name| word(&name)).collect::<Result<_, _>>()?;
-                    limits.qos = own(wanted, found.qos.clone(), inherited.qos.clone(), is_stated);
-                }
-            }
-        }
-        Ok(limits)
-    }
-
-    /// The properties that an account has in Slurm, and its unit does not.
-    fn unstated(&self, unit: UnitId, found: &Limits) -> Vec<String> {
-        let has = |name: &str| {
-            self.org.find_property(name).is_some_and(|it| self.org.resolved(unit, it).is_some())
-        };
-        let others = [
-            (FAIRSHARE_PARENT, found.fairshare == Fairshare::Parent && !has("fairshare")),
-            ("max_jobs", found.max_jobs.is_some()),
-            ("max_wall", found.max_wall_minutes.is_some()),
-            ("qos", !found.qos.is_empty()),
-            ("fairshare", !matches!(found.fairshare, Fairshare::Shares(1) | Fairshare::Parent)),
-        ];
-        let others =
-            others.into_iter().filter(|(_, is_set)| *is_set).map(|(name, _)| name.to_owned());
-        let names = found.grp_tres.keys().map(|resource| property_of(resource)).chain(others);
-        names.filter(|name| !has(name)).collect()
-    }
-
     /// Adds the unit's users. Limits that Slurm has for single users are never changed.
     fn enrol(
         &self,
@@ -227,24 +192,20 @@ impl Layout {
         slurm: &Accounts,
         pruning: &Pruning,
         comparison: &mut Comparison,
-    ) -> Result<(), OrgError> {
+    ) {
         let users = self.org.units[account.unit].users.iter();
-        let placed = |why| OrgError::Refused(format!("{}: {why}", self.org.place_of(account.unit)));
-        let listed: BTreeSet<_> =
-            users.map(|user| word(user)).collect::<Result<_, _>>().map_err(placed)?;
+        let listed: BTreeSet<_> = users.filter_map(|user| word(user).ok()).collect();
         let mut missing = listed.clone();
         let holder =
             |user: &Word| Holder { account: account.name.clone(), user: Some(user.clone()) };
-        let found =
-            slurm.associations.range(Holder::account(account.name.clone())..).map(|it| it.0);
-        let found =
-            found.take_while(|it| it.account == account.name).filter_map(|it| it.user.as_ref());
         let mut unlisted = Vec::new();
-        for user in found {
+        for (found, _) in slurm.users(&account.name) {
             // With PreserveCaseUser, Slurm keeps a login's capitals.
-            let name = word(user)?;
+            let Some(name) = found.user.as_ref().and_then(|user| word(user).ok()) else { continue };
             missing.remove(&name);
-            unlisted.extend((!listed.contains(&name) && &*account.name != "root").then_some(user));
+            let stays =
+                listed.contains(&name) || &*account.name == "root" || slurm.unread.contains(found);
+            unlisted.extend(found.user.as_ref().filter(|_| !stays));
         }
         comparison
             .wanted
@@ -260,12 +221,11 @@ impl Layout {
         } else if !unlisted.is_empty() {
             let text =
                 format!("The file does not list {}. --prune takes them out.", some_of(unlisted));
-            comparison.advice.push((format!("account {}", account.name), text));
+            comparison.advise(account, text);
         }
-        Ok(())
     }
 
-    fn note(&self, at: usize) -> Option<String> {
+    fn notes(&self, at: usize) -> Vec<String> {
         let (org, account) = (&self.org, &self.accounts[at]);
         let (unit, parents) = (org.name(account.unit), &org.units[account.unit].parents);
         let above = account.parent.map(|parent| &self.accounts[parent]);
@@ -287,58 +247,25 @@ impl Layout {
         }
         for (nth, (property, limit)) in self.limits.iter().enumerate() {
             let amount = account.amounts[nth].filter(|&amount| amount != UNLIMITED);
-            if matches!(limit, Limit::Resource(_)) && amount > Some(account.binding[nth]) {
-                let (name, binding) = (&org.properties[*property].name, account.binding[nth]);
+            let binding = self.binding(account.parent, nth);
+            if matches!(limit, Limit::Resource(_)) && amount > Some(binding) {
+                let name = &org.properties[*property].name;
                 sentences.push(format!("An account above it allows only {name} = {binding}."));
             }
         }
-        Some(sentences.join(" ")).filter(|note| !note.is_empty())
+        sentences
     }
 }
 
 impl Comparison {
+    pub(super) fn advise(&mut self, account: &Account, text: String) {
+        self.advice.push((format!("account {}", account.name), text));
+    }
+
     fn differ(&mut self, unit: UnitId, how: Option<String>) {
         if let Some(how) = how {
             self.differences.entry(unit).or_default().push(how);
         }
-    }
-}
-
-/// Slurm keeps names in lower case.
-fn word(name: &str) -> Result<Word, OrgError> {
-    name.trim().to_lowercase().parse().map_err(|why| OrgError::Refused(format!("{why}")))
-}
-
-fn qos(value: &Value) -> impl Iterator<Item = String> {
-    let list = super::Kind::List.read(value);
-    list.iter().flat_map(Value::items).map(Value::to_string).collect::<Vec<_>>().into_iter()
-}
-
-/// What an account must set itself to have `wanted`. Nothing, where it would inherit just that.
-fn own<T: Default + PartialEq>(wanted: T, found: T, inherited: T, is_stated: bool) -> T {
-    if wanted == inherited && wanted != found && !is_stated { T::default() } else { wanted }
-}
-
-/// The limits that Slurm passes down, as an account with `own` has them.
-fn inheriting(own: &Limits, above: &Limits) -> Limits {
-    Limits {
-        max_jobs: own.max_jobs.or(above.max_jobs),
-        max_wall_minutes: own.max_wall_minutes.or(above.max_wall_minutes),
-        qos: if own.qos.is_empty() { &above.qos } else { &own.qos }.clone(),
-        ..Limits::default()
-    }
-}
-
-fn clear(limits: &mut Limits, limit: &Limit) {
-    match (limit, limits.fairshare) {
-        (Limit::Resource(name), _) => drop(limits.grp_tres.remove(name)),
-        (Limit::MaxJobs, _) => limits.max_jobs = None,
-        (Limit::MaxWall, _) => limits.max_wall_minutes = None,
-        (Limit::Qos, _) => limits.qos.clear(),
-        (Limit::Fairshare, Fairshare::Shares(_)) | (Limit::FairshareParent, Fairshare::Parent) => {
-            limits.fairshare = Fairshare::default()
-        }
-        (Limit::Fairshare | Limit::FairshareParent, _) => {}
     }
 }
 

@@ -25,6 +25,7 @@ struct Reader<'a> {
 }
 
 pub fn parse(file: &TextFile, rules: &RuleFiles) -> Read<Organization> {
+    file.need_room_for_toml()?;
     let root = DeTable::parse(&file.text).map_err(|error| {
         match file.path.to_lowercase().ends_with(".csv") {
             true => file.error(

@@ -1,24 +1,29 @@
 //! What is worth a look in an organization that is otherwise sound.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::layout::Limit;
+use super::limit::Limit;
 use super::overdraft::{Claim, Overdraft, overdrafts};
 use super::policy::{BuiltIn, Policy};
-use super::{Kind, Organization, PropertyId, UnitId, Value, some_of};
+use super::{Kind, Layout, Organization, PropertyId, UnitId, Value, some_of};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
     /// Where the conflict begins, or the parent that is short.
     pub unit: UnitId,
-    pub property: PropertyId,
+    /// `None` if it is about the unit as a whole.
+    pub property: Option<PropertyId>,
     problem: Problem,
 }
 
 #[derive(Clone, Debug)]
 enum Problem {
     Conflict,
+    /// A plan would refuse the unit, for this reason.
+    Refused(String),
     /// One of Slurm's limits is not of this kind, as it must be.
     Unfit(Kind),
     /// It looks like this one of Slurm's limits, but Slurm would never hear of it.
@@ -50,6 +55,7 @@ impl Finding {
     pub fn kind(&self) -> &'static str {
         match self.problem {
             Problem::Conflict => "conflict",
+            Problem::Refused(_) => "refused",
             Problem::Unfit(_) => "unfit",
             Problem::Misspelt(_) => "misspelt",
             Problem::Unused(_) => "unused",
@@ -59,39 +65,47 @@ impl Finding {
 
     /// The sources in a conflict, or the children who are promised too much.
     pub fn others(&self, org: &Organization) -> Vec<UnitId> {
-        match &self.problem {
-            Problem::Conflict => {
-                org.resolved(self.unit, self.property).iter().flat_map(|it| it.sources()).collect()
+        match (&self.problem, self.property) {
+            (Problem::Conflict, Some(property)) => {
+                org.resolved(self.unit, property).iter().flat_map(|it| it.sources()).collect()
             }
-            Problem::Overpromised { children, .. } => children.clone(),
-            Problem::Unfit(_) | Problem::Misspelt(_) | Problem::Unused(_) => Vec::new(),
+            (Problem::Overpromised { children, .. }, _) => children.clone(),
+            _ => Vec::new(),
         }
     }
 
     pub fn place(&self, org: &Organization) -> String {
-        match self.problem {
-            Problem::Conflict => org.place_of(self.unit),
-            Problem::Unused(at) => org.place(at),
-            Problem::Overpromised { .. } | Problem::Unfit(_) | Problem::Misspelt(_) => {
-                org.place_of_value(self.unit, self.property)
-            }
+        match (&self.problem, self.property) {
+            (Problem::Conflict, _) | (_, None) => org.place_of(self.unit),
+            (Problem::Unused(at), _) => org.place(*at),
+            (_, Some(property)) => org.place_of_value(self.unit, property),
         }
     }
 
     pub fn text(&self, org: &Organization) -> String {
-        let property = &org.properties[self.property];
+        match (&self.problem, self.property) {
+            (Problem::Refused(why), _) => {
+                format!("{} cannot go into Slurm: {why}", org.name(self.unit))
+            }
+            (_, property) => property.map(|id| self.text_of(org, id)).unwrap_or_default(),
+        }
+    }
+
+    fn text_of(&self, org: &Organization, id: PropertyId) -> String {
+        let property = &org.properties[id];
         let name = &property.name;
         let (parents, children, total, supply) = match &self.problem {
             Problem::Overpromised { parents, children, total, supply } => {
                 (parents, children, total, supply)
             }
             Problem::Conflict => {
-                let why = org.conflict(self.unit, self.property).unwrap_or_default();
+                let why = org.conflict(self.unit, id).unwrap_or_default();
                 let unit = org.name(self.unit);
                 return format!(
                     "{unit} has {name} unsettled: {why}; choose a policy, or set it there"
                 );
             }
+            Problem::Refused(why) => return why.clone(),
             Problem::Unfit(kind) => {
                 return format!(
                     "Slurm needs {name} to be {}, not {}",
@@ -108,7 +122,7 @@ impl Finding {
         };
         let [total, supply] = [total, supply].map(|amount| Value::Amount(property.kind, *amount));
         let promises = children.iter().filter_map(|&child| {
-            Some(format!("{} {}", org.name(child), org.stated(child, self.property)?.value))
+            Some(format!("{} {}", org.name(child), org.stated(child, id)?.value))
         });
         let (parents, has) = (
             org.names(parents.iter().copied()),
@@ -120,14 +134,16 @@ impl Finding {
 
 impl Organization {
     /// By kind, conflicts first, and then in the file's order.
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn findings(self: &Arc<Self>) -> Vec<Finding> {
         let mut families = Families::default();
         for (child, unit) in self.units.iter().enumerate().filter(|(_, it)| it.parents.len() > 1) {
             let mut parents = unit.parents.clone();
             parents.sort_unstable();
             families.entry(parents).or_default().push(child);
         }
-        let mut findings = Vec::new();
+        let refused =
+            |(unit, why)| Finding { unit, property: None, problem: Problem::Refused(why) };
+        let mut findings: Vec<_> = Layout::refusals(self).into_iter().map(refused).collect();
         for property in 0..self.properties.len() {
             findings.extend(self.conflicts(property).chain(self.misuse(property)));
             match self.bound(property) {
@@ -149,7 +165,17 @@ impl Organization {
             is_unsettled(unit) && !self.units[unit].parents.iter().copied().any(is_unsettled)
         };
         let units = (0..self.units.len()).filter(begins);
-        units.map(move |unit| Finding { unit, property, problem: Problem::Conflict })
+        units.map(move |unit| Finding {
+            unit,
+            property: Some(property),
+            problem: Problem::Conflict,
+        })
+    }
+
+    /// The limits that are not of the type that Slurm needs.
+    pub(super) fn findings_of_type(&self) -> impl Iterator<Item = Finding> {
+        let all = (0..self.properties.len()).filter_map(|id| self.misuse(id));
+        all.filter(|it| matches!(it.problem, Problem::Unfit(_)))
     }
 
     fn misuse(&self, id: PropertyId) -> Option<Finding> {
@@ -170,7 +196,7 @@ impl Organization {
                 (unit, Problem::Unused(choice.at))
             }
         };
-        Some(Finding { unit, property: id, problem })
+        Some(Finding { unit, property: Some(id), problem })
     }
 
     fn bound(&self, property: PropertyId) -> Option<Bound> {
@@ -206,7 +232,7 @@ impl Organization {
             let total = self.supply(child, id).filter(|&total| exceeds(total, supply))?;
             let (parents, children) = (vec![unit], vec![child]);
             let problem = Problem::Overpromised { parents, children, total, supply };
-            Some(Finding { unit, property: id, problem })
+            Some(Finding { unit, property: Some(id), problem })
         })
     }
 
@@ -242,7 +268,7 @@ impl Organization {
             children.sort_unstable();
             let problem =
                 Problem::Overpromised { parents: parents.to_vec(), children, total, supply };
-            findings.push(Finding { unit: parents[0], property: id, problem });
+            findings.push(Finding { unit: parents[0], property: Some(id), problem });
         };
         for &unit in self.order.iter().rev() {
             let total = owed[unit];

@@ -1,16 +1,17 @@
 //! Writing an organization file from Slurm's accounts, or from a spreadsheet's rows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use toml_edit::{Array, InlineTable, Key, Value as Toml};
 
 use super::file::VERSION;
-use super::layout::{FAIRSHARE_PARENT, property_of};
+use super::limit::{FAIRSHARE_PARENT, property_of};
 use super::value::MINUTE;
-use super::{Kind, Value};
+use super::{Kind, Value, some_of};
 use crate::model::queue::amount::MB;
-use crate::model::queue::{Accounts, Fairshare, Limits};
+use crate::model::queue::{Accounts, Fairshare, Limits, Word};
+use crate::model::text::inert;
 
 /// A unit on its way into a file.
 #[derive(Default)]
@@ -58,8 +59,10 @@ pub(super) fn write(heading: &str, texts: &[&str], entries: &[Entry]) -> String 
     file
 }
 
-/// Every account but root, each after its parent. Planning from the result changes nothing.
-pub fn from_slurm(accounts: &Accounts) -> String {
+/// Every account but root, each after its parent, with warnings of what the file does not hold.
+/// Planning from the result changes nothing.
+pub fn from_slurm(accounts: &Accounts) -> (String, Vec<String>) {
+    let mut others = BTreeSet::new();
     let mut entries = BTreeMap::<_, Entry>::new();
     for (holder, association) in
         accounts.associations.iter().filter(|(it, _)| &*it.account != "root")
@@ -69,9 +72,17 @@ pub fn from_slurm(accounts: &Accounts) -> String {
         match &holder.user {
             Some(user) => entry.users.push(user.to_string()),
             None => {
-                let parent = association.parent.iter().filter(|parent| &***parent != "root");
+                let is_unit = |it: &&Word| &***it != "root" && accounts.account(it).is_some();
+                let parent = association.parent.iter().filter(is_unit);
                 entry.parents = parent.map(ToString::to_string).collect();
-                state(&association.limits, entry);
+                let limits = &association.limits;
+                let qos = match limits.has_relative_qos() {
+                    true => Some(accounts.in_force(&holder.account).qos),
+                    false => Some(limits.qos.clone()).filter(|qos| !qos.is_empty()),
+                };
+                state(limits, qos, entry);
+                let settings = association.caps().into_keys().map(|(setting, _)| setting);
+                others.extend(settings.filter(|it| association.others.contains_key(*it)));
             }
         }
     }
@@ -82,11 +93,18 @@ pub fn from_slurm(accounts: &Accounts) -> String {
         path
     });
     let entries: Vec<_> = entries.into_iter().map(|(_, entry)| entry).collect();
-    write("Imported from Slurm's accounts.", &[], &entries)
+    let others = (!others.is_empty()).then(|| {
+        format!("the file does not hold {}, which plans leave as they are", some_of(others))
+    });
+    let warnings: Vec<_> = accounts.warnings.iter().cloned().chain(others).collect();
+    let comments =
+        warnings.iter().map(|it| format!("\n# Warning: {}", inert(it).replace('\n', " ")));
+    let heading = format!("Imported from Slurm's accounts.{}", String::from_iter(comments));
+    (write(&heading, &[], &entries), warnings)
 }
 
 /// Slurm passes its Max limits and QOS on to sub-accounts, but not group limits or fairshare.
-fn state(limits: &Limits, entry: &mut Entry) {
+fn state(limits: &Limits, qos: Option<BTreeSet<Word>>, entry: &mut Entry) {
     for (resource, &cap) in &limits.grp_tres {
         let value = match &**resource {
             "mem" => Value::Amount(Kind::Size, cap as f64 * MB),
@@ -100,7 +118,6 @@ fn state(limits: &Limits, entry: &mut Entry) {
         Fairshare::Parent => Some((FAIRSHARE_PARENT.to_owned(), Value::Boolean(true))),
     });
     let wall = |minutes| Value::Amount(Kind::Duration, f64::from(minutes) * MINUTE);
-    let qos = Some(&limits.qos).filter(|qos| !qos.is_empty());
     let passed_on = [
         ("max_jobs", limits.max_jobs.map(|jobs| Value::number(jobs.into()))),
         ("max_wall", limits.max_wall_minutes.map(wall)),

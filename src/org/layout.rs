@@ -6,18 +6,17 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Kind, OrgError, Organization, PropertyId, UnitId};
+use super::hoist::together;
+pub use super::limit::{LIMIT_NAMES, Limit};
+use super::limit::{qos_names, word};
+use super::{OrgError, Organization, PropertyId, UnitId, Value};
 use crate::model::queue::Word;
 
 /// Splitting doubles the accounts at every stacked diamond.
 const ACCOUNTS_PER_UNIT: usize = 64;
+/// Accounts times the properties that are limits.
+const AMOUNT_LIMIT: usize = 10_000_000;
 pub const UNLIMITED: u64 = u64::MAX;
-pub const FAIRSHARE_PARENT: &str = "fairshare_parent";
-const RESOURCES: [(&str, &str); 4] =
-    [("cpus", "cpu"), ("memory", "mem"), ("gpus", "gres/gpu"), ("nodes", "node")];
-
-pub const LIMIT_NAMES: [&str; 8] =
-    ["cpus", "memory", "gpus", "nodes", "max_jobs", "max_wall", "fairshare", "qos"];
 
 /// What becomes of a unit with several parents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,55 +47,6 @@ impl FromStr for Export {
     }
 }
 
-/// What a property means to Slurm.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Limit {
-    /// One entry of GrpTRES.
-    Resource(Word),
-    MaxJobs,
-    MaxWall,
-    Fairshare,
-    FairshareParent,
-    Qos,
-}
-
-impl Limit {
-    pub fn of(property: &str) -> Option<Self> {
-        Some(match property {
-            "max_jobs" => Self::MaxJobs,
-            "max_wall" => Self::MaxWall,
-            "fairshare" => Self::Fairshare,
-            FAIRSHARE_PARENT => Self::FairshareParent,
-            "qos" => Self::Qos,
-            _ => {
-                let named = RESOURCES.iter().find(|(name, _)| *name == property).map(|it| it.1);
-                Self::Resource(named.or(property.strip_prefix("tres."))?.parse().ok()?)
-            }
-        })
-    }
-
-    /// The limit from which a name differs only in case and punctuation, as `MaxJobs` does.
-    pub fn meant_by(name: &str) -> Option<&'static str> {
-        let letters = |name: &str| name.replace(['_', '-', ' '], "").to_lowercase();
-        LIMIT_NAMES.into_iter().find(|limit| *limit != name && letters(limit) == letters(name))
-    }
-
-    pub fn kinds(&self) -> &'static [Kind] {
-        match self {
-            Self::Resource(name) if &**name == "mem" => &[Kind::Size, Kind::Number],
-            Self::Resource(_) | Self::MaxJobs | Self::Fairshare => &[Kind::Number],
-            Self::MaxWall => &[Kind::Duration, Kind::Number],
-            Self::FairshareParent => &[Kind::Boolean],
-            Self::Qos => &[Kind::List, Kind::Text],
-        }
-    }
-}
-
-pub fn property_of(resource: &str) -> String {
-    let named = RESOURCES.iter().find(|(_, name)| *name == resource);
-    named.map_or_else(|| format!("tres.{resource}"), |(property, _)| (*property).to_owned())
-}
-
 pub struct Account {
     pub name: Word,
     pub unit: UnitId,
@@ -107,7 +57,7 @@ pub struct Account {
     suffix: String,
     /// Its part of each of [`Layout::limits`] that is an amount, in Slurm's units.
     pub amounts: Vec<Option<u64>>,
-    /// The least of each amount here and above.
+    /// The least of each amount here and above, and of what a hoisted unit's parents allow.
     pub binding: Vec<u64>,
 }
 
@@ -119,6 +69,9 @@ pub struct Layout {
     pub(super) of_unit: Vec<Range<usize>>,
     pub(super) by_name: FxHashMap<Word, usize>,
 }
+
+/// Why a unit cannot go into Slurm.
+pub(super) type Refusal = (UnitId, String);
 
 impl Layout {
     /// `export` is for the units that choose none themselves.
@@ -135,39 +88,87 @@ impl Layout {
         org: Arc<Organization>,
         choose: impl Fn(Option<Export>) -> Export,
     ) -> Result<Self, OrgError> {
+        if let Some(unfit) = org.findings_of_type().next() {
+            return Err(OrgError::Refused(format!("{}: {}", unfit.place(&org), unfit.text(&org))));
+        }
+        let (layout, refusals) = Self::as_far_as_possible(org, choose);
+        match refusals.first() {
+            Some(first) => Err(layout.refuse(first)),
+            None => Ok(layout),
+        }
+    }
+
+    /// All that stands in the way of a plan, whatever Slurm holds.
+    pub(super) fn refusals(org: &Arc<Organization>) -> Vec<Refusal> {
+        let (layout, mut refusals) =
+            Self::as_far_as_possible(org.clone(), |own| own.unwrap_or(org.export));
+        refusals.extend(layout.bad_names());
+        refusals
+    }
+
+    pub(super) fn refuse(&self, (unit, why): &Refusal) -> OrgError {
+        OrgError::Refused(format!("{} ({}): {why}", self.org.name(*unit), self.org.place_of(*unit)))
+    }
+
+    /// The users and QOS that Slurm could not be told of.
+    pub(super) fn bad_names(&self) -> impl Iterator<Item = Refusal> {
+        let qos = self.limits.iter().find(|(_, limit)| *limit == Limit::Qos).map(|it| it.0);
+        self.org.units.iter().enumerate().filter_map(move |(id, unit)| {
+            let stated = qos.iter().flat_map(|&it| [self.org.stated(id, it), self.org.set(id, it)]);
+            let qos = stated.flatten().find_map(|it| qos_names(&it.value).err());
+            Some((id, unit.users.iter().find_map(|user| word(user).err()).or(qos)?))
+        })
+    }
+
+    /// A unit that is refused gets no account, nor do its descendants.
+    fn as_far_as_possible(
+        org: Arc<Organization>,
+        choose: impl Fn(Option<Export>) -> Export,
+    ) -> (Self, Vec<Refusal>) {
+        let limits = org.properties.iter().enumerate().filter_map(|(id, property)| {
+            Some((id, Limit::of(&property.name).filter(|it| it.kinds().contains(&property.kind))?))
+        });
         let mut layout = Self {
-            limits: limits(&org)?,
+            limits: limits.collect(),
             of_unit: vec![0..0; org.units.len()],
             org: org.clone(),
             accounts: Vec::new(),
             by_name: FxHashMap::default(),
         };
+        let mut refusals = Vec::new();
         for &unit in &org.order {
-            layout.add(unit, choose(org.units[unit].export)).map_err(|why| {
-                OrgError::Refused(format!("{} ({}): {why}", org.name(unit), org.place_of(unit)))
-            })?;
+            if layout.accounts.len() * layout.limits.len() > AMOUNT_LIMIT {
+                refusals.push((
+                    unit,
+                    format!("accounts times limits may be {AMOUNT_LIMIT} at the most"),
+                ));
+                break;
+            }
+            if org.units[unit].parents.iter().all(|&parent| !layout.of_unit[parent].is_empty()) {
+                let refusal = layout.add(unit, choose(org.units[unit].export)).err();
+                refusals.extend(refusal.map(|why| (unit, why)));
+            }
         }
-        Ok(layout)
+        (layout, refusals)
     }
 
     fn add(&mut self, unit: UnitId, export: Export) -> Result<(), String> {
         let (org, first) = (self.org.clone(), self.accounts.len());
         let parents = &org.units[unit].parents;
-        let candidates = parents.iter().flat_map(|&parent| self.of_unit[parent].clone()).map(Some);
+        let candidates: Vec<_> = self.of_parents(unit).map(Some).collect();
         let above: Vec<_> = match parents.len() {
             0 => vec![None],
             2.. if export == Export::Hoist => {
-                Vec::from_iter(candidates.reduce(|a, b| self.common(a, b)))
+                Vec::from_iter(candidates.into_iter().reduce(|a, b| self.common(a, b)))
             }
-            _ => candidates.collect(),
+            _ => candidates,
         };
         if above.len() > ACCOUNTS_PER_UNIT {
             return Err(format!(
                 "it would need over {ACCOUNTS_PER_UNIT} accounts; give it export = \"hoist\""
             ));
         }
-        let shares = self.limits.iter().enumerate().map(|(nth, _)| self.shares(unit, nth, &above));
-        let shares: Vec<_> = shares.collect::<Result<_, _>>()?;
+        let shares = self.shares(unit, &above)?;
         let own = &org.units[unit];
         let base = account_name(own.account.as_ref().unwrap_or(&own.name));
         for (nth, &parent) in above.iter().enumerate() {
@@ -180,7 +181,7 @@ impl Layout {
             let advice = "name another with account = \"NAME\"";
             let name: Word =
                 format!("{base}{suffix}").parse().map_err(|why| format!("{why}; {advice}"))?;
-            if let Some(other) = self.by_name.insert(name.clone(), self.accounts.len()) {
+            if let Some(&other) = self.by_name.get(&name) {
                 let other = org.name(self.accounts[other].unit);
                 return Err(format!("{other} has the account {name} too; {advice}"));
             }
@@ -188,14 +189,54 @@ impl Layout {
                 return Err(format!("Slurm's root account can have no parent; {advice}"));
             }
             let amounts: Vec<_> = shares.iter().map(|shares| shares.get(nth).copied()).collect();
+            let is_hoisted = parents.len() > above.len();
             let binding = amounts.iter().enumerate().map(|(limit, amount)| {
-                amount.unwrap_or(UNLIMITED).min(over.map_or(UNLIMITED, |over| over.binding[limit]))
+                let allowed =
+                    if is_hoisted { self.allowed(unit, limit, parent) } else { UNLIMITED };
+                amount.unwrap_or(UNLIMITED).min(self.binding(parent, limit)).min(allowed)
             });
             let (binding, depth) = (binding.collect(), over.map_or(0, |over| over.depth + 1));
+            self.by_name.insert(name.clone(), self.accounts.len());
             self.accounts.push(Account { name, unit, parent, depth, suffix, amounts, binding });
         }
         self.of_unit[unit] = first..self.accounts.len();
         Ok(())
+    }
+
+    /// The accounts of a unit's parents.
+    pub(super) fn of_parents(&self, unit: UnitId) -> impl Iterator<Item = usize> {
+        self.org.units[unit].parents.iter().flat_map(|&parent| self.of_unit[parent].clone())
+    }
+
+    pub(super) fn is_hoisted(&self, account: usize) -> bool {
+        let unit = self.accounts[account].unit;
+        self.org.units[unit].parents.len() > self.of_unit[unit].len()
+    }
+
+    /// For each of a unit's parents' accounts, the way from it up to `top`, which is left out.
+    pub(super) fn paths(&self, unit: UnitId, top: Option<usize>) -> Vec<Vec<usize>> {
+        let path = |from| self.lineage(from).take_while(|&it| Some(it) != top).collect();
+        self.of_parents(unit).map(path).collect()
+    }
+
+    pub(super) fn binding(&self, account: Option<usize>, nth: usize) -> u64 {
+        account.map_or(UNLIMITED, |it| self.accounts[it].binding[nth])
+    }
+
+    /// The limit that an account is to have itself, as far as the file shows.
+    pub(super) fn cap(&self, account: usize, nth: usize) -> Option<u64> {
+        let Account { parent, amounts, binding, .. } = &self.accounts[account];
+        Some(binding[nth]).filter(|&it| it < self.binding(*parent, nth)).or(amounts[nth])
+    }
+
+    /// How much of a resource the parents allow a unit that is hoisted to `top`.
+    fn allowed(&self, unit: UnitId, nth: usize, top: Option<usize>) -> u64 {
+        match &self.limits[nth] {
+            (property, Limit::Resource(_)) if self.org.stated(unit, *property).is_none() => {
+                together(&self.paths(unit, top), |it| self.cap(it, nth))
+            }
+            _ => UNLIMITED,
+        }
     }
 
     /// The nearest account that is, or is above, both.
@@ -207,18 +248,14 @@ impl Layout {
         a
     }
 
-    /// A unit's amount for each of its accounts, or nothing if it has none. What could be used in
-    /// all of them at once is divided, so that together they allow the unit's limit and no more.
-    fn shares(
+    /// A unit's amount of a limit, in Slurm's units.
+    fn total(
         &self,
         unit: UnitId,
-        nth: usize,
-        above: &[Option<usize>],
-    ) -> Result<Vec<u64>, String> {
-        let (property, limit) = &self.limits[nth];
-        let Some(amount) = self.org.value(unit, *property).and_then(|it| it.in_slurm_units())
-        else {
-            return Ok(Vec::new());
+        (property, limit): &(PropertyId, Limit),
+    ) -> Result<Option<u64>, String> {
+        let Some(amount) = self.org.value(unit, *property).and_then(Value::in_slurm_units) else {
+            return Ok(None);
         };
         if amount < 0.0 {
             return Err(format!(
@@ -226,41 +263,54 @@ impl Layout {
                 self.org.properties[*property].name
             ));
         }
-        // Slurm rounds seconds up to a minute. Any other fraction is more than was granted.
-        let total =
-            if *limit == Limit::MaxWall { (amount - 1e-6).ceil() } else { amount + 1e-6 } as u64;
-        let room = |over: &Option<usize>| {
-            over.map_or(total, |it| self.accounts[it].binding[nth].min(total))
+        // Slurm rounds seconds up to a minute. Any other fraction is more than was granted, but
+        // to round a little down to nothing would stop all work.
+        let whole = if *limit == Limit::MaxWall { (amount - 1e-6).ceil() } else { amount + 1e-6 };
+        Ok(Some((whole as u64).max((amount > 0.0).into())))
+    }
+
+    /// For each limit, a unit's amount in each of its accounts, or nothing if it has none. What
+    /// could be used in all at once is divided, so that together they allow the unit's and no more.
+    fn shares(&self, unit: UnitId, above: &[Option<usize>]) -> Result<Vec<Vec<u64>>, String> {
+        let totals = self.limits.iter().map(|limit| self.total(unit, limit));
+        let totals: Vec<_> = totals.collect::<Result<_, _>>()?;
+        // An account that lacks one vital thing can use nothing else, so the scarcest goes first.
+        let is_vital = |nth: &usize| self.limits[*nth].1.is_vital();
+        let has_room = |over: &Option<usize>| {
+            (0..totals.len()).filter(is_vital).all(|nth| {
+                self.binding(*over, nth) > 0
+                    || self.limits[nth].1 == Limit::MaxJobs && totals[nth].is_some()
+            })
         };
-        Ok(match limit {
-            Limit::Resource(_) | Limit::MaxJobs if total != UNLIMITED => {
-                divide(total, &above.iter().map(room).collect::<Vec<_>>())
+        let mut usable: Vec<_> = above.iter().map(has_room).collect();
+        let mut order: Vec<_> =
+            (0..totals.len()).filter_map(|nth| Some((nth, totals[nth]?))).collect();
+        order.sort_by_key(|(nth, total)| (!is_vital(nth), *total));
+        let mut shares = vec![Vec::new(); totals.len()];
+        for (nth, total) in order {
+            let is_divided = matches!(self.limits[nth].1, Limit::Resource(_) | Limit::MaxJobs);
+            if !is_divided || total == UNLIMITED {
+                shares[nth] = vec![total; above.len()];
+                continue;
             }
-            _ => vec![total; above.len()],
-        })
+            let rooms = above.iter().map(|over| self.binding(*over, nth).min(total));
+            let mut weights: Vec<_> =
+                rooms.zip(&usable).map(|(room, &it)| room * u64::from(it)).collect();
+            if weights.iter().all(|&weight| weight == 0) {
+                weights = usable.iter().map(|&it| it.into()).collect();
+            }
+            shares[nth] = divide(total, &weights);
+            if is_vital(&nth) {
+                usable.iter_mut().zip(&shares[nth]).for_each(|(it, &share)| *it &= share > 0);
+            }
+        }
+        Ok(shares)
     }
 
     /// An account and those above it.
     pub(super) fn lineage(&self, account: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(account), |&account| self.accounts[account].parent)
     }
-}
-
-fn limits(org: &Organization) -> Result<Vec<(PropertyId, Limit)>, OrgError> {
-    let mut limits = Vec::new();
-    for (id, property) in org.properties.iter().enumerate() {
-        let Some(limit) = Limit::of(&property.name) else { continue };
-        if let Some(first) =
-            property.statements.first().filter(|_| !limit.kinds().contains(&property.kind))
-        {
-            let (name, wanted) = (&property.name, limit.kinds()[0].noun());
-            let message =
-                format!("Slurm needs `{name}` to be {wanted}, not {}", property.kind.noun());
-            return Err(org.file.error(first.at..first.at + 1, &message, "").into());
-        }
-        limits.push((id, limit));
-    }
-    Ok(limits)
 }
 
 /// "Life Sciences" is `life-sciences`.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::layout::{Limit, UNLIMITED};
+use super::layout::UNLIMITED;
+use super::limit::Limit;
 use super::{Kind, Layout, PropertyId, UnitId, Value};
 use crate::model::queue::Job;
 
@@ -41,7 +42,8 @@ impl Demand<'_> {
     fn of(&self, limit: &Limit) -> Option<u64> {
         let Limit::Resource(resource) = limit else { return None };
         match &**resource {
-            "cpu" => Some(self.cpus),
+            // Slurm bills a job for its CPUs, unless its partition has TRESBillingWeights.
+            "cpu" | "billing" => Some(self.cpus),
             "mem" => Some(self.memory_mb),
             "gres/gpu" => Some(self.gpus),
             "node" => Some(self.nodes),
@@ -143,9 +145,7 @@ impl Ledger {
             let kind = layout.org.properties[*property].kind;
             let shown = |amount: u64| from_slurm_units(amount, kind);
             // Group limits bind all that is below; of the others, the nearest holds.
-            let caps = layout
-                .lineage(account)
-                .filter_map(|it| Some((it, layout.accounts[it].amounts[nth]?)));
+            let caps = layout.lineage(account).filter_map(|it| Some((it, layout.cap(it, nth)?)));
             let reach = if matches!(limit, Limit::Resource(_)) { usize::MAX } else { 1 };
             for (at, cap) in caps.take(reach).filter(|(_, cap)| *cap != UNLIMITED) {
                 let why = match (limit, demand.of(limit)) {

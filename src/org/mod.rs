@@ -3,6 +3,7 @@
 //! A unit's *sources* for a property are itself if it states the property, and otherwise its
 //! parents' sources, each counted once. A policy settles their values into one.
 
+mod account;
 mod build;
 mod change;
 mod dot;
@@ -11,13 +12,17 @@ mod explain;
 mod export;
 mod file;
 mod findings;
+mod hoist;
 mod import;
 mod layout;
 mod ledger;
+mod limit;
 mod overdraft;
 mod policy;
 mod resolve;
+mod sandbox;
 mod script;
+mod shares;
 mod sheet;
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 //! Sources are sets, never paths, so diamonds cost nothing. Units with the same sources share one
 //! cell, so a chain costs four bytes a unit.
 
+use std::collections::TryReserveError;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -11,10 +12,13 @@ use smallvec::SmallVec;
 
 use super::policy::{BuiltIn, Outcome, Policy, Unsettled};
 use super::{OrgError, Organization, Property, PropertyId, Statement, UnitId, Value, script};
-use crate::model::Control;
+use crate::model::{Control, room};
 
 /// Entries in all the lists of sources. A ladder that gains a source at each rung needs n²/2.
 const SOURCE_LIMIT: usize = 200_000_000;
+/// In bytes: how much is stored between two looks at the memory that is left, and what must be.
+const BETWEEN_LOOKS: usize = 32 << 20;
+const HEADROOM: usize = 256 << 20;
 const NO_CELL: u32 = u32::MAX;
 
 struct Cell {
@@ -94,9 +98,9 @@ impl Organization {
 
 pub(super) fn columns(org: &Organization, control: &Control) -> Result<Vec<Column>, OrgError> {
     control.begin(org.properties.len());
-    let used = AtomicUsize::new(0);
     let (descent, priorities) = (Descent::of(org), vec![0.0; org.units.len()]);
-    let mut pass = Pass { org, descent, priorities, used: &used, control };
+    let [sources, bytes] = Default::default();
+    let mut pass = Pass { org, descent, priorities, sources, bytes, control };
     if let Some(priority) = org.find_property("priority").map(|it| &org.properties[it]) {
         // Priority may itself be settled by priority, for which only what is stated can serve.
         for statement in &priority.statements {
@@ -138,8 +142,9 @@ struct Pass<'a> {
     org: &'a Organization,
     descent: Descent,
     priorities: Vec<f64>,
-    /// Counts towards [`SOURCE_LIMIT`].
-    used: &'a AtomicUsize,
+    /// What all the columns hold so far.
+    sources: AtomicUsize,
+    bytes: AtomicUsize,
     control: &'a Control,
 }
 
@@ -167,13 +172,15 @@ impl Pass<'_> {
         }
         let agree = Policy::BuiltIn(BuiltIn::Agree);
         let usual = property.policy.as_ref().map_or(&agree, |choice| &choice.policy);
-        let (mut met_by, mut counted) = (vec![u32::MAX; size], 0);
+        // Of the column's sources, how many have been counted; and the bytes of all else that has not.
+        let (mut met_by, mut counted, mut bytes) = (vec![u32::MAX; size], 0, 8 * size);
         for (unit, parents) in self.descent.iter() {
             self.control.check()?;
             if column.offered[unit] != NO_CELL {
                 continue;
             }
-            let Some((sources, shared)) = column.merge(unit, parents, &mut met_by) else {
+            let merged = column.merge(unit, parents, &mut met_by);
+            let Some((sources, shared)) = merged.map_err(|_| self.out_of_memory(property))? else {
                 continue;
             };
             let chosen = property.choice(unit).map(|choice| &choice.policy);
@@ -186,6 +193,7 @@ impl Pass<'_> {
                     Some(amount) => Ok(Value::Amount(property.kind, amount)),
                     None => self.settle(&column, property, unit, policy, &sources),
                 };
+                bytes += 2 * size_of::<Cell>() + held(&outcome);
                 column.add(sources, outcome)
             });
             column.offered[unit] = match chosen {
@@ -200,23 +208,36 @@ impl Pass<'_> {
             if column.own[unit] == NO_CELL {
                 column.own[unit] = cell;
             }
-            if column.sources.len() - counted > 1 << 16 {
-                self.count(column.sources.len() - counted, property)?;
-                counted = column.sources.len();
+            if column.sources.len() - counted > 1 << 16 || bytes > 1 << 20 {
+                self.count(column.sources.len() - counted, bytes, property)?;
+                (counted, bytes) = (column.sources.len(), 0);
             }
         }
+        self.count(column.sources.len() - counted, bytes, property)?;
         Ok(column)
     }
 
-    fn count(&self, more: usize, property: &Property) -> Result<(), OrgError> {
-        if self.used.fetch_add(more, Relaxed) <= SOURCE_LIMIT {
-            return Ok(());
+    /// Takes in more sources, and the bytes of what is stored besides.
+    fn count(&self, sources: usize, bytes: usize, property: &Property) -> Result<(), OrgError> {
+        if self.sources.fetch_add(sources, Relaxed) + sources > SOURCE_LIMIT {
+            return Err(self.too_large(&format!("have over {SOURCE_LIMIT} sources"), property));
         }
-        Err(OrgError::Refused(format!(
-            "the values in {} have over {SOURCE_LIMIT} sources between them; settle `{}` with a \
-             policy in the units where many lines of descent meet",
+        let more = bytes + 2 * sources * size_of::<u32>();
+        let is_due = self.bytes.fetch_add(more, Relaxed) % BETWEEN_LOOKS + more >= BETWEEN_LOOKS;
+        room::need(if is_due { HEADROOM } else { 0 }, "resolve")
+            .map_err(|_| self.out_of_memory(property))
+    }
+
+    fn out_of_memory(&self, property: &Property) -> OrgError {
+        self.too_large("and their sources need more memory than Kilter may have", property)
+    }
+
+    fn too_large(&self, how: &str, property: &Property) -> OrgError {
+        OrgError::Refused(format!(
+            "the values in {} {how}; settle `{}` with a policy in the units where many lines of \
+             descent meet",
             self.org.file.path, property.name
-        )))
+        ))
     }
 
     fn settle(
@@ -239,6 +260,21 @@ impl Pass<'_> {
     }
 }
 
+/// The most bytes that an outcome may have to itself.
+fn held(outcome: &Outcome) -> usize {
+    let text = |value: &Value| if let Value::Text(text) = value { text.len() } else { 0 };
+    match outcome {
+        Ok(value) => {
+            value.items().map(|it| 4 * size_of::<Value>() + text(it)).sum::<usize>() + text(value)
+        }
+        Err(Unsettled::Script(why)) => why.len(),
+        Err(_) => 0,
+    }
+}
+
+/// A stretch of [`Column::sources`], and a cell that has just those already if one is at hand.
+type Merged = (Range<u32>, Option<u32>);
+
 impl Column {
     fn stretch(&self, sources: &Range<u32>) -> &[u32] {
         &self.sources[sources.start as usize..sources.end as usize]
@@ -260,24 +296,25 @@ impl Column {
         self.add(at..at + 1, outcome)
     }
 
-    /// The union of the parents' sources, and a cell that has just those already if one is at hand.
-    /// `met_by` holds for each source the last unit that took it in.
+    /// The union of the parents' sources. `met_by` holds for each source the last unit that took it in.
     fn merge(
         &mut self,
         unit: UnitId,
         parents: &[u32],
         met_by: &mut [u32],
-    ) -> Option<(Range<u32>, Option<u32>)> {
+    ) -> Result<Option<Merged>, TryReserveError> {
         let cells =
             parents.iter().map(|&parent| self.offered[parent as usize]).filter(|&it| it != NO_CELL);
-        let first = cells.clone().next()?;
+        let Some(first) = cells.clone().next() else { return Ok(None) };
         let (of_first, start) = (self.cells[first as usize].sources.clone(), self.sources.len());
         if cells.clone().all(|cell| cell == first) {
-            return Some((of_first, Some(first)));
+            return Ok(Some((of_first, Some(first))));
         }
         for cell in cells {
             // Copied whole and then thinned without a branch, as repeats come at random.
             let (theirs, from) = (&self.cells[cell as usize].sources, self.sources.len());
+            // One more, which the unit takes if it becomes a source itself.
+            self.sources.try_reserve(theirs.len() + 1)?;
             self.sources.extend_from_within(theirs.start as usize..theirs.end as usize);
             let (taken, mut kept) = (&mut self.sources[from..], 0);
             for at in 0..taken.len() {
@@ -290,8 +327,8 @@ impl Column {
         }
         if self.sources.len() - start == of_first.len() {
             self.sources.truncate(start);
-            return Some((of_first, Some(first)));
+            return Ok(Some((of_first, Some(first))));
         }
-        Some((start as u32..self.sources.len() as u32, None))
+        Ok(Some((start as u32..self.sources.len() as u32, None)))
     }
 }

@@ -6,11 +6,10 @@ use std::thread;
 use rhai::{AST, Array, CallFnOptions, Dynamic, Engine, EvalAltResult, Map, Scope};
 
 use super::policy::{BuiltIn, Outcome, Unsettled};
+use super::sandbox::{self, DATA_LIMIT_MB, OPERATION_LIMIT};
 use super::{Kind, OrgError, Organization, Property, UnitId, Value};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
-/// For one value.
-const OPERATION_LIMIT: u64 = 100_000;
 /// Only the part that is used takes memory.
 const STACK_BYTES: usize = 128 << 20;
 
@@ -38,20 +37,6 @@ pub fn check_scripts(rules: &RuleFiles) -> Vec<Diagnostic> {
     files(rules).filter_map(|(name, file)| Script::compile(name, file).err()).collect()
 }
 
-/// Rhai is built without modules and clocks, which leaves printing and sleeping to take away.
-fn sandbox() -> Engine {
-    let mut engine = Engine::new();
-    let refuse = || Err::<(), Box<EvalAltResult>>("a policy may not sleep".into());
-    engine
-        .register_fn("sleep", move |_: i64| refuse())
-        .register_fn("sleep", move |_: f64| refuse());
-    engine.on_print(|_| {}).on_debug(|_, _, _| {}).disable_symbol("eval");
-    engine.set_strict_variables(true).set_max_operations(OPERATION_LIMIT);
-    engine.set_max_call_levels(8).set_max_expr_depths(32, 32);
-    engine.set_max_string_size(1 << 20).set_max_array_size(100_000).set_max_map_size(100_000);
-    engine
-}
-
 /// Rhai measures and drops a value by recursion, and a script can nest one a level an operation.
 pub(super) fn with_deep_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T, OrgError> {
     thread::scope(|scope| {
@@ -71,8 +56,12 @@ impl Script {
                 "rename the file",
             ));
         }
-        let engine = sandbox();
-        let program = engine.compile(&file.text).map_err(|error| {
+        // The sandbox cannot count what `curry` copies from `this`, so a script has one or the other.
+        let without = |word: &str| {
+            let mut engine = sandbox::engine();
+            engine.disable_symbol(word).compile(&file.text).map(|program| (engine, program))
+        };
+        let (engine, program) = without("curry").or_else(|_| without("this")).map_err(|error| {
             let (line, column) = (error.1.line().unwrap_or(1), error.1.position().unwrap_or(1));
             let lines = file.text.split_inclusive('\n').take(line - 1);
             let at = lines.map(str::len).sum::<usize>() + column - 1;
@@ -93,7 +82,12 @@ impl Script {
         offers: &[(UnitId, &Value)],
     ) -> Outcome {
         let fail = |why: String| Unsettled::Script(why.into());
-        let runaway = || fail(format!("{} took over {OPERATION_LIMIT} operations", self.path));
+        let runaway = || {
+            fail(format!(
+                "{} took over {OPERATION_LIMIT} operations, or handled over {DATA_LIMIT_MB} MB",
+                self.path
+            ))
+        };
         if self.runaway.load(Relaxed) {
             return Err(runaway());
         }
@@ -113,13 +107,12 @@ impl Script {
         let arguments =
             (described(unit, "property", (*property.name).into()), sources.collect::<Array>());
         let (options, mut scope) = (CallFnOptions::new().eval_ast(false), Scope::new());
-        let answer: Result<Dynamic, _> = self.engine.call_fn_with_options(
-            options,
-            &mut scope,
-            &self.program,
-            "settle",
-            arguments,
-        );
+        let answer: Result<Dynamic, _> = sandbox::run(|| {
+            let (engine, program) = (&self.engine, &self.program);
+            let answer =
+                engine.call_fn_with_options(options, &mut scope, program, "settle", arguments);
+            answer.map(Dynamic::flatten)
+        });
         let answer = answer.map_err(|error| match error.unwrap_inner() {
             EvalAltResult::ErrorTooManyOperations(_) => {
                 self.runaway.store(true, Relaxed);

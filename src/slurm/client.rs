@@ -154,6 +154,14 @@ impl Client {
         }
     }
 
+    /// For a field of sacctmgr's that older versions refuse. Those have nothing to print.
+    async fn ask_if_known(&self, command: Vec<String>) -> Result<String, SlurmError> {
+        match self.ask([command]).await {
+            Err(error) if error.to_string().contains("Unknown field") => Ok(String::new()),
+            printed => printed.map(|[printed]| printed),
+        }
+    }
+
     async fn cluster(&self) -> Result<&Word, SlurmError> {
         let ask = || async {
             let printed = self.ask_one(&["scontrol", "show", "config"]).await?;
@@ -189,7 +197,13 @@ impl Client {
     async fn forget(&self, permit: Permit, account: &str, order: &Order) -> Result<(), SlurmError> {
         let used =
             ["sacctmgr", "-nP", "show", "assoc", &format!("Account={account}"), "format=Cluster"];
-        if self.ask_one(&used).await?.trim().is_empty() {
+        if !self.ask_one(&used).await?.trim().is_empty() {
+            return Ok(());
+        }
+        // Slurm 24.11 leaves the old lineage on some of what is below an account that has moved,
+        // and would delete whatever has this account in its lineage. The bare record does no harm.
+        let lineages = self.ask_if_known(accounts::show(&["assoc", "format=Lineage"])).await?;
+        if !lineages.contains(&format!("/{account}/")) {
             let delete =
                 ["sacctmgr", "-i", "delete", "account", "where", &format!("Name={account}")];
             self.tell(permit, &delete.map(str::to_owned), order).await?;
@@ -225,7 +239,10 @@ impl Slurm for Client {
 
     fn accounts(&self) -> Reply<'_, Accounts> {
         Box::pin(async {
-            accounts::read(&self.ask(accounts::commands(self.cluster().await?)).await?)
+            let cluster = self.cluster().await?;
+            let printed = self.ask(accounts::commands(cluster)).await?;
+            let comments = self.ask_if_known(accounts::comments(cluster)).await?;
+            accounts::read(&printed, &comments)
         })
     }
 

@@ -12,6 +12,7 @@ use futures_util::future::BoxFuture;
 
 use crate::model::queue::{Accounts, FinishedJob, JobId, Order, Past, Queue};
 use crate::transport::Permit;
+pub use accounts::read_dump;
 pub use client::Client;
 
 /// Where sites keep Slurm's commands, which cron and sudo leave off the PATH.

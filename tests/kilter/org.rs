@@ -102,6 +102,22 @@ fn a_sheet_is_imported_but_never_over_a_file() {
 }
 
 #[test]
+fn a_dump_is_imported() {
+    let home = Home::new();
+    home.write(
+        "birch.cfg",
+        "Cluster - 'birch':QOS='long,normal'\nParent - 'root'\n\
+         Account - 'chem':Fairshare=10:GrpTRES=cpu=30:GrpJobs=4:QOS='-long'\n\
+         Parent - 'chem'\nUser - 'alice':Fairshare=parent\n",
+    );
+    let imported = home.kilter("org import birch.cfg").exits(0);
+    let unit = "[unit.chem]\nusers = [\"alice\"]\nset = { qos = [\"normal\"] }\n\
+                local = { cpus = 30, fairshare = 10 }\n";
+    assert!(imported.out.ends_with(unit), "{}", imported.out);
+    assert!(imported.err.contains("does not hold GrpJobs"), "{}", imported.err);
+}
+
+#[test]
 fn version_1_is_read() {
     let show = format!("org show {} --json", project("tests/fixtures/org-v1.toml").display());
     let physics = &Home::new().kilter(&show).exits(0).json()["units"]["physics"];
@@ -192,4 +208,78 @@ fn a_group_with_two_parents_runs_up_to_its_limit_under_both_exports() {
 
     lab.kilter(&home, "undo last --yes").exits(0);
     assert_eq!(accounts(), hoisted);
+}
+
+/// All that Slurm keeps of accounts and users, as it writes it itself.
+fn dump(lab: &SlurmLab) -> String {
+    lab.sh("sacctmgr dump lab file=lab.cfg 2>/dev/null; grep -v '^#' lab.cfg | sort
+            sacctmgr -nP show account format=account,flags")
+}
+
+#[test]
+#[ignore = "needs the Slurm lab: tests/run"]
+fn relative_lists_and_other_settings_outlast_an_import_a_change_and_a_deletion() {
+    let (lab, home) = (SlurmLab::take(), Home::new());
+    lab.sh("sacctmgr -i add qos long,high
+            sacctmgr -i add account science qos=normal,long
+            sacctmgr -i add account chem,bio,old parent=science
+            sacctmgr -i modify account chem set qos-=long
+            sacctmgr -i modify account bio set qos+=high
+            sacctmgr -i modify account old set qos=+high,-long MaxTRESRunMins=cpu=100,mem=1536 GrpWall=90
+            sacctmgr -i add user alice account=chem
+            sacctmgr -i add user alice account=old qos=-high
+            # Later versions have these too.
+            sacctmgr -i modify account old set Comment='grant 7 | ends in may' || true
+            sacctmgr -i modify account old set Flags=UsersAreCoords || true");
+    let before = dump(&lab);
+    let imported = lab.kilter(&home, "org import").exits(0).out;
+    assert!(imported.contains("[\"alice\"]\nset = { qos = [\"normal\"] }"), "{imported}");
+    let dumped = lab.kilter(&home, &format!("org import {}/lab.cfg", lab.sh("pwd"))).exits(0).out;
+    assert_eq!(dumped, imported);
+    home.write("org.toml", &imported);
+    lab.kilter(&home, "org plan org.toml --prune").exits(0);
+
+    let (kept, _) = imported.split_once("[unit.old]").unwrap();
+    home.write("org.toml", kept.replace("[\"normal\"]", "[\"high\"]") + "local.cpus = 3");
+    let preview = lab.kilter(&home, "org plan org.toml --delete old -o plan.json").exits(1).out;
+    assert!(preview.contains("Undo cannot restore its past usage"), "{preview}");
+    lab.kilter(&home, "apply plan.json --yes").exits(0);
+    assert_eq!(lab.sh("sacctmgr -nP show assoc account=chem,old format=qos"), "high\nhigh");
+    lab.kilter(&home, "undo last --yes").exits(0);
+    assert_eq!(dump(&lab), before);
+}
+
+#[test]
+#[ignore = "needs the Slurm lab: tests/run"]
+fn a_new_child_of_two_imported_accounts_runs_what_they_allow_and_no_more() {
+    let (lab, home) = (SlurmLab::take(), Home::new());
+    lab.sh("sacctmgr -i add account bio Fairshare=20 GrpTRES=cpu=2 GrpSubmit=30 MaxWall=60
+            sacctmgr -i add account phys Fairshare=40 GrpTRES=cpu=3 GrpSubmit=40 MaxWall=90");
+    lab.kilter(&home, "org import -o org.toml").exits(0);
+    lab.kilter(&home, "org edit both --add --parents bio,phys --users alice -f org.toml --yes");
+    lab.kilter(&home, "org plan org.toml -o plan.json").exits(1);
+    lab.kilter(&home, "apply plan.json --yes").exits(0);
+    assert_eq!(
+        lab.sh("sacctmgr -nP show assoc account=both user= format=share,grptres,grpsubmit,maxwall"),
+        "20|cpu=5|70|01:00:00"
+    );
+    fill(&lab, "alice", "both", 7, 5);
+    assert_eq!(keys(&lab.kilter(&home, "org plan org.toml --prune --json").json()), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the Slurm lab: tests/run"]
+fn the_university_goes_into_a_slurm_that_lacks_its_gpus_and_qos_and_comes_out_again() {
+    let (lab, home) = (SlurmLab::take(), Home::new());
+    let (before, plan) =
+        (dump(&lab), format!("org plan {}", project("hosts/university.toml").display()));
+    let preview = lab.kilter(&home, &format!("{plan} -o plan.json")).exits(1).out;
+    let preview = preview.split_whitespace().collect::<Vec<_>>().join(" ");
+    for said in ["Add gres/gpu to AccountingStorageTRES", "sacctmgr add qos debug,gpu,long"] {
+        assert!(preview.contains(said), "{preview}");
+    }
+    lab.kilter(&home, "apply plan.json --yes").exits(0);
+    assert_eq!(keys(&lab.kilter(&home, &format!("{plan} --json")).exits(1).json()), [""; 0]);
+    lab.kilter(&home, "undo last --yes").exits(0);
+    assert_eq!(dump(&lab), before);
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::{Context, Status, output};
 use crate::engine::Nodes;
-use crate::engine::org::OrgFile;
+use crate::engine::org::{OrgFile, import_file};
 use crate::model::TextFile;
 use crate::org::{self, Export, Organization, Pruning};
 
@@ -55,13 +55,14 @@ pub enum Org {
         kilter org edit biophysics --add --parents biology,physics --policy max_jobs=max\n  \
         kilter org edit --policy cpus=sum --file org.toml")]
     Edit(edit::Edits),
-    /// Write an organization file from Slurm's accounts, or from a spreadsheet
+    /// Write an organization file from Slurm's accounts, a dump of them, or a spreadsheet
     #[command(after_help = "Examples:\n  kilter org import -o org.toml\n  \
         kilter org import units.csv -o org.toml")]
     Import {
-        /// A CSV with the columns unit and parents, and one for each property [default: Slurm]
-        #[arg(value_name = "CSV")]
-        sheet: Option<PathBuf>,
+        /// What `sacctmgr dump` wrote, or a CSV with the columns unit and parents and one for each
+        /// property [default: Slurm]
+        #[arg(value_name = "FILE")]
+        from: Option<PathBuf>,
         /// A new file to write [default: standard output]
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -156,9 +157,9 @@ impl Command {
                 let org = file.read(cx).await?;
                 show::explanation(cx, &org.explain(org.unit(&unit)?, org.property(&property)?))
             }
-            Org::Check(file) => show::findings(cx, &*file.read(cx).await?),
+            Org::Check(file) => show::findings(cx, &file.read(cx).await?),
             Org::Edit(edits) => edits.run(cx).await,
-            Org::Import { sheet, output } => import(cx, sheet.as_deref(), output.as_deref()).await,
+            Org::Import { from, output } => import(cx, from.as_deref(), output.as_deref()).await,
             Org::Plan { file, output, export, prune, delete } => {
                 let pruning = Pruning { unlisted: prune, accounts: delete };
                 plan(cx, file.read(cx).await?, export, pruning, output.as_deref()).await
@@ -176,16 +177,12 @@ impl Command {
     }
 }
 
-async fn import(cx: &Context, sheet: Option<&Path>, to: Option<&Path>) -> Result<Status> {
-    let text = match sheet {
-        Some(path) => {
-            let (text, warning) =
-                org::from_sheet(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?;
-            warning.into_iter().for_each(|warning| output::note(format!("warning: {warning}")));
-            text
-        }
+async fn import(cx: &Context, from: Option<&Path>, to: Option<&Path>) -> Result<Status> {
+    let (text, warnings) = match from {
+        Some(path) => import_file(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?,
         None => cx.slurm_engine()?.import_org().await?,
     };
+    warnings.into_iter().for_each(|warning| output::note(format!("warning: {warning}")));
     if let Some(path) = to {
         let written = File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes()));
         written.with_context(|| format!("cannot write a new file {}", path.display()))?;

@@ -1,5 +1,7 @@
 //! Printing values, explanations and findings.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::json;
@@ -129,12 +131,12 @@ pub fn explanation(cx: &Context, explanation: &Explanation) -> Result<Status> {
     Ok(Status::look_if(conflict.is_some()))
 }
 
-pub fn findings(cx: &Context, org: &Organization) -> Result<Status> {
+pub fn findings(cx: &Context, org: &Arc<Organization>) -> Result<Status> {
     let findings = org.findings();
     if cx.global.json {
         let findings = findings.iter().map(|it| {
             json!({
-                "kind": it.kind(), "unit": org.name(it.unit), "property": org.properties[it.property].name,
+                "kind": it.kind(), "unit": org.name(it.unit), "property": it.property.map(|id| &org.properties[id].name),
                 "others": Vec::from_iter(it.others(org).into_iter().map(|unit| org.name(unit))),
                 "place": it.place(org), "text": it.text(org),
             })

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Word;
 
-/// The keys of [`Association::others`]. All but the last three are columns of `show assoc`.
-pub const OTHER_SETTINGS: [&str; 17] = [
+/// The keys of [`Association::others`]. All but the last five are columns of `show assoc`.
+pub const OTHER_SETTINGS: [&str; 20] = [
     "GrpJobs",
     "GrpJobsAccrue",
     "GrpSubmit",
@@ -20,12 +20,15 @@ pub const OTHER_SETTINGS: [&str; 17] = [
     "MaxTRES",
     "MaxTRESPerNode",
     "MaxTRESMins",
+    "MaxTRESRunMins",
     "MinPrioThresh",
     "Priority",
     "DefaultQOS",
     "DefaultAccount",
     "Organization",
     "Description",
+    "Flags",
+    "Comment",
 ];
 
 /// An account, or one user within it. Slurm keeps these names in lower case.
@@ -57,7 +60,7 @@ pub struct Association {
     /// The account above an account. Root and users have none.
     pub parent: Option<Word>,
     pub limits: Limits,
-    /// Settings that Kilter never changes, by sacctmgr's names. Undoing a deletion restores them.
+    /// Settings that Kilter gives only to an association that it adds, by sacctmgr's names.
     pub others: BTreeMap<String, String>,
 }
 
@@ -65,6 +68,37 @@ impl Association {
     /// Whether they agree in all that Kilter changes.
     pub fn matches(&self, other: &Self) -> bool {
         self.parent == other.parent && self.limits == other.limits
+    }
+
+    /// Every limit of its own that is an amount, by setting and resource: `("GrpTRES", "cpu")`,
+    /// `("MaxJobs", "")`.
+    pub fn caps(&self) -> BTreeMap<(&str, &str), u64> {
+        let Limits { grp_tres, max_jobs, max_wall_minutes, .. } = &self.limits;
+        let mut caps: BTreeMap<_, _> =
+            grp_tres.iter().map(|(name, &cap)| (("GrpTRES", &**name), cap)).collect();
+        caps.extend(max_jobs.map(|jobs| (("MaxJobs", ""), jobs.into())));
+        caps.extend(max_wall_minutes.map(|minutes| (("MaxWall", ""), minutes.into())));
+        let is_cap = |name: &str| name.starts_with("Grp") || name.starts_with("Max");
+        for (setting, list) in self.others.iter().filter(|(name, _)| is_cap(name)) {
+            let items = list.split(',').map(|item| item.split_once('=').unwrap_or(("", item)));
+            caps.extend(items.filter_map(|(it, cap)| Some(((&**setting, it), cap.parse().ok()?))));
+        }
+        caps
+    }
+
+    /// Gives it one of [`Self::caps`]. Of the `others`, it must be one that it lacks.
+    pub fn set_cap(&mut self, (setting, resource): (&str, &str), cap: u64) {
+        match setting {
+            "GrpTRES" => self.limits.grp_tres.extend(resource.parse().map(|name| (name, cap))),
+            "MaxJobs" => self.limits.max_jobs = cap.try_into().ok(),
+            "MaxWall" => self.limits.max_wall_minutes = cap.try_into().ok(),
+            _ => {
+                let list = self.others.entry(setting.to_owned()).or_default();
+                let comma = if list.is_empty() { "" } else { "," };
+                let equals = if resource.is_empty() { "" } else { "=" };
+                *list += &format!("{comma}{resource}{equals}{cap}");
+            }
+        }
     }
 }
 
@@ -87,6 +121,49 @@ pub struct Limits {
     pub max_jobs: Option<u32>,
     pub max_wall_minutes: Option<u32>,
     pub qos: BTreeSet<Word>,
+    /// In place of a list of its own, it may add to its parent's and take from it.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub qos_added: BTreeSet<Word>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub qos_removed: BTreeSet<Word>,
+}
+
+impl Limits {
+    /// What holds for it of the limits that Slurm passes down, where `above` holds for its parent.
+    pub fn under(&self, above: &Self) -> Self {
+        let list = if self.qos.is_empty() { &above.qos } else { &self.qos };
+        Self {
+            max_jobs: self.max_jobs.or(above.max_jobs),
+            max_wall_minutes: self.max_wall_minutes.or(above.max_wall_minutes),
+            qos: &(list | &self.qos_added) - &self.qos_removed,
+            ..Self::default()
+        }
+    }
+
+    pub fn has_relative_qos(&self) -> bool {
+        !self.qos_added.is_empty() || !self.qos_removed.is_empty()
+    }
+
+    /// The same, with the QOS of `other`.
+    pub fn with_qos_of(&self, other: &Self) -> Self {
+        let Self { qos, qos_added, qos_removed, .. } = other.clone();
+        Self { qos, qos_added, qos_removed, ..self.clone() }
+    }
+
+    /// As sacctmgr takes it: `high,normal` or `+high,-long`.
+    pub fn qos_text(&self) -> String {
+        let lists = [("", &self.qos), ("+", &self.qos_added), ("-", &self.qos_removed)];
+        let signed = lists.map(|(sign, list)| list.iter().map(move |it| format!("{sign}{it}")));
+        signed.into_iter().flatten().collect::<Vec<_>>().join(",")
+    }
+
+    /// What an association must be left with on its way from these to `to`, if anything: Slurm
+    /// would work a relative list into the list that is there.
+    pub fn on_the_way_to(&self, to: &Self) -> Option<Self> {
+        let own = self.qos_text();
+        (to.has_relative_qos() && !own.is_empty() && own != to.qos_text())
+            .then(|| self.with_qos_of(&Self::default()))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -115,8 +192,18 @@ impl fmt::Display for Fairshare {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Accounts {
     pub associations: BTreeMap<Holder, Association>,
-    /// Those who also have an association for one partition, which Kilter leaves alone.
-    pub by_partition: BTreeSet<Holder>,
+    /// Those of them that were read only in part, and so are never changed.
+    pub unread: BTreeSet<Holder>,
+    /// For an account, something in it that is not among the associations.
+    pub unlisted: BTreeMap<Word, String>,
+    /// What else goes with an association when it is deleted, and no undo brings back.
+    pub privileges: BTreeMap<Holder, String>,
+    /// What could not be read.
+    pub warnings: Vec<String>,
+    /// AccountingStorageTRES: what there can be limits on. Empty if it is not known.
+    pub resources: BTreeSet<String>,
+    /// AccountingStorageEnforce lacks `limits`.
+    pub ignores_limits: bool,
     /// The QOS that are defined.
     pub qos: BTreeSet<Word>,
 }
@@ -132,6 +219,23 @@ impl Accounts {
             .take(self.associations.len() + 1)
     }
 
+    /// What holds for an account of the limits that Slurm passes down.
+    pub fn in_force(&self, account: &Word) -> Limits {
+        let line: Vec<_> = self.lineage(account).filter_map(|name| self.account(name)).collect();
+        line.iter().rfold(Limits::default(), |above, it| it.limits.under(&above))
+    }
+
+    /// That of an account, which it may have inherited.
+    pub fn default_qos<'a>(&'a self, account: &'a Word) -> Option<&'a String> {
+        self.lineage(account).find_map(|name| self.account(name)?.others.get("DefaultQOS"))
+    }
+
+    /// An account's users.
+    pub fn users(&self, account: &Word) -> impl Iterator<Item = (&Holder, &Association)> {
+        let all = self.associations.range(Holder::account(account.clone())..);
+        all.take_while(move |(it, _)| it.account == *account).filter(|(it, _)| it.user.is_some())
+    }
+
     pub fn set(&mut self, holder: Holder, association: Option<Association>) {
         match association {
             Some(association) => self.associations.insert(holder, association),
@@ -141,9 +245,12 @@ impl Accounts {
 
     /// Why an association may not become `to`, or with `None` be deleted.
     pub fn admits(&self, holder: &Holder, to: Option<&Association>) -> Result<(), String> {
+        if self.unread.contains(holder) {
+            return Err("Kilter cannot read all its settings, and so leaves it alone".to_owned());
+        }
         let Some(to) = to else {
             // Slurm would delete all that is below with it.
-            return match self.below(&holder.account).next().filter(|_| holder.user.is_none()) {
+            return match self.below(&holder.account).filter(|_| holder.user.is_none()) {
                 Some(other) => Err(format!("it still holds {other}")),
                 None => Ok(()),
             };
@@ -156,23 +263,46 @@ impl Accounts {
         if to.parent.is_some() && self.lineage(above).any(|name| *name == holder.account) {
             return Err(format!("it cannot go under {above}, which is below it"));
         }
-        match to.limits.qos.difference(&self.qos).next().filter(|_| !self.qos.is_empty()) {
-            Some(qos) => {
-                Err(format!("there is no QOS {qos}; add it with `sacctmgr add qos {qos}`"))
+        let mut named = to.limits.qos.iter().chain(&to.limits.qos_added);
+        if let Some(qos) = named.find(|it| !self.qos.is_empty() && !self.qos.contains(*it)) {
+            return Err(format!("there is no QOS {qos}; add it with `sacctmgr add qos {qos}`"));
+        }
+        match self.associations.get(holder) {
+            Some(found) if found.limits.qos_text() != to.limits.qos_text() => {
+                self.keeps_defaults(holder, found, &to.limits.under(&self.in_force(above)))
             }
-            None => Ok(()),
+            _ => Ok(()),
         }
     }
 
-    /// The accounts and users directly below an account.
-    fn below<'a>(&'a self, account: &'a Word) -> impl Iterator<Item = &'a Holder> {
-        let holders = self.associations.iter().map(|(holder, it)| (holder, it.parent.as_ref()));
-        holders
-            .chain(self.by_partition.iter().map(|holder| (holder, None)))
-            .filter(move |(holder, parent)| match holder.user {
-                Some(_) => holder.account == *account,
-                None => *parent == Some(account),
-            })
-            .map(|(holder, _)| holder)
+    /// Slurm refuses a list of QOS that lacks the default of the association or of its users.
+    fn keeps_defaults(
+        &self,
+        holder: &Holder,
+        found: &Association,
+        to: &Limits,
+    ) -> Result<(), String> {
+        let usual = self.default_qos(&holder.account);
+        let users = self.users(&holder.account).filter(|_| holder.user.is_none());
+        let users = users.map(|(user, it)| (user, it, it.limits.under(to)));
+        for (holder, it, limits) in [(holder, found, to.clone())].into_iter().chain(users) {
+            if let Some(default) = it.others.get("DefaultQOS").or(usual)
+                && !limits.qos.contains(&**default)
+            {
+                return Err(format!(
+                    "{holder} would lose {default}, its default QOS; give it another DefaultQOS \
+                     with sacctmgr first"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// An account or a user directly below an account.
+    fn below(&self, account: &Word) -> Option<String> {
+        let mut accounts = self.associations.iter();
+        let found = accounts.find(|(_, it)| it.parent.as_ref() == Some(account));
+        let found = self.users(account).next().or(found).map(|(holder, _)| holder.to_string());
+        found.or_else(|| self.unlisted.get(account).cloned())
     }
 }

@@ -64,7 +64,11 @@ impl Order {
             Self::Modify { holder, from, to } => {
                 let moved = to.parent.as_ref().filter(|_| from.parent != to.parent);
                 let moved = moved.map(|parent| vec![format!("Parent={parent}")]);
-                let limits = Some(to.limits.changes(&from.limits)).filter(|set| !set.is_empty());
+                let between = from.limits.on_the_way_to(&to.limits);
+                let stages: Vec<_> =
+                    [&from.limits].into_iter().chain(&between).chain([&to.limits]).collect();
+                let limits =
+                    stages.windows(2).map(|it| it[1].changes(it[0])).filter(|set| !set.is_empty());
                 let modify =
                     |set| [sacctmgr("modify", holder, cluster), words(["set"]), set].concat();
                 moved.into_iter().chain(limits).map(modify).collect()
@@ -184,7 +188,7 @@ impl Limits {
                 self.max_wall_minutes != old.max_wall_minutes,
                 format!("MaxWall={}", or_none(self.max_wall_minutes)),
             ),
-            (self.qos != old.qos, format!("QOS={}", list(&self.qos, ","))),
+            (self.qos_text() != old.qos_text(), format!("QOS={}", self.qos_text())),
         ];
         settings.into_iter().filter(|(differs, _)| *differs).map(|(_, word)| word).collect()
     }

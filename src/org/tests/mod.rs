@@ -1,3 +1,4 @@
+mod bounds;
 mod edits;
 mod slurm;
 
@@ -270,6 +271,16 @@ fn scripted(script: &str) -> String {
 fn scripts_compute_and_can_do_nothing_else() {
     for (body, expected) in [
         ("sources[0].value * sources[1].stated.max_jobs + unit.name.len()", "30"),
+        ("let n = 2.0; sources.map(|it| it.value / n).reduce(|sum, it| sum + it, 0.0)", "6"),
+        ("let add = |a, b| a + b; add.curry(40).call(2)", "42"),
+        ("let s = \"a-b\"; s.replace('-', \"..\"); s.replace(\"b\", \"cd\"); s.len()", "5"),
+        ("let f = || 1; loop { f = f.curry(f, f) }", "over 256 MB"),
+        ("let f = || 1; f.call(|| this.curry(this))", "own.rhai:1"),
+        (
+            "let s = \"\"; s.pad(999999, 'x'); let all = []; loop { let own = s + 1; all.push(|| own) }",
+            "over 256 MB",
+        ),
+        ("let s = \"\"; s.pad(999999, 'x'); s.replace(\"x\", s); 1", "too large"),
         ("loop {}", "over 100000 operations"),
         ("settle(unit, sources)", "overflow"),
         ("let s = \"x\"; loop { s += s }", "too large"),

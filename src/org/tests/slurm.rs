@@ -4,12 +4,12 @@ use super::*;
 use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits};
 use crate::org::export::Comparison;
 
-fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> Comparison {
+pub fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> Comparison {
     Layout::new(read(text), export).unwrap().compare(slurm, pruning).unwrap()
 }
 
 /// Brings `slurm` to what is wanted, and says what changed.
-fn carry_out(comparison: Comparison, slurm: &mut Accounts) -> Vec<String> {
+pub fn carry_out(comparison: Comparison, slurm: &mut Accounts) -> Vec<String> {
     let mut changes = Vec::new();
     for (holder, to) in comparison.wanted {
         if slurm.associations.get(&holder) != to.as_ref() {
@@ -67,7 +67,7 @@ fn a_user_that_slurm_cannot_take_is_refused_at_its_unit() {
     let layout = Layout::new(read("[unit.a]\n[unit.b]\nusers = 'u1, u2'"), Export::Hoist).unwrap();
     let refusal =
         layout.compare(&Accounts::default(), &Pruning::default()).err().unwrap().to_string();
-    assert!(refusal.contains(":2: \"u1, u2\" is not a name"), "{refusal}");
+    assert!(refusal.contains(":2): \"u1, u2\" is not a name"), "{refusal}");
 }
 
 #[test]
@@ -89,6 +89,13 @@ fn importing_any_accounts_and_planning_changes_nothing() {
                 max_jobs: some(3),
                 max_wall_minutes: some(20_000),
                 qos: some(2).iter().map(|n| format!("q{n}").parse().unwrap()).collect(),
+                ..Limits::default()
+            };
+            let limits = match some(2).map(|n| format!("q{n}").parse().unwrap()) {
+                Some(qos) if limits.qos.is_empty() => {
+                    Limits { qos_removed: [qos].into(), ..limits }
+                }
+                _ => limits,
             };
             let user = Holder { account: name(n), user: "alice".parse().ok() };
             slurm.set(user, Some(Association { limits: limits.clone(), ..Association::default() }));
@@ -97,7 +104,7 @@ fn importing_any_accounts_and_planning_changes_nothing() {
                 Some(Association { parent, limits, ..Association::default() }),
             );
         }
-        let text = from_slurm(&slurm);
+        let text = from_slurm(&slurm).0;
         let comparison =
             compare(&text, Export::Hoist, &slurm, &Pruning { unlisted: true, accounts: vec![] });
         assert!(comparison.advice.is_empty());
@@ -140,7 +147,7 @@ fn a_limit_that_the_file_lacks_stays_until_it_is_pruned() {
     assert!(comparison.advice[0].1.contains("gives it no fairshare"));
     assert_eq!(carry_out(comparison, &mut slurm), [""; 0]);
     let pruned = compare(other, Export::Hoist, &slurm, &Pruning { unlisted: true, ..keep });
-    assert_eq!(carry_out(pruned, &mut slurm), ["account b: Parent=root"]);
+    assert_eq!(carry_out(pruned, &mut slurm), ["account b: Parent=root Fairshare=5"]);
 }
 
 #[test]
@@ -151,4 +158,53 @@ fn a_split_that_leaves_an_account_nothing_says_so() {
         advice[0].0.ends_with("-physics") && advice[0].1.contains("max_jobs = 1 is 0"),
         "{advice:?}"
     );
+}
+
+#[test]
+fn what_slurm_lacks_is_said_and_left_out() {
+    let qos = ["normal".parse().unwrap()].into();
+    let mut slurm = Accounts { qos, resources: ["cpu".to_owned()].into(), ..Accounts::default() };
+    let text = "unit.a.set = { cpus = 2, gpus = 2, qos = ['normal', 'long'] }";
+    let comparison = compare(text, Export::Hoist, &slurm, &Pruning::default());
+    let [(_, gpus), (_, qos)] = &comparison.advice[..] else { panic!() };
+    assert!(gpus.contains("Add gres/gpu to AccountingStorageTRES") && qos.contains("add qos long"));
+    assert!(comparison.is_incomplete);
+    assert_eq!(
+        carry_out(comparison, &mut slurm),
+        ["account a: Parent=root GrpTRES=cpu=2 QOS=normal"]
+    );
+}
+
+#[test]
+fn an_account_that_was_not_read_whole_is_left_alone() {
+    let (mut slurm, keep) = (Accounts::default(), Pruning::default());
+    carry_out(compare("[unit.a]\n[unit.b]", Export::Hoist, &slurm, &keep), &mut slurm);
+    slurm.unread.insert(Holder::account("a".parse().unwrap()));
+    let comparison =
+        compare("[unit]\na.set.cpus = 1\nb.set.cpus = 2", Export::Hoist, &slurm, &keep);
+    assert!(comparison.is_incomplete);
+    assert_eq!(carry_out(comparison, &mut slurm), ["account b: Parent=root GrpTRES=cpu=2"]);
+}
+
+#[test]
+fn checking_finds_all_that_planning_refuses() {
+    let split = "export = 'split'\n[unit]\na = {}\nb = {}\nc.parents = ['a', 'b']\nc-a = {}";
+    for (text, expected) in [
+        ("[unit.'Bio Lab']\n[unit.bio-lab]", "Bio Lab has the account bio-lab too"),
+        (split, "c-a has the account c-a too"),
+        ("[unit.'R?D']", "is not a name"),
+        ("[unit.a]\n[unit.root]\nparents = 'a'", "can have no parent"),
+        ("unit.a.set.cpus = -4", "cpus is negative"),
+        ("unit.a.users = ['no such']", "is not a name"),
+        ("unit.a.set.qos = ['long!']", "is not a name"),
+        ("unit.a.set.max_jobs = 'lots'", "to be a number"),
+    ] {
+        let org = read(text);
+        let plan = Layout::new(org.clone(), org.export)
+            .and_then(|layout| layout.compare(&Accounts::default(), &Pruning::default()));
+        let (refusal, found) = (plan.err().unwrap().to_string(), findings(text));
+        assert!(refusal.contains(expected), "{refusal}");
+        assert!(found.len() == 1 && found[0].contains(expected), "{found:?}");
+    }
+    assert_eq!(findings("[unit]\na.set.cpus = -1\nb.users = 'x y'\nc.parents = 'a'").len(), 2);
 }

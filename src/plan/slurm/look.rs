@@ -5,10 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::draft::{WAKING, unsuited};
-use super::{Awaited, KnownJob, SlurmAction, whole_reason};
+use super::{Awaited, KnownJob, SlurmAction, accounts, whole_reason};
 use crate::model::queue::{
-    Accounts, Association, Holder, Job, JobId, JobState, NodeState, Order, Queue, QueueNode,
-    Reservation, Start,
+    Accounts, Holder, Job, JobId, JobState, NodeState, Order, Queue, QueueNode, Reservation, Start,
 };
 use crate::model::{NodeName, nodeset};
 use crate::plan::Step;
@@ -163,7 +162,7 @@ impl<'a> Seen<'a> {
                 _ => Ok(cancel(self.job(job), JobId::clone)),
             },
             (SetAssociation { holder, from, to }, _) => {
-                self.associate(holder, direction.order(from.as_deref(), to.as_deref()))
+                accounts::order(&self.accounts, holder, [from.as_deref(), to.as_deref()], direction)
             }
             (SetReservation { from, to, only_free }, _) => {
                 let order = self.reserve(direction.order(from.as_deref(), to.as_deref()))?;
@@ -311,39 +310,6 @@ impl<'a> Seen<'a> {
             .filter(|step| self.submitted.contains_key(*step))
             .find(gone)
             .map(|step| &**step)
-    }
-
-    fn associate(&self, holder: &Holder, (from, to): Both<Association>) -> Looked {
-        let (accounts, holder) = (&self.accounts, holder.clone());
-        let found = accounts.associations.get(&holder);
-        let is = |state: Option<&Association>| match (found, state) {
-            (Some(found), Some(state)) => found.matches(state),
-            (found, state) => found.is_none() && state.is_none(),
-        };
-        if is(to) {
-            return Ok(None);
-        }
-        // A move and new limits are two commands, and a crash may have come between them.
-        let between = found.zip(from).zip(to).is_some_and(|((found, from), to)| {
-            [from, to].iter().any(|it| it.parent == found.parent)
-                && [from, to].iter().any(|it| it.limits == found.limits)
-        });
-        if !is(from) && !between {
-            return Err(found.map_or("it does not exist".into(), |found| format!("it has {found}")));
-        }
-        accounts.admits(&holder, to)?;
-        Ok(match (found.cloned(), to.cloned()) {
-            (None, Some(association)) => Some(Order::Add { holder, association }),
-            (Some(from), Some(to)) => Some(Order::Modify { holder, from, to }),
-            (Some(from), None) => {
-                let mut others = accounts.associations.keys();
-                let other = (from.others.contains_key("DefaultAccount"))
-                    .then(|| others.find(|other| other.user == holder.user && **other != holder));
-                let new_default = other.flatten().map(|other| other.account.clone());
-                Some(Order::Delete { holder, new_default })
-            }
-            (None, None) => None,
-        })
     }
 
     fn reserve(&self, (from, to): Both<Reservation>) -> Looked {

@@ -62,7 +62,7 @@ pub const ACTIONS: &[Action] = &[
         app.start(
             "importing",
             |engine, _| async move { engine.import_org().await },
-            |app, text| {
+            |app, (text, _)| {
                 files::write_file(app, "org.toml", text);
                 Ok(())
             },

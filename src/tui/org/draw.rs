@@ -182,7 +182,7 @@ fn about(open: &Open, unit: UnitId, width: usize, theme: &Theme) -> Vec<Row> {
         let is_told = open
             .findings
             .get(&unit)
-            .is_some_and(|all| all.iter().any(|it| it.property == property));
+            .is_some_and(|all| all.iter().any(|it| it.property == Some(property)));
         let why = if resolved.value().is_none() && is_told {
             String::new()
         } else {

@@ -1,0 +1,143 @@
+//! Fairshare. A share means something only beside those of the other accounts under one parent.
+
+use std::collections::BTreeMap;
+
+use super::limit::FAIRSHARE_PARENT;
+use super::{Layout, Value};
+use crate::model::queue::{Accounts, Association, Fairshare, Word};
+
+/// Slurm keeps the next number to mean "parent".
+const MOST: f64 = (i32::MAX - 1) as f64;
+
+#[derive(Clone, Default)]
+pub struct Share {
+    pub value: Fairshare,
+    /// Where it comes from, if neither the file nor Slurm has that number.
+    why: Option<String>,
+}
+
+impl Share {
+    fn of(amount: f64, why: Option<String>) -> Self {
+        let whole = amount.round().clamp(if amount > 0.0 { 1.0 } else { 0.0 }, MOST);
+        Self { value: Fairshare::Shares(whole as u32), why }
+    }
+
+    /// For an account that is to be given it.
+    pub fn note(&self, found: Option<&Association>) -> Option<String> {
+        let before = found.map(|it| it.limits.fairshare).unwrap_or_default();
+        self.why.clone().filter(|_| self.value != before)
+    }
+}
+
+fn amount(share: Fairshare) -> Option<f64> {
+    if let Fairshare::Shares(shares) = share { Some(shares.into()) } else { None }
+}
+
+/// The least power of ten that brings each amount within a hundredth of a whole number.
+fn scale(amounts: &[f64]) -> f64 {
+    let is_whole = |amount: f64| (amount - amount.round()).abs() <= amount / 100.0;
+    let largest = amounts.iter().copied().fold(1.0, f64::max);
+    let mut scale = 1.0;
+    while largest * scale * 10.0 <= MOST && !amounts.iter().all(|amount| is_whole(amount * scale)) {
+        scale *= 10.0;
+    }
+    scale
+}
+
+impl Layout {
+    /// Each account's share once it is under its one of `parents`. One that has none from the file
+    /// or from Slurm would get 1, which beside 20 and 40 is next to nothing.
+    pub(super) fn fairshares(
+        &self,
+        slurm: &Accounts,
+        parents: &[Option<&Word>],
+        is_foreign: impl Fn(&Word) -> bool,
+        prune: bool,
+    ) -> Vec<Share> {
+        let resolved = |at: usize, name: &str| {
+            self.org.resolved(self.accounts[at].unit, self.org.find_property(name)?)
+        };
+        let stated = |at: usize| resolved(at, "fairshare")?.value().and_then(Value::amount);
+        let mut families = BTreeMap::<_, (Vec<usize>, Vec<f64>)>::new();
+        parents.iter().enumerate().for_each(|(at, &it)| families.entry(it).or_default().0.push(at));
+        for (holder, other) in &slurm.associations {
+            if holder.user.is_none()
+                && is_foreign(&holder.account)
+                && let Some((_, others)) = families.get_mut(&other.parent.as_ref())
+            {
+                others.extend(amount(other.limits.fairshare));
+            }
+        }
+        let mut shares = vec![None; self.accounts.len()];
+        // For each account, the middle share in its family, and the sum of them all.
+        let mut beside = vec![(1.0, 0.0); self.accounts.len()];
+        for (parent, (members, mut amounts)) in families {
+            let scale = scale(&Vec::from_iter(members.iter().filter_map(|&at| stated(at))));
+            let scaled = |amount: f64| {
+                let why = || {
+                    format!("Slurm takes whole shares, so those here are multiplied by {scale}.")
+                };
+                Share::of(amount * scale, (scale > 1.0).then(why))
+            };
+            for &at in &members {
+                let follows = resolved(at, FAIRSHARE_PARENT).map(|it| it.value());
+                let found = slurm.account(&self.accounts[at].name);
+                let is_in_place =
+                    found.is_some_and(|it| it.parent.as_ref() == parent) && !self.is_hoisted(at);
+                let keeps = |name| !prune || parent.is_none() || resolved(at, name).is_some();
+                let same = |value| Some(Share { value, why: None });
+                shares[at] = match (stated(at), found.map(|it| it.limits.fairshare)) {
+                    _ if follows == Some(Some(&Value::Boolean(true))) => same(Fairshare::Parent),
+                    (Some(amount), _) => Some(scaled(amount)),
+                    (_, Some(Fairshare::Parent)) if follows.flatten().is_some() => None,
+                    (_, Some(Fairshare::Parent)) => same(Fairshare::Parent)
+                        .filter(|_| keeps(FAIRSHARE_PARENT) || keeps("fairshare")),
+                    (_, Some(Fairshare::Shares(own)))
+                        if is_in_place && (own == 1 || f64::from(own) == scale) =>
+                    {
+                        Some(scaled(1.0))
+                    }
+                    (_, Some(own)) if own != Fairshare::default() && keeps("fairshare") => {
+                        same(own)
+                    }
+                    _ => None,
+                };
+            }
+            let plain = || members.iter().copied().filter(|&at| !self.is_hoisted(at));
+            amounts.extend(plain().filter_map(|at| amount(shares[at].as_ref()?.value)));
+            amounts.retain(|&amount| amount > 0.0);
+            amounts.sort_by(f64::total_cmp);
+            let middle = amounts.get(amounts.len().saturating_sub(1) / 2).copied().unwrap_or(scale);
+            let lacking = plain().filter(|&at| shares[at].is_none()).count();
+            let sum = amounts.iter().sum::<f64>() + middle * lacking as f64;
+            members.iter().for_each(|&at| beside[at] = (middle, sum));
+        }
+        let mut settled: Vec<Share> = Vec::new();
+        for (at, share) in shares.into_iter().enumerate() {
+            // What a parent's share is worth among the accounts at the end of its path.
+            let worth = |path: &Vec<usize>| {
+                let (&last, below) = path.split_last()?;
+                let part = |&it: &usize| Some((amount(settled[it].value)? / beside[it].1).min(1.0));
+                Some(amount(settled[last].value)? * below.iter().filter_map(part).product::<f64>())
+            };
+            let account = &self.accounts[at];
+            let least = || {
+                let paths =
+                    self.is_hoisted(at).then(|| self.paths(account.unit, account.parent))?;
+                paths.iter().filter_map(worth).filter(|&it| it > 0.0).reduce(f64::min)
+            };
+            let share = share.unwrap_or_else(|| {
+                let (amount, like) = match least() {
+                    Some(least) => (least, "the least of its parents"),
+                    None => (beside[at].0, "the middle one of the accounts beside it"),
+                };
+                Share::of(
+                    amount,
+                    Some(format!("The file gives it no fairshare, so it has as much as {like}.")),
+                )
+            });
+            settled.push(share);
+        }
+        settled
+    }
+}
