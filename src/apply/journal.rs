@@ -169,10 +169,11 @@ impl Journal {
             }
             tries += 1;
         }
-        let (on_disk, length) = parse(&path, &file)?;
+        let (mut on_disk, length) = parse(&path, &file)?;
         if on_disk.entries != run.entries + usize::from(is_new) {
             return Err(JournalError::Outdated(run.id.clone()));
         }
+        on_disk.rechecked.clone_from(&run.rechecked);
         file.set_len(length).map_err(at(&path))?;
         let (file, run, latest) = (Arc::new(file), Mutex::new(on_disk), Mutex::new(latest));
         let journal = Self { path, file, run, latest, failed: Mutex::new(None) };

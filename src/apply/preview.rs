@@ -1,9 +1,11 @@
 //! What an apply, a resume or an undo would do. Building one changes nothing.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use super::recheck::Rechecked;
 use super::run::StepState;
 use super::waves::{self, Waves};
 use super::{Chosen, Run, new_id};
@@ -104,9 +106,9 @@ impl Preview {
         self.changes.iter().all(|change| change.skipped) && self.locked.is_empty()
     }
 
-    /// Some of what was done could not be looked at again.
-    pub fn has_unread(&self) -> bool {
-        !self.run.unread.is_empty()
+    /// Some of what was done has been changed since, or could not be looked at again.
+    pub fn has_warnings(&self) -> bool {
+        !(self.run.rechecked.unread.is_empty() && self.run.rechecked.left_alone.is_empty())
     }
 
     /// There is something to do, but none of the run's nodes was chosen.
@@ -259,13 +261,29 @@ impl Preview {
             }
             _ => {}
         }
-        if !self.run.lost.is_empty() {
-            let nodes = nodes_of(self.run.lost.iter().map(|&at| &self.plan().steps[at]));
-            let nodes = nodeset::fold(&nodes);
+        let Rechecked { lost, left_alone, found, unread } = &self.run.rechecked;
+        let on = |steps: &mut dyn Iterator<Item = &usize>| {
+            nodeset::fold(&nodes_of(steps.map(|&at| &self.plan().steps[at])))
+        };
+        if !lost.is_empty() {
+            let nodes = on(&mut lost.iter());
             field(Tone::Warning, "lost", &format!("on {nodes}, what was done is no longer there"));
         }
-        if self.has_unread() {
-            let unread = &self.run.unread;
+        let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (at, value) in found {
+            alike.entry((&self.plan().steps[*at].subject, value)).or_default().push(at);
+        }
+        for ((subject, value), steps) in alike {
+            let nodes = on(&mut steps.into_iter());
+            let text =
+                format!("{subject} is now {value} on {nodes}; written over after a reboot only");
+            field(Tone::Warning, "found", &text);
+        }
+        if !left_alone.is_empty() {
+            let nodes = on(&mut left_alone.iter());
+            field(Tone::Warning, "changed", &format!("since on {nodes}, and left alone"));
+        }
+        if !unread.is_empty() {
             let slurm = unread.contains_key(&Target::Controller).then(|| "Slurm".to_owned());
             let nodes = nodeset::fold(unread.keys().filter_map(Target::node));
             let who = Vec::from_iter(slurm.into_iter().chain([nodes]).filter(|it| !it.is_empty()));

@@ -50,7 +50,17 @@ pub struct TargetProgress {
 impl TargetProgress {
     /// A node is as its most worrying step.
     pub(super) fn refresh(&mut self, run: &Run) {
-        let standings = || self.steps.iter().map(|&at| (at, &run.steps[at].standing));
+        let left_alone = Standing {
+            status: Status::Skipped,
+            detail: "changed since the run did it, and left alone".to_owned(),
+            stale: true,
+            ..Standing::default()
+        };
+        let standing = |at: usize| match run.rechecked.left_alone.contains(&at) {
+            true => &left_alone,
+            false => &run.steps[at].standing,
+        };
+        let standings = || self.steps.iter().map(|&at| (at, standing(at)));
         let Some((at, worst)) = standings().rev().max_by_key(|(_, step)| step.status) else {
             return;
         };
@@ -102,7 +112,7 @@ impl Progress {
                 detail: "".into(),
                 changed: Arc::default(),
                 can_go_on: true,
-                unread: preview.run().unread.get(target).map(|why| why.as_str().into()),
+                unread: preview.run().rechecked.unread.get(target).map(|why| why.as_str().into()),
                 direction: preview.direction(),
                 wave: None,
                 working: false,

@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::kinds::slurm::JOB;
+use super::recheck::Rechecked;
 use crate::model::NodeName;
 use crate::model::queue::JobId;
 use crate::plan::changes::Direction;
-use crate::plan::{Plan, Step, Target};
+use crate::plan::{Plan, Step};
 
 /// What a step learnt by being done, for its undo and for later steps.
 pub type Outputs = BTreeMap<String, String>;
@@ -156,9 +157,7 @@ pub struct Run {
     pub(super) state: Option<PathBuf>,
     /// The nodes on which it may have left its lock.
     pub(super) locked: BTreeSet<NodeName>,
-    /// What a recheck found: the steps whose effect is gone, and why targets could not be read.
-    pub(super) lost: Vec<usize>,
-    pub(super) unread: BTreeMap<Target, String>,
+    pub(super) rechecked: Rechecked,
     pub(super) steps: Vec<StepState>,
     pub(super) entries: usize,
     positions: FxHashMap<String, usize>,
@@ -172,8 +171,7 @@ impl Run {
             running: false,
             state: None,
             locked: BTreeSet::new(),
-            lost: Vec::new(),
-            unread: BTreeMap::new(),
+            rechecked: Rechecked::default(),
             steps: vec![StepState::default(); plan.steps.len()],
             entries: 0,
             positions: plan.steps.iter().map(|step| step.id.clone()).zip(0..).collect(),

@@ -16,6 +16,13 @@ fn went_with_a_boot(site: &Site, now: Option<&str>) -> bool {
     site.before.in_effect && then.zip(now).is_some_and(|(then, now)| rebooted(then, now))
 }
 
+fn was_previewed(site: &Site, value: &str) -> bool {
+    let run = site.journal.run();
+    run.position(&site.step.id)
+        .and_then(|at| run.rechecked.found.get(&at))
+        .is_some_and(|it| it == value)
+}
+
 impl Kind for SetValue {
     /// With the node's boot.
     type Write = (Change, Option<String>);
@@ -24,7 +31,7 @@ impl Kind for SetValue {
         let (shown, boot) = site.node()?.read_in_boot(&self.path).await?;
         // After a reboot a value is whatever the boot made it, which need not be the plan's old one.
         let is_gone = went_with_a_boot(site, boot.as_deref());
-        let (write_again, lapsed) = site.direction.order(is_gone, false);
+        let (may_write_again, lapsed) = site.direction.order(is_gone, false);
         let Some(shown) = shown else {
             let found = "no such file".to_owned();
             let outputs = Outputs::new();
@@ -38,6 +45,7 @@ impl Kind for SetValue {
         let astray =
             site.before.outputs.get(READ_BACK).filter(|_| site.direction == Direction::Undo);
         let shown = setting(&shown);
+        let write_again = may_write_again && was_previewed(site, &shown);
         Ok(if reads_as(&shown, to) {
             Look::Arrived
         } else if reads_as(&shown, from) || astray == Some(&shown) || write_again {

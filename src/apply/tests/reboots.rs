@@ -33,6 +33,35 @@ async fn a_resume_writes_again_what_a_reboot_took() {
 }
 
 #[tokio::test]
+async fn a_resume_writes_over_no_value_that_its_preview_did_not_show() {
+    let rig = after_reboots().await;
+    let preview = rig.preview_resume(rig.recorded()).await;
+    assert!(preview.to_string().contains("is now 33 on node[0002-0003]"), "{preview}");
+    put(&rig, 2, SWAPPINESS, "44");
+    rig.run(preview).await;
+    assert_eq!(values(&rig), ["10", "44", "33", "10"]);
+}
+
+#[tokio::test]
+async fn a_resume_leaves_what_a_later_run_has_set_for_the_boot() {
+    let rig = Rig::new(old());
+    boot(&rig, 1, "a", "60");
+    let (mut first, mut second) = (mixed_plan(), mixed_plan());
+    first.steps.truncate(1);
+    rig.run(all(first)).await;
+    let first = rig.recorded();
+    second.steps = vec![Step { after: Vec::new(), ..second.steps.remove(1) }];
+    if let Action::EditLine(edit) = &mut second.steps[0].action {
+        edit.to = "vm.swappiness = 30".into();
+    }
+    assert!(rig.run(all(second)).await.is_well());
+    boot(&rig, 1, "b", "30");
+    let result = rig.run(rig.preview_resume(first).await).await;
+    assert_eq!((statuses(&result), get(&rig, 1, SWAPPINESS)), (vec![Skipped], "30".into()));
+    assert!(!result.can_go_on());
+}
+
+#[tokio::test]
 async fn an_undo_finds_it_done_and_advises_no_resume_that_cannot_work() {
     let rig = after_reboots().await;
     let result = rig.undo().await;

@@ -100,12 +100,16 @@ impl Rig {
     }
 
     pub async fn resume(&self) -> Progress {
-        let mut preview = Preview::resume(self.recorded(), &|_| true);
+        self.run(self.preview_resume(self.recorded()).await).await
+    }
+
+    pub async fn preview_resume(&self, run: crate::apply::Run) -> Preview {
+        let mut preview = Preview::resume(run, &|_| true);
         if preview.direction() == crate::plan::changes::Direction::Apply {
             let run = recheck(&preview, &self.links(), &crate::slurm::Absent("no Slurm")).await;
             preview = Preview::resume(run, &|_| true);
         }
-        self.run(preview).await
+        preview
     }
 
     pub async fn undo(&self) -> Progress {

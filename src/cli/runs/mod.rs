@@ -124,13 +124,20 @@ impl OfRun {
     }
 }
 
+/// The commands that can change a node or Slurm. The others at most write a plan.
+const CHANGING: [&str; 6] = ["apply", "resume", "undo", "drain", "undrain", "place"];
+
 /// A command with --yes has failed, and a script may go on to `undo last`. This goes by the bare
 /// words, since the failure may be that they could not be parsed.
 pub fn note_failure() {
     let words: Vec<_> = std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
     let has = |wanted: &str| words.iter().any(|word| word == wanted);
     let is_retry = (has("undo") || has("resume")) && words.iter().any(|word| is_last(word));
-    if !has("--yes") || has("--dry-run") || is_retry {
+    let cli = <super::Cli as clap::CommandFactory>::command();
+    // With no command among the words, it may have been mistyped.
+    let command = words.iter().skip(1).find(|word| cli.find_subcommand(word).is_some());
+    let changes = command.is_none_or(|name| CHANGING.contains(&name.as_str()));
+    if !has("--yes") || has("--dry-run") || is_retry || !changes {
         return;
     }
     let is_place = |&(at, word): &(usize, &String)| {

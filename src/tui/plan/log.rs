@@ -125,7 +125,7 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
             Direction::Undo => engine.preview_undo(run),
         };
         ensure!(
-            !preview.is_idle() || preview.has_unread(),
+            !preview.is_idle() || preview.has_warnings(),
             "{}: nothing is left to do on these nodes",
             preview.verb()
         );

@@ -54,9 +54,10 @@ fn an_attempt_that_started_no_run_is_not_undone_with_the_run_before_it() {
         assert!(preview.out.contains("applied by ann@") && preview.err.contains("started no run"));
         desk.ann(&format!("undo {run} --yes")).exits(0);
     }
-    // A preview is no attempt, and someone else's is not ours.
+    // A preview or a look is no attempt, and someone else's is not ours.
     let run = desk.drain("ann", "cn01");
     desk.ann("apply missing.json --dry-run --yes").exits(2);
+    desk.ann("hosts -w 'cn[' --yes").exits(2);
     desk.as_user("bob", "apply missing.json --yes").exits(2);
     desk.undoes(&run);
 }
@@ -131,15 +132,19 @@ fn a_run_that_never_started_is_not_resumed() {
 }
 
 #[test]
-fn a_resume_rereads_slurm_too() {
+fn a_resume_leaves_a_drain_that_someone_has_made_or_lifted_since() {
     let desk = Desk(Home::new());
-    let run = desk.drain("ann", "cn[01-02]");
-    let nodes = || desk.ann(&format!("resume {run} --dry-run --json")).json()["nodes"].take();
-    assert_eq!(nodes(), json!([]));
-    desk.ann("undrain cn02 --yes").exits(0);
-    assert_eq!(nodes(), json!(["cn02"]));
-    assert!(desk.ann(&format!("resume {run} --yes")).exits(0).err.contains("no longer there"));
-    assert_eq!(nodes(), json!([]));
+    let drain = desk.drain("ann", "cn01");
+    desk.ann(&format!("resume {drain} --yes")).exits(0);
+    let lifted = desk.ann("undrain cn01 --yes --json").exits(0).json()["run"].take();
+    let left_alone = |run: &str, reason: Value| {
+        let ran = desk.ann(&format!("resume {run} --yes")).exits(1);
+        assert!(ran.out.contains("left alone") && !ran.out.contains("kilter resume"), "{ran:?}");
+        assert_eq!(desk.ann("queue -w cn01 --json").json()["nodes"][0]["reason"], reason);
+    };
+    left_alone(&drain, Value::Null);
+    desk.drain("bob", "cn01");
+    left_alone(lifted.as_str().unwrap(), json!("fan"));
 }
 
 #[test]
