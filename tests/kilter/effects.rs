@@ -62,8 +62,7 @@ fn intentions_and_recordings_that_quote_lines_keep_their_meaning() {
     let home = Home::new();
     let lines = (1..=8).map(|n| {
         let memlock = ["64", "-1", "unlimited"][n.min(3) - 1];
-        let facts =
-            json!({"limits/@ib/-/memlock": memlock, "sysctl/net.ipv4.tcp_fastopen": "1027"});
+        let facts = json!({"limits/*/-/memlock": memlock, "sysctl/net.ipv4.tcp_fastopen": "1027"});
         format!(
             "{}\n",
             json!({"node": format!("n{n}"), "time": "2026-01-05T03:00:00Z", "facts": facts})
@@ -72,10 +71,8 @@ fn intentions_and_recordings_that_quote_lines_keep_their_meaning() {
     home.write("old.jsonl", lines.collect::<String>());
     let intend =
         |key, value| format!("[[intend]]\nkey = '{key}'\nvalue = '{value}'\nreason = 'r'\n");
-    let intent = [
-        intend("limits/@ib/-/memlock", "infinity"),
-        intend("sysctl/net.ipv4.tcp_fastopen", "0x403"),
-    ];
+    let intent =
+        [intend("limits/*/-/memlock", "infinity"), intend("sysctl/net.ipv4.tcp_fastopen", "0x403")];
     home.write("intent.toml", intent.concat());
     let report = home.kilter("drift --from old.jsonl --intent intent.toml --json").exits(1).json();
     let findings = report["findings"].as_array().unwrap();

@@ -209,7 +209,8 @@ fn files_and_kernel_settings_are_fixed_and_undone() {
     lab.ssh(3, &faults.concat());
     let files = "cd /etc; tail -n +1 sysctl.conf sysctl.d/*.conf security/limits.conf nhc/nhc.conf";
     let before = lab.ssh(3, files);
-    assert_eq!(field(&plan(&home, &nodes)["advice"], "subject"), ["file/etc/pam.d/sshd"]);
+    let all = plan(&home, &format!("{nodes} --key '*' --key 'file/*'"));
+    assert_eq!(field(&all["advice"], "subject"), ["file/etc/pam.d/sshd"]);
     let run = home.kilter(&format!("apply plan.json {nodes} --yes --json")).exits(0).json();
     let left = home.kilter(&format!("drift {nodes} --json")).exits(1).json();
     assert_eq!(field(&left["findings"], "key"), ["file/etc/pam.d/sshd"]);
