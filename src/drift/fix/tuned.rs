@@ -16,7 +16,7 @@ const FOLDERS: [&str; 4] =
     ["/etc/tuned/profiles", "/etc/tuned", "/usr/lib/tuned/profiles", "/usr/lib/tuned"];
 
 /// A plugin, its option, and the key that this sets.
-const OPTIONS: [(&str, &str, &str); 9] = [
+const OPTIONS: [(&str, &str, &str); 11] = [
     ("cpu", "governor", "cpu/governor"),
     ("cpu", "energy_performance_preference", "cpu/epp"),
     ("cpu", "no_turbo", "cpu/no_turbo"),
@@ -24,6 +24,9 @@ const OPTIONS: [(&str, &str, &str); 9] = [
     ("vm", "transparent_hugepages", "thp/enabled"),
     ("vm", "transparent_hugepage", "thp/enabled"),
     ("vm", "transparent_hugepage.defrag", "thp/defrag"),
+    // These zero the ratios, or with a per cent sign set them.
+    ("vm", "dirty_bytes", "sysctl/vm.dirty_ratio"),
+    ("vm", "dirty_background_bytes", "sysctl/vm.dirty_background_ratio"),
     ("vm", "dirty_ratio", "sysctl/vm.dirty_ratio"),
     ("vm", "dirty_background_ratio", "sysctl/vm.dirty_background_ratio"),
 ];
@@ -146,7 +149,7 @@ impl<'a> Tuned<'a> {
             return self.is_partial.then_some((said, false));
         };
         // Of `a|b`, tuned takes the first that the CPU has.
-        if spelling::value(key, own.split('|').next().unwrap_or(own)) == value {
+        if spelling::value(key, own.split(['|', '%']).next().unwrap_or(own)) == value {
             return None;
         }
         let is_sure = self.runs && !is_conditional && !own.contains(['$', '<', '>', '|']);

@@ -2,9 +2,9 @@
 
 use regex::Regex;
 
-use super::secrets;
 use super::shown::{Shown, tokens};
-use crate::model::request::{Output, Source};
+use super::{Pattern, secrets};
+use crate::model::request::{Entry, Output, Source};
 use crate::model::{Facts, Text};
 
 /// A shell's status for a program that it cannot find.
@@ -44,9 +44,16 @@ pub fn outcome(shown: &Shown, words: &[Text], lines: Option<&Regex>) -> Option<S
 
 /// Why a node's NVIDIA GPUs cannot be relied on, if they cannot.
 pub fn gpu_fault(facts: &Facts) -> Option<&Text> {
-    let status = facts.value(GPU_STATUS).filter(|status| &***status != OK)?;
-    // Nodes without GPUs often share the image. There it finds no device (6), driver (9) or library (12).
-    let finds_none =
-        [" 6:", " 9:", " 12:"].iter().any(|it| status.contains(&format!("exited{it}")));
-    (!finds_none || facts.value(GPU_COUNT).is_none_or(|count| &**count != "0")).then_some(status)
+    facts.value(GPU_STATUS).filter(|status| &***status != OK)
+}
+
+pub fn pci_bus() -> Source {
+    Source::Files(vec!["/sys/bus/pci/devices/*/modalias".into()])
+}
+
+/// Whether the PCI bus was read, and has no device of this kind.
+pub fn lacks_device(shown: &Shown, kind: &Pattern) -> bool {
+    let devices = shown.entries(&pci_bus()).unwrap_or_default();
+    let is_other = |device: &Entry| device.text.as_ref().is_ok_and(|it| !kind.matches(it));
+    !devices.is_empty() && devices.iter().all(is_other)
 }

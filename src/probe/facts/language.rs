@@ -61,6 +61,7 @@ struct WrittenProbe {
 struct WrittenOutcome {
     key: Spanned<String>,
     faults: Option<Spanned<Words>>,
+    device: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -149,7 +150,11 @@ impl Reader<'_> {
         }
         self.key(&written.key, &[])?;
         let faults = written.faults.map_or(Ok(Vec::new()), |words| self.patterns(&words))?;
-        Ok(Outcome { key: written.key.into_inner(), faults })
+        Ok(Outcome {
+            key: written.key.into_inner(),
+            faults,
+            device: written.device.as_deref().map(Pattern::new),
+        })
     }
 
     fn input(&self, span: &Range<usize>, written: &mut WrittenProbe) -> Result<Input, Diagnostic> {

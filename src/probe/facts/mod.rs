@@ -78,6 +78,9 @@ impl Probes {
     pub fn sources(&self, shown: &Shown) -> Vec<Source> {
         let mut sources: Vec<_> =
             self.iter().flat_map(|probe| probe.input.sources(shown)).collect();
+        let is_for_a_device =
+            |probe: &Probe| probe.outcome.as_ref().is_some_and(|it| it.device.is_some());
+        sources.extend(self.iter().any(is_for_a_device).then(command::pci_bus));
         // Programs are the likeliest to hang, so files go first.
         sources.sort_by_key(|source| matches!(source, Source::Command(_)));
         sources

@@ -36,6 +36,8 @@ pub struct Outcome {
     pub key: String,
     /// Those of the `unknown` values that tell of a fault.
     pub faults: Vec<Pattern>,
+    /// The PCI devices that the command is for. Nodes without one may share an image that has it.
+    pub device: Option<Pattern>,
 }
 
 /// What several records for one key amount to.
@@ -118,6 +120,10 @@ impl Probe {
         else {
             return;
         };
+        let is_moot = |kind| command::lacks_device(shown, kind);
+        if readings.values.is_empty() && outcome.device.as_ref().is_some_and(is_moot) {
+            return readings.unread.clear();
+        }
         let Some(mut value) = command::outcome(shown, words, lines.as_ref()) else { return };
         let is_fault = |why: &str| outcome.faults.iter().any(|fault| fault.matches(why));
         match readings.unread.iter().find(|(_, why)| is_fault(why)) {

@@ -69,7 +69,7 @@ fn coupled_settings_are_written_in_the_order_that_works() {
 
 #[test]
 fn a_plan_says_when_tuned_will_put_a_setting_back() {
-    let vendors = "[cpu]\ngovernor=powersave\n[sysctl]\nvm.swappiness = 10\nvm.stat_interval=0xa";
+    let vendors = "[cpu]\ngovernor=powersave\n[vm]\ndirty_bytes = 40%\n[sysctl]\nvm.swappiness = 10\nvm.stat_interval=0xa";
     let mut node = FakeNode::with(&[
         ("/etc/tuned/active_profile", "site\n"),
         ("/run/tuned/tuned.pid", "7"),
@@ -78,6 +78,7 @@ fn a_plan_says_when_tuned_will_put_a_setting_back() {
         ("/sys/devices/system/cpu/cpufreq/policy0/scaling_governor", "powersave"),
         ("/proc/sys/vm/swappiness", "60"),
         ("/proc/sys/vm/stat_interval", "1"),
+        ("/proc/sys/vm/dirty_ratio", "30"),
         ("/proc/sys/vm/zone_reclaim_mode", "1"),
     ]);
     let note = |node: &FakeNode, key, value| steps(node, &[(key, value)]).remove(0).note;
@@ -87,6 +88,8 @@ fn a_plan_says_when_tuned_will_put_a_setting_back() {
         "{said}"
     );
     assert!(note(&node, "cpu/governor", "performance").unwrap().contains("base/tuned.conf:2"));
+    assert!(note(&node, "sysctl/vm.dirty_ratio", "20").unwrap().contains("sets it to 40%"));
+    assert_eq!(note(&node, "sysctl/vm.dirty_ratio", "40"), None);
     assert_eq!(note(&node, "sysctl/vm.stat_interval", "10"), None);
     assert_eq!(note(&node, "sysctl/vm.zone_reclaim_mode", "0"), None);
 

@@ -28,13 +28,18 @@ static SHAPES: LazyLock<Regex> = expression!(
     r#"|(?-u:\b)(?:ipmitool .*-P|sshpass +-p|ldap[a-z]+ .*-w) *("[^"]*"|'[^']*'|[^ \t$][^ \t]*)"#,
     r#"|(?-u:\b)(?:mysql|mariadb)[a-z]* (?:.* )?-p([^ \t$][^ \t]*)"#,
     r#"|(?:^| )(?:-u|-U|--user|--proxy-user)[ =]*[^ \t:]+:([^ \t]+)"#,
+    r#"|(?-u:\b)(?:ipmi-?[a-z-]+|racadm) (?:.* )?-p +([^ \t$][^ \t]*)"#,
+    r#"|(?-u:\b)snmp[a-z]+ (?:.* )?-[cAX] *([^ \t$][^ \t]*)"#,
+    r#"|(?-u:\b)(?:echo|printf) +([^|]*[^| ]) *\| *(?:sudo +)?(?:/[a-z/]*)?(?:chpasswd|passwd|kinit)"#,
+    r#"|(?:(?-u:\b)user(?:name)?=|-U +)[^ \t%,]+%([^ \t]+)"#,
+    r#"|(?-u:\b)user +set +password +[0-9]+ +([^ \t]+)"#,
     r#"|(?-u:\b)(?:login|user|username) +[^ \t]+ +(?:password|passwd) +([^ \t]+)"#,
 );
 
 /// `user:password@host`. A password may hold any sign, so it runs to the last `@`.
 static LOGIN: LazyLock<Regex> = expression!(
-    r#"://[^ \t/:]*:(?<password>[^ \t]+)@|://(?<token>[^ \t/:@]{12,})@"#,
-    r#"|[A-Za-z0-9_]:(?<bare>[^ \t/][^ \t]*)@(?<host>[A-Za-z][A-Za-z0-9]*|[0-9]+\.[0-9]+\.)"#,
+    r#"://[^ \t/:]*:(?<password>[^ \t]+)@|https?://(?<token>[^ \t/:@]{7,})@"#,
+    r#"|[A-Za-z0-9_]:(?<bare>[^ \t/][^ \t]*)@(?<host>[A-Za-z][A-Za-z0-9]*|[0-9]+\.[0-9]+\.|\[)"#,
 );
 
 /// Lustre's addresses, such as `mgs1@o2ib:mgs2@o2ib`, look like a login.
@@ -44,7 +49,7 @@ static RANDOM: LazyLock<Regex> = expression!("[A-Za-z0-9+]{24,}");
 
 /// A name, and what parts it from a value.
 static SETTING: LazyLock<Regex> =
-    expression!(r#"(?<name>[A-Za-z0-9_.-]+)(?<sign>["'\]]?[ \t]*(?:=>|:=|[=:])[ \t]*|[ \t]+)"#);
+    expression!(r#"(?<name>[A-Za-z0-9_.-]+)(?<sign>["'\]]?[ \t]*(?:=>|:=|[=:])[ \t]*|>|[ \t]+)"#);
 
 /// One word, as a shell would part it.
 static WORD: LazyLock<Regex> = expression!(r#"^(?:"(?:[^"\\]|\\.)*"?|'[^']*'?|\\.|[^ \t])+"#);
@@ -98,14 +103,32 @@ fn named(line: &str, environment: bool) -> impl Iterator<Item = Range<usize>> {
         let is_option = name.starts_with('-');
         // Without `=`, most such words are prose or the end of a path.
         let sets = match sign.as_str().trim() {
-            "=" if sign.len() > 1 && sign.as_str().starts_with('=') => !word.contains('='),
+            "=" if sign.len() > 1 && sign.as_str().starts_with('=') => {
+                !word.trim_end_matches('=').contains('=')
+            }
+            ">" => before.ends_with('<') && rest.contains("</") && !rest.starts_with('<'),
             _ if assigns => true,
             "" if is_option => !word.starts_with('-'),
-            "" if before.contains(['#', ';']) => OPENING.is_match(before) && word == rest,
+            "" if before.contains(['#', ';']) => {
+                let is_prose = before.ends_with(' ') && word.chars().all(char::is_alphabetic);
+                OPENING.is_match(before) && word == rest && !is_prose
+            }
             "" => OPENING.is_match(before),
+            // Slurm counts licences as `Licenses=abaqus_tokens:100`.
+            _ if before.ends_with(['=', ',']) && name.ends_with('s') => {
+                !word.starts_with(char::is_numeric)
+            }
+            // nsswitch.conf lists where users are looked up.
+            _ if name == "passwd"
+                && rest.split_whitespace().any(|it| it == "files" || it == "sss") =>
+            {
+                false
+            }
             _ => !before.ends_with('/') && !word.starts_with("//"),
         };
-        let length = if before.ends_with(['?', '&']) {
+        let length = if sign.as_str() == ">" {
+            rest.find("</").unwrap_or(rest.len())
+        } else if before.ends_with(['?', '&']) {
             word.find(['&', '"', '\'']).filter(|at| *at > 0).unwrap_or(word.len())
         } else if word.ends_with(['"', '\'', ',']) || is_option {
             word.len()

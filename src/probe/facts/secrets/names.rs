@@ -27,7 +27,10 @@ const ABOUT: &str = "file files path dir command cmd program helper url uri endp
 /// Values that switch something, or name where PAM and NSS look.
 const SWITCHES: &str = "yes no true false on off 0 1 none null set auto default enabled disabled \
     required requisite sufficient optional include substack files compat systemd sss ldap nis db \
-    winbind altfiles prohibit-password without-password";
+    winbind altfiles prohibit-password without-password ok done die bad ignore reset";
+
+/// A value that lies in one of these is a path, whatever its name.
+const FOLDERS: &str = "etc run var usr opt home root srv tmp dev sys proc lib boot mnt";
 
 /// Variables that every login may have.
 const COMMON_VARIABLES: &str =
@@ -68,7 +71,11 @@ fn words(name: &str) -> Vec<String> {
 }
 
 pub fn promise(name: &str) -> Option<Promise> {
-    let words = words(name);
+    let mut words = words(name);
+    // What follows "for" says whose secret it is.
+    words.truncate(
+        words.iter().position(|word| word == "for").filter(|at| *at > 0).unwrap_or(words.len()),
+    );
     let last = words.last().filter(|last| !among(ABOUT, last))?;
     let mut pairs = words.windows(2).map(<[String]>::concat);
     if among("PWD OLDPWD", name) {
@@ -93,17 +100,23 @@ pub fn is_common_variable(name: &str) -> bool {
 impl Promise {
     /// Whether a value that begins with this word is a secret.
     pub fn is_kept_by(self, word: &str) -> bool {
+        let is_literal = word.starts_with('\'');
         let word = word.trim_matches(['"', '\'']);
         let is_variable = |name: &str| {
             name.starts_with(['(', '{'])
                 || name.starts_with(|c: char| c.is_ascii_uppercase())
                     && name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
         };
-        let is_place = word.starts_with(['/', '~']) || word.contains("://");
+        let folder = word.strip_prefix('/').and_then(|path| path.split_once('/'));
+        // Base64 may begin with a slash too, but hardly without capitals.
+        let is_path = word.starts_with(['/', '~']) && !word.contains(char::is_uppercase);
+        let is_place = is_path || word.contains("://");
         !(word.is_empty()
-            || among(SWITCHES, word)
-            || ["[success=", "[default=", "auth/", "cred/"].iter().any(|it| word.starts_with(it))
-            || word.strip_prefix('$').is_some_and(is_variable)
+            || among(SWITCHES, word.trim_end_matches(']'))
+            || folder.is_some_and(|(folder, _)| among(FOLDERS, folder))
+            || word.starts_with('[') && word.contains('=')
+            || ["auth/", "cred/"].iter().any(|it| word.starts_with(it))
+            || !is_literal && word.strip_prefix('$').is_some_and(is_variable)
             || self == Self::SecretOrPlace && is_place)
     }
 }

@@ -18,7 +18,21 @@ fn secrets_are_masked_in_any_spelling() {
         "export apiKey='a hush b'",
         "DB_PASS_PROD = \"x \\\" hush\"",
         "#JobCompPass=hush",
-        "# password hush",
+        "#password hush",
+        "# password hush2",
+        "AWS_KEY=/k3Jhush/K7MDENG/bPxRfiCYEXAMPLEKEYab1",
+        "password= hush==",
+        "PASSWORD_FOR_USER=hush",
+        "proxy=svc:hush@[fd00::1]:3128",
+        "https://tok3nhush@h/x",
+        "ipmitool user set password 2 hush",
+        "ipmi-sensors -u admin -p hush",
+        "echo root:hush | chpasswd",
+        "echo hush | passwd --stdin root",
+        "snmpget -c hush",
+        "username=u%hush",
+        "<password>hush</password>",
+        "BMC_PASSWORD='$HUSH'",
         "bindpw two hush words",
         "  client-secret: hush",
         "{\"access_token\": \"hush\", \"a\": 1}",
@@ -46,7 +60,10 @@ fn secrets_are_masked_in_any_spelling() {
         "net.ipv4.tcp_fastopen_key = hush",
     ] {
         let masked = masker(1).text(line);
-        assert!(!masked.contains("hush") && is_masked(&masked) && is_in(line), "{masked}");
+        assert!(
+            !masked.to_lowercase().contains("hush") && is_masked(&masked) && is_in(line),
+            "{masked}"
+        );
         assert!(!hidden(line).contains("hush"));
     }
 }
@@ -65,6 +82,13 @@ fn harmless_settings_stay_as_they_are() {
         "# password authentication is off",
         "#JobCompPass=",
         "AuthType=auth/munge",
+        "AccountingStoragePass=/var/run/munge/munge.socket.2",
+        "JobCredentialPrivateKey=/etc/slurm/slurm.key",
+        "Licenses=abaqus_tokens:100,matlab:5",
+        "passwd: slurm sss files",
+        "# Key tunables",
+        "# Password policy",
+        "auth [user_unknown=ignore new_authtok_reqd=done] pam_securetty.so",
         "CredType=cred/munge",
         "AuthAltParameters=jwt_key=/etc/slurm/jwt.key",
         "passwd:     files sss",

@@ -141,11 +141,12 @@ fn a_failing_nvidia_smi_is_a_fact_and_its_good_rows_stay() {
     }
     let hung = FakeNode::default().answering("nvidia-smi", Answer::Unread(Unread::TimedOut));
     assert!(is_faulty(&check(&hung, &[("gpu/status", "nvidia-smi: timed out")])));
-    let mut driverless = smi(9, "no driver");
-    assert!(!is_faulty(&check(&driverless, &[("hw/gpus", "0")])));
-    let card = "pci:v000010DEd00002335sv000010DEsd000018BEbc03sc02i00";
-    driverless.files.insert("/sys/bus/pci/devices/a/modalias".into(), Ok(card.into()));
-    assert!(is_faulty(&check(&driverless, &[("hw/gpus", "1")])));
+    for (vendor, status) in [("10DE", "nvidia-smi exited 9: no driver"), ("1002", "(absent)")] {
+        let (mut driverless, card) =
+            (smi(9, "no driver"), format!("pci:v0000{vendor}d1bc03sc02i00"));
+        driverless.files.insert("/sys/bus/pci/devices/a/modalias".into(), Ok(card));
+        check(&driverless, &[("hw/gpus", "1"), ("gpu/status", status)]);
+    }
 }
 
 #[test]
