@@ -88,7 +88,8 @@ impl Client {
             )
         };
         match output.status {
-            0 => Ok(output.stdout),
+            // scontrol exits 0 even when it could not fetch the topology.
+            0 if !output.stderr.contains("slurm_load_topo") => Ok(output.stdout),
             // A site may do without accounting. A queue that cannot be read is not an empty one.
             127 if program.starts_with("sacct") => Err(SlurmError::Missing(lacks())),
             127 => Err(SlurmError::Failed(lacks())),
@@ -225,9 +226,8 @@ impl Slurm for Client {
         Box::pin(async {
             let mark = Mark::new();
             let printed = self.ask_queue(&mark).await?;
-            // Where there is no topology, asking for it may be an error.
-            let topology = self.ask_one(&queue::TOPOLOGY).await.unwrap_or_default();
-            let mut queue = queue::read(&mark, &printed, &topology, Timestamp::now())?;
+            let topology = self.ask_one(&queue::TOPOLOGY).await.ok();
+            let mut queue = queue::read(&mark, &printed, topology.as_deref(), Timestamp::now())?;
             self.note("queue", &queue.unread);
             if queue.nodes.iter().any(|node| node.weight >= queue::DOUBTFUL_WEIGHT) {
                 let nodes = ["scontrol", "--all", "--oneliner", "show", "nodes"];

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{NodeName, Text};
@@ -157,6 +157,11 @@ impl Job {
 
     pub fn gpus_per_node(&self) -> u32 {
         self.gpus.div_ceil(self.node_count.max(1))
+    }
+
+    /// How long it may hold its nodes. Slurm takes no limit for a year.
+    pub fn longest(&self) -> SignedDuration {
+        SignedDuration::from_mins(self.limit_minutes.map_or(365 * 24 * 60, i64::from))
     }
 
     pub fn is_held(&self) -> bool {

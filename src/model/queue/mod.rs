@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Node, NodeName, Text, nodeset};
@@ -110,7 +110,7 @@ impl Queue {
             }
             let mut gres = names(&node.gres);
             gres.extend(node.gres.iter().filter_map(|kind| kind.split(':').next()));
-            let (state, switch) = (BTreeSet::from([node.status()]), names(node.switch.as_slice()));
+            let (state, switch) = (node.statuses(), names(node.switch.as_slice()));
             let own = [names(&node.partitions), state, names(&node.features), gres, switch];
             for ((_, groups), names) in kinds.iter_mut().zip(own) {
                 names
@@ -130,6 +130,18 @@ impl Queue {
 
     pub fn reservation(&self, name: &str) -> Option<&Reservation> {
         self.reservations.iter().find(|reservation| reservation.name == name)
+    }
+
+    /// Those that begin before a job of this length, started now, would have ended. Slurm starts
+    /// no such job on their nodes.
+    pub fn reservations_within(
+        &self,
+        length: SignedDuration,
+    ) -> impl Iterator<Item = &Reservation> + Clone {
+        let begins = move |it: &&Reservation| {
+            it.start > self.time && it.start.duration_since(self.time) < length
+        };
+        self.reservations.iter().filter(begins)
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Job> {

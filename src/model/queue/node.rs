@@ -1,5 +1,7 @@
 //! A node as the scheduler sees it.
 
+use std::collections::BTreeSet;
+
 use crate::model::{Labels, NodeName, Text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -133,6 +135,15 @@ impl QueueNode {
             .into_iter()
             .filter(|it| !it.1.is_empty())
             .map(|(name, value)| (name.into(), value))
+            .collect()
+    }
+
+    /// Every word that holds: a node that is down may be drained too, and a busy one reserved.
+    pub fn statuses(&self) -> BTreeSet<&'static str> {
+        let drain = self.drained.then(|| if self.has_jobs() { "draining" } else { "drained" });
+        [Some(self.status()), drain, self.reserved.then_some("reserved")]
+            .into_iter()
+            .flatten()
             .collect()
     }
 

@@ -208,6 +208,11 @@ pub(super) fn unsuited(queue: &Queue, job: &Job, nodes: &[NodeName]) -> Option<S
     if let Some(node) = nodes.iter().find(|node| !in_partition(node)) {
         return Some(format!("{node} is not in partition {}", job.partitions.join(" or ")));
     }
+    for ahead in queue.reservations_within(job.longest()) {
+        if let Some(node) = nodes.iter().find(|node| ahead.nodes.contains(node)) {
+            return Some(format!("reservation {} takes {node} within its time limit", ahead.name));
+        }
+    }
     job.left_to_slurm.clone().filter(|_| !nodes.is_empty())
 }
 

@@ -108,7 +108,7 @@ pub fn read<'a>(
                 (_, Some(kind)) => Some(format!("it asks for {kind}")),
                 _ if dedicates => Some("it shares nodes only with some jobs".to_owned()),
                 _ if job.node_count > 1 && !may_span => {
-                    Some("Slurm's topology limits which nodes go together".to_owned())
+                    Some("Slurm's topology may limit which nodes go together".to_owned())
                 }
                 (Some(request), None) => unmodelled(&job, request),
             };

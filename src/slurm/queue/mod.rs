@@ -37,10 +37,11 @@ pub fn commands(mark: &Mark, has_exclusive: bool) -> [Vec<String>; 5] {
     .map(|words| words.iter().map(|&word| word.to_owned()).collect())
 }
 
+/// `topology` is `None` if Slurm did not tell it.
 pub fn read(
     mark: &Mark,
     printed: &[String; 5],
-    topology: &str,
+    topology: Option<&str>,
     time: Timestamp,
 ) -> Result<Queue, SlurmError> {
     let [nodes, jobs, requests, excluded, reservations] = printed.each_ref().map(String::as_str);
@@ -52,7 +53,7 @@ pub fn read(
             None => queue.unread.push(UnreadLine { program: "scontrol", line: line.to_owned() }),
         }
     }
-    let may_span = nodes::read_topology(topology, &mut sets, &mut queue);
+    let may_span = topology.is_some_and(|it| nodes::read_topology(it, &mut sets, &mut queue));
     jobs::read(mark, [jobs, requests, excluded], may_span, &mut sets, &mut queue)?;
     Ok(queue)
 }

@@ -56,7 +56,7 @@ fn printed(jobs: &[Changes]) -> [String; 5] {
 }
 
 fn under(topology: &str, printed: &[String; 5]) -> Result<Queue, SlurmError> {
-    read(&Mark("~".into()), printed, topology, Timestamp::UNIX_EPOCH)
+    read(&Mark("~".into()), printed, Some(topology), Timestamp::UNIX_EPOCH)
 }
 
 fn with_jobs(jobs: &[Changes]) -> Queue {
@@ -207,6 +207,36 @@ fn switches_are_the_leaves_and_only_a_whole_tree_lets_a_job_span_any_nodes() {
         let queue = under(topology, &printed(&[&[]])).unwrap();
         assert_eq!(queue.nodes[1].switch.as_deref(), Some("b"));
         assert_eq!(queue.jobs[0].left_to_slurm.is_some(), is_left, "{topology}");
+    }
+}
+
+#[test]
+fn a_topology_that_slurm_did_not_tell_lets_no_job_span_nodes() {
+    let queue = read(&Mark("~".into()), &printed(&[&[]]), None, Timestamp::UNIX_EPOCH).unwrap();
+    assert!(queue.jobs[0].left_to_slurm.as_ref().unwrap().contains("topology"));
+}
+
+#[test]
+fn a_node_is_in_the_group_of_each_state_that_it_has() {
+    for (state, groups) in
+        [("~down+drain~", ["down", "drained"]), ("~mixed+reserved~", ["mixed", "reserved"])]
+    {
+        let all = with_nodes("~idle~", state).groups();
+        assert_eq!(groups.map(|group| all[group].len()), [1, 1], "{state}");
+    }
+}
+
+#[test]
+fn no_job_is_pinned_where_a_reservation_begins_within_its_limit() {
+    for (start, is_pinned) in [(3_600, false), (90_000, true)] {
+        let mut printed = printed(&[&[("ReqNodes", "")]]);
+        printed[4] = format!(
+            "ReservationName=r StartTime={start} EndTime=99000 Nodes=n10 Users=a Accounts=b\n"
+        );
+        let queue = under("", &printed).unwrap();
+        let pin =
+            crate::plan::slurm::Draft::new(&queue).pin(&queue.jobs[0], &["n10".parse().unwrap()]);
+        assert_eq!(pin.is_ok(), is_pinned, "{pin:?}");
     }
 }
 

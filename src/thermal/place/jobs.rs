@@ -123,10 +123,10 @@ impl Wanted {
         names.take(if self.nodes.get() > 1 { 1 } else { usize::MAX }).collect()
     }
 
-    /// How long it may hold its nodes. Slurm takes no limit for a year; a file's job gets a day.
+    /// How long it may hold its nodes. A file's job that does not say gets a day.
     pub fn longest(&self) -> SignedDuration {
-        let days = if self.queued.is_some() { 365 } else { 1 };
-        SignedDuration::from_mins(self.minutes.map_or(days * 24 * 60, |it| it.get().into()))
+        let stated = SignedDuration::from_mins(self.minutes.map_or(24 * 60, |it| it.get().into()));
+        self.queued.as_ref().map_or(stated, Job::longest)
     }
 
     /// Its name and, for a pending job, what its owner called it.

@@ -97,7 +97,11 @@ impl Room {
                 return Err(format!("unfit: {} ({})", unfit.text, unfit.source));
             }
             let known = survey.profiles[at].as_ref().zip(load(at)).zip(capacity(node, slurm));
-            let ((profile, own), (cpus, free)) = known.ok_or("load unknown")?;
+            let ((profile, own), (cpus, mut free)) = known.ok_or("load unknown")?;
+            // A GPU that is unread or at its limit may be the one that a job is given.
+            if crate::thermal::unknown::of_gpus(node).is_some() {
+                free.gpus = 0;
+            }
             let next = switches.len();
             let switch = node.label("switch").or_else(|| slurm?.switch.as_deref());
             Ok(Site {
@@ -139,10 +143,7 @@ impl Room {
         let mut lists = BTreeMap::new();
         let demands = jobs.iter().map(|job| {
             let queued = job.queued.as_ref().map(|it| (&it.constraint, &it.pins, &it.excluded));
-            // Slurm starts no job that could still be running when a reservation of its node begins.
-            let ahead = queue.reservations.iter().filter(|it| {
-                it.start > queue.time && it.start.duration_since(queue.time) < job.longest()
-            });
+            let ahead = queue.reservations_within(job.longest());
             let key = (job.held.is_some(), job.partitions(), queued, ahead.clone().count());
             let allowed = lists.entry(key).or_insert_with(|| {
                 let nodes = self.sites.iter().map(|site| &survey.fleet.nodes[site.node]);
