@@ -100,6 +100,8 @@ fn a_file_whose_tree_would_not_fit_in_memory_is_refused() {
     }
     refused("place f --demo=4", "f", &dense("{\"jobs\":[", "{\"name\":\"j\"},"));
     refused("hosts -i f", "f", &dense("{\"_meta\":{},\"a\":{\"hosts\":[", "1,"));
+    let sets = times(2_000, "[[accept]]\nkey = 'a/#'\nnodes = 'n[1-200000]'\nreason = 'r'\n");
+    refused("drift --demo=4 --intent f", "f", &[(sets, "not enough memory")]);
 }
 
 #[test]

@@ -228,6 +228,10 @@ impl Entry {
 impl Intent {
     pub fn read(file: &TextFile, now: Timestamp) -> Result<Self, Diagnostic> {
         let document: Document = file.first_version()?;
+        // Each entry keeps its own copy of the names in its node set.
+        let sets =
+            document.intend.iter().chain(&document.accept).filter_map(|it| it.nodes.as_ref());
+        file.need_room(sets.map(|set| 64 * nodeset::mentions(set.get_ref())).sum())?;
         let mut intent = Self::default();
         for (verb, written, entries) in [
             (Verb::Intend, &document.intend, &mut intent.intended),

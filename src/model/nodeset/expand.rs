@@ -61,10 +61,13 @@ pub fn added_words(expression: &str) -> impl Iterator<Item = &str> {
     terms.filter(|(operator, _)| *operator == ',').map(|(_, span)| &expression[span])
 }
 
-/// How many names a sound expression writes, whether or not it keeps them.
+/// How many names an expression writes, whether or not it keeps them.
 pub fn mentions(expression: &str) -> usize {
     let terms = terms(expression).unwrap_or_default().into_iter();
-    terms.flat_map(|(_, span)| Pattern::parse(&expression[span])).map(|it| it.size() as usize).sum()
+    terms
+        .flat_map(|(_, span)| Pattern::parse(&expression[span]))
+        .map(|it| it.size().min(NODE_LIMIT as u64) as usize)
+        .sum()
 }
 
 fn too_many() -> Fault {
