@@ -167,7 +167,12 @@ fn login(variables: &Variables) -> Result<Login, String> {
         ..Login::default()
     };
     let add = |login: &mut Login, suffix: &str| {
-        ssh_arguments::add(login, &get(suffix)?.unwrap_or_default())
+        // Some templates among the arguments do no harm.
+        let arguments = match variables.get(&format!("ansible_ssh_{suffix}")).and_then(text) {
+            Some(arguments) => arguments,
+            None => get(suffix)?.unwrap_or_default(),
+        };
+        ssh_arguments::add(login, &arguments)
             .map_err(|problem| format!("in ansible_ssh_{suffix}, {problem}"))
     };
     // In the order of Ansible's own command line.

@@ -87,6 +87,24 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_header_hides_no_node_and_invents_none() {
+        let read = |text: &str| lists::host_list(&TextFile::new("f", text), Timeouts::default());
+        for (text, nodes, warnings) in [
+            ("hostname,ipv4,rack\ncn1,10.0.0.1,r1", "cn1", 0),
+            ("Birch, 2026\n;;\nHostname;Serial #;Rack\ncn1;7;r1", "cn1", 0),
+            ("cn1\ncn2\nhost,gateway\ncn3", "cn[1-3],gateway,host", 0),
+            ("cn1,r1\ncn2,r2\nlogin1", "cn[1-2],login1,r[1-2]", 1),
+            ("cn1:16,cn2:16", "cn[1-2]", 0),
+        ] {
+            let found = read(text).unwrap();
+            let folded = crate::model::nodeset::fold(found.hosts.iter().map(|host| &host.name));
+            assert_eq!((&*folded, found.warnings.len()), (nodes, warnings), "{text}");
+        }
+        let refusal = read("cn[1-9]\nhostname,rack\ngpu1,r1").unwrap_err().to_string();
+        assert!(refusal.contains("above a table's header"), "{refusal}");
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             rng_seed: proptest::test_runner::RngSeed::Fixed(1),

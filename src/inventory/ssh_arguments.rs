@@ -32,14 +32,20 @@ const FLAGS: [(char, &str, &str); 25] = [
     ('Y', "ForwardX11", "yes"),
 ];
 
+const TEMPLATE: &str = "only a playbook can fill in a template; give it a plain value";
+
 pub fn port(text: &str) -> Result<u16, String> {
     text.parse().ok().filter(|&port| port != 0).ok_or(format!("{text:?} cannot be a port"))
 }
 
 /// Adds arguments to a login. As in ssh, the first value that a setting gets stands.
 pub fn add(login: &mut Login, arguments: &str) -> Result<(), String> {
-    let mut words = shlex::split(arguments).ok_or("a quote is not closed")?.into_iter();
+    let arguments = arguments.replace("{{ ", "{{").replace(" }}", "}}");
+    let mut words = shlex::split(&arguments).ok_or("a quote is not closed")?.into_iter();
     while let Some(word) = words.next() {
+        if word.starts_with("{{") {
+            return Err(TEMPLATE.to_owned());
+        }
         // The word is not shown, as it may be a secret.
         let mut flags = word
             .strip_prefix('-')
@@ -51,7 +57,12 @@ pub fn add(login: &mut Login, arguments: &str) -> Result<(), String> {
                 attached => Ok(attached.to_owned()),
             };
             match (flag, FLAGS.iter().find(|it| it.0 == flag)) {
-                ('F', _) => login.ssh_options.push(format!("-F{}", value()?)),
+                // Kilter decides what ssh reads as its input.
+                ('n', _) => {}
+                ('F', _) => match value()? {
+                    file if file.contains("{{") => return Err(TEMPLATE.to_owned()),
+                    file => login.ssh_options.push(format!("-F{file}")),
+                },
                 ('o', _) => {
                     let option = value()?;
                     let (name, value) =
@@ -80,6 +91,9 @@ fn set(login: &mut Login, name: &str, value: &str) -> Result<(), String> {
         || login.ssh_option_names().any(|it| it.eq_ignore_ascii_case("ProxyCommand"));
     match &*name.to_lowercase() {
         _ if name.is_empty() || value.is_empty() => return Err("-o takes NAME=VALUE".to_owned()),
+        // These only share a connection, which Kilter does anyway.
+        "controlmaster" | "controlpath" | "controlpersist" if value.contains("{{") => {}
+        _ if value.contains("{{") => return Err(format!("for {name}, {TEMPLATE}")),
         "proxyjump" | "proxycommand" if is_proxied => {}
         "proxyjump" => login.jump = Some(word("a jump host")?),
         "user" => _ = login.user.get_or_insert(word("a user")?),
@@ -121,8 +135,14 @@ mod tests {
     }
 
     #[test]
+    fn what_has_no_bearing_on_a_login_is_passed_over() {
+        assert_eq!(read("-n -o ControlPath={{ folder }}/%C"), Ok(Login::default()));
+    }
+
+    #[test]
     fn what_cannot_be_followed_is_named() {
         for (arguments, words) in [
+            ("-o ProxyJump={{ gate }}", "template"),
             ("-CN", "ssh's -N"),
             ("-o ProxyCommand=ssh gate", "put quotes"),
             ("-o 'User=a", "not closed"),

@@ -72,7 +72,10 @@ struct Names<'a> {
 impl<'a> Names<'a> {
     fn of(file: &'a TextFile, resolver: Resolver<'a>) -> Self {
         let firsts = || lines(&file.text).filter_map(|(_, line)| line.split_whitespace().next());
-        let has_counts = firsts().filter_map(suffix).any(|(_, it)| it < SUFFIXES.start && it != 22);
+        let has_counts = firsts()
+            .flat_map(|it| it.split(','))
+            .filter_map(suffix)
+            .any(|(_, it)| it < SUFFIXES.start && it != 22);
         let doubts_titles = firsts().any(|word| !word.starts_with(char::is_uppercase));
         Self { file, resolver, has_counts, doubts_titles, doubt: None }
     }
@@ -95,7 +98,8 @@ impl<'a> Names<'a> {
             self.doubt(place, &format!("`{nodes}` is read as a node, but may be a title"), hint);
         }
         let is_low = |it: u16| it < SUFFIXES.end && it % 100 != 22;
-        if !self.has_counts && suffix(nodes).is_some_and(|(_, it)| is_low(it)) {
+        if !self.has_counts && nodes.split([',', ' ']).filter_map(suffix).any(|(_, it)| is_low(it))
+        {
             let message = "this number is read as a port, but may be MPI's count of processes";
             self.doubt(place, message, "remove counts; give ports in a TOML inventory");
         }

@@ -154,6 +154,6 @@ impl<'a> Columns<'a> {
     }
 
     fn could_be_table(&self) -> bool {
-        self.lines > 0 && self.unlike == self.lines
+        self.unlike >= self.lines.clamp(1, 2) && 2 * self.unlike >= self.lines
     }
 }

@@ -1,7 +1,9 @@
 //! A table whose header says which column holds the names.
 
+use std::ops::Range;
+
 use super::plain::is_prose;
-use super::{Names, is_heading};
+use super::{Names, is_heading, is_titled, lines};
 use crate::inventory::{InventoryError, Listed, USUAL_LABELS};
 use crate::model::sheet::{Row, Sheet, is_missing, is_total};
 use crate::model::{Host, TextFile};
@@ -12,17 +14,41 @@ fn name_columns(header: &Row) -> Vec<usize> {
     among(among(false).next().is_none()).collect()
 }
 
+fn is_sure(header: &Row) -> bool {
+    header.iter().any(|cell| is_heading(cell, false))
+}
+
+/// The first line above the header that is no title.
+fn nodes_above(sheet: &Sheet) -> Option<Range<usize>> {
+    let is_title = |line: &str| {
+        let first = line.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty());
+        is_prose(line) || first.is_none_or(is_titled)
+    };
+    let above = &sheet.file.text[..sheet.span(&sheet.header).start];
+    lines(above).find(|(_, line)| !is_title(line)).map(|(place, _)| place)
+}
+
 pub fn find(file: &TextFile) -> Option<Sheet<'_>> {
     let is_header = |row: &Row| {
+        let text = row.as_slice();
         row.iter().filter(|cell| !cell.is_empty()).count() > 1
-            && !row.as_slice().contains(|c: char| c == '#' || c.is_ascii_digit())
+            && !(text.starts_with('#') || text.contains("# "))
+            && (is_sure(row) || !text.contains(|c: char| c == '#' || c.is_ascii_digit()))
             && !name_columns(row).is_empty()
     };
-    // What is too large for a table may still be a list.
-    Sheet::find(file, is_header).ok().flatten()
+    // What is too large for a table may still be a list, and so is `host,gateway` below nodes.
+    let sheet = Sheet::find(file, is_header).ok().flatten();
+    sheet.filter(|sheet| is_sure(&sheet.header) || nodes_above(sheet).is_none())
 }
 
 pub fn read(sheet: &Sheet, names: &mut Names, listed: &mut Listed) -> Result<(), InventoryError> {
+    if let Some(place) = nodes_above(sheet) {
+        let hint = "move nodes below the header, or begin a title with #";
+        return Err(sheet
+            .file
+            .error(place, "this line stands above a table's header", hint)
+            .into());
+    }
     let header = &sheet.header;
     names.doubts_titles = false;
     let [at] = name_columns(header)[..] else {

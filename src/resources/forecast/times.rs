@@ -11,6 +11,8 @@ use crate::model::sheet::Row;
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
 const HEADINGS: [&str; 5] = ["time", "timestamp", "epoch", "date", "datetime"];
+/// Under these, a number is a time only if it is as large as 20240105.
+const SHORT_HEADINGS: [&str; 6] = ["t", "ts", "day", "unix", "unixtime", "unix_time"];
 /// Where year, month and day stand in each reading of a date such as 01/02/03.
 const READINGS: [[usize; 3]; 3] = [[0, 1, 2], [2, 1, 0], [2, 0, 1]];
 const HOUR: f64 = 3_600.0;
@@ -60,6 +62,7 @@ fn dates(text: &str) -> [Option<Date>; 3] {
     let has_points = text.contains('.');
     match (&month, parts.len()) {
         (Some(month), 2) => parts.insert(1, month),
+        (Some(month), 1) if has_long_year => parts = vec!["1", month.as_str(), parts[0]],
         (None, 2) if parts[0].len() == 4 && !has_points => parts.push("1"),
         (None, 3..) if has_long_year => {}
         // Names and versions have three numbers too.
@@ -93,11 +96,13 @@ fn clock(cell: &str) -> Option<(f64, &str)> {
 /// The row's time in each of the `READINGS`. A date's clock may have the next column.
 fn moments(header: &Row, row: &Row, at: usize) -> [Option<Moment>; 3] {
     let cell = row.get(at).unwrap_or_default();
-    let is_time = header.get(at).is_some_and(|it| HEADINGS.contains(&&*it.to_lowercase()));
+    let heading = header.get(at).unwrap_or_default().to_lowercase();
+    let is_time = HEADINGS.contains(&&*heading);
     let undated = |seconds, is_clock| [Some(Moment { date: None, seconds, is_clock }); 3];
     // Beyond the first column, a `time` that is small says how long something took.
     if let Ok(number) = cell.parse::<f64>() {
-        let counts = is_time && number.is_finite() && (at == 0 || number >= 1e9);
+        let is_stamp = SHORT_HEADINGS.contains(&&*heading) && number >= 19e6;
+        let counts = number.is_finite() && (is_stamp || is_time && (at == 0 || number >= 1e9));
         return if counts { undated(number, false) } else { [None; 3] };
     }
     if let Ok(instant) = cell.parse::<Timestamp>() {
@@ -109,7 +114,11 @@ fn moments(header: &Row, row: &Row, at: usize) -> [Option<Moment>; 3] {
         Some(both) => both,
         None => (beside().map_or(0.0, |(seconds, _)| seconds), cell),
     };
-    dates(date).map(|date| date.and(Some(Moment { date, seconds, is_clock: true })))
+    // date(1) puts the year last.
+    let is_year = |it: &&str| it.len() == 4 && it.bytes().all(|it| it.is_ascii_digit());
+    let year = cell[date.len()..].rsplit(' ').next().filter(is_year).unwrap_or_default();
+    dates(&format!("{date}{year}"))
+        .map(|date| date.and(Some(Moment { date, seconds, is_clock: true })))
 }
 
 /// The rows so far, in one of the `READINGS`.
@@ -156,7 +165,10 @@ impl<'a> Order<'a> {
                 Some(before) if !now.follows(before) => {
                     reading.earlier.get_or_insert_with(|| row.clone());
                 }
-                Some(before) => reading.later += usize::from(!before.follows(now)),
+                Some(before) => {
+                    reading.later +=
+                        usize::from((before.date, before.seconds) != (now.date, now.seconds))
+                }
                 None => {}
             }
         }
