@@ -21,16 +21,26 @@ const SMT: [&str; 2] = ["cpu/smt", "hw/cpus"];
 pub struct Falls<'a>(BTreeMap<&'a str, BTreeMap<usize, &'a FactChange>>);
 
 impl<'a> Falls<'a> {
+    /// The keys that can fall: the amounts, and those among `held` that `keys.toml` lists.
+    pub fn keys(domain: &'a Domain, held: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+        let mut keys = domain.keys.amounts();
+        keys.extend(held.filter(|key| domain.keys.falls.cover(key)));
+        keys.into_iter().filter(|key| !domain.keys.never_flag.cover(key)).collect()
+    }
+
     pub fn find(
-        domain: &'a Domain,
+        (domain, keys): (&Domain, &[&'a str]),
         voters: &[Voter],
         (moves, writes): (&Moves<'a>, &[Written]),
         intent: &Intent,
     ) -> Self {
         let mut falls = BTreeMap::new();
-        for key in
-            domain.keys.amounts().into_iter().filter(|key| !domain.keys.never_flag.cover(key))
-        {
+        for &key in keys {
+            // A link's keys also go when it is renamed, and the modules' when EDAC is not loaded.
+            let is_amount = domain.keys.amounts().contains(key);
+            let level = |value: Option<&Text>| {
+                if is_amount { amount(value) } else { value.map(|it| rating(it)) }
+            };
             let (tolerance, intentions) = (domain.keys.tolerance(key), intent.intended_for(key));
             let own = writes.iter().filter(|write| [&*write.subject, key] == SMT);
             let own: BTreeMap<_, _> = own.map(|write| (&write.node, write.time)).collect();
@@ -41,8 +51,8 @@ impl<'a> Falls<'a> {
                 let steps = steps.get(name)?.iter().copied();
                 let steps =
                     steps.filter(|it| own.get(name).is_none_or(|&time| it.after > Some(time)));
-                let most = steps.clone().map(|it| it.from.as_ref()).max_by_key(|&it| amount(it))?;
-                let fell = amount(now)? < amount(most)? && !alike(now, most, tolerance);
+                let most = steps.clone().map(|it| it.from.as_ref()).max_by_key(|&it| level(it))?;
+                let fell = level(now)? < level(most)? && !alike(now, most, tolerance);
                 let step = steps.rev().find(|it| alike(it.from.as_ref(), most, tolerance));
                 step.filter(|_| fell && !intentions.iter().any(|entry| entry.covers(voter)))
             };
@@ -106,6 +116,12 @@ impl<'a> Falls<'a> {
         }
         findings
     }
+}
+
+/// A count or a rate by its first number. A port that is not active ranks with nothing.
+fn rating(value: &str) -> u64 {
+    let digits = value.trim().split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    digits.parse().unwrap_or(u64::from(value.trim() == "ACTIVE"))
 }
 
 fn grouped<'a>(

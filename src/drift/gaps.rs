@@ -7,7 +7,7 @@ use super::report::Report;
 use super::table::Voter;
 use crate::model::nodeset::fold;
 use crate::model::text::{count, some_of};
-use crate::model::{NodeName, Text};
+use crate::model::{Facts, NodeName, Text};
 
 /// To accept this key on a node is to say that it has no peers, and needs none.
 pub const FEW_PEERS: &str = "peers/few";
@@ -45,7 +45,7 @@ pub struct Gap {
 }
 
 impl Gap {
-    pub(super) fn is_unseen(&self) -> bool {
+    fn is_unseen(&self) -> bool {
         matches!(self.why, Unjudged::Unread(_) | Unjudged::NotLookedFor)
     }
 }
@@ -79,15 +79,28 @@ pub fn gathered<'a>(skipped: impl Iterator<Item = Skipped<'a>>, voters: &[Voter]
     gaps
 }
 
-/// The nodes that failed to show half as many keys as are usual.
+/// The nodes that failed to show more than they showed.
 pub fn barely_read(voters: &[Voter]) -> Vec<NodeName> {
-    let mut shown: Vec<_> = voters.iter().map(|voter| voter.facts.values().len()).collect();
-    shown.sort_unstable();
-    // The upper quartile, since a rack of slow nodes must not set the measure.
-    let usual = shown.get(3 * shown.len() / 4).copied().unwrap_or(0);
-    let failed = |voter: &&Voter| !voter.facts.unread.is_empty() || voter.facts.scope.is_some();
-    let barely = voters.iter().filter(failed).filter(|it| 2 * it.facts.values().len() < usual);
-    barely.map(|voter| voter.node.name.clone()).collect()
+    let all = voters.iter().map(|voter| voter.facts.values());
+    let fullest = all.max_by_key(|values| values.len()).unwrap_or_default();
+    let barely = |voter: &&Voter| {
+        let (facts, shown) = (voter.facts, voter.facts.values().len());
+        let hidden = || fullest.iter().filter(|(key, _)| facts.get(key).known().is_none()).count();
+        2 * shown < fullest.len() && hidden() > shown || lacks_most_families(facts)
+    };
+    voters.iter().filter(barely).map(|voter| voter.node.name.clone()).collect()
+}
+
+/// Holds even where every node failed alike. The sysctls alone are about half of a node's keys.
+fn lacks_most_families(facts: &Facts) -> bool {
+    let unread = facts.unread.iter().filter_map(|(name, _)| name.strip_suffix('/'));
+    let unread: BTreeSet<_> = unread.filter(|name| !name.contains('/')).collect();
+    let shown = || {
+        let families = facts.values().iter().filter_map(|(key, _)| key.split('/').next());
+        families.collect::<BTreeSet<_>>()
+    };
+    unread.contains("sysctl") && !shown().contains("sysctl")
+        || unread.len() >= 2 && unread.len() >= shown().len()
 }
 
 impl Report {
@@ -141,7 +154,7 @@ impl Report {
             notes.push(format!("No configuration is known of {}", fold(&self.unread)));
         }
         if !self.barely_read.is_empty() {
-            notes.push(format!("Too little was read to judge {}", fold(&self.barely_read)));
+            notes.push(format!("Too little could be compared on {}", fold(&self.barely_read)));
         }
         if !self.few_peers.is_empty() {
             notes.push(format!(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::cases::{Case, Survey};
+use super::cases::{Case, Survey, twin};
 use super::evidence::Cohort;
 use super::falls::Falls;
 use super::gaps::{self, FEW_PEERS, Skipped, Unjudged};
@@ -116,10 +116,12 @@ impl Judge {
         let voters = table::voters(fleet);
         let (peer_keys, intent) = (self.peer_keys(), &self.intent);
         let traits = Traits::of(&voters, peer_keys);
-        let amounts = history(&Vec::from_iter(self.config.keys.amounts()));
-        let falls = Falls::find(&self.config, &voters, (&Moves::new(&amounts), writes), intent);
-        let survey = Survey { voters: &voters, traits: &traits, intent, peer_keys, falls: &falls };
         let columns = table::columns(&voters, intent.intended_keys(), control)?;
+        let falling = Falls::keys(&self.config, columns.iter().map(|column| &**column.key));
+        let earlier = history(&falling);
+        let falls =
+            Falls::find((&self.config, &falling), &voters, (&Moves::new(&earlier), writes), intent);
+        let survey = Survey { voters: &voters, traits: &traits, intent, peer_keys, falls: &falls };
         control.begin(columns.len());
         let surveyed = columns.par_iter().map(|column| {
             control.advance(1);
@@ -136,7 +138,9 @@ impl Judge {
         }
 
         let disputed: BTreeSet<&str> = cases.iter().map(|case| &**case.key).collect();
-        let history = history(&Vec::from_iter(disputed));
+        let twins: Vec<_> = disputed.iter().filter_map(|key| twin(key)).collect();
+        let keys = disputed.into_iter().chain(twins.iter().map(String::as_str));
+        let history = history(&Vec::from_iter(keys));
         let (moves, oddities) = (Moves::new(&history), survey.oddities(&cases));
         control.begin(cases.len());
         let outcomes = cases.par_iter().map(|case| {

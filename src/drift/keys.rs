@@ -43,6 +43,7 @@ pub struct Keys {
     pub exact: Patterns,
     pub versions: Patterns,
     symptoms: Patterns,
+    pub falls: Patterns,
     harm: Harms,
     pub peers: PeerKeys,
     derived: BTreeMap<String, Patterns>,
@@ -99,7 +100,9 @@ impl Keys {
 
     /// Whether a node comes to this value by breaking, so that nobody rolls it out.
     pub fn is_symptom(&self, key: &str, value: Option<&Text>) -> bool {
-        self.symptoms.cover(key) || self.symptoms.cover(&format!("{key}={}", shown(value)))
+        self.amounts().contains(key)
+            || self.symptoms.cover(key)
+            || self.symptoms.cover(&format!("{key}={}", shown(value)))
     }
 }
 
@@ -110,6 +113,11 @@ impl KeyChoice {
     pub fn new(patterns: &[String]) -> Self {
         let texts = patterns.iter().flat_map(|text| spelling::keys(text));
         Self(texts.map(|text| (text.clone(), WildMatch::new(&text))).collect())
+    }
+
+    /// Each pattern as a choice of its own.
+    pub fn each(&self) -> impl Iterator<Item = Self> {
+        self.0.iter().map(|pattern| Self(vec![pattern.clone()]))
     }
 
     pub fn is_all(&self) -> bool {

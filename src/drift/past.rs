@@ -82,7 +82,11 @@ impl Past {
             [((_, Some(_)), camp)] => Some(camp),
             _ => None,
         };
-        past.restless = case.intended.is_none() && restless >= 2 && 2 * restless >= case.size();
+        // A link that flaps is a fault, on however many nodes.
+        let keys = &case.domain.keys;
+        let breaks = case.camps.iter().any(|camp| keys.is_symptom(case.key, camp.value.as_ref()));
+        past.restless =
+            case.intended.is_none() && !breaks && restless >= 2 && 2 * restless >= case.size();
         past
     }
 

@@ -39,7 +39,7 @@ pub struct Report {
     pub unreachable: Vec<(NodeName, Text)>,
     /// Nodes that are not down, but of which no facts are known.
     pub unread: Vec<NodeName>,
-    /// Nodes that showed too little of what was asked.
+    /// Nodes on which too little of what was asked could be compared.
     pub barely_read: Vec<NodeName>,
     pub gaps: Vec<Gap>,
     /// Nodes with fewer than two others like them.
@@ -119,7 +119,7 @@ impl Report {
         self.stories.sort_by_key(|story| std::cmp::Reverse(story.keys.len()));
     }
 
-    /// A node that could show none of these keys has then not been judged.
+    /// A node on which some pattern has no key that was judged has then not been judged.
     pub fn keep_keys(&mut self, choice: &KeyChoice, fleet: &Fleet) {
         if choice.is_all() {
             return;
@@ -132,13 +132,22 @@ impl Report {
             gap.keys.retain(|key| choice.reaches(key));
             !gap.keys.is_empty()
         });
-        let unseen = self.gaps.iter().filter(|gap| gap.is_unseen()).flat_map(|gap| &gap.nodes);
-        let showed_none = |name: &&NodeName| {
-            let facts = fleet.node(name).and_then(|node| node.facts());
-            facts.is_none_or(|facts| !facts.values().iter().any(|(key, _)| choice.covers(key)))
-        };
-        self.barely_read =
-            BTreeSet::from_iter(unseen).into_iter().filter(showed_none).cloned().collect();
+        let mut unjudged = BTreeSet::new();
+        for pattern in choice.each() {
+            let gaps =
+                self.gaps.iter().filter(|gap| gap.keys.iter().any(|key| pattern.reaches(key)));
+            let gaps: Vec<_> = gaps.collect();
+            let judged_none = |name: &&NodeName| {
+                let skips = |key: &Text, gap: &Gap| {
+                    gap.keys.contains(key) && gap.nodes.binary_search(*name).is_ok()
+                };
+                let facts = fleet.node(name).and_then(|node| node.facts());
+                let mut keys = facts.into_iter().flat_map(|facts| facts.values()).map(|it| &it.0);
+                !keys.any(|key| pattern.covers(key) && !gaps.iter().any(|gap| skips(key, gap)))
+            };
+            unjudged.extend(gaps.iter().flat_map(|gap| &gap.nodes).filter(judged_none).cloned());
+        }
+        self.barely_read = unjudged.into_iter().collect();
         self.tell_stories();
     }
 
@@ -147,13 +156,15 @@ impl Report {
         // A split concerns every side, and the largest is spoken of only for want of another.
         let concerned = |finding: &mut Finding| {
             finding.nodes.retain(&is_chosen);
-            let mut sides = finding.sides.iter().skip(1).chain(finding.sides.first());
-            let side = sides.find(|side| side.nodes.iter().any(&is_chosen));
-            if let Some(side) = side.filter(|_| finding.is_split()) {
-                finding.found = side.value.clone();
-                if finding.nodes.is_empty() {
-                    finding.nodes = side.nodes.iter().filter(|it| is_chosen(it)).cloned().collect();
+            if finding.is_split() {
+                if finding.nodes.is_empty() && !finding.of_amount {
+                    let largest = finding.sides.iter().take(1).flat_map(|side| &side.nodes);
+                    finding.nodes = largest.filter(|it| is_chosen(it)).cloned().collect();
                 }
+                let named: BTreeSet<_> = finding.nodes.iter().collect();
+                let mut sides = finding.sides.iter();
+                let side = sides.find(|side| side.nodes.iter().any(|it| named.contains(it)));
+                finding.found = side.and_then(|side| side.value.clone());
             }
             !finding.nodes.is_empty()
         };

@@ -11,6 +11,7 @@ use super::past::Moves;
 use super::values::{alike, looks_like_a_version, version_order};
 use crate::model::change::Written;
 use crate::model::change::setting;
+use crate::model::facts::FactChange;
 use crate::model::finding::{Finding, RolloutSign, Side, UnderWay};
 use crate::model::{NodeName, Text};
 
@@ -71,6 +72,10 @@ impl<'a> Rollouts<'a> {
     fn under_way(&self, finding: &Finding, keys: &Keys) -> Option<UnderWay> {
         let (key, tolerance) = (&*finding.key, keys.tolerance(&finding.key));
         let steps = self.moves.of(key, tolerance);
+        // A rollout of boot values shows in the running ones only as nodes reboot.
+        let boot = twin(key).filter(|_| key.starts_with("sysctl/")).unwrap_or_default();
+        let boot_steps = self.moves.of(&boot, tolerance);
+        let is_recent = |step: &FactChange| self.now.duration_since(step.time) <= LATELY;
         let arrival = |node: &NodeName, side: &Side| {
             steps
                 .get(node)?
@@ -95,14 +100,27 @@ impl<'a> Rollouts<'a> {
             if let Some(write) = written.max_by_key(|write| write.time) {
                 return Some(RolloutSign::Run(write.run.clone()));
             }
-            let moved = |node: &NodeName| {
-                arrival(node, side).is_some_and(|step| {
-                    Some(step.time) >= settled && self.now.duration_since(step.time) <= LATELY
-                })
+            // A node that a reboot has put back where the others came from is a straggler.
+            let left = |other: &&Side| {
+                let came =
+                    |it: &&&FactChange| alike(it.from.as_ref(), side.value.as_ref(), tolerance);
+                let leavers =
+                    other.nodes.iter().filter_map(|node| arrival(node, other)).filter(came);
+                2 * leavers.filter(|step| is_recent(step)).count() > other.nodes.len()
             };
-            // A rollout may have begun on nodes of another kind.
-            let movers = steps.keys().filter(|node| moved(node)).count();
-            if movers >= SEVERAL && side.nodes.iter().any(moved) {
+            let movers = |steps: &FxHashMap<&NodeName, Vec<&FactChange>>| {
+                // A rollout may have begun on nodes of another kind.
+                let moved = steps.values().filter_map(|steps| steps.last()).filter(|step| {
+                    Some(step.time) >= settled
+                        && alike(step.to.as_ref(), side.value.as_ref(), tolerance)
+                });
+                let moved: FxHashMap<_, _> = moved.map(|step| (&step.node, *step)).collect();
+                let goes_on = moved.values().any(|step| is_recent(step))
+                    && side.nodes.iter().any(|node| moved.contains_key(node));
+                (goes_on && moved.len() >= SEVERAL).then_some(moved.len())
+            };
+            let movers = movers(&steps).or_else(|| movers(&boot_steps));
+            if let Some(movers) = movers.filter(|_| !others.iter().any(left)) {
                 return Some(RolloutSign::Moved(movers));
             }
             let highest = others.iter().all(|other| is_higher(keys, key, side, other));
@@ -119,8 +137,7 @@ impl<'a> Rollouts<'a> {
         candidates.into_iter().take(MOST_SIDES).find_map(|side| {
             let others: Vec<_> =
                 sides.iter().copied().filter(|it| it.value != side.value).collect();
-            let is_broken =
-                keys.amounts().contains(key) || keys.is_symptom(key, side.value.as_ref());
+            let is_broken = keys.is_symptom(key, side.value.as_ref());
             let sign = sign(side, &others).filter(|_| !is_broken && !others.is_empty())?;
             Some(UnderWay { to: side.value.clone(), sign })
         })

@@ -7,6 +7,7 @@ use super::evidence::Cohort;
 use super::model::{Belief, Verdict};
 use super::past::Past;
 use super::table::Voter;
+use super::values::amount;
 use crate::model::NodeName;
 use crate::model::finding::{Finding, FindingKind, Side};
 
@@ -38,8 +39,15 @@ impl Judged<'_> {
 
         let mut findings = Vec::new();
         if self.case.camps.len() > 1 && (verdict.split.probability >= REPORTED || torn) {
-            let nodes = self.case.camps[1..].iter().flat_map(|camp| &camp.nodes).copied().collect();
-            let mut finding = self.finding(FindingKind::Split, 1, nodes, &verdict.split);
+            let camps = &self.case.camps;
+            let of_amount = self.case.domain.keys.amounts().contains(&**self.case.key);
+            let most = (0..camps.len()).rev().max_by_key(|&at| amount(camps[at].value.as_ref()));
+            let spared = most.filter(|_| of_amount).unwrap_or(0);
+            let named = (0..camps.len()).filter(|&at| at != spared);
+            let nodes = named.flat_map(|at| &camps[at].nodes).copied().collect();
+            let first = usize::from(spared == 0);
+            let mut finding = self.finding(FindingKind::Split, first, nodes, &verdict.split);
+            finding.of_amount = of_amount;
             let last = self.past.changed_last.map_or(&[][..], |camp| &self.case.camps[camp].nodes);
             (finding.since, finding.after) = self.past.began(last);
             findings.push(finding);

@@ -48,6 +48,8 @@ pub struct Finding {
     pub after: Option<Timestamp>,
     /// The nodes have less than they once had, and `expected` is what they had.
     pub fell: bool,
+    /// In a split of how much hardware nodes have: `nodes` are those with less, and it concerns no other.
+    pub of_amount: bool,
     pub under_way: Option<UnderWay>,
     /// The admin asked for `expected`: by an intention, or by picking this finding out.
     pub asked: bool,

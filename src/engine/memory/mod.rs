@@ -232,15 +232,14 @@ impl Engine {
         Ok(control.check()?)
     }
 
-    /// Every change of these keys on the chosen nodes and their peers, asked or not, up to now,
+    /// Every change of these keys on any of the cluster's nodes, chosen or not, up to now,
     /// oldest first. Blocks on the disk.
     pub fn fact_changes(&self, keys: &[&str]) -> Result<Vec<FactChange>> {
         let mut keys: Vec<Text> = keys.iter().map(|&key| key.into()).collect();
         keys.sort();
         keys.dedup();
-        let chosen = |node: &NodeName| {
-            self.position_with_peers(node).is_some() || self.unasked.binary_search(node).is_ok()
-        };
+        // A rollout is no less under way for having begun on nodes that -x leaves out.
+        let chosen = |_: &NodeName| true;
         let mut changes = match &self.memory {
             Memory::Disk(recorder) => recorder.look_up(|it| it.fact_changes(&keys, chosen))?,
             Memory::Replay(replay) => {

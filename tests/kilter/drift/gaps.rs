@@ -28,7 +28,12 @@ fn a_node_that_could_not_be_judged_is_named_and_fails_the_command() {
     tell(&empty, "", 1, "No configuration is known of cn002");
     assert_eq!((empty.rows().len(), &empty.report()["unjudged"]), (0, &json!(["cn002"])));
     let site = Site::alike(5).set(1..=5, "sysctl/a", "1").set(1..=5, "sysctl/b", "1");
-    tell(&unread(site, [3], "sysctl/", "timed out"), "", 1, "Too little was read to judge cn003");
+    tell(
+        &unread(site, [3], "sysctl/", "timed out"),
+        "",
+        1,
+        "Too little could be compared on cn003",
+    );
     let pair = unread(Site::alike(5).set([1], SWAPPINESS, "60"), 3..=5, "sysctl/", "denied");
     tell(&pair, "", 1, "Undecided: sysctl/vm.swappiness on cn[001-002]");
 }
@@ -82,8 +87,8 @@ fn a_key_that_could_not_be_judged_is_named() {
     tell(&old, "", 0, "Not judged: gpu/0/ecc on cn004 (not looked for)");
 
     // With nothing else asked of it, the node itself was not judged.
-    tell(&one, "--key gpu/0/ecc", 1, "Too little was read to judge cn002");
-    tell(&all, "--key 'gpu/*/ecc'", 1, "Too little was read to judge cn[001-005]");
+    tell(&one, "--key gpu/0/ecc", 1, "Too little could be compared on cn002");
+    tell(&all, "--key 'gpu/*/ecc'", 1, "Too little could be compared on cn[001-005]");
     assert_eq!(one.run("drift --key 'sysctl/*'").exits(0).out, "No drift among 5 nodes\n");
 }
 
@@ -101,4 +106,23 @@ fn naming_nodes_chooses_what_is_reported_and_keeps_the_peers() {
     tell(&site, "-w cn003 -x 'cn[001-002,004-012]'", 1, "Too few peers: cn003");
     site.run("diff cn003 cn004 -w cn003").exits(1);
     site.run("drift --node cn003 -w cn003").exits(1);
+}
+
+#[test]
+fn a_failed_read_is_no_all_clear_on_any_number_of_nodes() {
+    let keys = ["package/a", "package/b", "package/c", "package/d"];
+    let site = keys.iter().fold(Site::alike(16), |site, key| site.set(1..=16, key, "1"));
+    for (name, failed) in [("package/", 15), ("sysctl/", 16)] {
+        let report = unread(site.clone(), 1..=failed, name, "timed out").report();
+        assert_eq!(report["unjudged"].as_array().unwrap().len(), failed, "{name}");
+    }
+}
+
+#[test]
+fn each_key_that_is_asked_for_must_be_judged() {
+    let site = unread(Site::alike(5).set(1..=5, "gpu/0/ecc", "on"), [2], "gpu/", "timed out");
+    tell(&site, "--key gpu/0/ecc --key 'sysctl/*'", 1, "Too little could be compared on cn002");
+    let own =
+        Site::alike(5).edit(1..=5, |n, line| line["facts"]["site/id"] = format!("x{n}").into());
+    tell(&own, "--key site/id", 1, "Too little could be compared on cn[001-005]");
 }

@@ -144,3 +144,38 @@ fn jitter_a_rise_and_a_failed_read_are_no_fall() {
     let report = whole(4).then(LATER, &later).report();
     assert_eq!((&report["findings"], &report["few_peers"]), (&json!([]), &json!([])));
 }
+
+#[test]
+fn a_split_of_sizes_names_the_nodes_that_have_less() {
+    let site = whole(16).set(1..=9, GPUS, "3");
+    let finding = &site.report()["findings"][0];
+    assert_eq!((finding["nodes"].as_array().unwrap().len(), &finding["found"]), (9, &json!("3")));
+    site.run("drift --node n016 --peers 15").exits(0);
+    site.run("drift -w n001").exits(1);
+}
+
+#[test]
+fn ports_and_modules_fall_too() {
+    for (key, was, is) in [
+        ("ib/mlx5_1/1/state", "ACTIVE", "DOWN"),
+        ("ib/mlx5_1/1/rate", "200 Gb/sec (4X HDR)", "50 Gb/sec (1X HDR)"),
+        ("hw/dimms", "16", "15"),
+    ] {
+        let [before, after] = [was, is].map(|value| whole(3).set(1..=3, key, value));
+        let row = format!("drift {key} n001,n002,n003 {is}>{was}");
+        assert_eq!(before.clone().then(LATER, &after).rows(), [row]);
+        assert_eq!(after.then(LATER, &before).rows(), NOTHING);
+    }
+}
+
+#[test]
+fn a_link_that_flaps_on_half_the_nodes_is_a_finding() {
+    let key = "net/eth0/speed";
+    let round = |hour: usize| {
+        whole(8).set(1..=8, key, "25000").set(1..=4, key, ["25000", "1000"][hour % 2])
+    };
+    let site = (1..=7).fold(round(0), |site, hour| {
+        site.then(&format!("2026-03-02T1{}:00:00Z", 2 + hour), &round(hour))
+    });
+    assert!(site.rows()[0].contains(key));
+}

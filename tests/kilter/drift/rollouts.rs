@@ -124,3 +124,24 @@ fn an_intention_has_chosen_already() {
     site.run_in(&home, "fix -o plan.json").exits(1);
     assert_eq!(steps(&home), ["cn004>10", "cn009>10"]);
 }
+
+#[test]
+fn the_first_node_to_boot_a_new_value_is_not_taken_back() {
+    let after = Site::alike(16).set(1..=16, BOOT, "1").set([1], SWAPPINESS, "1");
+    let site = Site::alike(16).set(1..=16, BOOT, "10").then(LATER, &after);
+    assert_eq!((signs(&site), planned(&site, "").len()), (vec![json!("moved")], 0));
+}
+
+#[test]
+fn a_slow_rollout_goes_on_while_nodes_join_it_and_whatever_is_left_out() {
+    let third = Site::alike(16).set([4, 9, 11], SWAPPINESS, "1");
+    assert_eq!(planned(&overnight([4, 9]).then("2026-04-14T00:00:00Z", &third), ""), NOTHING);
+    assert_eq!(planned(&overnight([4, 9]), "-x cn004"), NOTHING);
+}
+
+#[test]
+fn nodes_that_fall_back_to_what_the_rest_have_just_left_are_stragglers() {
+    let back = |time| overnight(1..=16).then(time, &Site::alike(16).set(3..=16, SWAPPINESS, "1"));
+    assert_eq!(planned(&back("2026-03-05T00:00:00Z"), ""), ["cn001>1", "cn002>1"]);
+    assert_eq!(planned(&back("2027-03-05T00:00:00Z"), ""), NOTHING);
+}
