@@ -52,6 +52,14 @@ impl Layout {
             unknown.push(if is_parents { FAIRSHARE_PARENT } else { "fairshare" }.to_owned());
         }
         limits.fairshare = shares[usize::from(pruning.unlisted)].value;
+        if let Some(fraction) = shares[usize::from(pruning.unlisted)].rounded {
+            let text = format!(
+                "Its fairshare {fraction} is rounded to {}, since the file does not give every \
+                 account beside it one.",
+                limits.fairshare
+            );
+            comparison.advise(account, text);
+        }
         if pruning.unlisted {
             unknown.iter().filter_map(|it| Limit::of(it)).for_each(|it| clear(limits, &it));
         } else if !unknown.is_empty() {
@@ -62,16 +70,18 @@ impl Layout {
         }
     }
 
-    /// Writes into `limits` those that the file gives the account, but for its fairshare.
+    /// Writes into `wanted` the limits that the file gives the account, but for its fairshare.
     pub(super) fn state(
         &self,
-        account: &Account,
-        limits: &mut Limits,
+        at: usize,
+        wanted: &mut Association,
         inherited: &Limits,
         slurm: &Accounts,
         comparison: &mut Comparison,
     ) -> Result<(), OrgError> {
-        let (org, mut lacking) = (&self.org, Vec::new());
+        let (org, account, mut lacking) = (&self.org, &self.accounts[at], Vec::new());
+        let is_in_place = slurm.account(&account.name).is_some_and(|it| it.parent == wanted.parent);
+        let limits = &mut wanted.limits;
         for ((property, limit), amount) in self.limits.iter().zip(&account.amounts) {
             let name = &org.properties[*property].name;
             let Some(resolved) = org.resolved(account.unit, *property) else { continue };
@@ -84,10 +94,15 @@ impl Layout {
                 continue;
             };
             let is_stated = org.stated(account.unit, *property).is_some();
+            // A value that is only handed down may have passed a narrower `local` one. A hoisted
+            // account is held to its parents by its allowance.
+            let is_held = !self.is_hoisted(at) && !org.is_chosen(account.unit, *property);
             let amount = amount.filter(|&amount| amount != UNLIMITED);
             let maximum = |found: Option<u32>, inherited: Option<u32>, large: u32| {
                 let amount = amount.map(|amount| amount.min(i32::MAX as u64) as u32);
-                own(amount.or(inherited.map(|_| large)), found, inherited, is_stated)
+                let most = inherited.filter(|_| is_held).unwrap_or(u32::MAX);
+                let amount = amount.or(inherited.map(|_| large)).map(|it| it.min(most));
+                own(amount, found, inherited, is_stated)
             };
             match (limit, amount) {
                 (Limit::Resource(_), None) => clear(limits, limit),
@@ -114,7 +129,14 @@ impl Layout {
                     let refuse = |why| self.refuse(&(account.unit, why));
                     let mut wanted = qos_names(value).map_err(refuse)?;
                     let stays = limits.has_relative_qos() || wanted.is_empty();
-                    if stays && limits.under(inherited).qos == wanted {
+                    let held = |list: &BTreeSet<Word>| match list & &inherited.qos {
+                        _ if !is_held || list.is_empty() || inherited.qos.is_empty() => {
+                            list.clone()
+                        }
+                        shared if shared.is_empty() => inherited.qos.clone(),
+                        shared => shared,
+                    };
+                    if stays && limits.under(inherited).qos == held(&wanted) {
                         continue;
                     }
                     // To Slurm, no QOS means those of the parent.
@@ -125,7 +147,7 @@ impl Layout {
                     let undefined = &wanted - &slurm.qos;
                     if !undefined.is_empty() && !slurm.qos.is_empty() {
                         comparison.undefined.extend(undefined.iter().cloned());
-                        if slurm.account(&account.name).is_some() {
+                        if is_in_place {
                             continue;
                         }
                         wanted = &wanted - &undefined;
@@ -136,7 +158,8 @@ impl Layout {
                             "there is no QOS {names}; add it with `sacctmgr add qos {names}`"
                         )));
                     }
-                    let qos = own(wanted, limits.qos.clone(), inherited.qos.clone(), is_stated);
+                    let qos =
+                        own(held(&wanted), limits.qos.clone(), inherited.qos.clone(), is_stated);
                     *limits = limits.with_qos_of(&Limits { qos, ..Limits::default() });
                 }
             }

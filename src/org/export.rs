@@ -80,7 +80,7 @@ impl Layout {
                 &mut comparison,
             );
             notes.extend(shares[usize::from(pruning.unlisted)].note(found));
-            self.state(account, &mut wanted.limits, &inherited, slurm, &mut comparison)?;
+            self.state(at, &mut wanted, &inherited, slurm, &mut comparison)?;
             if let Some(allowance) = allowance {
                 notes.extend(allowance.bind(&mut wanted, found, &mut comparison)?);
             }
@@ -118,8 +118,8 @@ impl Layout {
         }
         if !undefined.is_empty() {
             texts.push(format!(
-                "There is no QOS {}, so new accounts go without and the others keep their lists. \
-                 Run `sacctmgr add qos {}`, and plan again.",
+                "There is no QOS {}, so new and moved accounts go without and the others keep \
+                 their lists. Run `sacctmgr add qos {}`, and plan again.",
                 some_of(undefined),
                 commas(undefined)
             ));

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::export::Comparison;
 use super::layout::{Account, UNLIMITED};
 use super::limit::{Limit, property_of, qos_names};
-use super::{Layout, OrgError, Value, some_of};
+use super::{Layout, OrgError, PropertyId, Value, some_of};
 use crate::model::queue::{Accounts, Association, Holder, Limits, Word};
 
 /// The most that could run through all of `paths` at once. Each leads up a tree to the same top,
@@ -64,7 +64,9 @@ impl<'a> Allowance<'a> {
         let own: BTreeMap<_, _> =
             all.filter_map(|&it| Some((it, end.account(it)?.caps()))).collect();
         let passed = paths.iter().flatten().filter_map(|it| own.get(it));
-        let keys: BTreeSet<_> = passed.flat_map(BTreeMap::keys).copied().collect();
+        let mut keys: BTreeSet<_> = passed.flat_map(BTreeMap::keys).copied().collect();
+        // The file may hand down more of these than the accounts above allow.
+        keys.extend([("MaxJobs", ""), ("MaxWall", "")]);
         let bounds = |key: (&'a str, &'a str)| {
             let cap = |name: &Word| own.get(name)?.get(&key).copied();
             if key.0.starts_with("Grp") {
@@ -111,11 +113,11 @@ impl<'a> Allowance<'a> {
         Limits { qos: usual.clone(), qos_removed, ..Limits::default() }
     }
 
-    /// The unit's settled value for a limit, and whether the unit states it itself.
-    fn value(&self, limit: Option<Limit>) -> Option<(&Value, bool)> {
+    /// The unit's settled value for a limit, and its property.
+    fn value(&self, limit: Option<Limit>) -> Option<(&Value, PropertyId)> {
         let (org, unit) = (&self.layout.org, self.account.unit);
         let (property, _) = self.layout.limits.iter().find(|it| Some(&it.1) == limit.as_ref())?;
-        Some((org.value(unit, *property)?, org.stated(unit, *property).is_some()))
+        Some((org.value(unit, *property)?, *property))
     }
 
     /// Brings `wanted` within the allowance, and says what that took.
@@ -125,7 +127,7 @@ impl<'a> Allowance<'a> {
         found: Option<&Association>,
         comparison: &mut Comparison,
     ) -> Result<Option<String>, OrgError> {
-        let before = wanted.clone();
+        let (org, unit, before) = (&self.layout.org, self.account.unit, wanted.clone());
         let (own, mut escaped) = (before.caps(), BTreeSet::new());
         for (&key, &Bounds { inherited, most, usual }) in &self.caps {
             let limit = match key {
@@ -135,10 +137,12 @@ impl<'a> Allowance<'a> {
                 _ => None,
             };
             // A policy chooses among the parents' limits on jobs, but it cannot make resources.
-            let is_chosen = self
-                .value(limit.clone())
-                .is_some_and(|(_, is_stated)| is_stated || key.0 != "GrpTRES");
-            let own = own.get(&key).copied();
+            let property = self.value(limit.clone()).map(|it| it.1);
+            let is_chosen = property.is_some_and(|it| match key.0 {
+                "GrpTRES" => org.stated(unit, it).is_some(),
+                _ => org.is_chosen(unit, it),
+            });
+            let own = own.get(&key).copied().or(property.map(|_| inherited));
             if limit.is_none() && found.is_some() {
                 escaped.extend((own.unwrap_or(inherited) > most).then_some(key.0));
             } else if !is_chosen && own.map_or(usual != inherited, |own| own > most) {
@@ -146,14 +150,22 @@ impl<'a> Allowance<'a> {
             }
         }
         let Bounds { inherited, most, usual } = &self.qos;
-        let is_listed = |(value, _)| qos_names(value).is_ok_and(|names| !names.is_empty());
-        let above = Limits { qos: inherited.clone(), ..Limits::default() };
-        let is_amiss = match wanted.limits.qos_text().is_empty() {
-            true => usual != inherited,
-            false => !wanted.limits.under(&above).qos.is_subset(most),
+        let is_listed = |it: &(&Value, _)| qos_names(it.0).is_ok_and(|names| !names.is_empty());
+        let has = wanted.limits.under(&Limits { qos: inherited.clone(), ..Limits::default() }).qos;
+        let instead = match self.value(Some(Limit::Qos)).filter(is_listed) {
+            Some((_, it)) if org.is_chosen(unit, it) || most.is_empty() => None,
+            Some(_) if has.is_subset(most) && !has.is_empty() => None,
+            Some(_) if !has.is_disjoint(most) => {
+                Some(Limits { qos: &has & most, ..Limits::default() })
+            }
+            Some(_) => Some(self.usual_qos()),
+            None if wanted.limits.qos_text().is_empty() => {
+                (usual != inherited).then(|| self.usual_qos())
+            }
+            None => (!has.is_subset(most)).then(|| self.usual_qos()),
         };
-        if is_amiss && !self.value(Some(Limit::Qos)).is_some_and(is_listed) {
-            wanted.limits = wanted.limits.with_qos_of(&self.usual_qos());
+        if let Some(instead) = instead {
+            wanted.limits = wanted.limits.with_qos_of(&instead);
         }
         let escape = match self.unread {
             Some(name) => Some(format!("the limits of {name}, which Kilter cannot read")),

@@ -62,7 +62,7 @@ pub(super) fn write(heading: &str, texts: &[&str], entries: &[Entry]) -> String 
 /// Every account but root, each after its parent, with warnings of what the file does not hold.
 /// Planning from the result changes nothing.
 pub fn from_slurm(accounts: &Accounts) -> (String, Vec<String>) {
-    let mut others = BTreeSet::new();
+    let (mut others, mut baseless) = (BTreeSet::new(), Vec::new());
     let mut entries = BTreeMap::<_, Entry>::new();
     for (holder, association) in
         accounts.associations.iter().filter(|(it, _)| &*it.account != "root")
@@ -76,7 +76,13 @@ pub fn from_slurm(accounts: &Accounts) -> (String, Vec<String>) {
                 let parent = association.parent.iter().filter(is_unit);
                 entry.parents = parent.map(ToString::to_string).collect();
                 let limits = &association.limits;
+                let has_list =
+                    |it| accounts.account(it).is_some_and(|it| !it.limits.qos.is_empty());
                 let qos = match limits.has_relative_qos() {
+                    true if !accounts.lineage(&holder.account).any(has_list) => {
+                        baseless.push(&holder.account);
+                        None
+                    }
                     true => Some(accounts.in_force(&holder.account).qos),
                     false => Some(limits.qos.clone()).filter(|qos| !qos.is_empty()),
                 };
@@ -96,7 +102,15 @@ pub fn from_slurm(accounts: &Accounts) -> (String, Vec<String>) {
     let others = (!others.is_empty()).then(|| {
         format!("the file does not hold {}, which plans leave as they are", some_of(others))
     });
-    let warnings: Vec<_> = accounts.warnings.iter().cloned().chain(others).collect();
+    let baseless = (!baseless.is_empty()).then(|| {
+        format!(
+            "the file does not hold the QOS of {}: each changes a list that no account above \
+             it states",
+            some_of(baseless)
+        )
+    });
+    let warnings: Vec<_> =
+        accounts.warnings.iter().cloned().chain(others).chain(baseless).collect();
     let comments =
         warnings.iter().map(|it| format!("\n# Warning: {}", inert(it).replace('\n', " ")));
     let heading = format!("Imported from Slurm's accounts.{}", String::from_iter(comments));

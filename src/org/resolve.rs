@@ -82,6 +82,22 @@ impl Organization {
             .filter(|statement| statement.unit == unit)
     }
 
+    /// Whether the unit states its value or a policy picks it there, so that it is not just
+    /// handed down.
+    pub(super) fn is_chosen(&self, unit: UnitId, id: PropertyId) -> bool {
+        let property = &self.properties[id];
+        let own = property.choice(unit);
+        let is_picked = match own.or(property.policy.as_ref()).map(|it| &it.policy) {
+            None | Some(Policy::BuiltIn(BuiltIn::Agree)) => false,
+            Some(Policy::Script(_)) => true,
+            Some(Policy::BuiltIn(_)) => {
+                (own.is_some() || self.units[unit].parents.len() > 1)
+                    && self.resolved(unit, id).is_some_and(|it| it.sources.len() > 1)
+            }
+        };
+        is_picked || self.stated(unit, id).is_some()
+    }
+
     /// What it passes on, if it states that.
     pub(super) fn set(&self, unit: UnitId, property: PropertyId) -> Option<&Statement> {
         let statement =

@@ -7,7 +7,8 @@ use rand::distr::{Alphanumeric, SampleString};
 use rustc_hash::FxHashMap;
 
 use super::SlurmError;
-use crate::model::queue::amount::{MB, slurm_time};
+use crate::model::queue::amount::slurm_time;
+pub use crate::model::queue::amount::{amount, megabytes, minutes};
 use crate::model::queue::{JobState, UnreadLine};
 use crate::model::{NodeName, nodeset};
 
@@ -120,22 +121,6 @@ pub fn setting<'a>(line: &'a str, name: &str) -> Option<&'a str> {
 /// Under SLURM_TIME_FORMAT=%s.
 pub fn time(field: &str) -> Option<Timestamp> {
     Timestamp::from_second(field.parse().ok()?).ok()
-}
-
-pub fn minutes(field: &str) -> Option<u32> {
-    Some((slurm_time(field)? / 60.0).ceil() as u32)
-}
-
-/// A number, whose K, M, G, T and P are powers of 1024.
-pub fn amount(field: &str) -> Option<f64> {
-    let power = "KMGTP".chars().position(|unit| field.ends_with(unit));
-    let number: f64 = field[..field.len() - usize::from(power.is_some())].parse().ok()?;
-    Some(number * 1024f64.powi(power.map_or(0, |power| power as i32 + 1)))
-}
-
-/// An allocation or limit of memory, which without a unit is in MB already.
-pub fn megabytes(field: &str) -> Option<u64> {
-    field.parse().ok().or_else(|| Some((amount(field)? / MB).round() as u64))
 }
 
 /// One resource of a list such as `cpu=4,mem=2G,gres/gpu=1`.

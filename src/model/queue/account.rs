@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Word;
+use super::amount::{megabytes, minutes};
 
 /// The keys of [`Association::others`]. All but the last five are columns of `show assoc`.
 pub const OTHER_SETTINGS: [&str; 20] = [
@@ -81,7 +82,10 @@ impl Association {
         let is_cap = |name: &str| name.starts_with("Grp") || name.starts_with("Max");
         for (setting, list) in self.others.iter().filter(|(name, _)| is_cap(name)) {
             let items = list.split(',').map(|item| item.split_once('=').unwrap_or(("", item)));
-            caps.extend(items.filter_map(|(it, cap)| Some(((&**setting, it), cap.parse().ok()?))));
+            // A stored plan may spell them as sacctmgr does: `10:00:00`, `mem=4G`.
+            let amount = |cap: &str| megabytes(cap).or_else(|| minutes(cap).map(u64::from));
+            let items = items.filter(|(_, cap)| *cap != "-1");
+            caps.extend(items.filter_map(|(it, cap)| Some(((&**setting, it), amount(cap)?))));
         }
         caps
     }

@@ -28,3 +28,19 @@ pub fn slurm_time(text: &str) -> Option<f64> {
     let clock: f64 = parts.iter().zip(units).map(|(part, unit)| part * unit).sum();
     Some(days.unwrap_or(0.0) * 86_400.0 + clock)
 }
+
+pub fn minutes(field: &str) -> Option<u32> {
+    Some((slurm_time(field)? / 60.0).ceil() as u32)
+}
+
+/// A number, whose K, M, G, T and P are powers of 1024.
+pub fn amount(field: &str) -> Option<f64> {
+    let power = "KMGTP".chars().position(|unit| field.ends_with(unit));
+    let number: f64 = field[..field.len() - usize::from(power.is_some())].parse().ok()?;
+    Some(number * 1024f64.powi(power.map_or(0, |power| power as i32 + 1)))
+}
+
+/// An allocation or limit of memory, which without a unit is in MB already.
+pub fn megabytes(field: &str) -> Option<u64> {
+    field.parse().ok().or_else(|| Some((amount(field)? / MB).round() as u64))
+}

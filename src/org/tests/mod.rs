@@ -1,5 +1,6 @@
 mod bounds;
 mod edits;
+mod handed_down;
 mod slurm;
 
 use std::collections::BTreeMap;

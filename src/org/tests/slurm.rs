@@ -92,6 +92,7 @@ fn importing_any_accounts_and_planning_changes_nothing() {
                 ..Limits::default()
             };
             let limits = match some(2).map(|n| format!("q{n}").parse().unwrap()) {
+                _ if n == 0 => Limits { qos: ["q0".parse().unwrap()].into(), ..limits },
                 Some(qos) if limits.qos.is_empty() => {
                     Limits { qos_removed: [qos].into(), ..limits }
                 }

@@ -119,3 +119,19 @@ fn a_wanted_cycle_is_refused() {
     let error = Draft::new(&Queue::default()).associate(&accounts, wanted).unwrap_err();
     assert_eq!(error.to_string(), "account a: it cannot go under b, which is below it");
 }
+
+#[test]
+fn a_stored_deletion_is_stale_only_if_a_limit_means_something_else() {
+    let with = |wall: &str, tres: &str| Association {
+        others: [("GrpWall", wall), ("MaxTRES", tres)].map(|(k, v)| (k.into(), v.into())).into(),
+        ..Association::default()
+    };
+    let (holder, stored) = (Holder::account(word("old")), with("10:00:00", "cpu=2,mem=4G"));
+    let applies = |found| {
+        let mut slurm = Accounts::default();
+        slurm.set(holder.clone(), Some(found));
+        super::accounts::order(&slurm, &holder, [Some(&stored), None], Direction::Apply).is_ok()
+    };
+    assert!(applies(with("600", "mem=4096,cpu=2")));
+    assert!(!applies(with("601", "cpu=2,mem=4096")) && !applies(with("600", "cpu=2,mem=2048")));
+}

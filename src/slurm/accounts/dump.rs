@@ -1,7 +1,10 @@
 //! The file that `sacctmgr dump` writes and `sacctmgr load` reads.
 
+use std::collections::BTreeSet;
+
 use super::{add, holder};
 use crate::model::queue::{Accounts, OTHER_SETTINGS};
+use crate::model::text::{clipped, some_of};
 use crate::model::{Diagnostic, TextFile};
 
 const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
@@ -35,13 +38,17 @@ fn entry(line: &str) -> Option<(&'static str, &str)> {
 /// A line's name and settings, without their quotes and its comment. `None` if a quote stays open.
 fn parts(text: &str) -> Option<Vec<String>> {
     let (mut parts, mut part, mut quote) = (Vec::new(), String::new(), None);
-    for c in text.chars() {
+    for (at, c) in text.char_indices() {
+        // sacctmgr does not escape the apostrophe in `'bob's lab'`.
+        let is_at_start = || part.trim_end().chars().next_back().is_none_or(|it| it == '=');
+        let is_at_end =
+            || text[at + 1..].trim_start().chars().next().is_none_or(|it| ":#".contains(it));
         // A resource may have a colon in its name, as `gres/gpu:a100=2` has.
         let is_in_resource =
             || part.rsplit([',', '=']).next().is_some_and(|it| it.starts_with("gres/"));
         match (quote, c) {
-            (None, '\'' | '"') => quote = Some(c),
-            (Some(open), _) if c == open => quote = None,
+            (None, '\'' | '"') if is_at_start() => quote = Some(c),
+            (Some(open), _) if c == open && is_at_end() => quote = None,
             (None, '#') => break,
             (None, ':') if !is_in_resource() => parts.push(std::mem::take(&mut part)),
             _ => part.push(c),
@@ -51,7 +58,7 @@ fn parts(text: &str) -> Option<Vec<String>> {
     quote.is_none().then_some(parts)
 }
 
-/// A setting as `show assoc` would print it. `None` for one that says nothing of limits.
+/// A setting as `show assoc` would print it. `None` for one that Kilter does not know.
 fn setting(name: &str, value: &str) -> Option<(&'static str, String)> {
     let is_named = |(spelling, _): &(&str, &str)| spelling.eq_ignore_ascii_case(name);
     if let Some((_, resource)) = RESOURCES.into_iter().find(is_named) {
@@ -60,7 +67,7 @@ fn setting(name: &str, value: &str) -> Option<(&'static str, String)> {
     let others = OTHER_SETTINGS.map(|name| (name, name));
     let mut known =
         SPELLINGS.into_iter().chain(others).chain([("MaxTRESMinsPerJob", "MaxTRESMins")]);
-    known.find(is_named).filter(|_| value != "-1").map(|(_, column)| (column, value.to_owned()))
+    known.find(is_named).map(|(_, column)| (column, value.to_owned()))
 }
 
 /// `None` if the file is something else.
@@ -81,6 +88,7 @@ fn read<'a>(
 ) -> Result<Accounts, Diagnostic> {
     let (mut accounts, mut parent, mut has_cluster) =
         (Accounts::default(), "root".to_owned(), false);
+    let mut unknown = BTreeSet::new();
     for (at, line) in lines {
         let error = |message: &str, hint: &str| file.error(at..at + 1, message, hint);
         let hint = "a line of a dump reads as in Account - 'chem':Fairshare=10";
@@ -100,7 +108,15 @@ fn read<'a>(
                 partition = value;
             }
             let value = format!("{sign}{}", value.trim().replace(',', &format!(",{sign}")));
-            settings.extend(setting(key, &value));
+            let is_limit =
+                key.get(..3).is_some_and(|it| ["grp", "max"].contains(&&*it.to_lowercase()));
+            match setting(key, &value) {
+                _ if value == "-1" => {}
+                None if is_limit && kind != "qos" => {
+                    unknown.insert(format!("{} of {}", clipped(key, 40), clipped(&name, 40)));
+                }
+                known => settings.extend(known),
+            }
         }
         let key = match kind {
             "cluster" if std::mem::replace(&mut has_cluster, true) => {
@@ -132,6 +148,12 @@ fn read<'a>(
             return Err(error(&format!("duplicate account `{name}`"), "an account has one parent"));
         }
         add(&mut accounts, key, settings.iter().map(|(name, value)| (*name, &**value)));
+    }
+    if !unknown.is_empty() {
+        let unknown = some_of(unknown, 8);
+        accounts
+            .warnings
+            .push(format!("the file does not hold {unknown}, which Kilter does not know"));
     }
     Ok(accounts)
 }

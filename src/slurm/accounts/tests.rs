@@ -117,6 +117,24 @@ fn a_dump_is_read_as_sacctmgr_writes_it_and_as_people_do() {
     assert!(read_dump(&TextFile::new("a.csv", "Cluster - birch\nunit,parents\na,")).is_none());
 }
 
+#[test]
+fn a_dump_loses_no_limit_silently() {
+    for about in [
+        "Description='bob's lab':GrpTRES=cpu=30:Organization='chem'",
+        "Description='bob's lab':GrpTRES=cpu=30:Organization='st john's' # it's new",
+        "Description=bob's lab:GrpTRES=cpu=30:Organization='the smiths''",
+    ] {
+        let accounts = dumped(&format!("Cluster - 'c'\nAccount - 'a':{about}")).unwrap();
+        assert_eq!(shown(&accounts)[0], "account a: Parent=root GrpTRES=cpu=30");
+        assert_eq!(accounts.warnings, [""; 0]);
+    }
+    let text = "QOS - 'q':MaxJobsPU=1\nAccount - 'a':GrpCPUMins=100:maxnodes=2:MaxCPUs=-1";
+    assert_eq!(
+        dumped(text).unwrap().warnings,
+        ["the file does not hold GrpCPUMins of a, maxnodes of a, which Kilter does not know"]
+    );
+}
+
 proptest::proptest! {
     #[test]
     fn any_text_is_read_or_refused(text in "[a1G=,:|\n'+é-]{0,60}") {
