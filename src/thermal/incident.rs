@@ -72,6 +72,7 @@ impl fmt::Display for Cause {
 pub enum Doubt {
     Load,
     Peers,
+    Camps,
 }
 
 impl Doubt {
@@ -79,11 +80,15 @@ impl Doubt {
         match self {
             Self::Load => "load unknown",
             Self::Peers => "too few peers",
+            Self::Camps => "some peers are far cooler",
         }
     }
 
     fn advice(self) -> &'static str {
         match self {
+            Self::Camps => {
+                "compare their jobs, then their cooling; kilter hot --profiles lists all"
+            }
             Self::Load => "find its load; without it the cause cannot be told",
             Self::Peers => {
                 "the cause cannot be told without like nodes at such a load; -i names them"

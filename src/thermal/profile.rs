@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::fit::{ANY_SERVER, Curve, Digest, Fit, Gap, Prior, Sums, USUAL_LAG};
 use super::median;
+use super::signs::{NEAR_MARGIN, WARM_MARGIN};
 use super::trace::{Trace, share};
 use crate::model::text::count;
 use crate::model::{Cancelled, Control, Fleet, Node};
@@ -37,6 +38,8 @@ pub struct Profile {
     pub above_past: Option<Excess>,
     /// Degrees above like nodes at equal load.
     pub above_peers: Option<Excess>,
+    /// It is with most like nodes, but they are warm, and a few are far cooler at the same load.
+    pub is_in_hot_camp: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -113,19 +116,41 @@ fn usual(digests: &[&Digest]) -> (Prior, Fit) {
     (Prior { curve: fit.curve, spread }, fit)
 }
 
-/// Where like nodes fall into a cool and a hot camp, the cool one is the yardstick, even as the
-/// smaller. Otherwise a fault would vanish as it spread. Each gap is in degrees, with its scale.
-fn keep_cool_side(gaps: &mut Vec<(f64, f64)>) {
-    gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let fewest = FEWEST_PEERS.max(gaps.len() / 10);
-    let rift = (fewest..gaps.len()).find(|&at| gaps[at].0 - gaps[at - 1].0 >= RIFT);
-    gaps.truncate(rift.unwrap_or(usize::MAX));
+/// A node against its group's curve.
+#[derive(Clone, Copy)]
+struct Standing {
+    degrees: f64,
+    /// How widely like nodes spread at its load.
+    scale: f64,
+    /// To its limit.
+    margin: f64,
 }
 
-/// One for each node that has readings of both heat and load. `celsius` holds present readings.
+/// Where like nodes fall into a cool and a hot camp, keeps the cool one as the yardstick if it is the
+/// larger, or the other is near its limit. Otherwise the cool ones may as well have lighter work as
+/// the hot ones a fault, and this gives the degrees from which nodes are in that doubt.
+fn choose_yardstick(all: &mut Vec<Standing>) -> Option<f64> {
+    all.sort_by(|a, b| a.degrees.total_cmp(&b.degrees));
+    let is_rift = |at: &usize| all[*at].degrees - all[at - 1].degrees >= RIFT;
+    let rifts: Vec<_> = ((all.len() / 10).max(2)..all.len()).filter(is_rift).collect();
+    let margin = |from: usize| median(all[from..].iter().map(|it| it.margin));
+    let is_clear = |&at: &usize| {
+        at >= FEWEST_PEERS && (2 * at >= all.len() || margin(at) <= Some(NEAR_MARGIN))
+    };
+    if let Some(at) = rifts.iter().copied().find(is_clear) {
+        all.truncate(at);
+        return None;
+    }
+    let doubtful =
+        rifts.into_iter().find(|&at| 2 * at < all.len() && margin(at) <= Some(WARM_MARGIN));
+    doubtful.map(|at| all[at].degrees)
+}
+
+/// One for each node that has readings of both heat and load. `celsius` holds present readings,
+/// and `margins` how far they are from their limits.
 pub(super) fn learn(
     traces: &[Trace],
-    celsius: &[Option<f64>],
+    (celsius, margins): (&[Option<f64>], &[Option<f64>]),
     (groups, below): (&[Vec<usize>], &[Option<usize>]),
     control: &Control,
 ) -> Result<Vec<Option<Profile>>, Cancelled> {
@@ -148,13 +173,17 @@ pub(super) fn learn(
         let against_peers = |at: usize| {
             let [_, most] = digests[at].felt;
             // Peers that were never seen at such a load say nothing of it.
-            (pooled.doubt(most) <= MOST_DOUBT)
-                .then_some((now(at)? - prior.curve.at(most), 0.4 + 0.6 * most[0]))
+            (pooled.doubt(most) <= MOST_DOUBT).then_some(Standing {
+                degrees: now(at)? - prior.curve.at(most),
+                scale: 0.4 + 0.6 * most[0],
+                margin: margins[at]?,
+            })
         };
         let mut gaps: Vec<_> = group.iter().filter_map(|&at| against_peers(at)).collect();
-        keep_cool_side(&mut gaps);
-        let middle = median(gaps.iter().map(|gap| gap.0)).filter(|_| gaps.len() >= FEWEST_PEERS);
-        let deviations = gaps.iter().filter_map(|(gap, scale)| Some((gap - middle?).abs() / scale));
+        let hot_camp = choose_yardstick(&mut gaps);
+        let middle =
+            median(gaps.iter().map(|it| it.degrees)).filter(|_| gaps.len() >= FEWEST_PEERS);
+        let deviations = gaps.iter().filter_map(|it| Some((it.degrees - middle?).abs() / it.scale));
         let deviation = 1.4826 * median(deviations).unwrap_or(0.0);
         for &at in &group {
             let digest = &digests[at];
@@ -168,10 +197,13 @@ pub(super) fn learn(
                 learned: digest.lag.is_some(),
                 peers: group.len() - 1,
                 above_past,
-                above_peers: against_peers(at).zip(middle).map(|((gap, scale), middle)| Excess {
-                    degrees: gap - middle,
-                    usual: deviation * scale,
+                above_peers: against_peers(at).zip(middle).map(|(own, middle)| Excess {
+                    degrees: own.degrees - middle,
+                    usual: deviation * own.scale,
                 }),
+                is_in_hot_camp: against_peers(at)
+                    .zip(hot_camp)
+                    .is_some_and(|(own, from)| own.degrees >= from),
             });
         }
     }

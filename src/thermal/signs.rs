@@ -10,7 +10,9 @@ use crate::model::{Fleet, Node, Sensor, Text};
 /// A node this close to its limit is hot, as on the heat map.
 const HOT_MARGIN: f64 = 20.0;
 /// And this close, it is an alarm there.
-const NEAR_MARGIN: f64 = 10.0;
+pub(super) const NEAR_MARGIN: f64 = 10.0;
+/// Further from its limit than this, a node is well enough without anything to compare it with.
+pub(super) const WARM_MARGIN: f64 = 25.0;
 /// Fewer warm neighbours than this may be chance.
 const FEWEST_NEIGHBOURS: usize = 3;
 
@@ -97,12 +99,16 @@ pub fn nearest_limit(node: &Node) -> Option<(f64, f64)> {
     readings.min_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)))
 }
 
+pub fn margin(node: &Node) -> Option<f64> {
+    nearest_limit(node).map(|(celsius, limit)| limit - celsius)
+}
+
 pub fn is_hot(node: &Node) -> bool {
-    nearest_limit(node).is_some_and(|(celsius, limit)| limit - celsius <= HOT_MARGIN)
+    margin(node).is_some_and(|margin| margin <= HOT_MARGIN)
 }
 
 pub fn is_near_limit(node: &Node) -> bool {
-    nearest_limit(node).is_some_and(|(celsius, limit)| limit - celsius <= NEAR_MARGIN)
+    margin(node).is_some_and(|margin| margin <= NEAR_MARGIN)
 }
 
 pub fn limit(node: &Node) -> f64 {

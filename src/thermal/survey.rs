@@ -57,7 +57,8 @@ impl Survey {
             }
         }
         let (groups, below) = (profile::peer_groups(&fleet), profile::nodes_below(&fleet));
-        let profiles = profile::learn(&traces, &celsius, (&groups, &below), control)?;
+        let margins: Vec<_> = fleet.nodes.iter().map(|node| signs::margin(node)).collect();
+        let profiles = profile::learn(&traces, (&celsius, &margins), (&groups, &below), control)?;
 
         let own = |at: usize| {
             Some(signs::own(&fleet.nodes[at], celsius[at]?, &traces[at], profiles[at].as_ref()))
@@ -122,8 +123,17 @@ impl Survey {
         ) {
             (None, _) => Some(Doubt::Load),
             (_, None) => Some(Doubt::Peers),
-            _ => None,
+            _ => self.profiles[at].as_ref()?.is_in_hot_camp.then_some(Doubt::Camps),
         }
+    }
+
+    /// The doubt that leaves a node unjudged: it is warm, in no incident, and has no past to go by.
+    fn open_doubt(&self, at: usize) -> Option<Doubt> {
+        let (node, doubt) = (&self.fleet.nodes[at], self.doubt(at)?);
+        let is_warm = doubt == Doubt::Camps || signs::margin(node)? <= signs::WARM_MARGIN;
+        let has_past = self.profiles[at].as_ref().is_some_and(|it| it.above_past.is_some());
+        let is_open = self.unknown[at].is_none() && is_warm && !has_past;
+        (is_open && self.incident_of(&node.name).is_none()).then_some(doubt)
     }
 
     /// A fan or a sensor is one node's trouble, and the room is one incident. The other causes make
@@ -205,8 +215,9 @@ impl Survey {
     /// The nodes that were not judged, or not in full, by the reason.
     pub fn unknown_nodes(&self) -> BTreeMap<&'static str, Vec<&NodeName>> {
         let mut nodes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (node, why) in self.fleet.nodes.iter().zip(&self.unknown) {
-            for why in why.iter().copied().chain(unknown::of_gpus(node)) {
+        for (at, node) in self.fleet.nodes.iter().enumerate() {
+            let why = self.unknown[at].or_else(|| self.open_doubt(at).map(Doubt::name));
+            for why in why.into_iter().chain(unknown::of_gpus(node)) {
                 nodes.entry(why).or_default().push(&node.name);
             }
         }
@@ -223,7 +234,8 @@ impl Survey {
             format!("{borrowed} of {all} lean on like nodes, for want of history at varied load.")
         });
         let mut doubted: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for at in (0..self.unknown.len()).filter(|&at| self.unknown[at].is_none()) {
+        let is_judged = |&at: &usize| self.unknown[at].is_none() && self.open_doubt(at).is_none();
+        for at in (0..self.unknown.len()).filter(is_judged) {
             let name = &self.fleet.nodes[at].name;
             self.doubt(at).into_iter().for_each(|it| doubted.entry(it).or_default().push(name));
         }

@@ -259,7 +259,7 @@ fn only_a_node_that_was_compared_is_told_that_no_fault_shows() {
     assert!(few.contains("Not compared with like nodes, too few peers: n[00-03]"), "{few}");
 }
 
-/// Nodes turn hot one after another. Short of their limit, five cool ones must be left to tell by.
+/// Nodes turn hot one after another. Short of their limit, a tenth must stay cool to tell by.
 #[test]
 fn more_hot_nodes_never_give_fewer_findings() {
     for seed in 0..12 {
@@ -270,16 +270,33 @@ fn more_hot_nodes_never_give_fewer_findings() {
         if seed % 2 == 0 {
             order.shuffle(&mut random);
         }
-        order.truncate(if hot < 90.0 { size - 5 } else { size });
+        order.truncate(if hot < 90.0 { size - (size / 10).max(2) } else { size });
         for (nth, &at) in order.iter().enumerate() {
             degrees[at] = hot + random.random_range(-2.0..2.0);
             let survey = first_look(&degrees);
             let is_found = |at: &usize| {
-                survey.incident_of(&host(*at).name).is_some_and(|it| it.cause != Cause::Busy)
+                let name = host(*at).name;
+                let incident = survey.incident_of(&name);
+                incident.is_some_and(|it| it.cause != Cause::Busy || it.doubt.is_some())
+                    || survey.unknown_nodes().values().any(|nodes| nodes.contains(&&name))
             };
             assert!(order[..=nth].iter().all(is_found), "seed {seed}: {}", survey.report(80));
         }
     }
+}
+
+#[test]
+fn a_few_nodes_with_light_work_blame_nobody() {
+    let with_five_cool = |celsius| first_look(&[&[54.0; 5][..], &[celsius; 35]].concat());
+    let (mild, warm) = (with_five_cool(71.0), with_five_cool(79.0));
+    assert!(mild.incidents.is_empty() && mild.unknown_nodes().is_empty(), "{}", mild.report(80));
+    assert!(warm.incidents.is_empty(), "{}", warm.report(80));
+    assert_eq!(warm.unjudged(), ["Not judged, some peers are far cooler: n[05-39]"]);
+}
+
+#[test]
+fn a_warm_node_with_nothing_to_compare_it_with_is_not_judged() {
+    assert_eq!(first_look(&[78.0, 45.0]).unjudged(), ["Not judged, too few peers: n00"]);
 }
 
 #[test]
