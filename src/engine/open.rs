@@ -15,6 +15,7 @@ use crate::model::text::sha256;
 use crate::model::{Host, Node, NodeName, RuleFiles};
 use crate::plan::{Origin, OriginKind};
 use crate::probe::facts::Masker;
+use crate::slurm::local_cluster;
 use crate::store::cluster::Folder;
 use crate::transport::{Connector, Link};
 
@@ -169,9 +170,12 @@ impl Cluster {
             controller.lend_groups(inventory, options.take.iter().chain(&options.leave))?;
         let mut choice = inventory.choose(&options.take, &options.leave)?;
         let folder = match (&options.nodes, &inventory.cluster) {
-            (Nodes::Ssh, None) => {
-                Folder::find(&clusters, &cluster, None, (&inventory.hosts, &choice.hosts))
-            }
+            (Nodes::Ssh, None) => Folder::find(
+                &clusters,
+                &cluster,
+                local_cluster(),
+                (&inventory.hosts, &choice.hosts),
+            ),
             _ => Folder::at(clusters.join(&cluster)),
         };
         let state = folder.path.clone();

@@ -96,6 +96,17 @@ impl SlurmSettings {
     }
 }
 
+/// The `ClusterName` of this machine's Slurm, from its file, so that no controller need answer.
+pub fn local_cluster() -> Option<String> {
+    let named = std::env::var_os("SLURM_CONF").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let file = named.or_else(|| CONFIGURATIONS.iter().map(PathBuf::from).find(|it| it.exists()))?;
+    String::from_utf8_lossy(&std::fs::read(file).ok()?).lines().find_map(|line| {
+        let (name, value) = line.split('#').next()?.split_once('=')?;
+        let value = value.split_whitespace().next()?.trim_matches('"');
+        name.trim().eq_ignore_ascii_case("ClusterName").then(|| value.to_lowercase())
+    })
+}
+
 /// Whether a folder has a Slurm that a site installed, and that knows where its configuration is.
 /// The distribution's may have come along with another package, and would look for one in DNS.
 fn is_built(folder: PathBuf) -> bool {
