@@ -76,14 +76,14 @@ fn qos(slurm: &Accounts, accounts: &[Word]) -> BTreeSet<Word> {
 
 #[test]
 fn units_added_to_any_accounts_get_no_more_than_their_parents_and_not_nothing() {
+    let passed = Regex::new(r"local = \{ (cpus = \d+), (.*)\}").unwrap();
+    let set = Regex::new(r"(?m)^set = \{ (.*) \}$").unwrap();
     for seed in 0..300 {
         let mut random = Pcg32::seed_from_u64(seed);
         let mut slurm = random_accounts(&mut random);
         let mut text = from_slurm(&slurm).0;
         if seed % 3 == 0 {
             // CPUs are passed on and summed, which may come to more than is there.
-            let passed = Regex::new(r"local = \{ (cpus = \d+), (.*)\}").unwrap();
-            let set = Regex::new(r"(?m)^set = \{ (.*) \}$").unwrap();
             let dotted = |found: &Captures| {
                 format!(
                     "set.{}",

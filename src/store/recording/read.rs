@@ -98,8 +98,10 @@ impl Reader {
         mut visit: impl FnMut(Span, Observation) -> Result<(), RecordingError>,
     ) -> Result<Option<String>, RecordingError> {
         let (path, mut copy) = (self.path.clone(), self.stream.is_some().then_some(&self.file));
-        let input =
-            self.stream.take().map_or_else(|| Box::new(&self.file) as Box<dyn Read>, |it| it);
+        let input: Box<dyn Read> = match self.stream.take() {
+            Some(stream) => stream,
+            None => Box::new(&self.file),
+        };
         let mut input = BufReader::with_capacity(1 << 18, input);
         let (mut bytes, mut start, mut warning, mut is_empty) = (Vec::new(), 0, None, true);
         for line in 1.. {
