@@ -93,14 +93,20 @@ pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
         names.iter().try_for_each(|name| listed.host(name.clone(), Host::from).map(drop))?;
         own.insert(group, names);
     }
+    let mut passed_over = BTreeMap::<String, Vec<NodeName>>::new();
     for (name, variables) in list.meta.hostvars {
         let bad = |problem: String| bad(format!("{name}: {problem}"));
         let variables: Variables = serde_json::from_str(variables.get())
             .map_err(|_| bad("its variables are not a mapping".to_owned()))?;
-        let (labels, login) = (labels(&variables), login(&variables).map_err(bad)?);
+        let note = |problem| passed_over.entry(problem).or_default().push(name.clone());
+        let (labels, login) = (labels(&variables), login(&variables, note).map_err(bad)?);
         listed.mention(mentions(&labels, &login))?;
         *listed.host(name.clone(), Host::from)? = Host { name: name.clone(), labels, login };
     }
+    listed.warnings.extend(passed_over.into_iter().map(|(problem, nodes)| {
+        let (path, nodes) = (&file.path, crate::model::nodeset::fold(&nodes));
+        format!("{path}: {nodes}: {problem}. That is left out, so say it in ssh's configuration")
+    }));
     // Ansible gives an empty group no entry, but lists it as a child.
     let children = |group: &String| list.groups.get(group).into_iter().flat_map(|it| &it.children);
     let names: BTreeSet<_> =
@@ -137,7 +143,8 @@ fn labels(variables: &Variables) -> Labels {
     usual.chain(declared).filter_map(label).filter(|(_, value)| !value.contains("{{")).collect()
 }
 
-fn login(variables: &Variables) -> Result<Login, String> {
+/// What cannot be followed is told to `passed_over`: one host's arguments must not cost the inventory.
+fn login(variables: &Variables, mut passed_over: impl FnMut(String)) -> Result<Login, String> {
     // Where a variable has two spellings, Ansible prefers the one with `ssh_`.
     let get = |suffix: &str| {
         let names = [format!("ansible_ssh_{suffix}"), format!("ansible_{suffix}")];
@@ -154,10 +161,7 @@ fn login(variables: &Variables) -> Result<Login, String> {
     };
     let program = variables.get("ansible_ssh_executable").and_then(text);
     if program.is_some_and(|it| it != "ssh" && !it.ends_with("/bin/ssh")) {
-        return Err(
-            "Kilter cannot follow ansible_ssh_executable; put what it does in ssh's configuration"
-                .into(),
-        );
+        passed_over("Kilter cannot follow ansible_ssh_executable".to_owned());
     }
     let is_no = |value: &str| matches!(&*value.to_lowercase(), "false" | "no" | "off" | "0");
     let mut login = Login {
@@ -166,14 +170,16 @@ fn login(variables: &Variables) -> Result<Login, String> {
         sudo: variables.get("ansible_become").and_then(text).filter(|it| is_no(it)).map(|_| false),
         ..Login::default()
     };
-    let add = |login: &mut Login, suffix: &str| {
+    let mut add = |login: &mut Login, suffix: &str| {
         // Some templates among the arguments do no harm.
         let arguments = match variables.get(&format!("ansible_ssh_{suffix}")).and_then(text) {
             Some(arguments) => arguments,
             None => get(suffix)?.unwrap_or_default(),
         };
-        ssh_arguments::add(login, &arguments)
-            .map_err(|problem| format!("in ansible_ssh_{suffix}, {problem}"))
+        for problem in ssh_arguments::add(login, &arguments) {
+            passed_over(format!("in ansible_ssh_{suffix}, {problem}"));
+        }
+        Ok::<_, String>(())
     };
     // In the order of Ansible's own command line.
     add(&mut login, "args")?;

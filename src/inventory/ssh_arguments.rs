@@ -38,11 +38,22 @@ pub fn port(text: &str) -> Result<u16, String> {
     text.parse().ok().filter(|&port| port != 0).ok_or(format!("{text:?} cannot be a port"))
 }
 
-/// Adds arguments to a login. As in ssh, the first value that a setting gets stands.
-pub fn add(login: &mut Login, arguments: &str) -> Result<(), String> {
+/// The flags that take a value and have no bearing on a login, as those for forwarding ports.
+const IDLE_WITH_VALUE: &str = "DEeLOQRWw";
+
+/// Adds arguments to a login, and gives what is wrong with those that it cannot follow. As in ssh,
+/// the first value that a setting gets stands.
+pub fn add(login: &mut Login, arguments: &str) -> Vec<String> {
     let arguments = arguments.replace("{{ ", "{{").replace(" }}", "}}");
-    let mut words = shlex::split(&arguments).ok_or("a quote is not closed")?.into_iter();
+    let Some(words) = shlex::split(&arguments) else { return vec!["a quote is not closed".into()] };
+    let (mut words, mut problems) = (words.into_iter(), Vec::new());
     while let Some(word) = words.next() {
+        problems.extend(add_word(login, &word, &mut words).err());
+    }
+    problems
+}
+
+fn add_word(login: &mut Login, word: &str, words: &mut impl Iterator<Item = String>) -> Result<(), String> {
         if word.starts_with("{{") {
             return Err(TEMPLATE.to_owned());
         }
@@ -74,12 +85,10 @@ pub fn add(login: &mut Login, arguments: &str) -> Result<(), String> {
                     word => set(login, name, &word)?,
                 },
                 (_, Some((_, name, value))) => set(login, name, value)?,
-                (_, None) => {
-                    return Err(format!("Kilter cannot follow ssh's -{flag}; take it out"));
-                }
+                (_, None) if IDLE_WITH_VALUE.contains(flag) => drop(value()?),
+                (_, None) => return Err(format!("Kilter cannot follow ssh's -{flag}")),
             }
         }
-    }
     Ok(())
 }
 
@@ -109,7 +118,7 @@ mod tests {
 
     fn read(arguments: &str) -> Result<Login, String> {
         let mut login = Login::default();
-        add(&mut login, arguments).map(|()| login)
+        add(&mut login, arguments).into_iter().next().map_or(Ok(login), Err)
     }
 
     #[test]
@@ -136,7 +145,7 @@ mod tests {
 
     #[test]
     fn what_has_no_bearing_on_a_login_is_passed_over() {
-        assert_eq!(read("-n -o ControlPath={{ folder }}/%C"), Ok(Login::default()));
+        assert_eq!(read("-n -L 80:web:80 -o ControlPath={{ folder }}/%C"), Ok(Login::default()));
     }
 
     #[test]

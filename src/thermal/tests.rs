@@ -259,7 +259,7 @@ fn only_a_node_that_was_compared_is_told_that_no_fault_shows() {
     assert!(few.contains("Not compared with like nodes, too few peers: n[00-03]"), "{few}");
 }
 
-/// Nodes turn hot one after another. Short of their limit, a tenth must stay cool to tell by.
+/// Nodes turn hot one after another. Short of their limit, five cool ones must be left to tell by.
 #[test]
 fn more_hot_nodes_never_give_fewer_findings() {
     for seed in 0..12 {
@@ -270,7 +270,7 @@ fn more_hot_nodes_never_give_fewer_findings() {
         if seed % 2 == 0 {
             order.shuffle(&mut random);
         }
-        order.truncate(if hot < 90.0 { size - (size / 10).max(2) } else { size });
+        order.truncate(if hot < 90.0 { size - 5 } else { size });
         for (nth, &at) in order.iter().enumerate() {
             degrees[at] = hot + random.random_range(-2.0..2.0);
             let survey = first_look(&degrees);
@@ -280,7 +280,7 @@ fn more_hot_nodes_never_give_fewer_findings() {
                 incident.is_some_and(|it| it.cause != Cause::Busy || it.doubt.is_some())
                     || survey.unknown_nodes().values().any(|nodes| nodes.contains(&&name))
             };
-            assert!(order[..=nth].iter().all(is_found), "seed {seed}: {}", survey.report(80));
+            assert!(order[..=nth].iter().all(is_found), "seed {seed}, {nth}: {}", survey.report(80));
         }
     }
 }

@@ -430,7 +430,7 @@ fn saved_list(host: &str, variables: Value) -> String {
 }
 
 #[test]
-fn ansibles_ssh_arguments_are_kept_or_refused_by_name() {
+fn ansibles_ssh_arguments_are_kept_or_named_as_left_out() {
     let home = Home::new();
     let variables = json!({
         "ansible_ssh_args": "-F site.cfg -l first", "ansible_user": "second", "ansible_port": 2200,
@@ -446,7 +446,8 @@ fn ansibles_ssh_arguments_are_kept_or_refused_by_name() {
         ("ansible_ssh_executable", "tsh", "cannot follow"),
     ] {
         home.write("saved.json", saved_list("n1", json!({name: value})));
-        home.kilter("hosts -i saved.json").refuses(&[name, words]);
+        let ran = home.kilter("hosts -i saved.json").exits(0);
+        assert!(ran.out == "n1\n" && ran.err.contains(name) && ran.err.contains(words), "{ran:?}");
     }
 }
 

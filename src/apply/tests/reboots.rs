@@ -29,7 +29,8 @@ async fn a_resume_writes_again_what_a_reboot_took() {
     let result = rig.resume().await;
     assert_eq!(statuses(&result), [Verified, Verified, Skipped, Verified]);
     assert_eq!(values(&rig), ["10", "10", "33", "10"]);
-    assert_eq!(rig.world().writes[4..], [1, 2]);
+    // The nodes of a wave work at once.
+    assert!(matches!(rig.world().writes[4..], [1, 2] | [2, 1]));
 }
 
 #[tokio::test]
