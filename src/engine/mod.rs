@@ -39,8 +39,6 @@ pub struct Engine {
     pub hosts: Vec<Host>,
     /// Hosts that -w did not choose, in name order. They are read for comparison, and never changed.
     pub peers: Vec<Host>,
-    /// The peers that are not in the sample, in name order.
-    unasked: Vec<NodeName>,
     /// How -x missed the nodes that it must have meant.
     pub slip: Option<String>,
     pub rules: RuleFiles,

@@ -218,7 +218,7 @@ impl Engine {
             Nodes::Demo(size) => Cluster::demo(options, *size)?,
             Nodes::Recorded(path) => Cluster::recorded(options, path)?,
         };
-        let Choice { mut hosts, mut peers, unasked, slip } = cluster.choice;
+        let Choice { mut hosts, mut peers, slip } = cluster.choice;
         hosts.iter_mut().chain(&mut peers).for_each(|host| cluster.masker.labels(&mut host.labels));
         ensure!(!hosts.is_empty(), "the selection holds no nodes; check -w and -x");
         let nodes = hosts.iter().chain(&peers).map(|host| Arc::new(Node::new(host))).collect();
@@ -228,7 +228,6 @@ impl Engine {
             inventory: cluster.inventory,
             hosts,
             peers,
-            unasked,
             slip,
             links: cluster.links,
             state: cluster.state,

@@ -16,14 +16,12 @@ const PEERS_OF_A_GROUP: usize = 32;
 /// And this many on each side of it in name order, since hardware is bought and numbered in batches.
 const NEIGHBOURS: usize = 4;
 
-/// The lists are in name order.
+/// Both lists are in name order.
 #[derive(Debug)]
 pub struct Choice {
     pub hosts: Vec<Host>,
     /// The inventory's hosts that -w did not take and -x did not leave out.
     pub peers: Vec<Host>,
-    /// The peers that sampling has left out.
-    pub unasked: Vec<NodeName>,
     /// What is wrong with the first word of -x that misses the nodes it must have meant.
     pub slip: Option<String>,
 }
@@ -59,7 +57,7 @@ impl Inventory {
         let is_peer = |host: &&Host| !taken.contains(&host.name) && !left.contains(&host.name);
         let peers = self.hosts.iter().filter(is_peer).cloned().collect();
         let hosts = taken.difference(&left).map(|name| self.host(name.clone())).collect();
-        Ok(Choice { hosts, peers, unasked: Vec::new(), slip })
+        Ok(Choice { hosts, peers, slip })
     }
 
     pub(super) fn host(&self, name: NodeName) -> Host {
@@ -147,8 +145,7 @@ impl Choice {
             keep[at.saturating_sub(NEIGHBOURS)..(at + NEIGHBOURS).min(self.peers.len())].fill(true);
         }
         let mut keep = keep.into_iter();
-        let unasked = self.peers.extract_if(.., |_| keep.next() == Some(false));
-        self.unasked = unasked.map(|host| host.name).collect();
+        self.peers.retain(|_| keep.next() == Some(true));
     }
 }
 

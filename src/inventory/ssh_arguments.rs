@@ -53,42 +53,45 @@ pub fn add(login: &mut Login, arguments: &str) -> Vec<String> {
     problems
 }
 
-fn add_word(login: &mut Login, word: &str, words: &mut impl Iterator<Item = String>) -> Result<(), String> {
-        if word.starts_with("{{") {
-            return Err(TEMPLATE.to_owned());
-        }
-        // The word is not shown, as it may be a secret.
-        let mut flags = word
-            .strip_prefix('-')
-            .ok_or("a word is no option of ssh; put quotes around a value that has spaces")?
-            .chars();
-        while let Some(flag) = flags.next() {
-            let mut value = || match std::mem::replace(&mut flags, "".chars()).as_str() {
-                "" => words.next().ok_or(format!("-{flag} lacks its value")),
-                attached => Ok(attached.to_owned()),
-            };
-            match (flag, FLAGS.iter().find(|it| it.0 == flag)) {
-                // Kilter decides what ssh reads as its input.
-                ('n', _) => {}
-                ('F', _) => match value()? {
-                    file if file.contains("{{") => return Err(TEMPLATE.to_owned()),
-                    file => login.ssh_options.push(format!("-F{file}")),
-                },
-                ('o', _) => {
-                    let option = value()?;
-                    let (name, value) =
-                        option.trim().split_once(['=', ' ', '\t']).unwrap_or_default();
-                    set(login, name, value.trim_start_matches(['=', ' ', '\t']))?;
-                }
-                (_, Some((_, name, ""))) => match value()? {
-                    spaced if spaced.contains(' ') => set(login, name, &format!("\"{spaced}\""))?,
-                    word => set(login, name, &word)?,
-                },
-                (_, Some((_, name, value))) => set(login, name, value)?,
-                (_, None) if IDLE_WITH_VALUE.contains(flag) => drop(value()?),
-                (_, None) => return Err(format!("Kilter cannot follow ssh's -{flag}")),
+fn add_word(
+    login: &mut Login,
+    word: &str,
+    words: &mut impl Iterator<Item = String>,
+) -> Result<(), String> {
+    if word.starts_with("{{") {
+        return Err(TEMPLATE.to_owned());
+    }
+    // The word is not shown, as it may be a secret.
+    let mut flags = word
+        .strip_prefix('-')
+        .ok_or("a word is no option of ssh; put quotes around a value that has spaces")?
+        .chars();
+    while let Some(flag) = flags.next() {
+        let mut value = || match std::mem::replace(&mut flags, "".chars()).as_str() {
+            "" => words.next().ok_or(format!("-{flag} lacks its value")),
+            attached => Ok(attached.to_owned()),
+        };
+        match (flag, FLAGS.iter().find(|it| it.0 == flag)) {
+            // Kilter decides what ssh reads as its input.
+            ('n', _) => {}
+            ('F', _) => match value()? {
+                file if file.contains("{{") => return Err(TEMPLATE.to_owned()),
+                file => login.ssh_options.push(format!("-F{file}")),
+            },
+            ('o', _) => {
+                let option = value()?;
+                let (name, value) = option.trim().split_once(['=', ' ', '\t']).unwrap_or_default();
+                set(login, name, value.trim_start_matches(['=', ' ', '\t']))?;
             }
+            (_, Some((_, name, ""))) => match value()? {
+                spaced if spaced.contains(' ') => set(login, name, &format!("\"{spaced}\""))?,
+                word => set(login, name, &word)?,
+            },
+            (_, Some((_, name, value))) => set(login, name, value)?,
+            (_, None) if IDLE_WITH_VALUE.contains(flag) => drop(value()?),
+            (_, None) => return Err(format!("Kilter cannot follow ssh's -{flag}")),
         }
+    }
     Ok(())
 }
 

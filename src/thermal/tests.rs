@@ -280,7 +280,11 @@ fn more_hot_nodes_never_give_fewer_findings() {
                 incident.is_some_and(|it| it.cause != Cause::Busy || it.doubt.is_some())
                     || survey.unknown_nodes().values().any(|nodes| nodes.contains(&&name))
             };
-            assert!(order[..=nth].iter().all(is_found), "seed {seed}, {nth}: {}", survey.report(80));
+            assert!(
+                order[..=nth].iter().all(is_found),
+                "seed {seed}, {nth}: {}",
+                survey.report(80)
+            );
         }
     }
 }

@@ -55,8 +55,12 @@ fn labels_and_groups_choose_nodes() {
     ] {
         assert_eq!(hosts(&home, &format!("-i cluster.toml -w '{expression}'")), expected);
     }
-    home.kilter("hosts -i cluster.toml -w @gup").refuses(&["did you mean `gpu`?"]);
-    home.kilter("hosts -i cluster.toml -x @rak:r1").refuses(&["did you mean `rack:r1`?"]);
+    // An unknown group may be Slurm's, and the example's Slurm is not ours to ask.
+    home.write("ssh_config", "ProxyCommand false\n");
+    home.write("direct.toml", home.read("cluster.toml").replace("\njump = ", "\n# jump = "));
+    home.kilter("hosts -i direct.toml -F ssh_config -w @gup").refuses(&["did you mean `gpu`?"]);
+    home.kilter("hosts -i direct.toml -F ssh_config -x @rak:r1")
+        .refuses(&["did you mean `rack:r1`?"]);
     home.kilter("hosts -i cluster.toml -x 'node*'").refuses(&["no node matches"]);
     let groups = hosts(&home, "-i cluster.toml -w @debug --format groups");
     assert!(groups.contains("@rack:r1       4      r1n[01-04]"), "{groups}");

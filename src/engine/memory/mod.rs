@@ -25,7 +25,7 @@ const FLEET_SAMPLES: usize = 1_000_000;
 
 pub(super) enum Memory {
     Disk(Recorder),
-    Replay(Replay),
+    Replay(Box<Replay>),
 }
 
 impl Memory {
@@ -35,7 +35,7 @@ impl Memory {
     }
 
     pub fn replaying(replay: Replay) -> Self {
-        Self::Replay(replay)
+        Self::Replay(replay.into())
     }
 
     /// Never blocks.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::Controller;
 use crate::engine::Engine;
@@ -77,7 +77,14 @@ impl Controller {
         let Some(first) = wanted.first() else { return Ok(inventory) };
         let mut groups = match self.wait_for_queue() {
             Err(SlurmError::Missing(_)) => return Ok(inventory),
-            queue => queue.with_context(|| format!("@{first} is none of your groups, and Slurm cannot say if it is one of its own"))?.groups(),
+            Ok(queue) => queue.groups(),
+            Err(why) => {
+                let own = inventory.expand(&format!("@{first}")).err().map(|bad| bad.fault.hint);
+                let hint = own.map(|hint| format!(" ({hint})")).unwrap_or_default();
+                bail!(
+                    "@{first} is none of your groups{hint}, and Slurm cannot say if it is one of its own: {why}"
+                )
+            }
         };
         groups.retain(|name, _| wanted.contains(name));
         let listed: BTreeSet<_> = inventory.hosts.iter().map(|host| &host.name).collect();

@@ -132,14 +132,14 @@ impl Queue {
         self.reservations.iter().find(|reservation| reservation.name == name)
     }
 
-    /// Those that begin before a job of this length, started now, would have ended. Slurm starts
-    /// no such job on their nodes.
+    /// Those that a job of this length, started now, would run into. Slurm starts no such job on
+    /// their nodes, though it takes some seconds to mark those of one that has just begun.
     pub fn reservations_within(
         &self,
         length: SignedDuration,
     ) -> impl Iterator<Item = &Reservation> + Clone {
         let begins = move |it: &&Reservation| {
-            it.start > self.time && it.start.duration_since(self.time) < length
+            it.end > self.time && it.start.duration_since(self.time) < length
         };
         self.reservations.iter().filter(begins)
     }

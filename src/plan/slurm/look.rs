@@ -248,11 +248,11 @@ impl<'a> Seen<'a> {
     /// Whether these nodes are still a choice that Kilter would make for the job.
     fn suit(&self, job: &Job, nodes: &[NodeName]) -> Result<(), String> {
         self.in_service(nodes)?;
+        unsuited(self.queue, job, nodes).map_or(Ok(()), Err)?;
         nodes.iter().try_for_each(|name| match self.node(name)?.reserved {
             true => Err(format!("{name} is reserved")),
             false => Ok(()),
-        })?;
-        unsuited(self.queue, job, nodes).map_or(Ok(()), Err)
+        })
     }
 
     fn pin(

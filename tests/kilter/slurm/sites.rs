@@ -65,7 +65,7 @@ fn only_jobs_that_kilter_understands_can_be_pinned() {
     for (name, node, words) in [
         ("--reservation=class", "n2", "a reservation"),
         ("-c3", "n3", "n3 is drained"),
-        ("-c3", "n1", "n1 is reserved"),
+        ("-c3", "n1", "reservation class takes n1"),
     ] {
         let job = json!({ "id": jobs[name]["job"], "user": "root", "name": name });
         let pin = json!({ "do": "pin", "job": job, "from": [], "to": [node] });
