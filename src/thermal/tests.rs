@@ -259,12 +259,13 @@ fn only_a_node_that_was_compared_is_told_that_no_fault_shows() {
     assert!(few.contains("Not compared with like nodes, too few peers: n[00-03]"), "{few}");
 }
 
-/// Nodes turn hot one after another. Short of their limit, five cool ones must be left to tell by.
+/// Nodes turn hot one after another. They are within 25 °C of their limit, and
+/// short of 10 °C, five cool ones must be left to tell by.
 #[test]
 fn more_hot_nodes_never_give_fewer_findings() {
     for seed in 0..12 {
         let mut random = Pcg64Mcg::seed_from_u64(seed);
-        let (size, hot) = (random.random_range(8..=NODES), [76.0, 85.0, 95.0][seed as usize % 3]);
+        let (size, hot) = (random.random_range(8..=NODES), [77.0, 85.0, 95.0][seed as usize % 3]);
         let mut degrees: Vec<_> = (0..size).map(|_| random.random_range(53.0..57.0)).collect();
         let mut order = Vec::from_iter(0..size);
         if seed % 2 == 0 {
