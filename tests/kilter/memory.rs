@@ -247,3 +247,16 @@ fn standard_output_that_appends_to_a_file_keeps_what_it_held() {
         assert!(home.read("all").strip_prefix(&recording()).unwrap().contains("\"kilter\""));
     }
 }
+
+#[test]
+fn a_node_that_is_looked_at_seldom_is_forecast_from_the_last_day() {
+    let home = Home::new();
+    let line = |hour: u32| {
+        let sensors = serde_json::json!([{"kind": "package", "celsius": 50 + hour}]);
+        let time = format!("2026-01-05T0{hour}:00:00Z");
+        serde_json::json!({"node": "n1", "time": time, "sensors": sensors}).to_string() + "\n"
+    };
+    home.write("r.jsonl", [0, 2, 4, 6].map(line).concat());
+    let ran = home.kilter("forecast --from r.jsonl --metric temperature --json");
+    assert_eq!(ran.json()["series"][0]["samples"], 4);
+}

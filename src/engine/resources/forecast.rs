@@ -15,6 +15,9 @@ pub const TEMPERATURE: &str = "temperature";
 pub const LOAD: &str = "load";
 /// How much of heat and load is learnt from, unless the horizon is longer.
 const LEARNT: SignedDuration = SignedDuration::from_hours(1);
+/// Nodes that are looked at seldom have fewer samples than this in that time, and then a day counts.
+const FEW_SAMPLES: usize = 12;
+const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// What is expected of one metric of one node.
 pub struct Outlook {
@@ -74,7 +77,7 @@ impl Engine {
             Horizon::Time(time) => time.saturating_mul(4).max(LEARNT),
             Horizon::Steps(_) => LEARNT,
         };
-        compute(move || {
+        let learn = move |span| {
             let (metrics, mut outlooks) =
                 (Vec::from_iter(metrics.iter().map(|it| &**it)), Vec::new());
             engine.series(&metrics, span, &control, |node, metric, points| {
@@ -91,7 +94,11 @@ impl Engine {
                 }
             })?;
             outlooks.sort_by(|a, b| a.node.cmp(&b.node));
-            Ok(outlooks)
+            anyhow::Ok(outlooks)
+        };
+        compute(move || match learn(span)? {
+            few if span < DAY && few.iter().all(|it| it.samples < FEW_SAMPLES) => learn(DAY),
+            enough => Ok(enough),
         })
         .await?
     }
