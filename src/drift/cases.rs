@@ -75,6 +75,15 @@ pub fn camps<'a>(votes: impl Iterator<Item = (usize, usize, Option<&'a Text>)>) 
     camps
 }
 
+/// A dead socket takes half of a node's memory. No failure takes much more from most nodes, so a
+/// few that have that much more than the rest were bought so.
+fn drop_big_memory(key: &str, camps: &mut Vec<Camp>) {
+    let size = |camp: &Camp| amount(camp.value.as_ref());
+    if let ("hw/memory_kb", Some(usual)) = (key, camps.first().and_then(size)) {
+        camps.retain(|camp| size(camp).is_none_or(|own| own / 5 <= usual / 2));
+    }
+}
+
 pub struct Survey<'a> {
     pub voters: &'a [Voter<'a>],
     pub traits: &'a Traits,
@@ -201,9 +210,14 @@ impl<'a> Survey<'a> {
                 families.entry(self.traits.family[vote.0]).or_default().push(vote);
             }
             for votes in families.values().filter(|votes| differ(votes)) {
-                let names = fold(votes.iter().map(|vote| &self.voters[vote.0].node.name));
-                let peers = format!("{names}, alike in all but size");
-                cases.push(Case { of_sizes: true, ..case(peers, camps(votes), tolerance) });
+                let mut camps = camps(votes);
+                drop_big_memory(key, &mut camps);
+                if camps.len() > 1 {
+                    let nodes = camps.iter().flat_map(|camp| &camp.nodes);
+                    let names = fold(nodes.map(|&node| &self.voters[node].node.name));
+                    let peers = format!("{names}, alike in all but size");
+                    cases.push(Case { of_sizes: true, ..case(peers, camps, tolerance) });
+                }
             }
         }
         cases

@@ -129,9 +129,7 @@ fn generated_sites_give_their_faults_and_nothing_else() {
         }
         let pairs = |map: &BTreeMap<_, _>| map.keys().cloned().collect::<BTreeSet<_>>();
         assert_eq!(&pairs(&found) ^ &pairs(&faults), BTreeSet::new(), "seed {seed}");
-        // Only their size tells the nodes with 1024 GB from those that have lost most of theirs.
-        splits.sort();
-        assert_eq!(splits, ["hw/memory_kb", "site/rollout"], "seed {seed}");
+        assert_eq!(splits, ["site/rollout"], "seed {seed}");
         for (pair, right) in faults.iter().filter(|(pair, _)| !pair.1.contains("memory")) {
             assert_eq!(&found[pair], right, "seed {seed}: {pair:?}");
         }

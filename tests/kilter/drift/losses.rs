@@ -46,6 +46,12 @@ fn broken(site: Site, victims: &[usize], fault: &[(&str, &str)]) -> Site {
 }
 
 #[test]
+fn a_few_nodes_with_several_times_the_memory_were_bought_so() {
+    let with_four = |memory| broken(whole(20), &[17, 18, 19, 20], &[(MEMORY, memory)]).rows().len();
+    assert_eq!(["1056000000", "1584000000", "2112000000"].map(with_four), [1, 0, 0]);
+}
+
+#[test]
 fn more_nodes_with_one_fault_never_give_fewer_findings() {
     let rng = &mut Pcg64::seed_from_u64(15);
     for (fault, scattered) in FAULTS.iter().flat_map(|fault| [(fault, false), (fault, true)]) {
@@ -94,7 +100,7 @@ fn a_failing_gpu_driver_is_a_fault_on_any_number_of_nodes_that_have_gpus() {
 
 #[test]
 fn a_role_excuses_a_size() {
-    let site = whole(20).set(1..=4, MEMORY, "2112000000");
+    let site = whole(20).set(1..=4, MEMORY, "1056000000");
     assert_eq!(site.rows(), ["split hw/memory_kb 16:4"]);
     assert_eq!(
         site.edit(1..=4, |_, line| line["labels"]["role"] = "bigmem".into()).rows(),
