@@ -15,6 +15,7 @@ fn limits_are_those_that_pam_limits_sets() {
     let (home, lab, mut rng) = (Home::new(), SshLab::up(1), rand_pcg::Pcg64::seed_from_u64(3));
     let service = "auth sufficient pam_permit.so\nsession required pam_limits.so\n";
     lab.ssh(1, &put("/etc/pam.d/runuser", service));
+    lab.ssh(1, "echo plain:x:4242:4242::/:/bin/sh >> /etc/passwd");
     for _ in 0..8 {
         let mut script = put(MAIN, "* - fsize 900\n");
         for name in ["b", "a", "B"] {
@@ -26,7 +27,7 @@ fn limits_are_those_that_pam_limits_sets() {
             script +=
                 &put(&format!("/etc/security/limits.d/{name}.conf"), &String::from_iter(lines));
         }
-        let login = "/usr/sbin/runuser -u nobody -- bash -c 'ulimit -Sf; ulimit -Hf'";
+        let login = "/usr/sbin/runuser -u plain -- bash -c 'ulimit -Sf; ulimit -Hf'";
         let given = lab.ssh(1, &format!("{script} {login}"));
         let facts = gather(&home, &lab.nodes()).remove(0);
         let said = ["soft", "hard"].map(|kind| &*facts[&format!("limits/*/{kind}/fsize")]);

@@ -78,7 +78,7 @@ fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
             engine.apply(&engine.preview(plan)?, &control, &progress).await
         };
         console.app.start("applying a test's plan", work, |_, progress| {
-            assert!(progress.is_well());
+            assert!(progress.is_well(), "{progress:?}");
             Ok(())
         });
         console.settle();
