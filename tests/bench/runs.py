@@ -49,7 +49,7 @@ def main() -> None:
     # One node is in no run, so that no search can end early.
     names = [node["node"] for node in kilter("queue", DEMO, "--json").json["nodes"]]
     weigh = [KILTER, "place", "--weights", "-x", names[-1], DEMO, "--yes", "--json"]
-    first = json.loads(subprocess.run(weigh, capture_output=True, check=True).stdout)["run"]
+    first = json.loads(subprocess.run(weigh, capture_output=True, check=False).stdout)["run"]
     journal = (RUNS / f"{first}.jsonl").read_text()
     steps = len(json.loads(journal.split("\n", 1)[0])["plan"]["steps"])
     print(f"A run has {steps} steps, and its journal {len(journal) / 1e6:.1f} MB. CPU time and peak memory:\n")
