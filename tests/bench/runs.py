@@ -13,13 +13,13 @@ import resource
 import shutil
 import subprocess
 import sys
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from common import KILTER, SCRATCH, kilter
 from terminal import Console
 
-NODES = int(os.environ.get("NODES", 2000))
+NODES = int(os.environ.get("NODES", "2000"))
 DEMO = f"--demo={NODES}"
 RUNS = SCRATCH / f"state/kilter/demo/demo-{NODES}/runs"
 
@@ -48,7 +48,7 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_AS, (2_048_000_000, 2_048_000_000))
     # One node is in no run, so that no search can end early.
     names = [node["node"] for node in kilter("queue", DEMO, "--json").json["nodes"]]
-    weigh = [KILTER, "place", "--weights", "-x", names[-1], DEMO, "--yes", "--json"]
+    weigh = [str(KILTER), "place", "--weights", "-x", names[-1], DEMO, "--yes", "--json"]
     first = json.loads(subprocess.run(weigh, capture_output=True, check=False).stdout)["run"]
     journal = (RUNS / f"{first}.jsonl").read_text()
     steps = len(json.loads(journal.split("\n", 1)[0])["plan"]["steps"])
@@ -64,7 +64,7 @@ def main() -> None:
         "The console, as far as its log": console,
     }
     costs: dict[str, list[str]] = {name: [] for name in cases}
-    made, today = 1, datetime.now(timezone.utc)
+    made, today = 1, datetime.now(UTC)
     for size in sizes:
         for number in range(made, size):
             day = f'"time":"{today - timedelta(days=number):%Y-%m-%d}'
