@@ -70,7 +70,7 @@ impl Engine {
             let mut survey = Survey::take(
                 fleet,
                 traces,
-                (|node: &Node| engine.position(&node.name).is_some(), is_stale),
+                (|node: &Node| engine.is_chosen(&node.name), is_stale),
                 queue.as_deref(),
                 (&rules, engine.seed),
                 &control,

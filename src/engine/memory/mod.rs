@@ -239,12 +239,9 @@ impl Engine {
         keys.sort();
         keys.dedup();
         // A rollout is no less under way for having begun on nodes that -x leaves out.
-        let chosen = |_: &NodeName| true;
         let mut changes = match &self.memory {
-            Memory::Disk(recorder) => recorder.look_up(|it| it.fact_changes(&keys, chosen))?,
-            Memory::Replay(replay) => {
-                replay.recording().fact_changes(&keys, chosen, replay.now())?
-            }
+            Memory::Disk(recorder) => recorder.look_up(|it| it.fact_changes(&keys))?,
+            Memory::Replay(replay) => replay.recording().fact_changes(&keys, replay.now())?,
         };
         changes.sort_by(|a, b| (a.time, &a.node, &a.key).cmp(&(b.time, &b.node, &b.key)));
         Ok(changes)

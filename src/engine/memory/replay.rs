@@ -15,7 +15,6 @@ pub struct Replay {
     recording: Mutex<Recording>,
     steps: OnceLock<Vec<Timestamp>>,
     pub(super) warning: Option<String>,
-    end: Timestamp,
     now: Mutex<Timestamp>,
 }
 
@@ -23,13 +22,7 @@ impl Replay {
     pub fn read(path: &Path, masker: Masker) -> Result<Self> {
         let mut recording = Recording::read(path, masker)?;
         let (end, warning) = (recording.end, recording.warning.take());
-        Ok(Self {
-            recording: recording.into(),
-            steps: OnceLock::new(),
-            warning,
-            end,
-            now: end.into(),
-        })
+        Ok(Self { recording: recording.into(), steps: OnceLock::new(), warning, now: end.into() })
     }
 
     pub(super) fn recording(&self) -> MutexGuard<'_, Recording> {
@@ -51,8 +44,8 @@ impl Replay {
 
     /// `nodes` as of `time`, which becomes the present.
     pub(super) fn seek(&self, time: Option<Timestamp>, nodes: &[Arc<Node>]) -> Vec<Arc<Node>> {
-        let (time, mut recording) =
-            (time.map_or(self.end, |time| time.min(self.end)), self.recording());
+        let mut recording = self.recording();
+        let time = time.map_or(recording.end, |time| time.min(recording.end));
         *lock(&self.now) = time;
         let then = |node: &Arc<Node>| {
             let error = match recording.node_at(&node.name, time) {

@@ -144,7 +144,7 @@ proptest::proptest! {
         }
         let engine = replay(lines);
         for key in ["a", "b", "c"] {
-            let kept = recorder.look_up(|it| it.fact_changes(&[key.into()], |_| true)).unwrap();
+            let kept = recorder.look_up(|it| it.fact_changes(&[key.into()])).unwrap();
             proptest::prop_assert_eq!(engine.fact_changes(&[key]).unwrap(), kept);
         }
     }

@@ -207,13 +207,8 @@ impl History {
         })
     }
 
-    /// The changes of these keys on the nodes that `chosen` admits, those of a key and node
-    /// in the order in which they were seen.
-    pub fn fact_changes(
-        &self,
-        keys: &[Text],
-        chosen: impl Fn(&NodeName) -> bool,
-    ) -> Result<Vec<FactChange>, HistoryError> {
+    /// The changes of these keys on every node, those of a key and node in the order in which they were seen.
+    pub fn fact_changes(&self, keys: &[Text]) -> Result<Vec<FactChange>, HistoryError> {
         self.read(|| {
             let select = "SELECT node, time, old, new, iif(after < time, after, NULL) FROM changes
                           WHERE key = ? AND old_known ORDER BY node, id";
@@ -221,7 +216,7 @@ impl History {
             for key in keys {
                 let mut rows = select.query([self.find_id(key)?])?;
                 while let Some(row) = rows.next()? {
-                    if let Some(node) = self.name(row.get(0)?)?.parse().ok().filter(&chosen) {
+                    if let Ok(node) = self.name(row.get(0)?)?.parse() {
                         let (time, from, to) = (time_of(row.get(1)?)?, row.get(2)?, row.get(3)?);
                         let after = row.get::<_, Option<i64>>(4)?.map(time_of).transpose()?;
                         changes.push(FactChange { node, key: key.clone(), time, after, from, to });

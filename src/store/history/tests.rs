@@ -100,7 +100,7 @@ fn assert_holds_the_fixture(recorder: &Recorder, after: Option<Timestamp>) {
         let (from, to) = (Some("10".into()), Some("60".into()));
         let change =
             FactChange { node: node(), key: SWAPPINESS.into(), time: at(70), after, from, to };
-        assert_eq!(history.fact_changes(&[SWAPPINESS.into()], |_| true)?, [change]);
+        assert_eq!(history.fact_changes(&[SWAPPINESS.into()])?, [change]);
         let then = history.facts_at(&node(), at(69))?.unwrap();
         assert_eq!(then.values(), full().facts.unwrap().values());
         assert_eq!(history.facts_at(&node(), at(-1))?, None);
@@ -200,7 +200,7 @@ fn changes_are_kept_and_dated_through_a_wrong_clock() {
         for (second, value) in readings {
             history.add_facts(&node(), (at(second), at(second)), &facts(&[("k", value)])).unwrap();
         }
-        let changes = history.fact_changes(&["k".into()], |_| true).unwrap();
+        let changes = history.fact_changes(&["k".into()]).unwrap();
         let times = changes.iter().map(|it| it.time.duration_since(at(0)).as_secs());
         assert_eq!(Vec::from_iter(times), wanted);
         let then = |second| history.facts_at(&node(), at(second)).unwrap();
@@ -221,7 +221,7 @@ fn a_new_key_for_masks_is_no_change() {
     for (reading, second) in readings.iter().zip(0..) {
         history.add_facts(&node(), (at(second), at(second)), reading).unwrap();
     }
-    let changes = history.fact_changes(&["cmdline/rootpw".into()], |_| true).unwrap();
+    let changes = history.fact_changes(&["cmdline/rootpw".into()]).unwrap();
     assert_eq!(Vec::from_iter(changes.iter().map(|it| it.time)), [at(2)]);
 }
 
@@ -249,7 +249,7 @@ fn restless_keys_and_metrics_are_bounded() {
             .add_facts(&node(), (at(second), at(second)), &facts(&[("c", &counter), ("s", steady)]))
             .unwrap();
     }
-    let changes = |key: &str| history.fact_changes(&[key.into()], |_| true).unwrap().len() as i64;
+    let changes = |key: &str| history.fact_changes(&[key.into()]).unwrap().len() as i64;
     assert_eq!((changes("c"), changes("s")), (facts::CHANGES_OF_A_KEY, 1));
     let early = history.facts_at(&node(), at(1)).unwrap().unwrap();
     assert_eq!(
@@ -358,7 +358,7 @@ proptest! {
                 let then = history.facts_at(&node(), at(second)).unwrap().unwrap();
                 prop_assert_eq!(then.get(key).known(), known.as_ref().map(|it| it.1.as_ref()));
             }
-            prop_assert_eq!(history.fact_changes(&[key.into()], |_| true).unwrap(), expected);
+            prop_assert_eq!(history.fact_changes(&[key.into()]).unwrap(), expected);
         }
     }
 }

@@ -102,7 +102,6 @@ impl Recording {
     pub fn fact_changes(
         &mut self,
         keys: &[Text],
-        chosen: impl Fn(&NodeName) -> bool,
         now: Timestamp,
     ) -> Result<Vec<FactChange>, RecordingError> {
         self.find_changes()?;
@@ -120,7 +119,7 @@ impl Recording {
                 select.query_map(params![key, Time(now), CHANGES_OF_A_KEY], |row| row.try_into())?
             {
                 let (id, Time(time), Time(after), from, to) = row?;
-                let node = names.get(&id).copied().filter(|node| chosen(node)).cloned();
+                let node = names.get(&id).copied().cloned();
                 let (key, after) = (key.clone(), Some(after));
                 changes.extend(node.map(|node| FactChange { node, key, time, after, from, to }));
             }

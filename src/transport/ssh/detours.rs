@@ -3,8 +3,7 @@
 //! sshd holds even a connection that ends before its login against our address. A note on disk
 //! spares the host that failure in the commands that follow.
 
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -36,7 +35,7 @@ impl Detours {
     /// Without the note the next command only tries again, so a failure here is not reported.
     pub fn keep(&self, settings: &Settings, why: &str) {
         if let Some((folder, note)) = self.0.get().zip(self.note(settings)) {
-            let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+            let made = crate::model::file::private_folder(folder);
             let _ = made.and_then(|()| fs::write(note, why));
         }
     }
