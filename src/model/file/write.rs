@@ -4,27 +4,28 @@ use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use tempfile::{Builder, NamedTempFile};
 
 use crate::model::lock;
 
-/// The device and inode of each file that this process has taken as input. They are noted where
-/// files are opened, so that one which another file names is covered too.
-static INPUTS: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
+/// The files that this process has taken as input. They are noted where files are opened, so that
+/// one which another file names is covered too. Paths, since a deleted file's inode is used again.
+static INPUTS: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn identity(path: &Path) -> Option<(u64, u64)> {
     fs::metadata(path).ok().filter(Metadata::is_file).map(|about| (about.dev(), about.ino()))
 }
 
 pub fn note_input(path: &Path) {
-    lock(&INPUTS).extend(identity(path));
+    lock(&INPUTS).insert(path.to_owned());
 }
 
 pub fn refuse_input(path: &Path) -> io::Result<()> {
-    match identity(path).is_some_and(|file| lock(&INPUTS).contains(&file)) {
+    let is_input = |file| lock(&INPUTS).iter().any(|input| identity(input) == Some(file));
+    match identity(path).is_some_and(is_input) {
         true => Err(io::Error::other("it is one of this command's inputs; name another file")),
         false => Ok(()),
     }
@@ -106,6 +107,18 @@ fn write_over(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_has_the_inode_of_a_former_input_is_no_input() {
+        let folder = tempfile::tempdir().unwrap();
+        let (input, output) = (folder.path().join("input"), folder.path().join("output"));
+        fs::write(&input, "old").unwrap();
+        note_input(&input);
+        fs::hard_link(&input, &output).unwrap();
+        assert!(replace(&output, 0o600, b"new").is_err());
+        fs::remove_file(&input).unwrap();
+        replace(&output, 0o600, b"new").unwrap();
+    }
 
     #[test]
     fn a_reader_of_a_replaced_file_keeps_all_of_the_old_one() {
