@@ -7,7 +7,9 @@
 mod cli;
 mod tui;
 
-mod engine;
+mod ops;
+
+mod cluster;
 
 mod apply;
 mod demo;

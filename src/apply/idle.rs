@@ -6,8 +6,8 @@ use tokio::sync::Mutex;
 
 use super::kinds::{Node, Trouble};
 use crate::model::NodeName;
-use crate::model::queue::Queue;
 use crate::model::request::{Answer, Source};
+use crate::slurm::state::Queue;
 use crate::slurm::{Slurm, SlurmError};
 use crate::transport::Lane;
 
@@ -86,9 +86,9 @@ async fn runs_slurm(node: Node<'_>) -> Result<bool, Trouble> {
 mod tests {
     use super::*;
     use crate::demo::Room;
-    use crate::model::queue::{NodeState, QueueNode};
     use crate::model::request::{Output, Unreachable};
     use crate::slurm::Absent;
+    use crate::slurm::state::{NodeState, QueueNode};
     use crate::transport::{Link, Permit, Run, WriteError};
     use futures_util::future::BoxFuture;
 

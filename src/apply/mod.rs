@@ -24,7 +24,7 @@ pub use preview::Preview;
 pub use progress::{Progress, TargetProgress};
 pub use recheck::recheck;
 pub use run::{Run, Status};
-pub use runner::{Cluster, carry_out};
+pub use runner::{Access, carry_out};
 
 /// Which nodes the admin chose.
 type Chosen<'a> = &'a dyn Fn(&crate::model::NodeName) -> bool;

@@ -124,7 +124,7 @@ impl Preview {
         changes::link_to_boot(&self.run.plan, &mut self.changes);
     }
 
-    /// The admin has confirmed a second time: see `Engine::large_drains`.
+    /// The admin has confirmed a second time: see `ops::slurm::large_drains`.
     pub fn confirm_large_drain(&mut self) {
         self.large_drain = true;
     }

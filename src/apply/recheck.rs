@@ -9,13 +9,13 @@ use futures_util::{StreamExt, stream};
 use super::index::{self, Holding};
 use super::{Preview, Run, Status};
 use crate::model::change::{reads_as, setting};
-use crate::model::queue::Accounts;
 use crate::model::request::{Answer, Source};
 use crate::model::{NodeName, Text};
 use crate::plan::changes::Direction;
-use crate::plan::slurm::{Seen, SlurmAction, Verdict};
 use crate::plan::{Action, Plan, Target};
 use crate::slurm::Slurm;
+use crate::slurm::plan::{Seen, SlurmAction, Verdict};
+use crate::slurm::state::Accounts;
 use crate::transport::{Lane, Link};
 
 const AT_ONCE: usize = 256;

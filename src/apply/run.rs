@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::kinds::slurm::JOB;
 use super::recheck::Rechecked;
 use crate::model::NodeName;
-use crate::model::queue::JobId;
 use crate::plan::changes::Direction;
 use crate::plan::{Plan, Step};
+use crate::slurm::state::JobId;
 
 /// What a step learnt by being done, for its undo and for later steps.
 pub type Outputs = BTreeMap<String, String>;

@@ -24,7 +24,7 @@ use crate::slurm::Slurm;
 use crate::transport::{Link, Permit};
 
 /// What a run acts on, and in whose name.
-pub struct Cluster<'a> {
+pub struct Access<'a> {
     pub permit: Permit,
     pub links: BTreeMap<NodeName, Arc<dyn Link>>,
     pub slurm: &'a dyn Slurm,
@@ -41,7 +41,7 @@ pub struct Cluster<'a> {
 
 struct Runner<'a> {
     preview: &'a Preview,
-    cluster: &'a Cluster<'a>,
+    cluster: &'a Access<'a>,
     journal: Journal,
     locked: Locked,
     idleness: Idleness<'a>,
@@ -56,7 +56,7 @@ struct Runner<'a> {
 /// the steps under way have ended. If the future is dropped instead, those steps are `unknown`.
 pub async fn carry_out(
     preview: &Preview,
-    cluster: &Cluster<'_>,
+    cluster: &Access<'_>,
     control: &Control,
     progress: &watch::Sender<Progress>,
 ) -> Result<Progress, JournalError> {
@@ -134,7 +134,7 @@ impl Runner<'_> {
     }
 
     fn lock(&self, target: &Target) -> Option<NodeLock<'_>> {
-        let (Cluster { state, user, .. }, run) = (self.cluster, &self.preview.run().id);
+        let (Access { state, user, .. }, run) = (self.cluster, &self.preview.run().id);
         Some(NodeLock::new(self.node(target)?, run, user, state, self.locked.has(target.node()?)))
     }
 
@@ -241,7 +241,7 @@ impl Runner<'_> {
     }
 
     async fn batches(&self, turn: &Turn<'_>, wave: usize) -> Result<Option<String>, JournalError> {
-        let (Self { journal, idleness, .. }, &Cluster { slurm, permit, .. }) = (self, self.cluster);
+        let (Self { journal, idleness, .. }, &Access { slurm, permit, .. }) = (self, self.cluster);
         let (plan, direction) = (self.preview.plan(), self.preview.direction());
         let controller = Controller { slurm, permit, plan, direction, journal, idleness };
         let (mut rest, mut halt) = (turn.steps.clone(), None);

@@ -9,8 +9,8 @@ use super::Run;
 use super::index::Holding;
 use crate::model::nodeset;
 use crate::plan::changes::Direction;
-use crate::plan::slurm::SlurmAction;
 use crate::plan::{Action, Step};
+use crate::slurm::plan::SlurmAction;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {

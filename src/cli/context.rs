@@ -1,4 +1,4 @@
-//! What every command has to hand: the engine, progress and confirmation.
+//! What every command has to hand: the cluster, progress and confirmation.
 
 use std::io::{self, IsTerminal};
 use std::sync::{Arc, OnceLock};
@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::options::Global;
 use super::output;
-use crate::engine::{Engine, Options};
+use crate::cluster::{Cluster, Options};
 use crate::model::Control;
 
 /// Work that ends sooner shows no progress bar.
@@ -17,54 +17,54 @@ const TICK: Duration = Duration::from_millis(250);
 
 pub struct Context {
     pub global: Global,
-    engine: OnceLock<Arc<Engine>>,
+    cluster: OnceLock<Arc<Cluster>>,
 }
 
 impl Context {
     pub fn new(global: Global) -> Self {
-        Self { global, engine: OnceLock::new() }
+        Self { global, cluster: OnceLock::new() }
     }
 
-    /// The engine on the nodes that the options choose.
-    pub fn engine(&self) -> Result<Arc<Engine>> {
-        self.engine_with(&self.global.resolve()?)
+    /// The cluster of the nodes that the options choose.
+    pub fn cluster(&self) -> Result<Arc<Cluster>> {
+        self.cluster_with(&self.global.resolve()?)
     }
 
     /// For a command that is about Slurm: where no nodes are named, it has Slurm's, if any.
-    pub fn slurm_engine(&self) -> Result<Arc<Engine>> {
+    pub fn slurm_cluster(&self) -> Result<Arc<Cluster>> {
         let mut options = self.global.resolve()?;
         if !options.names_nodes() {
             match options.settings.slurm.is_local() {
                 true => options.settings.inventory = Some("slurm".into()),
-                // An engine needs a node even so; it contacts none.
+                // A cluster needs a node even so; it contacts none.
                 false => options.take.push("none".into()),
             }
         }
-        self.engine_with(&options)
+        self.cluster_with(&options)
     }
 
     /// For a command that needs nodes: where none are named and this machine has a Slurm, Slurm's.
-    pub fn engine_or_slurms(&self) -> Result<Arc<Engine>> {
+    pub fn cluster_or_slurms(&self) -> Result<Arc<Cluster>> {
         if self.global.resolve()?.settings.slurm.is_local() {
-            self.slurm_engine()
+            self.slurm_cluster()
         } else {
-            self.engine()
+            self.cluster()
         }
     }
 
-    pub fn engine_with(&self, options: &Options) -> Result<Arc<Engine>> {
-        let engine = Engine::open(options)?;
-        for warning in engine.inventory.warnings.iter().chain(&engine.slip) {
+    pub fn cluster_with(&self, options: &Options) -> Result<Arc<Cluster>> {
+        let cluster = Cluster::open(options)?;
+        for warning in cluster.inventory.warnings.iter().chain(&cluster.slip) {
             output::note(format!("warning: {warning}"));
         }
-        Ok(self.engine.get_or_init(|| engine).clone())
+        Ok(self.cluster.get_or_init(|| cluster).clone())
     }
 
     pub fn close(&self) {
-        let Some(engine) = self.engine.get() else { return };
+        let Some(cluster) = self.cluster.get() else { return };
         let unsaved =
-            engine.flush_history().err().map(|error| format!("history was not saved: {error:#}"));
-        let warnings = [unsaved.or_else(|| engine.memory_warning()), engine.slurm_warning()];
+            cluster.history.flush().err().map(|error| format!("history was not saved: {error:#}"));
+        let warnings = [unsaved.or_else(|| cluster.history.warning()), cluster.slurm.warning()];
         for warning in warnings.into_iter().flatten() {
             output::note(format!("warning: {warning}"));
         }

@@ -6,8 +6,9 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{Context, Status, output};
-use crate::engine::doctor::{Abilities, Group, Root, Slurm};
 use crate::model::{NodeName, nodeset};
+use crate::ops;
+use crate::ops::doctor::{Abilities, Group, Root, Slurm};
 use crate::transport::Route;
 
 #[derive(clap::Subcommand)]
@@ -19,9 +20,12 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        let engine = cx.engine()?;
-        let checkup =
-            cx.waiting("Reaching nodes", async |control| engine.doctor(control).await).await?;
+        let cluster = cx.cluster()?;
+        let checkup = cx
+            .waiting("Reaching nodes", async |control| {
+                ops::doctor::checkup(&cluster, control).await
+            })
+            .await?;
         match cx.global.json {
             true => output::json(&Document { groups: checkup.groups.iter().map(group).collect() })?,
             false => output::print(&checkup)?,

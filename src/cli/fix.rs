@@ -6,14 +6,15 @@ use anyhow::{Result, bail};
 
 use super::drift::require_known;
 use super::{Context, Status, output};
+use crate::cluster::Cluster;
 use crate::drift::{BRIEF, KeyChoice, Report};
-use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::change::reads_as;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::file::has_contents;
 use crate::model::finding::{ABSENT, Finding, Side, shown};
 use crate::model::text::some_of;
+use crate::ops;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -50,11 +51,12 @@ impl Command {
 
 impl Arguments {
     async fn run(self, cx: &Context) -> Result<Status> {
-        let engine = cx.engine()?;
+        let cluster = cx.cluster()?;
         // A mistake in the allowlist shows before any node is asked.
-        engine.fixes()?;
-        let report = cx.waiting("Finding drift", async |control| engine.find_drift(control).await);
-        let (mut report, fleet) = (report.await?, engine.snapshot_with_peers());
+        cluster.allowlist()?;
+        let report =
+            cx.waiting("Finding drift", async |control| ops::drift::find(&cluster, control).await);
+        let (mut report, fleet) = (report.await?, cluster.snapshot_with_peers());
         if report.judged == 0 && has_contents(&self.output) {
             let (path, why) = (self.output.display(), report.notes(BRIEF).join("\n"));
             bail!("no node could be read, so {path} is left as it is\n{why}");
@@ -71,14 +73,15 @@ impl Arguments {
         }
         let choice = KeyChoice::new(&self.keys);
         report.keep_keys(&choice, &fleet);
-        let mut findings = self.decided(&engine, &report)?;
+        let mut findings = self.decided(&cluster, &report)?;
         findings.iter_mut().for_each(|finding| finding.asked |= choice.names(&finding.key));
 
-        let plan =
-            cx.waiting("Planning", async |control| engine.plan_fixes(&findings, control).await);
+        let plan = cx.waiting("Planning", async |control| {
+            ops::fix::plan(&cluster, &findings, control).await
+        });
         let plan = plan.await?;
         plan.save(&self.output)?;
-        let (has_steps, preview) = (!plan.steps.is_empty(), engine.preview(plan)?);
+        let (has_steps, preview) = (!plan.steps.is_empty(), ops::runs::preview(&cluster, plan)?);
         let unjudged = !report.unjudged().is_empty();
         match findings.is_empty() && !cx.global.json {
             true if unjudged => output::print("The plan is empty, but not every node was judged.")?,
@@ -96,7 +99,7 @@ impl Arguments {
     }
 
     /// The findings to plan for, once the side that was chosen is taken.
-    fn decided(&self, engine: &Engine, report: &Report) -> Result<Vec<Finding>> {
+    fn decided(&self, cluster: &Cluster, report: &Report) -> Result<Vec<Finding>> {
         let all: Vec<_> = report.findings.iter().chain(&report.on_peers).cloned().collect();
         let sides = || all.iter().flat_map(Finding::choices);
         // With nothing left to choose, the same command may be run again.
@@ -121,6 +124,6 @@ impl Arguments {
                 ),
             }
         }
-        engine.take_side(all, is_right)
+        ops::fix::take_side(cluster, all, is_right)
     }
 }

@@ -6,7 +6,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::{Context, Status, output};
-use crate::engine::Engine;
+use crate::cluster::Cluster;
+use crate::ops;
 use crate::thermal::{Curve, Incident, Survey};
 
 pub const WIDTH: usize = 80;
@@ -29,17 +30,18 @@ impl Command {
     }
 }
 
-pub async fn survey(cx: &Context) -> Result<(Arc<Engine>, Arc<Survey>)> {
-    let engine = cx.engine()?;
-    let survey = cx.waiting("surveying", async |control| engine.find_heat(control).await).await?;
-    Ok((engine, survey))
+pub async fn survey(cx: &Context) -> Result<(Arc<Cluster>, Arc<Survey>)> {
+    let cluster = cx.cluster()?;
+    let survey =
+        cx.waiting("surveying", async |control| ops::heat::find(&cluster, control).await).await?;
+    Ok((cluster, survey))
 }
 
 async fn hot(cx: &Context, profiles: bool) -> Result<Status> {
-    let (engine, survey) = survey(cx).await?;
+    let (cluster, survey) = survey(cx).await?;
     let unknown = survey.unknown_nodes();
     match (profiles, cx.global.json) {
-        (true, true) => output::json(&profiles_json(&engine, &survey))?,
+        (true, true) => output::json(&profiles_json(&cluster, &survey))?,
         (true, false) => print_profiles(&survey)?,
         (false, true) => output::json(&json!({
             "time": survey.fleet.now,
@@ -72,12 +74,12 @@ fn incident_json(it: &Incident) -> Value {
     })
 }
 
-fn profiles_json(engine: &Engine, survey: &Survey) -> Value {
+fn profiles_json(cluster: &Cluster, survey: &Survey) -> Value {
     let profiles = survey.fleet.nodes.iter().enumerate().filter_map(|(at, node)| {
         let profile = survey.profiles[at].as_ref()?;
         let Curve { idle, rise, below } = profile.curve;
         let sockets = profile.sockets.iter().map(|(socket, it)| json!({ "socket": socket, "idle": it.idle, "rise": it.rise }));
-        let cores = engine.core_curves(node, profile).into_iter().map(|it| {
+        let cores = ops::heat::core_curves(cluster, node, profile).into_iter().map(|it| {
             json!({ "socket": it.socket, "index": it.index, "idle": it.curve.idle, "rise": it.curve.rise })
         });
         Some(json!({

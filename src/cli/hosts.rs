@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Context, Status, output};
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::name::natural_order;
 use crate::model::nodeset::{fold, fold_last_axis};
 use crate::model::{Host, Labels, NodeName, room};
@@ -81,21 +81,21 @@ impl<'a> From<&'a Host> for Entry<'a> {
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let Self::Hosts { format } = self;
-        let engine = cx.engine()?;
-        let names = engine.hosts.iter().map(|host| &host.name);
+        let cluster = cx.cluster()?;
+        let names = cluster.hosts.iter().map(|host| &host.name);
         match format {
             _ if cx.global.json => output::json(&Document {
-                cluster: engine.inventory.cluster.as_deref(),
-                slurm: engine.inventory.slurm.as_ref().map(|host| &*host.name),
+                cluster: cluster.inventory.cluster.as_deref(),
+                slurm: cluster.inventory.slurm.as_ref().map(|host| &*host.name),
                 nodeset: fold(names),
-                nodes: engine.hosts.iter().map(Entry::from).collect(),
-                groups: engine.inventory.groups_among(&engine.hosts)?,
+                nodes: cluster.hosts.iter().map(Entry::from).collect(),
+                groups: cluster.inventory.groups_among(&cluster.hosts)?,
             }),
             Format::Folded => output::print(fold(names)),
             Format::Slurm => output::print(fold_last_axis(names)),
             Format::Lines => output::print(names.map(|it| &**it).collect::<Vec<_>>().join("\n")),
-            Format::Table => table(&engine.hosts),
-            Format::Groups => groups(&engine),
+            Format::Table => table(&cluster.hosts),
+            Format::Groups => groups(&cluster),
         }?;
         Ok(Status::Well)
     }
@@ -132,8 +132,8 @@ fn table(hosts: &[Host]) -> Result<()> {
     output::table(["NODES", "LABELS", "LOGIN"], rows)
 }
 
-fn groups(engine: &Engine) -> Result<()> {
-    let mut groups = Vec::from_iter(engine.inventory.groups_among(&engine.hosts)?);
+fn groups(cluster: &Cluster) -> Result<()> {
+    let mut groups = Vec::from_iter(cluster.inventory.groups_among(&cluster.hosts)?);
     groups.sort_by(|a, b| natural_order(&a.0, &b.0));
     let row = |(name, members): (String, Vec<NodeName>)| {
         [format!("@{name}"), members.len().to_string(), fold(&members)]

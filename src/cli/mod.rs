@@ -1,4 +1,4 @@
-//! The commands: arguments in, text or JSON out. All else is the engine's.
+//! The commands: arguments in, text or JSON out. All else is in `watch` and `ops`.
 
 mod context;
 mod doctor;
@@ -93,7 +93,7 @@ impl Status {
 
 async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
     match command {
-        None => crate::tui::open(cx.engine()?).await.map(|()| Status::Well),
+        None => crate::tui::open(cx.cluster()?).await.map(|()| Status::Well),
         Some(Command::Temps(command)) => command.run(cx).await,
         Some(Command::Hosts(command)) => command.run(cx).await,
         Some(Command::Doctor(command)) => command.run(cx).await,

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use crate::cluster::settings::{self, Settings};
+use crate::cluster::{Nodes, Options};
 use crate::demo;
-use crate::engine::settings::{self, Settings};
-use crate::engine::{Nodes, Options};
 use crate::model::file::note_input;
 
 #[derive(Clone, Debug, clap::Args)]

@@ -2,8 +2,9 @@
 
 use super::runs::WriteOrApply;
 use super::{Context, Status, output};
-use crate::engine::place::read_jobs;
 use crate::model::text::count;
+use crate::ops;
+use crate::ops::place::read_jobs;
 use crate::resources::Preference;
 use crate::thermal::place::{Day, Outlook, Placed, Placement};
 use anyhow::Result;
@@ -59,7 +60,7 @@ impl Command {
 impl Place {
     async fn run(self, cx: &Context) -> Result<Status> {
         let jobs = self.jobs.as_deref().map(read_jobs).transpose()?;
-        let (engine, survey) = survey(cx).await?;
+        let (cluster, survey) = survey(cx).await?;
         let is_judged = survey.unknown.iter().all(Option::is_none);
         let judged =
             |status| if status == Status::Well { Status::look_if(!is_judged) } else { status };
@@ -68,23 +69,32 @@ impl Place {
         }
         if self.simulate_day {
             let day = cx
-                .waiting("simulating", async |control| engine.simulate_day(survey, control).await)
+                .waiting("simulating", async |control| {
+                    ops::place::simulate_day(&cluster, survey, control).await
+                })
                 .await?;
             return print_day(cx, &day).map(|()| judged(Status::Well));
         }
         if self.weights {
             survey.notes().into_iter().for_each(output::note);
-            let plan = engine.plan_weights(&survey).await?;
-            return self.then.run(cx, &engine, plan).await.map(judged);
+            let plan = ops::place::plan_weights(&cluster, &survey).await?;
+            return self.then.run(cx, &cluster, plan).await.map(judged);
         }
         let proposal = cx
             .waiting("placing", async |control| {
-                engine.place(survey, jobs, self.org.as_deref(), self.prefer.as_ref(), control).await
+                ops::place::propose(
+                    &cluster,
+                    survey,
+                    jobs,
+                    self.org.as_deref(),
+                    self.prefer.as_ref(),
+                    control,
+                )
+                .await
             })
             .await?;
         let placement = &proposal.placement;
-        engine
-            .weights_warning()
+        ops::place::weights_warning(&cluster)
             .await
             .into_iter()
             .for_each(|it| output::note(format!("warning: {it}")));
@@ -95,8 +105,8 @@ impl Place {
         for (job, why) in &placement.unplaced {
             output::note(format!("warning: job {} is not placed: {why}", job.title()));
         }
-        let plan = engine.plan_placement(&proposal).await?;
-        let applied = self.then.run(cx, &engine, plan).await?;
+        let plan = ops::place::plan(&cluster, &proposal).await?;
+        let applied = self.then.run(cx, &cluster, plan).await?;
         Ok(if applied == Status::Well { status } else { applied })
     }
 }

@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use serde_json::json;
 
 use super::{Cli, Context, Status, output};
-use crate::engine::settings;
+use crate::cluster::settings;
 use crate::model::RuleFiles;
 use crate::model::text::count;
 use crate::tui::theme;

@@ -6,11 +6,12 @@ use serde_json::{Value, json};
 
 use super::runs::WriteOrApply;
 use super::{Context, Status, output};
-use crate::engine::Engine;
-use crate::model::queue::{Job, JobState, NodeState, Queue, QueueNode};
+use crate::cluster::Cluster;
 use crate::model::text::{age, count};
 use crate::model::{NodeName, nodeset};
+use crate::ops;
 use crate::plan::Plan;
+use crate::slurm::state::{Job, JobState, NodeState, Queue, QueueNode};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -50,9 +51,13 @@ impl Command {
         match self {
             Self::Queue { nodes } => queue(cx, nodes).await,
             Self::Drain { reason, change } => {
-                change.run(cx, async |engine, nodes| engine.plan_drain(nodes, &reason).await).await
+                change
+                    .run(cx, async |cluster, nodes| {
+                        ops::slurm::plan_drain(cluster, nodes, &reason).await
+                    })
+                    .await
             }
-            Self::Undrain(change) => change.run(cx, Engine::plan_undrain).await,
+            Self::Undrain(change) => change.run(cx, ops::slurm::plan_undrain).await,
         }
     }
 }
@@ -61,30 +66,31 @@ impl Change {
     async fn run(
         &self,
         cx: &Context,
-        plan: impl AsyncFnOnce(&Engine, &[NodeName]) -> Result<Plan>,
+        plan: impl AsyncFnOnce(&Cluster, &[NodeName]) -> Result<Plan>,
     ) -> Result<Status> {
         let mut options = cx.global.resolve()?;
         ensure!(options.take.is_empty(), "name the nodes once, without -w; -x leaves some out");
         options.take.push(self.nodeset.clone());
-        let engine = cx.engine_with(&options)?;
-        let nodes: Vec<_> = engine.hosts.iter().map(|host| host.name.clone()).collect();
-        let plan = plan(&engine, &nodes).await?;
-        let queue = engine.queue_or_empty().await?;
+        let cluster = cx.cluster_with(&options)?;
+        let nodes: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+        let plan = plan(&cluster, &nodes).await?;
+        let queue = cluster.queue_or_empty().await?;
         let is_passed_over = |name: &NodeName| {
             queue.is_unsure(name)
                 || queue.node(name).is_none_or(|it| it.waking_for_job && !it.drained)
         };
         let unknown = !queue.nodes.is_empty() && nodes.iter().any(is_passed_over);
-        let status = self.then.run(cx, &engine, plan).await?;
+        let status = self.then.run(cx, &cluster, plan).await?;
         Ok(Status::look_if(unknown || status == Status::Look))
     }
 }
 
 async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
-    let engine = cx.slurm_engine()?;
-    let (queue, erased) = (engine.queue().await?, engine.erased_weights().await?);
+    let cluster = cx.slurm_cluster()?;
+    let (queue, erased) =
+        (cluster.slurm.queue().await?, ops::slurm::erased_weights(&cluster).await?);
     let narrowed = cx.global.resolve()?.is_narrowed();
-    let chosen = |node: &NodeName| !narrowed || engine.is_chosen(node);
+    let chosen = |node: &NodeName| !narrowed || cluster.is_chosen(node);
     let concerns = |job: &&Job| !narrowed || job.nodes.iter().chain(&job.pins).any(chosen);
     let jobs: Vec<_> = queue.running().chain(queue.pending()).filter(concerns).collect();
     let nodes: Vec<_> = queue.nodes.iter().filter(|node| chosen(&node.name)).collect();
@@ -108,7 +114,7 @@ async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
     } else {
         print_jobs(&queue, &jobs)?;
     }
-    if let Some(warning) = engine.weights_warning().await {
+    if let Some(warning) = ops::place::weights_warning(&cluster).await {
         output::note(format!("warning: {warning}"));
     }
     Ok(Status::look_if(!erased.is_empty() || !queue.unread.is_empty()))

@@ -10,7 +10,7 @@ pub mod fleet;
 mod labels;
 pub mod name;
 pub mod nodeset;
-pub mod queue;
+pub mod problem;
 pub mod request;
 pub mod room;
 pub mod rules;

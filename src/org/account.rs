@@ -8,7 +8,7 @@ use super::layout::{Account, UNLIMITED};
 use super::limit::{FAIRSHARE_PARENT, Limit, property_of, qos_names};
 use super::shares::Share;
 use super::{Layout, OrgError, Pruning, some_of};
-use crate::model::queue::{Accounts, Association, Fairshare, Limits, Word};
+use crate::slurm::state::{Accounts, Association, Fairshare, Limits, Word};
 
 /// An account cannot clear a limit that it inherits, so "unlimited" below one is a large number.
 const MANY_JOBS: u32 = 1_000_000_000;

@@ -6,7 +6,7 @@ use super::hoist::Allowance;
 use super::layout::{Account, UNLIMITED};
 use super::limit::{Limit, property_of, word};
 use super::{Export, Layout, OrgError, UnitId, some_of};
-use crate::model::queue::{Accounts, Association, Holder, Limits, Word};
+use crate::slurm::state::{Accounts, Association, Holder, Limits, Word};
 
 /// What the admin has asked to have deleted.
 #[derive(Clone, Debug, Default)]

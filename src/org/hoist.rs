@@ -7,7 +7,7 @@ use super::export::Comparison;
 use super::layout::{Account, UNLIMITED};
 use super::limit::{Limit, property_of, qos_names};
 use super::{Layout, OrgError, PropertyId, Value, some_of};
-use crate::model::queue::{Accounts, Association, Holder, Limits, Word};
+use crate::slurm::state::{Accounts, Association, Holder, Limits, Word};
 
 /// The most that could run through all of `paths` at once. Each leads up a tree to the same top,
 /// which it leaves out, and an account that several share counts once.

@@ -9,9 +9,9 @@ use super::file::VERSION;
 use super::limit::{FAIRSHARE_PARENT, property_of};
 use super::value::MINUTE;
 use super::{Kind, Value, some_of};
-use crate::model::queue::amount::MB;
-use crate::model::queue::{Accounts, Fairshare, Limits, Word};
 use crate::model::text::inert;
+use crate::slurm::state::amount::MB;
+use crate::slurm::state::{Accounts, Fairshare, Limits, Word};
 
 /// A unit on its way into a file.
 #[derive(Default)]

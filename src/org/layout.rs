@@ -10,7 +10,7 @@ use super::hoist::together;
 pub use super::limit::{LIMIT_NAMES, Limit};
 use super::limit::{qos_names, word};
 use super::{OrgError, Organization, PropertyId, UnitId, Value};
-use crate::model::queue::Word;
+use crate::slurm::state::Word;
 
 /// Splitting doubles the accounts at every stacked diamond.
 const ACCOUNTS_PER_UNIT: usize = 64;

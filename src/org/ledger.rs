@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::layout::UNLIMITED;
 use super::limit::Limit;
 use super::{Kind, Layout, PropertyId, UnitId, Value};
-use crate::model::queue::Job;
+use crate::slurm::state::Job;
 
 /// What a job asks for, over all its nodes.
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Kind, Value};
-use crate::model::queue::Word;
+use crate::slurm::state::Word;
 
 pub const FAIRSHARE_PARENT: &str = "fairshare_parent";
 const RESOURCES: [(&str, &str); 4] =

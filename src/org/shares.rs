@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::limit::FAIRSHARE_PARENT;
 use super::{Layout, Value};
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, Word};
+use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Word};
 
 /// Slurm keeps the next number to mean "parent".
 const MOST: f64 = (i32::MAX - 1) as f64;

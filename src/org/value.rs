@@ -7,7 +7,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use crate::model::Text;
-use crate::model::queue::amount::{MB, decimal, is_numeral, slurm_time};
+use crate::slurm::state::amount::{MB, decimal, is_numeral, slurm_time};
 
 pub const MINUTE: f64 = 60.0;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Sense;
-use super::slurm::SlurmAction;
+use crate::slurm::plan::SlurmAction;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]

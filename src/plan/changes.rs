@@ -5,11 +5,11 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use similar::{ChangeTag, TextDiff};
 
-use super::slurm::Description;
 use super::{Action, Plan, Step, nodes_of};
 use crate::model::text::{count, inert};
 use crate::model::{NodeName, nodeset};
 use crate::probe::facts::secrets;
+use crate::slurm::plan::Description;
 
 /// Whether steps are being carried out or taken back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -126,12 +126,12 @@ fn distinct<'a>(texts: impl Iterator<Item = &'a str>) -> Vec<String> {
     texts.collect::<IndexSet<_>>().into_iter().map(str::to_owned).collect()
 }
 
-pub(super) fn signed<T: std::fmt::Display>(from: Option<T>, to: Option<T>) -> Vec<String> {
+pub fn signed<T: std::fmt::Display>(from: Option<T>, to: Option<T>) -> Vec<String> {
     let lines = [("-", from), ("+", to)].into_iter();
     lines.filter_map(|(sign, text)| Some(format!("{sign} {}", text?))).collect()
 }
 
-pub(super) fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }
 

@@ -9,7 +9,6 @@ mod file;
 mod guard;
 mod id;
 mod sense;
-pub mod slurm;
 
 use std::collections::BTreeMap;
 use std::fmt;

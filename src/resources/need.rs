@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::model::Node;
 use crate::model::fleet::Metrics;
-use crate::model::queue::label_has;
+use crate::slurm::state::label_has;
 
 /// The longer spellings come first.
 const TESTS: [&str; 6] = [">=", "<=", "!=", "=", ">", "<"];

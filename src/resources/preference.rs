@@ -8,8 +8,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::model::diagnostic::did_you_mean;
-use crate::model::queue::{FinishedJob, JobState};
 use crate::model::{Diagnostic, RuleFiles};
+use crate::slurm::state::{FinishedJob, JobState};
 
 const METRIC_LIMIT: usize = 32;
 /// A job that moves this many MB/s on each node is taken to be bound by its files.

@@ -1,7 +1,7 @@
 //! Machines from what is known of real nodes.
 
 use super::workflow::{MACHINE_FAILURE_RATE, Machine, Workflow};
-use crate::model::queue::QueueNode;
+use crate::slurm::state::QueueNode;
 
 /// The prior, of about one failure a year, counts for as much as this many hours of watching.
 const PRIOR_HOURS: f64 = 720.0;

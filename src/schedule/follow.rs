@@ -7,8 +7,8 @@ use super::chart::{Bar, Chart, Mark};
 use super::submit::{Underway, Unfit};
 use super::workflow::Edge;
 use super::{Workflow, duration};
-use crate::model::queue::{JobId, JobState};
 use crate::model::{NodeName, nodeset};
+use crate::slurm::state::{JobId, JobState};
 
 /// One copy of a task. Times are seconds since the workflow was first submitted.
 #[derive(Clone, Debug)]

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::Outcome;
 use crate::model::NodeName;
-use crate::model::queue::{JobId, Submission, Word};
-use crate::plan::slurm::{Awaited, Task};
+use crate::slurm::plan::{Awaited, Task};
+use crate::slurm::state::{JobId, Submission, Word};
 
 /// Slurm's default MaxJobCount.
 const JOB_LIMIT: usize = 10_000;

@@ -12,11 +12,11 @@ use tokio::sync::OnceCell;
 use super::fields::{self, Mark};
 use super::{FOLDERS, Reply, Slurm, SlurmError, SlurmSettings, accounts, finished, queue};
 use crate::model::lock;
-use crate::model::queue::{
-    Accounts, FinishedJob, Holder, JobId, Order, Past, Queue, UnreadLine, Word,
-};
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
 use crate::model::text::count;
+use crate::slurm::state::{
+    Accounts, FinishedJob, Holder, JobId, Order, Past, Queue, UnreadLine, Word,
+};
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
 
 const DEADLINE: Duration = Duration::from_secs(120);

@@ -7,9 +7,9 @@ use rand::distr::{Alphanumeric, SampleString};
 use rustc_hash::FxHashMap;
 
 use super::SlurmError;
-pub use crate::model::queue::amount::{amount, megabytes, minutes};
-use crate::model::queue::{JobState, UnreadLine};
 use crate::model::{NodeName, nodeset};
+pub use crate::slurm::state::amount::{amount, megabytes, minutes};
+use crate::slurm::state::{JobState, UnreadLine};
 
 /// Ends each field. Users choose their jobs' names, so it is new and unguessable each time.
 pub struct Mark(pub String);
@@ -200,7 +200,7 @@ mod tests {
 
     #[test]
     fn durations_and_sizes_are_read_in_slurms_units() {
-        assert_eq!(crate::model::queue::amount::slurm_time("01:02.500"), Some(62.5));
+        assert_eq!(crate::slurm::state::amount::slurm_time("01:02.500"), Some(62.5));
         assert_eq!(["1-02:00:00", "10:00", "UNLIMITED"].map(minutes), [Some(1560), Some(10), None]);
         assert_eq!(["1.50G", "700", "2T"].map(megabytes), [Some(1536), Some(700), Some(2 << 20)]);
     }

@@ -2,8 +2,8 @@
 
 use super::SlurmError;
 use super::fields::{self, Mark, Sets};
-use crate::model::queue::amount::{MB, slurm_time};
-use crate::model::queue::{FinishedJob, Past, UnreadLine};
+use crate::slurm::state::amount::{MB, slurm_time};
+use crate::slurm::state::{FinishedJob, Past, UnreadLine};
 
 const FIELDS: &str = "JobID,User,Account,State,NodeList,AllocCPUS,AllocTRES,Start,End,TotalCPU,\
                       TRESUsageInTot,TRESUsageOutTot,JobName";

@@ -1,19 +1,24 @@
-//! Reading and driving Slurm: one interface, over Slurm's own commands or the demo's simulation.
+//! All that knows Slurm's words. `state` and `plan` are pure, and the solvers use them. The rest
+//! reads and drives Slurm through one interface, which the demo's simulation has too.
 
 mod accounts;
 mod client;
+mod controller;
 mod fields;
 mod finished;
+pub mod plan;
 mod queue;
+pub mod state;
 
 use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 
-use crate::model::queue::{Accounts, FinishedJob, JobId, Order, Past, Queue};
+use crate::slurm::state::{Accounts, FinishedJob, JobId, Order, Past, Queue};
 use crate::transport::Permit;
 pub use accounts::read_dump;
-pub use client::Client;
+use client::Client;
+pub use controller::Controller;
 
 /// Where sites keep Slurm's commands, which cron and sudo leave off the PATH.
 const FOLDERS: [&str; 4] = [

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::model::finding::Reason;
-use crate::model::queue::Job;
 use crate::model::text::{count, some_of};
 use crate::model::{NodeName, nodeset};
+use crate::slurm::state::Job;
 
 /// The most that a report names. The JSON has them all.
 const JOBS_NAMED: usize = 100;

@@ -8,10 +8,10 @@ use super::rules::{Fitness, Rules, Verdict};
 use super::signs::{self, Sign, Signs};
 use super::trace::{Trace, share};
 use super::unknown;
-use crate::model::queue::Queue;
 use crate::model::text::count;
 use crate::model::{Control, Fleet, Node, NodeName, nodeset};
 use crate::probe::logic::LogicError;
+use crate::slurm::state::Queue;
 
 /// Of the chosen nodes. Each list but `incidents` has an entry for each node of `fleet`.
 #[derive(Debug, Default)]

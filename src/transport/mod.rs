@@ -38,7 +38,7 @@ pub enum Lane {
     Slow,
 }
 
-/// Leave to change a node. Every write needs one, and `Engine::permit` alone hands them out.
+/// Leave to change a node. Every write needs one, and `Cluster::permit` alone hands them out.
 #[derive(Clone, Copy, Debug)]
 pub struct Permit(());
 

@@ -14,7 +14,7 @@ use super::keys::Keymap;
 use super::theme::Theme;
 use super::view::{Cursor, View};
 use super::{TABS, discover, drift, fleet, node, org, place, plan, select, workflow};
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::{Cancelled, Control, Fleet, NodeName};
 
 /// What finished work does to the console.
@@ -45,7 +45,7 @@ pub struct Notice {
 }
 
 pub struct App {
-    pub engine: Arc<Engine>,
+    pub cluster: Arc<Cluster>,
     pub theme: Theme,
     pub keymap: Keymap,
     pub mouse: bool,
@@ -59,7 +59,7 @@ pub struct App {
     opened: Vec<&'static View>,
     pub dialog: Option<Dialog>,
     pub notice: Option<Notice>,
-    /// The engine's warning that has been shown already.
+    /// The warning that has been shown already.
     warned: Option<String>,
     pub jobs: Vec<Job>,
     jobs_started: u64,
@@ -78,12 +78,12 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(engine: Arc<Engine>, theme: Theme, keymap: Keymap) -> Self {
-        let doubt = engine.slip.iter().chain(&engine.inventory.warnings).next().cloned();
+    pub fn new(cluster: Arc<Cluster>, theme: Theme, keymap: Keymap) -> Self {
+        let doubt = cluster.slip.iter().chain(&cluster.inventory.warnings).next().cloned();
         let mut app = Self {
             snapshot: Fleet::default(),
-            mouse: engine.settings.mouse,
-            engine,
+            mouse: cluster.settings.mouse,
+            cluster,
             theme,
             keymap,
             frozen: false,
@@ -111,16 +111,16 @@ impl App {
         app
     }
 
-    /// Takes the engine's latest snapshot.
+    /// Takes the latest snapshot.
     pub fn refresh(&mut self) {
-        let warning = self.engine.slurm_warning().or_else(|| self.engine.memory_warning());
+        let warning = self.cluster.slurm.warning().or_else(|| self.cluster.history.warning());
         if warning != self.warned {
             self.notice = warning.clone().map(|text| Notice { text, is_error: true });
             self.warned = warning;
         }
         discover::refresh(self);
         if !self.frozen {
-            self.snapshot = self.engine.snapshot();
+            self.snapshot = self.cluster.snapshot();
             fleet::refresh(self);
             drift::keep_up(self);
             (self.view().refreshed)(self);
@@ -191,7 +191,7 @@ impl App {
     }
 
     fn arrive(&mut self) -> Result<()> {
-        self.engine.focus(None);
+        self.cluster.focus(None);
         (self.view().shown)(self)
     }
 
@@ -207,7 +207,7 @@ impl App {
     pub fn start<T, F>(
         &mut self,
         doing: &'static str,
-        work: impl FnOnce(Arc<Engine>, Control) -> F,
+        work: impl FnOnce(Arc<Cluster>, Control) -> F,
         done: impl FnOnce(&mut App, T) -> Result<()> + Send + 'static,
     ) where
         T: Send + 'static,
@@ -216,7 +216,7 @@ impl App {
         self.jobs.extract_if(.., |job| job.doing == doing).for_each(|job| job.control.cancel());
         self.jobs_started += 1;
         let (id, control) = (self.jobs_started, Control::default());
-        let work = work(self.engine.clone(), control.clone());
+        let work = work(self.cluster.clone(), control.clone());
         self.jobs.push(Job { doing, control, id });
         self.effects.push(Effect::Work(Box::pin(async move {
             let result = work.await;
@@ -234,13 +234,13 @@ impl App {
     pub fn start_blocking<T: Send + 'static>(
         &mut self,
         doing: &'static str,
-        work: impl FnOnce(&Engine, &Control) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Cluster, &Control) -> Result<T> + Send + 'static,
         done: impl FnOnce(&mut App, T) -> Result<()> + Send + 'static,
     ) {
         self.start(
             doing,
-            |engine, control| async move {
-                tokio::task::spawn_blocking(move || work(&engine, &control)).await?
+            |cluster, control| async move {
+                tokio::task::spawn_blocking(move || work(&cluster, &control)).await?
             },
             done,
         );

@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::app::App;
 use super::dialog;
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::Control;
 
 const HELP: &str = "Runs on these nodes, read-only, and shows what it prints:
@@ -23,7 +23,7 @@ pub fn ask(app: &mut App) -> Result<()> {
         let title = format!("kilter {typed}");
         app.start(
             "running",
-            |engine, control| output(engine, words, control),
+            |cluster, control| output(cluster, words, control),
             move |app, text| {
                 dialog::read(app, &title, text);
                 Ok(())
@@ -34,10 +34,10 @@ pub fn ask(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-async fn output(engine: Arc<Engine>, words: Vec<String>, control: Control) -> Result<String> {
+async fn output(cluster: Arc<Cluster>, words: Vec<String>, control: Control) -> Result<String> {
     let mut command = Command::new(std::env::current_exe()?);
     // Changes go through the Plan screen, which previews them.
-    command.args(std::env::args_os().skip(1)).args(engine.permit().map(|_| "--read-only"));
+    command.args(std::env::args_os().skip(1)).args(cluster.permit().map(|_| "--read-only"));
     let mut ended =
         std::pin::pin!(command.args(words).stdin(Stdio::null()).kill_on_drop(true).output());
     loop {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::app::{App, Effect};
 use super::dialog;
-use crate::engine::settings::from_home;
+use crate::cluster::settings::from_home;
 
 /// As far as the names that begin with `typed` agree.
 fn completed(typed: &str) -> String {

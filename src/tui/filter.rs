@@ -6,7 +6,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::fleet::Reading;
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::{Node, NodeName};
 
 pub const HELP: &str = "A node must match every word; ! before a word turns it round.
@@ -33,10 +33,10 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn parse(typed: &str, engine: &Engine) -> Result<Self> {
+    pub fn parse(typed: &str, cluster: &Cluster) -> Result<Self> {
         let tests = typed.split_whitespace().map(|word| match word.strip_prefix('!') {
-            Some(word) => Ok((test(word, engine)?, false)),
-            None => Ok((test(word, engine)?, true)),
+            Some(word) => Ok((test(word, cluster)?, false)),
+            None => Ok((test(word, cluster)?, true)),
         });
         Ok(Self { typed: typed.to_owned(), tests: tests.collect::<Result<_>>()? })
     }
@@ -75,7 +75,7 @@ impl fmt::Display for Filter {
     }
 }
 
-fn test(word: &str, engine: &Engine) -> Result<Test> {
+fn test(word: &str, cluster: &Cluster) -> Result<Test> {
     type Comparison = fn(&f64, &f64) -> bool;
     let signs: [(&str, Comparison); 4] =
         [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
@@ -99,12 +99,12 @@ fn test(word: &str, engine: &Engine) -> Result<Test> {
     }
     if let Some((name, value)) = word.split_once('=') {
         if matches!(name, "state" | "feature" | "gres")
-            && let Ok(nodes) = engine.expand(&format!("@{name}:{value}"))
+            && let Ok(nodes) = cluster.expand(&format!("@{name}:{value}"))
         {
             return Ok(Test::Among(nodes.into_iter().collect()));
         }
         ensure!(
-            engine.hosts.iter().any(|host| host.labels.contains_key(name)),
+            cluster.hosts.iter().any(|host| host.labels.contains_key(name)),
             "no node has a label `{name}`"
         );
         return Ok(Test::Label(name.to_owned(), value.to_owned()));
@@ -114,7 +114,7 @@ fn test(word: &str, engine: &Engine) -> Result<Test> {
         "up" => Test::State(Node::is_up),
         "throttling" => Test::State(super::fleet::is_throttling),
         _ if word.contains(['[', '@', ',']) => {
-            Test::Among(engine.expand(word)?.into_iter().collect())
+            Test::Among(cluster.expand(word)?.into_iter().collect())
         }
         word => Test::Word(word.to_owned()),
     })

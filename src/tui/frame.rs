@@ -33,7 +33,7 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) {
     if let Some(open) = &mut app.dialog {
         dialog::draw(open, body, buffer, &theme);
     }
-    if app.engine.settings.ascii {
+    if app.cluster.settings.ascii {
         paint::to_ascii(buffer);
     }
 }
@@ -70,13 +70,13 @@ pub fn tab_at(app: &App, column: u16, row: u16) -> Option<&'static View> {
 }
 
 fn mode(app: &App) -> Row {
-    let origin = &app.engine.origin;
+    let origin = &app.cluster.origin;
     let mut row = Line::from(match origin.kind {
         OriginKind::Live => plain(format!(" {} ", paint::fit(&origin.cluster, 14).trim_end())),
         OriginKind::Demo => styled(" SIMULATED ", app.theme.warning),
         OriginKind::Replay => styled(" REPLAY ", app.theme.warning),
     });
-    match app.engine.permit() {
+    match app.cluster.permit() {
         _ if origin.kind == OriginKind::Replay => {}
         Ok(_) => row.push_span(styled(" WRITE ", app.theme.title)),
         Err(_) => row.push_span(styled(" READ-ONLY ", app.theme.good)),
@@ -103,11 +103,9 @@ fn freshness(app: &App) -> Row {
     let fleet = &app.snapshot;
     let up = fleet.nodes.iter().filter(|node| node.is_up()).count();
     let newest = fleet.nodes.iter().filter_map(|node| node.answered).max();
-    let seconds = newest.map(|time| app.engine.now().as_second() - time.as_second());
+    let seconds = newest.map(|time| app.cluster.now().as_second() - time.as_second());
     let when = match seconds {
-        _ if app.engine.origin.kind == OriginKind::Replay => {
-            plain(fleet.now.strftime("%F %T UTC").to_string())
-        }
+        _ if app.cluster.is_recorded() => plain(fleet.now.strftime("%F %T UTC").to_string()),
         Some(seconds) if app.frozen => {
             styled(format!("FROZEN {} ago", age(seconds)), app.theme.warning)
         }

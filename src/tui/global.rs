@@ -10,7 +10,7 @@ use super::view::Move;
 use super::{TABS, VIEWS, dialog, fleet, node, org, plan};
 use crate::model::nodeset::fold;
 use crate::model::text::count;
-use crate::plan::OriginKind;
+use crate::ops;
 
 pub const MOVES: [(&str, Move); 6] = [
     ("up", Move::Up),
@@ -96,7 +96,7 @@ pub fn ask_filter(app: &mut App) -> Result<()> {
 }
 
 pub fn set_filter(app: &mut App, typed: &str) -> Result<()> {
-    app.filter = Filter::parse(typed, &app.engine)?;
+    app.filter = Filter::parse(typed, &app.cluster)?;
     fleet::refresh(app);
     super::drift::refilter(app);
     Ok(())
@@ -120,14 +120,16 @@ fn copy(app: &mut App) -> Result<()> {
 
 fn ssh(app: &mut App) -> Result<()> {
     let [node] = &app.chosen()?[..] else { bail!("several nodes are chosen; ssh needs one") };
-    let command = app.engine.login_command(node)?;
+    let command = ops::doctor::login_command(&app.cluster, node)?;
     emit(app, Effect::Shell(command))
 }
 
 fn doctor(app: &mut App) -> Result<()> {
     app.start(
         "examining",
-        |engine, control| async move { Ok(engine.doctor(&control).await?.to_string()) },
+        |cluster, control| async move {
+            Ok(ops::doctor::checkup(&cluster, &control).await?.to_string())
+        },
         |app, text| {
             dialog::read(app, "Doctor", text);
             Ok(())
@@ -137,13 +139,10 @@ fn doctor(app: &mut App) -> Result<()> {
 }
 
 fn step(app: &mut App, to: fn(usize, usize) -> usize) -> Result<()> {
-    ensure!(
-        app.engine.origin.kind == OriginKind::Replay,
-        "time can be stepped in a replay only: kilter --from FILE"
-    );
-    let times = app.engine.replay_times();
-    let at = times.partition_point(|time| *time < app.engine.now());
-    app.engine.seek(times.get(to(at, times.len())).copied());
+    ensure!(app.cluster.is_recorded(), "time can be stepped in a replay only: kilter --from FILE");
+    let times = app.cluster.history.replay_times();
+    let at = times.partition_point(|time| *time < app.cluster.now());
+    app.cluster.seek(times.get(to(at, times.len())).copied());
     app.frozen = false;
     app.refresh();
     super::drift::infer(app)?;

@@ -33,7 +33,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use crate::engine::{Engine, settings};
+use crate::cluster::{Cluster, settings};
+use crate::ops;
 use app::App;
 use keys::Keymap;
 use theme::{Depth, Theme};
@@ -59,26 +60,26 @@ static VIEWS: &[&View] = &[
 ];
 
 /// Runs until the user quits. Whatever is wrong with a file is reported before the screen is taken.
-pub async fn open(engine: Arc<Engine>) -> Result<()> {
-    let settings = &engine.settings;
+pub async fn open(cluster: Arc<Cluster>) -> Result<()> {
+    let settings = &cluster.settings;
     let theme = Theme::load(
         settings.theme.as_deref(),
         &settings::config_folder()?.join("themes"),
         Depth::of_terminal(),
     )?;
     let keymap = Keymap::new(&settings.keys)?;
-    engine.check_drift_rules()?;
-    engine.fixes()?;
+    ops::drift::check_rules(&cluster)?;
+    cluster.allowlist()?;
     ensure!(
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "the console needs a terminal; from a script use a command, such as `kilter temps` or `kilter drift`"
     );
     // A key is answered before any solver gets its turn. On Linux each thread has its own priority.
     rayon::spawn_broadcast(|_| _ = rustix::process::nice(10));
-    let mut app = App::new(engine.clone(), theme, keymap);
+    let mut app = App::new(cluster.clone(), theme, keymap);
     drift::infer(&mut app)?;
     let polling =
-        tokio::spawn(async { tokio::join!(engine.clone().watch_peers(), engine.watch_temps()) });
+        tokio::spawn(async { tokio::join!(cluster.clone().watch_peers(), cluster.watch_temps()) });
     let ended = run::run(app).await;
     polling.abort();
     ended

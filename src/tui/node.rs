@@ -71,11 +71,11 @@ fn shown(app: &mut App) -> Result<()> {
         opened(app).name.clone(),
         app.snapshot.now.checked_sub(SignedDuration::from_secs(RANGES[app.node.range]))?,
     );
-    app.engine.focus(Some(&name));
+    app.cluster.focus(Some(&name));
     refresh(app);
     app.start_blocking(
         "reading history",
-        move |engine, _| engine.samples(&name, since),
+        move |cluster, _| cluster.history.samples(&name, since),
         |app, samples| {
             let live = app.node.points.first().map(|(time, _)| *time);
             let past = samples.iter().filter(|sample| live.is_none_or(|live| sample.time < live));

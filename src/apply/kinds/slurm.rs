@@ -8,10 +8,10 @@ use super::{Look, Site, Trouble, precondition, read_back};
 use crate::apply::idle::Idleness;
 use crate::apply::journal::{Journal, JournalError};
 use crate::apply::run::{Event, Outputs, Standing, Status};
-use crate::model::queue::{Accounts, JobId, Order, Queue};
 use crate::plan::changes::Direction;
-use crate::plan::slurm::{Seen, SlurmAction, Verdict};
 use crate::plan::{Plan, Step};
+use crate::slurm::plan::{Seen, SlurmAction, Verdict};
+use crate::slurm::state::{Accounts, JobId, Order, Queue};
 use crate::slurm::{Slurm, SlurmError};
 use crate::transport::Permit;
 

@@ -77,7 +77,7 @@ impl Rig {
         &self,
         preview: &Preview,
     ) -> Option<Result<Progress, journal::JournalError>> {
-        let cluster = Cluster {
+        let cluster = Access {
             permit: Permit::unless(false).unwrap(),
             links: self.links(),
             slurm: &crate::slurm::Absent("no Slurm"),

@@ -4,9 +4,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::cli::{Context, Status, output};
+use crate::cluster::Nodes;
 use crate::drift::intent::{Declaration, Verb, expiry};
-use crate::engine::Nodes;
-use crate::engine::drift::IntentFile;
+use crate::ops;
+use crate::ops::drift::IntentFile;
 
 #[derive(clap::Args)]
 pub struct Accept {
@@ -69,10 +70,10 @@ impl Terms {
         let options = cx.global.resolve()?;
         let narrowed = options.is_narrowed();
         let (file, nodes, now) = if narrowed || !matches!(options.nodes, Nodes::Ssh) {
-            let engine = cx.engine_with(&options)?;
-            engine.refuse_slip()?;
-            let nodes = engine.hosts.iter().filter(|_| narrowed).map(|host| host.name.clone());
-            (engine.intent_file()?, nodes.collect(), engine.now())
+            let cluster = cx.cluster_with(&options)?;
+            cluster.refuse_slip()?;
+            let nodes = cluster.hosts.iter().filter(|_| narrowed).map(|host| host.name.clone());
+            (ops::drift::intent_file(&cluster)?, nodes.collect(), cluster.now())
         } else {
             (IntentFile::of_site(&options)?, Vec::new(), Timestamp::now())
         };

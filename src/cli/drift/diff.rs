@@ -5,10 +5,11 @@ use serde::Serialize;
 
 use super::require_known;
 use crate::cli::{Context, Status, output};
+use crate::cluster::Nodes;
 use crate::drift::intent::past;
 use crate::drift::{Comparison, KeyChoice};
-use crate::engine::Nodes;
 use crate::model::{NodeName, Text};
+use crate::ops;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,19 +50,19 @@ impl Arguments {
         if options.take.is_empty() && matches!(options.nodes, Nodes::Ssh) {
             options.take = [&self.a].into_iter().chain(&self.b).map(|n| n.to_string()).collect();
         }
-        let engine = cx.engine_with(&options)?;
+        let cluster = cx.cluster_with(&options)?;
         let comparing = cx.waiting("Comparing", async |control| match &self.b {
-            Some(b) => engine.diff_nodes(&self.a, b, control).await,
+            Some(b) => ops::drift::diff_nodes(&cluster, &self.a, b, control).await,
             None => {
                 let since = self.since.as_deref().unwrap_or_default();
-                engine.diff_past(&self.a, past(since, engine.now())?, control).await
+                ops::drift::diff_past(&cluster, &self.a, past(since, cluster.now())?, control).await
             }
         });
         let mut comparison = comparing.await?;
         let found = comparison.differences.iter().map(|it| &it.key).chain(&comparison.unknown);
         // Two nodes that both lack a key do agree, so here this is no error.
         if let Err(doubt) =
-            require_known(&engine.snapshot_with_peers(), &self.key, found.map(|key| &**key))
+            require_known(&cluster.snapshot_with_peers(), &self.key, found.map(|key| &**key))
         {
             output::note(format!("warning: {doubt}"));
         }
@@ -73,10 +74,12 @@ impl Arguments {
         for difference in &comparison.differences {
             let (key, [a, b]) = (&*difference.key, &difference.values);
             let mut diff = None;
-            if let Some(other) =
-                self.b.as_ref().filter(|_| !self.key.is_empty() && engine.is_watched(key))
+            if let Some(other) = self
+                .b
+                .as_ref()
+                .filter(|_| !self.key.is_empty() && ops::fix::is_watched(&cluster, key))
             {
-                match engine.diff_file(key, &self.a, other).await {
+                match ops::fix::diff_file(&cluster, key, &self.a, other).await {
                     Ok(text) => diff = Some(text),
                     Err(error) => output::note(format!("no diff of {key}: {error:#}")),
                 }

@@ -11,6 +11,7 @@ use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::{clipped, inert};
+use crate::ops;
 
 const WIDTH: usize = 80;
 
@@ -42,13 +43,13 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        let engine = cx.engine()?;
+        let cluster = cx.cluster()?;
         let judging = cx.waiting("Finding drift", async |control| match &self.node {
-            Some(node) => engine.find_drift_of(node, self.peers as usize, control).await,
-            None => engine.find_drift(control).await,
+            Some(node) => ops::drift::find_on(&cluster, node, self.peers as usize, control).await,
+            None => ops::drift::find(&cluster, control).await,
         });
         let mut report = judging.await?;
-        let fleet = engine.snapshot_with_peers();
+        let fleet = cluster.snapshot_with_peers();
         require_known(&fleet, &self.key, report.findings.iter().map(|it| &*it.key))?;
         report.keep_keys(&KeyChoice::new(&self.key), &fleet);
         if cx.global.json {

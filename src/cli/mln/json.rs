@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::engine::mln::{Cited, Explained};
+use crate::ops::mln::{Cited, Explained};
 
 #[derive(Serialize)]
 pub struct MarginalsJson<'a> {

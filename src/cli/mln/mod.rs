@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Context, Status, output};
-use crate::engine::mln::{self as engine, Answer, Explained, Goal, Problem};
 use crate::mln::Query;
 use crate::model::text::count;
+use crate::ops::mln::{self, Answer, Explained, Goal, Problem};
 use json::{LearnedJson, MarginalsJson, WorldJson};
 
 #[derive(clap::Subcommand)]
@@ -122,7 +122,7 @@ impl Infer {
             false => Goal::Explain(self.explain, self.top),
         };
         let answer = cx
-            .waiting("inferring", async |control| engine::infer(problem, goal, control).await)
+            .waiting("inferring", async |control| mln::infer(problem, goal, control).await)
             .await?;
         let Answer { exact, error, chains_disagree, ref atoms, ref explained } = answer;
         let names = || atoms.iter().map(|(atom, _)| atom.as_str());
@@ -212,7 +212,7 @@ impl Learn {
     async fn run(self, cx: &Context) -> Result<()> {
         let problem = self.files.problem(self.query, Vec::new(), Query::default());
         let work = async |control: &_| {
-            engine::learn(problem, self.prior_stddev, self.output.clone(), control).await
+            mln::learn(problem, self.prior_stddev, self.output.clone(), control).await
         };
         let learned = cx.waiting("learning", work).await?;
         let formulas = learned.formulas.iter();

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use crate::cli::{Context, Status, output};
-use crate::engine::compute;
+use crate::cluster::compute;
 use crate::org::{Change, Edit, Export, assignment};
 
 #[derive(clap::Args)]

@@ -12,9 +12,10 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use super::{Context, Status, output};
-use crate::engine::Nodes;
-use crate::engine::org::{OrgFile, import_file};
+use crate::cluster::Nodes;
 use crate::model::TextFile;
+use crate::ops;
+use crate::ops::org::{OrgFile, import_file};
 use crate::org::{self, Export, Organization, Pruning};
 
 #[derive(clap::Subcommand)]
@@ -112,7 +113,7 @@ pub struct Named {
 async fn open(cx: &Context, named: Option<&Path>) -> Result<(OrgFile, Arc<Organization>)> {
     let options = cx.global.resolve()?;
     let file = match options.nodes {
-        Nodes::Demo(_) => cx.engine()?.org_file(named)?,
+        Nodes::Demo(_) => ops::org::file(&*cx.cluster()?, named)?,
         _ => named.or(options.settings.org.as_deref()).map(OrgFile::at),
     };
     let file = file.context(
@@ -180,7 +181,7 @@ impl Command {
 async fn import(cx: &Context, from: Option<&Path>, to: Option<&Path>) -> Result<Status> {
     let (text, warnings) = match from {
         Some(path) => import_file(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?,
-        None => cx.slurm_engine()?.import_org().await?,
+        None => ops::org::import(&*cx.slurm_cluster()?).await?,
     };
     warnings.into_iter().for_each(|warning| output::note(format!("warning: {warning}")));
     if let Some(path) = to {
@@ -203,11 +204,11 @@ async fn plan(
     pruning: Pruning,
     to: Option<&Path>,
 ) -> Result<Status> {
-    let (engine, export) = (cx.slurm_engine()?, export.unwrap_or(org.export));
-    let (plan, is_incomplete) = engine.plan_org(org.clone(), export, pruning).await?;
+    let (cluster, export) = (cx.slurm_cluster()?, export.unwrap_or(org.export));
+    let (plan, is_incomplete) = ops::org::plan(&cluster, org.clone(), export, pruning).await?;
     to.map(|path| plan.save(path)).transpose()?;
     let (is_empty, is_for_slurm) = (plan.steps.is_empty(), plan.controller.is_some());
-    let (has_advice, preview) = (!plan.advice.is_empty(), engine.preview(plan)?);
+    let (has_advice, preview) = (!plan.advice.is_empty(), ops::runs::preview(&cluster, plan)?);
     match is_empty && !has_advice && !cx.global.json {
         true => output::print("Slurm agrees. The plan is empty.")?,
         false => super::runs::show(cx, &preview)?,

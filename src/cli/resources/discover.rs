@@ -10,11 +10,11 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::cli::{Context, Status, output};
-use crate::engine::resources::discover::{Discovery, HOURS, Scout};
-use crate::engine::{Engine, Nodes};
+use crate::cluster::{Cluster, Nodes};
 use crate::model::NodeName;
-use crate::model::queue::Word;
+use crate::ops::discover::{Discovery, HOURS, Scout};
 use crate::resources::discover::{Broker, Owner};
+use crate::slurm::state::Word;
 
 const LINE_LIMIT: usize = 64 << 10;
 
@@ -106,14 +106,14 @@ fn lines() -> mpsc::Receiver<io::Result<Vec<u8>>> {
 
 impl Arguments {
     fn scout(&self, cx: &Context) -> Result<Scout> {
-        let (home, mut pools) = (cx.engine_or_slurms()?, Vec::new());
+        let (home, mut pools) = (cx.cluster_or_slurms()?, Vec::new());
         for path in &self.pools {
             let mut options = cx.global.resolve()?;
             let live = matches!(options.nodes, Nodes::Ssh);
             ensure!(live, "--pool is for live nodes; elsewhere, label outside nodes with a `pool`");
             (options.take, options.settings.inventory) = (Vec::new(), Some(path.clone()));
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            pools.push((name, Engine::open(&options)?));
+            pools.push((name, Cluster::open(&options)?));
         }
         Scout::new(home, self.partition.clone(), pools)
     }

@@ -7,10 +7,11 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::cli::{Context, Status, output};
-use crate::engine::resources::forecast::{LOAD, Outlook, TEMPERATURE};
 use crate::model::TextFile;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
+use crate::ops;
+use crate::ops::forecast::{LOAD, Outlook, TEMPERATURE};
 use crate::resources::figure;
 use crate::resources::forecast::{COVERAGE, Forecast, Forecaster, Horizon, table};
 
@@ -77,9 +78,10 @@ impl Arguments {
     }
 
     async fn of_nodes(&self, cx: &Context) -> Result<Status> {
-        let engine = cx.engine()?;
-        let work =
-            async |control: &_| engine.forecast(self.metric.clone(), self.horizon, control).await;
+        let cluster = cx.cluster()?;
+        let work = async |control: &_| {
+            ops::forecast::outlooks(&cluster, self.metric.clone(), self.horizon, control).await
+        };
         let outlooks = cx.waiting("Forecasting", work).await?;
         ensure!(
             !outlooks.is_empty(),
@@ -87,7 +89,7 @@ impl Arguments {
             self.metric.join(" or ")
         );
         let known: BTreeSet<_> = outlooks.iter().map(|outlook| &outlook.node).collect();
-        let names = engine.hosts.iter().map(|host| &host.name);
+        let names = cluster.hosts.iter().map(|host| &host.name);
         let unknown: Vec<_> = names.filter(|name| !known.contains(name)).collect();
         if cx.global.json {
             let series = outlooks.iter().map(|it| {

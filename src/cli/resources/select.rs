@@ -6,9 +6,10 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::cli::{Context, Status, output};
-use crate::engine::resources::select::Wish;
 use crate::model::nodeset::{fold, fold_last_axis};
 use crate::model::text::{clipped, count};
+use crate::ops;
+use crate::ops::select::Wish;
 use crate::resources::{Need, Preference};
 
 const CLUSTERS_SHOWN: usize = 8;
@@ -31,10 +32,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        let engine = cx.engine_or_slurms()?;
-        let (wanted, seed) = (self.count.get(), engine.draw_seed);
+        let cluster = cx.cluster_or_slurms()?;
+        let (wanted, seed) = (self.count.get(), cluster.draw_seed);
         let wish = Wish { preference: self.prefer, needs: self.needs, lambda: self.lambda };
-        let work = cx.waiting("Selecting", async |control| engine.select(&wish, control).await);
+        let work = cx.waiting("Selecting", async |control| {
+            ops::select::choose(&cluster, &wish, control).await
+        });
         let (field, clustering) = work.await?;
         let (weights, clusters) = (&field.candidates.weights, &clustering.clusters);
         // Too few nodes would start a job that cannot run.

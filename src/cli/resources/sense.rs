@@ -8,9 +8,11 @@ use serde_json::json;
 
 use crate::cli::runs::WriteOrApply;
 use crate::cli::{Context, Status, output};
-use crate::engine::resources::{DEMO_PROGRAM, benchmark};
-use crate::engine::{Engine, Nodes};
+use crate::cluster::{Cluster, Nodes};
 use crate::model::fleet::Metrics;
+use crate::ops;
+use crate::ops::benchmark;
+use crate::ops::sense::DEMO_PROGRAM;
 use crate::plan::Sense;
 use crate::resources::{ALONE, LINK, SENSED, figure};
 use crate::transport::speed;
@@ -61,7 +63,7 @@ impl Arguments {
                 "this machine is measured without a plan; name other nodes with -w or -i"
             );
             options.nodes = Nodes::Local;
-            return print(cx, &cx.engine_with(&options)?.sense_here(here).await?);
+            return print(cx, &ops::sense::measure_here(&*cx.cluster_with(&options)?, here).await?);
         }
         let simulated =
             |path: &str| matches!(options.nodes, Nodes::Demo(_)).then(|| path.to_owned());
@@ -70,11 +72,11 @@ impl Arguments {
             scratch.context("name a directory on the nodes to write in, with --scratch")?;
         let sense =
             Sense::new(&scratch, self.program.or(simulated(DEMO_PROGRAM)), self.busy, self.link);
-        let engine = cx.engine_with(&options)?;
-        let plan = engine.plan_sense(sense).await?;
-        let status = self.then.run(cx, &engine, plan).await?;
+        let cluster = cx.cluster_with(&options)?;
+        let plan = ops::sense::plan(&cluster, sense).await?;
+        let status = self.then.run(cx, &cluster, plan).await?;
         if !cx.global.json {
-            summarise(&engine)?;
+            summarise(&cluster)?;
         }
         Ok(status)
     }
@@ -95,8 +97,8 @@ fn print(cx: &Context, metrics: &Metrics) -> Result<Status> {
 }
 
 /// Of the nodes that have just been measured, if any were.
-fn summarise(engine: &Engine) -> Result<()> {
-    let fleet = engine.snapshot();
+fn summarise(cluster: &Cluster) -> Result<()> {
+    let fleet = cluster.snapshot();
     let rows = SENSED.into_iter().filter_map(|(name, unit)| {
         let values = fleet.nodes.iter().filter_map(|it| Some((*it.metrics.get(name)?, &it.name)));
         let mut values: Vec<_> = values.collect();

@@ -4,12 +4,13 @@ use super::json::{self, preview_json};
 use crate::apply::Status::Unknown;
 use crate::apply::{Preview, Progress, journal};
 use crate::cli::{Context, Status, output};
-use crate::engine::runs::Attempt;
-use crate::engine::settings;
-use crate::engine::{Engine, Nodes, Options};
+use crate::cluster::settings;
+use crate::cluster::{Cluster, Nodes, Options};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset;
 use crate::model::text::count;
+use crate::ops;
+use crate::ops::runs::Attempt;
 use crate::plan::changes::{Direction, labelled};
 use crate::plan::{Plan, Step};
 use anyhow::{Result, bail, ensure};
@@ -69,10 +70,10 @@ impl Choice {
 }
 
 impl WriteOrApply {
-    pub async fn run(&self, cx: &Context, engine: &Engine, plan: Plan) -> Result<Status> {
-        let preview = engine.preview(plan)?;
+    pub async fn run(&self, cx: &Context, cluster: &Cluster, plan: Plan) -> Result<Status> {
+        let preview = ops::runs::preview(cluster, plan)?;
         let Some(file) = &self.output else {
-            return carry_out(cx, engine, preview, &self.how).await;
+            return carry_out(cx, cluster, preview, &self.how).await;
         };
         preview.plan().save(file)?;
         show(cx, &preview).map(|()| Status::Well)
@@ -85,7 +86,7 @@ pub fn show(cx: &Context, preview: &Preview) -> Result<()> {
 
 pub async fn carry_out(
     cx: &Context,
-    engine: &Engine,
+    cluster: &Cluster,
     preview: Preview,
     how: &How,
 ) -> Result<Status> {
@@ -94,16 +95,16 @@ pub async fn carry_out(
     let measures = !steps.is_empty() && steps.iter().all(Step::only_measures);
     if !how.dry_run {
         if fresh && !measures {
-            Attempt::on(engine).note();
+            Attempt::on(cluster).note();
         }
-        engine.permit()?;
+        cluster.permit()?;
     }
     let mut preview = how.choice.narrow(preview)?;
     if how.dry_run {
         show(cx, &preview)?;
-        return engine.admit(&preview).await.map(|()| Status::Well);
+        return ops::runs::admit(cluster, &preview).await.map(|()| Status::Well);
     }
-    engine.admit(&preview).await?;
+    ops::runs::admit(cluster, &preview).await?;
     ensure!(
         !preview.misses_all(),
         "the plan is for {}, of which none was chosen; check -w, -x and -i",
@@ -114,7 +115,7 @@ pub async fn carry_out(
     let idle = preview.is_idle();
     if !idle {
         let (number, noun) = preview.confirmation();
-        let large = engine.large_drains(&preview).await?.join(", and ");
+        let large = ops::slurm::large_drains(cluster, &preview).await?.join(", and ");
         let question = format!(
             "\n{}, {} {}? Type the number of {noun}s to go ahead:",
             preview.verb(),
@@ -134,13 +135,14 @@ pub async fn carry_out(
         }
         output::note(format!(
             "\njournal   {}",
-            journal::path(preview.run().state(&engine.state), &preview.run().id).display()
+            journal::path(preview.run().state(&cluster.state), &preview.run().id).display()
         ));
     }
     let progress = watch::Sender::new(Progress::default());
     let doing = "Ctrl-C stops after the current step";
-    let result =
-        cx.waiting(doing, async |control| engine.apply(&preview, control, &progress).await);
+    let result = cx.waiting(doing, async |control| {
+        ops::runs::apply(cluster, &preview, control, &progress).await
+    });
     let result = result.await.map_err(|error| match &*progress.borrow().run {
         "" => error,
         run => error.context(format!("run {run} was cut short, so resume or undo it")),

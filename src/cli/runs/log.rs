@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
-use super::{Context, Status, engine_for, output};
+use super::{Context, Status, cluster_for, output};
 use crate::apply::index::Listed;
 use crate::apply::{Run, journal};
-use crate::engine::Nodes;
-use crate::engine::runs::{find_journal, journals};
+use crate::cluster::Nodes;
 use crate::model::text::sha256;
 use crate::model::{NodeName, nodeset};
+use crate::ops::runs::{find_journal, journals};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,12 +44,13 @@ impl Arguments {
                 journals.iter().filter_map(|it| Some(it.summary().ok()?.nodes)).collect();
             named.extend(sets.iter().flat_map(|set| nodeset::expand(set)).flatten());
         }
-        let engine = options.is_narrowed().then(|| engine_for(cx, &Vec::from_iter(named)));
-        let engine = engine.transpose()?;
-        let chosen = |node: &NodeName| engine.as_ref().is_none_or(|engine| engine.is_chosen(node));
+        let cluster = options.is_narrowed().then(|| cluster_for(cx, &Vec::from_iter(named)));
+        let cluster = cluster.transpose()?;
+        let chosen =
+            |node: &NodeName| cluster.as_ref().is_none_or(|cluster| cluster.is_chosen(node));
         let mut concerned = FxHashMap::default();
         let mut read = |journal: &Listed| {
-            if engine.is_some() {
+            if cluster.is_some() {
                 let summary = journal.summary()?;
                 let on_chosen =
                     *concerned.entry(sha256(summary.nodes.as_bytes())).or_insert_with(|| {

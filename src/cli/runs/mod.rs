@@ -11,10 +11,11 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::{Context, Status, output};
 use crate::apply::journal;
-use crate::engine::runs::{Attempt, find_journal, find_last, is_last};
-use crate::engine::settings::{self, Settings};
-use crate::engine::{Engine, Nodes};
+use crate::cluster::settings::{self, Settings};
+use crate::cluster::{Cluster, Nodes};
 use crate::model::{NodeName, nodeset};
+use crate::ops;
+use crate::ops::runs::{Attempt, find_journal, find_last, is_last};
 use crate::plan::Plan;
 use crate::plan::changes::Direction;
 use carry_out::{Choice, How, carry_out};
@@ -70,17 +71,17 @@ impl Command {
                     Attempt::anywhere(&cx.global.resolve()?).note();
                 }
                 let plan = Plan::read(&plan)?;
-                let engine = engine_for(cx, &plan.nodes())?;
-                carry_out(cx, &engine, engine.preview(plan)?, &how).await
+                let cluster = cluster_for(cx, &plan.nodes())?;
+                carry_out(cx, &cluster, ops::runs::preview(&cluster, plan)?, &how).await
             }
             Self::Resume(of) => of.carry_out(cx, Direction::Apply).await,
             Self::Undo(of) => of.carry_out(cx, Direction::Undo).await,
             Self::Log(arguments) => arguments.run(cx),
             Self::Playbook { plan, output: file, choice } => {
                 let plan = Plan::read(&plan)?;
-                let engine = engine_for(cx, &plan.nodes())?;
-                let preview = choice.narrow(engine.preview(plan)?)?;
-                let yaml = engine.playbook(&preview)?;
+                let cluster = cluster_for(cx, &plan.nodes())?;
+                let preview = choice.narrow(ops::runs::preview(&cluster, plan)?)?;
+                let yaml = ops::runs::playbook(&cluster, &preview)?;
                 match file {
                     Some(file) => {
                         // Like its plan, it may quote whole files of the nodes.
@@ -115,12 +116,12 @@ impl OfRun {
             ensure!(!cx.global.yes, "nothing was changed: {doubt}; name the run that you mean");
             output::note(format!("warning: {doubt}"));
         }
-        let engine = engine_for(cx, &run.plan.nodes())?;
+        let cluster = cluster_for(cx, &run.plan.nodes())?;
         let preview = match direction {
-            Direction::Apply => engine.preview_resume(run, &[]).await?,
-            Direction::Undo => engine.preview_undo(run),
+            Direction::Apply => ops::runs::preview_resume(&cluster, run, &[]).await?,
+            Direction::Undo => ops::runs::preview_undo(&cluster, run),
         };
-        carry_out(cx, &engine, preview, &self.how).await
+        carry_out(cx, &cluster, preview, &self.how).await
     }
 }
 
@@ -153,14 +154,14 @@ pub fn note_failure() {
     }
 }
 
-/// The engine on the nodes that -w or -i choose, or else on these.
-fn engine_for(cx: &Context, nodes: &[NodeName]) -> Result<Arc<Engine>> {
+/// The cluster of the nodes that -w or -i choose, or else on these.
+fn cluster_for(cx: &Context, nodes: &[NodeName]) -> Result<Arc<Cluster>> {
     let mut options = cx.global.resolve()?;
     let configured = Settings::read(&settings::config_folder()?)?.inventory;
     let unchosen = options.take.is_empty() && options.settings.inventory == configured;
     if unchosen && matches!(options.nodes, Nodes::Ssh) {
-        // An engine needs a node even when there is nothing to do; it contacts none.
+        // A cluster needs a node even when there is nothing to do; it contacts none.
         options.take = vec![if nodes.is_empty() { "none".into() } else { nodeset::fold(nodes) }];
     }
-    cx.engine_with(&options)
+    cx.cluster_with(&options)
 }

@@ -11,9 +11,10 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use super::runs::preview_json;
 use super::{Context, Status, output};
-use crate::engine::Engine;
-use crate::engine::schedule;
+use crate::cluster::Cluster;
 use crate::model::text::number_up_to;
+use crate::ops;
+use crate::ops::schedule;
 use crate::resources::Preference;
 use crate::schedule::chart::Chart;
 use crate::schedule::follow::Following;
@@ -137,9 +138,11 @@ impl Arguments {
         let mut document = outcome_json(&outcome);
         let mut preview = None;
         if let Some(path) = &self.output {
-            let engine = cx.slurm_engine()?;
-            let shown = preview
-                .insert(engine.preview(engine.workflow_plan(&outcome, rest.as_ref()).await?)?);
+            let cluster = cx.slurm_cluster()?;
+            let shown = preview.insert(ops::runs::preview(
+                &cluster,
+                ops::workflow::plan(&cluster, &outcome, rest.as_ref()).await?,
+            )?);
             shown.plan().save(path)?;
             document["plan"] = serde_json::to_value(preview_json(shown))?;
         }
@@ -170,7 +173,8 @@ impl Arguments {
     }
 
     async fn find_run(&self, cx: &Context, workflow: &Workflow) -> Result<Following> {
-        let found = cx.slurm_engine()?.follow(workflow, self.run.as_deref()).await?;
+        let found =
+            ops::workflow::follow(&*cx.slurm_cluster()?, workflow, self.run.as_deref()).await?;
         found.with_context(|| {
             format!(
                 "this cluster has no such run of workflow {}; `kilter log` lists its runs",
@@ -193,15 +197,17 @@ impl Arguments {
             schedule::refuse_choice(most, prefer)?;
             if options.is_narrowed() {
                 options.take = workflow.machines.iter().map(|it| it.name.clone()).collect();
-                Engine::open(&options)?.keep_chosen_machines(workflow)?;
+                schedule::keep_chosen_machines(&*Cluster::open(&options)?, workflow)?;
             }
             let past =
                 "machines  those it once ran on, at speed 1; name others with -w, -i or --demo";
             return Ok(workflow.machines_are_past.then(|| past.to_owned()));
         }
         let takes_all = workflow.needs_machines() && !options.take.is_empty() && prefer.is_none();
-        let (engine, most) = (cx.slurm_engine()?, most.or(takes_all.then_some(usize::MAX)));
-        let fit = async |control: &_| engine.fit_machines(workflow, most, prefer, control).await;
+        let (cluster, most) = (cx.slurm_cluster()?, most.or(takes_all.then_some(usize::MAX)));
+        let fit = async |control: &_| {
+            ops::schedule::fit_machines(&cluster, workflow, most, prefer, control).await
+        };
         cx.waiting("reading the fleet", fit).await
     }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::output;
-use crate::engine::temps::Gathered;
+use crate::cluster::temps::Gathered;
 use crate::model::{Fleet, Labels, Node, Sensor};
 use crate::plan::Origin;
 

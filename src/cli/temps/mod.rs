@@ -13,10 +13,9 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use super::{Context, Status, output};
-use crate::engine::temps::Gather;
+use crate::cluster::temps::Gather;
 use crate::model::text::{count, inert};
 use crate::model::{Fleet, Node, NodeName, nodeset};
-use crate::plan::OriginKind;
 use crate::thermal::unknown;
 
 #[derive(clap::Subcommand)]
@@ -86,24 +85,23 @@ impl Command {
 
 async fn temps(args: TempsArgs, cx: &Context) -> Result<Status> {
     ensure!(!cx.global.json || args.format.is_none(), "give either --json or --format, not both");
-    let engine = cx.engine()?;
+    let cluster = cx.cluster()?;
     cx.waiting("Reading sensors", async |control| {
-        engine.read_temps(control).await;
+        cluster.read_temps(control).await;
         Ok(control.check()?)
     })
     .await?;
-    let fleet = engine.snapshot();
+    let fleet = cluster.snapshot();
     // A slow node makes the others' readings older, but in one live pass none is stale.
-    let is_stale =
-        |node: &Node| engine.origin.kind == OriginKind::Replay && engine.is_stale(node, fleet.now);
+    let is_stale = |node: &Node| cluster.is_recorded() && cluster.is_stale(node, fleet.now);
     let gaps = gaps(&fleet, is_stale);
     let format = args.format.unwrap_or(Format::Table);
     if cx.global.json || format != Format::Table {
         gaps.iter().for_each(output::note);
     }
     match format {
-        _ if cx.global.json => json::temps(&fleet, &engine.origin)?,
-        Format::Table => table::print(&engine, &fleet, args.sensors, (is_stale, &gaps))?,
+        _ if cx.global.json => json::temps(&fleet, &cluster.origin)?,
+        Format::Table => table::print(&cluster, &fleet, args.sensors, (is_stale, &gaps))?,
         Format::Csv => output::raw(|out| csv::write(out, &fleet, args.sensors))?,
         Format::Prometheus => output::raw(|out| prometheus::write(out, &fleet))?,
     }
@@ -124,16 +122,16 @@ fn gaps(fleet: &Fleet, is_stale: impl Fn(&Node) -> bool) -> Vec<String> {
 }
 
 async fn gather(args: GatherArgs, cx: &Context) -> Result<Status> {
-    let engine = cx.engine()?;
+    let cluster = cx.cluster()?;
     let what = Gather {
         temps: args.only != Some(Part::Facts),
         facts: args.only != Some(Part::Temps),
         rounds: args.rounds,
-        interval: args.interval.unwrap_or(engine.settings.polling.round.0),
+        interval: args.interval.unwrap_or(cluster.settings.polling.round.0),
     };
     let (gathered, interrupted) = cx
         .waiting("Gathering", async |control| {
-            Ok((engine.gather(what, &args.output, control).await?, control.is_cancelled()))
+            Ok((cluster.gather(what, &args.output, control).await?, control.is_cancelled()))
         })
         .await?;
     ensure!(gathered.lines > 0, "interrupted before any node answered; nothing was written");
@@ -142,7 +140,7 @@ async fn gather(args: GatherArgs, cx: &Context) -> Result<Status> {
     } else {
         // On standard error, since the recording may be going to standard output.
         let (lines, nodes) =
-            (count(gathered.lines as usize, "line"), count(engine.hosts.len(), "node"));
+            (count(gathered.lines as usize, "line"), count(cluster.hosts.len(), "node"));
         let early = if interrupted { ", until interrupted" } else { "" };
         output::note(format!("Wrote {lines} for {nodes} to {}{early}.", args.output.display()));
         for (why, nodes) in &gathered.unreachable {

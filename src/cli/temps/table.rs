@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use crate::cli::output;
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::sensor::unread;
 use crate::model::text::{age, count};
 use crate::model::{Celsius, Fleet, Node, NodeName, Sensor, SensorKind, nodeset};
@@ -13,7 +13,7 @@ use crate::plan::OriginKind;
 use crate::thermal::is_near_limit;
 
 pub fn print(
-    engine: &Engine,
+    cluster: &Cluster,
     fleet: &Fleet,
     by_sensor: bool,
     (is_stale, gaps): (impl Fn(&Node) -> bool, &[String]),
@@ -29,13 +29,13 @@ pub fn print(
             let old = node.heat_time().filter(|_| is_stale(node));
             node_row(
                 node,
-                engine.is_hot(node),
+                cluster.is_hot(node),
                 old.map(|time| fleet.now.as_second() - time.as_second()),
             )
         });
         output::table(["NODE", "CPU °C", "HOTTEST", "GPU °C", "BUSY", "NOTE"], rows)?;
     }
-    output::print([&summary(engine, fleet, &up), gaps].concat().join("\n"))
+    output::print([&summary(cluster, fleet, &up), gaps].concat().join("\n"))
 }
 
 fn degrees(celsius: Option<Celsius>) -> String {
@@ -109,9 +109,9 @@ fn cpu_list(mut cpus: &[u32]) -> String {
     ranges.join(",")
 }
 
-fn summary(engine: &Engine, fleet: &Fleet, up: &[&Node]) -> Vec<String> {
+fn summary(cluster: &Cluster, fleet: &Fleet, up: &[&Node]) -> Vec<String> {
     let mut lines = if up.is_empty() { Vec::new() } else { vec![String::new()] };
-    let origin = match engine.origin.kind {
+    let origin = match cluster.origin.kind {
         OriginKind::Live => String::new(),
         OriginKind::Demo => " (simulated)".to_owned(),
         OriginKind::Replay => format!(" (recorded, as of {:.0})", fleet.now),
@@ -122,11 +122,12 @@ fn summary(engine: &Engine, fleet: &Fleet, up: &[&Node]) -> Vec<String> {
         let nodes = known.filter(|(celsius, _)| *celsius == most).map(|(_, name)| name);
         lines.push(format!("hottest: {} at {most:.1} °C", nodeset::fold(nodes)));
     }
-    let hot: Vec<_> = up.iter().filter(|node| engine.is_hot(node)).map(|node| &node.name).collect();
+    let hot: Vec<_> =
+        up.iter().filter(|node| cluster.is_hot(node)).map(|node| &node.name).collect();
     if !hot.is_empty() {
         lines.push(format!(
             "{} °C or more: {}",
-            engine.settings.polling.hot_celsius,
+            cluster.settings.polling.hot_celsius,
             nodeset::fold(hot)
         ));
     }
@@ -137,7 +138,7 @@ fn summary(engine: &Engine, fleet: &Fleet, up: &[&Node]) -> Vec<String> {
             .insert(node.name.clone());
     }
     lines.extend(down.iter().map(|(why, nodes)| super::unreachable(nodes, why)));
-    if !down.is_empty() && engine.origin.kind == OriginKind::Live {
+    if !down.is_empty() && cluster.origin.kind == OriginKind::Live {
         lines.push("`kilter doctor` on those nodes says what to try".to_owned());
     }
     lines

@@ -12,7 +12,7 @@ use crate::demo::faults::Fault;
 use crate::demo::layout::Machine;
 use crate::demo::load::{self, Bookings};
 use crate::model::NodeName;
-use crate::model::queue::{
+use crate::slurm::state::{
     Association, Dependency, Holder, Job, JobId, JobState, Order, Reservation, Submission,
 };
 

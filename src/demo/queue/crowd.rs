@@ -8,7 +8,7 @@ use super::people::{self, PROGRAMS, Program};
 use crate::demo::faults::Fault;
 use crate::demo::layout::{Machine, chance};
 use crate::demo::load::{self, NODES_A_JOB};
-use crate::model::queue::{FinishedJob, Job, JobId, JobState};
+use crate::slurm::state::{FinishedJob, Job, JobId, JobState};
 
 const MB_A_CPU: u64 = 4_000;
 /// How long a job waits before another takes its place in the queue.

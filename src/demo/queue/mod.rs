@@ -19,7 +19,7 @@ use super::faults::Fault;
 use super::hardware::SOCKETS;
 use super::layout::Machine;
 use crate::model::lock;
-use crate::model::queue::{
+use crate::slurm::state::{
     Accounts, FinishedJob, Job, JobId, NodeState, Order, Past, Queue, QueueNode,
 };
 use crate::slurm::{Reply, Slurm, SlurmError};

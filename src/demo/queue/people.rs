@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use crate::demo::layout::chance;
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits};
+use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Limits};
 
 /// Account, parent, fairshare and users.
 const ACCOUNTS: [(&str, &str, u32, &[&str]); 7] = [

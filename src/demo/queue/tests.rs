@@ -4,7 +4,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::demo::load;
 use crate::model::NodeName;
-use crate::model::queue::{Dependency, JobState, Submission};
+use crate::slurm::state::{Dependency, JobState, Submission};
 
 fn simulated() -> (Simulated, TempDir) {
     let folder = TempDir::new().unwrap();

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 
 use super::slurm::{carry_out, compare};
 use super::*;
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits, Word};
+use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Limits, Word};
 
 const POOLS: [(&str, &str); 3] = [("GrpTRES", "cpu"), ("GrpTRES", "node"), ("GrpTRESMins", "cpu")];
 const CEILINGS: [(&str, &str); 3] = [("MaxJobs", ""), ("MaxWall", ""), ("MaxTRES", "cpu")];

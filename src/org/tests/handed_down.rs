@@ -2,7 +2,7 @@
 
 use super::slurm::{carry_out, compare};
 use super::*;
-use crate::model::queue::{Accounts, Association, Holder, Limits};
+use crate::slurm::state::{Accounts, Association, Holder, Limits};
 
 /// Plans each file in turn, and gives the last one's changes. A second plan must find none.
 fn changes(slurm: &mut Accounts, files: &[&str]) -> Vec<String> {

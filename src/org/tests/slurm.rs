@@ -1,8 +1,8 @@
 //! Accounts: exporting, importing, and counting jobs against them.
 
 use super::*;
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, Limits};
 use crate::org::export::Comparison;
+use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Limits};
 
 pub fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> Comparison {
     Layout::new(read(text), export).unwrap().compare(slurm, pruning).unwrap()

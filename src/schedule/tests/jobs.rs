@@ -1,10 +1,10 @@
 //! A schedule as Slurm's jobs, and what is left of one that runs.
 
 use super::{by, fork, length};
-use crate::model::queue::JobState;
-use crate::plan::slurm::Awaited;
 use crate::schedule::follow::{Following, Tracked};
 use crate::schedule::{Algorithm, submit};
+use crate::slurm::plan::Awaited;
+use crate::slurm::state::JobState;
 
 #[test]
 fn a_child_waits_for_any_copy_of_its_parent() {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{add, holder};
-use crate::model::queue::{Accounts, OTHER_SETTINGS};
 use crate::model::text::{clipped, some_of};
 use crate::model::{Diagnostic, TextFile};
+use crate::slurm::state::{Accounts, OTHER_SETTINGS};
 
 const KINDS: [&str; 5] = ["cluster", "parent", "account", "user", "qos"];
 

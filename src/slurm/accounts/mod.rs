@@ -7,8 +7,8 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::{SlurmError, fields};
-use crate::model::queue::{Accounts, Association, Fairshare, Holder, OTHER_SETTINGS, Word};
 use crate::model::text::clipped;
+use crate::slurm::state::{Accounts, Association, Fairshare, Holder, OTHER_SETTINGS, Word};
 pub use dump::read_dump;
 
 const KEY: &str = "Account,User,Partition";

@@ -5,9 +5,9 @@ use std::num::NonZeroUsize;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::queue::{Job, JobId, JobState, NodeState, Queue};
 use crate::slurm::SlurmError;
 use crate::slurm::fields::{self, Mark, Sets, given};
+use crate::slurm::state::{Job, JobId, JobState, NodeState, Queue};
 
 /// Slurm 26.05 moved exclusiveness here from `OverSubscribe`. Earlier ones print nothing for it.
 pub const EXCLUSIVE: &str = "Exclusive";

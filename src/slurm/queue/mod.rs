@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::SlurmError;
 use super::fields::{self, Mark, Sets, setting};
-use crate::model::queue::{Queue, Reservation, UnreadLine};
+use crate::slurm::state::{Queue, Reservation, UnreadLine};
 pub use jobs::EXCLUSIVE;
 pub use nodes::{DOUBTFUL_WEIGHT, read_weights};
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::queue::{NodeState, Queue, QueueNode};
 use crate::model::{NodeName, Text};
 use crate::slurm::SlurmError;
 use crate::slurm::fields::{self, Mark, Sets, setting};
+use crate::slurm::state::{NodeState, Queue, QueueNode};
 
 pub const FIELDS: [&str; 15] = [
     "NodeList",

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::queue::{Job, NodeState};
+use crate::slurm::state::{Job, NodeState};
 
 const NODES: &str = "\
     n2~main*~up~mixed+drain~3/0/5/8~2~4~1~1000~300~gpu:a100:2(S:0,1)~gpu:1~a100,ib~7~fan\n2~\n\
@@ -235,7 +235,7 @@ fn no_job_is_pinned_where_a_reservation_begins_within_its_limit() {
         );
         let queue = under("", &printed).unwrap();
         let pin =
-            crate::plan::slurm::Draft::new(&queue).pin(&queue.jobs[0], &["n10".parse().unwrap()]);
+            crate::slurm::plan::Draft::new(&queue).pin(&queue.jobs[0], &["n10".parse().unwrap()]);
         assert_eq!(pin.is_ok(), is_pinned, "{pin:?}");
     }
 }

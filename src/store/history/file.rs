@@ -13,8 +13,8 @@ use crate::model::file::{make_private, private_folder};
 use crate::probe::facts::Masker;
 
 /// Each brings the file from the version before to its own.
-pub(super) const VERSIONS: [&str; 2] =
-    [include_str!("version-1.sql"), include_str!("version-2.sql")];
+pub(super) const VERSIONS: [&str; 3] =
+    [include_str!("version-1.sql"), include_str!("version-2.sql"), include_str!("version-3.sql")];
 pub(super) const VERSION: i64 = VERSIONS.len() as i64;
 
 /// How long to wait for another process to finish with the file.

@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use jiff::SignedDuration;
 use serde::Deserialize;
 
-use crate::model::queue::{Job, Queue, Word};
 use crate::model::{Diagnostic, TextFile};
+use crate::slurm::state::{Job, Queue, Word};
 
 /// Far more than a site starts at once, and some seconds' work on the largest fleet.
 pub const JOB_LIMIT: usize = 10_000;

@@ -11,9 +11,9 @@ mod tests;
 use std::collections::BTreeMap;
 
 use super::{CoreCurve, Survey};
-use crate::model::queue::Queue;
 use crate::model::text::count;
 use crate::model::{Cancelled, Control, NodeName, nodeset};
+use crate::slurm::state::Queue;
 pub use assign::Policy;
 use assign::{Assignment, Problem};
 pub use cores::Seat;

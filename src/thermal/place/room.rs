@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::jobs::Wanted;
-use crate::model::queue::{Queue, QueueNode};
 use crate::model::{Node, NodeName, Text};
+use crate::slurm::state::{Queue, QueueNode};
 use crate::thermal::Survey;
 use crate::thermal::trace::share;
 
@@ -177,7 +177,7 @@ fn admits(job: &Wanted, node: &Node, queue: &Queue) -> bool {
             .is_some_and(|own| own.split(',').any(|it| it.trim() == partition)),
     };
     let named = job.partitions();
-    let suits = |queued: &crate::model::queue::Job| {
+    let suits = |queued: &crate::slurm::state::Job| {
         let featured = |name: &str| slurm.is_some_and(|slurm| has(&slurm.features, name));
         let meets = |all: &String| all.split('|').any(|each| each.split(['&', ',']).all(featured));
         queued.constraint.iter().all(meets)

@@ -101,7 +101,7 @@ fn no_job_goes_where_a_reservation_would_begin_before_it_ends() {
     let (survey, hour) = (Simulation::new(1, None).survey(60), jiff::SignedDuration::from_hours(1));
     let mut queue = Queue::default();
     let room = Room::of(&survey, &queue);
-    queue.reservations.push(crate::model::queue::Reservation {
+    queue.reservations.push(crate::slurm::state::Reservation {
         name: "repairs".into(),
         nodes: [survey.fleet.nodes[room.sites[0].node].name.clone()].into(),
         users: Default::default(),

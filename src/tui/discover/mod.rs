@@ -16,13 +16,13 @@ use super::keys::action;
 use super::paint::{Page, Table, styled};
 use super::view::{Cursor, View};
 use super::{dialog, plan};
-use crate::engine::compute;
-use crate::engine::resources::discover::{HOURS, LOOK, Scout};
+use crate::cluster::compute;
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
-use crate::model::queue::Word;
 use crate::model::text::count;
+use crate::ops::discover::{HOURS, LOOK, Scout};
 use crate::resources::discover::{Broker, Demand, Event, Owner, Request};
+use crate::slurm::state::Word;
 
 const LOOKING: &str = "looking over the nodes";
 const DEMANDS: &str = "With commas between: a number of nodes, needs such as hw/gpus=4, and \
@@ -46,7 +46,7 @@ pub static VIEW: View = View {
     },
     shown: |app| {
         if app.discover.scout.is_none() {
-            app.discover.scout = Some(Scout::new(app.engine.clone(), None, Vec::new())?.into());
+            app.discover.scout = Some(Scout::new(app.cluster.clone(), None, Vec::new())?.into());
         }
         look(app);
         Ok(())
@@ -70,7 +70,7 @@ pub struct State {
 /// Open requests are kept served whatever screen is in front, and while the display is frozen.
 pub fn refresh(app: &mut App) {
     let any_open = app.discover.broker.as_ref().is_some_and(|it| !it.requests().is_empty());
-    let since = app.engine.now().duration_since(app.discover.looked).unsigned_abs();
+    let since = app.cluster.now().duration_since(app.discover.looked).unsigned_abs();
     if (any_open || app.is_showing(&VIEW)) && since >= LOOK && !app.is(LOOKING) {
         look(app);
     }
@@ -90,7 +90,7 @@ fn serving(app: &App, request: &Request, only_outside: bool) -> Vec<NodeName> {
 
 fn look(app: &mut App) {
     let Some(scout) = app.discover.scout.clone() else { return };
-    app.discover.looked = app.engine.now();
+    app.discover.looked = app.cluster.now();
     let work = |_, control| async move { scout.offers(&control).await };
     app.start(LOOKING, work, |app, offers| {
         let broker = app.discover.broker.get_or_insert_with(|| Broker::new(offers.clone()));

@@ -7,12 +7,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::planning::{choice, plan_chosen, plan_shown};
 use super::{Entry, VIEW, admitted, draw, infer, judge, refilter};
+use crate::cluster::Cluster;
 use crate::drift::intent::{self, Declaration};
-use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::inert;
+use crate::ops;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
@@ -127,8 +128,8 @@ fn accept(app: &mut App) -> Result<()> {
     // A split is accepted on all its sides, whatever the filter shows.
     let nodes = fold(&Declaration::accepting(&finding, "", None).nodes);
     let what = format!("{} on {nodes} is accepted as it is.", finding.key);
-    declare(app, "Accept", what, move |engine, reason, until| {
-        engine.accept(&finding, reason, until)
+    declare(app, "Accept", what, move |cluster, reason, until| {
+        ops::drift::accept(cluster, &finding, reason, until)
     });
     Ok(())
 }
@@ -137,8 +138,8 @@ fn accept_few_peers(app: &mut App) -> Result<()> {
     let nodes = app.drift.report.as_ref().map(|it| it.few_peers.clone()).unwrap_or_default();
     ensure!(!nodes.is_empty(), "every node has enough peers");
     let what = format!("{} will be judged without peers of their own.", fold(&nodes));
-    declare(app, "Accept", what, move |engine, reason, until| {
-        engine.accept_few_peers(&nodes, reason, until)
+    declare(app, "Accept", what, move |cluster, reason, until| {
+        ops::drift::accept_few_peers(cluster, &nodes, reason, until)
     });
     Ok(())
 }
@@ -164,8 +165,14 @@ fn intend(app: &mut App) -> Result<()> {
             let (value, when) =
                 (&choices[at][0], if is_sysctl { ", now and at boot," } else { "" });
             let what = format!("{} should be {value}{when} on {}.", finding.key, finding.peers);
-            declare(app, "Intend", what, move |engine, reason, until| {
-                engine.intend(&finding, finding.sides[at].value.as_ref(), reason, until)
+            declare(app, "Intend", what, move |cluster, reason, until| {
+                ops::drift::intend(
+                    cluster,
+                    &finding,
+                    finding.sides[at].value.as_ref(),
+                    reason,
+                    until,
+                )
             });
             Ok(())
         },
@@ -178,7 +185,7 @@ fn declare(
     app: &mut App,
     title: &'static str,
     what: String,
-    save: impl Fn(&Engine, &str, Option<jiff::Timestamp>) -> Result<String> + Clone + Send + 'static,
+    save: impl Fn(&Cluster, &str, Option<jiff::Timestamp>) -> Result<String> + Clone + Send + 'static,
 ) {
     dialog::ask(app, title, format!("{what}\nWhy?"), "", move |app, reason| {
         ensure!(!reason.is_empty(), "give a reason: the next admin will want it");
@@ -190,7 +197,7 @@ fn declare(
             let (reason, save) = (reason.clone(), save.clone());
             app.start_blocking(
                 "saving",
-                move |engine, _| save(engine, &reason, until),
+                move |cluster, _| save(cluster, &reason, until),
                 |app, place| {
                     app.say(format!("written to {place}"));
                     judge(app);
@@ -250,7 +257,7 @@ fn edit_rule(app: &mut App) -> Result<()> {
     let weightiest = reasons.iter().max_by(|a, b| a.weight.abs().total_cmp(&b.weight.abs()));
     let place = weightiest.context("no rule bears on this finding")?.source.clone();
     let is_own = app
-        .engine
+        .cluster
         .settings
         .rules
         .as_ref()
@@ -262,10 +269,10 @@ fn edit_rule(app: &mut App) -> Result<()> {
 
 fn diff(app: &mut App) -> Result<()> {
     let finding = narrowed(app, app.drift.current()?);
-    if app.engine.is_watched(&finding.key) {
+    if ops::fix::is_watched(&app.cluster, &finding.key) {
         app.start(
             "comparing",
-            |engine, _| async move { engine.diff_finding(&finding).await },
+            |cluster, _| async move { ops::fix::diff_finding(&cluster, &finding).await },
             show_diff,
         );
         return Ok(());
@@ -292,8 +299,10 @@ fn compare(app: &mut App) -> Result<()> {
                     None => {
                         let time = intent::past(typed, app.snapshot.now)
                             .context("that is no node here")?;
-                        let work = move |engine: std::sync::Arc<Engine>, control| async move {
-                            Ok(engine.diff_past(&node, time, &control).await?.to_string())
+                        let work = move |cluster: std::sync::Arc<Cluster>, control| async move {
+                            Ok(ops::drift::diff_past(&cluster, &node, time, &control)
+                                .await?
+                                .to_string())
                         };
                         app.start("comparing", work, show_diff);
                     }
@@ -309,7 +318,9 @@ fn compare(app: &mut App) -> Result<()> {
 fn diff_nodes(app: &mut App, a: NodeName, b: NodeName) {
     app.start(
         "comparing",
-        |engine, control| async move { Ok(engine.diff_nodes(&a, &b, &control).await?.to_string()) },
+        |cluster, control| async move {
+            Ok(ops::drift::diff_nodes(&cluster, &a, &b, &control).await?.to_string())
+        },
         show_diff,
     );
 }

@@ -15,10 +15,11 @@ use anyhow::{Context, Result};
 use super::app::App;
 use super::fleet;
 use super::view::{Cursor, View};
+use crate::cluster::Cluster;
 use crate::drift::{BRIEF, Hold, Report};
-use crate::engine::Engine;
 use crate::model::NodeName;
 use crate::model::finding::Finding;
+use crate::ops;
 pub use actions::{COMPARE, NODE_ACTIONS, show_node};
 pub use draw::about_node;
 
@@ -102,7 +103,7 @@ pub fn infer(app: &mut App) -> Result<()> {
     app.drift.returns.clear();
     app.start(
         INFERRING,
-        |engine, control| async move { Ok(engine.find_drift(&control).await) },
+        |cluster, control| async move { Ok(ops::drift::find(&cluster, &control).await) },
         ended,
     );
     Ok(())
@@ -124,9 +125,9 @@ pub fn keep_up(app: &mut App) {
         return;
     }
     back.iter().for_each(|name| *state.returns.entry(name.clone()).or_default() += 1);
-    let work = |engine: Arc<Engine>, control| async move {
-        let read = engine.read_facts(&back, &control).await;
-        Ok(read.and(engine.judge(&control).await))
+    let work = |cluster: Arc<Cluster>, control| async move {
+        let read = cluster.read_facts(&back, &control).await;
+        Ok(read.and(ops::drift::report(&cluster, &control).await))
     };
     // Nobody asked, so a failure shows on the Drift screen alone.
     app.start(INFERRING, work, |app, report| ended(app, report).or(Ok(())));
@@ -134,7 +135,11 @@ pub fn keep_up(app: &mut App) {
 
 /// Judges what has been gathered, as when only the operator's intent has changed.
 fn judge(app: &mut App) {
-    app.start(INFERRING, |engine, control| async move { Ok(engine.judge(&control).await) }, ended);
+    app.start(
+        INFERRING,
+        |cluster, control| async move { Ok(ops::drift::report(&cluster, &control).await) },
+        ended,
+    );
 }
 
 /// A failure stays on the screen, so that older findings are not taken for the present ones.
@@ -160,7 +165,7 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
     let marked: BTreeSet<_> =
         app.drift.marked.iter().map(|&at| identity(&app.drift.rows[at])).collect();
 
-    let fixes = app.engine.fixes()?;
+    let fixes = app.cluster.allowlist()?;
     let open = report.findings.iter().cloned().map(|finding| (finding, false));
     let rows = open.chain(report.accepted.drain(..).map(|finding| (finding, true))).map(
         |(finding, accepted)| {

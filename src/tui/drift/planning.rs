@@ -7,6 +7,7 @@ use super::{Entry, admitted};
 use crate::drift::{Hold, twin};
 use crate::model::finding::{ABSENT, Finding, Side};
 use crate::model::text::count;
+use crate::ops;
 use crate::tui::app::App;
 use crate::tui::{dialog, plan};
 
@@ -67,7 +68,7 @@ fn choose_side(app: &mut App, finding: Finding) {
                 && it.choices().any(is_right)
         });
         let findings = twins.chain([&finding]).cloned().collect();
-        let mut findings = app.engine.take_side(findings, is_right)?;
+        let mut findings = ops::fix::take_side(&app.cluster, findings, is_right)?;
         for drift in &mut findings {
             // The filter is asked about the row that it shows, and not about its twin.
             let row = Finding {
@@ -86,7 +87,7 @@ fn choose_side(app: &mut App, finding: Finding) {
 fn plan_fixes(app: &mut App, findings: Vec<Finding>) -> Result<()> {
     app.start(
         "planning",
-        |engine, control| async move { engine.plan_fixes(&findings, &control).await },
+        |cluster, control| async move { ops::fix::plan(&cluster, &findings, &control).await },
         plan::propose,
     );
     Ok(())

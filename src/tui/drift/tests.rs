@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::settings::Settings;
+use crate::cluster::settings::Settings;
 use crate::tui::tests::Console;
 
 /// Sixteen like nodes yesterday, which `today` edits by their number.

@@ -9,10 +9,10 @@ use ratatui::text::Line;
 use rustc_hash::FxHashMap;
 
 use super::Band;
-use crate::model::queue::Queue;
 use crate::model::text::{count, some_of};
 use crate::model::{Control, Fleet, NodeName, nodeset};
-use crate::plan::OriginKind;
+use crate::ops;
+use crate::slurm::state::Queue;
 use crate::thermal::{Curve, Incident, Survey, describe_jobs, unknown};
 use crate::tui::app::{App, Effect, Update};
 use crate::tui::keys::{Action, action};
@@ -94,14 +94,14 @@ pub fn keep_up(app: &mut App) {
     let (readings, nodes) = (&app.fleet.readings, &app.snapshot.nodes);
     let counts = [
         readings.iter().filter(|it| it.celsius.is_some()).count(),
-        nodes.iter().filter(|it| it.facts().is_some()).count() + app.engine.peers_heard(),
+        nodes.iter().filter(|it| it.facts().is_some()).count() + app.cluster.peers_heard(),
         readings
             .iter()
             .filter(|it| it.celsius.is_some_and(|c| Band::of_heat(c, it.limit) == Band::Alarm))
             .count(),
         nodes.iter().filter(|it| super::is_throttling(it)).count(),
     ];
-    let replay = (app.engine.origin.kind == OriginKind::Replay).then_some(app.snapshot.now);
+    let replay = (app.cluster.is_recorded()).then_some(app.snapshot.now);
     let (now, period) =
         ((replay, counts), PERIOD.max(Duration::from_secs(nodes.len() as u64 / 30)));
     app.fleet.heat.read = counts[0];
@@ -118,11 +118,12 @@ pub fn keep_up(app: &mut App) {
     }
     (app.fleet.heat.running, app.fleet.heat.begun) = (true, Some((Instant::now(), now)));
     // Not through `App::start`, whose progress would keep a steady screen from being still.
-    let engine = app.engine.clone();
+    let cluster = app.cluster.clone();
     app.effects.push(Effect::Work(Box::pin(async move {
-        let survey = engine.survey_heat(engine.now(), &Control::default()).await;
-        let queue = engine.known_queue().and_then(Result::ok).filter(|it| !it.nodes.is_empty());
-        let jobs = queue.map(|queue| jobs_by_node(&queue, &engine.snapshot()));
+        let survey = ops::heat::survey(&cluster, cluster.now(), &Control::default()).await;
+        let queue =
+            cluster.slurm.known_queue().and_then(Result::ok).filter(|it| !it.nodes.is_empty());
+        let jobs = queue.map(|queue| jobs_by_node(&queue, &cluster.snapshot()));
         let unseen = survey.as_deref().ok().and_then(unseen);
         Box::new(move |app: &mut App| {
             let state = &mut app.fleet.heat;
@@ -148,8 +149,8 @@ fn unseen(survey: &Survey) -> Option<String> {
 
 /// On the user's request, Slurm is asked afresh too.
 pub fn renew(app: &mut App) {
-    let ask = |engine: Arc<crate::engine::Engine>, _| async move {
-        engine.expire_slurm().await;
+    let ask = |cluster: Arc<crate::cluster::Cluster>, _| async move {
+        cluster.slurm.expire().await;
         Ok(())
     };
     app.start("asking Slurm", ask, |app, ()| {
@@ -224,7 +225,7 @@ fn drain(app: &mut App) -> Result<()> {
             let (nodes, reason) = (nodes.clone(), reason.to_owned());
             app.start(
                 "planning",
-                |engine, _| async move { engine.plan_drain(&nodes, &reason).await },
+                |cluster, _| async move { ops::slurm::plan_drain(&cluster, &nodes, &reason).await },
                 plan::propose,
             );
             Ok(())
@@ -237,7 +238,7 @@ fn undrain(app: &mut App) -> Result<()> {
     let nodes = app.chosen()?;
     app.start(
         "planning",
-        |engine, _| async move { engine.plan_undrain(&nodes).await },
+        |cluster, _| async move { ops::slurm::plan_undrain(&cluster, &nodes).await },
         plan::propose,
     );
     Ok(())
@@ -245,7 +246,7 @@ fn undrain(app: &mut App) -> Result<()> {
 
 /// A node's jobs, and whether it takes more; nothing without Slurm.
 pub fn in_slurm(app: &App, node: &NodeName) -> Option<String> {
-    let queue = app.engine.known_queue()?.ok()?;
+    let queue = app.cluster.slurm.known_queue()?.ok()?;
     let own = queue.node(node)?;
     let jobs = describe_jobs(queue.running().filter(|job| job.nodes.contains(node)), 6);
     Some(match (own.takes_jobs(), &own.reason) {

@@ -265,7 +265,7 @@ fn sort(app: &mut App) -> Result<()> {
 }
 
 pub fn poll(app: &mut App) -> Result<()> {
-    app.engine.poll_now();
+    app.cluster.poll_now();
     incidents::renew(app);
     app.say("polling every node now");
     Ok(())

@@ -202,7 +202,7 @@ impl Peers {
 pub fn read_all(app: &App) -> Vec<Reading> {
     let (fleet, metric) = (&app.snapshot, app.fleet.metric);
     let read = |(at, node): (usize, &std::sync::Arc<Node>)| {
-        let stale = app.engine.is_stale(node, fleet.now);
+        let stale = app.cluster.is_stale(node, fleet.now);
         let hottest = node.hottest().filter(|_| !stale);
         let load = node.busy.zip(node.cpus).filter(|(_, cpus)| node.is_up() && !stale && *cpus > 0);
         Reading {

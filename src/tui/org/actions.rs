@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{Open, State, load};
-use crate::engine::org::OrgFile;
+use crate::ops;
+use crate::ops::org::OrgFile;
 use crate::org::Pruning;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
@@ -50,8 +51,8 @@ pub const ACTIONS: &[Action] = &[
     }),
     action("edit-source", "e", "", "open the unit in $EDITOR", edit_source),
     action("refresh", "r", "", "read the file, and ask Slurm, again", |app| {
-        let expire = |engine: std::sync::Arc<crate::engine::Engine>, _| async move {
-            engine.expire_slurm().await;
+        let expire = |cluster: std::sync::Arc<crate::cluster::Cluster>, _| async move {
+            cluster.slurm.expire().await;
             Ok(())
         };
         app.start(super::READING, expire, |app, ()| load(app));
@@ -61,7 +62,7 @@ pub const ACTIONS: &[Action] = &[
     action("import", "", "", "write an organization file from Slurm's accounts", |app| {
         app.start(
             "importing",
-            |engine, _| async move { engine.import_org().await },
+            |cluster, _| async move { ops::org::import(&cluster).await },
             |app, (text, _)| {
                 files::write_file(app, "org.toml", text);
                 Ok(())
@@ -107,10 +108,16 @@ fn plan_accounts(app: &mut App, unlisted: bool) -> Result<()> {
     let (org, file) = (app.org.open()?.org.clone(), app.org.file()?);
     app.start(
         "planning",
-        |engine, control| async move {
+        |cluster, control| async move {
             // The file may have changed since the screen read it.
-            let org = file.read(Some(org), &engine.rules, &control).await?;
-            engine.plan_org(org.clone(), org.export, Pruning { unlisted, accounts: vec![] }).await
+            let org = file.read(Some(org), &cluster.rules, &control).await?;
+            ops::org::plan(
+                &cluster,
+                org.clone(),
+                org.export,
+                Pruning { unlisted, accounts: vec![] },
+            )
+            .await
         },
         |app, (plan, _)| {
             if plan.steps.is_empty() && plan.advice.is_empty() {

@@ -154,7 +154,7 @@ fn set_policy(app: &mut App) -> Result<()> {
     ensure!(!org.properties.is_empty(), "there are no properties yet");
     let choices = choices(&org, unit, |id| org.properties[id].policy_at(unit).to_owned());
     dialog::pick(app, "The policy for which property?", choices, move |app, at| {
-        let (property, rules) = (org.properties[at].name.to_string(), &app.engine.rules);
+        let (property, rules) = (org.properties[at].name.to_string(), &app.cluster.rules);
         let fitting = policies(rules, Some(org.properties[at].kind)).into_iter();
         let mut choices: Vec<_> =
             fitting.map(|(name, about)| [name, about, ""].map(String::from)).collect();
@@ -180,8 +180,8 @@ fn preview(app: &mut App, unit: Option<&str>, edits: Vec<Edit>) -> Result<()> {
     let (org, unit) = (app.org.open()?.org.clone(), unit.map(str::to_owned));
     app.start_blocking(
         "resolving",
-        move |engine, control| {
-            let change = Change::new(org, unit.as_deref(), &edits, &engine.rules, control)?;
+        move |cluster, control| {
+            let change = Change::new(org, unit.as_deref(), &edits, &cluster.rules, control)?;
             ensure!(!change.is_empty(), "the file says that already");
             let text = change.to_string();
             Ok(Pending {
@@ -224,7 +224,7 @@ fn save(app: &mut App) -> Result<()> {
     let file = app.org.file()?;
     app.start_blocking(
         "saving units",
-        move |engine, _| file.save(&change, &engine.settings).map(|()| file.path),
+        move |cluster, _| file.save(&change, &cluster.settings).map(|()| file.path),
         |app, path| {
             app.org.pending = None;
             let plan = app.keymap.press("plan-accounts");

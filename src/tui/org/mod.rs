@@ -15,9 +15,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::app::App;
 use super::view::{Move, View};
-use crate::engine::compute;
-use crate::engine::org::{OrgFile, Standing};
+use crate::cluster::compute;
 use crate::model::Text;
+use crate::ops;
+use crate::ops::org::{OrgFile, Standing};
 use crate::org::{Finding, Organization, PropertyId, UnitId};
 pub use edits::PREVIEW;
 use tree::Tree;
@@ -33,7 +34,7 @@ pub static VIEW: View = View {
     steer,
     shown: load,
     refreshed: |app| {
-        let is_old = |asked: Timestamp| app.engine.now().duration_since(asked) >= FRESH;
+        let is_old = |asked: Timestamp| app.cluster.now().duration_since(asked) >= FRESH;
         if app.org.asked.is_some_and(is_old) && !app.is(READING) {
             let outcome = load(app);
             app.report(outcome);
@@ -119,13 +120,13 @@ fn steer(app: &mut App, step: Move) {
 /// Reads the file, if it has changed, and then asks Slurm. A failure stays on the screen.
 fn load(app: &mut App) -> Result<()> {
     if app.org.file.is_none() {
-        app.org.file = app.engine.org_file(None)?;
+        app.org.file = ops::org::file(&app.cluster, None)?;
     }
     let Some(file) = app.org.file.clone() else { return Ok(()) };
-    app.org.asked = Some(app.engine.now());
+    app.org.asked = Some(app.cluster.now());
     let known = app.org.open.as_ref().map(|open| open.org.clone());
-    let work = |engine: Arc<crate::engine::Engine>, control| async move {
-        Ok(match file.read(known.clone(), &engine.rules, &control).await {
+    let work = |cluster: Arc<crate::cluster::Cluster>, control| async move {
+        Ok(match file.read(known.clone(), &cluster.rules, &control).await {
             Ok(org) if known.is_some_and(|known| Arc::ptr_eq(&known, &org)) => Ok(None),
             Ok(org) => Ok(Some(compute(move || (org.findings(), org)).await?)),
             Err(error) => Err(format!("{error:#}")),
@@ -146,7 +147,7 @@ fn ask_slurm(app: &mut App) {
     let Some(org) = app.org.open.as_ref().map(|open| open.org.clone()) else { return };
     app.start(
         "comparing accounts",
-        |engine, _| async move { Ok((engine.org_standing(org.clone()).await, org)) },
+        |cluster, _| async move { Ok((ops::org::standing(&cluster, org.clone()).await, org)) },
         |app, (standing, org)| {
             // Its units are numbered as in the file that it was made for.
             if let Some(open) = app.org.open.as_mut().filter(|open| Arc::ptr_eq(&open.org, &org)) {

@@ -3,8 +3,8 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use crate::engine::Nodes;
-use crate::engine::settings::Settings;
+use crate::cluster::Nodes;
+use crate::cluster::settings::Settings;
 use crate::tui::tests::Console;
 
 const UNIVERSITY: &str = include_str!("../../../hosts/university.toml");
@@ -84,7 +84,7 @@ fn the_demo_shows_use_saves_a_copy_and_plans_its_accounts() {
     let mut console = Console::demo(12);
     console.keys("4").shows("in use").shows("Slurm differs");
     console.keys("s max_jobs enter 150 enter enter");
-    let copy = fs::read_to_string(console.app.engine.state.join("university.toml")).unwrap();
+    let copy = fs::read_to_string(console.app.cluster.state.join("university.toml")).unwrap();
     assert!(copy.contains("max_jobs = 150"));
     console.keys("p").shows("account university");
 }

@@ -4,8 +4,8 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::PLACING;
-use crate::engine::place::Proposal;
 use crate::model::text::count;
+use crate::ops::place::Proposal;
 use crate::thermal::place::{Outlook, Placed};
 use crate::tui::app::App;
 use crate::tui::fleet::layout::Map;

@@ -13,8 +13,9 @@ use super::app::App;
 use super::keys::action;
 use super::view::{Cursor, View};
 use super::{dialog, files, plan};
-use crate::engine::compute;
-use crate::engine::place::{Proposal, read_jobs};
+use crate::cluster::compute;
+use crate::ops;
+use crate::ops::place::{Proposal, read_jobs};
 
 const PLACING: &str = "placing";
 
@@ -80,20 +81,26 @@ fn solve(app: &mut App) -> Result<()> {
     let file = app.place.file.clone();
     app.start(
         PLACING,
-        |engine, control| async move {
+        |cluster, control| async move {
             let proposal = async {
                 let jobs = compute(move || file.as_deref().map(read_jobs).transpose()).await??;
                 // Just after the start, polling may not have reached every node.
-                let asked = engine.now();
-                if engine.snapshot().nodes.iter().any(|it| it.error.is_none() && it.cpus.is_none())
+                let asked = cluster.now();
+                if cluster.snapshot().nodes.iter().any(|it| it.error.is_none() && it.cpus.is_none())
                 {
-                    engine.read_temps(&control).await;
+                    cluster.read_temps(&control).await;
                 }
-                engine
-                    .place(engine.survey_heat(asked, &control).await?, jobs, None, None, &control)
-                    .await
+                ops::place::propose(
+                    &cluster,
+                    ops::heat::survey(&cluster, asked, &control).await?,
+                    jobs,
+                    None,
+                    None,
+                    &control,
+                )
+                .await
             };
-            Ok((proposal.await, engine.weights_warning().await))
+            Ok((proposal.await, ops::place::weights_warning(&cluster).await))
         },
         |app, (proposal, warning)| {
             app.place.trouble =
@@ -133,7 +140,7 @@ fn plan_jobs(app: &mut App) -> Result<()> {
     let proposal = proposal(app)?;
     app.start(
         "planning",
-        |engine, _| async move { engine.plan_placement(&proposal).await },
+        |cluster, _| async move { ops::place::plan(&cluster, &proposal).await },
         plan::propose,
     );
     Ok(())
@@ -142,9 +149,9 @@ fn plan_jobs(app: &mut App) -> Result<()> {
 fn plan_weights(app: &mut App) -> Result<()> {
     app.start(
         "planning",
-        |engine, control| async move {
-            let survey = engine.survey_heat(engine.now(), &control).await?;
-            engine.plan_weights(&survey).await
+        |cluster, control| async move {
+            let survey = ops::heat::survey(&cluster, cluster.now(), &control).await?;
+            ops::place::plan_weights(&cluster, &survey).await
         },
         plan::propose,
     );

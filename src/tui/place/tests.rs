@@ -1,4 +1,4 @@
-use crate::engine::settings::Settings;
+use crate::cluster::settings::Settings;
 use crate::tui::tests::{Console, night};
 
 #[test]

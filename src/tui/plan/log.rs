@@ -9,8 +9,9 @@ use ratatui::layout::Rect;
 use super::{is_running, offer, toned};
 use crate::apply::index::{self, Listed};
 use crate::apply::journal;
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::{Control, NodeName, nodeset};
+use crate::ops;
 use crate::plan::changes::{Direction, Line};
 use crate::tui::app::App;
 use crate::tui::dialog;
@@ -71,8 +72,8 @@ impl Listing {
 }
 
 fn load(app: &mut App) -> Result<()> {
-    let read = |engine: &Engine, _: &_| {
-        Ok(index::list([engine.state.clone()])?
+    let read = |cluster: &Cluster, _: &_| {
+        Ok(index::list([cluster.state.clone()])?
             .into_iter()
             .take(LATEST)
             .map(Listing::new)
@@ -90,7 +91,7 @@ fn load(app: &mut App) -> Result<()> {
 fn tell(app: &mut App) {
     app.plan.log.story.clear();
     let Ok(path) = current(app).map(|run| run.journal.path.clone()) else { return };
-    let read = move |_: &Engine, control: &Control| match control.is_cancelled() {
+    let read = move |_: &Cluster, control: &Control| match control.is_cancelled() {
         true => Ok(Vec::new()),
         false => Ok(journal::read(&path)?.story(&|_| true, false)),
     };
@@ -117,12 +118,12 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
         "wait for the run to end, or stop it with {}",
         app.keymap.press("stop")
     );
-    let path = journal::path(&app.engine.state, run);
-    let read = move |engine: Arc<Engine>, _| async move {
+    let path = journal::path(&app.cluster.state, run);
+    let read = move |cluster: Arc<Cluster>, _| async move {
         let run = tokio::task::spawn_blocking(move || journal::reopen(&path)).await??;
         let preview = match direction {
-            Direction::Apply => engine.preview_resume(run, &leave).await?,
-            Direction::Undo => engine.preview_undo(run),
+            Direction::Apply => ops::runs::preview_resume(&cluster, run, &leave).await?,
+            Direction::Undo => ops::runs::preview_undo(&cluster, run),
         };
         ensure!(
             !preview.is_idle() || preview.has_warnings(),
@@ -137,7 +138,7 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
 
 fn read(app: &mut App) -> Result<()> {
     let path = current(app)?.journal.path.clone();
-    let read = move |_: &Engine, _: &_| Ok(journal::read(&path)?.story(&|_| true, true));
+    let read = move |_: &Cluster, _: &_| Ok(journal::read(&path)?.story(&|_| true, true));
     app.start_blocking("reading the journal", read, |app, story: Vec<Line>| {
         dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
         Ok(())

@@ -11,6 +11,7 @@ use super::app::App;
 use super::paint::{Row, styled, wrap};
 use super::theme::Theme;
 use crate::apply::Preview;
+use crate::ops;
 use crate::plan::Plan;
 use crate::plan::changes::{Line, Tone};
 pub use log::LOG;
@@ -26,7 +27,7 @@ pub struct State {
 
 /// Shows a plan. Every change that the console makes starts here, and waits for a confirmation.
 pub fn propose(app: &mut App, plan: Plan) -> Result<()> {
-    let preview = app.engine.preview(plan)?;
+    let preview = ops::runs::preview(&app.cluster, plan)?;
     offer(app, preview)
 }
 

@@ -9,10 +9,11 @@ use ratatui::layout::Rect;
 
 use super::{LOG, RUN, running, toned};
 use crate::apply::Preview;
-use crate::engine::Engine;
+use crate::cluster::Cluster;
 use crate::model::file;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
+use crate::ops;
 use crate::plan::Plan;
 use crate::plan::changes::{Line, PlannedChange, Tone};
 use crate::tui::app::App;
@@ -185,7 +186,7 @@ fn write(app: &mut App) -> Result<()> {
 fn playbook(app: &mut App) -> Result<()> {
     let preview = waiting(app)?.preview.clone();
     let name = format!("plan-{}.yml", as_chosen(&preview)?.id);
-    let yaml = app.engine.playbook(&preview)?;
+    let yaml = ops::runs::playbook(&app.cluster, &preview)?;
     files::write_with(app, &name, move |path| Ok(file::replace(path, 0o600, yaml.as_bytes())?));
     Ok(())
 }
@@ -202,13 +203,14 @@ fn load(app: &mut App) -> Result<()> {
 /// A window opens at once, so that an answer typed ahead is not taken for keys. It confirms
 /// nothing, and hands what was typed to the question.
 fn confirm(app: &mut App) -> Result<()> {
-    app.engine.permit()?;
+    app.cluster.permit()?;
     let preview = waiting(app)?.preview.clone();
     ensure!(!preview.is_idle(), "there is nothing to change");
     dialog::ask(app, CHECKING, "Checking the plan…", "", |_, _| bail!("wait for the question"));
-    let check = |engine: Arc<Engine>, _| async move {
-        let large_drains =
-            engine.admit(&preview).and_then(|()| engine.large_drains(&preview)).await;
+    let check = |cluster: Arc<Cluster>, _| async move {
+        let large_drains = ops::runs::admit(&cluster, &preview)
+            .and_then(|()| ops::slurm::large_drains(&cluster, &preview))
+            .await;
         Ok((preview, large_drains))
     };
     app.start(CHECKING, check, |app, (preview, large_drains)| {
@@ -229,7 +231,7 @@ fn ask(app: &mut App, preview: Preview, large_drains: Vec<String>) {
         0 => String::new(),
         busy => format!(" Busy now: {}.", count(busy, "node")),
     };
-    let title = format!("{} on {}?", preview.verb(), app.engine.origin.cluster);
+    let title = format!("{} on {}?", preview.verb(), app.cluster.origin.cluster);
     let (number, noun) = preview.confirmation();
     let text = format!("{}.{busy}\nType the number of {noun}s to go ahead.", preview.summary());
     dialog::confirm(app, &title, text, number.to_string(), move |app| {

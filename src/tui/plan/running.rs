@@ -13,6 +13,7 @@ use super::{LOG, log};
 use crate::apply::{Preview, Progress, Status, TargetProgress, journal};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
+use crate::ops;
 use crate::plan::changes::Direction;
 use crate::tui::app::App;
 use crate::tui::keys::action;
@@ -75,8 +76,8 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
     let waiting = app.plan.waiting.take();
     app.start(
         APPLYING,
-        |engine, control| async move {
-            let result = engine.apply(&preview, &control, &sender).await;
+        |cluster, control| async move {
+            let result = ops::runs::apply(&cluster, &preview, &control, &sender).await;
             Ok(result.map(|last| drop(sender.send_replace(last))))
         },
         |app, result| {
@@ -203,7 +204,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         add(format!(" {:9}{heading}", if at == 0 { "changes" } else { "" }), theme.faint);
     }
     add(
-        format!(" journal  {}", journal::path(&app.engine.state, &latest.id).display()),
+        format!(" journal  {}", journal::path(&app.cluster.state, &latest.id).display()),
         theme.faint,
     );
     page.scrolled(&mut latest.scroll, &rows);

@@ -14,11 +14,12 @@ use super::fleet::layout::Overview;
 use super::keys::action;
 use super::view::{Cursor, View};
 use super::{dialog, plan};
-use crate::engine::Engine;
-use crate::engine::resources::DEMO_PROGRAM;
-use crate::engine::resources::select::{Field, Wish};
+use crate::cluster::Cluster;
 use crate::model::NodeName;
-use crate::plan::{OriginKind, Sense};
+use crate::ops;
+use crate::ops::select::{Field, Wish};
+use crate::ops::sense::DEMO_PROGRAM;
+use crate::plan::Sense;
 use crate::resources::select::Clustering;
 use crate::resources::{Preference, Preferences};
 use crate::slurm::SlurmError;
@@ -85,14 +86,15 @@ impl Default for State {
 
 fn select(app: &mut App) -> Result<()> {
     let wish = app.select.wish.clone();
-    let work =
-        |engine: Arc<Engine>, control| async move { Ok(engine.select(&wish, &control).await) };
+    let work = |cluster: Arc<Cluster>, control| async move {
+        Ok(ops::select::choose(&cluster, &wish, &control).await)
+    };
     app.start(SELECTING, work, |app, result| {
         app.select.failure = result.as_ref().err().map(|error| format!("{error:#}"));
         app.select.found = result.ok().map(|(field, clustering)| {
             let mut ranks = vec![None; app.snapshot.nodes.len()];
-            for (rank, cluster) in clustering.clusters.iter().enumerate() {
-                let places = cluster.nodes.iter().filter_map(|node| app.snapshot.position(node));
+            for (rank, group) in clustering.clusters.iter().enumerate() {
+                let places = group.nodes.iter().filter_map(|node| app.snapshot.position(node));
                 places.for_each(|at| ranks[at] = Some(rank));
             }
             Found { field, clustering, ranks }
@@ -105,7 +107,7 @@ fn select(app: &mut App) -> Result<()> {
 
 /// A draw stands only while its nodes can serve, and Slurm is there to say so.
 fn keep_true(app: &mut App) {
-    let queue = app.engine.known_queue();
+    let queue = app.cluster.slurm.known_queue();
     let can_serve = |name: &NodeName| {
         app.snapshot.node(name).is_some_and(|node| node.error.is_none())
             && match &queue {
@@ -123,13 +125,13 @@ fn keep_true(app: &mut App) {
 fn draw_nodes(app: &mut App) {
     let state = &mut app.select;
     state.draws += 1;
-    let seed = app.engine.draw_seed ^ (state.draws << 32);
+    let seed = app.cluster.draw_seed ^ (state.draws << 32);
     let enough = state.found.iter().filter(|it| it.field.candidates.nodes.len() >= state.count);
     state.drawn = enough.flat_map(|found| found.clustering.draw(state.count, seed)).collect();
 }
 
 fn prefer(app: &mut App) -> Result<()> {
-    let named = Preferences::read(&app.engine.rules)?.0;
+    let named = Preferences::read(&app.cluster.rules)?.0;
     let named = named.iter().map(|(name, weights)| format!("{name:15}{weights}\n"));
     let help = format!(
         "A name, weights of your own, or job:NAME for what a job used before.\n\n{}",
@@ -176,7 +178,7 @@ fn cut(app: &mut App) -> Result<()> {
 fn sense(app: &mut App) -> Result<()> {
     let help = "In which directory of the nodes may the benchmark write?";
     dialog::ask(app, "Sense, 1 of 3", help, "/var/tmp", |app, scratch| {
-        let shared = if app.engine.origin.kind == OriginKind::Demo { DEMO_PROGRAM } else { "" };
+        let shared = if app.cluster.demo.is_some() { DEMO_PROGRAM } else { "" };
         let (scratch, help) = (
             scratch.to_owned(),
             "Where do the nodes have Kilter? Empty copies this one for the run.",
@@ -193,7 +195,9 @@ fn sense(app: &mut App) -> Result<()> {
             let choices = ways.map(|(name, about, ..)| [name, about, ""].map(String::from));
             dialog::pick(app, "Sense, 3 of 3", choices.into(), move |app, at| {
                 let sense = Sense::new(&scratch, program, ways[at].2, ways[at].3);
-                let work = |engine: Arc<Engine>, _| async move { engine.plan_sense(sense).await };
+                let work = |cluster: Arc<Cluster>, _| async move {
+                    ops::sense::plan(&cluster, sense).await
+                };
                 app.start("planning", work, plan::propose);
                 Ok(())
             });

@@ -17,7 +17,7 @@ fn a_fix_is_previewed_confirmed_applied_and_undone() {
 fn the_log_tells_the_run_under_the_cursor_and_a_resume_rereads_its_nodes() {
     let mut console = Console::demo(16);
     console.keys("2 / swappiness enter P A 1 enter R").shows("nothing is left to do");
-    let first = crate::apply::index::list([console.app.engine.state.clone()]).unwrap().remove(0);
+    let first = crate::apply::index::list([console.app.cluster.state.clone()]).unwrap().remove(0);
     // An undo that the journal never heard of stands in for a reboot.
     let journal = std::fs::read(&first.path).unwrap();
     console.keys("U A 1 enter");

@@ -14,8 +14,8 @@ use super::app::{App, Effect};
 use super::keys::{self, Keymap};
 use super::theme::{Depth, Theme};
 use super::{drift, frame};
-use crate::engine::settings::Settings;
-use crate::engine::{Engine, Nodes, Options};
+use crate::cluster::settings::Settings;
+use crate::cluster::{Cluster, Nodes, Options};
 
 pub const SIZES: [(u16, u16); 2] = [(80, 24), (200, 50)];
 
@@ -41,9 +41,9 @@ impl Console {
             state: folder.path().into(),
             seed: Some(1),
         };
-        let engine = runtime.block_on(async { Engine::open(&options) }).unwrap();
+        let cluster = runtime.block_on(async { Cluster::open(&options) }).unwrap();
         let theme = Theme::load(None, folder.path(), Depth::Indexed).unwrap();
-        let app = App::new(engine, theme, Keymap::new(&Default::default()).unwrap());
+        let app = App::new(cluster, theme, Keymap::new(&Default::default()).unwrap());
         let mut console = Self { app, asked: Vec::new(), folder, runtime };
         drift::infer(&mut console.app).unwrap();
         console.settle();

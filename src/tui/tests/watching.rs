@@ -76,7 +76,7 @@ fn no_filter_key_or_theme_causes_a_panic() {
     let theme = console.folder.path().join("own.toml");
     let words = "(temp|load|ctrl-|@|!|rack|n|\\[|\\]|[<>=#'\"{}, -]|[0-9]|fg|hot|\\PC){0,12}";
     proptest::proptest!(|(typed in words, bytes: Vec<u8>)| {
-        let _ = crate::tui::filter::Filter::parse(&typed, &console.app.engine);
+        let _ = crate::tui::filter::Filter::parse(&typed, &console.app.cluster);
         let _ = Keymap::new(&[("quit".to_owned(), typed.clone())].into());
         for text in [format!("hot = {{ fg = ['{typed}'] }}").into_bytes(), bytes] {
             std::fs::write(&theme, text).unwrap();
@@ -173,8 +173,8 @@ fn a_path_is_completed_and_a_mistake_in_it_can_be_mended() {
 #[test]
 fn a_large_fleet_on_a_small_screen_shows_each_incident_and_its_cause() {
     let mut console = Console::demo(2_000);
-    let engine = console.app.engine.clone();
-    console.runtime.block_on(engine.read_temps(&Default::default()));
+    let cluster = console.app.cluster.clone();
+    console.runtime.block_on(cluster.read_temps(&Default::default()));
     console.app.refresh();
     console.keys("i").shows("only 0 of 2000 nodes have been judged").hides("no heat incident");
     console.keys("r").shows("heat 1/2").shows("heat 2/2").hides("judged so far");

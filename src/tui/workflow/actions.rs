@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::terms;
 use super::{Gantt, Pane, SCHEDULING, follow, open, replan, solve};
-use crate::engine::schedule;
-use crate::plan::OriginKind;
+use crate::ops;
+use crate::ops::schedule;
 use crate::schedule::Algorithm;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
@@ -91,7 +91,7 @@ fn choose_algorithm(app: &mut App) -> Result<()> {
 
 fn compare(app: &mut App) -> Result<()> {
     let workflow = app.workflow.outcome()?.workflow.clone();
-    let request = app.workflow.terms.request(Algorithm::default(), app.engine.seed);
+    let request = app.workflow.terms.request(Algorithm::default(), app.cluster.seed);
     app.start(
         SCHEDULING,
         |_, control| async move { schedule::compare(workflow, request, None, &control).await },
@@ -116,7 +116,7 @@ fn trade_off(app: &mut App) -> Result<()> {
 fn enter(app: &mut App) -> Result<()> {
     let state = &mut app.workflow;
     match state.pane {
-        _ if state.outcome.is_none() && app.engine.origin.kind == OriginKind::Demo => {
+        _ if state.outcome.is_none() && app.cluster.demo.is_some() => {
             open(app, None, Algorithm::default(), None)
         }
         _ if state.outcome.is_none() => return ask_file(app),
@@ -167,7 +167,7 @@ fn make_plan(app: &mut App) -> Result<()> {
     );
     app.start(
         "planning",
-        |engine, _| async move { engine.workflow_plan(&outcome, rest.as_ref()).await },
+        |cluster, _| async move { ops::workflow::plan(&cluster, &outcome, rest.as_ref()).await },
         |app, made| {
             app.workflow.proposed = Some(made.id.clone());
             plan::propose(app, made)

@@ -6,7 +6,6 @@ use ratatui::text::Line;
 
 use super::gantt::{self, Scale};
 use super::{Pane, SCHEDULING, State};
-use crate::plan::OriginKind;
 use crate::schedule::{Outcome, chance, duration};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Table, fit, plain, prose, styled};
@@ -29,7 +28,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
              or JSON, or WfFormat.",
             app.keymap.press("open-file")
         ));
-        if app.engine.origin.kind == OriginKind::Demo {
+        if app.cluster.demo.is_some() {
             page.text(&format!("{enter} opens an example, which this cluster can run."));
         }
         return;

@@ -15,10 +15,10 @@ use jiff::Timestamp;
 
 use super::app::App;
 use super::view::{Cursor, Move, View};
-use crate::engine::schedule::{self};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
-use crate::plan::OriginKind;
+use crate::ops;
+use crate::ops::schedule::{self};
 use crate::schedule::follow::{Following, Rest};
 use crate::schedule::{Algorithm, Outcome, Workflow};
 use gantt::Gantt;
@@ -119,13 +119,15 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, changed: Opt
     let (source, asked) = (path.clone(), terms.clone());
     app.start(
         SCHEDULING,
-        |engine, control| async move {
+        |cluster, control| async move {
             let read = move || source.as_deref().map_or_else(schedule::example, schedule::read);
-            let mut workflow = crate::engine::compute(read).await??;
+            let mut workflow = crate::cluster::compute(read).await??;
             asked.own(&mut workflow);
             let (most, prefer) = (asked.machines, asked.prefer.as_ref());
-            let machines = engine.fit_machines(&mut workflow, most, prefer, &control).await?;
-            let request = asked.request(algorithm, engine.seed);
+            let machines =
+                ops::schedule::fit_machines(&cluster, &mut workflow, most, prefer, &control)
+                    .await?;
+            let request = asked.request(algorithm, cluster.seed);
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
         },
         move |app, (outcome, machines): (Outcome, _)| {
@@ -154,7 +156,7 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, changed: Opt
 fn solve(app: &mut App, algorithm: Algorithm, rest: Option<Rest>) -> Result<()> {
     let whole = app.workflow.workflow()?;
     let workflow = rest.as_ref().map_or(whole, |rest| Arc::new(rest.workflow.clone()));
-    let request = app.workflow.terms.request(algorithm, app.engine.seed);
+    let request = app.workflow.terms.request(algorithm, app.cluster.seed);
     app.start(
         SCHEDULING,
         |_, control| async move { schedule::solve(workflow, request, None, &control).await },
@@ -177,7 +179,7 @@ fn replan(app: &mut App) -> Result<()> {
 fn keep_following(app: &mut App) {
     let (state, now) = (&app.workflow, app.snapshot.now);
     // Slurm's controller serves everyone; the simulated one does not mind.
-    let pause = if app.engine.origin.kind == OriginKind::Demo { 2 } else { 30 };
+    let pause = if app.cluster.demo.is_some() { 2 } else { 30 };
     let is_due = state.looked.is_none_or(|then| now.as_second() - then.as_second() >= pause);
     if is_due && !app.is(FOLLOWING) && !super::plan::is_running(app) {
         let ids =
@@ -197,12 +199,14 @@ fn follow(app: &mut App, ids: Vec<Option<String>>) -> Result<()> {
     app.workflow.looked = Some(app.snapshot.now);
     app.start(
         FOLLOWING,
-        |engine, _| async move {
+        |cluster, _| async move {
             if on_request {
-                engine.expire_slurm().await;
+                cluster.slurm.expire().await;
             }
             for id in ids {
-                if let Some(found) = engine.follow(&workflow, id.as_deref()).await? {
+                if let Some(found) =
+                    ops::workflow::follow(&cluster, &workflow, id.as_deref()).await?
+                {
                     return Ok(Some(found));
                 }
             }

@@ -5,8 +5,8 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Error, Result};
 use indexmap::IndexMap;
 
-use crate::engine::schedule::MOST_CAUTION;
 use crate::model::text::number_up_to;
+use crate::ops::schedule::MOST_CAUTION;
 use crate::resources::Preference;
 use crate::schedule::{Algorithm, Request, Workflow};
 use crate::tui::app::App;

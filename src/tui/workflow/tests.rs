@@ -1,7 +1,8 @@
 use serde_json::json;
 
 use super::*;
-use crate::engine::settings::Settings;
+use crate::cluster::settings::Settings;
+use crate::ops;
 use crate::tui::tests::{Console, night};
 
 fn opened() -> Console {
@@ -73,9 +74,10 @@ fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
     console.keys("esc s machines enter ctrl-u enter");
     console.shows("variants by ldbs").keys("p").shows("workflow variants");
     let apply = |console: &mut Console, plan: crate::plan::Plan| {
-        let work = |engine: Arc<crate::engine::Engine>, control| async move {
+        let work = |cluster: Arc<crate::cluster::Cluster>, control| async move {
             let progress = tokio::sync::watch::Sender::new(Default::default());
-            engine.apply(&engine.preview(plan)?, &control, &progress).await
+            ops::runs::apply(&cluster, &ops::runs::preview(&cluster, plan)?, &control, &progress)
+                .await
         };
         console.app.start("applying a test's plan", work, |_, progress| {
             assert!(progress.is_well(), "{progress:?}");
@@ -86,10 +88,10 @@ fn the_example_is_planned_followed_and_replanned_when_a_node_goes() {
     let plan = |console: &mut Console, drained: Option<NodeName>| {
         let (outcome, (send, made)) =
             (console.app.workflow.outcome.clone().unwrap(), std::sync::mpsc::channel());
-        let work = |engine: Arc<crate::engine::Engine>, _| async move {
+        let work = |cluster: Arc<crate::cluster::Cluster>, _| async move {
             match drained {
-                Some(node) => engine.plan_drain(&[node], "fan").await,
-                None => engine.workflow_plan(&outcome, None).await,
+                Some(node) => ops::slurm::plan_drain(&cluster, &[node], "fan").await,
+                None => ops::workflow::plan(&cluster, &outcome, None).await,
             }
         };
         console.app.start("making a test's plan", work, move |_, plan| Ok(send.send(plan)?));

@@ -1,0 +1,165 @@
+//! Polling temperatures. No node waits for another.
+
+mod backoff;
+mod gather;
+mod gpu;
+mod pace;
+mod peers;
+mod poller;
+#[cfg(test)]
+mod tests;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+use super::facts::together;
+use super::{Cluster, lock};
+use crate::model::sensor::Cooling;
+use crate::model::{Control, Host, Node, NodeName};
+use crate::thermal;
+use crate::transport::Link;
+pub use gather::{Gather, Gathered};
+pub use pace::Pace;
+use poller::{Poller, Round};
+
+/// A recording does not say how often it was meant to be written.
+const STALE_IN_REPLAY: Duration = Duration::from_secs(600);
+
+const THROTTLE_WATCH: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Polling {
+    /// One for each link.
+    slots: OnceLock<Vec<Slot>>,
+    focus: Mutex<Option<usize>>,
+}
+
+struct Slot {
+    poller: tokio::sync::Mutex<Poller>,
+    /// Ends the wait between two rounds.
+    wake: Notify,
+    /// The user asked for a round, backoff or not.
+    hurried: AtomicBool,
+}
+
+impl Cluster {
+    /// The chosen nodes'.
+    fn slots(&self) -> &[Slot] {
+        &self.slots_with_peers()[..self.links.len().min(self.hosts.len())]
+    }
+
+    fn slots_with_peers(&self) -> &[Slot] {
+        self.polling.slots.get_or_init(|| {
+            let slot = |(at, (host, link)): (usize, (&Host, &Arc<dyn Link>))| {
+                let (node, link) = (host.name.clone(), link.clone());
+                let pace = self.settings.polling.clone();
+                let poller = Poller::new(node, link, pace, self.seed ^ at as u64).into();
+                Slot { poller, wake: Notify::new(), hurried: AtomicBool::new(false) }
+            };
+            self.hosts.iter().chain(&self.peers).zip(&self.links).enumerate().map(slot).collect()
+        })
+    }
+
+    /// Reads every sensor of every node. A replay is left as it is.
+    pub async fn read_temps(self: &Arc<Self>, control: &Control) {
+        let read = async |at: usize| {
+            self.read_node(at, Round::Whole { patience: Duration::MAX }).await;
+            Ok(())
+        };
+        // The only error is that the work was cancelled, which `control` tells.
+        _ = together((0..self.slots().len()).map(read).collect(), control).await;
+    }
+
+    async fn read_node(&self, at: usize, round: Round) {
+        let mut poller = self.slots_with_peers()[at].poller.lock().await;
+        self.observe(poller.round(round).await);
+        // Throttling shows only as a count that rises.
+        if self.may_be_throttling(at) {
+            tokio::time::sleep(THROTTLE_WATCH).await;
+            self.observe(poller.round(round).await);
+        }
+    }
+
+    fn may_be_throttling(&self, at: usize) -> bool {
+        let node = lock(&self.nodes)[at].clone();
+        let has_throttled = |it: &Cooling| it.throttles > Some(0) && !it.throttling;
+        (self.is_hot(&node) || thermal::is_hot(&node))
+            && node.current_cooling().is_some_and(has_throttled)
+    }
+
+    /// Polls each node at its own pace until the future is dropped.
+    pub async fn watch_temps(self: Arc<Self>) {
+        let _nodes: JoinSet<()> =
+            (0..self.slots().len()).map(|at| self.clone().watch_node(at)).collect();
+        std::future::pending().await
+    }
+
+    async fn watch_node(self: Arc<Self>, at: usize) {
+        let (slot, is_peer) = (&self.slots_with_peers()[at], at >= self.hosts.len());
+        loop {
+            let started = Instant::now();
+            let mut poller = slot.poller.lock().await;
+            if slot.hurried.swap(false, Relaxed) {
+                poller.hurry();
+            }
+            // A node that has since answered for its facts is back, whatever its backoff says.
+            if poller.backoff.holds(started).is_none() || lock(&self.nodes)[at].is_up() {
+                let focused = *lock(&self.polling.focus) == Some(at);
+                let round = if is_peer { Round::Peer } else { Round::Paced { focused } };
+                self.observe(poller.round(round).await);
+            }
+            drop(poller);
+            let next = started + self.period(is_peer);
+            let _woken_or_due = timeout_at(next, slot.wake.notified()).await;
+        }
+    }
+
+    fn period(&self, is_peer: bool) -> Duration {
+        self.settings.polling.round.0.max(if is_peer { peers::PERIOD } else { Duration::ZERO })
+    }
+
+    /// The node that the user has opened, whose cores are read every round.
+    pub fn focus(&self, node: Option<&NodeName>) {
+        let at = node.and_then(|node| self.position(node));
+        let before = std::mem::replace(&mut *lock(&self.polling.focus), at);
+        if let Some(slot) = at.filter(|_| at != before).and_then(|at| self.slots().get(at)) {
+            slot.wake.notify_one();
+        }
+    }
+
+    /// Polls every node now, even those that are waiting out a backoff or a refused login.
+    pub fn poll_now(&self) {
+        for (slot, link) in self.slots_with_peers().iter().zip(&self.links) {
+            link.retry();
+            slot.hurried.store(true, Relaxed);
+            slot.wake.notify_one();
+        }
+    }
+
+    /// Whether a node's temperature is too old to pass for the present: it has missed three rounds
+    /// and a deadline. [`Node::heat_time`] gives its age.
+    pub fn is_stale(&self, node: &Node, now: Timestamp) -> bool {
+        let limit = match self.links.is_empty() {
+            true => STALE_IN_REPLAY.as_secs_f64(),
+            false => {
+                let is_peer = !self.peers.is_empty() && self.position(&node.name).is_none();
+                3.0 * self.period(is_peer).as_secs_f64() + self.settings.timeouts.sensor_seconds
+            }
+        };
+        // A recording may have stopped renewing the very sensor that would speak for the node.
+        let hottest = node.hottest().filter(|_| self.links.is_empty()).map(|sensor| sensor.time);
+        hottest
+            .or(node.heat_time())
+            .is_some_and(|time| now.duration_since(time).as_secs_f64() > limit)
+    }
+
+    pub fn is_hot(&self, node: &Node) -> bool {
+        node.celsius().is_some_and(|celsius| celsius.0 >= self.settings.polling.hot_celsius)
+    }
+}

@@ -1,0 +1,253 @@
+//! How each node is reached, what stands in the way, and what it offers. It only reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use crate::cluster::Cluster;
+use crate::cluster::facts::together;
+use crate::model::request::{Answer, Output, Source, Unreachable};
+use crate::model::text::{beside, count};
+use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
+use crate::probe::sensors::nvidia::Gpus;
+use crate::probe::sensors::{self, Depth, Layout, Load, advice};
+use crate::transport::{Lane, Link, Route};
+
+/// Nodes with trouble come first. `Display` folds it to the given width, or to 80 columns.
+#[derive(Clone, Debug)]
+pub struct Checkup {
+    pub groups: Vec<Group>,
+}
+
+/// Nodes of which the same is true.
+#[derive(Clone, Debug)]
+pub struct Group {
+    pub nodes: Vec<NodeName>,
+    pub route: Route,
+    pub found: Result<Abilities, Unreachable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Abilities {
+    pub root: Root,
+    /// Sensors that gave a reading.
+    pub sensors: BTreeMap<SensorKind, usize>,
+    /// Those that did not, by reason.
+    pub failed_sensors: BTreeMap<String, usize>,
+    /// What to try, if it has no CPU sensor at all.
+    pub sensor_advice: Option<&'static str>,
+    pub nvidia: bool,
+    pub slurm: Slurm,
+}
+
+/// Whether fixes can be applied.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Root {
+    Login,
+    Sudo,
+    SudoTurnedOff,
+    NoSudo,
+    SudoWantsPassword,
+    SudoWantsTerminal,
+    SudoRefuses,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Slurm {
+    /// With its version.
+    Daemon(String),
+    CommandsOnly,
+    Absent,
+    Unknown,
+}
+
+impl Root {
+    fn of_sudo(output: Option<&Output>) -> Self {
+        match output {
+            None => Self::Unknown,
+            Some(Output { status: 0, .. }) => Self::Sudo,
+            Some(Output { status: 127, .. }) => Self::NoSudo,
+            Some(output) if output.stderr.contains("must have a tty") => Self::SudoWantsTerminal,
+            Some(output) if output.stderr.contains("is required") => Self::SudoWantsPassword,
+            Some(_) => Self::SudoRefuses,
+        }
+    }
+
+    fn text(&self) -> &'static str {
+        match self {
+            Self::Login => "the login is root",
+            Self::Sudo => "through sudo",
+            Self::SudoTurnedOff => "no: the inventory turns sudo off",
+            Self::NoSudo => "no: sudo is not installed; to apply fixes, log in as root",
+            Self::SudoWantsPassword => "no: sudo wants a password; fixes need a NOPASSWD rule",
+            Self::SudoWantsTerminal => "no: sudo wants a terminal; fixes need Defaults !requiretty",
+            Self::SudoRefuses => "no: sudo refuses this user; see sudoers on the node",
+            Self::Unknown => "unknown: the check timed out",
+        }
+    }
+}
+
+impl Abilities {
+    fn sensors_text(&self) -> String {
+        let mut parts: Vec<_> =
+            self.sensors.iter().map(|(kind, number)| format!("{number} {}", kind.word())).collect();
+        parts.extend(self.nvidia.then(|| "NVIDIA driver".to_owned()));
+        parts.extend(self.failed_sensors.iter().map(|(why, n)| format!("{n} failed ({why})")));
+        parts.extend(self.sensor_advice.map(|advice| format!("none for the CPU: {advice}")));
+        parts.join(", ")
+    }
+}
+
+impl Group {
+    /// Labelled lines, for any layout.
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let path = match &self.route {
+            Route::BuiltIn => "built-in SSH client".to_owned(),
+            Route::SystemSsh(why) => format!("the system's ssh, because {why}"),
+            Route::Local => "this machine, without SSH".to_owned(),
+            Route::Simulated => "simulated".to_owned(),
+        };
+        match &self.found {
+            Err(why) => {
+                let advice = why.advice.replace("NODE", self.nodes.first().map_or("NODE", |n| n));
+                vec![("failed", why.reason.clone()), ("try", advice), ("path", path)]
+            }
+            Ok(found) => {
+                let slurm = match &found.slurm {
+                    Slurm::Daemon(version) => format!("slurmd {version}"),
+                    Slurm::CommandsOnly => "its commands, but no slurmd".to_owned(),
+                    Slurm::Absent => "not installed".to_owned(),
+                    Slurm::Unknown => "unknown: the check timed out".to_owned(),
+                };
+                let (root, sensors) = (found.root.text().to_owned(), found.sensors_text());
+                vec![("path", path), ("root", root), ("sensors", sensors), ("Slurm", slurm)]
+            }
+        }
+    }
+}
+
+impl Checkup {
+    pub fn unreachable(&self) -> usize {
+        self.groups.iter().filter(|group| group.found.is_err()).map(|group| group.nodes.len()).sum()
+    }
+}
+
+impl fmt::Display for Checkup {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let width = f.width().unwrap_or(80);
+        for group in &self.groups {
+            writeln!(f, "{} ({})", nodeset::fold(&group.nodes), count(group.nodes.len(), "node"))?;
+            for (label, text) in group.lines() {
+                writeln!(f, "{}", beside(&format!("  {label}"), 11, &text, width).join("\n"))?;
+            }
+            writeln!(f)?;
+        }
+        let all: usize = self.groups.iter().map(|group| group.nodes.len()).sum();
+        write!(f, "Reached {} of {}.", all - self.unreachable(), count(all, "node"))
+    }
+}
+
+/// The interactive `ssh` to a node. A shell can change anything, so it takes a permit.
+pub fn login_command(cluster: &Cluster, node: &NodeName) -> Result<std::process::Command> {
+    let link = cluster.link(node)?;
+    link.login(cluster.permit()?).with_context(|| match link.route() {
+        Route::Local => format!("{node} is this machine; there is nowhere to log in"),
+        _ => format!("{node} is simulated, so it has no shell"),
+    })
+}
+
+pub async fn checkup(cluster: &Cluster, control: &Control) -> Result<Checkup> {
+    ensure!(
+        !cluster.links.is_empty(),
+        "a recording has no nodes to ask; name live ones with -w or -i"
+    );
+    let visits = cluster.hosts.iter().zip(&cluster.links).map(async |(host, link)| {
+        let found = examine(host, &**link).await;
+        Ok((host.name.clone(), link.route(), found))
+    });
+    let mut alike = BTreeMap::<_, Vec<NodeName>>::new();
+    for (node, route, found) in together(visits.collect(), control).await? {
+        alike.entry((route, found)).or_default().push(node);
+    }
+    let groups = alike.into_iter().map(|((route, found), mut nodes)| {
+        nodes.sort();
+        Group { nodes, route, found }
+    });
+    let mut groups: Vec<_> = groups.collect();
+    groups.sort_by_key(|group| (group.found.is_ok(), group.nodes.first().cloned()));
+    Ok(Checkup { groups })
+}
+
+fn command(words: &[&str]) -> Source {
+    Source::Command(words.iter().map(|&word| word.into()).collect())
+}
+
+fn output(answers: &[Answer], at: usize) -> Option<&Output> {
+    match answers.get(at) {
+        Some(Answer::Output(output)) => Some(output),
+        _ => None,
+    }
+}
+
+async fn examine(host: &Host, link: &dyn Link) -> Result<Abilities, Unreachable> {
+    let mut layout = Layout::new(&link.read(Lane::Fast, sensors::survey_sources()).await?);
+    let answers = link.read(Lane::Fast, layout.request(Depth::All)).await?;
+    let mut seen = Observation::new(host.name.clone(), Timestamp::now());
+    if !layout.read(Depth::All, &answers, &mut Load::default(), &mut seen) {
+        return Err(Unreachable::new("its sensors changed while being read", "look again"));
+    }
+    let mut found = seen.sensors.unwrap_or_default();
+    if let Some(due) = layout.nvidia_gpus() {
+        found.extend(read_gpus(link, due).await?);
+    }
+    let mut sensor_advice = None;
+    if layout.is_whole() && !found.iter().any(|sensor| sensor.kind.is_cpu()) {
+        let answers = link.read(Lane::Slow, &[advice::request()]).await?;
+        sensor_advice =
+            Some(advice::for_processor(output(&answers, 0).map_or("", |it| &it.stdout)));
+    }
+    let (mut sensors, mut failed_sensors) = (BTreeMap::new(), BTreeMap::new());
+    for Sensor { kind, fault, .. } in found {
+        match fault {
+            None => *sensors.entry(kind).or_default() += 1,
+            Some(why) => *failed_sensors.entry(why.to_string()).or_default() += 1,
+        }
+    }
+
+    let questions = [&["id", "-u"][..], &["slurmd", "-V"], &["sh", "-c", "command -v scontrol"]];
+    let answers = link.read(Lane::Slow, &questions.map(command)).await?;
+    let slurm = match (output(&answers, 1), output(&answers, 2)) {
+        (Some(Output { status: 0, stdout, .. }), _) => {
+            Slurm::Daemon(stdout.split_whitespace().nth(1).unwrap_or_default().to_owned())
+        }
+        (Some(_), Some(Output { status: 0, .. })) => Slurm::CommandsOnly,
+        (Some(_), Some(_)) => Slurm::Absent,
+        _ => Slurm::Unknown,
+    };
+    let root = match output(&answers, 0) {
+        None => Root::Unknown,
+        Some(id) if id.stdout.trim() == "0" => Root::Login,
+        Some(_) if host.login.sudo == Some(false) => Root::SudoTurnedOff,
+        Some(_) => {
+            // Fixes run in a shell, so a rule that allows only some other program is of no use.
+            let sudo = [command(&["sudo", "-n", "--", "sh", "-c", ":"])];
+            Root::of_sudo(output(&link.read(Lane::Slow, &sudo).await?, 0))
+        }
+    };
+    let nvidia = layout.nvidia_gpus().is_some();
+    Ok(Abilities { root, sensors, failed_sensors, sensor_advice, nvidia, slurm })
+}
+
+async fn read_gpus(link: &dyn Link, due: usize) -> Result<Vec<Sensor>, Unreachable> {
+    let mut gpus = Gpus::default();
+    loop {
+        let answers = link.read(Lane::Slow, &[gpus.request()]).await?;
+        let read = |answer| gpus.read(answer, due, Timestamp::now());
+        if let Some(sensors) = answers.first().map_or(Some(Vec::new()), read) {
+            return Ok(sensors);
+        }
+    }
+}

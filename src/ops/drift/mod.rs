@@ -1,0 +1,188 @@
+//! Finding drift: in the whole fleet, in one node among a few peers, or between two nodes.
+
+mod intent;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+
+use crate::cluster::{Cluster, compute};
+pub use crate::drift::Report;
+use crate::drift::sample::{Candidates, Doubt};
+use crate::drift::{Comparison, Judge};
+use crate::model::{Control, Facts, Fleet, NodeName};
+use crate::ops;
+pub use intent::{IntentFile, accept, accept_few_peers, intend, intent_file};
+
+/// How often a sample of peers may double.
+const WIDENINGS: usize = 2;
+/// Silent peers are replaced until this many times the wanted number were tried.
+const TRIES_PER_PEER: usize = 4;
+
+/// The intent file is read anew each time, since people edit it while the console runs.
+pub(super) fn judge(cluster: &Cluster) -> Result<Arc<Judge>> {
+    let intent = intent_file(cluster)?.read(cluster.now())?;
+    Ok(Arc::new(Judge::new(&cluster.rules, cluster.probes()?, intent, cluster.seed)?))
+}
+
+/// Fails on a bad probe, model, key list or intent file. Contacts no node.
+pub fn check_rules(cluster: &Cluster) -> Result<()> {
+    judge(cluster).map(drop)
+}
+
+/// Gathers facts from the chosen nodes and their peers, and judges the chosen.
+pub async fn find(cluster: &Arc<Cluster>, control: &Control) -> Result<Report> {
+    let judge = judge(cluster)?;
+    let names = cluster.hosts.iter().chain(&cluster.peers).map(|host| host.name.clone());
+    cluster.read_facts(&Vec::from_iter(names), control).await?;
+    judge_chosen(cluster, &judge, control).await
+}
+
+/// Judges what is already known, without asking any node.
+pub async fn report(cluster: &Arc<Cluster>, control: &Control) -> Result<Report> {
+    judge_chosen(cluster, &judge(cluster)?, control).await
+}
+
+async fn judge_chosen(
+    cluster: &Arc<Cluster>,
+    judge: &Arc<Judge>,
+    control: &Control,
+) -> Result<Report> {
+    let mut report = judge_fleet(cluster, judge, cluster.snapshot_with_peers(), control).await?;
+    if !cluster.peers.is_empty() {
+        report.keep_nodes(|node| cluster.is_chosen(node));
+    }
+    Ok(report)
+}
+
+async fn judge_fleet(
+    cluster: &Arc<Cluster>,
+    judge: &Arc<Judge>,
+    fleet: Fleet,
+    control: &Control,
+) -> Result<Report> {
+    let (cluster, judge, control) = (cluster.clone(), judge.clone(), control.clone());
+    compute(move || {
+        let mut warning = None;
+        let writes = ops::runs::writes_in_effect(&cluster).unwrap_or_else(|error| {
+            warning = Some(format!("Judged without Kilter's own runs: {error:#}"));
+            Vec::new()
+        });
+        let history = |keys: &[&str]| {
+            cluster.history.fact_changes(keys).unwrap_or_else(|error| {
+                warning = Some(format!("Judged without history: {error:#}"));
+                Vec::new()
+            })
+        };
+        let mut report = judge.judge(&fleet, history, &writes, &control)?;
+        match ops::sense::slow_nodes(&cluster, &fleet, &control) {
+            Ok(slow) => judge.include(&mut report, slow, &fleet),
+            Err(error) => _ = warning.get_or_insert(format!("Speed was not judged: {error:#}")),
+        }
+        report.warnings.extend(warning);
+        Ok(report)
+    })
+    .await?
+}
+
+/// A node's place in `snapshot_with_peers`.
+fn known(cluster: &Cluster, node: &NodeName) -> Result<usize> {
+    cluster.snapshot_with_peers().position(node).with_context(|| {
+        format!("{node} is not among the chosen nodes; check its name, -w, -x and -i")
+    })
+}
+
+/// Judges one node against a sample of `peers` like it, and against more while in doubt.
+pub async fn find_on(
+    cluster: &Arc<Cluster>,
+    node: &NodeName,
+    peers: usize,
+    control: &Control,
+) -> Result<Report> {
+    let (judge, at) = (judge(cluster)?, known(cluster, node)?);
+    let all = cluster.snapshot_with_peers();
+    let mut candidates = Candidates::new(&all, at, judge.peer_keys(), cluster.seed);
+    let mut asked = BTreeSet::from([node.clone()]);
+    let sample = |asked: &BTreeSet<NodeName>| {
+        let mut fleet = cluster.snapshot_with_peers();
+        fleet.nodes.retain(|node| asked.contains(&node.name));
+        fleet
+    };
+    cluster.read_facts(std::slice::from_ref(node), control).await?;
+    if sample(&asked).nodes[0].facts().is_none() {
+        return judge_fleet(cluster, &judge, sample(&asked), control).await;
+    }
+
+    let (mut wanted, mut widenings) = (peers.min(all.nodes.len()), 0);
+    loop {
+        let answered = sample(&asked).nodes.iter().filter(|n| n.facts().is_some()).count();
+        let tries_left = (TRIES_PER_PEER * wanted + 1).saturating_sub(asked.len());
+        let next = candidates.take((wanted + 1).saturating_sub(answered).min(tries_left));
+        if !next.is_empty() {
+            cluster.read_facts(&next, control).await?;
+            asked.extend(next);
+            continue;
+        }
+        let mut report = judge_fleet(cluster, &judge, sample(&asked), control).await?;
+        report.narrow_to(node);
+        match report.doubt() {
+            Some(doubt) if widenings < WIDENINGS && asked.len() < all.nodes.len() => {
+                if doubt == Doubt::FewLikeNodes {
+                    candidates.prefer_neighbours();
+                }
+                (wanted, widenings) = (2 * wanted, widenings + 1);
+            }
+            _ => return Ok(report),
+        }
+    }
+}
+
+async fn present_facts<const N: usize>(
+    cluster: &Arc<Cluster>,
+    nodes: [&NodeName; N],
+    control: &Control,
+) -> Result<Vec<Arc<Facts>>> {
+    let places = nodes.iter().map(|node| known(cluster, node)).collect::<Result<Vec<_>>>()?;
+    cluster.read_facts(&nodes.map(NodeName::clone), control).await?;
+    let fleet = cluster.snapshot_with_peers();
+    let facts = places.into_iter().map(|at| &fleet.nodes[at]).map(|node| {
+        match (node.facts(), &node.error) {
+            (Some(facts), _) => Ok(facts.clone()),
+            (None, Some(reason)) => bail!("{} is unreachable: {reason}", node.name),
+            (None, None) => bail!("no configuration is known of {}", node.name),
+        }
+    });
+    facts.collect()
+}
+
+/// Reads two nodes, and compares them.
+pub async fn diff_nodes(
+    cluster: &Arc<Cluster>,
+    a: &NodeName,
+    b: &NodeName,
+    control: &Control,
+) -> Result<Comparison> {
+    let judge = judge(cluster)?;
+    let facts = present_facts(cluster, [a, b], control).await?;
+    Ok(judge.compare([a.to_string(), b.to_string()], [&facts[0], &facts[1]]))
+}
+
+/// Reads a node, and compares it with what it showed at an earlier time.
+pub async fn diff_past(
+    cluster: &Arc<Cluster>,
+    node: &NodeName,
+    time: Timestamp,
+    control: &Control,
+) -> Result<Comparison> {
+    let judge = judge(cluster)?;
+    known(cluster, node)?;
+    let (shared, name) = (cluster.clone(), node.clone());
+    let when = time.strftime("%F %H:%M UTC").to_string();
+    let then = compute(move || shared.history.facts_at(&name, time))
+        .await??
+        .with_context(|| format!("history knows nothing of {node} at {when}; try a later time"))?;
+    let now = present_facts(cluster, [node], control).await?;
+    Ok(judge.compare([when, "now".to_owned()], [&then, &now[0]]))
+}

@@ -1,0 +1,199 @@
+//! Scheduling workflows: on their own machines, or on the fleet's nodes.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::cluster::{Cluster, compute};
+use crate::model::text::count;
+use crate::model::{Control, Node, NodeName, TextFile};
+use crate::ops;
+use crate::resources::Preference;
+use crate::schedule::fleet::{self, Candidate, Sighting};
+use crate::schedule::{self, Algorithm, Machine, Outcome, Request, Workflow};
+use crate::slurm::state::Queue;
+
+/// How many of the fleet's nodes a workflow is offered, unless the admin says.
+const USUAL_MACHINES: usize = 32;
+/// The metric that is a node's speed.
+const SPEED: &str = "flops";
+/// How far back outages, heat and speeds are looked for.
+const LOOK_BACK: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// The most that `--caution` may be.
+pub const MOST_CAUTION: f64 = 1e12;
+
+pub fn read(path: &Path) -> Result<Workflow> {
+    Ok(schedule::read(&TextFile::read(path)?)?)
+}
+
+/// A workflow whose user and account the simulated cluster has.
+pub fn example() -> Result<Workflow> {
+    Ok(schedule::read(&TextFile::new("workflow.toml", include_str!("../../hosts/workflow.toml")))?)
+}
+
+/// With a time limit, a search may end before its iterations are spent.
+pub async fn solve(
+    workflow: Arc<Workflow>,
+    request: Request,
+    time_limit: Option<Duration>,
+    control: &Control,
+) -> Result<Outcome> {
+    let (control, enough) = (control.clone(), Control::default());
+    let timer = time_limit.map(|limit| {
+        let enough = enough.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(limit).await;
+            enough.cancel();
+        })
+    });
+    let solved = compute(move || schedule::solve(workflow, request, &control, &enough)).await;
+    timer.inspect(|timer| timer.abort());
+    Ok(solved??)
+}
+
+/// The outcome of each algorithm that suits the workflow.
+pub async fn compare(
+    workflow: Arc<Workflow>,
+    request: Request,
+    time_limit: Option<Duration>,
+    control: &Control,
+) -> Result<Vec<Outcome>> {
+    let mut algorithms: Vec<_> = Algorithm::suited_to(&workflow).collect();
+    // Where none suits, the default says why.
+    algorithms.extend(algorithms.is_empty().then(Algorithm::default));
+    let mut outcomes = Vec::new();
+    for algorithm in algorithms {
+        outcomes.push(
+            solve(workflow.clone(), Request { algorithm, ..request }, time_limit, control).await?,
+        );
+    }
+    Ok(outcomes)
+}
+
+/// A workflow with machines of its own is not offered the fleet's.
+pub fn refuse_choice(most: Option<usize>, prefer: Option<&Preference>) -> Result<()> {
+    ensure!(
+        most.is_none() && prefer.is_none(),
+        "--machines and --prefer choose among the fleet's nodes, and this workflow has its own"
+    );
+    Ok(())
+}
+
+/// Lends a workflow the fleet's nodes if it has no machines, and says so. Of its own, it keeps
+/// those that -w and -x leave.
+pub async fn fit_machines(
+    cluster: &Arc<Cluster>,
+    workflow: &mut Workflow,
+    most: Option<usize>,
+    prefer: Option<&Preference>,
+    control: &Control,
+) -> Result<Option<String>> {
+    if workflow.needs_machines() {
+        let most = most.unwrap_or(USUAL_MACHINES);
+        return lend_machines(cluster, workflow, most, prefer, control).await.map(Some);
+    }
+    refuse_choice(most, prefer)?;
+    if cluster.is_narrowed {
+        keep_chosen_machines(cluster, workflow)?;
+    }
+    Ok(None)
+}
+
+pub fn keep_chosen_machines(cluster: &Cluster, workflow: &mut Workflow) -> Result<()> {
+    workflow.keep_machines(|it| it.name.parse().is_ok_and(|node| cluster.is_chosen(&node)));
+    ensure!(
+        !workflow.machines.is_empty(),
+        "none of the workflow's machines is among the chosen nodes; check -w and -x"
+    );
+    Ok(())
+}
+
+/// Gives a workflow the best `most` of the chosen nodes that can take work, and says on what
+/// their figures rest.
+async fn lend_machines(
+    cluster: &Arc<Cluster>,
+    workflow: &mut Workflow,
+    most: usize,
+    prefer: Option<&Preference>,
+    control: &Control,
+) -> Result<String> {
+    let queue = cluster.queue_or_empty().await?;
+    let has_slurm = !queue.nodes.is_empty();
+    let is_unasked = |node: &Arc<Node>| node.answered.is_none() && node.error.is_none();
+    if !has_slurm && cluster.snapshot().nodes.iter().all(is_unasked) {
+        cluster.read_temps(control).await;
+    }
+    let mut nodes = cluster.snapshot().nodes;
+    let can_run = fleet::can_run(workflow);
+    nodes.retain(|node| match has_slurm {
+        true => node.error.is_none() && queue.node(&node.name).is_some_and(&can_run),
+        false => node.is_up(),
+    });
+    ensure!(
+        !nodes.is_empty(),
+        "no chosen node is up, in the workflow's partition and large enough for its tasks; choose others with -w"
+    );
+    let scores = match prefer {
+        Some(preference) => ops::select::preference_scores(cluster, preference, control).await?,
+        None => BTreeMap::new(),
+    };
+    let (cluster, control, usable) = (cluster.clone(), control.clone(), nodes.len());
+    let (known, watched) =
+        compute(move || as_machines(&cluster, &nodes, &queue, &scores, &control)).await??;
+    let measured = known.iter().filter(|it| it.speed.is_some()).count();
+    workflow.machines = fleet::choose(known, most);
+    workflow.machines_are_past = false;
+    Ok(format!(
+        "machines  the best {} of {}; {measured} have a measured speed, {watched} a history",
+        workflow.machines.len(),
+        count(usable, "node")
+    ))
+}
+
+/// Each node with its speed, and how many of them have a history. Blocks on the disk.
+fn as_machines(
+    cluster: &Cluster,
+    nodes: &[Arc<Node>],
+    queue: &Queue,
+    scores: &BTreeMap<NodeName, f64>,
+    control: &Control,
+) -> Result<(Vec<Candidate>, usize)> {
+    let since = cluster.now().checked_sub(LOOK_BACK).unwrap_or(Timestamp::MIN);
+    let mut rates = BTreeMap::new();
+    cluster.fleet_samples(since, control, |node, samples| {
+        let sightings = samples.iter().map(|sample| Sighting {
+            second: sample.time.as_second() as f64,
+            reached: sample.reached,
+            celsius: sample.celsius.map(|celsius| celsius.0),
+        });
+        rates.insert(node.clone(), fleet::failure_rate(&sightings.collect::<Vec<_>>()));
+    })?;
+    let machine = |node: &Arc<Node>| {
+        let speed = match node.metrics.get(SPEED) {
+            Some(&speed) => Some(speed),
+            None => cluster
+                .history
+                .metric_samples(&node.name, SPEED, since)?
+                .last()
+                .map(|&(_, speed)| speed),
+        };
+        let machine = Machine {
+            name: node.name.to_string(),
+            switch: queue.labelled(node).label("switch").map(str::to_owned),
+            failure_rate: rates
+                .get(&node.name)
+                .copied()
+                .unwrap_or_else(|| fleet::failure_rate(&[])),
+            ..Machine::default()
+        };
+        let speed = speed.filter(|speed| speed.is_normal() && *speed > 0.0);
+        let is_full = queue.node(&node.name).is_some_and(|it| it.free_cpus() == 0);
+        Ok(Candidate { machine, speed, is_full, score: scores.get(&node.name).copied() })
+    };
+    let watched = nodes.iter().filter(|node| rates.contains_key(&node.name)).count();
+    Ok((nodes.iter().map(machine).collect::<Result<_>>()?, watched))
+}

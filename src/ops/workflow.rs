@@ -1,0 +1,142 @@
+//! A workflow's run: the plan that hands it to Slurm, and how it stands.
+
+use crate::apply::{Run, index, journal};
+use crate::cluster::{Cluster, compute};
+use crate::model::{NodeName, nodeset};
+use crate::ops;
+use crate::plan::Plan;
+use crate::schedule::fleet::{self};
+use crate::schedule::follow::{Following, Rest, Tracked};
+use crate::schedule::submit::{self, Underway};
+use crate::schedule::{Outcome, Workflow};
+use crate::slurm::plan::{Draft, SlurmAction};
+use crate::slurm::state::JobState;
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// In a plan's title, before the id of the run that it takes over from.
+const CONTINUES: &str = ": the rest of run ";
+
+fn title(workflow: &Workflow) -> String {
+    format!("workflow {}", workflow.name)
+}
+
+/// The id of the run that this one takes over from.
+fn predecessor(run: &Run) -> Option<&str> {
+    run.plan.title.rsplit_once(CONTINUES).map(|(_, id)| id)
+}
+
+/// The plan that submits a schedule. For the rest of a run, it first cancels what that replaces.
+pub async fn plan(cluster: &Cluster, outcome: &Outcome, rest: Option<&Rest>) -> Result<Plan> {
+    let jobs = submit::jobs(outcome, rest.map_or(&Underway::default(), |rest| &rest.underway))?;
+    ensure!(!jobs.is_empty(), "every task was refused, so there is nothing to submit");
+    cluster.slurm.expire().await;
+    let queue = cluster.queue_or_empty().await?;
+    let is_unfit = |node: &&NodeName| {
+        !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !it.can_be_given_jobs())
+    };
+    let unfit: BTreeSet<_> = jobs.iter().flat_map(|it| &it.job.nodes).filter(is_unfit).collect();
+    ensure!(
+        unfit.is_empty(),
+        "Slurm would start no job on {}; a workflow's machines must be its nodes, up and not drained",
+        nodeset::fold(unfit)
+    );
+    for placed in &outcome.solution().schedule.placements {
+        let Workflow { tasks, machines, owner, .. } = &*outcome.workflow;
+        let (task, machine) = (&tasks[placed.task], &machines[placed.machine].name);
+        let alone =
+            Workflow { tasks: vec![task.clone()], owner: owner.clone(), ..Workflow::default() };
+        ensure!(
+            queue.node(&machine.parse()?).is_none_or(fleet::can_run(&alone)),
+            "{machine} lacks the CPUs, GPUs, memory or partition that `{}` asks for; leave it out of the machines",
+            task.name
+        );
+    }
+    let mut draft = Draft::new(&queue);
+    let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
+    for id in rest.iter().flat_map(|rest| &rest.replaced) {
+        let job = queued
+            .get(id)
+            .filter(|job| matches!(job.state, JobState::Pending | JobState::Cancelled));
+        draft.cancel(
+            job.with_context(|| format!("job {id} has started meanwhile; plan the rest again"))?,
+            true,
+        )?;
+    }
+    let cancels: Vec<_> = draft.steps.iter().map(|step| step.id.clone()).collect();
+    draft.submit(jobs)?;
+    // No task may be in the queue twice, and without its first job nothing is released.
+    if let Some(first) = draft.steps.get_mut(cancels.len()) {
+        first.after.extend(cancels);
+    }
+    let continued = rest.map_or_else(String::new, |rest| format!("{CONTINUES}{}", rest.run));
+    ops::slurm::plan(cluster, &(title(&outcome.workflow) + continued.as_str()), draft).await
+}
+
+/// How a run of a workflow stands, with the runs that it took over from and those that took
+/// over from it. `id` begins a run's id or is a plan's; without one, it is the latest run.
+pub async fn follow(
+    cluster: &Cluster,
+    workflow: &Workflow,
+    id: Option<&str>,
+) -> Result<Option<Following>> {
+    let (state, title) = (cluster.state.clone(), title(workflow));
+    let is_ours = move |own: &str| own.rsplit_once(CONTINUES).map_or(own, |it| it.0) == title;
+    let runs = compute(move || index::submissions(&state, is_ours)).await??;
+    let named =
+        runs.iter().find(|run| id.is_none_or(|id| run.id.starts_with(id) || run.plan.id == id));
+    let before = |run: &Run| runs.iter().find(|it| predecessor(run) == Some(&it.id));
+    let root = |run| {
+        std::iter::successors(Some(run), |run: &&Run| before(run))
+            .take(runs.len())
+            .last()
+            .map(|it| &it.id)
+    };
+    let Some(named) = named else { return Ok(None) };
+    let mut family: Vec<_> = runs.iter().filter(|run| root(run) == root(named)).collect();
+    family.sort_by_key(|run| released(run));
+    if let Some(busy) = family.iter().find(|run| run.running) {
+        return Err(journal::JournalError::Busy(busy.id.clone()).into());
+    }
+
+    let queue = cluster.slurm.queue().await?;
+    let since_start =
+        |time: Timestamp| time.duration_since(released(family[0])).as_secs_f64().max(0.0);
+    let mut jobs: Vec<Tracked> = Vec::new();
+    for run in &family {
+        let submitted = ops::slurm::submitted(cluster, run).await?;
+        let own = run.plan.steps.iter().filter_map(|step| {
+            let SlurmAction::Submit { job, .. } = step.action.slurm()? else { return None };
+            let start = since_start(released(run)) + submit::planned_start(&step.id)?;
+            let seen = submitted.get(&step.id)?;
+            Some(Tracked {
+                task: job.name.clone(),
+                node: job.nodes.first()?.clone(),
+                job: seen.id.clone(),
+                state: seen.state,
+                planned: start..start + f64::from(job.expected_seconds.unwrap_or(0)),
+                start: seen.start.filter(|_| !seen.nodes.is_empty()).map(since_start),
+                end: seen.end.map(since_start),
+            })
+        });
+        let own: Vec<_> = own.collect();
+        let again: BTreeSet<_> = own.iter().map(|job| &job.task).collect();
+        let counts = |job: &Tracked| {
+            matches!(job.state, Some(JobState::Completed | JobState::Running | JobState::Pending))
+        };
+        jobs.retain(|job| counts(job) || !again.contains(&job.task));
+        jobs.extend(own);
+    }
+    let lost =
+        queue.nodes.iter().filter(|node| !node.can_be_given_jobs()).map(|node| node.name.clone());
+    let run = family[family.len() - 1].id.clone();
+    ensure!(!jobs.is_empty(), "run {run} submitted no job; `kilter log {run}` says why");
+    Ok(Some(Following { run, now: since_start(cluster.now()), jobs, lost: lost.collect() }))
+}
+
+/// When a run's jobs could begin: its last step is their release.
+fn released(run: &Run) -> Timestamp {
+    let steps = run.sittings.first().into_iter().flat_map(|sitting| sitting.results.values());
+    steps.map(|(time, _)| *time).max().unwrap_or(run.plan.created)
+}
