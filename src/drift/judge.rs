@@ -20,7 +20,7 @@ use super::verdicts::{FEWEST_PEERS, Judged, ranked};
 use crate::model::change::Written;
 use crate::model::facts::FactChange;
 use crate::model::finding::Finding;
-use crate::model::{Control, Fleet, NodeName, RuleFiles, Text, TextFile};
+use crate::model::{Control, Fleet, NodeName, RuleFiles, Text};
 use crate::probe::facts::Probes;
 use crate::probe::logic::LogicError;
 
@@ -38,11 +38,9 @@ pub struct Domain {
 
 impl Domain {
     fn read(rules: &RuleFiles, name: &str) -> Result<Self, LogicError> {
-        let empty = TextFile::new(format!("rules/{name}/model.mln"), "");
-        let model = rules.get(name, "model.mln").or(rules.get(CONFIG, "model.mln"));
+        let owner = if rules.get(name, "model.mln").is_some() { name } else { CONFIG };
         let keys = rules.get(name, "keys.toml").map(|file| file.first_version()).transpose()?;
-        let (keys, model): (Keys, _) =
-            (keys.unwrap_or_default(), Model::read(model.unwrap_or(&empty))?);
+        let (keys, model): (Keys, _) = (keys.unwrap_or_default(), Model::read(rules, owner)?);
         let healthy = keys.healthy.iter().map(|(key, value)| Entry::healthy(key, value, name));
         Ok(Self { name: name.to_owned(), healthy: healthy.collect(), keys, model })
     }
@@ -237,8 +235,10 @@ impl Judge {
         voters: &[Voter],
         control: &Control,
     ) -> Result<Outcome, LogicError> {
+        let model = &case.domain.model;
+        model.single_out(&mut cohorts, voters);
         let ask = |cohorts: &[Cohort]| {
-            let verdict = case.domain.model.judge((case, cohorts, past), self.seed, control)?;
+            let verdict = model.judge((case, cohorts, past), voters, self.seed, control)?;
             let findings = Judged { case, cohorts, past, voters }.findings(&verdict);
             Ok::<_, LogicError>((findings, verdict.split.probability + verdict.likeliest_drift()))
         };

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use super::cases::Case;
 use super::evidence::{Cohort, Signs};
 use super::past::Past;
-use crate::mln::{self, Const, Evidence, Predicate, Program, Query};
+use super::table::Voter;
 use crate::model::finding::Reason;
-use crate::model::{Control, Text, TextFile};
-use crate::probe::logic::{self, LogicError};
+use crate::model::{Control, RuleFiles, Text};
+use crate::probe::logic::{self, LogicError, Premises, Vocabulary};
 
 /// A larger group is shown to the model as this many nodes, in the same proportions. Beyond it the
 /// probabilities hardly move, and the cost of a case stays the same at any size of fleet.
 const SAMPLE: usize = 100;
 /// Only the commonest values are candidates for the norm. The rest are one value to the model.
 const CANDIDATES: usize = 12;
+const OTHER: &str = "(other)";
 /// Below this probability there is nothing to explain.
 const NOTABLE: f64 = 0.2;
 
@@ -40,15 +41,7 @@ const OTHER_EVIDENCE: [(&str, usize); 7] = [
     ("Restless", 1),
 ];
 
-pub struct Model {
-    file: TextFile,
-    program: Program,
-    /// The evidence predicates that it declares.
-    evidence: BTreeMap<&'static str, Predicate>,
-    drifted: Predicate,
-    split: Option<Predicate>,
-    norm: Option<Predicate>,
-}
+pub struct Model(logic::Model);
 
 #[derive(Clone, Default)]
 pub struct Belief {
@@ -64,161 +57,131 @@ pub struct Verdict {
     pub norms: Vec<Option<Text>>,
 }
 
-/// Progress is counted in cases, so inference must not count its own steps.
-struct Quiet<'a>(&'a Control);
-
-impl mln::Progress for Quiet<'_> {
-    fn begin(&self, _: usize) {}
-
-    fn advance(&self, _: usize) {}
-
-    fn is_cancelled(&self) -> bool {
-        self.0.is_cancelled()
-    }
-}
-
 fn value_name(value: Option<&Text>) -> &str {
     value.map_or(crate::model::finding::ABSENT, |value| value)
 }
 
 impl Model {
-    pub fn read(file: &TextFile) -> Result<Self, LogicError> {
-        let program = logic::parse(file)?;
-        let find = |name, arity| program.predicate(name, arity).map_err(|e| logic::error(file, e));
-        let known = SIGNS.iter().map(|sign| (sign.0, 2)).chain(OTHER_EVIDENCE);
-        let mut evidence = BTreeMap::new();
-        for (name, arity) in known.clone() {
-            evidence.extend(find(name, arity)?.map(|predicate| (name, predicate)));
-        }
-        // Any other predicate is the model's own, so a misspelt one would silently lose its evidence.
-        for name in program.predicates().map(|predicate| program.name(predicate)) {
-            let meant = known.clone().map(|known| known.0).find(|known| {
-                let slips =
-                    strsim::damerau_levenshtein(&name.to_lowercase(), &known.to_lowercase());
-                name != *known && slips <= usize::from(known.len() > 4)
-            });
-            if let Some(meant) = meant {
-                let at = file.text.find(&format!("{name}(")).unwrap_or(0);
-                let message = format!("Kilter states no evidence called `{name}`");
-                let hint = format!("did you mean `{meant}`?");
-                return Err(file.error(at..at + name.len(), &message, &hint).into());
-            }
-        }
-        let drifted = find("Drifted", 2)?.ok_or_else(|| {
-            let hint = "declare `Drifted(node, key)`; docs/drift.md lists the predicates";
-            file.error(0..0, "this model cannot say what has drifted", hint)
-        })?;
-        let (split, norm) = (find("Split", 2)?, find("Norm", 3)?);
-        Ok(Self { file: file.clone(), program, evidence, drifted, split, norm })
+    pub fn read(rules: &RuleFiles, domain: &str) -> Result<Self, LogicError> {
+        let given: Vec<_> = SIGNS.iter().map(|sign| (sign.0, 2)).chain(OTHER_EVIDENCE).collect();
+        let vocabulary = Vocabulary {
+            given: &given,
+            added: &[],
+            answer: "Drifted(node, key)",
+            also_asked: &[("Split", 2), ("Norm", 3)],
+            manual: "docs/drift.md",
+        };
+        logic::Model::read(rules, domain, "model.mln", &vocabulary).map(Self)
     }
 
     /// Whether a rule speaks of this very key.
     pub fn names(&self, key: &str) -> bool {
-        self.quoted().any(|text| text == key)
+        self.0.quoted().any(|text| text == key)
     }
 
-    fn quoted(&self) -> impl Iterator<Item = &str> {
-        self.program.rules.iter().flat_map(|rule| rule.text.split('"').skip(1).step_by(2))
+    /// Gives each node of which a fact is supposed a cohort of its own.
+    pub fn single_out(&self, cohorts: &mut Vec<Cohort>, voters: &[Voter]) {
+        let mut apart = Vec::new();
+        for Cohort { camp, signs, nodes } in cohorts.iter_mut() {
+            let alone = nodes.extract_if(.., |node| self.0.singles_out(&voters[*node].node.name));
+            apart.extend(alone.map(|it| Cohort { camp: *camp, signs: *signs, nodes: vec![it] }));
+        }
+        cohorts.retain(|cohort| !cohort.nodes.is_empty());
+        cohorts.extend(apart);
     }
 
     /// States the case. Returns a node for each cohort, and the values that could be the norm.
-    fn state(
+    fn state<'v>(
         &self,
-        db: &mut Evidence,
-        [group, key]: [Const; 2],
+        premises: &mut Premises,
         (case, cohorts, past): (&Case, &[Cohort], &Past),
-    ) -> (Vec<Const>, Vec<(Option<Text>, Const)>) {
-        let add = |db: &mut Evidence, name: &str, arguments: &[Const]| {
-            if let Some(&predicate) = self.evidence.get(name) {
-                db.add(predicate, arguments, true);
-            }
-        };
-        let mut values: Vec<(Option<Text>, Const)> = Vec::new();
-        for camp in case.camps.iter().take(CANDIDATES) {
-            let name = case.intended_value(camp).unwrap_or(camp.value.as_ref());
-            values.push((name.cloned(), db.constant(value_name(name))));
+        voters: &'v [Voter],
+    ) -> (Vec<&'v str>, Vec<Option<Text>>) {
+        let (group, key) = (&*case.peers, &**case.key);
+        let held = case.camps.iter().take(CANDIDATES);
+        let held = held.map(|camp| case.intended_value(camp).unwrap_or(camp.value.as_ref()));
+        let held: Vec<_> = held.collect();
+        let intended = case.intended.map(|entry| entry.value());
+        if let Some(value) = intended {
+            premises.state("Intended", &[group, key, value_name(value)]);
         }
-        let (held, other) = (values.len(), db.constant("(other)"));
-        if let Some(entry) = case.intended {
-            let intended = db.constant(value_name(entry.value()));
-            values.push((entry.value().cloned(), intended));
-            add(db, "Intended", &[group, key, intended]);
+        let mut values: Vec<_> =
+            held.iter().copied().chain(intended).map(|it| it.cloned()).collect();
+        for value in &values {
+            premises.state("Seen", &[group, key, value_name(value.as_ref())]);
         }
-        values.iter().for_each(|&(_, value)| add(db, "Seen", &[group, key, value]));
-        let constant = |camp: &Cohort| match case.intended_value(&case.camps[camp.camp]) {
-            Some(_) => values[values.len() - 1].1,
-            None => values[..held].get(camp.camp).map_or(other, |value| value.1),
+        let read = |cohort: &Cohort| {
+            let value = case.intended_value(&case.camps[cohort.camp]);
+            value.or(held.get(cohort.camp).copied()).map_or(OTHER, value_name)
         };
         if let Some(newer) = cohorts.iter().find(|cohort| Some(cohort.camp) == past.changed_last) {
-            add(db, "Newer", &[group, key, constant(newer)]);
+            premises.state("Newer", &[group, key, read(newer)]);
         }
         if past.restless {
-            add(db, "Restless", &[key]);
+            premises.state("Restless", &[key]);
         }
 
-        let mut kinds = BTreeMap::<(usize, bool, Signs), (&Cohort, usize)>::new();
-        let kind = |c: &Cohort| (c.camp.min(CANDIDATES), constant(c) == other, c.signs);
-        for cohort in cohorts {
-            kinds.entry(kind(cohort)).or_insert((cohort, 0)).1 += cohort.nodes.len();
-        }
+        let name = |node: usize| -> &'v str { &voters[node].node.name };
+        let kind = |cohort: &Cohort| {
+            let alone = Some(cohort.nodes[0]).filter(|&node| self.0.singles_out(name(node)));
+            (cohort.camp.min(CANDIDATES), read(cohort) == OTHER, cohort.signs, alone)
+        };
+        let mut kinds = BTreeMap::<_, Vec<&Cohort>>::new();
+        cohorts.iter().for_each(|cohort| kinds.entry(kind(cohort)).or_default().push(cohort));
         // Every kind needs a node, so the sample grows until that distorts the proportions little.
         let scale = (SAMPLE.max(25 * kinds.len()) as f64 / case.size() as f64).min(1.0);
-        let (mut speakers, mut stated) = (BTreeMap::new(), 0);
-        for (&kind, &(cohort, size)) in &kinds {
-            for _ in 0..((size as f64 * scale).round() as usize).max(1) {
-                let node = db.constant(&format!("(node {stated})"));
-                stated += 1;
-                speakers.insert(kind, node);
-                add(db, "In", &[node, group, key]);
-                add(db, "Reads", &[node, key, constant(cohort)]);
-                for (name, _) in SIGNS.iter().filter(|(_, holds)| holds(&cohort.signs)) {
-                    add(db, name, &[node, key]);
+        for alike in kinds.values() {
+            let (cohort, size) = (alike[0], alike.iter().map(|it| it.nodes.len()).sum::<usize>());
+            let sample = ((size as f64 * scale).round() as usize).max(1);
+            for node in alike.iter().flat_map(|it| &it.nodes).take(sample).map(|&it| name(it)) {
+                premises.state("In", &[node, group, key]);
+                premises.state("Reads", &[node, key, read(cohort)]);
+                for (sign, _) in SIGNS.iter().filter(|(_, holds)| holds(&cohort.signs)) {
+                    premises.state(sign, &[node, key]);
                 }
                 if cohort.signs.odd_elsewhere {
-                    add(db, "OddElsewhere", &[node]);
+                    premises.state("OddElsewhere", &[node]);
                 }
             }
         }
-        let speakers = cohorts.iter().map(|cohort| speakers[&kind(cohort)]).collect();
-        if self.norm.is_some() && self.names(case.key) {
-            values.extend(self.quoted().map(|text| (Some(text.into()), db.constant(text))));
+        let speakers = cohorts.iter().map(|cohort| name(kinds[&kind(cohort)][0].nodes[0]));
+        if self.0.declares("Norm") && self.names(key) {
+            values.extend(self.0.quoted().map(|text| Some(text.into())));
         }
-        (speakers, values)
+        (speakers.collect(), values)
     }
 
     pub fn judge(
         &self,
         (case, cohorts, past): (&Case, &[Cohort], &Past),
+        voters: &[Voter],
         seed: u64,
         control: &Control,
     ) -> Result<Verdict, LogicError> {
-        let mut db = Evidence::new(&self.program);
-        let [group, key] = [db.constant("(peers)"), db.constant(case.key)];
-        let (speakers, mut values) = self.state(&mut db, [group, key], (case, cohorts, past));
-        let is_stated = |predicate: &Predicate| self.evidence.values().any(|p| p == predicate);
-        let predicates = self.program.predicates().filter(|p| !is_stated(p)).collect();
-        let query = Query { predicates, seed, vacant_blocks: true, ..Query::default() };
-        let answer = mln::marginals(&db, &query, &Quiet(control))
-            .map_err(|e| logic::error(&self.file, e))?;
-
-        let belief = |predicate, arguments: &[Const]| {
-            let probability = answer.probability(predicate, arguments);
-            let explain = || logic::reasons(&self.program, &answer.explain(predicate, arguments));
-            Belief { probability, because: if probability >= NOTABLE { explain() } else { vec![] } }
-        };
-        let mut beliefs = rustc_hash::FxHashMap::default();
-        let mut drifted = |node: &Const| {
-            beliefs.entry(*node).or_insert_with(|| belief(self.drifted, &[*node, key])).clone()
-        };
-        if let Some(norm) = self.norm {
-            let odds = |value: &(_, Const)| answer.probability(norm, &[group, key, value.1]);
-            values.retain(|value| odds(value) > 0.0);
-            values.sort_by(|a, b| odds(b).total_cmp(&odds(a)));
-        }
-        Ok(Verdict {
-            split: self.split.map(|split| belief(split, &[group, key])).unwrap_or_default(),
-            drifted: speakers.iter().map(&mut drifted).collect(),
-            norms: values.into_iter().map(|value| value.0).collect(),
+        let (group, key, mut premises) = (&*case.peers, &**case.key, Premises::default());
+        let (speakers, mut norms) = self.state(&mut premises, (case, cohorts, past), voters);
+        self.0.infer(&premises, seed, control, |beliefs| {
+            let belief = |predicate, arguments: &[&str]| {
+                let probability = beliefs.probability(predicate, arguments);
+                let explain = || beliefs.reasons(predicate, arguments);
+                Belief {
+                    probability,
+                    because: if probability >= NOTABLE { explain() } else { vec![] },
+                }
+            };
+            let mut known = rustc_hash::FxHashMap::default();
+            let drifted = speakers.iter().map(|&node| {
+                known.entry(node).or_insert_with(|| belief("Drifted", &[node, key])).clone()
+            });
+            let drifted = drifted.collect();
+            if self.0.declares("Norm") {
+                let odds = |value: &Option<Text>| {
+                    beliefs.probability("Norm", &[group, key, value_name(value.as_ref())])
+                };
+                norms.retain(|value| odds(value) > 0.0);
+                norms.sort_by(|a, b| odds(b).total_cmp(&odds(a)));
+            }
+            Verdict { split: belief("Split", &[group, key]), drifted, norms }
         })
     }
 }

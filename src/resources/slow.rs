@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::{DOMAIN, figure};
-use crate::mln::{self, Evidence, Predicate, Program, Query};
 use crate::model::finding::{Finding, FindingKind, Harm, Side};
-use crate::model::{Control, Node, NodeName, RuleFiles, TextFile, median};
-use crate::probe::logic::{self, LogicError};
+use crate::model::{Control, Node, NodeName, RuleFiles, median};
+use crate::probe::logic::{LogicError, Model, Premises, Vocabulary};
 
 /// Nodes that agree in these should be equally fast.
 const LIKENESS: [&str; 3] = ["hw/product", "hw/cpu_model", "hw/cpus"];
@@ -18,7 +17,13 @@ const BEHIND: (f64, f64) = (0.1, 4.0);
 const FAR_BEHIND: f64 = 0.25;
 /// Makes a median absolute deviation comparable with a standard one.
 const NORMAL_SCALE: f64 = 1.4826;
-const SIGNS: [&str; 4] = ["Behind", "FarBehind", "Again", "Contended"];
+const VOCABULARY: Vocabulary = Vocabulary {
+    given: &[("Behind", 2), ("FarBehind", 2), ("Again", 2), ("Contended", 2)],
+    added: &[],
+    answer: "Slow(node, metric)",
+    also_asked: &[],
+    manual: "docs/resources.md",
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Measurement {
@@ -29,23 +34,12 @@ pub struct Measurement {
 }
 
 pub struct Judge {
-    file: TextFile,
-    program: Program,
-    signs: Vec<Option<Predicate>>,
-    slow: Predicate,
+    model: Model,
 }
 
 impl Judge {
     pub fn read(rules: &RuleFiles) -> Result<Self, LogicError> {
-        let empty = || TextFile::new(format!("rules/{DOMAIN}/slow.mln"), "");
-        let file = rules.get(DOMAIN, "slow.mln").cloned().unwrap_or_else(empty);
-        let program = logic::parse(&file)?;
-        let find = |name| program.predicate(name, 2).map_err(|error| logic::error(&file, error));
-        let signs = SIGNS.into_iter().map(find).collect::<Result<_, _>>()?;
-        let slow = find("Slow")?.ok_or_else(|| {
-            file.error(0..0, "this model cannot say what is slow", "declare `Slow(node, metric)`")
-        })?;
-        Ok(Self { file, program, signs, slow })
+        Ok(Self { model: Model::read(rules, DOMAIN, "slow.mln", &VOCABULARY)? })
     }
 
     /// `measured` has each node's measurements of one metric, oldest first.
@@ -96,7 +90,7 @@ impl Judge {
         let telling =
             |past: &[Measurement]| past.iter().rposition(|it| it.alone).unwrap_or(past.len() - 1);
 
-        let mut evidence = Evidence::new(&self.program);
+        let mut premises = Premises::default();
         let (mut suspects, mut well) = (Vec::new(), Vec::new());
         for &(node, past) in peers {
             let (latest, earlier) = (past[telling(past)], &past[..telling(past)]);
@@ -107,28 +101,23 @@ impl Judge {
             let streak = earlier.iter().rev().filter(|it| it.alone).take_while(|it| behind(it));
             let since = streak.last().map(|it| it.time);
             let far = latest.value < (1.0 - FAR_BEHIND) * usual;
-            let atom = [evidence.constant(node), evidence.constant(metric)];
-            for (sign, holds) in self.signs.iter().zip([true, far, since.is_some(), !latest.alone])
-            {
-                sign.iter().for_each(|&sign| evidence.add(sign, &atom, holds));
+            let atom = [&**node, metric];
+            let signs = [true, far, since.is_some(), !latest.alone];
+            for (&(sign, _), holds) in VOCABULARY.given.iter().zip(signs) {
+                if holds { premises.state(sign, &atom) } else { premises.deny(sign, &atom) }
             }
             suspects.push((node, atom, latest.value, since.unwrap_or(latest.time)));
         }
         if suspects.is_empty() {
             return Ok(None);
         }
-        let is_stated = |predicate: &Predicate| self.signs.contains(&Some(*predicate));
-        let predicates = self.program.predicates().filter(|it| !is_stated(it)).collect();
-        let query = Query { predicates, seed, ..Query::default() };
-        let beliefs = mln::marginals(&evidence, &query, &Control::default())
-            .map_err(|error| logic::error(&self.file, error))?;
-
-        suspects.retain(|(_, atom, ..)| beliefs.probability(self.slow, atom) > 0.5);
+        let worst = self.model.infer(&premises, seed, &Control::default(), |beliefs| {
+            suspects.retain(|(_, atom, ..)| beliefs.probability("Slow", atom) > 0.5);
+            let &(node, atom, value, _) = suspects.iter().min_by(|a, b| a.2.total_cmp(&b.2))?;
+            Some((node, value, beliefs.probability("Slow", &atom), beliefs.reasons("Slow", &atom)))
+        })?;
+        let Some((worst, value, probability, because)) = worst else { return Ok(None) };
         let nodes: Vec<_> = suspects.iter().map(|(node, ..)| (*node).clone()).collect();
-        let Some((worst, atom, value, _)) = suspects.iter().min_by(|a, b| a.2.total_cmp(&b.2))
-        else {
-            return Ok(None);
-        };
         let (found, expected) = (Some("slow".into()), Some("usual".into()));
         let side =
             |value: &Option<_>, nodes| Side { value: value.clone(), nodes, changed_last: false };
@@ -136,17 +125,17 @@ impl Judge {
             kind: FindingKind::Drift,
             domain: DOMAIN.to_owned(),
             key: format!("{DOMAIN}/{metric}").into(),
-            probability: beliefs.probability(self.slow, atom),
+            probability,
             harm: Harm::Medium,
             peers: format!(
                 "{kind}, which deliver {} {unit} to {worst}'s {} ({:.0}% less)",
                 figure(usual),
-                figure(*value),
+                figure(value),
                 100.0 * (1.0 - value / usual)
             ),
             sides: vec![side(&expected, well), side(&found, nodes.clone())],
             since: suspects.iter().map(|(.., since)| *since).min(),
-            because: logic::reasons(&self.program, &beliefs.explain(self.slow, atom)),
+            because,
             nodes,
             found,
             expected,

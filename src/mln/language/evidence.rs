@@ -40,6 +40,11 @@ impl<'p> Evidence<'p> {
         self.constants.intern(name, false)
     }
 
+    /// A constant that the model or the evidence has named.
+    pub fn known(&self, name: &str) -> Option<Const> {
+        self.constants.find(name)
+    }
+
     /// There must be as many `arguments` as the predicate was looked up with.
     pub fn add(&mut self, predicate: Predicate, arguments: &[Const], truth: bool) {
         self.list(predicate, arguments, if truth { Truth::True } else { Truth::False });

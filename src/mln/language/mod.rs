@@ -164,6 +164,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    pub fn mentions(&self, predicate: Predicate) -> bool {
+        self.formula.atoms().iter().any(|atom| atom.predicate == predicate)
+    }
+
     pub(super) fn free_variables(&self) -> impl Iterator<Item = usize> {
         (0..self.variables.len()).filter(|&variable| self.variables[variable].free)
     }
@@ -214,6 +218,11 @@ impl Program {
         &self.declaration(predicate).name
     }
 
+    /// The type of each argument.
+    pub fn types(&self, predicate: Predicate) -> impl Iterator<Item = &str> {
+        self.declaration(predicate).types.iter().map(|&of_type| &*self.types[of_type].name)
+    }
+
     pub fn is_declared_closed(&self, predicate: Predicate) -> bool {
         self.declaration(predicate).closed
     }
@@ -261,7 +270,7 @@ impl Program {
         if given == types.len() {
             return Ok(());
         }
-        let names: Vec<_> = types.iter().map(|&of_type| &*self.types[of_type].name).collect();
+        let names: Vec<_> = self.types(predicate).collect();
         let plural = if types.len() == 1 { "" } else { "s" };
         Err(Mistake::new(
             span,

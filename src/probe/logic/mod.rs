@@ -1,8 +1,16 @@
 //! What every domain needs to use the Markov Logic engine, which knows none of our types.
 
-use crate::mln::{self, Explanation, Mistake, Program};
-use crate::model::finding::Reason;
+mod binder;
+mod premises;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+
+use crate::mln::{self, Mistake, Program};
 use crate::model::{Cancelled, Control, Diagnostic, TextFile, diagnostic::did_you_mean};
+pub use binder::{Beliefs, Model};
+pub use premises::Premises;
+pub use vocabulary::Vocabulary;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LogicError {
@@ -49,14 +57,4 @@ pub fn error(model: &TextFile, error: mln::Error) -> LogicError {
         mln::Error::Model(mistake) => diagnostic(model, &mistake).into(),
         other => LogicError::Other(other),
     }
-}
-
-/// Each rule's share, in the words of the comment above it, the largest first.
-pub fn reasons(program: &Program, explanation: &Explanation) -> Vec<Reason> {
-    let reasons = explanation.shares.iter().map(|share| {
-        let rule = &program.rules[share.rule];
-        let text = rule.comment.as_ref().unwrap_or(&rule.text).clone();
-        Reason { source: program.place(share.rule), weight: share.log_odds, text }
-    });
-    reasons.collect()
 }
