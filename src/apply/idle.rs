@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
 
-use super::kinds::{Node, Trouble};
+use super::kinds::{TargetNode, Trouble};
 use crate::model::NodeName;
 use crate::model::request::{Answer, Source};
 use crate::slurm::state::Queue;
@@ -14,6 +14,7 @@ use crate::transport::Lane;
 /// The nodes of a wave share one reading of the queue.
 const FRESH: Duration = Duration::from_secs(2);
 
+/// Asks Slurm whether a node is idle or drained, and shares a recent answer among the nodes.
 pub struct Idleness<'a> {
     slurm: &'a dyn Slurm,
     latest: Mutex<Option<(Instant, Result<Queue, SlurmError>)>>,
@@ -27,7 +28,7 @@ impl<'a> Idleness<'a> {
     /// Slurm's word counts first: a job may be between bursts, and a drained node may still show
     /// the load of its last job. Otherwise the node's load decides, unless it belongs to a Slurm
     /// that was not asked.
-    pub async fn require(&self, name: &NodeName, node: Node<'_>) -> Result<(), Trouble> {
+    pub async fn require(&self, name: &NodeName, node: TargetNode<'_>) -> Result<(), Trouble> {
         let mut latest = self.latest.lock().await;
         let (_, queue) = match latest.take().filter(|(time, _)| time.elapsed() < FRESH) {
             Some(fresh) => latest.insert(fresh),
@@ -68,7 +69,7 @@ impl<'a> Idleness<'a> {
     }
 }
 
-async fn runs_slurm(node: Node<'_>) -> Result<bool, Trouble> {
+async fn runs_slurm(node: TargetNode<'_>) -> Result<bool, Trouble> {
     // Where /proc hides other users' processes, systemd's cgroup still tells.
     let script = "grep -qsxE 'slurmd|slurmstepd' /proc/[0-9]*/comm || \
                   test -d /sys/fs/cgroup/system.slice/slurmd.service";
@@ -119,7 +120,7 @@ mod tests {
     async fn a_node_of_a_slurm_that_was_not_asked_waits() {
         let (name, permit) = ("n1".parse().unwrap(), Permit::unless(false).unwrap());
         for (status, expected) in [(0, "runs slurmd"), (1, "Ok")] {
-            let node = Node { link: &Quiet(status), permit };
+            let node = TargetNode { link: &Quiet(status), permit };
             let verdict = format!("{:?}", Idleness::new(&Absent("")).require(&name, node).await);
             assert!(verdict.contains(expected), "{verdict}");
         }
@@ -132,7 +133,7 @@ mod tests {
         // It cannot show its load, so only Slurm can vouch for it.
         let down = queue.nodes.iter().find(|node| node.state == NodeState::Down).unwrap();
         let link = room.link(&down.name, state.path()).unwrap();
-        let node = Node { link: &*link, permit: Permit::unless(false).unwrap() };
+        let node = TargetNode { link: &*link, permit: Permit::unless(false).unwrap() };
         let shown = |state, drained| {
             let nodes = vec![QueueNode { state, drained, ..down.clone() }];
             Ok(Queue { nodes, ..Queue::default() })

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::journal::{self, JournalError};
-use super::kinds::{Node, Trouble};
+use super::kinds::{TargetNode, Trouble};
 use crate::model::change::{Change, LOCK_SECONDS};
 use crate::model::{NodeName, lock, nodeset};
 
@@ -67,8 +67,9 @@ impl Locked {
     }
 }
 
+/// One run's hold on a node, from its first write there until its last.
 pub struct NodeLock<'a> {
-    node: Node<'a>,
+    node: TargetNode<'a>,
     run: &'a str,
     user: &'a str,
     state: &'a Path,
@@ -79,7 +80,7 @@ pub struct NodeLock<'a> {
 
 impl<'a> NodeLock<'a> {
     pub fn new(
-        node: Node<'a>,
+        node: TargetNode<'a>,
         run: &'a str,
         user: &'a str,
         state: &'a Path,

@@ -20,7 +20,7 @@ mod summary;
 mod tests;
 mod waves;
 
-pub use preview::Preview;
+pub use preview::{Confirmation, Preview, WaveOrder};
 pub use progress::{Progress, TargetProgress};
 pub use recheck::recheck;
 pub use run::{Run, Status};

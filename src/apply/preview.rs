@@ -11,9 +11,10 @@ use super::waves::{self, Waves};
 use super::{Chosen, Run, new_id};
 use crate::model::text::{count, inert};
 use crate::model::{NodeName, nodeset};
-use crate::plan::changes::{self, Direction, Line, PlannedChange, Tone};
+use crate::plan::changes::{self, Direction, PlannedChange, Tone, TonedLine};
 use crate::plan::{Plan, Step, Target, nodes_of};
 
+/// The steps that an admin is shown and confirms. The runner accepts nothing else.
 #[derive(Clone, Debug)]
 pub struct Preview {
     run: Arc<Run>,
@@ -25,6 +26,18 @@ pub struct Preview {
     locked: Vec<NodeName>,
     wave: Option<NonZeroUsize>,
     large_drain: bool,
+}
+
+/// The number that an admin types to go ahead, and what it counts.
+pub struct Confirmation {
+    pub number: usize,
+    pub noun: &'static str,
+}
+
+/// The order in which nodes will be changed, if all goes well.
+pub struct WaveOrder {
+    pub canaries: Vec<Target>,
+    pub waves: Vec<Vec<Target>>,
 }
 
 impl Preview {
@@ -134,12 +147,13 @@ impl Preview {
     }
 
     /// The number that the admin types to confirm, and what it counts.
-    pub fn confirmation(&self) -> (usize, &'static str) {
-        match self.nodes().len() {
+    pub fn confirmation(&self) -> Confirmation {
+        let (number, noun) = match self.nodes().len() {
             0 if self.work().is_empty() => (self.locked.len(), "node"),
             0 => (self.changes.iter().filter(|change| !change.skipped).count(), "change"),
             nodes => (nodes, "node"),
-        }
+        };
+        Confirmation { number, noun }
     }
 
     pub fn set_wave_size(&mut self, nodes: NonZeroUsize) {
@@ -189,7 +203,7 @@ impl Preview {
     }
 
     /// The canaries, and the waves after them, if every step verifies.
-    pub fn waves(&self) -> (Vec<Target>, Vec<Vec<Target>>) {
+    pub fn waves(&self) -> WaveOrder {
         let (mut order, mut canaries, mut waves) = (self.order(), Vec::new(), Vec::new());
         while let Some(wave) = order.next_wave() {
             wave.turns.iter().flat_map(|turn| &turn.steps).for_each(|&at| order.prove(at));
@@ -199,7 +213,7 @@ impl Preview {
             let targets = wave.turns.iter().map(|turn| turn.target.clone());
             if wave.canary { canaries.extend(targets) } else { waves.push(targets.collect()) }
         }
-        (canaries, waves)
+        WaveOrder { canaries, waves }
     }
 
     /// "Apply plan 7f3a90c2", "Resume run 1b2c3d4e" or "Undo run 1b2c3d4e".
@@ -239,7 +253,7 @@ impl Preview {
     }
 
     /// What goes under the changes: the order of work, and what is left to a person.
-    pub fn footer(&self) -> Vec<Line> {
+    pub fn footer(&self) -> Vec<TonedLine> {
         let mut lines = Vec::new();
         let mut field = |tone, name: &str, text: &str| {
             lines.extend(changes::labelled(name, 10, text).map(|line| (tone, line)));
@@ -294,7 +308,7 @@ impl Preview {
             let nodes = nodeset::fold(&self.locked);
             field(Tone::Plain, "locks", &format!("give back any that the run left on {nodes}"));
         }
-        let (canaries, waves) = self.waves();
+        let WaveOrder { canaries, waves } = self.waves();
         if !canaries.is_empty() {
             let each = if canaries.len() > 1 { "each " } else { "" };
             let canaries = nodeset::fold(canaries.iter().filter_map(Target::node));
@@ -339,7 +353,7 @@ impl Preview {
     }
 
     /// The whole preview.
-    pub fn lines(&self) -> Vec<Line> {
+    pub fn lines(&self) -> Vec<TonedLine> {
         let title = format!("{}: {}", self.verb(), inert(&self.plan().title));
         let summary = format!("{}; for {}", self.summary(), self.plan().origin);
         let mut lines = vec![(Tone::Heading, title), (Tone::Plain, inert(&summary).into_owned())];

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::run::Standing;
+use super::run::StepResult;
 use super::{Preview, Run, Status};
 use crate::model::change::LOCK_SECONDS;
 use crate::model::text::some_of;
@@ -26,6 +26,7 @@ pub struct Progress {
     pub locked: Vec<NodeName>,
 }
 
+/// What a run has come to on one node, or on the controller.
 #[derive(Clone, Debug)]
 pub struct TargetProgress {
     pub target: Target,
@@ -50,11 +51,11 @@ pub struct TargetProgress {
 impl TargetProgress {
     /// A node is as its most worrying step.
     pub(super) fn refresh(&mut self, run: &Run) {
-        let left_alone = Standing {
+        let left_alone = StepResult {
             status: Status::Skipped,
             detail: "changed since the run did it, and left alone".to_owned(),
             stale: true,
-            ..Standing::default()
+            ..StepResult::default()
         };
         let standing = |at: usize| match run.rechecked.left_alone.contains(&at) {
             true => &left_alone,
@@ -65,7 +66,7 @@ impl TargetProgress {
             return;
         };
         // A write that read back wrong has changed the node too.
-        let went_astray = |step: &Standing| {
+        let went_astray = |step: &StepResult| {
             step.status == Status::Failed && step.in_effect && self.direction == Direction::Apply
         };
         let wrote = standings().filter(|(at, step)| {

@@ -12,9 +12,9 @@ use crate::model::change::{reads_as, setting};
 use crate::model::request::{Answer, Source};
 use crate::model::{NodeName, Text};
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Plan, Target};
+use crate::plan::{Plan, StepAction, Target};
 use crate::slurm::Slurm;
-use crate::slurm::plan::{Seen, SlurmAction, Verdict};
+use crate::slurm::plan::{Seen, SlurmAction, SlurmState};
 use crate::slurm::state::Accounts;
 use crate::transport::{Lane, Link};
 
@@ -38,18 +38,18 @@ pub(super) struct Rechecked {
 type Missing = Result<Vec<(usize, Option<String>)>, String>;
 
 /// Jobs and reservations come to an end by themselves, and must not be made again.
-fn should_last(action: &Action) -> bool {
+fn should_last(action: &StepAction) -> bool {
     use SlurmAction::{Drain, SetWeight, Undrain};
     action.path().is_some()
         || matches!(action.slurm(), Some(Drain { .. } | Undrain { .. } | SetWeight { .. }))
 }
 
-fn is_there(action: &Action, text: &str) -> bool {
+fn is_there(action: &StepAction, text: &str) -> bool {
     match action {
-        Action::SetValue(set) => reads_as(text, &set.to),
-        Action::EditLine(edit) => text.lines().any(|line| line == edit.to),
-        Action::ReplaceFile(file) => text == file.to,
-        Action::Slurm(_) | Action::Sense(_) => true,
+        StepAction::SetValue(set) => reads_as(text, &set.to),
+        StepAction::EditLine(edit) => text.lines().any(|line| line == edit.to),
+        StepAction::ReplaceFile(file) => text == file.to,
+        StepAction::Slurm(_) | StepAction::Sense(_) => true,
     }
 }
 
@@ -81,7 +81,7 @@ async fn lost_in_slurm(plan: &Plan, steps: &[usize], slurm: &dyn Slurm) -> Missi
     let is_lost = |at: &usize| {
         let step = &plan.steps[*at];
         let verdict = step.action.slurm().map(|action| seen.judge(step, action, Direction::Apply));
-        verdict != Some(Verdict::Arrived)
+        verdict != Some(SlurmState::Arrived)
     };
     Ok(steps.iter().copied().filter(is_lost).map(|at| (at, None)).collect())
 }
@@ -118,7 +118,7 @@ pub async fn recheck(
     let mut done: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for at in preview.covered() {
         let (standing, action) = (&run.steps[at].standing, &plan.steps[at].action);
-        let may_be_set = standing.in_effect && matches!(action, Action::SetValue(_));
+        let may_be_set = standing.in_effect && matches!(action, StepAction::SetValue(_));
         if standing.status.is_reached() && should_last(action) || may_be_set {
             done.entry(&plan.steps[at].target).or_default().push(at);
         }
@@ -158,7 +158,7 @@ pub async fn recheck(
                 run.rechecked.left_alone.extend(is_done(at).then_some(at));
                 continue;
             }
-            if let (Action::SetValue(set), Some(text)) = (&step.action, text)
+            if let (StepAction::SetValue(set), Some(text)) = (&step.action, text)
                 && !reads_as(&text, &set.from)
             {
                 run.rechecked.found.insert(at, setting(&text));

@@ -58,7 +58,7 @@ impl Status {
 
 /// Where a step stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Standing {
+pub struct StepResult {
     pub status: Status,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -101,28 +101,35 @@ pub enum Event {
     Ended {
         step: String,
         #[serde(flatten)]
-        standing: Standing,
+        standing: StepResult,
     },
     Closed {
         stopped: Option<String>,
     },
 }
 
+/// What became of a step in one pass, and when.
+#[derive(Clone, Debug)]
+pub struct TimedResult {
+    pub time: Timestamp,
+    pub standing: StepResult,
+}
+
 /// One apply, resume or undo.
 #[derive(Clone, Debug)]
-pub struct Sitting {
+pub struct Pass {
     pub time: Timestamp,
     /// That of its last entry.
     pub order: Timestamp,
     pub user: String,
     pub direction: Direction,
-    /// What became of each step that it set out to do, and when, by position in the plan.
-    pub results: BTreeMap<usize, (Timestamp, Standing)>,
+    /// What became of each step that it set out to do, by position in the plan.
+    pub results: BTreeMap<usize, TimedResult>,
     pub closed: bool,
     pub stopped: Option<String>,
 }
 
-impl Sitting {
+impl Pass {
     /// How it ended, if it is not still running.
     pub(super) fn ending(&self) -> &'static str {
         match self {
@@ -133,9 +140,10 @@ impl Sitting {
     }
 }
 
+/// One step as of the journal's last entry, over all passes.
 #[derive(Clone, Debug, Default)]
 pub(super) struct StepState {
-    pub standing: Standing,
+    pub standing: StepResult,
     /// The admin confirmed it, and did not skip it.
     pub included: bool,
     /// An undo covered it, so it is never applied again.
@@ -146,11 +154,12 @@ pub(super) struct StepState {
     pub boot: Option<String>,
 }
 
+/// A plan with every apply, resume and undo of it so far.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub id: String,
     pub plan: Arc<Plan>,
-    pub sittings: Vec<Sitting>,
+    pub sittings: Vec<Pass>,
     /// Some process had its journal open when it was read.
     pub running: bool,
     /// The state folder that its journal was read from.
@@ -196,7 +205,7 @@ impl Run {
             Event::Began { step } => {
                 let at = self.position(&step)?;
                 self.steps[at].boot = boot;
-                let standing = Standing {
+                let standing = StepResult {
                     status: Status::Unknown,
                     detail: "the write was begun, and its end was not seen".to_owned(),
                     in_effect: true,
@@ -240,9 +249,9 @@ impl Run {
                 state.standing.detail.clear();
                 state.standing.stale = false;
             }
-            results.insert(at, (time, state.standing.clone()));
+            results.insert(at, TimedResult { time, standing: state.standing.clone() });
         }
-        self.sittings.push(Sitting {
+        self.sittings.push(Pass {
             time,
             order: time,
             user,
@@ -254,9 +263,12 @@ impl Run {
         Some(())
     }
 
-    fn stand(&mut self, time: Timestamp, step: &str, standing: Standing) -> Option<()> {
+    fn stand(&mut self, time: Timestamp, step: &str, standing: StepResult) -> Option<()> {
         let at = self.position(step)?;
-        self.sittings.last_mut()?.results.insert(at, (time, standing.clone()));
+        self.sittings
+            .last_mut()?
+            .results
+            .insert(at, TimedResult { time, standing: standing.clone() });
         self.steps[at].standing = standing;
         Some(())
     }

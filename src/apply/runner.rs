@@ -11,15 +11,15 @@ use tokio::sync::watch;
 
 use super::idle::Idleness;
 use super::journal::{Journal, JournalError};
-use super::kinds::slurm::Controller;
-use super::kinds::{self, Node, Site, Trouble};
+use super::kinds::slurm::ControllerSteps;
+use super::kinds::{self, StepContext, TargetNode, Trouble};
 use super::lock::{Locked, NodeLock};
-use super::run::{Event, Standing};
-use super::waves::Turn;
+use super::run::{Event, StepResult};
+use super::waves::TargetSteps;
 use super::{Preview, Progress, Status, TargetProgress};
 use crate::model::{Control, NodeName};
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Step, Target};
+use crate::plan::{Step, StepAction, Target};
 use crate::slurm::Slurm;
 use crate::transport::{Link, Permit};
 
@@ -128,9 +128,9 @@ impl Runner<'_> {
         });
     }
 
-    fn node(&self, target: &Target) -> Option<Node<'_>> {
+    fn node(&self, target: &Target) -> Option<TargetNode<'_>> {
         let link = self.cluster.links.get(target.node()?)?;
-        Some(Node { link: &**link, permit: self.cluster.permit })
+        Some(TargetNode { link: &**link, permit: self.cluster.permit })
     }
 
     fn lock(&self, target: &Target) -> Option<NodeLock<'_>> {
@@ -143,8 +143,8 @@ impl Runner<'_> {
         let unseen = |&at: &usize| self.journal.run().steps[at].standing.status == Status::Unknown;
         if !steps.iter().any(unseen) {
             let actions = self.by_target.get(target).into_iter().flatten().map(|step| &step.action);
-            let files = actions.filter(|action| !matches!(action, Action::SetValue(_)));
-            let files: BTreeSet<_> = files.filter_map(Action::path).collect();
+            let files = actions.filter(|action| !matches!(action, StepAction::SetValue(_)));
+            let files: BTreeSet<_> = files.filter_map(StepAction::path).collect();
             lock.release(files.into_iter().map(str::to_owned).collect()).await;
         }
     }
@@ -170,7 +170,11 @@ impl Runner<'_> {
     }
 
     /// Does one target's steps under its lock. Returns why the run must stop, if it must.
-    async fn turn(&self, turn: &Turn<'_>, wave: usize) -> Result<Option<String>, JournalError> {
+    async fn turn(
+        &self,
+        turn: &TargetSteps<'_>,
+        wave: usize,
+    ) -> Result<Option<String>, JournalError> {
         let (node, mut lock) = (self.node(turn.target), self.lock(turn.target));
         let halt = match turn.target {
             Target::Node(_) => self.steps(turn, wave, node, &mut lock).await,
@@ -191,9 +195,9 @@ impl Runner<'_> {
 
     async fn steps(
         &self,
-        turn: &Turn<'_>,
+        turn: &TargetSteps<'_>,
         wave: usize,
-        node: Option<Node<'_>>,
+        node: Option<TargetNode<'_>>,
         lock: &mut Option<NodeLock<'_>>,
     ) -> Result<Option<String>, JournalError> {
         let direction = self.preview.direction();
@@ -207,7 +211,7 @@ impl Runner<'_> {
             let before = self.journal.run().steps[at].standing.clone();
             let neighbours = &self.by_target[turn.target];
             let Self { journal, idleness, .. } = self;
-            let site = Site { step, neighbours, direction, before, journal, node, idleness };
+            let site = StepContext { step, neighbours, direction, before, journal, node, idleness };
             let awaited = self.awaited(at, &|_| false);
             let ready = match (awaited, lock.as_mut()) {
                 (Some(other), _) => {
@@ -227,7 +231,7 @@ impl Runner<'_> {
                 Ok(()) => kinds::carry_out(&site).await?,
                 Err(trouble) => {
                     let stale = awaited.is_some_and(|other| self.is_never_done(other));
-                    Standing { stale, ..site.unwritten(trouble) }
+                    StepResult { stale, ..site.unwritten(trouble) }
                 }
             };
             let fault = standing.status.is_fault();
@@ -240,10 +244,14 @@ impl Runner<'_> {
         Ok(None)
     }
 
-    async fn batches(&self, turn: &Turn<'_>, wave: usize) -> Result<Option<String>, JournalError> {
+    async fn batches(
+        &self,
+        turn: &TargetSteps<'_>,
+        wave: usize,
+    ) -> Result<Option<String>, JournalError> {
         let (Self { journal, idleness, .. }, &Access { slurm, permit, .. }) = (self, self.cluster);
         let (plan, direction) = (self.preview.plan(), self.preview.direction());
-        let controller = Controller { slurm, permit, plan, direction, journal, idleness };
+        let controller = ControllerSteps { slurm, permit, plan, direction, journal, idleness };
         let (mut rest, mut halt) = (turn.steps.clone(), None);
         while !rest.is_empty() && halt.is_none() {
             if self.control.is_cancelled() {

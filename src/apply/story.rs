@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::run::Standing;
+use super::run::{StepResult, TimedResult};
 use super::{Chosen, Run};
 use crate::model::nodeset;
 use crate::model::text::{age, inert};
-use crate::plan::changes::{self, Line, Tone};
+use crate::plan::changes::{self, Tone, TonedLine};
 use crate::plan::nodes_of;
 
 fn local(time: Timestamp) -> String {
@@ -33,19 +33,19 @@ impl Run {
         &'a self,
         sitting: usize,
         chosen: Chosen<'a>,
-    ) -> impl Iterator<Item = (usize, Timestamp, &'a Standing)> {
+    ) -> impl Iterator<Item = (usize, &'a TimedResult)> {
         let results = self.sittings[sitting].results.iter();
         results
             .filter(move |(at, _)| self.plan.steps[**at].nodes().all(chosen))
-            .map(|(&at, (time, standing))| (at, *time, standing))
+            .map(|(&at, result)| (at, result))
     }
 
     /// Each apply, resume and undo, with what it came to on the chosen nodes.
-    pub fn story(&self, chosen: Chosen, with_diffs: bool) -> Vec<Line> {
+    pub fn story(&self, chosen: Chosen, with_diffs: bool) -> Vec<TonedLine> {
         let heading = format!("run {}  {}  ({})", self.id, self.plan.title, self.plan.origin);
         let mut lines = vec![(Tone::Heading, heading)];
         for (at, sitting) in self.sittings.iter().enumerate() {
-            let steps: Vec<_> = self.results(at, chosen).map(|(step, ..)| step).collect();
+            let steps: Vec<_> = self.results(at, chosen).map(|(step, _)| step).collect();
             if steps.is_empty() {
                 continue;
             }
@@ -61,7 +61,7 @@ impl Run {
                 }
                 let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
                 for step in &change.steps {
-                    let (_, Standing { status, detail, .. }) = &sitting.results[step];
+                    let StepResult { status, detail, .. } = &sitting.results[step].standing;
                     alike.entry((*status, detail)).or_default().push(&self.plan.steps[*step]);
                 }
                 for ((status, detail), steps) in alike {

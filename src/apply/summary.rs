@@ -9,7 +9,7 @@ use super::Run;
 use super::index::Holding;
 use crate::model::nodeset;
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Step};
+use crate::plan::{Step, StepAction};
 use crate::slurm::plan::SlurmAction;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,10 +42,10 @@ pub(super) struct Writes {
 
 fn written(step: &Step) -> Option<(Holding, Option<String>)> {
     Some(match &step.action {
-        Action::SetValue(set) => (Holding::Settings, Some(set.to.clone())),
-        Action::EditLine(edit) => (Holding::Settings, Some(edit.to.clone())),
-        Action::ReplaceFile(_) => (Holding::Settings, None),
-        Action::Slurm(SlurmAction::SetWeight { to, .. }) => {
+        StepAction::SetValue(set) => (Holding::Settings, Some(set.to.clone())),
+        StepAction::EditLine(edit) => (Holding::Settings, Some(edit.to.clone())),
+        StepAction::ReplaceFile(_) => (Holding::Settings, None),
+        StepAction::Slurm(SlurmAction::SetWeight { to, .. }) => {
             (Holding::Weights, Some(to.to_string()))
         }
         _ => return None,

@@ -8,7 +8,7 @@ use crate::plan::changes::Direction;
 
 /// The steps that one target does in one go, in order.
 #[derive(Debug)]
-pub struct Turn<'a> {
+pub struct TargetSteps<'a> {
     pub target: &'a Target,
     pub steps: Vec<usize>,
     subjects: BTreeSet<&'a str>,
@@ -16,14 +16,16 @@ pub struct Turn<'a> {
     stage: usize,
 }
 
+/// Targets that are changed at the same time.
 pub struct Wave<'a> {
     pub canary: bool,
-    pub turns: Vec<Turn<'a>>,
+    pub turns: Vec<TargetSteps<'a>>,
 }
 
+/// Deals out a run's targets, so that no kind of change spreads before a canary has taken it.
 pub struct Waves<'a> {
     run: &'a Run,
-    waiting: VecDeque<Turn<'a>>,
+    waiting: VecDeque<TargetSteps<'a>>,
     proven: BTreeSet<&'a str>,
     size: usize,
 }
@@ -50,7 +52,7 @@ impl<'a> Waves<'a> {
         let waiting = turns.into_iter().map(|((stage, target), mut own)| {
             own.sort_by_key(|&at| direction.order(at, steps.len() - at).0);
             let subjects = own.iter().map(|&at| &*steps[at].subject).collect();
-            Turn { target, steps: own, subjects, stage }
+            TargetSteps { target, steps: own, subjects, stage }
         });
         Self { run, waiting: waiting.collect(), proven: BTreeSet::new(), size }
     }

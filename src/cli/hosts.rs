@@ -45,12 +45,12 @@ struct Document<'a> {
     cluster: Option<&'a str>,
     slurm: Option<&'a str>,
     nodeset: String,
-    nodes: Vec<Entry<'a>>,
+    nodes: Vec<HostJson<'a>>,
     groups: BTreeMap<String, Vec<NodeName>>,
 }
 
 #[derive(Serialize)]
-struct Entry<'a> {
+struct HostJson<'a> {
     node: &'a str,
     labels: &'a Labels,
     address: Option<&'a str>,
@@ -62,7 +62,7 @@ struct Entry<'a> {
     sudo: Option<bool>,
 }
 
-impl<'a> From<&'a Host> for Entry<'a> {
+impl<'a> From<&'a Host> for HostJson<'a> {
     fn from(Host { name, labels, login }: &'a Host) -> Self {
         Self {
             node: name,
@@ -88,7 +88,7 @@ impl Command {
                 cluster: cluster.inventory.cluster.as_deref(),
                 slurm: cluster.inventory.slurm.as_ref().map(|host| &*host.name),
                 nodeset: fold(names),
-                nodes: cluster.hosts.iter().map(Entry::from).collect(),
+                nodes: cluster.hosts.iter().map(HostJson::from).collect(),
                 groups: cluster.inventory.groups_among(&cluster.hosts)?,
             }),
             Format::Folded => output::print(fold(names)),

@@ -18,13 +18,13 @@ pub enum Command {
     /// Choose nodes for jobs so that heat is even; changes nothing unless asked to
     #[command(after_help = "Examples:\n  kilter place --demo\n  kilter place --pin\n  \
         kilter place jobs.toml --submit -o plan.json\n  kilter place --weights")]
-    Place(Place),
+    Place(PlaceArgs),
 }
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("change").args(["pin", "submit", "weights"])))]
 #[command(mut_arg("output", |output| output.requires("change")))]
-pub struct Place {
+pub struct PlaceArgs {
     /// A job file, TOML or JSON [default: Slurm's pending jobs]
     #[arg(conflicts_with_all = ["pin", "weights", "simulate_day"])]
     jobs: Option<PathBuf>,
@@ -57,7 +57,7 @@ impl Command {
     }
 }
 
-impl Place {
+impl PlaceArgs {
     async fn run(self, cx: &Context) -> Result<Status> {
         let jobs = self.jobs.as_deref().map(read_jobs).transpose()?;
         let (cluster, survey) = survey(cx).await?;

@@ -4,18 +4,18 @@ use super::{Context, Status, output};
 use crate::drift::fix::audit::audit;
 use crate::model::text::count;
 use anyhow::Result;
-use serde_json::json;
+use serde::Serialize;
 use std::path::PathBuf;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Work with a site's own probes, models and fixes
     #[command(subcommand, after_help = "Example:\n  kilter rules check site-rules")]
-    Rules(Rules),
+    Rules(RulesCommand),
 }
 
 #[derive(clap::Subcommand)]
-pub enum Rules {
+pub enum RulesCommand {
     /// Find the mistakes in a rules folder; contacts no node
     #[command(after_help = "Example:\n  kilter rules check site-rules")]
     Check {
@@ -25,9 +25,22 @@ pub enum Rules {
     },
 }
 
+#[derive(Serialize)]
+struct RulesJson<'a> {
+    domains: Vec<DomainJson<'a>>,
+    warnings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct DomainJson<'a> {
+    domain: &'a str,
+    probes: usize,
+    files: &'a [String],
+}
+
 impl Command {
     pub fn run(self, cx: &Context) -> Result<Status> {
-        let Self::Rules(Rules::Check { folder }) = self;
+        let Self::Rules(RulesCommand::Check { folder }) = self;
         check(cx, folder)
     }
 }
@@ -46,10 +59,12 @@ fn check(cx: &Context, folder: Option<PathBuf>) -> Result<Status> {
         count(audit.errors.len(), "mistake")
     );
     if cx.global.json {
-        let domains = audit.domains.iter().map(
-            |domain| json!({"domain": domain.name, "probes": domain.probes, "files": domain.files}),
-        );
-        output::json(&json!({"domains": Vec::from_iter(domains), "warnings": audit.warnings}))?;
+        let domains = audit.domains.iter().map(|it| DomainJson {
+            domain: &it.name,
+            probes: it.probes,
+            files: &it.files,
+        });
+        output::json(&RulesJson { domains: domains.collect(), warnings: &audit.warnings })?;
     } else {
         let rows = audit.domains.into_iter().flat_map(|domain| {
             let head = [domain.name, domain.probes.to_string()];

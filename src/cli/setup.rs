@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::CommandFactory;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Cli, Context, Status, output};
 use crate::cluster::settings;
@@ -59,6 +59,13 @@ impl Command {
     }
 }
 
+#[derive(Serialize)]
+struct InitJson<'a> {
+    folder: &'a str,
+    written: Vec<String>,
+    kept: Vec<String>,
+}
+
 fn init(folder: &Path, as_json: bool) -> Result<()> {
     let rules = RuleFiles::built_in();
     let mut files = vec![("config.toml".to_owned(), settings::STARTER)];
@@ -84,9 +91,7 @@ fn init(folder: &Path, as_json: bool) -> Result<()> {
         }
     }
     if as_json {
-        return output::json(
-            &json!({ "folder": folder.to_string_lossy(), "written": written, "kept": kept }),
-        );
+        return output::json(&InitJson { folder: &folder.to_string_lossy(), written, kept });
     }
     output::print(format!(
         "Wrote {} in {}, and kept {} that existed.\nName your inventory in config.toml; then `kilter` alone opens the console.",

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Cluster;
 use crate::inventory::Inventory;
-use crate::model::nodeset::{self, Fault, Reference};
+use crate::model::nodeset::{self, Reference, SyntaxFault};
 use crate::model::{Host, NodeName};
 use crate::slurm::state::{Queue, QueueNode};
 use crate::slurm::{Controller, SlurmError, SlurmSettings};
@@ -106,7 +106,7 @@ impl Cluster {
             let is_state = QueueNode::STATUSES.contains(&name.trim_start_matches("state:"));
             match groups.as_ref().filter(|_| self.slurm.decides(&self.inventory, name)) {
                 Some(Ok(groups)) if groups.contains_key(name) => Ok(groups[name].clone()),
-                Some(Err(error)) if is_state => Err(Fault::new(error.to_string(), "")),
+                Some(Err(error)) if is_state => Err(SyntaxFault::new(error.to_string(), "")),
                 _ => own(&format!("@{name}")),
             }
         })?)

@@ -12,7 +12,7 @@ use tokio::process::Command;
 
 use super::listed::mentions;
 use super::login::check_word;
-use super::{Inventory, InventoryError, Listed, USUAL_LABELS, ssh_arguments, unusable};
+use super::{Inventory, InventoryError, ListedHosts, USUAL_LABELS, ssh_arguments, unusable};
 use crate::model::name::Login;
 use crate::model::text::clipped;
 use crate::model::{Host, Labels, NodeName, TextFile};
@@ -85,7 +85,7 @@ pub fn parse(file: &TextFile) -> Result<Inventory, InventoryError> {
     file.need_room_for_json()?;
     // The text is not quoted in the error, as variables may hold passwords.
     let list: List = serde_json::from_str(&file.text).map_err(|error| bad(error.to_string()))?;
-    let (mut listed, mut own) = (Listed::default(), BTreeMap::new());
+    let (mut listed, mut own) = (ListedHosts::default(), BTreeMap::new());
     for (group, Group { hosts, .. }) in &list.groups {
         let name = |host| text(host).unwrap_or_default().parse::<NodeName>();
         let names = hosts.iter().map(name).collect::<Result<Vec<_>, _>>();

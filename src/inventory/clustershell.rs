@@ -11,7 +11,7 @@ use tokio::process::Command;
 use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::model::TextFile;
-use crate::model::nodeset::Fault;
+use crate::model::nodeset::SyntaxFault;
 use crate::transport::child::{Limits, Unfinished, blocking_output};
 
 /// Enough for the most nodes that a set may have, with long names.
@@ -19,10 +19,11 @@ const OUTPUT_LIMIT_MB: u64 = 16;
 
 type Section = BTreeMap<String, String>;
 /// Of an upcall that ended: what it printed, if the source has it, or why it failed.
-type Printed = Result<Option<String>, Fault>;
+type Printed = Result<Option<String>, SyntaxFault>;
 
+/// Every source of groups that ClusterShell is configured with.
 #[derive(Default)]
-pub struct Sources {
+pub struct GroupSources {
     /// The source of a group that names none.
     pub default: String,
     by_name: BTreeMap<String, Source>,
@@ -37,12 +38,12 @@ enum Source {
     Upcalls(Section, PathBuf),
 }
 
-fn broken(problem: impl ToString) -> Fault {
-    Fault::new(problem.to_string(), "correct ClusterShell's group configuration")
+fn broken(problem: impl ToString) -> SyntaxFault {
+    SyntaxFault::new(problem.to_string(), "correct ClusterShell's group configuration")
 }
 
-impl Sources {
-    pub fn of_this_machine(deadline: Duration) -> Result<Self, Fault> {
+impl GroupSources {
+    pub fn of_this_machine(deadline: Duration) -> Result<Self, SyntaxFault> {
         if let Some(folder) = std::env::var_os("CLUSTERSHELL_CFGDIR") {
             return Self::read(&[folder.into()], deadline);
         }
@@ -55,7 +56,7 @@ impl Sources {
     }
 
     /// Each folder's groups.conf overrides those before it, and the last one found is `$CFGDIR`.
-    fn read(folders: &[PathBuf], deadline: Duration) -> Result<Self, Fault> {
+    fn read(folders: &[PathBuf], deadline: Duration) -> Result<Self, SyntaxFault> {
         let (mut sources, mut sections, mut home) =
             (Self { deadline, ..Self::default() }, BTreeMap::new(), None);
         for folder in folders.iter().filter(|folder| is_readable(&folder.join("groups.conf"))) {
@@ -87,7 +88,7 @@ impl Sources {
         }
     }
 
-    fn add_yaml(&mut self, file: &TextFile) -> Result<(), Fault> {
+    fn add_yaml(&mut self, file: &TextFile) -> Result<(), SyntaxFault> {
         let shape = || broken(format!("{}: expected sources, with groups under each", file.path));
         let documents = YamlLoader::load_from_str(&file.text)
             .map_err(|error| broken(format!("{}: {error}", file.path)))?;
@@ -103,7 +104,7 @@ impl Sources {
     }
 
     /// The node set that a group stands for; `*` is all of a source.
-    pub fn definition(&self, name: &str, group: &str) -> Result<Option<String>, Fault> {
+    pub fn definition(&self, name: &str, group: &str) -> Result<Option<String>, SyntaxFault> {
         let Some(source) = self.by_name.get(name) else { return Ok(None) };
         if group == "*" {
             let all = match source {
@@ -149,7 +150,7 @@ impl Sources {
         names
     }
 
-    fn groups(&self, name: &str) -> Result<Vec<String>, Fault> {
+    fn groups(&self, name: &str) -> Result<Vec<String>, SyntaxFault> {
         if let Some(Source::Listed(groups)) = self.by_name.get(name) {
             return Ok(groups.keys().cloned().collect());
         }
@@ -158,7 +159,7 @@ impl Sources {
     }
 
     /// Fails if the upcall does not end, after which no other is worth waiting for.
-    fn call(&self, name: &str, upcall: &str, group: &str) -> Result<Printed, Fault> {
+    fn call(&self, name: &str, upcall: &str, group: &str) -> Result<Printed, SyntaxFault> {
         let Some(Source::Upcalls(upcalls, folder)) = self.by_name.get(name) else {
             return Ok(Ok(None));
         };
@@ -166,7 +167,7 @@ impl Sources {
         let values = [("GROUP", group), ("SOURCE", name), ("CFGDIR", &folder.to_string_lossy())];
         let fault = |what: String, more: &str| {
             let message = format!("the `{upcall}` command of the group source {name} {what}");
-            Fault::new(message, format!("it is set under {}{more}", folder.display()))
+            SyntaxFault::new(message, format!("it is set under {}{more}", folder.display()))
         };
         let mut shell = Command::new("sh");
         shell.args(["-c", &substitute(template, &values)]).current_dir(folder);
@@ -224,7 +225,7 @@ fn files(folders: Option<&String>, home: &Path, extension: &str) -> Vec<PathBuf>
 }
 
 /// The dialect of Python's configparser: `:` or `=`, and indented lines that continue a value.
-fn read_sections(path: &Path, sections: &mut BTreeMap<String, Section>) -> Result<(), Fault> {
+fn read_sections(path: &Path, sections: &mut BTreeMap<String, Section>) -> Result<(), SyntaxFault> {
     let file = TextFile::read(path).map_err(broken)?;
     let (mut name, mut last_key) = (String::new(), None::<(String, usize)>);
     for (line, number) in file.text.lines().zip(1..) {
@@ -278,7 +279,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             std::fs::write(folder.path().join("groups.conf"), &text).unwrap();
             let _ = read_sections(&folder.path().join("groups.conf"), &mut BTreeMap::new());
-            let _ = Sources::default().add_yaml(&TextFile::new("g.yaml", &*text));
+            let _ = GroupSources::default().add_yaml(&TextFile::new("g.yaml", &*text));
             substitute(&text, &[("GROUP", "g")]);
         }
     }
@@ -292,7 +293,7 @@ mod tests {
             std::fs::create_dir(folder).unwrap();
             std::fs::write(folder.join("groups.conf"), text).unwrap();
         }
-        let sources = Sources::read(&folders, Duration::from_secs(60)).unwrap();
+        let sources = GroupSources::read(&folders, Duration::from_secs(60)).unwrap();
         assert_eq!(sources.default, "a");
         assert_eq!(sources.definition("a", "x").unwrap().unwrap(), "a1");
         assert_eq!(sources.definition("b", "x").unwrap().unwrap(), "b1\nb2");

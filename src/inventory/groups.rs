@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use wildmatch::WildMatch;
 
 use super::Inventory;
-use super::clustershell::Sources;
+use super::clustershell::GroupSources;
 use crate::model::NodeName;
 use crate::model::diagnostic::did_you_mean;
-use crate::model::nodeset::{self, BadNodeSet, Fault, Reference};
+use crate::model::nodeset::{self, BadNodeSet, Reference, SyntaxFault};
 use crate::model::text::some_of;
 
 /// How deep ClusterShell's groups may nest.
@@ -16,12 +16,13 @@ const DEPTH_LIMIT: usize = 32;
 /// Each label and wildcard goes through all hosts, and a range can write thousands of them.
 const SEARCH_LIMIT: usize = 500 * nodeset::NODE_LIMIT;
 
-type Members = Result<Vec<NodeName>, Fault>;
+type Members = Result<Vec<NodeName>, SyntaxFault>;
 
+/// Expands group references, each once, and refuses those that go round in a circle.
 pub struct Resolver<'a> {
     inventory: &'a Inventory,
     /// Read when first needed.
-    sources: Option<Sources>,
+    sources: Option<GroupSources>,
     /// ClusterShell's groups as `source:group`: those done, and those being worked out.
     done: HashMap<String, Vec<NodeName>>,
     open: Vec<String>,
@@ -30,7 +31,7 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        let sources = inventory.self_contained.then(Sources::default);
+        let sources = inventory.self_contained.then(GroupSources::default);
         Self { inventory, sources, done: HashMap::new(), open: Vec::new(), searched: 0 }
     }
 
@@ -50,7 +51,7 @@ impl<'a> Resolver<'a> {
         if self.searched > SEARCH_LIMIT {
             let message =
                 format!("labels and wildcards are tried on nodes over {SEARCH_LIMIT} times");
-            return Err(Fault::new(message, "write fewer, or name the nodes"));
+            return Err(SyntaxFault::new(message, "write fewer, or name the nodes"));
         }
         if let Some(members) = self.labelled(name)? {
             return Ok(members);
@@ -62,7 +63,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// `label:value`, or a bare value if all labels that have it agree on its nodes.
-    fn labelled(&self, name: &str) -> Result<Option<Vec<NodeName>>, Fault> {
+    fn labelled(&self, name: &str) -> Result<Option<Vec<NodeName>>, SyntaxFault> {
         let (wanted_label, wanted) = split_source(name);
         let mut by_label = BTreeMap::<&str, Vec<NodeName>>::new();
         for host in &self.inventory.hosts {
@@ -76,16 +77,16 @@ impl<'a> Resolver<'a> {
         if by_label.values().any(|members| Some(members) != first) {
             let choices: Vec<_> = by_label.keys().map(|label| format!("@{label}:{name}")).collect();
             let message = format!("several labels have the value {name}, on different nodes");
-            return Err(Fault::new(message, format!("write {}", choices.join(" or "))));
+            return Err(SyntaxFault::new(message, format!("write {}", choices.join(" or "))));
         }
         Ok(by_label.into_values().next())
     }
 
-    fn sources(&mut self) -> Result<&Sources, Fault> {
+    fn sources(&mut self) -> Result<&GroupSources, SyntaxFault> {
         let sources = self
             .sources
             .take()
-            .map_or_else(|| Sources::of_this_machine(self.inventory.timeouts.group()), Ok)?;
+            .map_or_else(|| GroupSources::of_this_machine(self.inventory.timeouts.group()), Ok)?;
         Ok(self.sources.insert(sources))
     }
 
@@ -100,7 +101,7 @@ impl<'a> Resolver<'a> {
         }
         if self.open.contains(&full_name) || self.open.len() >= DEPTH_LIMIT {
             let message = format!("@{full_name} contains itself, or nests over {DEPTH_LIMIT} deep");
-            return Err(Fault::new(message, "correct ClusterShell's groups"));
+            return Err(SyntaxFault::new(message, "correct ClusterShell's groups"));
         }
         let Some(expression) = self.sources()?.definition(source, group)? else {
             return Err(self.unknown(name, source));
@@ -112,15 +113,18 @@ impl<'a> Resolver<'a> {
         });
         self.open.pop();
         let members = members.map_err(|BadNodeSet { fault, .. }| {
-            Fault::new(format!("in ClusterShell's @{full_name}: {}", fault.message), fault.hint)
+            SyntaxFault::new(
+                format!("in ClusterShell's @{full_name}: {}", fault.message),
+                fault.hint,
+            )
         })?;
         self.done.insert(full_name, members.clone());
         Ok(members)
     }
 
-    fn unknown(&self, name: &str, source: &str) -> Fault {
+    fn unknown(&self, name: &str, source: &str) -> SyntaxFault {
         if name == "*" {
-            return Fault::new("there is no list of all nodes", "name an inventory with -i");
+            return SyntaxFault::new("there is no list of all nodes", "name an inventory with -i");
         }
         let mut known: Vec<String> = self
             .inventory
@@ -132,7 +136,7 @@ impl<'a> Resolver<'a> {
         if known.is_empty() {
             let hint =
                 "groups come from an inventory (-i FILE), or from ClusterShell's groups.conf";
-            return Fault::new(format!("there is no group @{name}"), hint);
+            return SyntaxFault::new(format!("there is no group @{name}"), hint);
         }
         // Of a bare name, the part after the colon is what was mistyped.
         let spelled = |known| if name.contains(':') { known } else { split_source(known).1 };
@@ -143,7 +147,7 @@ impl<'a> Resolver<'a> {
             .unwrap_or_else(|| {
                 format!("there are {}", some_of(known.iter().map(|it| format!("@{it}")), 5))
             });
-        Fault::new(format!("there is no group @{name}"), hint)
+        SyntaxFault::new(format!("there is no group @{name}"), hint)
     }
 }
 
@@ -155,7 +159,10 @@ fn matching(pattern: &str, mut names: Vec<NodeName>) -> Members {
     let wildcard = WildMatch::new(pattern);
     names.retain(|name| wildcard.matches(name));
     if names.is_empty() {
-        return Err(Fault::new(format!("no node matches {pattern}"), "`kilter hosts` lists them"));
+        return Err(SyntaxFault::new(
+            format!("no node matches {pattern}"),
+            "`kilter hosts` lists them",
+        ));
     }
     Ok(names)
 }

@@ -15,8 +15,9 @@ pub const MENTION_LIMIT: usize = 15 * NODE_LIMIT;
 /// A long label or setting counts once more for each so many bytes.
 pub const MENTION_BYTES: usize = 64;
 
+/// The hosts that a file has named so far. A host may be named many times.
 #[derive(Default)]
-pub struct Listed {
+pub struct ListedHosts {
     hosts: FxHashMap<NodeName, Host>,
     mentions: usize,
     pub warnings: Vec<String>,
@@ -34,7 +35,7 @@ pub fn mentions(labels: &Labels, login: &Login) -> usize {
         + labels.iter().map(|(label, value)| label_mentions(label, value)).sum::<usize>()
 }
 
-impl Listed {
+impl ListedHosts {
     /// Refuses, before the work is done, what `mention` would refuse after it.
     pub fn allow(&self, times: usize) -> Result<(), InventoryError> {
         if times > MENTION_LIMIT - self.mentions { Err(InventoryError::TooOften) } else { Ok(()) }

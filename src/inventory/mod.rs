@@ -21,7 +21,7 @@ use crate::model::{Diagnostic, Host, NodeName};
 use crate::transport::Timeouts;
 pub use choice::Choice;
 use groups::Resolver;
-use listed::{Listed, MENTION_LIMIT};
+use listed::{ListedHosts, MENTION_LIMIT};
 
 /// About what a small group takes to make and print.
 const GROUP_BYTES: usize = 400;
@@ -29,6 +29,7 @@ const GROUP_BYTES: usize = 400;
 /// up in recordings.
 const USUAL_LABELS: [&str; 5] = ["rack", "slot", "switch", "role", "pool"];
 
+/// Why the hosts could not be listed or chosen.
 #[derive(Debug, thiserror::Error)]
 pub enum InventoryError {
     #[error(transparent)]
@@ -45,6 +46,7 @@ pub enum InventoryError {
     TooOften,
 }
 
+/// All of a cluster's hosts, whatever format named them, before -w and -x choose.
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     /// What the site calls the cluster. State is kept under this name.

@@ -11,7 +11,7 @@ use toml::{Spanned, Value};
 use super::groups::Resolver;
 use super::listed::mentions;
 use super::login::check_word;
-use super::{Inventory, InventoryError, Listed, find};
+use super::{Inventory, InventoryError, ListedHosts, find};
 use crate::model::name::Login;
 use crate::model::{Diagnostic, Host, Labels, NodeName, TextFile, nodeset};
 use crate::transport::Timeouts;
@@ -29,13 +29,13 @@ struct Document {
     sudo: Option<bool>,
     labels_from_name: Vec<Spanned<String>>,
     ssh: Ssh,
-    hosts: Vec<Entry>,
+    hosts: Vec<HostsTable>,
     groups: BTreeMap<String, Spanned<Value>>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[hosts]] table with `nodes`")]
-struct Entry {
+struct HostsTable {
     nodes: Spanned<Value>,
     #[serde(default)]
     labels: BTreeMap<String, Spanned<Value>>,
@@ -128,7 +128,7 @@ struct Checked<'a> {
 impl Document {
     fn entries(&self, file: &TextFile) -> Result<Vec<Checked<'_>>, Diagnostic> {
         let mut entries = Vec::new();
-        for Entry { nodes, labels, ssh, sudo } in &self.hosts {
+        for HostsTable { nodes, labels, ssh, sudo } in &self.hosts {
             let labels = labels.iter().map(|(name, value)| match value.get_ref() {
                 Value::String(text) => Ok((name.clone(), text.clone())),
                 Value::Integer(number) => Ok((name.clone(), number.to_string())),
@@ -146,8 +146,8 @@ fn hosts(
     file: &TextFile,
     entries: &[Checked],
     nothing: &Inventory,
-) -> Result<Listed, InventoryError> {
-    let (mut listed, mut resolver) = (Listed::default(), Resolver::new(nothing));
+) -> Result<ListedHosts, InventoryError> {
+    let (mut listed, mut resolver) = (ListedHosts::default(), Resolver::new(nothing));
     for entry in entries {
         let names = nodes(file, entry.nodes, &mut resolver, &mut listed)?;
         listed.mention(names.len() * mentions(&entry.labels, &entry.login))?;
@@ -171,7 +171,7 @@ fn add_groups(
     file: &TextFile,
     groups: BTreeMap<String, Spanned<Value>>,
     mut inventory: Inventory,
-    mut listed: Listed,
+    mut listed: ListedHosts,
 ) -> Result<Inventory, InventoryError> {
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, value)| value.span().start);
@@ -194,7 +194,7 @@ fn nodes(
     file: &TextFile,
     value: &Spanned<Value>,
     resolver: &mut Resolver,
-    listed: &mut Listed,
+    listed: &mut ListedHosts,
 ) -> Result<Vec<NodeName>, InventoryError> {
     let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), |it| it);
     let mut names = Vec::new();

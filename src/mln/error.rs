@@ -24,6 +24,7 @@ impl Mistake {
     }
 }
 
+/// Why grounding, solving or learning gave no answer.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// Its span is in the model.

@@ -9,12 +9,13 @@
 use super::infer::describe;
 use super::language::Truth;
 use super::network::{Factor, Literal, Network};
-use super::solve::{self, Failure, Merged, Solution, Solver, Task};
+use super::solve::{self, Merged, NetworkSolution, SolveFailure, SolveGoal, Solver};
 use super::{Const, Error, Marginals, Predicate, Progress};
 
 /// Smaller shares are rounding.
 const NEGLIGIBLE: f64 = 1e-9;
 
+/// An atom's log-odds, divided among the rules that bear on it.
 #[derive(Clone, Debug, Default)]
 pub struct Explanation {
     pub probability: f64,
@@ -30,6 +31,7 @@ pub struct Explanation {
     pub given: bool,
 }
 
+/// One rule's part in an atom's log-odds.
 #[derive(Clone, Debug)]
 pub struct Share {
     pub rule: usize,
@@ -37,8 +39,15 @@ pub struct Share {
     pub log_odds: f64,
     /// How many more of the rule's groundings are expected to hold if the atom is true.
     pub groundings: f64,
-    /// Its factors, each with its own share and the groundings that it stands for.
-    factors: Vec<(Factor, f64, u64)>,
+    factors: Vec<FactorShare>,
+}
+
+#[derive(Clone, Debug)]
+struct FactorShare {
+    factor: Factor,
+    log_odds: f64,
+    /// The groundings that it stands for.
+    count: u64,
 }
 
 /// One ground rule, which may stand for others that the evidence makes just like it.
@@ -50,6 +59,7 @@ pub struct GroundRule {
     pub log_odds: f64,
 }
 
+/// For work that nobody waits on or cancels.
 pub(super) struct Unwatched;
 
 impl Progress for Unwatched {
@@ -133,7 +143,7 @@ impl Marginals<'_> {
         let part = self.parts.part_of[literal.variable as usize] as usize;
         let position = self.parts.position[literal.variable as usize];
         let component = || self.ground.network.extract(&self.parts, part, &[]);
-        let solver = Solver { task: Task::Expectations, query: &self.query, progress };
+        let solver = Solver { task: SolveGoal::Expectations, query: &self.query, progress };
         let (mut network, variable) = match self.merged.get(&part) {
             Some(merged) => merged.single_out(position),
             None => Merged::new(&component()).single_out(position),
@@ -158,7 +168,7 @@ impl Marginals<'_> {
                 }
                 self.share_out(&network, &no, &yes, shares);
             }
-            [Err(Failure::Impossible), Ok(_)] | [Ok(_), Err(Failure::Impossible)] => {
+            [Err(SolveFailure::Impossible), Ok(_)] | [Ok(_), Err(SolveFailure::Impossible)] => {
                 let truth = solved[1].is_ok();
                 let core = solve::core(&supposing(&network, literal, !truth)).unwrap_or_default();
                 explanation.log_odds = if truth { f64::INFINITY } else { f64::NEG_INFINITY };
@@ -179,7 +189,13 @@ impl Marginals<'_> {
         Ok(())
     }
 
-    fn share_out(&self, network: &Network, no: &Solution, yes: &Solution, shares: &mut [Share]) {
+    fn share_out(
+        &self,
+        network: &Network,
+        no: &NetworkSolution,
+        yes: &NetworkSolution,
+        shares: &mut [Share],
+    ) {
         let copies = |variable: u32| network.variables[variable as usize].copies;
         for (at, factor) in network.factors.iter().enumerate().filter(|(_, f)| !f.is_hard()) {
             let copies =
@@ -188,11 +204,8 @@ impl Marginals<'_> {
             let share = &mut shares[factor.rule as usize];
             share.log_odds += log_odds;
             if log_odds.abs() > NEGLIGIBLE {
-                share.factors.push((
-                    *factor,
-                    log_odds,
-                    u64::from(copies) * u64::from(factor.count),
-                ));
+                let count = u64::from(copies) * u64::from(factor.count);
+                share.factors.push(FactorShare { factor: *factor, log_odds, count });
             }
         }
         for (at, variable) in (0..).zip(&network.variables) {
@@ -207,13 +220,14 @@ impl Marginals<'_> {
     /// The ground rules with the largest parts of a share. A rule on one predicate alone has none.
     pub fn ground_rules(&self, share: &Share, most: usize) -> Vec<GroundRule> {
         let mut parts = share.factors.clone();
-        parts.sort_by(|a, b| b.1.abs().total_cmp(&a.1.abs()));
+        parts.sort_by(|a, b| b.log_odds.abs().total_cmp(&a.log_odds.abs()));
         parts.truncate(most);
-        let bindings = self.ground.bindings(&parts.iter().map(|part| part.0).collect::<Vec<_>>());
+        let bindings =
+            self.ground.bindings(&parts.iter().map(|part| part.factor).collect::<Vec<_>>());
         let spelled = bindings.iter().map(|(rule, binding)| self.ground.spell_rule(*rule, binding));
         spelled
             .zip(parts)
-            .map(|(text, (_, log_odds, count))| GroundRule { text, count, log_odds })
+            .map(|(text, FactorShare { log_odds, count, .. })| GroundRule { text, count, log_odds })
             .collect()
     }
 }

@@ -3,10 +3,12 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::ground::{Ground, Purpose};
+use super::ground::{Ground, GroundingPurpose};
 use super::language::Truth;
 use super::network::{Network, Parts};
-use super::solve::{self, Doubt, Failure, Merged, Solution, Solver, Task, room_for};
+use super::solve::{
+    self, Merged, NetworkSolution, SolveFailure, SolveGoal, Solver, Uncertainty, room_for,
+};
 use super::{Const, Error, Evidence, Predicate, Progress, Query, room};
 
 /// Components with no more factors than this are looked up among those already solved. Larger
@@ -33,7 +35,7 @@ pub fn marginals<'e>(
     query: &Query,
     progress: &dyn Progress,
 ) -> Result<Marginals<'e>, Error> {
-    answer(evidence, Solver { task: Task::Marginals, query, progress })
+    answer(evidence, Solver { task: SolveGoal::Marginals, query, progress })
 }
 
 /// A most probable world: its true atoms have probability 1, and the others 0.
@@ -42,13 +44,16 @@ pub fn most_probable<'e>(
     query: &Query,
     progress: &dyn Progress,
 ) -> Result<Marginals<'e>, Error> {
-    answer(evidence, Solver { task: Task::Best, query, progress })
+    answer(evidence, Solver { task: SolveGoal::Best, query, progress })
 }
 
 fn answer<'e>(evidence: &'e Evidence, solver: Solver) -> Result<Marginals<'e>, Error> {
     let Solver { query, progress, .. } = solver;
-    let purpose =
-        if solver.task == Task::Best { Purpose::MostProbable } else { Purpose::Marginals };
+    let purpose = if solver.task == SolveGoal::Best {
+        GroundingPurpose::MostProbable
+    } else {
+        GroundingPurpose::Marginals
+    };
     let ground = Ground::new(evidence, &evidence.program.rules, query, purpose, progress)?;
     let network = &ground.network;
     // For a copy in components, and for each component's solution.
@@ -70,7 +75,7 @@ fn answer<'e>(evidence: &'e Evidence, solver: Solver) -> Result<Marginals<'e>, E
         });
     let solved: Vec<_> = solved.collect();
     let mut probabilities = vec![0.0; network.bias.len()];
-    let (mut doubt, mut merged) = (Doubt::default(), FxHashMap::default());
+    let (mut doubt, mut merged) = (Uncertainty::default(), FxHashMap::default());
     for (part, solved) in solved.into_iter().enumerate() {
         let (marginals, own_doubt, own_merged) = solved
             .map_err(|failure| describe(&ground, &network.extract(&parts, part, &[]), failure))?;
@@ -79,7 +84,7 @@ fn answer<'e>(evidence: &'e Evidence, solver: Solver) -> Result<Marginals<'e>, E
         doubt = doubt.and(own_doubt);
         merged.extend(own_merged.map(|own| (part, *own)));
     }
-    let Doubt { approximate, error, chains_disagree } = doubt;
+    let Uncertainty { approximate, error, chains_disagree } = doubt;
     let (exact, query) = (!approximate, query.clone());
     Ok(Marginals { exact, error, chains_disagree, ground, query, parts, merged, probabilities })
 }
@@ -88,8 +93,8 @@ fn answer<'e>(evidence: &'e Evidence, solver: Solver) -> Result<Marginals<'e>, E
 fn solve_once(
     component: Network,
     solver: &Solver,
-    seen: &mut FxHashMap<Vec<u32>, Solution>,
-) -> Result<Solution, Failure> {
+    seen: &mut FxHashMap<Vec<u32>, NetworkSolution>,
+) -> Result<NetworkSolution, SolveFailure> {
     let mut key = vec![component.variables.len() as u32];
     key.extend(
         component.variables.iter().flat_map(|variable| [variable.predicate.0, variable.size]),
@@ -108,7 +113,7 @@ fn solve_once(
 fn solve_merged(
     component: Network,
     solver: &Solver,
-) -> Result<(Solution, Option<Box<Merged>>), Failure> {
+) -> Result<(NetworkSolution, Option<Box<Merged>>), SolveFailure> {
     room_for(2 * component.bytes() + 80 * component.variables.len())?;
     let merged = Merged::new(&component);
     let Some(mut solution) = solver.exactly(&merged.network)? else {
@@ -119,17 +124,17 @@ fn solve_merged(
     Ok((solution, Some(Box::new(merged))))
 }
 
-pub(super) fn describe(ground: &Ground, component: &Network, failure: Failure) -> Error {
+pub(super) fn describe(ground: &Ground, component: &Network, failure: SolveFailure) -> Error {
     const CLASH: &str = "these hard rules cannot all hold";
     const NOT_FOUND: &str = "search found no world that keeps every hard rule; it was left with";
     let (headline, factors) = match failure {
-        Failure::Cancelled => return Error::Cancelled,
-        Failure::NoRoom(task) => return Error::Memory(task),
-        Failure::Impossible => {
+        SolveFailure::Cancelled => return Error::Cancelled,
+        SolveFailure::NoRoom(task) => return Error::Memory(task),
+        SolveFailure::Impossible => {
             let all = || component.factors.iter().copied().filter(|f| f.is_hard()).collect();
             (CLASH, solve::core(component).unwrap_or_else(all))
         }
-        Failure::Unsolved(broken) => {
+        SolveFailure::Unsolved(broken) => {
             solve::core(component).map_or((NOT_FOUND, broken), |core| (CLASH, core))
         }
     };

@@ -63,6 +63,7 @@ impl Shape {
     }
 }
 
+/// An unknown atom, or a block of atoms of which exactly one is true.
 #[derive(Clone, Copy, Debug)]
 pub struct Variable {
     pub predicate: Predicate,
@@ -93,6 +94,7 @@ impl Factor {
     }
 }
 
+/// All that a solver sees: variables and factors, without names.
 #[derive(Clone, Debug, Default)]
 pub struct Network {
     pub shapes: Arc<Vec<Shape>>,

@@ -10,6 +10,7 @@ pub const LOCK_SECONDS: u64 = 600;
 /// A node is idle below this one-minute load average. A job on a single core brings it to 1.
 pub const IDLE_LOAD: f64 = 0.5;
 
+/// A write that a link can carry out, as data.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// Writes a file of /proc/sys or /sys, if it still [`reads_as`] `from`.
@@ -24,6 +25,7 @@ pub enum Change {
     Unlock { token: String, files: Vec<String> },
 }
 
+/// What a node said of a write. One that was lost on the way has none.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Done,

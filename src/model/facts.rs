@@ -27,6 +27,7 @@ impl<'a> Fact<'a> {
     }
 }
 
+/// Keys and values, with what could not be read, so that unread is never taken for absent.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts {
     /// Sorted by key, without repeats. A slice costs a third of a map at 5 million facts.

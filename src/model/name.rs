@@ -18,6 +18,7 @@ pub struct NodeName(Text);
 #[error(
     "{0:?} is not a node name: use up to 253 letters, digits and . _ - : @, and do not begin with -"
 )]
+/// Text that is no node's name, such as one that ssh would take for an option.
 pub struct BadName(String);
 
 impl FromStr for NodeName {

@@ -5,6 +5,7 @@ use super::{Diagnostic, TextFile};
 /// Less is taken for granted.
 const TRIFLE: usize = 16 << 20;
 
+/// Work that was refused, with the memory that it would have needed.
 #[derive(Debug, thiserror::Error)]
 #[error("there is not enough memory to {task}, which may take {} MB", .bytes >> 20)]
 pub struct NoRoom {

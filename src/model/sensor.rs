@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 
+/// A temperature, typed so that it is not mixed up with the kernel's millidegrees.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Celsius(pub f64);
 
+/// What a sensor measures, whichever driver reports it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SensorKind {
@@ -41,6 +43,7 @@ impl SensorKind {
     }
 }
 
+/// One temperature at one time, or the failure to read it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sensor {
     pub kind: SensorKind,
@@ -142,6 +145,7 @@ pub fn unread(sensors: &[Sensor]) -> impl Iterator<Item = &Sensor> {
     unread.map(|(_, sensor)| sensor)
 }
 
+/// One fan's speed, under the name that its driver gives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fan {
     pub name: Text,

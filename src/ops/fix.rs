@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow};
 use crate::cluster::facts::together;
 use crate::cluster::{Cluster, compute};
 use crate::drift::Hold;
-use crate::drift::fix::watched::{self, Version, Watched};
-use crate::drift::fix::{Allowlist, Fix, Planned, Proposal, plan_node};
+use crate::drift::fix::watched::{self, FileVersion, Watched};
+use crate::drift::fix::{Allowlist, Fix, FixDraft, Planned, plan_node};
 use crate::model::finding::{Finding, Side};
 use crate::model::request::Source;
 use crate::model::text::count;
@@ -45,7 +45,7 @@ pub fn take_side(
 /// A plan for those findings that may be fixed, with advice on the rest. Changes nothing.
 pub async fn plan(cluster: &Arc<Cluster>, findings: &[Finding], control: &Control) -> Result<Plan> {
     let (allowlist, fleet) = (cluster.allowlist()?, cluster.snapshot());
-    let (mut fixes, mut proposal) = (Vec::new(), Proposal::default());
+    let (mut fixes, mut proposal) = (Vec::new(), FixDraft::default());
     let prepared = findings.iter().enumerate().map(|(at, finding)| {
         let fix = prepare(cluster, &allowlist, finding);
         async move { Ok((at, fix.await)) }
@@ -132,7 +132,11 @@ async fn look(
     shown.map_err(|why| format!("The node could not be reached: {why}."))
 }
 
-async fn version(cluster: &Cluster, file: Watched<'_>, node: &NodeName) -> Result<Option<Version>> {
+async fn version(
+    cluster: &Cluster,
+    file: Watched<'_>,
+    node: &NodeName,
+) -> Result<Option<FileVersion>> {
     let shown = look(cluster, node, |shown| file.sources(shown)).await;
     shown.and_then(|shown| file.version(&shown)).map_err(|why| anyhow!("{node}: {why}"))
 }

@@ -13,7 +13,7 @@ use crate::cluster::{Cluster, compute};
 use crate::demo;
 use crate::model::{Control, RuleFiles, TextFile};
 use crate::ops;
-use crate::org::{Change, Export, Layout, Ledger, Organization, Pruning, UnitId};
+use crate::org::{AccountTree, Export, Imported, Ledger, OrgChange, Organization, Pruning, UnitId};
 use crate::plan::{Advice, Plan};
 use crate::slurm::plan::Draft;
 use crate::slurm::state::Queue;
@@ -21,6 +21,7 @@ use crate::slurm::{SlurmError, read_dump};
 
 const UNIVERSITY: &str = include_str!("../../hosts/university.toml");
 
+/// An organization's file, which is read anew for each use.
 #[derive(Clone)]
 pub struct OrgFile {
     pub path: PathBuf,
@@ -73,7 +74,7 @@ impl OrgFile {
         .await?
     }
 
-    pub fn save(&self, change: &Change, settings: &Settings) -> Result<()> {
+    pub fn save(&self, change: &OrgChange, settings: &Settings) -> Result<()> {
         ensure!(!settings.read_only, "Kilter is read-only here, so the file was not changed");
         rewrite(&self.path, || {
             ensure!(
@@ -87,12 +88,18 @@ impl OrgFile {
 }
 
 /// As [`import`], from a dump of Slurm's accounts or from a spreadsheet.
-pub fn import_file(file: &TextFile, rules: &RuleFiles) -> Result<(String, Vec<String>)> {
+pub fn import_file(file: &TextFile, rules: &RuleFiles) -> Result<Imported> {
     if let Some(accounts) = read_dump(file) {
         return Ok(crate::org::from_slurm(&accounts?));
     }
     let (text, warning) = crate::org::from_sheet(file, rules)?;
-    Ok((text, warning.into_iter().collect()))
+    Ok(Imported { text, warnings: warning.into_iter().collect() })
+}
+
+/// A plan for Slurm's accounts, and whether it had to leave out a limit.
+pub struct OrgPlan {
+    pub plan: Plan,
+    pub is_incomplete: bool,
 }
 
 /// An organization beside what Slurm has now.
@@ -122,7 +129,8 @@ pub async fn ledger(
     let Some(file) = file(cluster, named)? else { return Ok(Ledger::default()) };
     let org = file.read(None, &cluster.rules, control).await?;
     let running: Vec<_> = queue.running().cloned().collect();
-    compute(move || Ok(Ledger::new(Layout::new(org.clone(), org.export)?.into(), &running))).await?
+    compute(move || Ok(Ledger::new(AccountTree::new(org.clone(), org.export)?.into(), &running)))
+        .await?
 }
 
 /// `None` without Slurm.
@@ -133,7 +141,7 @@ pub async fn standing(cluster: &Cluster, org: Arc<Organization>) -> Result<Optio
     };
     let accounts = cluster.slurm.accounts().await.ok();
     compute(move || {
-        let layout = Arc::new(Layout::new(org.clone(), org.export)?);
+        let layout = Arc::new(AccountTree::new(org.clone(), org.export)?);
         let comparison = accounts.map(|it| layout.compare(&it, &Pruning::default()));
         let differences = comparison.transpose()?.map(|it| it.differences);
         Ok(Some(Standing { ledger: Ledger::new(layout, queue.running()), differences }))
@@ -141,20 +149,20 @@ pub async fn standing(cluster: &Cluster, org: Arc<Organization>) -> Result<Optio
     .await?
 }
 
-/// The text of an organization file, and the warnings that also head it.
-pub async fn import(cluster: &Cluster) -> Result<(String, Vec<String>)> {
+/// An organization file for Slurm's accounts as they are.
+pub async fn import(cluster: &Cluster) -> Result<Imported> {
     cluster.slurm.expire().await;
     let accounts = cluster.slurm.accounts().await.context("cannot read Slurm's accounts")?;
     compute(move || crate::org::from_slurm(&accounts)).await
 }
 
-/// The plan, and whether it had to leave out a limit.
+/// What would give Slurm the organization's accounts, users and limits.
 pub async fn plan(
     cluster: &Cluster,
     org: Arc<Organization>,
     export: Export,
     pruning: Pruning,
-) -> Result<(Plan, bool)> {
+) -> Result<OrgPlan> {
     cluster.slurm.expire().await;
     let accounts = match cluster.slurm.accounts().await {
         // Only where there is no Slurm at all are its accounts known to be none.
@@ -166,7 +174,7 @@ pub async fn plan(
     let name = Path::new(&org.file.path).file_name().unwrap_or_default();
     let title = format!("accounts from {}", name.display());
     let (steps, advice, is_incomplete) = compute(move || {
-        let mut comparison = Layout::new(org, export)?.compare(&accounts, &pruning)?;
+        let mut comparison = AccountTree::new(org, export)?.compare(&accounts, &pruning)?;
         let no_queue = Queue::default();
         let mut draft = Draft::new(&no_queue);
         for (holder, at) in draft.associate(&accounts, comparison.wanted)? {
@@ -177,5 +185,8 @@ pub async fn plan(
     })
     .await??;
     let advice = advice.into_iter().map(|(subject, text)| Advice { subject, nodes: vec![], text });
-    Ok((ops::plans::make(cluster, &title, steps, advice.collect()).await?, is_incomplete))
+    Ok(OrgPlan {
+        plan: ops::plans::make(cluster, &title, steps, advice.collect()).await?,
+        is_incomplete,
+    })
 }

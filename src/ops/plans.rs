@@ -4,7 +4,7 @@ use crate::cluster::Cluster;
 use crate::model::request::{Answer, Source, Unreachable};
 use crate::model::{NodeName, Text};
 use crate::ops;
-use crate::plan::{Action, Advice, Plan, Step, nodes_of, targets_of};
+use crate::plan::{Advice, Plan, Step, StepAction, nodes_of, targets_of};
 use crate::transport::Lane;
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
@@ -69,7 +69,7 @@ pub(super) async fn addresses(
 /// A file is written through its link, and the preview should say where that leads.
 async fn note_links(cluster: &Cluster, steps: &mut [Step]) -> Result<()> {
     let mut files: BTreeMap<NodeName, Vec<&mut Step>> = BTreeMap::new();
-    for step in steps.iter_mut().filter(|step| !matches!(step.action, Action::SetValue(_))) {
+    for step in steps.iter_mut().filter(|step| !matches!(step.action, StepAction::SetValue(_))) {
         if let Some((node, _)) = step.target.node().zip(step.action.path()) {
             files.entry(node.clone()).or_default().push(step);
         }

@@ -15,7 +15,7 @@ use crate::model::request::{Answer, Source};
 use crate::model::{Control, Fleet, Host, NodeName, Observation};
 use crate::ops;
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Plan, Sense, Step, Target};
+use crate::plan::{Plan, Sense, Step, StepAction, Target};
 use crate::resources::slow::{Judge, Measurement};
 use crate::resources::{ALONE, SENSED};
 use crate::transport::Lane;
@@ -33,7 +33,7 @@ pub async fn plan(cluster: &Cluster, sense: Sense) -> Result<Plan> {
         id: format!("sense/{}", host.name),
         target: Target::Node(host.name.clone()),
         subject: "sense".to_owned(),
-        action: Action::Sense(sense.clone()),
+        action: StepAction::Sense(sense.clone()),
         after: Vec::new(),
         needs_idle: false,
         survives_reboot: true,
@@ -75,7 +75,8 @@ pub(super) fn keep_measurements(cluster: &Cluster, preview: &Preview) -> Result<
         return Ok(());
     }
     let run = journal::read(&journal::path(&cluster.state, &preview.run().id))?;
-    for (&at, (time, standing)) in run.sittings.last().iter().flat_map(|it| &it.results) {
+    for (&at, result) in run.sittings.last().iter().flat_map(|it| &it.results) {
+        let (time, standing) = (&result.time, &result.standing);
         let step = &run.plan.steps[at];
         let done = step.only_measures() && standing.status == Status::Verified;
         let figures = standing.outputs.iter();

@@ -4,9 +4,9 @@ use crate::apply::{Run, index, journal};
 use crate::cluster::{Cluster, compute};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
-use crate::plan::Plan;
+use crate::plan::{Plan, WorkflowPart};
 use crate::schedule::fleet::{self};
-use crate::schedule::follow::{Following, Rest, Tracked};
+use crate::schedule::follow::{Following, Rest, TaskJob};
 use crate::schedule::submit::{self, Underway};
 use crate::schedule::{Outcome, Workflow};
 use crate::slurm::plan::{Draft, SlurmAction};
@@ -15,16 +15,9 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// In a plan's title, before the id of the run that it takes over from.
-const CONTINUES: &str = ": the rest of run ";
-
-fn title(workflow: &Workflow) -> String {
-    format!("workflow {}", workflow.name)
-}
-
 /// The id of the run that this one takes over from.
-fn predecessor(run: &Run) -> Option<&str> {
-    run.plan.title.rsplit_once(CONTINUES).map(|(_, id)| id)
+fn predecessor(run: &Run) -> Option<String> {
+    run.plan.workflow()?.continues.clone()
 }
 
 /// The plan that submits a schedule. For the rest of a run, it first cancels what that replaces.
@@ -70,8 +63,12 @@ pub async fn plan(cluster: &Cluster, outcome: &Outcome, rest: Option<&Rest>) -> 
     if let Some(first) = draft.steps.get_mut(cancels.len()) {
         first.after.extend(cancels);
     }
-    let continued = rest.map_or_else(String::new, |rest| format!("{CONTINUES}{}", rest.run));
-    ops::slurm::plan(cluster, &(title(&outcome.workflow) + continued.as_str()), draft).await
+    let part = WorkflowPart {
+        name: outcome.workflow.name.clone(),
+        continues: rest.map(|rest| rest.run.clone()),
+        starts: submit::planned_starts(outcome),
+    };
+    Ok(ops::slurm::plan(cluster, &part.title(), draft).await?.for_workflow(part))
 }
 
 /// How a run of a workflow stands, with the runs that it took over from and those that took
@@ -81,12 +78,13 @@ pub async fn follow(
     workflow: &Workflow,
     id: Option<&str>,
 ) -> Result<Option<Following>> {
-    let (state, title) = (cluster.state.clone(), title(workflow));
-    let is_ours = move |own: &str| own.rsplit_once(CONTINUES).map_or(own, |it| it.0) == title;
-    let runs = compute(move || index::submissions(&state, is_ours)).await??;
+    let (state, name) = (cluster.state.clone(), workflow.name.clone());
+
+    let mut runs = compute(move || index::submissions(&state, |_| true)).await??;
+    runs.retain(|run| run.plan.workflow().is_some_and(|it| it.name == name));
     let named =
         runs.iter().find(|run| id.is_none_or(|id| run.id.starts_with(id) || run.plan.id == id));
-    let before = |run: &Run| runs.iter().find(|it| predecessor(run) == Some(&it.id));
+    let before = |run: &Run| predecessor(run).and_then(|id| runs.iter().find(|it| it.id == id));
     let root = |run| {
         std::iter::successors(Some(run), |run: &&Run| before(run))
             .take(runs.len())
@@ -103,14 +101,15 @@ pub async fn follow(
     let queue = cluster.slurm.queue().await?;
     let since_start =
         |time: Timestamp| time.duration_since(released(family[0])).as_secs_f64().max(0.0);
-    let mut jobs: Vec<Tracked> = Vec::new();
+    let mut jobs: Vec<TaskJob> = Vec::new();
     for run in &family {
         let submitted = ops::slurm::submitted(cluster, run).await?;
+        let Some(part) = run.plan.workflow() else { continue };
         let own = run.plan.steps.iter().filter_map(|step| {
             let SlurmAction::Submit { job, .. } = step.action.slurm()? else { return None };
-            let start = since_start(released(run)) + submit::planned_start(&step.id)?;
+            let start = since_start(released(run)) + part.starts.get(&step.id)?;
             let seen = submitted.get(&step.id)?;
-            Some(Tracked {
+            Some(TaskJob {
                 task: job.name.clone(),
                 node: job.nodes.first()?.clone(),
                 job: seen.id.clone(),
@@ -122,7 +121,7 @@ pub async fn follow(
         });
         let own: Vec<_> = own.collect();
         let again: BTreeSet<_> = own.iter().map(|job| &job.task).collect();
-        let counts = |job: &Tracked| {
+        let counts = |job: &TaskJob| {
             matches!(job.state, Some(JobState::Completed | JobState::Running | JobState::Pending))
         };
         jobs.retain(|job| counts(job) || !again.contains(&job.task));
@@ -138,5 +137,5 @@ pub async fn follow(
 /// When a run's jobs could begin: its last step is their release.
 fn released(run: &Run) -> Timestamp {
     let steps = run.sittings.first().into_iter().flat_map(|sitting| sitting.results.values());
-    steps.map(|(time, _)| *time).max().unwrap_or(run.plan.created)
+    steps.map(|it| it.time).max().unwrap_or(run.plan.created)
 }

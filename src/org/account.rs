@@ -2,29 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::export::Comparison;
+use super::export::AccountChanges;
 use super::hoist::Allowance;
 use super::layout::{Account, UNLIMITED};
 use super::limit::{FAIRSHARE_PARENT, Limit, property_of, qos_names};
-use super::shares::Share;
-use super::{Layout, OrgError, Pruning, some_of};
-use crate::slurm::state::{Accounts, Association, Fairshare, Limits, Word};
+use super::shares::AccountShare;
+use super::{AccountTree, OrgError, Pruning, some_of};
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Fairshare, Word};
 
 /// An account cannot clear a limit that it inherits, so "unlimited" below one is a large number.
 const MANY_JOBS: u32 = 1_000_000_000;
 const TEN_YEARS: u32 = 3650 * 24 * 60;
 
-impl Layout {
+impl AccountTree {
     /// Clears or names the limits that an account has in Slurm and its unit does not, and gives it
     /// its fairshare. `shares` are those without pruning and with it.
     pub(super) fn prune(
         &self,
         account: &Account,
-        limits: &mut Limits,
+        limits: &mut AssociationLimits,
         allowance: Option<&Allowance>,
-        shares: [&Share; 2],
+        shares: [&AccountShare; 2],
         pruning: &Pruning,
-        comparison: &mut Comparison,
+        comparison: &mut AccountChanges,
     ) {
         let is_given = |name: &str| {
             let property = self.org.find_property(name);
@@ -75,9 +75,9 @@ impl Layout {
         &self,
         at: usize,
         wanted: &mut Association,
-        inherited: &Limits,
+        inherited: &AssociationLimits,
         slurm: &Accounts,
-        comparison: &mut Comparison,
+        comparison: &mut AccountChanges,
     ) -> Result<(), OrgError> {
         let (org, account, mut lacking) = (&self.org, &self.accounts[at], Vec::new());
         let is_in_place = slurm.account(&account.name).is_some_and(|it| it.parent == wanted.parent);
@@ -160,7 +160,8 @@ impl Layout {
                     }
                     let qos =
                         own(held(&wanted), limits.qos.clone(), inherited.qos.clone(), is_stated);
-                    *limits = limits.with_qos_of(&Limits { qos, ..Limits::default() });
+                    *limits = limits
+                        .with_qos_of(&AssociationLimits { qos, ..AssociationLimits::default() });
                 }
             }
             let whole = value.in_slurm_units().filter(|&whole| whole > 0.0 && amount == Some(0));
@@ -183,7 +184,7 @@ impl Layout {
         &self,
         account: &Account,
         wanted: &mut Association,
-        inherited: &Limits,
+        inherited: &AssociationLimits,
         end: &Accounts,
     ) -> Option<String> {
         let allowed: BTreeSet<Word> = wanted.limits.under(inherited).qos;
@@ -206,12 +207,12 @@ fn own<T: Default + PartialEq>(wanted: T, found: T, inherited: T, is_stated: boo
     if wanted == inherited && wanted != found && !is_stated { T::default() } else { wanted }
 }
 
-fn clear(limits: &mut Limits, limit: &Limit) {
+fn clear(limits: &mut AssociationLimits, limit: &Limit) {
     match limit {
         Limit::Resource(name) => drop(limits.grp_tres.remove(name)),
         Limit::MaxJobs => limits.max_jobs = None,
         Limit::MaxWall => limits.max_wall_minutes = None,
-        Limit::Qos => *limits = limits.with_qos_of(&Limits::default()),
+        Limit::Qos => *limits = limits.with_qos_of(&AssociationLimits::default()),
         Limit::Fairshare | Limit::FairshareParent => {}
     }
 }

@@ -8,23 +8,31 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::policy::{BuiltIn, Policy, policies};
 use super::script::{self, Script};
 use super::value::is_unlimited;
-use super::{Choice, Export, Kind, Organization, Property, Statement, Unit, UnitId, Value};
+use super::{Choice, Export, Organization, Property, Statement, Unit, UnitId, Value, ValueKind};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::{Diagnostic, RuleFiles, Text, TextFile};
 
 /// Units times properties.
 const VALUE_LIMIT: usize = 50_000_000;
 
+/// Where something is written, in bytes from the start of the file.
 pub type Span = Range<usize>;
 
-pub struct Builder<'a> {
+struct NamedParent {
+    child: UnitId,
+    name: Box<str>,
+    span: Span,
+}
+
+/// Takes units and values in any order, and checks them once all are in.
+pub struct OrgBuilder<'a> {
     file: &'a TextFile,
     rules: &'a RuleFiles,
     pub units: Vec<Unit>,
     pub export: Export,
     by_name: FxHashMap<Text, UnitId>,
     /// Children with the names of their parents, which may come later in the file.
-    edges: Vec<(UnitId, Box<str>, Span)>,
+    edges: Vec<NamedParent>,
     properties: FxHashMap<Text, Draft>,
     scripts: FxHashMap<Box<str>, Arc<Script>>,
 }
@@ -32,13 +40,13 @@ pub struct Builder<'a> {
 /// A property whose values are still as they were written.
 #[derive(Default)]
 struct Draft {
-    declared: Option<Kind>,
+    declared: Option<ValueKind>,
     policy: Option<Choice>,
     choices: Vec<(UnitId, Choice)>,
     statements: Vec<Statement>,
 }
 
-impl<'a> Builder<'a> {
+impl<'a> OrgBuilder<'a> {
     pub fn new(file: &'a TextFile, rules: &'a RuleFiles) -> Self {
         Self {
             file,
@@ -66,7 +74,7 @@ impl<'a> Builder<'a> {
     }
 
     pub fn parent(&mut self, unit: UnitId, name: &str, span: Span) {
-        self.edges.push((unit, name.into(), span));
+        self.edges.push(NamedParent { child: unit, name: name.into(), span });
     }
 
     fn with_draft(&mut self, property: &str, change: impl FnOnce(&mut Draft)) {
@@ -76,7 +84,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn declare(&mut self, property: &str, kind: Kind) {
+    pub fn declare(&mut self, property: &str, kind: ValueKind) {
         self.with_draft(property, |draft| draft.declared = Some(kind));
     }
 
@@ -143,7 +151,7 @@ impl<'a> Builder<'a> {
 
     fn link(&mut self) -> Result<(), Diagnostic> {
         let mut linked = FxHashSet::default();
-        for (child, name, span) in &self.edges {
+        for NamedParent { child, name, span } in &self.edges {
             let Some(&parent) = self.by_name.get(&**name) else {
                 let others = self.units.iter().enumerate().filter(|(other, _)| other != child);
                 let hint = did_you_mean(name, others.map(|(_, unit)| &*unit.name));
@@ -192,9 +200,8 @@ impl<'a> Builder<'a> {
         let rest = std::iter::successors(up(&first), up).take_while(|&unit| unit != first);
         let cycle = [first].into_iter().chain(rest).chain([first]);
         let mut names: Vec<_> = cycle.map(|unit| &*self.units[unit].name).collect();
-        let edge =
-            self.edges.iter().find(|(child, name, _)| *child == first && **name == *names[1]);
-        let span = edge.map_or(0..0, |(.., span)| span.clone());
+        let edge = self.edges.iter().find(|it| it.child == first && *it.name == *names[1]);
+        let span = edge.map_or(0..0, |it| it.span.clone());
         if names.len() > 100 {
             names.splice(50..names.len() - 50, ["..."]);
         }
@@ -219,13 +226,14 @@ impl<'a> Builder<'a> {
         let fixed = declared.or_else(|| customary_kind(&name, &statements));
         let evident = statements.iter().find_map(|it| Some((it.value.evident_kind()?, it.at)));
         let unlimited = |it: &Statement| matches!(&it.value, Value::Text(it) if is_unlimited(it));
-        let vague = if statements.iter().any(unlimited) { Kind::Number } else { Kind::Text };
+        let vague =
+            if statements.iter().any(unlimited) { ValueKind::Number } else { ValueKind::Text };
         let kind = fixed.or(evident.map(|(kind, _)| kind)).unwrap_or(vague);
         for statement in &mut statements {
             let own = statement.value.evident_kind();
             let may_be = fixed.is_some() || own.is_none_or(|own| own == kind);
             statement.value = kind.read(&statement.value).filter(|_| may_be).ok_or_else(|| {
-                let own = own.unwrap_or(Kind::Text).noun();
+                let own = own.unwrap_or(ValueKind::Text).noun();
                 let (other, hint) = match evident.filter(|_| fixed.is_none()) {
                     Some((_, at)) => (
                         format!("at {}", self.file.place(at)),
@@ -252,21 +260,21 @@ impl<'a> Builder<'a> {
 }
 
 /// Where one value of a Slurm limit has a unit, those without one are read as Slurm reads them.
-fn customary_kind(property: &str, statements: &[Statement]) -> Option<Kind> {
+fn customary_kind(property: &str, statements: &[Statement]) -> Option<ValueKind> {
     let kind = match property {
-        "max_wall" => Kind::Duration,
-        "memory" => Kind::Size,
+        "max_wall" => ValueKind::Duration,
+        "memory" => ValueKind::Size,
         _ => return None,
     };
     let spells_it =
-        |it: &Statement| it.value.kind() == Kind::Text && kind.read(&it.value).is_some();
+        |it: &Statement| it.value.kind() == ValueKind::Text && kind.read(&it.value).is_some();
     statements.iter().any(spells_it).then_some(kind)
 }
 
-fn spelling(kind: Kind) -> &'static str {
+fn spelling(kind: ValueKind) -> &'static str {
     match kind {
-        Kind::Duration => "write it as in \"90m\", \"2d\" or \"1-12:00:00\"",
-        Kind::Size => "write it as in \"500M\" or \"1.5T\"",
+        ValueKind::Duration => "write it as in \"90m\", \"2d\" or \"1-12:00:00\"",
+        ValueKind::Size => "write it as in \"500M\" or \"1.5T\"",
         _ => "",
     }
 }

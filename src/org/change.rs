@@ -8,18 +8,20 @@ use super::{Edit, Finding, OrgError, Organization, Resolved};
 use crate::model::text::count;
 use crate::model::{Control, RuleFiles, Text, TextFile};
 
-pub struct Change {
+/// The organization before and after some edits, and how the two differ.
+pub struct OrgChange {
     pub before: Arc<Organization>,
     pub after: Arc<Organization>,
     /// Every value that differs, parents first.
-    pub effects: Vec<Effect>,
+    pub effects: Vec<ValueChange>,
     /// The findings that the edit brings.
     pub new_findings: Vec<String>,
     /// Those that it ends.
     pub ended_findings: Vec<String>,
 }
 
-pub struct Effect {
+/// One value that an edit changes, in its own unit or by inheritance.
+pub struct ValueChange {
     pub unit: Text,
     pub property: Text,
     /// `None` is no such property.
@@ -27,7 +29,7 @@ pub struct Effect {
     pub to: Option<String>,
 }
 
-impl Change {
+impl OrgChange {
     /// Fails, as reading would, if the file would no longer be sound.
     pub fn new(
         before: Arc<Organization>,
@@ -52,7 +54,7 @@ impl Change {
                 if from.map(|it| it.value()) != to.map(|it| it.value()) {
                     let [from, to] = [from, to].map(|it| it.as_ref().map(Resolved::text));
                     let (unit, property) = (after.units[unit].name.clone(), property.clone());
-                    effects.push(Effect { unit, property, from, to });
+                    effects.push(ValueChange { unit, property, from, to });
                 }
             }
         }
@@ -87,7 +89,7 @@ fn only_in((org, findings): Found, (other, others): Found) -> Vec<String> {
     findings.iter().filter(|it| !known.contains(&subject(org, it))).map(|it| it.text(org)).collect()
 }
 
-impl fmt::Display for Change {
+impl fmt::Display for OrgChange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         writeln!(f, "{}", self.after.file.path)?;
         let diff = similar::TextDiff::from_lines(&self.before.file.text, &self.after.file.text);
@@ -99,7 +101,7 @@ impl fmt::Display for Change {
         writeln!(f, "\nThis {}.", self.headline())?;
         let width =
             self.effects.iter().map(|it| it.unit.chars().count()).max().unwrap_or(0).min(30);
-        self.effects.iter().try_for_each(|Effect { unit, property, from, to }| {
+        self.effects.iter().try_for_each(|ValueChange { unit, property, from, to }| {
             let [from, to] = [from, to].map(|value| value.as_deref().unwrap_or("none"));
             writeln!(f, "  {unit:width$}  {property}: {from} -> {to}")
         })

@@ -4,7 +4,7 @@ use toml_edit::{
     Array, DocumentMut, InlineTable, Item, RawString, Table, TableLike, Value as Toml,
 };
 
-use super::{Export, Kind, OrgError, Organization};
+use super::{Export, OrgError, Organization, ValueKind};
 use crate::model::toml_edit::{put, with_line_ends_of};
 
 /// A change to one unit or, for a policy or an export, to the whole file.
@@ -144,17 +144,17 @@ impl Organization {
 }
 
 /// Nobody types quotes round 2h, or brackets round the items of what is known to be a list.
-fn typed(text: &str, kind: Option<Kind>) -> Toml {
+fn typed(text: &str, kind: Option<ValueKind>) -> Toml {
     let is_bracketed = text.starts_with('[') && text.ends_with(']');
     match text.parse::<Toml>() {
         Ok(list @ Toml::Array(_)) => list,
-        _ if kind == Some(Kind::List) || is_bracketed && kind.is_none() => {
+        _ if kind == Some(ValueKind::List) || is_bracketed && kind.is_none() => {
             let items = text.trim_matches(['[', ']']).split(',').map(str::trim);
             items.filter(|item| !item.is_empty()).map(|item| typed(item, None)).collect()
         }
         Ok(quoted @ Toml::String(_)) => quoted,
         Ok(plain @ (Toml::Integer(_) | Toml::Float(_) | Toml::Boolean(_)))
-            if kind != Some(Kind::Text) =>
+            if kind != Some(ValueKind::Text) =>
         {
             plain
         }

@@ -11,18 +11,20 @@ use super::{Organization, PropertyId, UnitId, Value, some_of};
 const PATHS_LISTED: usize = 4;
 const SOURCES_TRACED: usize = 100;
 
-pub struct Explanation<'a> {
+/// How one property of one unit came to its value.
+pub struct ValueExplanation<'a> {
     pub unit: &'a str,
     pub property: &'a str,
     pub value: Option<&'a Value>,
     /// Why there is no value, where there are sources.
     pub conflict: Option<String>,
     /// `None` where there is nothing to settle: the unit states the value, or has no sources.
-    pub policy: Option<Chosen<'a>>,
-    pub sources: Vec<Source<'a>>,
+    pub policy: Option<ChosenPolicy<'a>>,
+    pub sources: Vec<ValueSource<'a>>,
 }
 
-pub struct Chosen<'a> {
+/// The policy that settled a value, and who chose it.
+pub struct ChosenPolicy<'a> {
     pub name: &'a str,
     /// `unit`, `file` or `default`.
     pub by: &'static str,
@@ -30,7 +32,8 @@ pub struct Chosen<'a> {
     pub script: Option<&'a str>,
 }
 
-pub struct Source<'a> {
+/// An ancestor, or the unit itself, whose value bears on the result.
+pub struct ValueSource<'a> {
     pub unit: &'a str,
     pub value: Option<&'a Value>,
     /// `set`, `local`, or `settled by POLICY`.
@@ -43,7 +46,7 @@ pub struct Source<'a> {
 }
 
 impl Organization {
-    pub fn explain(&self, unit: UnitId, id: PropertyId) -> Explanation<'_> {
+    pub fn explain(&self, unit: UnitId, id: PropertyId) -> ValueExplanation<'_> {
         let (property, resolved) = (&self.properties[id], self.resolved(unit, id));
         let (below, counts) = self.descents(unit, id);
         let sources =
@@ -54,11 +57,11 @@ impl Organization {
                 let value =
                     if source == unit { self.value(unit, id) } else { self.offer(source, id) };
                 let path_count = counts.get(&source).copied().unwrap_or(1);
-                Source { unit: self.name(source), value, how, place, paths, path_count }
+                ValueSource { unit: self.name(source), value, how, place, paths, path_count }
             });
         let own = property.choice(unit);
         let choice = own.or(property.policy.as_ref());
-        let policy = Chosen {
+        let policy = ChosenPolicy {
             name: property.policy_at(unit),
             by: own.map(|_| "unit").or(choice.map(|_| "file")).unwrap_or("default"),
             place: choice.map(|choice| self.place(choice.at)),
@@ -67,7 +70,7 @@ impl Organization {
                 Policy::BuiltIn(_) => None,
             }),
         };
-        Explanation {
+        ValueExplanation {
             unit: self.name(unit),
             property: &property.name,
             value: self.value(unit, id),
@@ -179,7 +182,7 @@ impl Organization {
     }
 }
 
-impl fmt::Display for Explanation<'_> {
+impl fmt::Display for ValueExplanation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { unit, property, .. } = self;
         match (self.value, &self.conflict) {
@@ -192,13 +195,13 @@ impl fmt::Display for Explanation<'_> {
                 "{unit} has no {property}: it states none, and none is passed on to it"
             )?,
         }
-        if let Some(Chosen { name, by, place, script }) = &self.policy {
+        if let Some(ChosenPolicy { name, by, place, script }) = &self.policy {
             let chosen = place.as_ref().map(|place| format!("the {by}'s, at {place}"));
             let script = script.map(|path| format!("written in {path}"));
             let parts = [chosen.unwrap_or("the default".to_owned())].into_iter().chain(script);
             writeln!(f, "  policy   {name}, {}", some_of(parts))?;
         }
-        for Source { unit, value, how, place, paths, path_count } in &self.sources {
+        for ValueSource { unit, value, how, place, paths, path_count } in &self.sources {
             let value = value.map_or("nothing".to_owned(), Value::to_string);
             writeln!(f, "  source   {unit} has {value}, {how} at {place}")?;
             for mut path in paths.iter().filter(|path| path.len() > 1).cloned() {

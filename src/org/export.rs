@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::hoist::Allowance;
 use super::layout::{Account, UNLIMITED};
 use super::limit::{Limit, property_of, word};
-use super::{Export, Layout, OrgError, UnitId, some_of};
-use crate::slurm::state::{Accounts, Association, Holder, Limits, Word};
+use super::{AccountTree, Export, OrgError, UnitId, some_of};
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Holder, Word};
 
 /// What the admin has asked to have deleted.
 #[derive(Clone, Debug, Default)]
@@ -18,8 +18,9 @@ pub struct Pruning {
     pub accounts: Vec<String>,
 }
 
+/// The associations to add, change or delete, and what is left to a person.
 #[derive(Default)]
-pub struct Comparison {
+pub struct AccountChanges {
     /// `None` is to be deleted.
     pub wanted: BTreeMap<Holder, Option<Association>>,
     /// Who is charged, and what else to know before changing an account.
@@ -35,12 +36,12 @@ pub struct Comparison {
     pub(super) undefined: BTreeSet<Word>,
 }
 
-impl Layout {
-    pub fn compare(&self, slurm: &Accounts, pruning: &Pruning) -> Result<Comparison, OrgError> {
+impl AccountTree {
+    pub fn compare(&self, slurm: &Accounts, pruning: &Pruning) -> Result<AccountChanges, OrgError> {
         if let Some(refusal) = self.bad_names().next() {
             return Err(self.refuse(&refusal));
         }
-        let mut comparison = Comparison::default();
+        let mut comparison = AccountChanges::default();
         let doomed = self.doomed(slurm, pruning, &mut comparison)?;
         let root = word("root").map_err(OrgError::Refused)?;
         // The file may describe one branch of a larger tree.
@@ -56,7 +57,7 @@ impl Layout {
         let [kept, pruned] =
             [false, true].map(|prune| self.fairshares(slurm, &parents, is_foreign, prune));
         // Slurm as the plan leaves it, and for each account what it will pass on to those below.
-        let (mut end, mut passed) = (slurm.clone(), Vec::<Limits>::new());
+        let (mut end, mut passed) = (slurm.clone(), Vec::<AssociationLimits>::new());
         for (at, account) in self.accounts.iter().enumerate() {
             let (holder, found) =
                 (Holder::account(account.name.clone()), slurm.account(&account.name));
@@ -103,7 +104,7 @@ impl Layout {
     }
 
     /// What holds for the whole plan comes first.
-    fn advise_on_slurm(&self, slurm: &Accounts, comparison: &mut Comparison) {
+    fn advise_on_slurm(&self, slurm: &Accounts, comparison: &mut AccountChanges) {
         let commas =
             |names: &BTreeSet<Word>| Vec::from_iter(names.iter().map(|it| &**it)).join(",");
         let (untracked, undefined) = (&comparison.untracked, &comparison.undefined);
@@ -143,7 +144,7 @@ impl Layout {
         &self,
         slurm: &Accounts,
         pruning: &Pruning,
-        comparison: &mut Comparison,
+        comparison: &mut AccountChanges,
     ) -> Result<BTreeSet<Word>, OrgError> {
         let mut doomed = BTreeSet::new();
         for name in &pruning.accounts {
@@ -163,7 +164,7 @@ impl Layout {
         }
         // An export that is impossible can have left nothing behind.
         let others =
-            Export::ALL.into_iter().filter_map(|it| Layout::forced(self.org.clone(), it).ok());
+            Export::ALL.into_iter().filter_map(|it| AccountTree::forced(self.org.clone(), it).ok());
         let names = others.flat_map(|other| other.accounts).map(|it| (it.name, it.unit));
         let left = names
             .filter(|(name, _)| !self.by_name.contains_key(name) && slurm.account(name).is_some());
@@ -191,7 +192,7 @@ impl Layout {
         account: &Account,
         slurm: &Accounts,
         pruning: &Pruning,
-        comparison: &mut Comparison,
+        comparison: &mut AccountChanges,
     ) {
         let users = self.org.units[account.unit].users.iter();
         let listed: BTreeSet<_> = users.filter_map(|user| word(user).ok()).collect();
@@ -257,7 +258,7 @@ impl Layout {
     }
 }
 
-impl Comparison {
+impl AccountChanges {
     pub(super) fn advise(&mut self, account: &Account, text: String) {
         self.advice.push((format!("account {}", account.name), text));
     }

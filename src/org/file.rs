@@ -4,8 +4,8 @@
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
-use super::build::Builder;
-use super::{Export, Kind, Organization, Value};
+use super::build::OrgBuilder;
+use super::{Export, Organization, Value, ValueKind};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
@@ -21,7 +21,7 @@ type Read<T = ()> = Result<T, Diagnostic>;
 
 struct Reader<'a> {
     file: &'a TextFile,
-    builder: Builder<'a>,
+    builder: OrgBuilder<'a>,
 }
 
 pub fn parse(file: &TextFile, rules: &RuleFiles) -> Read<Organization> {
@@ -36,7 +36,7 @@ pub fn parse(file: &TextFile, rules: &RuleFiles) -> Read<Organization> {
             false => file.toml_error(&error),
         }
     })?;
-    let mut reader = Reader { file, builder: Builder::new(file, rules) };
+    let mut reader = Reader { file, builder: OrgBuilder::new(file, rules) };
     reader.root(root.get_ref())?;
     drop(root);
     reader.builder.finish()
@@ -60,7 +60,7 @@ impl Reader<'_> {
                 "export" => self.builder.export = self.export(item)?,
                 "policy" => self.policies(None, item)?,
                 "type" => self.leaves("", item, &mut |reader, property, item| {
-                    let kinds = Kind::ALL.map(|kind| (kind.name(), kind));
+                    let kinds = ValueKind::ALL.map(|kind| (kind.name(), kind));
                     let kind = reader.one_of(item, &kinds)?;
                     reader.builder.declare(property, kind);
                     Ok(())

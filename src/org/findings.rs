@@ -8,7 +8,7 @@ use rustc_hash::FxBuildHasher;
 use super::limit::Limit;
 use super::overdraft::{Claim, Overdraft, overdrafts};
 use super::policy::{BuiltIn, Policy};
-use super::{Kind, Layout, Organization, PropertyId, UnitId, Value, some_of};
+use super::{AccountTree, Organization, PropertyId, UnitId, Value, ValueKind, some_of};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -16,16 +16,16 @@ pub struct Finding {
     pub unit: UnitId,
     /// `None` if it is about the unit as a whole.
     pub property: Option<PropertyId>,
-    problem: Problem,
+    problem: Flaw,
 }
 
 #[derive(Clone, Debug)]
-enum Problem {
+enum Flaw {
     Conflict,
     /// A plan would refuse the unit, for this reason.
     Refused(String),
     /// One of Slurm's limits is not of this kind, as it must be.
-    Unfit(Kind),
+    Unfit(ValueKind),
     /// It looks like this one of Slurm's limits, but Slurm would never hear of it.
     Misspelt(&'static str),
     /// The policy chosen at this offset is for a property that no unit states.
@@ -54,37 +54,37 @@ type Families = IndexMap<Vec<UnitId>, Vec<UnitId>, FxBuildHasher>;
 impl Finding {
     pub fn kind(&self) -> &'static str {
         match self.problem {
-            Problem::Conflict => "conflict",
-            Problem::Refused(_) => "refused",
-            Problem::Unfit(_) => "unfit",
-            Problem::Misspelt(_) => "misspelt",
-            Problem::Unused(_) => "unused",
-            Problem::Overpromised { .. } => "overpromised",
+            Flaw::Conflict => "conflict",
+            Flaw::Refused(_) => "refused",
+            Flaw::Unfit(_) => "unfit",
+            Flaw::Misspelt(_) => "misspelt",
+            Flaw::Unused(_) => "unused",
+            Flaw::Overpromised { .. } => "overpromised",
         }
     }
 
     /// The sources in a conflict, or the children who are promised too much.
     pub fn others(&self, org: &Organization) -> Vec<UnitId> {
         match (&self.problem, self.property) {
-            (Problem::Conflict, Some(property)) => {
+            (Flaw::Conflict, Some(property)) => {
                 org.resolved(self.unit, property).iter().flat_map(|it| it.sources()).collect()
             }
-            (Problem::Overpromised { children, .. }, _) => children.clone(),
+            (Flaw::Overpromised { children, .. }, _) => children.clone(),
             _ => Vec::new(),
         }
     }
 
     pub fn place(&self, org: &Organization) -> String {
         match (&self.problem, self.property) {
-            (Problem::Conflict, _) | (_, None) => org.place_of(self.unit),
-            (Problem::Unused(at), _) => org.place(*at),
+            (Flaw::Conflict, _) | (_, None) => org.place_of(self.unit),
+            (Flaw::Unused(at), _) => org.place(*at),
             (_, Some(property)) => org.place_of_value(self.unit, property),
         }
     }
 
     pub fn text(&self, org: &Organization) -> String {
         match (&self.problem, self.property) {
-            (Problem::Refused(why), _) => {
+            (Flaw::Refused(why), _) => {
                 format!("{} cannot go into Slurm: {why}", org.name(self.unit))
             }
             (_, property) => property.map(|id| self.text_of(org, id)).unwrap_or_default(),
@@ -95,28 +95,28 @@ impl Finding {
         let property = &org.properties[id];
         let name = &property.name;
         let (parents, children, total, supply) = match &self.problem {
-            Problem::Overpromised { parents, children, total, supply } => {
+            Flaw::Overpromised { parents, children, total, supply } => {
                 (parents, children, total, supply)
             }
-            Problem::Conflict => {
+            Flaw::Conflict => {
                 let why = org.conflict(self.unit, id).unwrap_or_default();
                 let unit = org.name(self.unit);
                 return format!(
                     "{unit} has {name} unsettled: {why}; choose a policy, or set it there"
                 );
             }
-            Problem::Refused(why) => return why.clone(),
-            Problem::Unfit(kind) => {
+            Flaw::Refused(why) => return why.clone(),
+            Flaw::Unfit(kind) => {
                 return format!(
                     "Slurm needs {name} to be {}, not {}",
                     kind.noun(),
                     property.kind.noun()
                 );
             }
-            Problem::Misspelt(limit) => {
+            Flaw::Misspelt(limit) => {
                 return format!("{name} will not reach Slurm; its limit is spelt {limit}");
             }
-            Problem::Unused(_) => {
+            Flaw::Unused(_) => {
                 return format!("{name} has a policy, but no unit states it; is it misspelt?");
             }
         };
@@ -141,9 +141,8 @@ impl Organization {
             parents.sort_unstable();
             families.entry(parents).or_default().push(child);
         }
-        let refused =
-            |(unit, why)| Finding { unit, property: None, problem: Problem::Refused(why) };
-        let mut findings: Vec<_> = Layout::refusals(self).into_iter().map(refused).collect();
+        let refused = |(unit, why)| Finding { unit, property: None, problem: Flaw::Refused(why) };
+        let mut findings: Vec<_> = AccountTree::refusals(self).into_iter().map(refused).collect();
         for property in 0..self.properties.len() {
             findings.extend(self.conflicts(property).chain(self.misuse(property)));
             match self.bound(property) {
@@ -165,35 +164,30 @@ impl Organization {
             is_unsettled(unit) && !self.units[unit].parents.iter().copied().any(is_unsettled)
         };
         let units = (0..self.units.len()).filter(begins);
-        units.map(move |unit| Finding {
-            unit,
-            property: Some(property),
-            problem: Problem::Conflict,
-        })
+        units.map(move |unit| Finding { unit, property: Some(property), problem: Flaw::Conflict })
     }
 
     /// The limits that are not of the type that Slurm needs.
     pub(super) fn findings_of_type(&self) -> impl Iterator<Item = Finding> {
         let all = (0..self.properties.len()).filter_map(|id| self.misuse(id));
-        all.filter(|it| matches!(it.problem, Problem::Unfit(_)))
+        all.filter(|it| matches!(it.problem, Flaw::Unfit(_)))
     }
 
     fn misuse(&self, id: PropertyId) -> Option<Finding> {
         let property = &self.properties[id];
         let (unit, problem) = match property.statements.first() {
             Some(first) if let Some(limit) = Limit::meant_by(&property.name) => {
-                (first.unit, Problem::Misspelt(limit))
+                (first.unit, Flaw::Misspelt(limit))
             }
             Some(first) => {
                 let kinds = Limit::of(&property.name)?.kinds();
-                (!kinds.contains(&property.kind))
-                    .then_some((first.unit, Problem::Unfit(kinds[0])))?
+                (!kinds.contains(&property.kind)).then_some((first.unit, Flaw::Unfit(kinds[0])))?
             }
             None => {
                 let own = property.choices.first().map(|(unit, choice)| (*unit, choice));
                 let (unit, choice) =
                     own.or(self.order.first().copied().zip(property.policy.as_ref()))?;
-                (unit, Problem::Unused(choice.at))
+                (unit, Flaw::Unused(choice.at))
             }
         };
         Some(Finding { unit, property: Some(id), problem })
@@ -210,7 +204,7 @@ impl Organization {
             }
             (_, Some(Policy::BuiltIn(BuiltIn::Min))) => Some(Bound::Ceiling),
             _ if property.name.starts_with("max_") => Some(Bound::Ceiling),
-            (_, None | Some(Policy::Script(_))) if property.kind != Kind::Duration => {
+            (_, None | Some(Policy::Script(_))) if property.kind != ValueKind::Duration => {
                 Some(Bound::Pool)
             }
             _ => None,
@@ -231,7 +225,7 @@ impl Organization {
             let (supply, unit) = supplies.max_by(|a, b| a.0.total_cmp(&b.0))?;
             let total = self.supply(child, id).filter(|&total| exceeds(total, supply))?;
             let (parents, children) = (vec![unit], vec![child]);
-            let problem = Problem::Overpromised { parents, children, total, supply };
+            let problem = Flaw::Overpromised { parents, children, total, supply };
             Some(Finding { unit, property: Some(id), problem })
         })
     }
@@ -266,8 +260,7 @@ impl Organization {
                 }
             }
             children.sort_unstable();
-            let problem =
-                Problem::Overpromised { parents: parents.to_vec(), children, total, supply };
+            let problem = Flaw::Overpromised { parents: parents.to_vec(), children, total, supply };
             findings.push(Finding { unit: parents[0], property: Some(id), problem });
         };
         for &unit in self.order.iter().rev() {

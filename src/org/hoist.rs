@@ -3,11 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::export::Comparison;
+use super::export::AccountChanges;
 use super::layout::{Account, UNLIMITED};
 use super::limit::{Limit, property_of, qos_names};
-use super::{Layout, OrgError, PropertyId, Value, some_of};
-use crate::slurm::state::{Accounts, Association, Holder, Limits, Word};
+use super::{AccountTree, OrgError, PropertyId, Value, some_of};
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Holder, Word};
 
 /// The most that could run through all of `paths` at once. Each leads up a tree to the same top,
 /// which it leaves out, and an account that several share counts once.
@@ -44,7 +44,7 @@ struct Bounds<T> {
 
 /// What the parents of a hoisted account allow it, by the limits that the plan leaves them with.
 pub struct Allowance<'a> {
-    layout: &'a Layout,
+    layout: &'a AccountTree,
     account: &'a Account,
     /// Those of [`Association::caps`] that hoisting would change.
     caps: BTreeMap<(&'a str, &'a str), Bounds<u64>>,
@@ -54,7 +54,12 @@ pub struct Allowance<'a> {
 }
 
 impl<'a> Allowance<'a> {
-    pub fn new(layout: &'a Layout, account: &'a Account, top: &'a Word, end: &'a Accounts) -> Self {
+    pub fn new(
+        layout: &'a AccountTree,
+        account: &'a Account,
+        top: &'a Word,
+        end: &'a Accounts,
+    ) -> Self {
         let kept: Vec<_> = end.lineage(top).collect();
         let is_passed = |name: &&Word| &***name != "root" && !kept.contains(name);
         let parents = || layout.of_parents(account.unit).map(|it| &layout.accounts[it].name);
@@ -101,16 +106,16 @@ impl<'a> Allowance<'a> {
     }
 
     /// The limits of an account that had none.
-    pub fn usual(&self) -> Limits {
+    pub fn usual(&self) -> AssociationLimits {
         let mut usual = Association::default();
         self.caps.iter().for_each(|(&key, bounds)| usual.set_cap(key, bounds.usual));
         usual.limits.with_qos_of(&self.usual_qos())
     }
 
-    fn usual_qos(&self) -> Limits {
+    fn usual_qos(&self) -> AssociationLimits {
         let Bounds { inherited, usual, .. } = &self.qos;
         let qos_removed = if usual.is_empty() { inherited.clone() } else { BTreeSet::new() };
-        Limits { qos: usual.clone(), qos_removed, ..Limits::default() }
+        AssociationLimits { qos: usual.clone(), qos_removed, ..AssociationLimits::default() }
     }
 
     /// The unit's settled value for a limit, and its property.
@@ -125,7 +130,7 @@ impl<'a> Allowance<'a> {
         &self,
         wanted: &mut Association,
         found: Option<&Association>,
-        comparison: &mut Comparison,
+        comparison: &mut AccountChanges,
     ) -> Result<Option<String>, OrgError> {
         let (org, unit, before) = (&self.layout.org, self.account.unit, wanted.clone());
         let (own, mut escaped) = (before.caps(), BTreeSet::new());
@@ -151,12 +156,15 @@ impl<'a> Allowance<'a> {
         }
         let Bounds { inherited, most, usual } = &self.qos;
         let is_listed = |it: &(&Value, _)| qos_names(it.0).is_ok_and(|names| !names.is_empty());
-        let has = wanted.limits.under(&Limits { qos: inherited.clone(), ..Limits::default() }).qos;
+        let has = wanted
+            .limits
+            .under(&AssociationLimits { qos: inherited.clone(), ..AssociationLimits::default() })
+            .qos;
         let instead = match self.value(Some(Limit::Qos)).filter(is_listed) {
             Some((_, it)) if org.is_chosen(unit, it) || most.is_empty() => None,
             Some(_) if has.is_subset(most) && !has.is_empty() => None,
             Some(_) if !has.is_disjoint(most) => {
-                Some(Limits { qos: &has & most, ..Limits::default() })
+                Some(AssociationLimits { qos: &has & most, ..AssociationLimits::default() })
             }
             Some(_) => Some(self.usual_qos()),
             None if wanted.limits.qos_text().is_empty() => {

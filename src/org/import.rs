@@ -8,14 +8,14 @@ use toml_edit::{Array, InlineTable, Key, Value as Toml};
 use super::file::VERSION;
 use super::limit::{FAIRSHARE_PARENT, property_of};
 use super::value::MINUTE;
-use super::{Kind, Value, some_of};
+use super::{Value, ValueKind, some_of};
 use crate::model::text::inert;
 use crate::slurm::state::amount::MB;
-use crate::slurm::state::{Accounts, Fairshare, Limits, Word};
+use crate::slurm::state::{Accounts, AssociationLimits, Fairshare, Word};
 
 /// A unit on its way into a file.
 #[derive(Default)]
-pub(super) struct Entry {
+pub(super) struct ImportedUnit {
     pub name: String,
     pub parents: Vec<String>,
     pub users: Vec<String>,
@@ -25,10 +25,10 @@ pub(super) struct Entry {
 
 fn toml(value: &Value) -> Toml {
     match *value {
-        Value::Amount(Kind::Number, whole) if whole.fract() == 0.0 && whole.abs() < 9e18 => {
+        Value::Amount(ValueKind::Number, whole) if whole.fract() == 0.0 && whole.abs() < 9e18 => {
             (whole as i64).into()
         }
-        Value::Amount(Kind::Number, number) if number.is_finite() => number.into(),
+        Value::Amount(ValueKind::Number, number) if number.is_finite() => number.into(),
         Value::Boolean(truth) => truth.into(),
         Value::List(_) => value.items().map(toml).collect(),
         _ => value.to_string().into(),
@@ -36,13 +36,13 @@ fn toml(value: &Value) -> Toml {
 }
 
 /// `texts` are the properties to declare as text, since some of their values look like more.
-pub(super) fn write(heading: &str, texts: &[&str], entries: &[Entry]) -> String {
+pub(super) fn write(heading: &str, texts: &[&str], entries: &[ImportedUnit]) -> String {
     let mut file = format!("# {heading}\nversion = {VERSION}\n");
     if !texts.is_empty() {
         file += "\n[type]\n";
         texts.iter().for_each(|name| _ = writeln!(file, "{} = \"text\"", Key::new(*name)));
     }
-    for Entry { name, parents, users, set, local } in entries {
+    for ImportedUnit { name, parents, users, set, local } in entries {
         _ = writeln!(file, "\n[unit.{}]", Key::new(name));
         for (key, names) in [("parents", parents), ("users", users)] {
             if !names.is_empty() {
@@ -59,11 +59,17 @@ pub(super) fn write(heading: &str, texts: &[&str], entries: &[Entry]) -> String 
     file
 }
 
+/// The text of an organization file, and the warnings that also head it.
+pub struct Imported {
+    pub text: String,
+    pub warnings: Vec<String>,
+}
+
 /// Every account but root, each after its parent, with warnings of what the file does not hold.
 /// Planning from the result changes nothing.
-pub fn from_slurm(accounts: &Accounts) -> (String, Vec<String>) {
+pub fn from_slurm(accounts: &Accounts) -> Imported {
     let (mut others, mut baseless) = (BTreeSet::new(), Vec::new());
-    let mut entries = BTreeMap::<_, Entry>::new();
+    let mut entries = BTreeMap::<_, ImportedUnit>::new();
     for (holder, association) in
         accounts.associations.iter().filter(|(it, _)| &*it.account != "root")
     {
@@ -114,14 +120,14 @@ pub fn from_slurm(accounts: &Accounts) -> (String, Vec<String>) {
     let comments =
         warnings.iter().map(|it| format!("\n# Warning: {}", inert(it).replace('\n', " ")));
     let heading = format!("Imported from Slurm's accounts.{}", String::from_iter(comments));
-    (write(&heading, &[], &entries), warnings)
+    Imported { text: write(&heading, &[], &entries), warnings }
 }
 
 /// Slurm passes its Max limits and QOS on to sub-accounts, but not group limits or fairshare.
-fn state(limits: &Limits, qos: Option<BTreeSet<Word>>, entry: &mut Entry) {
+fn state(limits: &AssociationLimits, qos: Option<BTreeSet<Word>>, entry: &mut ImportedUnit) {
     for (resource, &cap) in &limits.grp_tres {
         let value = match &**resource {
-            "mem" => Value::Amount(Kind::Size, cap as f64 * MB),
+            "mem" => Value::Amount(ValueKind::Size, cap as f64 * MB),
             _ => Value::number(cap as f64),
         };
         entry.local.push((property_of(resource), value));
@@ -131,7 +137,7 @@ fn state(limits: &Limits, qos: Option<BTreeSet<Word>>, entry: &mut Entry) {
         Fairshare::Shares(shares) => Some(("fairshare".to_owned(), Value::number(shares.into()))),
         Fairshare::Parent => Some((FAIRSHARE_PARENT.to_owned(), Value::Boolean(true))),
     });
-    let wall = |minutes| Value::Amount(Kind::Duration, f64::from(minutes) * MINUTE);
+    let wall = |minutes| Value::Amount(ValueKind::Duration, f64::from(minutes) * MINUTE);
     let passed_on = [
         ("max_jobs", limits.max_jobs.map(|jobs| Value::number(jobs.into()))),
         ("max_wall", limits.max_wall_minutes.map(wall)),

@@ -47,6 +47,7 @@ impl FromStr for Export {
     }
 }
 
+/// A unit's place in Slurm's tree. A unit that is split has several.
 pub struct Account {
     pub name: Word,
     pub unit: UnitId,
@@ -55,13 +56,14 @@ pub struct Account {
     depth: usize,
     /// What tells it from the unit's other accounts.
     suffix: String,
-    /// Its part of each of [`Layout::limits`] that is an amount, in Slurm's units.
+    /// Its part of each of [`AccountTree::limits`] that is an amount, in Slurm's units.
     pub amounts: Vec<Option<u64>>,
     /// The least of each amount here and above, and of what a hoisted unit's parents allow.
     pub binding: Vec<u64>,
 }
 
-pub struct Layout {
+/// An organization's accounts, found by unit or by name.
+pub struct AccountTree {
     pub(super) org: Arc<Organization>,
     pub(super) limits: Vec<(PropertyId, Limit)>,
     /// Parents first.
@@ -71,9 +73,9 @@ pub struct Layout {
 }
 
 /// Why a unit cannot go into Slurm.
-pub(super) type Refusal = (UnitId, String);
+pub(super) type ExportRefusal = (UnitId, String);
 
-impl Layout {
+impl AccountTree {
     /// `export` is for the units that choose none themselves.
     pub fn new(org: Arc<Organization>, export: Export) -> Result<Self, OrgError> {
         Self::with(org, |own| own.unwrap_or(export))
@@ -99,19 +101,19 @@ impl Layout {
     }
 
     /// All that stands in the way of a plan, whatever Slurm holds.
-    pub(super) fn refusals(org: &Arc<Organization>) -> Vec<Refusal> {
+    pub(super) fn refusals(org: &Arc<Organization>) -> Vec<ExportRefusal> {
         let (layout, mut refusals) =
             Self::as_far_as_possible(org.clone(), |own| own.unwrap_or(org.export));
         refusals.extend(layout.bad_names());
         refusals
     }
 
-    pub(super) fn refuse(&self, (unit, why): &Refusal) -> OrgError {
+    pub(super) fn refuse(&self, (unit, why): &ExportRefusal) -> OrgError {
         OrgError::Refused(format!("{} ({}): {why}", self.org.name(*unit), self.org.place_of(*unit)))
     }
 
     /// The users and QOS that Slurm could not be told of.
-    pub(super) fn bad_names(&self) -> impl Iterator<Item = Refusal> {
+    pub(super) fn bad_names(&self) -> impl Iterator<Item = ExportRefusal> {
         let qos = self.limits.iter().find(|(_, limit)| *limit == Limit::Qos).map(|it| it.0);
         self.org.units.iter().enumerate().filter_map(move |(id, unit)| {
             let stated = qos.iter().flat_map(|&it| [self.org.stated(id, it), self.org.set(id, it)]);
@@ -124,7 +126,7 @@ impl Layout {
     fn as_far_as_possible(
         org: Arc<Organization>,
         choose: impl Fn(Option<Export>) -> Export,
-    ) -> (Self, Vec<Refusal>) {
+    ) -> (Self, Vec<ExportRefusal>) {
         let limits = org.properties.iter().enumerate().filter_map(|(id, property)| {
             Some((id, Limit::of(&property.name).filter(|it| it.kinds().contains(&property.kind))?))
         });

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::layout::UNLIMITED;
 use super::limit::Limit;
-use super::{Kind, Layout, PropertyId, UnitId, Value};
+use super::{AccountTree, PropertyId, UnitId, Value, ValueKind};
 use crate::slurm::state::Job;
 
 /// What a job asks for, over all its nodes.
@@ -73,7 +73,7 @@ impl fmt::Display for Held {
 /// The default stands for no organization, and admits every job.
 #[derive(Clone, Default)]
 pub struct Ledger {
-    layout: Option<Arc<Layout>>,
+    layout: Option<Arc<AccountTree>>,
     /// `None` for a user of several units.
     homes: FxHashMap<String, Option<UnitId>>,
     /// By account and limit, for all that runs at or below the account.
@@ -83,7 +83,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new<'a>(layout: Arc<Layout>, running: impl IntoIterator<Item = &'a Job>) -> Self {
+    pub fn new<'a>(layout: Arc<AccountTree>, running: impl IntoIterator<Item = &'a Job>) -> Self {
         let mut ledger = Self::default();
         for (id, unit) in layout.org.units.iter().enumerate() {
             for user in &unit.users {
@@ -140,7 +140,7 @@ impl Ledger {
         verdicts.min_by_key(|(_, verdict)| verdict.is_err())
     }
 
-    fn check(&self, layout: &Layout, account: usize, demand: &Demand) -> Result<(), Held> {
+    fn check(&self, layout: &AccountTree, account: usize, demand: &Demand) -> Result<(), Held> {
         for (nth, (property, limit)) in layout.limits.iter().enumerate() {
             let kind = layout.org.properties[*property].kind;
             let shown = |amount: u64| from_slurm_units(amount, kind);
@@ -187,6 +187,6 @@ fn user_of(demand: &Demand) -> String {
     demand.user.unwrap_or_default().to_lowercase()
 }
 
-fn from_slurm_units(amount: u64, kind: Kind) -> Value {
+fn from_slurm_units(amount: u64, kind: ValueKind) -> Value {
     kind.read(&Value::number(amount as f64)).unwrap_or(Value::number(amount as f64))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Kind, Value};
+use super::{Value, ValueKind};
 use crate::slurm::state::Word;
 
 pub const FAIRSHARE_PARENT: &str = "fairshare_parent";
@@ -53,13 +53,13 @@ impl Limit {
         }
     }
 
-    pub fn kinds(&self) -> &'static [Kind] {
+    pub fn kinds(&self) -> &'static [ValueKind] {
         match self {
-            Self::Resource(name) if &**name == "mem" => &[Kind::Size, Kind::Number],
-            Self::Resource(_) | Self::MaxJobs | Self::Fairshare => &[Kind::Number],
-            Self::MaxWall => &[Kind::Duration, Kind::Number],
-            Self::FairshareParent => &[Kind::Boolean],
-            Self::Qos => &[Kind::List, Kind::Text],
+            Self::Resource(name) if &**name == "mem" => &[ValueKind::Size, ValueKind::Number],
+            Self::Resource(_) | Self::MaxJobs | Self::Fairshare => &[ValueKind::Number],
+            Self::MaxWall => &[ValueKind::Duration, ValueKind::Number],
+            Self::FairshareParent => &[ValueKind::Boolean],
+            Self::Qos => &[ValueKind::List, ValueKind::Text],
         }
     }
 }
@@ -75,5 +75,10 @@ pub fn word(name: &str) -> Result<Word, String> {
 }
 
 pub fn qos_names(value: &Value) -> Result<BTreeSet<Word>, String> {
-    Kind::List.read(value).iter().flat_map(Value::items).map(|it| word(&it.to_string())).collect()
+    ValueKind::List
+        .read(value)
+        .iter()
+        .flat_map(Value::items)
+        .map(|it| word(&it.to_string()))
+        .collect()
 }

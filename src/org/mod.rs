@@ -32,26 +32,27 @@ use rustc_hash::FxHashMap;
 
 use crate::model::diagnostic::did_you_mean;
 use crate::model::{Cancelled, Control, Diagnostic, RuleFiles, Text, TextFile};
-pub use change::Change;
+pub use change::OrgChange;
 pub use edit::{Edit, assignment};
-pub use explain::Explanation;
+pub use explain::ValueExplanation;
 pub use export::Pruning;
 pub use findings::Finding;
-pub use import::from_slurm;
-pub use layout::{Export, Layout};
+pub use import::{Imported, from_slurm};
+pub use layout::{AccountTree, Export};
 pub use ledger::{Demand, Ledger};
 use policy::Policy;
 pub use policy::policies;
 pub use resolve::Resolved;
 pub use script::check_scripts;
 pub use sheet::from_sheet;
-pub use value::{Kind, Value};
+pub use value::{Value, ValueKind};
 
 /// A position in [`Organization::units`].
 pub type UnitId = usize;
 /// A position in [`Organization::properties`].
 pub type PropertyId = usize;
 
+/// Why an organization could not be read or changed.
 #[derive(Debug, thiserror::Error)]
 pub enum OrgError {
     #[error(transparent)]
@@ -62,6 +63,7 @@ pub enum OrgError {
     Refused(String),
 }
 
+/// A department, group or project. It becomes one or more accounts in Slurm.
 #[derive(Default)]
 pub struct Unit {
     pub name: Text,
@@ -75,9 +77,10 @@ pub struct Unit {
     at: usize,
 }
 
+/// Something that units inherit, with all that the file says about it.
 pub struct Property {
     pub name: Text,
-    pub kind: Kind,
+    pub kind: ValueKind,
     /// The file's policy.
     policy: Option<Choice>,
     /// The units' own policies, in unit order.
@@ -92,6 +95,7 @@ struct Choice {
     at: usize,
 }
 
+/// A value that one unit sets itself.
 pub struct Statement {
     unit: UnitId,
     value: Value,
@@ -141,7 +145,7 @@ pub struct Organization {
     order: Vec<UnitId>,
     line_ends: Vec<usize>,
     /// One for each property.
-    columns: Vec<resolve::Column>,
+    columns: Vec<resolve::PropertyColumn>,
 }
 
 impl Organization {

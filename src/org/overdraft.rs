@@ -11,6 +11,7 @@ use super::UnitId;
 /// The most links from claims to parents that one search follows, which keeps the time linear.
 const REACH: usize = 1_000;
 
+/// What one unit is promised, and the parents that may supply it.
 pub struct Claim<'a> {
     pub parents: &'a [UnitId],
     pub amount: f64,

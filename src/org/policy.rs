@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::script::{self, Script};
-use super::{Kind, UnitId, Value};
+use super::{UnitId, Value, ValueKind};
 use crate::model::{RuleFiles, Text};
 
+/// The policies that need no script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BuiltIn {
     Agree,
@@ -35,6 +36,7 @@ const BUILT_IN: [(BuiltIn, &str, &str); 11] = [
     (BuiltIn::Any, "any", "true if any is"),
 ];
 
+/// A way to settle several sources' values: one of Kilter's, or a site's script.
 #[derive(Clone)]
 pub enum Policy {
     BuiltIn(BuiltIn),
@@ -52,7 +54,8 @@ pub enum Unsettled {
     Script(Text),
 }
 
-pub type Outcome = Result<Value, Unsettled>;
+/// The one value, or why the policy could give none.
+pub type Settlement = Result<Value, Unsettled>;
 
 impl Policy {
     pub fn name(&self) -> &str {
@@ -62,7 +65,7 @@ impl Policy {
         }
     }
 
-    pub fn fits(&self, kind: Kind) -> bool {
+    pub fn fits(&self, kind: ValueKind) -> bool {
         if let Self::BuiltIn(policy) = self { policy.fits(kind) } else { true }
     }
 
@@ -73,7 +76,7 @@ impl Policy {
 }
 
 /// The name and description of each policy that can settle this kind of value.
-pub fn policies(rules: &RuleFiles, kind: Option<Kind>) -> Vec<(&str, &str)> {
+pub fn policies(rules: &RuleFiles, kind: Option<ValueKind>) -> Vec<(&str, &str)> {
     let fitting = BUILT_IN.iter().filter(|(policy, ..)| kind.is_none_or(|kind| policy.fits(kind)));
     let own = script::files(rules).map(|(name, file)| (name, script::summary(file)));
     fitting.map(|&(_, name, about)| (name, about)).chain(own).collect()
@@ -84,12 +87,12 @@ impl BuiltIn {
         BUILT_IN.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name)).map(|it| it.0)
     }
 
-    fn fits(self, kind: Kind) -> bool {
+    fn fits(self, kind: ValueKind) -> bool {
         match self {
             Self::Agree | Self::First | Self::Priority => true,
             Self::Min | Self::Max | Self::Sum | Self::Mean => kind.is_amount(),
-            Self::Union | Self::Intersection => kind == Kind::List,
-            Self::All | Self::Any => kind == Kind::Boolean,
+            Self::Union | Self::Intersection => kind == ValueKind::List,
+            Self::All | Self::Any => kind == ValueKind::Boolean,
         }
     }
 
@@ -113,7 +116,7 @@ impl BuiltIn {
     }
 
     /// There is at least one offer, and all are of one kind, which this policy fits.
-    pub fn settle(self, offers: &[(UnitId, &Value)], priorities: &[f64]) -> Outcome {
+    pub fn settle(self, offers: &[(UnitId, &Value)], priorities: &[f64]) -> Settlement {
         let first = offers[0].1;
         let values = || offers.iter().map(|(_, value)| *value);
         let is_true = |value: &Value| *value == Value::Boolean(true);
@@ -145,7 +148,7 @@ impl BuiltIn {
     }
 }
 
-fn agreed(offers: &[(UnitId, &Value)]) -> Outcome {
+fn agreed(offers: &[(UnitId, &Value)]) -> Settlement {
     let (first, value) = offers[0];
     match offers.iter().find(|(_, other)| *other != value) {
         Some((other, _)) => Err(Unsettled::Between(first, *other)),

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rayon::prelude::*;
 use smallvec::SmallVec;
 
-use super::policy::{BuiltIn, Outcome, Policy, Unsettled};
+use super::policy::{BuiltIn, Policy, Settlement, Unsettled};
 use super::{OrgError, Organization, Property, PropertyId, Statement, UnitId, Value, script};
 use crate::model::{Control, room};
 
@@ -22,12 +22,13 @@ const HEADROOM: usize = 256 << 20;
 const NO_CELL: u32 = u32::MAX;
 
 struct Cell {
-    /// A stretch of [`Column::sources`].
+    /// A stretch of [`PropertyColumn::sources`].
     sources: Range<u32>,
-    outcome: Outcome,
+    outcome: Settlement,
 }
 
-pub(super) struct Column {
+/// One property's values for all units. Units with the same sources share a cell.
+pub(super) struct PropertyColumn {
     /// For each unit, the cell with its value.
     own: Vec<u32>,
     /// For each unit, the cell whose sources its children take.
@@ -39,7 +40,7 @@ pub(super) struct Column {
 /// What one unit has of one property.
 #[derive(Clone, Copy)]
 pub struct Resolved<'a> {
-    pub(super) outcome: &'a Outcome,
+    pub(super) outcome: &'a Settlement,
     sources: &'a [u32],
 }
 
@@ -112,7 +113,10 @@ impl Organization {
     }
 }
 
-pub(super) fn columns(org: &Organization, control: &Control) -> Result<Vec<Column>, OrgError> {
+pub(super) fn columns(
+    org: &Organization,
+    control: &Control,
+) -> Result<Vec<PropertyColumn>, OrgError> {
     control.begin(org.properties.len());
     let (descent, priorities) = (Descent::of(org), vec![0.0; org.units.len()]);
     let [sources, bytes] = Default::default();
@@ -165,17 +169,17 @@ struct Pass<'a> {
 }
 
 impl Pass<'_> {
-    fn column(&self, property: &Property) -> Result<Column, OrgError> {
+    fn column(&self, property: &Property) -> Result<PropertyColumn, OrgError> {
         match property.has_script() {
             true => script::with_deep_stack(|| self.resolve(property))?,
             false => self.resolve(property),
         }
     }
 
-    fn resolve(&self, property: &Property) -> Result<Column, OrgError> {
+    fn resolve(&self, property: &Property) -> Result<PropertyColumn, OrgError> {
         let size = self.org.units.len();
         let (own, offered) = (vec![NO_CELL; size], vec![NO_CELL; size]);
-        let mut column = Column { own, offered, cells: Vec::new(), sources: Vec::new() };
+        let mut column = PropertyColumn { own, offered, cells: Vec::new(), sources: Vec::new() };
         // What each source offers if that is an amount, and otherwise NaN.
         let mut amounts = vec![f64::NAN; size];
         for statement in &property.statements {
@@ -258,12 +262,12 @@ impl Pass<'_> {
 
     fn settle(
         &self,
-        column: &Column,
+        column: &PropertyColumn,
         property: &Property,
         unit: UnitId,
         policy: &Policy,
         sources: &Range<u32>,
-    ) -> Outcome {
+    ) -> Settlement {
         let mut offers = SmallVec::<[_; 32]>::with_capacity(sources.len());
         for source in column.stretch(sources).iter().map(|&source| source as UnitId) {
             let offer = column.cells[column.offered[source] as usize].outcome.as_ref();
@@ -277,7 +281,7 @@ impl Pass<'_> {
 }
 
 /// The most bytes that an outcome may have to itself.
-fn held(outcome: &Outcome) -> usize {
+fn held(outcome: &Settlement) -> usize {
     let text = |value: &Value| if let Value::Text(text) = value { text.len() } else { 0 };
     match outcome {
         Ok(value) => {
@@ -288,10 +292,10 @@ fn held(outcome: &Outcome) -> usize {
     }
 }
 
-/// A stretch of [`Column::sources`], and a cell that has just those already if one is at hand.
+/// A stretch of [`PropertyColumn::sources`], and a cell that has just those already if one is at hand.
 type Merged = (Range<u32>, Option<u32>);
 
-impl Column {
+impl PropertyColumn {
     fn stretch(&self, sources: &Range<u32>) -> &[u32] {
         &self.sources[sources.start as usize..sources.end as usize]
     }
@@ -301,12 +305,12 @@ impl Column {
         Some(Resolved { outcome, sources: self.stretch(sources) })
     }
 
-    fn add(&mut self, sources: Range<u32>, outcome: Outcome) -> u32 {
+    fn add(&mut self, sources: Range<u32>, outcome: Settlement) -> u32 {
         self.cells.push(Cell { sources, outcome });
         self.cells.len() as u32 - 1
     }
 
-    fn add_source(&mut self, unit: UnitId, outcome: Outcome) -> u32 {
+    fn add_source(&mut self, unit: UnitId, outcome: Settlement) -> u32 {
         let at = self.sources.len() as u32;
         self.sources.push(unit as u32);
         self.add(at..at + 1, outcome)

@@ -5,14 +5,15 @@ use std::thread;
 
 use rhai::{AST, Array, CallFnOptions, Dynamic, Engine, EvalAltResult, Map, Scope};
 
-use super::policy::{BuiltIn, Outcome, Unsettled};
+use super::policy::{BuiltIn, Settlement, Unsettled};
 use super::sandbox::{self, DATA_LIMIT_MB, OPERATION_LIMIT};
-use super::{Kind, OrgError, Organization, Property, UnitId, Value};
+use super::{OrgError, Organization, Property, UnitId, Value, ValueKind};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
 /// Only the part that is used takes memory.
 const STACK_BYTES: usize = 128 << 20;
 
+/// A compiled policy, with the limits that keep it from running away.
 pub struct Script {
     pub name: String,
     pub path: String,
@@ -80,7 +81,7 @@ impl Script {
         property: &Property,
         unit: UnitId,
         offers: &[(UnitId, &Value)],
-    ) -> Outcome {
+    ) -> Settlement {
         let fail = |why: String| Unsettled::Script(why.into());
         let runaway = || {
             fail(format!(
@@ -139,10 +140,10 @@ fn to_script(value: &Value) -> Dynamic {
     }
 }
 
-fn from_script(answer: &Dynamic, kind: Kind) -> Option<Value> {
-    if kind == Kind::List {
+fn from_script(answer: &Dynamic, kind: ValueKind) -> Option<Value> {
+    if kind == ValueKind::List {
         let items = answer.as_array_ref().ok()?;
-        let items = items.iter().map(|item| from_script(item, Kind::Number));
+        let items = items.iter().map(|item| from_script(item, ValueKind::Number));
         return items.collect::<Option<Vec<_>>>().map(Value::list);
     }
     let number = answer.as_float().or(answer.as_int().map(|whole| whole as f64)).ok();

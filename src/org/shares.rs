@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::limit::FAIRSHARE_PARENT;
-use super::{Layout, Value};
+use super::{AccountTree, Value};
 use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Word};
 
 /// Slurm keeps the next number to mean "parent".
 const MOST: f64 = (i32::MAX - 1) as f64;
 
+/// The fairshare that an account is to have in Slurm.
 #[derive(Clone, Default)]
-pub struct Share {
+pub struct AccountShare {
     pub value: Fairshare,
     /// Where it comes from, if neither the file nor Slurm has that number.
     why: Option<String>,
@@ -18,7 +19,7 @@ pub struct Share {
     pub rounded: Option<f64>,
 }
 
-impl Share {
+impl AccountShare {
     fn of(amount: f64, why: Option<String>) -> Self {
         let whole = amount.round().clamp(if amount > 0.0 { 1.0 } else { 0.0 }, MOST);
         Self { value: Fairshare::Shares(whole as u32), why, rounded: None }
@@ -46,7 +47,7 @@ fn scale(amounts: &[f64]) -> f64 {
     scale
 }
 
-impl Layout {
+impl AccountTree {
     /// Each account's share once it is under its one of `parents`. One that has none from the file
     /// or from Slurm would get 1, which beside 20 and 40 is next to nothing.
     pub(super) fn fairshares(
@@ -55,7 +56,7 @@ impl Layout {
         parents: &[Option<&Word>],
         is_foreign: impl Fn(&Word) -> bool,
         prune: bool,
-    ) -> Vec<Share> {
+    ) -> Vec<AccountShare> {
         let resolved = |at: usize, name: &str| {
             self.org.resolved(self.accounts[at].unit, self.org.find_property(name)?)
         };
@@ -88,7 +89,10 @@ impl Layout {
                     format!("Slurm takes whole shares, so those here are multiplied by {factor}.")
                 };
                 let rounded = (factor == 1.0 && scale(&[amount]) > 1.0).then_some(amount);
-                Share { rounded, ..Share::of(amount * factor, (factor > 1.0).then(why)) }
+                AccountShare {
+                    rounded,
+                    ..AccountShare::of(amount * factor, (factor > 1.0).then(why))
+                }
             };
             for &at in &members {
                 let follows = resolved(at, FAIRSHARE_PARENT).map(|it| it.value());
@@ -96,7 +100,7 @@ impl Layout {
                 let is_in_place =
                     found.is_some_and(|it| it.parent.as_ref() == parent) && !self.is_hoisted(at);
                 let keeps = |name| !prune || parent.is_none() || resolved(at, name).is_some();
-                let same = |value| Some(Share { value, ..Share::default() });
+                let same = |value| Some(AccountShare { value, ..AccountShare::default() });
                 shares[at] = match (stated(at), found.map(|it| it.limits.fairshare)) {
                     _ if follows == Some(Some(&Value::Boolean(true))) => same(Fairshare::Parent),
                     (Some(amount), _) => Some(scaled(amount)),
@@ -119,7 +123,7 @@ impl Layout {
             let sum = amounts.iter().sum::<f64>() + middle * lacking as f64;
             beside.insert(parent, (middle, sum));
         }
-        let mut settled: Vec<Share> = Vec::new();
+        let mut settled: Vec<AccountShare> = Vec::new();
         // An account's parent is that of the plan if the file has the account, or else Slurm's.
         let above = |name: &Word| match self.by_name.get(name) {
             Some(&at) => parents[at],
@@ -158,7 +162,7 @@ impl Layout {
                     Some(least) => (least, "the least of its parents"),
                     None => (beside[&parents[at]].0, "the middle one of the accounts beside it"),
                 };
-                Share::of(
+                AccountShare::of(
                     amount,
                     Some(format!("The file gives it no fairshare, so it has as much as {like}.")),
                 )

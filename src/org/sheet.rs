@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::build::Builder;
-use super::import::{Entry, write};
+use super::build::OrgBuilder;
+use super::import::{ImportedUnit, write};
 use super::layout::{LIMIT_NAMES, Limit};
-use super::{Kind, Value};
+use super::{Value, ValueKind};
 use crate::model::sheet::{Notation, Row, Sheet, TwoReadings, is_total};
 use crate::model::text::{inert, some_of};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
@@ -102,12 +102,13 @@ pub fn from_sheet(
     let cells = rows.iter().flat_map(|row| row.iter().enumerate());
     let lists: BTreeSet<_> = cells.filter(|it| it.1.contains([';', '|'])).map(|it| it.0).collect();
 
-    let (mut builder, mut entries) = (Builder::new(file, rules), Vec::new());
+    let (mut builder, mut entries) = (OrgBuilder::new(file, rules), Vec::new());
     let mut texts = BTreeSet::new();
     for row in &rows {
         let span = sheet.span(row);
         let error = |message: String, hint: &str| file.error(span.clone(), &message, hint);
-        let mut entry = Entry { name: cell(row, names_at).to_owned(), ..Entry::default() };
+        let mut entry =
+            ImportedUnit { name: cell(row, names_at).to_owned(), ..ImportedUnit::default() };
         // A remark stands alone: after a `#`, or as a footer that is narrower than all the rows.
         let is_alone = || {
             row.iter().filter(|cell| !cell.is_empty()).count() == 1
@@ -168,7 +169,7 @@ pub fn from_sheet(
                         name.strip_prefix("local.").map_or((name, false), |it| (it, true));
                     // A room may be 4G or B12, but a limit that is not an amount is a slip.
                     match Limit::of(property) {
-                        _ if value.evident_kind() != Some(Kind::Text) => {}
+                        _ if value.evident_kind() != Some(ValueKind::Text) => {}
                         Some(limit) if limit.kinds().iter().all(|kind| kind.is_amount()) => {
                             let hint = "write a bare amount or `unlimited`, or nothing to inherit";
                             return Err(sheet.error(
@@ -190,11 +191,12 @@ pub fn from_sheet(
         entry.parents.iter().for_each(|name| builder.parent(unit, name, span.clone()));
         entries.push(entry);
     }
-    let looks_like_more = |(_, value): &&(String, Value)| value.evident_kind() != Some(Kind::Text);
+    let looks_like_more =
+        |(_, value): &&(String, Value)| value.evident_kind() != Some(ValueKind::Text);
     let values = entries.iter().flat_map(|entry| entry.set.iter().chain(&entry.local));
     let doubtful: BTreeSet<_> = values.filter(looks_like_more).map(|(name, _)| &**name).collect();
     let texts: Vec<_> = texts.intersection(&doubtful).copied().collect();
-    texts.iter().for_each(|property| builder.declare(property, Kind::Text));
+    texts.iter().for_each(|property| builder.declare(property, ValueKind::Text));
     builder.finish()?;
     let is_column =
         |name: &str| headings.iter().enumerate().any(|(at, it)| it == name && at != names_at);

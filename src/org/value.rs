@@ -21,8 +21,9 @@ const TIME_UNITS: [(f64, &[&str]); 5] = [
 /// Powers of 1024, as in Slurm.
 const SIZE_UNITS: &str = "KMGTP";
 
+/// A property's type, which all its values share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum ValueKind {
     Number,
     Duration,
     Size,
@@ -31,17 +32,18 @@ pub enum Kind {
     List,
 }
 
+/// What a unit states or inherits for one property.
 #[derive(Clone, Debug)]
 pub enum Value {
     /// A number, a duration in seconds or a size in bytes. Infinity is `unlimited`; none is NaN.
-    Amount(Kind, f64),
+    Amount(ValueKind, f64),
     Boolean(bool),
     Text(Text),
     /// Without repeats. Order does not count in comparisons.
     List(Arc<IndexSet<Value>>),
 }
 
-impl Kind {
+impl ValueKind {
     pub const ALL: [Self; 6] =
         [Self::Number, Self::Duration, Self::Size, Self::Boolean, Self::Text, Self::List];
 
@@ -99,7 +101,7 @@ impl Kind {
 
 impl Value {
     pub(super) fn number(number: f64) -> Self {
-        Self::Amount(Kind::Number, number)
+        Self::Amount(ValueKind::Number, number)
     }
 
     pub(super) fn list(items: impl IntoIterator<Item = Self>) -> Self {
@@ -111,12 +113,12 @@ impl Value {
         Self::list(words.map(|word| Self::Text(word.into())))
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> ValueKind {
         match self {
             Self::Amount(kind, _) => *kind,
-            Self::Boolean(_) => Kind::Boolean,
-            Self::Text(_) => Kind::Text,
-            Self::List(_) => Kind::List,
+            Self::Boolean(_) => ValueKind::Boolean,
+            Self::Text(_) => ValueKind::Text,
+            Self::List(_) => ValueKind::List,
         }
     }
 
@@ -135,14 +137,16 @@ impl Value {
     }
 
     /// The kind that it shows by itself. "120", "2-12" and "unlimited" could be several.
-    pub(super) fn evident_kind(&self) -> Option<Kind> {
+    pub(super) fn evident_kind(&self) -> Option<ValueKind> {
         let Self::Text(text) = self else { return Some(self.kind()) };
         match slurm_time(text) {
             _ if is_unlimited(text) || decimal(text).is_some() => None,
-            Some(_) => text.contains(':').then_some(Kind::Duration),
+            Some(_) => text.contains(':').then_some(ValueKind::Duration),
             // 5m is minutes and 5M megabytes.
-            None if !text.ends_with('M') && spelled_time(text).is_some() => Some(Kind::Duration),
-            None => Some(if size(text).is_some() { Kind::Size } else { Kind::Text }),
+            None if !text.ends_with('M') && spelled_time(text).is_some() => {
+                Some(ValueKind::Duration)
+            }
+            None => Some(if size(text).is_some() { ValueKind::Size } else { ValueKind::Text }),
         }
     }
 }
@@ -208,8 +212,8 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Amount(_, amount) if amount.is_infinite() => f.write_str("unlimited"),
-            Self::Amount(Kind::Duration, seconds) => write_time(f, *seconds),
-            Self::Amount(Kind::Size, bytes) => write_size(f, *bytes),
+            Self::Amount(ValueKind::Duration, seconds) => write_time(f, *seconds),
+            Self::Amount(ValueKind::Size, bytes) => write_size(f, *bytes),
             Self::Amount(_, number) => write!(f, "{}", rounded(*number)),
             Self::Boolean(truth) => write!(f, "{truth}"),
             Self::Text(text) => f.write_str(text),

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::Sense;
 use crate::slurm::plan::SlurmAction;
 
+/// What a step does, with the value that it expects to find.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-pub enum Action {
+pub enum StepAction {
     SetValue(SetValue),
     EditLine(EditLine),
     ReplaceFile(ReplaceFile),
@@ -48,7 +49,7 @@ pub struct ReplaceFile {
     pub to: String,
 }
 
-impl Action {
+impl StepAction {
     /// The node's file that it writes.
     pub fn path(&self) -> Option<&str> {
         match self {

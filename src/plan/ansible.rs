@@ -5,7 +5,7 @@
 use indexmap::IndexMap;
 
 use super::changes::PlannedChange;
-use super::{Action, EditLine, Plan, ReplaceFile, SetValue};
+use super::{EditLine, Plan, ReplaceFile, SetValue, StepAction};
 use crate::model::NodeName;
 use crate::model::change::{IDLE_LOAD, setting};
 use crate::model::text::sha256;
@@ -61,11 +61,11 @@ pub fn playbook(plan: &Plan, changes: &[PlannedChange], wave: usize) -> String {
                 plays += &only_if_idle();
             }
             plays += &match &plan.steps[change.steps[0]].action {
-                Action::SetValue(set) => set_value(set, paths),
-                Action::EditLine(edit) => edit_line(edit),
-                Action::ReplaceFile(file) => replace_file(file),
+                StepAction::SetValue(set) => set_value(set, paths),
+                StepAction::EditLine(edit) => edit_line(edit),
+                StepAction::ReplaceFile(file) => replace_file(file),
                 // The engine refuses to export a plan that holds one of these.
-                Action::Slurm(_) | Action::Sense(_) => String::new(),
+                StepAction::Slurm(_) | StepAction::Sense(_) => String::new(),
             };
         }
     }

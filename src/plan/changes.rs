@@ -5,7 +5,7 @@ use std::time::Duration;
 use indexmap::{IndexMap, IndexSet};
 use similar::{ChangeTag, TextDiff};
 
-use super::{Action, Plan, Step, nodes_of};
+use super::{Plan, Step, StepAction, nodes_of};
 use crate::model::text::{count, inert};
 use crate::model::{NodeName, nodeset};
 use crate::probe::facts::secrets;
@@ -40,7 +40,7 @@ pub enum Tone {
 }
 
 /// Text that is safe to show, and its tone.
-pub type Line = (Tone, String);
+pub type TonedLine = (Tone, String);
 
 /// A note may differ on every node.
 const NOTES: usize = 4;
@@ -74,18 +74,29 @@ pub struct PlannedChange {
     pub skipped: bool,
 }
 
-/// What steps must share to read as one: the file (unless there is one for each CPU or device),
-/// the old text and the new.
-fn essence(action: &Action) -> (Option<&str>, Option<&str>, &str) {
+/// What steps must share to read as one.
+#[derive(PartialEq, Eq, Hash)]
+struct Essence<'a> {
+    /// `None` where there is a file for each CPU or device.
+    file: Option<&'a str>,
+    old: Option<&'a str>,
+    new: &'a str,
+}
+
+fn essence(action: &StepAction) -> Essence<'_> {
     match action {
-        Action::SetValue(set) => (None, Some(&set.from), &set.to),
-        Action::EditLine(edit) => (Some(&edit.path), edit.old_line(), &edit.to),
-        Action::ReplaceFile(file) => (Some(&file.path), file.from.as_deref(), &file.to),
-        Action::Slurm(_) => (None, None, ""),
-        Action::Sense(it) => {
+        StepAction::SetValue(set) => Essence { file: None, old: Some(&set.from), new: &set.to },
+        StepAction::EditLine(edit) => {
+            Essence { file: Some(&edit.path), old: edit.old_line(), new: &edit.to }
+        }
+        StepAction::ReplaceFile(file) => {
+            Essence { file: Some(&file.path), old: file.from.as_deref(), new: &file.to }
+        }
+        StepAction::Slurm(_) => Essence { file: None, old: None, new: "" },
+        StepAction::Sense(it) => {
             let options = ["", "busy", "link", "busy link"];
             let options = options[usize::from(it.busy) + 2 * usize::from(it.link)];
-            (it.program.as_deref(), Some(options), &it.scratch)
+            Essence { file: it.program.as_deref(), old: Some(options), new: &it.scratch }
         }
     }
 }
@@ -107,7 +118,7 @@ pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedC
 pub fn link_to_boot(plan: &Plan, changes: &mut [PlannedChange]) {
     let sysctl = |change: &PlannedChange, family| {
         let step = &plan.steps[change.steps[0]];
-        let (.., written) = essence(&step.action);
+        let written = essence(&step.action).new;
         Some((step.subject.strip_prefix(family)?, written.rsplit('=').next()?.trim()))
     };
     let mut at_boot: IndexSet<_> = IndexSet::new();
@@ -156,14 +167,9 @@ fn file_diff(from: &str, to: &str) -> Vec<String> {
 }
 
 /// The diff, the command and the undo of an action.
-fn describe(
-    step: &Step,
-    nodes: &[NodeName],
-    paths: usize,
-    direction: Direction,
-) -> (Vec<String>, String, Option<String>) {
+fn describe(step: &Step, nodes: &[NodeName], paths: usize, direction: Direction) -> Description {
     let action = &step.action;
-    let (_, old, new) = essence(action);
+    let Essence { old, new, .. } = essence(action);
     let (from, to) = direction.order(old, Some(new));
     // No new plan holds a secret, but an old or an edited one may.
     let (from, to) = (from.map(secrets::hidden), to.map(secrets::hidden));
@@ -171,39 +177,36 @@ fn describe(
     let diff = signed(from, to);
     let rename = "in a copy, then rename the copy over the file";
     match action {
-        Action::Slurm(action) => {
-            let Description { diff, command, undo } =
-                action.describe(nodes, step.after.len(), direction);
-            (diff, command, undo)
-        }
-        Action::Sense(sense) => {
+        StepAction::Slurm(action) => action.describe(nodes, step.after.len(), direction),
+        StepAction::Sense(sense) => {
             let words = sense.words(sense.program.as_deref().unwrap_or("kilter")).map(quoted);
             let (command, _) = direction.order(words.join(" "), "remove Kilter's copy".to_owned());
-            (Vec::new(), command, Some("none is needed: nothing stays on the node".to_owned()))
+            let undo = Some("none is needed: nothing stays on the node".to_owned());
+            Description { diff: Vec::new(), command, undo }
         }
-        Action::SetValue(set) => {
+        StepAction::SetValue(set) => {
             let file = if paths == 1 { quoted(&set.path) } else { "FILE".to_owned() };
             let echo =
                 |value: Option<&str>| format!("echo {} > {file}", quoted(value.unwrap_or("")));
-            (diff, echo(to), Some(echo(from)))
+            Description { diff, command: echo(to), undo: Some(echo(from)) }
         }
-        Action::EditLine(_) => {
+        StepAction::EditLine(_) => {
             let (verb, undo) = match (from, to) {
                 (None, _) => ("add that line", "remove that line"),
                 (_, None) => ("remove that line", "add that line"),
                 _ => ("replace that line", "put the old line back"),
             };
-            (diff, format!("{verb} {rename}"), Some(undo.to_owned()))
+            Description { diff, command: format!("{verb} {rename}"), undo: Some(undo.to_owned()) }
         }
-        Action::ReplaceFile(_) => {
+        StepAction::ReplaceFile(_) => {
             let put =
                 |text: Option<&str>, how: &str| text.map_or("remove the file", |_| how).into();
             let diff = file_diff(from.unwrap_or(""), to.unwrap_or(""));
-            (
+            Description {
                 diff,
-                put(to, &format!("write that text {rename}")),
-                Some(put(from, "put the old text back")),
-            )
+                command: put(to, &format!("write that text {rename}")),
+                undo: Some(put(from, "put the old text back")),
+            }
         }
     }
 }
@@ -214,7 +217,7 @@ impl PlannedChange {
         let first = &plan.steps[positions[0]];
         let paths = distinct(steps().filter_map(|step| step.action.path()));
         let nodes = nodes_of(steps());
-        let (diff, command, undo) = describe(first, &nodes, paths.len(), direction);
+        let Description { diff, command, undo } = describe(first, &nodes, paths.len(), direction);
         Self {
             subject: first.subject.clone(),
             nodes,
@@ -241,7 +244,7 @@ impl PlannedChange {
     }
 
     /// All that goes under the heading.
-    pub fn lines(&self, direction: Direction) -> Vec<Line> {
+    pub fn lines(&self, direction: Direction) -> Vec<TonedLine> {
         let field = |tone, name: &str, text: &str| (tone, format!("{name:8}{text}"));
         let mut lines = Vec::new();
         match &self.paths[..] {

@@ -2,16 +2,19 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Action, EditLine, OriginKind, Plan, ReplaceFile, SetValue, Step, Target, never_touch};
+use super::{
+    EditLine, OriginKind, Plan, ReplaceFile, SetValue, Step, StepAction, Target, never_touch,
+};
 use crate::model::change::reads_as;
 
 /// The kernel takes no more in one write to a setting.
 const VALUE_LIMIT: usize = 4095;
 const FILE_LIMIT: usize = 1 << 20;
 
+/// The step for which a whole plan is refused.
 #[derive(Debug, thiserror::Error)]
 #[error("step {id}: {message}")]
-pub struct Fault {
+pub struct UnsoundStep {
     /// Its position in the plan.
     pub step: usize,
     id: String,
@@ -23,7 +26,7 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String
 }
 
 impl Plan {
-    pub fn check(&self) -> Result<(), Fault> {
+    pub fn check(&self) -> Result<(), UnsoundStep> {
         let mut ids = FxHashSet::default();
         let mut writers: FxHashMap<(&Target, &str), Vec<&Step>> = FxHashMap::default();
         for (at, step) in self.steps.iter().enumerate() {
@@ -48,7 +51,7 @@ impl Plan {
                 }
                 Ok(())
             };
-            check().map_err(|message| Fault { step: at, id: step.id.clone(), message })?;
+            check().map_err(|message| UnsoundStep { step: at, id: step.id.clone(), message })?;
         }
         Ok(())
     }
@@ -57,10 +60,10 @@ impl Plan {
 /// Whether two steps that write one file can each be applied and undone without the other.
 fn compose(earlier: &Step, later: &Step) -> Result<(), String> {
     let clash = match (&earlier.action, &later.action) {
-        (Action::EditLine(a), Action::EditLine(b)) if a.before != b.before => {
+        (StepAction::EditLine(a), StepAction::EditLine(b)) if a.before != b.before => {
             "edits the same file, but expects it to hold something else"
         }
-        (Action::EditLine(a), Action::EditLine(b)) => match a.line == b.line {
+        (StepAction::EditLine(a), StepAction::EditLine(b)) => match a.line == b.line {
             true if a.line.is_some() || a.to == b.to => "writes the same line",
             _ => return Ok(()),
         },
@@ -77,11 +80,11 @@ impl Step {
             check_path(path)?;
         }
         match &self.action {
-            Action::SetValue(set) => set.check(),
-            Action::EditLine(edit) => edit.check(),
-            Action::ReplaceFile(replace) => replace.check(),
-            Action::Slurm(action) => action.check(self),
-            Action::Sense(sense) => {
+            StepAction::SetValue(set) => set.check(),
+            StepAction::EditLine(edit) => edit.check(),
+            StepAction::ReplaceFile(replace) => replace.check(),
+            StepAction::Slurm(action) => action.check(self),
+            StepAction::Sense(sense) => {
                 require(self.target.node().is_some(), || "this kind of step needs a node".into())?;
                 sense.check()
             }

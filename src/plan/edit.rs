@@ -3,9 +3,9 @@
 use super::EditLine;
 
 /// All of a plan's edits of one file on one node, in the plan's order.
-pub struct Edits<'a>(pub Vec<&'a EditLine>);
+pub struct FileEdits<'a>(pub Vec<&'a EditLine>);
 
-impl Edits<'_> {
+impl FileEdits<'_> {
     fn before(&self) -> Option<&str> {
         self.0.first()?.before.as_deref()
     }
@@ -63,7 +63,7 @@ mod tests {
             (None, None, "k=2\n"),
         ] {
             let edit = edit(before, line, "k=2");
-            let edits = Edits(vec![&edit]);
+            let edits = FileEdits(vec![&edit]);
             assert_eq!(edits.render(&[true]).as_deref(), Some(after));
             assert_eq!(edits.render(&[false]).as_deref(), before);
         }
@@ -79,7 +79,7 @@ mod tests {
             let places = (1..=lines).map(Some).chain([None, None]).enumerate();
             let all: Vec<_> =
                 places.map(|(at, line)| edit(before.as_deref(), line, &format!("k{at}"))).collect();
-            let (edits, made) = (Edits(all.iter().collect()), &made[..all.len()]);
+            let (edits, made) = (FileEdits(all.iter().collect()), &made[..all.len()]);
             let file = edits.render(made);
             prop_assert_eq!(edits.made_in(file.as_deref()), Some(made.to_vec()));
             prop_assert_eq!(edits.made_in(Some(&(file.unwrap_or_default() + "x"))), None);

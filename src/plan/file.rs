@@ -11,11 +11,13 @@ use crate::model::file::ReadError;
 use crate::model::{Diagnostic, TextFile};
 
 pub(super) const FORMAT: &str = "plan";
-pub(super) const VERSION: u64 = 1;
+/// The newest that can be read. A plan is written in the oldest that holds it.
+const VERSION: u64 = 2;
 
 /// Room for a million steps.
 const LIMIT_MB: u64 = 512;
 
+/// Why a plan's file could not be read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
     #[error(transparent)]
@@ -79,6 +81,8 @@ impl Plan {
     /// Lines suit `grep` and `diff`, and keep a plan for thousands of nodes small.
     fn write(&self, mut out: impl Write) -> io::Result<()> {
         let head = Self {
+            version: self.version,
+            workflow: self.workflow.clone(),
             addresses: self.addresses.clone(),
             controller: self.controller.clone(),
             advice: self.advice.clone(),
@@ -131,7 +135,7 @@ mod tests {
     fn a_fault_refuses_the_whole_plan_at_its_line() {
         let swappiness = "/proc/sys/vm/swappiness";
         for (from, to, words, line) in [
-            ("\"version\": 1", "\"version\": 2", "newer Kilter", 3),
+            ("\"version\": 1", "\"version\": 3", "newer Kilter", 3),
             ("\"plan\"", "\"recording\"", "not a Kilter plan", 1),
             ("set-value", "run-shell", "unknown variant `run-shell`", 16),
             ("\"needs_idle\"", "\"needs_idel\"", "unknown field", 16),

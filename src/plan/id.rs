@@ -19,12 +19,17 @@ impl Plan {
             origin,
             addresses,
             controller,
+            workflow,
             steps,
             advice,
         } = self;
         let contents = (title, created, origin, addresses, controller, steps, advice);
         // Every map here has text for keys, so this cannot fail.
-        sha256(&serde_json::to_vec(&contents).unwrap_or_default())[..LENGTH].to_owned()
+        let text = match workflow {
+            Some(workflow) => serde_json::to_vec(&(contents, workflow)),
+            None => serde_json::to_vec(&contents),
+        };
+        sha256(&text.unwrap_or_default())[..LENGTH].to_owned()
     }
 
     /// An id of another form is a mere name, given by hand or by an early Kilter. It is kept,

@@ -9,6 +9,7 @@ mod file;
 mod guard;
 mod id;
 mod sense;
+mod workflow;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,11 +18,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::NodeName;
-pub use action::{Action, EditLine, ReplaceFile, SetValue};
-pub use edit::Edits;
+pub use action::{EditLine, ReplaceFile, SetValue, StepAction};
+pub use edit::FileEdits;
 pub use file::check_version;
 pub use guard::{never_touch, one_way};
 pub use sense::Sense;
+pub use workflow::WorkflowPart;
 
 /// Which cluster a plan was made for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +32,7 @@ pub struct Origin {
     pub cluster: String,
 }
 
+/// A plan applies only to the kind of cluster that it was made for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OriginKind {
@@ -56,6 +59,8 @@ pub struct Plan {
     /// Which Slurm its steps for the controller are for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub controller: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    workflow: Option<WorkflowPart>,
     pub steps: Vec<Step>,
     #[serde(default)]
     pub advice: Vec<Advice>,
@@ -64,6 +69,7 @@ pub struct Plan {
     pub edited_from: Option<String>,
 }
 
+/// One change on one target, which can be verified, skipped and undone alone.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
@@ -72,7 +78,7 @@ pub struct Step {
     pub target: Target,
     /// What it is about: for a fix, the finding's key.
     pub subject: String,
-    pub action: Action,
+    pub action: StepAction,
     /// Earlier steps that must have been verified first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<String>,
@@ -85,6 +91,7 @@ pub struct Step {
     pub note: Option<String>,
 }
 
+/// Where a step is carried out: on a node, or by Slurm's controller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Target {
@@ -105,13 +112,14 @@ impl Plan {
     pub fn new(id: String, title: &str, created: Timestamp, origin: Origin) -> Self {
         Self {
             kilter: file::FORMAT.to_owned(),
-            version: file::VERSION,
+            version: 1,
             id,
             title: title.to_owned(),
             created,
             origin,
             addresses: BTreeMap::new(),
             controller: None,
+            workflow: None,
             steps: Vec::new(),
             advice: Vec::new(),
             edited_from: None,
@@ -140,7 +148,7 @@ pub fn targets_of<'a>(steps: impl IntoIterator<Item = &'a Step>) -> Vec<NodeName
 impl Step {
     /// It leaves its node as it was.
     pub fn only_measures(&self) -> bool {
-        matches!(self.action, Action::Sense(_))
+        matches!(self.action, StepAction::Sense(_))
     }
 
     /// Its target, or the nodes that it tells the controller about.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::check::check_path;
 use crate::model::fleet::Metrics;
 
+/// How to run Kilter's benchmarks on a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sense {

@@ -10,6 +10,7 @@ use crate::slurm::state::label_has;
 /// The longer spellings come first.
 const TESTS: [&str; 6] = [">=", "<=", "!=", "=", ">", "<"];
 
+/// A key, a comparison and a value, as in `hw/gpus>=4`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Need {
     pub key: String,
@@ -17,6 +18,7 @@ pub struct Need {
     value: String,
 }
 
+/// Why a requirement cannot be taken as written.
 #[derive(Debug, thiserror::Error)]
 pub enum BadNeed {
     #[error("`{0}` is no requirement; write it as in hw/gpus=4, rack!=r03 or 'flops>=900'")]

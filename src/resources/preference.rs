@@ -15,6 +15,7 @@ const METRIC_LIMIT: usize = 32;
 /// A job that moves this many MB/s on each node is taken to be bound by its files.
 const HEAVY_IO: f64 = 200.0;
 
+/// What `--prefer` said, before names and past jobs are turned into weights.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Preference {
     Given(Weights),
@@ -28,6 +29,7 @@ pub enum Preference {
 #[serde(try_from = "IndexMap<String, f64>")]
 pub struct Weights(IndexMap<String, f64>);
 
+/// Why a preference gives no weights.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadPreference(String);

@@ -25,6 +25,7 @@ const VOCABULARY: Vocabulary = Vocabulary {
     manual: "docs/resources.md",
 };
 
+/// One benchmark result of one node.
 #[derive(Clone, Copy, Debug)]
 pub struct Measurement {
     pub time: Timestamp,

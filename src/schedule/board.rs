@@ -2,25 +2,38 @@
 
 use smallvec::SmallVec;
 
-use super::problem::{Placement, Problem, Schedule};
+use super::problem::{Schedule, TaskGraph, TaskPlacement};
 
 /// How many generations of ancestors may be copied for one task.
 const COPY_DEPTH: usize = 4;
 
+/// Tasks placed so far, which can be taken back in reverse order.
 pub struct Board<'a> {
-    pub problem: &'a Problem,
+    pub problem: &'a TaskGraph,
     /// Starts and finishes, in order.
     lanes: Vec<Vec<(f64, f64)>>,
     /// Of each task: machine and finish.
     copies: Vec<SmallVec<[(usize, f64); 2]>>,
     /// In the order made, with each one's place in its lane then.
-    trail: Vec<(Placement, usize)>,
+    trail: Vec<(TaskPlacement, usize)>,
     /// The work done so far, in the units of `Problem::size`.
     pub steps: usize,
 }
 
+/// When a task's data can first be on a machine, and from which machine.
+pub struct DataArrival {
+    pub time: f64,
+    pub source: usize,
+}
+
+/// When a task has all its inputs on a machine, and the parent that it waits for longest.
+pub struct Readiness {
+    pub time: f64,
+    pub awaited: Option<usize>,
+}
+
 impl<'a> Board<'a> {
-    pub fn new(problem: &'a Problem) -> Self {
+    pub fn new(problem: &'a TaskGraph) -> Self {
         Self {
             problem,
             lanes: vec![Vec::new(); problem.machines],
@@ -34,7 +47,7 @@ impl<'a> Board<'a> {
         self.trail.len()
     }
 
-    pub fn place(&mut self, placed: Placement) {
+    pub fn place(&mut self, placed: TaskPlacement) {
         let (lane, slot) = (&mut self.lanes[placed.machine], (placed.start, placed.finish));
         let at = lane.partition_point(|other| *other <= slot);
         lane.insert(at, slot);
@@ -50,40 +63,39 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// When a task's data can first be on a machine, and from which machine.
-    pub fn arrival(&self, task: usize, data: f64, machine: usize) -> (f64, usize) {
+    pub fn arrival(&self, task: usize, data: f64, machine: usize) -> DataArrival {
         let delays = self.problem.delays(machine);
-        let mut best = (f64::INFINITY, machine);
+        let mut best = DataArrival { time: f64::INFINITY, source: machine };
         for &(source, finish) in &self.copies[task] {
             let time = finish + data * delays[source];
-            if time < best.0 {
-                best = (time, source);
+            if time < best.time {
+                best = DataArrival { time, source };
             }
         }
         best
     }
 
-    /// When a task has all its inputs on a machine, and the parent that it waits for longest.
-    pub fn ready(&self, task: usize, machine: usize) -> (f64, Option<usize>) {
-        let mut last = (self.problem.not_before[task].max(self.problem.free_at[machine]), None);
+    pub fn ready(&self, task: usize, machine: usize) -> Readiness {
+        let time = self.problem.not_before[task].max(self.problem.free_at[machine]);
+        let mut last = Readiness { time, awaited: None };
         for &(parent, data) in &self.problem.parents[task] {
-            let (time, _) = self.arrival(parent, data, machine);
-            if time > last.0 {
-                last = (time, Some(parent));
+            let time = self.arrival(parent, data, machine).time;
+            if time > last.time {
+                last = Readiness { time, awaited: Some(parent) };
             }
         }
         last
     }
 
     /// After all that the machine has.
-    pub fn appended(&self, task: usize, machine: usize, ready: f64) -> Placement {
+    pub fn appended(&self, task: usize, machine: usize, ready: f64) -> TaskPlacement {
         let start = self.lanes[machine].last().map_or(ready, |last| last.1.max(ready));
-        Placement { task, machine, start, finish: start + self.problem.time(task, machine) }
+        TaskPlacement { task, machine, start, finish: start + self.problem.time(task, machine) }
     }
 
     /// In the first gap that fits. Also gives the parent that it waits for.
-    fn inserted(&mut self, task: usize, machine: usize) -> (Placement, Option<usize>) {
-        let (mut start, awaited) = self.ready(task, machine);
+    fn inserted(&mut self, task: usize, machine: usize) -> (TaskPlacement, Option<usize>) {
+        let Readiness { time: mut start, awaited } = self.ready(task, machine);
         let (lane, time) = (&self.lanes[machine], self.problem.time(task, machine));
         let later = &lane[lane.partition_point(|slot| slot.1 <= start)..];
         let mut passed = 0;
@@ -91,16 +103,19 @@ impl<'a> Board<'a> {
             (start, passed) = (slot.1, passed + 1);
         }
         self.steps += 4 + self.problem.parents[task].len() + passed / 4;
-        (Placement { task, machine, start, finish: start + time }, awaited.filter(|_| passed == 0))
+        (
+            TaskPlacement { task, machine, start, finish: start + time },
+            awaited.filter(|_| passed == 0),
+        )
     }
 
     /// Where a task would go on a machine. With `copying`, ancestors whose copies there bring it
     /// forward are left on the board.
-    pub fn offer(&mut self, task: usize, machine: usize, copying: bool) -> Placement {
+    pub fn offer(&mut self, task: usize, machine: usize, copying: bool) -> TaskPlacement {
         self.offer_within(task, machine, if copying { COPY_DEPTH } else { 0 })
     }
 
-    fn offer_within(&mut self, task: usize, machine: usize, depth: usize) -> Placement {
+    fn offer_within(&mut self, task: usize, machine: usize, depth: usize) -> TaskPlacement {
         let (mut best, mut awaited) = self.inserted(task, machine);
         while let Some(parent) =
             awaited.filter(|&parent| depth > 0 && self.problem.may_copy[parent])

@@ -1,13 +1,13 @@
 //! A makespan that no schedule can beat, with or without duplicates.
 
-use super::problem::Problem;
+use super::problem::TaskGraph;
 
 /// How many of the tails are tried as thresholds.
 const THRESHOLDS: usize = 64;
 
 /// The longest path at the best speeds or, if more, a crowd's time: the tasks that cannot start
 /// before `head` and leave `tail` to do need `head`, their work spread over all machines, and `tail`.
-pub fn lower_bound(problem: &Problem) -> f64 {
+pub fn lower_bound(problem: &TaskGraph) -> f64 {
     let tasks = || 0..problem.tasks;
     let least: Vec<_> = tasks().map(|task| problem.least_time(task)).collect();
     let tails = problem.tails(|task| least[task], 0.0);

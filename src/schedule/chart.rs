@@ -2,8 +2,9 @@
 
 use super::Outcome;
 
+/// What a bar stands for, which decides how it is drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum BarKind {
     Planned,
     Duplicate,
     Critical,
@@ -12,21 +13,23 @@ pub enum Mark {
     Failed,
 }
 
-impl Mark {
+impl BarKind {
     pub fn word(self) -> &'static str {
         ["planned", "duplicate", "critical", "running", "done", "failed"][self as usize]
     }
 }
 
+/// One run of a task, in seconds from the start.
 #[derive(Clone, Debug)]
 pub struct Bar {
     pub label: String,
     pub start: f64,
     pub finish: f64,
-    pub mark: Mark,
+    pub mark: BarKind,
     pub detail: String,
 }
 
+/// A lane of bars for each machine.
 #[derive(Clone, Debug, Default)]
 pub struct Chart {
     pub title: String,
@@ -45,14 +48,14 @@ impl Chart {
     }
 
     /// Those in use, for a legend.
-    pub fn marks(&self) -> Vec<Mark> {
+    pub fn marks(&self) -> Vec<BarKind> {
         let all = [
-            Mark::Critical,
-            Mark::Planned,
-            Mark::Duplicate,
-            Mark::Running,
-            Mark::Done,
-            Mark::Failed,
+            BarKind::Critical,
+            BarKind::Planned,
+            BarKind::Duplicate,
+            BarKind::Running,
+            BarKind::Done,
+            BarKind::Failed,
         ];
         all.into_iter().filter(|&mark| self.bars().any(|bar| bar.mark == mark)).collect()
     }
@@ -76,10 +79,10 @@ impl Outcome {
             workflow.machines.iter().map(|it| (it.name.clone(), Vec::new())).collect();
         for (at, placed) in solution.schedule.placements.iter().enumerate() {
             let (mark, detail) = match (solution.critical[at], solution.duplicate[at]) {
-                (true, true) => (Mark::Critical, "critical, a duplicate"),
-                (true, false) => (Mark::Critical, "critical"),
-                (false, true) => (Mark::Duplicate, "a duplicate"),
-                (false, false) => (Mark::Planned, ""),
+                (true, true) => (BarKind::Critical, "critical, a duplicate"),
+                (true, false) => (BarKind::Critical, "critical"),
+                (false, true) => (BarKind::Duplicate, "a duplicate"),
+                (false, false) => (BarKind::Planned, ""),
             };
             let label = format!(
                 "{}{}",

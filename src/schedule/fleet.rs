@@ -22,6 +22,7 @@ pub struct Candidate {
     pub score: Option<f64>,
 }
 
+/// One sample of a node's history, from which its failure rate is estimated.
 pub struct Sighting {
     pub second: f64,
     pub reached: bool,

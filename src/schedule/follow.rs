@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::chart::{Bar, Chart, Mark};
-use super::submit::{Underway, Unfit};
+use super::chart::{Bar, BarKind, Chart};
+use super::submit::{Underway, Unsubmittable};
 use super::workflow::Edge;
 use super::{Workflow, duration};
 use crate::model::{NodeName, nodeset};
@@ -12,7 +12,7 @@ use crate::slurm::state::{JobId, JobState};
 
 /// One copy of a task. Times are seconds since the workflow was first submitted.
 #[derive(Clone, Debug)]
-pub struct Tracked {
+pub struct TaskJob {
     pub task: String,
     pub node: NodeName,
     pub job: JobId,
@@ -28,14 +28,14 @@ pub struct Following {
     /// The latest run of the workflow.
     pub run: String,
     pub now: f64,
-    pub jobs: Vec<Tracked>,
+    pub jobs: Vec<TaskJob>,
     /// The nodes that take no work now.
     pub lost: BTreeSet<NodeName>,
 }
 
 /// How a task stands, by its best copy; from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum TaskStatus {
     Cancelled,
     Failed,
     /// Waits for a lost node.
@@ -46,7 +46,7 @@ pub enum Standing {
     Done,
 }
 
-impl Standing {
+impl TaskStatus {
     pub fn word(self) -> &'static str {
         ["cancelled", "failed", "stranded", "waiting", "unknown", "running", "done"][self as usize]
     }
@@ -63,24 +63,24 @@ pub struct Rest {
 }
 
 impl Following {
-    pub fn standing(&self, job: &Tracked) -> Standing {
+    pub fn standing(&self, job: &TaskJob) -> TaskStatus {
         match job.state {
-            None => Standing::Unknown,
-            Some(JobState::Completed) => Standing::Done,
+            None => TaskStatus::Unknown,
+            Some(JobState::Completed) => TaskStatus::Done,
             // Until Slurm gives its node up, it may well be running still.
-            Some(JobState::Running) => Standing::Running,
-            Some(JobState::Pending) if self.lost.contains(&job.node) => Standing::Stranded,
-            Some(JobState::Pending) => Standing::Waiting,
-            Some(JobState::NodeFailed) => Standing::Stranded,
-            Some(JobState::Failed) => Standing::Failed,
-            Some(JobState::Cancelled) => Standing::Cancelled,
+            Some(JobState::Running) => TaskStatus::Running,
+            Some(JobState::Pending) if self.lost.contains(&job.node) => TaskStatus::Stranded,
+            Some(JobState::Pending) => TaskStatus::Waiting,
+            Some(JobState::NodeFailed) => TaskStatus::Stranded,
+            Some(JobState::Failed) => TaskStatus::Failed,
+            Some(JobState::Cancelled) => TaskStatus::Cancelled,
         }
     }
 
-    pub fn tasks(&self) -> BTreeMap<&str, Standing> {
+    pub fn tasks(&self) -> BTreeMap<&str, TaskStatus> {
         let mut tasks = BTreeMap::new();
         for job in &self.jobs {
-            let best = tasks.entry(&*job.task).or_insert(Standing::Cancelled);
+            let best = tasks.entry(&*job.task).or_insert(TaskStatus::Cancelled);
             *best = self.standing(job).max(*best);
         }
         tasks
@@ -89,15 +89,15 @@ impl Following {
     /// The nodes that hold the run up. A spare copy does not: one of the others will do.
     pub fn stranded_on(&self) -> BTreeSet<&NodeName> {
         let tasks = self.tasks();
-        let holds_up = |job: &&Tracked| {
-            self.standing(job) == Standing::Stranded && tasks[&*job.task] <= Standing::Waiting
+        let holds_up = |job: &&TaskJob| {
+            self.standing(job) == TaskStatus::Stranded && tasks[&*job.task] <= TaskStatus::Waiting
         };
         self.jobs.iter().filter(holds_up).map(|job| &job.node).collect()
     }
 
     pub fn needs_a_look(&self) -> bool {
         !self.stranded_on().is_empty()
-            || self.tasks().values().any(|&task| task <= Standing::Failed)
+            || self.tasks().values().any(|&task| task <= TaskStatus::Failed)
     }
 
     /// How far behind the plan the latest job to start was.
@@ -131,10 +131,10 @@ impl Following {
             let standing = self.standing(job);
             let detail = format!("job {}, {}", job.job, standing.word());
             let mark = match standing {
-                Standing::Done => Mark::Done,
-                Standing::Running => Mark::Running,
-                Standing::Waiting | Standing::Unknown => Mark::Planned,
-                _ => Mark::Failed,
+                TaskStatus::Done => BarKind::Done,
+                TaskStatus::Running => BarKind::Running,
+                TaskStatus::Waiting | TaskStatus::Unknown => BarKind::Planned,
+                _ => BarKind::Failed,
             };
             let bar = |start, finish, mark| Bar {
                 label: job.task.clone(),
@@ -146,7 +146,7 @@ impl Following {
             planned.push(bar(
                 job.planned.start,
                 job.planned.end,
-                if mark == Mark::Failed { mark } else { Mark::Planned },
+                if mark == BarKind::Failed { mark } else { BarKind::Planned },
             ));
             real.extend(
                 job.start.map(|start| bar(start, job.end.unwrap_or(self.now).max(start), mark)),
@@ -162,17 +162,17 @@ impl Following {
 
     /// What is done or running is left alone; all else, failed tasks included, is to be planned again.
     /// Results are taken to be on a shared file system, and so to outlive their nodes.
-    pub fn rest(&self, whole: &Workflow) -> Result<Rest, Unfit> {
+    pub fn rest(&self, whole: &Workflow) -> Result<Rest, Unsubmittable> {
         let tasks = self.tasks();
         let names: BTreeSet<_> = whole.tasks.iter().map(|task| &*task.name).collect();
         if let Some(name) = tasks.keys().find(|name| !names.contains(*name)) {
-            return Err(Unfit(format!(
+            return Err(Unsubmittable(format!(
                 "run {} has a task `{name}`, which this workflow lacks",
                 self.run
             )));
         }
-        if let Some((name, _)) = tasks.iter().find(|(_, task)| **task == Standing::Unknown) {
-            return Err(Unfit(format!(
+        if let Some((name, _)) = tasks.iter().find(|(_, task)| **task == TaskStatus::Unknown) {
+            return Err(Unsubmittable(format!(
                 "Slurm has forgotten how `{name}` ended, so it might be run twice; submit what is left as a new workflow"
             )));
         }
@@ -180,12 +180,14 @@ impl Following {
         let mut places = Vec::new();
         for task in &whole.tasks {
             // One that was never submitted was refused, or its plan stopped short.
-            let is_left = tasks.get(&*task.name).is_none_or(|&it| it < Standing::Running);
+            let is_left = tasks.get(&*task.name).is_none_or(|&it| it < TaskStatus::Running);
             places.push(is_left.then_some(workflow.tasks.len()));
             workflow.tasks.extend(is_left.then(|| task.clone()));
         }
         if workflow.tasks.is_empty() {
-            return Err(Unfit("every task is done or running: nothing is left to plan".to_owned()));
+            return Err(Unsubmittable(
+                "every task is done or running: nothing is left to plan".to_owned(),
+            ));
         }
         for task in &mut workflow.tasks {
             task.not_before = (task.not_before - self.now).max(0.0);
@@ -194,7 +196,7 @@ impl Following {
 
         let running: Vec<_> =
             self.jobs.iter().filter(|job| job.state == Some(JobState::Running)).collect();
-        let left = |job: &Tracked| {
+        let left = |job: &TaskJob| {
             (job.start.unwrap_or(self.now) + job.planned.end - job.planned.start - self.now)
                 .max(0.0)
         };
@@ -203,7 +205,7 @@ impl Following {
             let parent = &*whole.tasks[from].name;
             match (places[from], places[to]) {
                 (Some(from), Some(to)) => workflow.edges.push(Edge { from, to, data }),
-                (None, Some(to)) if tasks.get(parent) == Some(&Standing::Running) => {
+                (None, Some(to)) if tasks.get(parent) == Some(&TaskStatus::Running) => {
                     let copies = || running.iter().filter(|job| job.task == parent);
                     let soonest = copies().map(|job| left(job)).fold(f64::INFINITY, f64::min);
                     workflow.tasks[to].not_before = workflow.tasks[to].not_before.max(soonest);

@@ -1,9 +1,9 @@
 //! The list heuristics: HEFT, DLS and LDBS, each with RDLS's cost of failure on request, and BDLS.
 
 use super::board::Board;
-use super::problem::{Placement, Problem, Schedule};
+use super::problem::{Schedule, TaskGraph, TaskPlacement};
 use super::reliability::{Exposure, failure_probability};
-use super::sequence::{Replay, runs};
+use super::sequence::{SequenceTimer, runs};
 use crate::model::{Cancelled, Control};
 
 /// DLS and BDLS weigh at most this many pairs of a ready task and a machine in a step, those of the
@@ -21,19 +21,19 @@ pub struct Greedy<'a> {
 }
 
 impl<'a> Greedy<'a> {
-    pub fn new(problem: &'a Problem, stake: f64, copying: bool) -> Self {
+    pub fn new(problem: &'a TaskGraph, stake: f64, copying: bool) -> Self {
         Self { board: Board::new(problem), exposure: Exposure::new(problem), stake, copying }
     }
 
     /// RDLS's incremental cost.
-    fn penalty(&self, placed: &Placement) -> f64 {
+    fn penalty(&self, placed: &TaskPlacement) -> f64 {
         match self.stake > 0.0 {
             true => self.stake * failure_probability(self.exposure.increase(&self.board, placed)),
             false => 0.0,
         }
     }
 
-    fn commit(&mut self, placed: Placement) {
+    fn commit(&mut self, placed: TaskPlacement) {
         if self.stake > 0.0 {
             self.exposure.add(&self.board, &placed);
         }
@@ -70,7 +70,7 @@ impl<'a> Greedy<'a> {
         }
         let schedule = self.board.schedule();
         Ok(if self.copying {
-            Replay::new(self.board.problem).tidy(&runs(&schedule))
+            SequenceTimer::new(self.board.problem).tidy(&runs(&schedule))
         } else {
             schedule
         })
@@ -78,12 +78,12 @@ impl<'a> Greedy<'a> {
 }
 
 /// Topcuoglu, Hariri and Wu's Heterogeneous Earliest Finish Time.
-pub fn heft(problem: &Problem, stake: f64, control: &Control) -> Result<Schedule, Cancelled> {
+pub fn heft(problem: &TaskGraph, stake: f64, control: &Control) -> Result<Schedule, Cancelled> {
     Greedy::new(problem, stake, false).place_all(&problem.by_priority(&problem.ranks()), control)
 }
 
 /// Levelized duplication: the best of going level by level, going by rank, and plain HEFT.
-pub fn ldbs(problem: &Problem, stake: f64, control: &Control) -> Result<Schedule, Cancelled> {
+pub fn ldbs(problem: &TaskGraph, stake: f64, control: &Control) -> Result<Schedule, Cancelled> {
     let by_rank = problem.by_priority(&problem.ranks());
     let mut levels = vec![0; problem.tasks];
     for &task in &problem.order {
@@ -107,12 +107,12 @@ pub fn ldbs(problem: &Problem, stake: f64, control: &Control) -> Result<Schedule
 
 /// A ready task on a machine, with its dynamic level.
 struct Pair {
-    placed: Placement,
+    placed: TaskPlacement,
     level: f64,
 }
 
 /// Sih and Lee's Dynamic Level Scheduling; with a stake, RDLS.
-pub fn dls(problem: &Problem, stake: f64, control: &Control) -> Result<Schedule, Cancelled> {
+pub fn dls(problem: &TaskGraph, stake: f64, control: &Control) -> Result<Schedule, Cancelled> {
     by_levels(problem, DLS_PAIRS, control, |greedy, pairs| {
         let cost = |pair: &Pair| stake * risk_of(greedy, pair, stake > 0.0) - pair.level;
         least(pairs.iter().map(cost))
@@ -120,7 +120,7 @@ pub fn dls(problem: &Problem, stake: f64, control: &Control) -> Result<Schedule,
 }
 
 /// Ranks the pairs by level and by risk, and takes the best mean rank. `haste` weighs the first.
-pub fn bdls(problem: &Problem, haste: f64, control: &Control) -> Result<Schedule, Cancelled> {
+pub fn bdls(problem: &TaskGraph, haste: f64, control: &Control) -> Result<Schedule, Cancelled> {
     by_levels(problem, BDLS_PAIRS, control, |greedy, pairs| {
         pairs.sort_by(|a, b| b.level.total_cmp(&a.level));
         let mut by_risk: Vec<_> =
@@ -148,7 +148,7 @@ pub fn least(costs: impl IntoIterator<Item = f64>) -> usize {
 }
 
 fn by_levels(
-    problem: &Problem,
+    problem: &TaskGraph,
     most_pairs: usize,
     control: &Control,
     choose: impl Fn(&Greedy, &mut [Pair]) -> usize,
@@ -166,7 +166,7 @@ fn by_levels(
     for _ in 0..problem.tasks {
         control.check()?;
         for task in freed.drain(..) {
-            let times = (0..problem.machines).map(|machine| greedy.board.ready(task, machine).0);
+            let times = (0..problem.machines).map(|machine| greedy.board.ready(task, machine).time);
             let at = ready.partition_point(|(other, _)| levels[*other] < levels[task]);
             ready.insert(at, (task, times.collect()));
         }

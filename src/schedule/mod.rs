@@ -26,7 +26,7 @@ mod tests;
 mod validate;
 mod workflow;
 
-pub use outcome::{Outcome, Solution, chance, duration};
+pub use outcome::{Outcome, chance, duration};
 pub use read::read;
 pub use reliability::MODEL as RELIABILITY_MODEL;
 pub use solve::{Algorithm, Request, solve};

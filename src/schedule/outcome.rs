@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::problem::Schedule;
 use super::qos::Service;
-use super::stochastic::Forecast;
+use super::stochastic::MakespanForecast;
 use super::{Request, Workflow};
 use crate::model::text::count;
 
@@ -18,9 +18,10 @@ pub struct Outcome {
     pub chosen: usize,
     pub lower_bound: f64,
     pub service: Option<Service>,
-    pub forecast: Option<Forecast>,
+    pub forecast: Option<MakespanForecast>,
 }
 
+/// A validated schedule, with its risk and its critical path.
 #[derive(Clone, Debug)]
 pub struct Solution {
     pub schedule: Schedule,
@@ -29,6 +30,12 @@ pub struct Solution {
     /// For each placement.
     pub critical: Vec<bool>,
     pub duplicate: Vec<bool>,
+}
+
+/// Something that a task asked for, and that its place in the schedule does not give it.
+pub struct UnmetDemand<'a> {
+    pub task: &'a str,
+    pub demand: &'static str,
 }
 
 impl Solution {
@@ -72,7 +79,7 @@ impl Outcome {
     }
 
     /// The tasks whose demands the chosen solution misses, and which. Only `qos` plans for them.
-    pub fn unmet(&self) -> Vec<(&str, &'static str)> {
+    pub fn unmet(&self) -> Vec<UnmetDemand<'_>> {
         let mut unmet = Vec::new();
         let placements = self.solution().schedule.placements.iter().zip(&self.solution().duplicate);
         for (placed, &is_spare) in placements.filter(|_| self.service.is_none()) {
@@ -91,7 +98,12 @@ impl Outcome {
                     !is_spare && task.demands.reliability.is_some_and(|it| reliability < it),
                 ),
             ];
-            unmet.extend(missed.into_iter().filter(|it| it.1).map(|it| (&*task.name, it.0)));
+            unmet.extend(
+                missed
+                    .into_iter()
+                    .filter(|it| it.1)
+                    .map(|it| UnmetDemand { task: &task.name, demand: it.0 }),
+            );
         }
         unmet
     }
@@ -113,7 +125,7 @@ impl Outcome {
                 count(solution.machines_used(), "machine"),
             ),
         ];
-        lines.extend(self.unmet().into_iter().map(|(task, demand)| {
+        lines.extend(self.unmet().into_iter().map(|UnmetDemand { task, demand }| {
             format!("unmet     {task} misses its {demand}; only qos plans for demands")
         }));
         if let Some(forecast) = self.forecast {

@@ -5,11 +5,11 @@ use rayon::prelude::*;
 
 use super::board::Board;
 use super::list;
-use super::problem::{Problem, Schedule};
+use super::problem::{Schedule, TaskGraph};
 use super::reliability::{Exposure, hazard};
 use super::search::moves::Mover;
 use super::search::{CHAINS, Effort};
-use super::sequence::{Run, runs};
+use super::sequence::{TaskRun, runs};
 use crate::model::{Cancelled, Control};
 
 /// BDLS tries this many weights on haste, from none to all.
@@ -40,7 +40,7 @@ impl Front {
     }
 
     /// Thinned where it is most crowded; the ends stay.
-    fn of(problem: &Problem, schedules: impl IntoIterator<Item = Schedule>) -> Vec<Schedule> {
+    fn of(problem: &TaskGraph, schedules: impl IntoIterator<Item = Schedule>) -> Vec<Schedule> {
         let mut front = Self::default();
         for schedule in schedules {
             front.offer((schedule.makespan, hazard(problem, &schedule)), || schedule);
@@ -56,7 +56,7 @@ impl Front {
     }
 }
 
-pub fn bdls(problem: &Problem, control: &Control) -> Result<Vec<Schedule>, Cancelled> {
+pub fn bdls(problem: &TaskGraph, control: &Control) -> Result<Vec<Schedule>, Cancelled> {
     control.begin(WEIGHTS);
     let swept = (0..WEIGHTS).into_par_iter().map(|step| {
         list::bdls(problem, step as f64 / (WEIGHTS - 1) as f64, control)
@@ -66,7 +66,7 @@ pub fn bdls(problem: &Problem, control: &Control) -> Result<Vec<Schedule>, Cance
 }
 
 /// The biobjective genetic algorithm: an island for each weight, all seeded from BDLS and HEFT.
-pub fn bga(problem: &Problem, effort: Effort) -> Result<Vec<Schedule>, Cancelled> {
+pub fn bga(problem: &TaskGraph, effort: Effort) -> Result<Vec<Schedule>, Cancelled> {
     let mut seeds = bdls(problem, effort.control)?;
     seeds.push(list::heft(problem, 0.0, effort.control)?);
     effort.control.begin(effort.iterations);
@@ -77,15 +77,15 @@ pub fn bga(problem: &Problem, effort: Effort) -> Result<Vec<Schedule>, Cancelled
     Ok(Front::of(problem, seeds.into_iter().chain(bred)))
 }
 
-fn evolve(problem: &Problem, seeds: &[Schedule], island: usize, effort: Effort) -> Front {
+fn evolve(problem: &TaskGraph, seeds: &[Schedule], island: usize, effort: Effort) -> Front {
     let haste = 0.02 + 0.96 * island as f64 / (CHAINS - 1) as f64;
     let (length, risk) = (seeds[0].makespan.max(1e-9), hazard(problem, &seeds[0]).max(1e-300));
     let (mut front, mut board) = (Front::default(), Board::new(problem));
-    let mut judge = |genes: Vec<Run>| {
+    let mut judge = |genes: Vec<TaskRun>| {
         board.rewind(0);
         let (mut exposure, mut makespan) = (Exposure::new(problem), 0.0f64);
-        for &Run { task, machine } in &genes {
-            let placed = board.appended(task, machine, board.ready(task, machine).0);
+        for &TaskRun { task, machine } in &genes {
+            let placed = board.appended(task, machine, board.ready(task, machine).time);
             exposure.add(&board, &placed);
             board.place(placed);
             makespan = makespan.max(placed.finish);
@@ -113,7 +113,7 @@ fn evolve(problem: &Problem, seeds: &[Schedule], island: usize, effort: Effort) 
 }
 
 /// Each step keeps parents before children.
-fn breed(mother: &[Run], father: &[Run], mover: &mut Mover) -> Vec<Run> {
+fn breed(mother: &[TaskRun], father: &[TaskRun], mover: &mut Mover) -> Vec<TaskRun> {
     let (tasks, machines) = (mother.len(), mover.problem.machines);
     let [cut, matching, moved, shifted] = [(); 4].map(|()| mover.random.random_range(0..tasks));
     let (mut machine, mut taken) = (vec![0; tasks], vec![false; tasks]);
@@ -121,7 +121,8 @@ fn breed(mother: &[Run], father: &[Run], mover: &mut Mover) -> Vec<Run> {
     mother.iter().filter(|run| run.task < matching).for_each(|run| machine[run.task] = run.machine);
     mother[..cut].iter().for_each(|run| taken[run.task] = true);
     let order = mother[..cut].iter().chain(father.iter().filter(|run| !taken[run.task]));
-    let mut child: Vec<_> = order.map(|run| Run { machine: machine[run.task], ..*run }).collect();
+    let mut child: Vec<_> =
+        order.map(|run| TaskRun { machine: machine[run.task], ..*run }).collect();
     let (from, to) = (child[moved].machine, mover.random.random_range(0..machines));
     match mover.random.random_range(0..10) {
         // A machine is a risk until it is given up altogether.

@@ -6,8 +6,9 @@ use indexmap::IndexSet;
 
 use super::Workflow;
 
+/// Where and when one copy of a task runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Placement {
+pub struct TaskPlacement {
     pub task: usize,
     pub machine: usize,
     pub start: f64,
@@ -17,15 +18,16 @@ pub struct Placement {
 /// Placements by start, each after those that feed it. A task may be placed more than once.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Schedule {
-    pub placements: Vec<Placement>,
+    pub placements: Vec<TaskPlacement>,
     pub makespan: f64,
 }
 
 /// The task at the other end of an edge, and the data on it.
 pub type Neighbour = (usize, f64);
 
+/// A workflow as dense tables, with tasks and machines known by number.
 #[derive(Clone)]
-pub struct Problem {
+pub struct TaskGraph {
     pub tasks: usize,
     pub machines: usize,
     pub edges: usize,
@@ -46,7 +48,7 @@ pub struct Problem {
     pub rates: Vec<f64>,
 }
 
-impl Problem {
+impl TaskGraph {
     pub fn new(workflow: &Workflow) -> Self {
         let (tasks, machines) = (workflow.tasks.len(), workflow.machines.len());
         let (mut parents, mut children) = (vec![Vec::new(); tasks], vec![Vec::new(); tasks]);
@@ -144,7 +146,7 @@ impl Problem {
         order
     }
 
-    pub fn schedule(&self, mut placements: Vec<Placement>) -> Schedule {
+    pub fn schedule(&self, mut placements: Vec<TaskPlacement>) -> Schedule {
         // Tasks that take no time tie with their children.
         placements.sort_by(|a, b| {
             let by_time = a.start.total_cmp(&b.start).then(a.finish.total_cmp(&b.finish));

@@ -4,7 +4,7 @@
 //! that runs its tasks by deadline meets them all if any order does.
 
 use super::list::least;
-use super::problem::{Placement, Problem, Schedule};
+use super::problem::{Schedule, TaskGraph, TaskPlacement};
 use super::workflow::Workflow;
 use crate::model::{Cancelled, Control};
 
@@ -13,18 +13,20 @@ use crate::model::{Cancelled, Control};
 pub struct Service {
     /// Of each task: the one of its `versions` that runs, unless it runs in full.
     pub versions: Vec<Option<usize>>,
-    pub refused: Vec<Refusal>,
+    pub refused: Vec<RefusedTask>,
     /// Ours, then the baselines'.
     pub scores: Vec<Score>,
 }
 
+/// A task that is left out, with the demand that could not be met.
 #[derive(Clone, Debug)]
-pub struct Refusal {
+pub struct RefusedTask {
     pub task: usize,
     pub demand: &'static str,
     pub why: String,
 }
 
+/// How well one method served the tasks, for comparing methods.
 #[derive(Clone, Copy, Debug)]
 pub struct Score {
     pub method: &'static str,
@@ -51,7 +53,7 @@ impl Offer {
 }
 
 /// Best first. Or, if there is none, the demand that the nearest miss failed.
-fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, Refusal> {
+fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, RefusedTask> {
     let (own, demands) = (&workflow.tasks[task], workflow.tasks[task].demands);
     let rough = own.versions.iter().enumerate().map(|(at, it)| (Some(at), it.accuracy, it.scale));
     let safest = workflow.machines.iter().map(|machine| machine.security).fold(1e-9, f64::max);
@@ -96,7 +98,7 @@ fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, Refusal> {
         3 => ("timeliness", format!("no machine that it may use finishes it in {deadline} s")),
         _ => ("priority", "it would cost more than it is worth".to_owned()),
     };
-    Err(Refusal { task, demand, why })
+    Err(RefusedTask { task, demand, why })
 }
 
 #[derive(Clone)]
@@ -216,13 +218,18 @@ impl Queues<'_> {
         self
     }
 
-    fn placements(&self) -> Vec<Placement> {
+    fn placements(&self) -> Vec<TaskPlacement> {
         let lanes = self.lanes.iter().zip(self.free_at);
         let timed = lanes.flat_map(|(lane, &free)| {
             lane.iter().scan(free, |free, offer| {
                 let start = free.max(offer.release);
                 *free = offer.finish(*free);
-                Some(Placement { task: offer.task, machine: offer.machine, start, finish: *free })
+                Some(TaskPlacement {
+                    task: offer.task,
+                    machine: offer.machine,
+                    start,
+                    finish: *free,
+                })
             })
         });
         timed.collect()
@@ -231,7 +238,7 @@ impl Queues<'_> {
 
 pub fn serve(
     workflow: &Workflow,
-    problem: &Problem,
+    problem: &TaskGraph,
     control: &Control,
 ) -> Result<(Schedule, Service), Cancelled> {
     let mut refused = Vec::new();
@@ -251,7 +258,7 @@ pub fn serve(
     let tried = starts.map(|queues| queues.upgraded(&offers));
     // Lanes by deadline may be worse than a baseline's own order once tasks have release times.
     let worth = |queues: &Queues| {
-        let late = |it: &Placement| {
+        let late = |it: &TaskPlacement| {
             queues.chosen[it.task].is_some_and(|offer| it.finish > offer.deadline * (1.0 + 1e-12))
         };
         if queues.placements().iter().any(late) {
@@ -264,7 +271,7 @@ pub fn serve(
 
     let crowded =
         (0..problem.tasks).filter(|&task| best.chosen[task].is_none() && !offers[task].is_empty());
-    refused.extend(crowded.map(|task| Refusal {
+    refused.extend(crowded.map(|task| RefusedTask {
         task,
         demand: "timeliness",
         why: "until its deadline the machines are taken by work that is worth more".to_owned(),

@@ -6,8 +6,8 @@
 
 use smallvec::SmallVec;
 
-use super::board::Board;
-use super::problem::{Placement, Problem, Schedule};
+use super::board::{Board, DataArrival};
+use super::problem::{Schedule, TaskGraph, TaskPlacement};
 
 pub const MODEL: &str = "each machine and link must survive until its last use";
 
@@ -16,15 +16,15 @@ pub struct Exposure(Vec<f64>);
 
 impl Exposure {
     /// A machine that is busy with earlier tasks is needed until then already.
-    pub fn new(problem: &Problem) -> Self {
+    pub fn new(problem: &TaskGraph) -> Self {
         let mut until = problem.free_at.clone();
         until.resize(problem.rates.len(), 0.0);
         Self(until)
     }
 
     /// What a placement needs for longer than it is needed so far, and until when.
-    fn extensions(&self, board: &Board, placed: &Placement) -> SmallVec<[(usize, f64); 8]> {
-        let Problem { machines, switch, parents, .. } = board.problem;
+    fn extensions(&self, board: &Board, placed: &TaskPlacement) -> SmallVec<[(usize, f64); 8]> {
+        let TaskGraph { machines, switch, parents, .. } = board.problem;
         let mut longer = SmallVec::<[(usize, f64); 8]>::new();
         let mut need = |part: usize, time: f64| {
             if time > self.0[part] {
@@ -36,7 +36,7 @@ impl Exposure {
         };
         need(placed.machine, placed.finish);
         for &(parent, data) in parents[placed.task].iter().filter(|(_, data)| *data > 0.0) {
-            let (arrival, source) = board.arrival(parent, data, placed.machine);
+            let DataArrival { time: arrival, source } = board.arrival(parent, data, placed.machine);
             for end in [source, placed.machine].into_iter().filter(|_| source != placed.machine) {
                 need(machines + end, arrival);
                 if switch[source] != switch[placed.machine] {
@@ -48,24 +48,24 @@ impl Exposure {
     }
 
     /// How much a placement would add to -ln R.
-    pub fn increase(&self, board: &Board, placed: &Placement) -> f64 {
+    pub fn increase(&self, board: &Board, placed: &TaskPlacement) -> f64 {
         let added =
             |&(part, until): &(usize, f64)| board.problem.rates[part] * (until - self.0[part]);
         self.extensions(board, placed).iter().map(added).sum()
     }
 
-    pub fn add(&mut self, board: &Board, placed: &Placement) {
+    pub fn add(&mut self, board: &Board, placed: &TaskPlacement) {
         self.extensions(board, placed).into_iter().for_each(|(part, until)| self.0[part] = until);
     }
 
     /// -ln R.
-    pub fn hazard(&self, problem: &Problem) -> f64 {
+    pub fn hazard(&self, problem: &TaskGraph) -> f64 {
         self.0.iter().zip(&problem.rates).map(|(until, rate)| until * rate).sum()
     }
 }
 
 /// -ln R of a whole schedule.
-pub fn hazard(problem: &Problem, schedule: &Schedule) -> f64 {
+pub fn hazard(problem: &TaskGraph, schedule: &Schedule) -> f64 {
     let (mut board, mut exposure) = (Board::new(problem), Exposure::new(problem));
     for placed in &schedule.placements {
         exposure.add(&board, placed);

@@ -2,17 +2,17 @@
 //!
 //! Any schedule, listed by start, replays no longer than it was.
 
-use super::problem::{Placement, Problem, Schedule};
+use super::problem::{Schedule, TaskGraph, TaskPlacement};
 
 /// One run of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Run {
+pub struct TaskRun {
     pub task: usize,
     pub machine: usize,
 }
 
-pub fn runs(schedule: &Schedule) -> Vec<Run> {
-    schedule.placements.iter().map(|it| Run { task: it.task, machine: it.machine }).collect()
+pub fn runs(schedule: &Schedule) -> Vec<TaskRun> {
+    schedule.placements.iter().map(|it| TaskRun { task: it.task, machine: it.machine }).collect()
 }
 
 const NONE: usize = usize::MAX;
@@ -27,8 +27,8 @@ struct Timed {
 }
 
 /// Times sequences, reusing its memory.
-pub struct Replay<'a> {
-    problem: &'a Problem,
+pub struct SequenceTimer<'a> {
+    problem: &'a TaskGraph,
     /// The least time that must follow each task.
     after: Vec<f64>,
     timed: Vec<Timed>,
@@ -38,8 +38,8 @@ pub struct Replay<'a> {
     pub free: Vec<f64>,
 }
 
-impl<'a> Replay<'a> {
-    pub fn new(problem: &'a Problem) -> Self {
+impl<'a> SequenceTimer<'a> {
+    pub fn new(problem: &'a TaskGraph) -> Self {
         let least: Vec<_> = (0..problem.tasks).map(|task| problem.least_time(task)).collect();
         let tails = problem.tails(|task| least[task], 0.0);
         Self {
@@ -67,13 +67,13 @@ impl<'a> Replay<'a> {
 
     /// The makespan, and the mean of the least makespans that the runs each imply. `None` if a
     /// run comes before its inputs, or if the makespan cannot be below `limit`.
-    pub fn time(&mut self, runs: &[Run], limit: f64) -> Option<(f64, f64)> {
+    pub fn time(&mut self, runs: &[TaskRun], limit: f64) -> Option<(f64, f64)> {
         let problem = self.problem;
         self.timed.clear();
         self.latest.fill(NONE);
         self.free.copy_from_slice(&problem.free_at);
         let (mut makespan, mut pressure) = (0.0, 0.0);
-        for (at, &Run { task, machine }) in runs.iter().enumerate() {
+        for (at, &TaskRun { task, machine }) in runs.iter().enumerate() {
             let delays = problem.delays(machine);
             let mut start = later(self.free[machine], problem.not_before[task]);
             for &(parent, data) in &problem.parents[task] {
@@ -94,7 +94,7 @@ impl<'a> Replay<'a> {
     }
 
     /// The runs that feed the one at `at`, with when their data arrives.
-    fn sources(&self, at: usize, run: Run) -> impl Iterator<Item = (f64, usize)> {
+    fn sources(&self, at: usize, run: TaskRun) -> impl Iterator<Item = (f64, usize)> {
         self.problem.parents[run.task].iter().map(move |&(parent, data)| {
             let mut latest = self.latest[parent];
             while latest != NONE && latest > at {
@@ -105,7 +105,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Drops the copies that feed nothing, and closes the gaps that they leave.
-    pub fn tidy(&mut self, runs: &[Run]) -> Schedule {
+    pub fn tidy(&mut self, runs: &[TaskRun]) -> Schedule {
         self.time(runs, f64::INFINITY);
         let mut needed = vec![false; runs.len()];
         for exit in (0..self.problem.tasks).filter(|&task| self.problem.children[task].is_empty()) {
@@ -120,7 +120,7 @@ impl<'a> Replay<'a> {
         if kept.len() < runs.len() {
             self.time(&kept, f64::INFINITY);
         }
-        let placed = kept.iter().zip(&self.timed).map(|(run, timed)| Placement {
+        let placed = kept.iter().zip(&self.timed).map(|(run, timed)| TaskPlacement {
             task: run.task,
             machine: run.machine,
             start: timed.start,
@@ -131,7 +131,7 @@ impl<'a> Replay<'a> {
 
     /// The places of the runs that decide the makespan, last first: each waits for the next's data
     /// or for its machine.
-    pub fn critical_path(&mut self, runs: &[Run]) -> Vec<usize> {
+    pub fn critical_path(&mut self, runs: &[TaskRun]) -> Vec<usize> {
         self.time(runs, f64::INFINITY);
         let timed = &self.timed;
         let last = (0..timed.len()).max_by(|&a, &b| timed[a].finish.total_cmp(&timed[b].finish));

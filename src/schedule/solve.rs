@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::outcome::{Outcome, Solution};
-use super::problem::{Problem, Schedule};
+use super::problem::{Schedule, TaskGraph};
 use super::reliability::{failure_probability, hazard};
 use super::search::{Effort, search};
-use super::sequence::{Replay, runs};
+use super::sequence::{SequenceTimer, runs};
 use super::validate::validate;
 use super::{Workflow, bound, list, pareto, qos, stochastic};
 use crate::model::{Cancelled, Control};
@@ -21,6 +21,7 @@ const SLOW_PAIR_LIMIT: usize = 1_000_000;
 /// A failure costs more than the time to run again: someone has to notice it first.
 const RDLS_CAUTION: f64 = 10.0;
 
+/// A way to schedule. docs/schedules.md says what each is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Algorithm {
     #[default]
@@ -103,6 +104,7 @@ pub struct Request {
     pub quantile: Option<f64>,
 }
 
+/// Why an algorithm gave no schedule.
 #[derive(Debug, thiserror::Error)]
 pub enum SolveError {
     #[error(transparent)]
@@ -124,7 +126,7 @@ pub fn solve(
     if let Some(objection) = algorithm.objection(&workflow) {
         return Err(SolveError::Unsuited(objection));
     }
-    let mut problem = Problem::new(&workflow);
+    let mut problem = TaskGraph::new(&workflow);
     if algorithm == Algorithm::Stochastic {
         problem.may_copy.fill(false);
     }
@@ -132,7 +134,7 @@ pub fn solve(
     let effort = Effort { iterations, seed, control, enough };
     let caution =
         request.caution.unwrap_or(if algorithm == Algorithm::Rdls { RDLS_CAUTION } else { 0.0 });
-    let listed = |heuristic: fn(&Problem, f64, &Control) -> Result<Schedule, Cancelled>| {
+    let listed = |heuristic: fn(&TaskGraph, f64, &Control) -> Result<Schedule, Cancelled>| {
         let plain = heuristic(&problem, 0.0, control)?;
         if caution > 0.0 {
             heuristic(&problem, caution * plain.makespan, control)
@@ -172,14 +174,14 @@ pub fn solve(
             task.not_before *= f64::from(scale > 0.0);
             task.times.iter_mut().flatten().chain([&mut task.work]).for_each(|time| *time *= scale);
         }
-        problem = Problem::new(&served);
+        problem = TaskGraph::new(&served);
     }
     let mut front = Vec::new();
     for schedule in schedules {
         validate(&workflow, &schedule, service.as_ref())
             .map_err(|fault| SolveError::Invalid(algorithm, fault))?;
         let mut critical = vec![false; schedule.placements.len()];
-        Replay::new(&problem)
+        SequenceTimer::new(&problem)
             .critical_path(&runs(&schedule))
             .into_iter()
             .for_each(|at| critical[at] = true);

@@ -6,10 +6,10 @@ use rand_distr::{Exp1, Gamma, StandardNormal};
 use rayon::prelude::*;
 
 use super::list::least;
-use super::problem::{Problem, Schedule};
+use super::problem::{Schedule, TaskGraph};
 use super::search::moves::Mover;
 use super::search::{CHAINS, Effort, search};
-use super::sequence::{Replay, Run, runs};
+use super::sequence::{SequenceTimer, TaskRun, runs};
 use super::workflow::{Distribution, Workflow};
 use crate::model::Cancelled;
 
@@ -31,14 +31,15 @@ pub struct Spread {
     pub objective: f64,
 }
 
+/// How long the workflow takes when times vary, beside a plan made on means.
 #[derive(Clone, Copy, Debug)]
-pub struct Forecast {
+pub struct MakespanForecast {
     pub ours: Spread,
     /// Of the best schedule that the search finds for mean times.
     pub on_means: Spread,
 }
 
-impl Forecast {
+impl MakespanForecast {
     /// The share of the objective saved.
     pub fn gain(&self) -> f64 {
         1.0 - self.ours.objective.max(1e-12) / self.on_means.objective.max(1e-12)
@@ -70,13 +71,13 @@ impl Distribution {
 type Lanes = [f32; BATCH];
 
 struct Batch<'a> {
-    problem: &'a Problem,
+    problem: &'a TaskGraph,
     factors: Vec<Lanes>,
     finishes: Vec<(usize, Lanes)>,
 }
 
 impl<'a> Batch<'a> {
-    fn draw(workflow: &Workflow, problem: &'a Problem, random: &mut impl Rng) -> Self {
+    fn draw(workflow: &Workflow, problem: &'a TaskGraph, random: &mut impl Rng) -> Self {
         let distributions = workflow.tasks.iter().map(|task| task.distribution.unwrap_or(USUAL));
         let factors = distributions.map(|it| std::array::from_fn(|_| it.factor(random) as f32));
         Self {
@@ -87,7 +88,7 @@ impl<'a> Batch<'a> {
     }
 
     /// `runs` has each task once, parents first.
-    fn makespans(&mut self, runs: &[Run]) -> Lanes {
+    fn makespans(&mut self, runs: &[TaskRun]) -> Lanes {
         let raise = |times: &mut Lanes, others: &Lanes, by: f32| {
             for (time, other) in times.iter_mut().zip(others) {
                 *time = if other + by > *time { other + by } else { *time };
@@ -95,7 +96,7 @@ impl<'a> Batch<'a> {
         };
         let problem = self.problem;
         let (mut last, mut makespans) = (vec![None::<usize>; problem.machines], [0.0; BATCH]);
-        for &Run { task, machine } in runs {
+        for &TaskRun { task, machine } in runs {
             let mut times = [problem.free_at[machine].max(problem.not_before[task]) as f32; BATCH];
             let before = last[machine].replace(task).map(|before| (before, 0.0));
             for &(awaited, data) in problem.parents[task].iter().chain(&before) {
@@ -127,23 +128,24 @@ fn statistic(samples: &mut [f32], quantile: Option<f64>) -> f64 {
 /// `problem` allows no duplicates: which copy came first would differ from sample to sample.
 pub fn plan(
     workflow: &Workflow,
-    problem: &Problem,
+    problem: &TaskGraph,
     quantile: Option<f64>,
     effort: Effort,
-) -> Result<(Schedule, Forecast), Cancelled> {
+) -> Result<(Schedule, MakespanForecast), Cancelled> {
     let on_means = runs(&search(problem, Effort { iterations: effort.iterations / 2, ..effort })?);
     effort.control.begin(effort.iterations);
     let climb = |chain: usize| {
         let mut mover = Mover { problem, random: effort.generator(CHAINS + chain) };
         let mut batch = Batch::draw(workflow, problem, &mut mover.random);
         // One order statistic of a batch is too noisy to climb on alone.
-        let mut cost = |runs: &[Run]| {
+        let mut cost = |runs: &[TaskRun]| {
             let mut samples = batch.makespans(runs);
             let near =
                 [-0.04, -0.02, 0.0, 0.02].map(|by| quantile.map(|it| (it + by).clamp(0.0, 1.0)));
             near.into_iter().map(|quantile| statistic(&mut samples, quantile)).sum::<f64>()
         };
-        let (mut replay, mut best) = (Replay::new(problem), (cost(&on_means), on_means.clone()));
+        let (mut replay, mut best) =
+            (SequenceTimer::new(problem), (cost(&on_means), on_means.clone()));
         for _ in (0..effort.iterations / CHAINS / TRIAL).take_while(|_| !effort.is_over()) {
             let mut changed = best.1.clone();
             mover.change(&mut changed, &[]);
@@ -177,6 +179,6 @@ pub fn plan(
     };
     let chosen = least(measure().iter().map(|spread| spread.objective));
     let spreads = measure();
-    let forecast = Forecast { ours: spreads[chosen], on_means: spreads[0] };
-    Ok((Replay::new(problem).tidy(&plans[chosen]), forecast))
+    let forecast = MakespanForecast { ours: spreads[chosen], on_means: spreads[0] };
+    Ok((SequenceTimer::new(problem).tidy(&plans[chosen]), forecast))
 }

@@ -1,8 +1,11 @@
 //! A schedule as Slurm's jobs: each pinned to its node, after its inputs and its turn.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rustc_hash::FxHashMap;
 
 use super::Outcome;
+use super::outcome::UnmetDemand;
 use crate::model::NodeName;
 use crate::slurm::plan::{Awaited, Task};
 use crate::slurm::state::{JobId, Submission, Word};
@@ -10,9 +13,10 @@ use crate::slurm::state::{JobId, Submission, Word};
 /// Slurm's default MaxJobCount.
 const JOB_LIMIT: usize = 10_000;
 
+/// Why a schedule cannot be handed to Slurm.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unfit(pub(super) String);
+pub struct Unsubmittable(pub(super) String);
 
 /// Jobs of an earlier run that are still going.
 #[derive(Clone, Debug, Default)]
@@ -23,14 +27,14 @@ pub struct Underway {
     pub occupants: FxHashMap<String, Vec<JobId>>,
 }
 
-/// The planned start is in a step's id, so that a journal is enough to follow a run against its plan.
-fn step_id(nth: usize, start: f64) -> String {
-    format!("task/{}+{start:.1}s", nth + 1)
+fn step_id(nth: usize) -> String {
+    format!("task/{}", nth + 1)
 }
 
-pub fn planned_start(step_id: &str) -> Option<f64> {
-    let start = step_id.strip_prefix("task/")?.split_once('+')?.1.strip_suffix('s')?;
-    start.parse().ok().filter(|start: &f64| start.is_finite())
+/// When each of [`jobs`] should start, to a tenth of a second, by its step's id.
+pub fn planned_starts(outcome: &Outcome) -> BTreeMap<String, f64> {
+    let placements = outcome.solution().schedule.placements.iter().enumerate();
+    placements.map(|(nth, placed)| (step_id(nth), (placed.start * 10.0).round() / 10.0)).collect()
 }
 
 fn script(command: &str) -> String {
@@ -42,23 +46,28 @@ fn script(command: &str) -> String {
     }
 }
 
-pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> {
+pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unsubmittable> {
     let (workflow, placements) = (&outcome.workflow, &outcome.solution().schedule.placements);
     if workflow.is_record {
-        return Err(Unfit("WfFormat records commands as another system ran them, so it can only be previewed; to run it, write it in Kilter's own form".to_owned()));
+        return Err(Unsubmittable("WfFormat records commands as another system ran them, so it can only be previewed; to run it, write it in Kilter's own form".to_owned()));
     }
-    if let Some((task, _)) = outcome.unmet().into_iter().find(|(_, demand)| *demand == "security") {
-        return Err(Unfit(format!(
+    if let Some(UnmetDemand { task, .. }) =
+        outcome.unmet().iter().find(|it| it.demand == "security")
+    {
+        return Err(Unsubmittable(format!(
             "`{task}` is placed below the security that it demands; use --algorithm qos, or only machines that meet it"
         )));
     }
     if placements.len() > JOB_LIMIT {
-        return Err(Unfit(format!("a plan submits at most {JOB_LIMIT} jobs; split the workflow")));
+        return Err(Unsubmittable(format!(
+            "a plan submits at most {JOB_LIMIT} jobs; split the workflow"
+        )));
     }
-    let word = |text: &String| text.parse::<Word>().map_err(|error| Unfit(error.to_string()));
+    let word =
+        |text: &String| text.parse::<Word>().map_err(|error| Unsubmittable(error.to_string()));
     let named = |text: &Option<String>, what: &str| {
         let missing = || {
-            Unfit(format!(
+            Unsubmittable(format!(
                 "a plan names its {what}: set `{what}` in the workflow, or give --{what}"
             ))
         };
@@ -67,7 +76,7 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
     let owner = &workflow.owner;
     let (user, account) = (named(&owner.user, "user")?, named(&owner.account, "account")?);
     let partition = owner.partition.as_ref().map(word).transpose()?;
-    let mut parents = vec![std::collections::BTreeSet::new(); workflow.tasks.len()];
+    let mut parents = vec![BTreeSet::new(); workflow.tasks.len()];
     workflow.edges.iter().for_each(|edge| _ = parents[edge.to].insert(edge.from));
     let earlier = |jobs: &Vec<JobId>| jobs.iter().cloned().map(Awaited::Job).collect::<Vec<_>>();
     let occupants = workflow.machines.iter().map(|it| underway.occupants.get(&it.name));
@@ -82,7 +91,7 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
             outcome.service.as_ref().and_then(|it| task.versions.get(it.versions[placed.task]?));
         let Some(command) = version.map_or(&task.command, |version| &version.command) else {
             let which = if version.is_some() { "the chosen version of " } else { "" };
-            return Err(Unfit(format!(
+            return Err(Unsubmittable(format!(
                 "{which}task `{}` has no command, so it can only be previewed",
                 task.name
             )));
@@ -90,7 +99,7 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
         let node = workflow.machines[placed.machine].name.parse::<NodeName>();
         let job = Submission {
             partition: partition.clone(),
-            nodes: vec![node.map_err(|error| Unfit(error.to_string()))?],
+            nodes: vec![node.map_err(|error| Unsubmittable(error.to_string()))?],
             cpus: task.cpus,
             memory_mb: task.memory_mb,
             gpus: task.gpus,
@@ -99,7 +108,7 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unfit> 
             expected_seconds: Some((placed.finish - placed.start).ceil() as u32),
             ..Submission::new(task.name.clone(), user.clone(), account.clone(), script(command))
         };
-        let id = step_id(nth, placed.start);
+        let id = step_id(nth);
         let running = underway.inputs.get(&placed.task).into_iter().flatten().map(earlier);
         let needs: Vec<Vec<_>> =
             parents[placed.task].iter().map(|&it| Vec::clone(&copies[it])).chain(running).collect();

@@ -1,6 +1,6 @@
 //! A chart as an SVG picture.
 
-use super::chart::{Bar, Chart, Mark, tick};
+use super::chart::{Bar, BarKind, Chart, tick};
 use super::duration;
 use crate::model::text::inert;
 
@@ -20,14 +20,14 @@ fn text(x: f64, y: f64, words: &str) -> String {
 }
 
 /// Outlines tell the marks apart where colours do not.
-fn block(x: f64, y: f64, width: f64, mark: Mark, tip: &str) -> String {
+fn block(x: f64, y: f64, width: f64, mark: BarKind, tip: &str) -> String {
     let style = match mark {
-        Mark::Planned => r##"fill="#bcd7ee" stroke="#567""##,
-        Mark::Duplicate => r##"fill="#f0f0f0" stroke="#567" stroke-dasharray="3 2""##,
-        Mark::Critical => r##"fill="#f6c477" stroke="#000" stroke-width="2""##,
-        Mark::Running => r##"fill="#f3ea8c" stroke="#567""##,
-        Mark::Done => r##"fill="#a5dbc0" stroke="#567""##,
-        Mark::Failed => r##"fill="#ee9a86" stroke="#000" stroke-dasharray="1 2""##,
+        BarKind::Planned => r##"fill="#bcd7ee" stroke="#567""##,
+        BarKind::Duplicate => r##"fill="#f0f0f0" stroke="#567" stroke-dasharray="3 2""##,
+        BarKind::Critical => r##"fill="#f6c477" stroke="#000" stroke-width="2""##,
+        BarKind::Running => r##"fill="#f3ea8c" stroke="#567""##,
+        BarKind::Done => r##"fill="#a5dbc0" stroke="#567""##,
+        BarKind::Failed => r##"fill="#ee9a86" stroke="#000" stroke-dasharray="1 2""##,
     };
     let (height, tip) = (ROW - 6.0, escaped(tip));
     format!(

@@ -1,6 +1,6 @@
 //! Checks a schedule against the workflow as it was read, sharing no code with the solvers.
 
-use super::problem::{Placement, Schedule};
+use super::problem::{Schedule, TaskPlacement};
 use super::qos::Service;
 use super::workflow::Workflow;
 
@@ -15,8 +15,8 @@ pub fn validate(
     service: Option<&Service>,
 ) -> Result<(), String> {
     let Workflow { tasks, machines, edges, network, .. } = workflow;
-    let mut copies: Vec<Vec<&Placement>> = vec![Vec::new(); tasks.len()];
-    let mut lanes: Vec<Vec<&Placement>> = vec![Vec::new(); machines.len()];
+    let mut copies: Vec<Vec<&TaskPlacement>> = vec![Vec::new(); tasks.len()];
+    let mut lanes: Vec<Vec<&TaskPlacement>> = vec![Vec::new(); machines.len()];
     for placed in &schedule.placements {
         let (Some(task), Some(machine)) = (tasks.get(placed.task), machines.get(placed.machine))
         else {
@@ -67,7 +67,7 @@ pub fn validate(
         }
     }
     for edge in edges {
-        let feeds = |parent: &Placement, child: &Placement| {
+        let feeds = |parent: &TaskPlacement, child: &TaskPlacement| {
             let transfer = match machines[parent.machine].switch == machines[child.machine].switch {
                 _ if parent.machine == child.machine => 0.0,
                 true => edge.data / network.bandwidth,

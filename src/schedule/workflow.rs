@@ -7,6 +7,7 @@ use serde::Deserialize;
 pub const MACHINE_FAILURE_RATE: f64 = 1e-4;
 pub const LINK_FAILURE_RATE: f64 = 1e-5;
 
+/// Tasks, the data that flows between them, and the machines that may run them.
 #[derive(Clone, Debug, Default)]
 pub struct Workflow {
     pub name: String,
@@ -18,19 +19,20 @@ pub struct Workflow {
     pub machines_are_past: bool,
     /// Its commands are a record of what another system ran, and are not fit for a shell.
     pub is_record: bool,
-    pub network: Network,
-    pub owner: Owner,
+    pub network: Interconnect,
+    pub owner: JobOwner,
 }
 
 /// Whose jobs the tasks become.
 #[derive(Clone, Debug, Default)]
-pub struct Owner {
+pub struct JobOwner {
     pub user: Option<String>,
     pub account: Option<String>,
     pub partition: Option<String>,
     pub directory: Option<String>,
 }
 
+/// One job of a workflow, with its time and what it asks Slurm for.
 #[derive(Clone, Debug, Default)]
 pub struct Task {
     pub name: String,
@@ -49,9 +51,10 @@ pub struct Task {
     pub distribution: Option<Distribution>,
     pub demands: Demands,
     /// Cheaper, rougher ways to do it.
-    pub versions: Vec<Version>,
+    pub versions: Vec<TaskVersion>,
 }
 
+/// `to` starts once `from` has ended and its data has arrived.
 #[derive(Clone, Copy, Debug)]
 pub struct Edge {
     pub from: usize,
@@ -59,6 +62,7 @@ pub struct Edge {
     pub data: f64,
 }
 
+/// Somewhere to run one task at a time. To be submitted, it must be a node of Slurm's.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Machine {
@@ -76,7 +80,7 @@ pub struct Machine {
 
 /// A tree: each machine has a link to its switch, and each switch an uplink.
 #[derive(Clone, Copy, Debug)]
-pub struct Network {
+pub struct Interconnect {
     /// Bytes a second under one switch.
     pub bandwidth: f64,
     /// Between switches.
@@ -116,9 +120,10 @@ pub struct Demands {
     pub priority: f64,
 }
 
+/// A way to run a task that trades accuracy for time.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Version {
+pub struct TaskVersion {
     pub accuracy: f64,
     /// Its time, as a share of the task's.
     pub scale: f64,
@@ -139,14 +144,14 @@ impl Default for Machine {
     }
 }
 
-impl Network {
+impl Interconnect {
     /// Uplinks are commonly shared four to one.
     pub fn of(bandwidth: f64) -> Self {
         Self { bandwidth, uplink_bandwidth: bandwidth / 4.0, failure_rate: LINK_FAILURE_RATE }
     }
 }
 
-impl Default for Network {
+impl Default for Interconnect {
     /// Ten gigabits a second.
     fn default() -> Self {
         Self::of(1.25e9)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
-use super::fields::{self, Mark};
+use super::fields::{self, FieldEnd};
 use super::{FOLDERS, Reply, Slurm, SlurmError, SlurmSettings, accounts, finished, queue};
 use crate::model::lock;
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
@@ -144,7 +144,7 @@ impl Client {
         Ok(printed)
     }
 
-    async fn ask_queue(&self, mark: &Mark) -> Result<[String; 5], SlurmError> {
+    async fn ask_queue(&self, mark: &FieldEnd) -> Result<[String; 5], SlurmError> {
         let has_exclusive = self.has_exclusive.load(Ordering::Relaxed);
         match self.ask(queue::commands(mark, has_exclusive)).await {
             Err(error) if has_exclusive && error.to_string().contains(queue::EXCLUSIVE) => {
@@ -224,7 +224,7 @@ impl Slurm for Client {
 
     fn queue(&self) -> Reply<'_, Queue> {
         Box::pin(async {
-            let mark = Mark::new();
+            let mark = FieldEnd::new();
             let printed = self.ask_queue(&mark).await?;
             let topology = self.ask_one(&queue::TOPOLOGY).await.ok();
             let mut queue = queue::read(&mark, &printed, topology.as_deref(), Timestamp::now())?;
@@ -248,7 +248,7 @@ impl Slurm for Client {
 
     fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
         Box::pin(async move {
-            let (mark, mut jobs, mut unread) = (Mark::new(), Vec::new(), Vec::new());
+            let (mark, mut jobs, mut unread) = (FieldEnd::new(), Vec::new(), Vec::new());
             for command in finished::commands(&mark, which) {
                 let [printed] = self.ask([command]).await?;
                 jobs.extend(finished::read(&mark, &printed, which, &mut unread)?);

@@ -12,9 +12,9 @@ pub use crate::slurm::state::amount::{amount, megabytes, minutes};
 use crate::slurm::state::{JobState, UnreadLine};
 
 /// Ends each field. Users choose their jobs' names, so it is new and unguessable each time.
-pub struct Mark(pub String);
+pub struct FieldEnd(pub String);
 
-impl Mark {
+impl FieldEnd {
     pub fn new() -> Self {
         Self(format!("~{}", Alphanumeric.sample_string(&mut rand::rng(), 6)))
     }
@@ -215,7 +215,8 @@ mod tests {
     #[test]
     fn output_that_is_cut_short_is_refused() {
         let read = |text| {
-            Mark("~".into()).records("squeue", text, &mut Vec::new(), |[id, name]| Some((id, name)))
+            FieldEnd("~".into())
+                .records("squeue", text, &mut Vec::new(), |[id, name]| Some((id, name)))
         };
         assert_eq!(read("1~a|b\nc~\n2~~\n").unwrap(), [("1", "a|b\nc"), ("2", "")]);
         assert!(read("1~a~\n2~").is_err() && read("1~a~\n2").is_err());

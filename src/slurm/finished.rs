@@ -1,14 +1,14 @@
 //! Jobs that have ended, and what they used, from sacct.
 
 use super::SlurmError;
-use super::fields::{self, Mark, Sets};
+use super::fields::{self, FieldEnd, Sets};
 use crate::slurm::state::amount::{MB, slurm_time};
 use crate::slurm::state::{FinishedJob, Past, UnreadLine};
 
 const FIELDS: &str = "JobID,User,Account,State,NodeList,AllocCPUS,AllocTRES,Start,End,TotalCPU,\
                       TRESUsageInTot,TRESUsageOutTot,JobName";
 
-pub fn commands(mark: &Mark, which: &Past) -> Vec<Vec<String>> {
+pub fn commands(mark: &FieldEnd, which: &Past) -> Vec<Vec<String>> {
     let command = |chosen: Vec<String>| {
         let (format, delimiter) = (format!("--format={FIELDS}"), format!("--delimiter={}", mark.0));
         let words = ["sacct", "--allusers", "--noheader", "--parsable", "--noconvert"];
@@ -30,7 +30,7 @@ pub fn commands(mark: &Mark, which: &Past) -> Vec<Vec<String>> {
 
 /// Each job's line is followed by its steps', which hold the use of memory and disk.
 pub fn read(
-    mark: &Mark,
+    mark: &FieldEnd,
     printed: &str,
     which: &Past,
     unread: &mut Vec<UnreadLine>,
@@ -94,7 +94,7 @@ mod tests {
     #[test]
     fn use_is_gathered_from_the_steps_and_is_otherwise_unknown() {
         let jobs =
-            read(&Mark("~".into()), PRINTED, &Past::Jobs(Vec::new()), &mut Vec::new()).unwrap();
+            read(&FieldEnd("~".into()), PRINTED, &Past::Jobs(Vec::new()), &mut Vec::new()).unwrap();
         let used: Vec<_> =
             jobs.iter().map(|j| (j.cpu_seconds, j.peak_memory_mb, j.io_mb)).collect();
         assert_eq!(used, [(Some(420.25), Some(500.0), Some(6.0)), (None, None, None)]);
@@ -104,7 +104,7 @@ mod tests {
         #[test]
         fn damage_never_panics(at in 0..PRINTED.len(), noise in "(?s).{0,8}") {
             let text = format!("{}{noise}{}", &PRINTED[..at], &PRINTED[at..]);
-            let _ = read(&Mark("~".into()), &text, &Past::Jobs(Vec::new()), &mut Vec::new());
+            let _ = read(&FieldEnd("~".into()), &text, &Past::Jobs(Vec::new()), &mut Vec::new());
         }
     }
 }

@@ -30,6 +30,7 @@ const FOLDERS: [&str; 4] = [
 const CONFIGURATIONS: [&str; 3] =
     ["/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf"];
 
+/// Why Slurm gave no answer, and whether an order may have taken effect all the same.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SlurmError {
     /// This cluster has no Slurm that Kilter knows of, which is no fault.
@@ -45,6 +46,7 @@ pub enum SlurmError {
 
 pub type Reply<'a, T> = BoxFuture<'a, Result<T, SlurmError>>;
 
+/// All that Kilter asks of a scheduler, real or simulated.
 pub trait Slurm: Send + Sync {
     /// The cluster's name and where it is asked, which a plan records.
     fn address(&self) -> Reply<'_, String>;

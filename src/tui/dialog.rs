@@ -21,6 +21,7 @@ type Answered = Box<dyn Fn(&mut App, &str) -> Result<()> + Send>;
 type Completer = fn(&str) -> String;
 type Picked = Box<dyn FnOnce(&mut App, usize) -> Result<()> + Send>;
 
+/// A window that takes the keys until it is answered or closed.
 pub struct Dialog {
     pub title: String,
     kind: Kind,

@@ -25,6 +25,7 @@ enum Test {
     Word(String),
 }
 
+/// What was typed after `/`, parsed into tests on a node.
 #[derive(Debug, Default)]
 pub struct Filter {
     typed: String,

@@ -11,6 +11,7 @@ use super::theme::Theme;
 use super::view::{Cursor, Scroll};
 use crate::model::text::inert;
 
+/// One line of a screen, with its styles.
 pub type Row = Line<'static>;
 
 pub fn styled(text: impl AsRef<str>, style: Style) -> Span<'static> {

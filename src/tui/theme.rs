@@ -44,6 +44,7 @@ impl Depth {
     }
 }
 
+/// Something for each role that text can have: as written in a theme, or as a style.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Roles<S> {
@@ -62,6 +63,7 @@ pub struct Roles<S> {
     pub alarm: S,
 }
 
+/// The styles that screens draw with, fitted to the terminal's colours.
 pub type Theme = Roles<Style>;
 
 #[derive(Default, Deserialize)]

@@ -10,6 +10,7 @@ use super::app::App;
 use super::keys::Action;
 use crate::model::NodeName;
 
+/// A screen as data: its actions, and how to draw it.
 pub struct View {
     /// Its name in the breadcrumb; for the first view of a tab, the tab's too.
     pub name: &'static str,
@@ -44,6 +45,7 @@ impl View {
     };
 }
 
+/// Where a key takes a cursor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
     Up,

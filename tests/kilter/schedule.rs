@@ -26,6 +26,60 @@ fn heft_gives_the_papers_answer_and_the_default_beats_it() {
     assert_eq!(table.lines().count(), 9, "{table}");
 }
 
+fn with_relay() -> Home {
+    let home = Home::new();
+    let flow = project("tests/fixtures/workflow-runs-v1/flow.toml");
+    home.write("flow.toml", std::fs::read(flow).unwrap());
+    home
+}
+
+/// The latest run, and each task's planned start in whole seconds.
+fn followed(home: &Home, run: &str) -> (String, Value) {
+    let shown = home.kilter(&format!("schedule flow.toml --demo --json --follow {run}")).json();
+    let start = |job: &Value| json!([job["task"], job["planned_start"].as_f64().unwrap().round()]);
+    let jobs = shown["jobs"].as_array().unwrap().iter().map(start).collect();
+    (shown["run"].as_str().unwrap().to_owned(), jobs)
+}
+
+#[test]
+fn runs_of_version_1_are_followed_through_the_run_that_took_over() {
+    let home = with_relay();
+    for name in ["slurm.json", "runs/ec085ea9.jsonl", "runs/ff96f8ed.jsonl"] {
+        let stored = std::fs::read(project("tests/fixtures/workflow-runs-v1").join(name)).unwrap();
+        home.write(&format!("state/kilter/demo/demo-240/{name}"), stored);
+    }
+    let starts = json!([["first", 0.0], ["second", 1.0], ["third", 601.0]]);
+    for named in ["", "--run ec085ea9"] {
+        assert_eq!(followed(&home, named), ("ff96f8ed".to_owned(), starts.clone()));
+    }
+}
+
+#[test]
+fn a_workflows_plan_of_either_version_keeps_its_id_and_is_followed() {
+    for version in [1, 2] {
+        let home = with_relay();
+        let plan = project(&format!("tests/fixtures/plan-workflow-v{version}.json"));
+        home.write("plan.json", std::fs::read(plan).unwrap());
+        let stored: Value = serde_json::from_str(&home.read("plan.json")).unwrap();
+        let shown = home.kilter("apply plan.json --demo --dry-run --json").json();
+        assert_eq!((&shown["digest"], &stored["version"]), (&stored["id"], &json!(version)));
+        home.kilter("apply plan.json --demo --yes").exits(0);
+        let starts = json!([["first", 0.0], ["second", 1.0], ["third", 601.0]]);
+        assert_eq!(followed(&home, "").1, starts);
+    }
+}
+
+#[test]
+fn a_workflow_is_known_by_its_field_and_not_by_its_title() {
+    let home = with_relay();
+    home.kilter("schedule flow.toml --demo -o plan.json").exits(0);
+    home.write("plan.json", home.read("plan.json").replace("workflow relay", "Tonight's batch"));
+    let run = home.kilter("apply plan.json --demo --yes --json").exits(0).json()["run"].clone();
+    home.kilter("schedule flow.toml --demo --replan -o rest.json").exits(0);
+    let rest: Value = serde_json::from_str(&home.read("rest.json")).unwrap();
+    assert_eq!(rest["workflow"]["continues"], run);
+}
+
 #[test]
 fn a_point_of_the_front_can_be_picked() {
     let home = with_paper();

@@ -8,10 +8,10 @@ mod value;
 
 use super::idle::Idleness;
 use super::journal::{Journal, JournalError};
-use super::run::{Event, Outputs, Standing, Status};
+use super::run::{Event, Outputs, Status, StepResult};
 use crate::plan::changes::Direction;
-use crate::plan::{Action, Step};
-pub use node::Node;
+use crate::plan::{Step, StepAction};
+pub use node::TargetNode;
 
 /// Why a step went no further.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub enum Trouble {
 }
 
 /// How a target stands to a step, in the direction of the run.
-enum Look<Write> {
+enum TargetState<Write> {
     /// As the step expects; this would do it.
     Ready(Write),
     /// As the step would leave it.
@@ -39,12 +39,13 @@ enum Look<Write> {
 }
 
 /// Undoing is doing in the other direction, and verifying is looking again.
-trait Kind {
+trait StepKind {
     type Write;
 
-    async fn look(&self, site: &Site<'_>) -> Result<Look<Self::Write>, Trouble>;
+    async fn look(&self, site: &StepContext<'_>) -> Result<TargetState<Self::Write>, Trouble>;
 
-    async fn perform(&self, site: &Site<'_>, write: Self::Write) -> Result<Outputs, Trouble>;
+    async fn perform(&self, site: &StepContext<'_>, write: Self::Write)
+    -> Result<Outputs, Trouble>;
 
     /// The node's boot, if the write lasts no longer than that.
     fn boot(_: &Self::Write) -> Option<String> {
@@ -53,29 +54,29 @@ trait Kind {
 }
 
 /// What a step has to hand.
-pub struct Site<'a> {
+pub struct StepContext<'a> {
     pub step: &'a Step,
     /// All of the plan's steps on this target, whether or not they are in this run.
     pub neighbours: &'a [&'a Step],
     pub direction: Direction,
     /// Where the step stood before this try. The journal has the outputs of earlier steps.
-    pub before: Standing,
+    pub before: StepResult,
     pub journal: &'a Journal,
-    pub node: Option<Node<'a>>,
+    pub node: Option<TargetNode<'a>>,
     pub idleness: &'a Idleness<'a>,
 }
 
-impl<'a> Site<'a> {
-    fn node(&self) -> Result<Node<'a>, Trouble> {
+impl<'a> StepContext<'a> {
+    fn node(&self) -> Result<TargetNode<'a>, Trouble> {
         self.node.ok_or_else(|| Trouble::Failed("this kind of step needs a node".to_owned()))
     }
 
-    fn standing(&self, status: Status, detail: impl Into<String>) -> Standing {
-        Standing { status, detail: detail.into(), stale: false, ..self.before.clone() }
+    fn standing(&self, status: Status, detail: impl Into<String>) -> StepResult {
+        StepResult { status, detail: detail.into(), stale: false, ..self.before.clone() }
     }
 
     /// The standing of a step that this try did not write.
-    pub fn unwritten(&self, trouble: Trouble) -> Standing {
+    pub fn unwritten(&self, trouble: Trouble) -> StepResult {
         match trouble {
             Trouble::Moved(why) => self.standing(Status::Skipped, why),
             Trouble::Failed(why) | Trouble::Unreachable(why) | Trouble::Lost(why) => {
@@ -85,35 +86,47 @@ impl<'a> Site<'a> {
         }
     }
 
-    fn verified(&self, outputs: Outputs) -> Standing {
+    fn verified(&self, outputs: Outputs) -> StepResult {
         let in_effect = self.direction == Direction::Apply;
-        Standing { status: Status::Verified, in_effect, outputs, ..Standing::default() }
+        StepResult { status: Status::Verified, in_effect, outputs, ..StepResult::default() }
     }
 }
 
-pub async fn carry_out(site: &Site<'_>) -> Result<Standing, JournalError> {
+pub async fn carry_out(site: &StepContext<'_>) -> Result<StepResult, JournalError> {
     match &site.step.action {
-        Action::SetValue(kind) => attempt(kind, site).await,
-        Action::EditLine(kind) => attempt(kind, site).await,
-        Action::ReplaceFile(kind) => attempt(kind, site).await,
-        Action::Sense(kind) => sense::carry_out(kind, site).await,
-        Action::Slurm(_) => Ok(site.unwritten(Trouble::Failed("it is for the controller".into()))),
+        StepAction::SetValue(kind) => attempt(kind, site).await,
+        StepAction::EditLine(kind) => attempt(kind, site).await,
+        StepAction::ReplaceFile(kind) => attempt(kind, site).await,
+        StepAction::Sense(kind) => sense::carry_out(kind, site).await,
+        StepAction::Slurm(_) => {
+            Ok(site.unwritten(Trouble::Failed("it is for the controller".into())))
+        }
     }
 }
 
 /// The write that a step needs, or else how it stands without one.
-fn precondition<W>(site: &Site, look: Result<Look<W>, Trouble>) -> Result<W, Standing> {
+fn precondition<W>(
+    site: &StepContext,
+    look: Result<TargetState<W>, Trouble>,
+) -> Result<W, StepResult> {
     Err(match look {
-        Ok(Look::Ready(write)) => return Ok(write),
-        Ok(Look::Arrived) if site.before.in_effect => site.verified(site.before.outputs.clone()),
-        Ok(Look::Arrived) => site.standing(Status::Already, "already as planned, so not written"),
-        Ok(Look::Lapsed { found }) => lapsed(site, &found),
-        Ok(Look::Elsewhere { found, .. }) => stale(site, &found),
+        Ok(TargetState::Ready(write)) => return Ok(write),
+        Ok(TargetState::Arrived) if site.before.in_effect => {
+            site.verified(site.before.outputs.clone())
+        }
+        Ok(TargetState::Arrived) => {
+            site.standing(Status::Already, "already as planned, so not written")
+        }
+        Ok(TargetState::Lapsed { found }) => lapsed(site, &found),
+        Ok(TargetState::Elsewhere { found, .. }) => stale(site, &found),
         Err(trouble) => site.unwritten(trouble),
     })
 }
 
-async fn attempt<K: Kind>(kind: &K, site: &Site<'_>) -> Result<Standing, JournalError> {
+async fn attempt<K: StepKind>(
+    kind: &K,
+    site: &StepContext<'_>,
+) -> Result<StepResult, JournalError> {
     let write = match precondition(site, kind.look(site).await) {
         Ok(write) => write,
         Err(standing) => return Ok(standing),
@@ -130,24 +143,25 @@ async fn attempt<K: Kind>(kind: &K, site: &Site<'_>) -> Result<Standing, Journal
     Ok(read_back(site, performed, kind.look(site)).await)
 }
 
-fn stale(site: &Site, found: &str) -> Standing {
+fn stale(site: &StepContext, found: &str) -> StepResult {
     let (since, _) = site.direction.order("the plan was made", "the run wrote it");
     let why = format!("changed since {since}, and left alone ({found})");
-    Standing { stale: true, ..site.standing(Status::Skipped, why) }
+    StepResult { stale: true, ..site.standing(Status::Skipped, why) }
 }
 
-fn lapsed(site: &Site, found: &str) -> Standing {
+fn lapsed(site: &StepContext, found: &str) -> StepResult {
     let detail = format!("a reboot had taken it back already ({found})");
-    Standing { detail, ..site.verified(Outputs::new()) }
+    StepResult { detail, ..site.verified(Outputs::new()) }
 }
 
 /// What the target shows counts for more than what the write reported.
 async fn read_back<W>(
-    site: &Site<'_>,
+    site: &StepContext<'_>,
     performed: Result<Outputs, Trouble>,
-    look: impl Future<Output = Result<Look<W>, Trouble>>,
-) -> Standing {
-    let unknown = |why: String| Standing { in_effect: true, ..site.standing(Status::Unknown, why) };
+    look: impl Future<Output = Result<TargetState<W>, Trouble>>,
+) -> StepResult {
+    let unknown =
+        |why: String| StepResult { in_effect: true, ..site.standing(Status::Unknown, why) };
     let (outputs, refusal) = match performed {
         Ok(outputs) => (outputs, None),
         Err(Trouble::Failed(why)) => (Outputs::new(), Some(why)),
@@ -158,17 +172,17 @@ async fn read_back<W>(
         Err(unsent) => return site.unwritten(unsent),
     };
     match look.await {
-        Ok(Look::Arrived) => site.verified(outputs),
-        Ok(Look::Lapsed { found }) => lapsed(site, &found),
-        Ok(Look::Ready(_)) => {
+        Ok(TargetState::Arrived) => site.verified(outputs),
+        Ok(TargetState::Lapsed { found }) => lapsed(site, &found),
+        Ok(TargetState::Ready(_)) => {
             let why = refusal.as_deref().unwrap_or("it was written, but reads as before");
             let in_effect = site.direction == Direction::Undo;
-            Standing { in_effect, ..site.standing(Status::Failed, format!("{why}; unchanged")) }
+            StepResult { in_effect, ..site.standing(Status::Failed, format!("{why}; unchanged")) }
         }
-        Ok(Look::Elsewhere { found, outputs }) => {
+        Ok(TargetState::Elsewhere { found, outputs }) => {
             let detail =
                 format!("{} ({found})", refusal.as_deref().unwrap_or("it read back wrong"));
-            Standing { in_effect: true, outputs, ..site.standing(Status::Failed, detail) }
+            StepResult { in_effect: true, outputs, ..site.standing(Status::Failed, detail) }
         }
         Err(
             Trouble::Moved(why)

@@ -26,13 +26,14 @@ fn boot(answer: Option<&Answer>) -> Option<String> {
     id.or(start).map(|_| format!("{} {}", id.unwrap_or(""), start.unwrap_or("")))
 }
 
+/// A link to a node, with the permit to write through it.
 #[derive(Clone, Copy)]
-pub struct Node<'a> {
+pub struct TargetNode<'a> {
     pub link: &'a dyn Link,
     pub permit: Permit,
 }
 
-impl Node<'_> {
+impl TargetNode<'_> {
     async fn ask(self, sources: &[Source]) -> Result<Vec<Answer>, Trouble> {
         let answers = self.link.read(Lane::Slow, sources).await;
         answers.map_err(|why| Trouble::Unreachable(format!("unreachable: {why}")))

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
-use super::{Event, JournalError, Node, Site, Standing, Status, Trouble};
+use super::{Event, JournalError, Status, StepContext, StepResult, TargetNode, Trouble};
 use crate::model::request::Output;
 use crate::plan::Sense;
 use crate::plan::changes::Direction;
@@ -21,7 +21,7 @@ const OWN_PROGRAM: &str = "/proc/self/exe";
 const PIECE: u64 = 1 << 20;
 const DEADLINE: Duration = Duration::from_secs(60);
 
-async fn run(node: Node<'_>, words: &[&str], stdin: Vec<u8>) -> Result<String, String> {
+async fn run(node: TargetNode<'_>, words: &[&str], stdin: Vec<u8>) -> Result<String, String> {
     let (program, words) = (words[0], words.iter().map(|&word| word.to_owned()).collect());
     match node.link.run(node.permit, Run { words, stdin, as_root: false, deadline: DEADLINE }).await
     {
@@ -42,7 +42,7 @@ fn unreadable(error: std::io::Error) -> String {
 }
 
 /// An ELF header names the processor in the two bytes at 18. The node's own shell is the measure.
-async fn check_architecture(node: Node<'_>, program: Option<&str>) -> Result<(), String> {
+async fn check_architecture(node: TargetNode<'_>, program: Option<&str>) -> Result<(), String> {
     let machine = async |path: &str| {
         let hex = run(node, &["od", "-An", "-tx1", "-j18", "-N2", path], Vec::new()).await?;
         Ok::<String, String>(hex.split_whitespace().collect())
@@ -66,7 +66,7 @@ async fn check_architecture(node: Node<'_>, program: Option<&str>) -> Result<(),
     }
 }
 
-async fn copy(node: Node<'_>, to: &str) -> Result<(), String> {
+async fn copy(node: TargetNode<'_>, to: &str) -> Result<(), String> {
     let (mut own, target) = (File::open(OWN_PROGRAM).map_err(unreadable)?, format!("of={to}"));
     for number in 0.. {
         let mut piece = Vec::new();
@@ -80,7 +80,7 @@ async fn copy(node: Node<'_>, to: &str) -> Result<(), String> {
 }
 
 /// To the address that the node's sshd sees us at, which opening a port there shows to be ours.
-async fn link_speed(node: Node<'_>, program: &str) -> Result<f64, String> {
+async fn link_speed(node: TargetNode<'_>, program: &str) -> Result<f64, String> {
     let seen = run(node, &["printenv", "SSH_CONNECTION"], Vec::new()).await?;
     let address = seen.split(' ').next().and_then(|address| address.parse().ok());
     let address = address.ok_or("sshd does not say where the login comes from")?;
@@ -101,7 +101,7 @@ async fn link_speed(node: Node<'_>, program: &str) -> Result<f64, String> {
     }
 }
 
-async fn measure(sense: &Sense, node: Node<'_>, program: &str, idle: bool) -> Standing {
+async fn measure(sense: &Sense, node: TargetNode<'_>, program: &str, idle: bool) -> StepResult {
     let printed = run(node, &sense.words(program), Vec::new()).await;
     let no_figures = || "the program printed no measurements".to_owned();
     let mut figures = match printed.and_then(|it| Sense::figures(&it).ok_or_else(no_figures)) {
@@ -120,14 +120,14 @@ async fn measure(sense: &Sense, node: Node<'_>, program: &str, idle: bool) -> St
         }
     }
     let outputs = figures.into_iter().map(|(name, value)| (name, value.to_string())).collect();
-    Standing { status: Status::Verified, outputs, detail, ..Standing::default() }
+    StepResult { status: Status::Verified, outputs, detail, ..StepResult::default() }
 }
 
-fn skipped(why: impl Into<String>) -> Standing {
-    Standing { status: Status::Skipped, detail: why.into(), ..Standing::default() }
+fn skipped(why: impl Into<String>) -> StepResult {
+    StepResult { status: Status::Skipped, detail: why.into(), ..StepResult::default() }
 }
 
-pub async fn carry_out(sense: &Sense, site: &Site<'_>) -> Result<Standing, JournalError> {
+pub async fn carry_out(sense: &Sense, site: &StepContext<'_>) -> Result<StepResult, JournalError> {
     let Some((name, node)) = site.step.target.node().zip(site.node) else {
         return Ok(skipped("this kind of step needs a node"));
     };
@@ -136,7 +136,7 @@ pub async fn carry_out(sense: &Sense, site: &Site<'_>) -> Result<Standing, Journ
     let copied = format!("{folder}/kilter");
     let remove = async || {
         let removed = run(node, &["rm", "-rf", &folder], Vec::new()).await;
-        removed.err().map(|why| Standing {
+        removed.err().map(|why| StepResult {
             in_effect: true,
             ..site.standing(Status::Failed, format!("{folder} is left on the node: {why}"))
         })
@@ -147,7 +147,7 @@ pub async fn carry_out(sense: &Sense, site: &Site<'_>) -> Result<Standing, Journ
         return Ok(left);
     }
     if site.direction == Direction::Undo {
-        return Ok(Standing { status: Status::Verified, ..Standing::default() });
+        return Ok(StepResult { status: Status::Verified, ..StepResult::default() });
     }
     let idle = match site.idleness.require(name, node).await {
         Ok(()) => true,

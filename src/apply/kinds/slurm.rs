@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use super::{Look, Site, Trouble, precondition, read_back};
+use super::{StepContext, TargetState, Trouble, precondition, read_back};
 use crate::apply::idle::Idleness;
 use crate::apply::journal::{Journal, JournalError};
-use crate::apply::run::{Event, Outputs, Standing, Status};
+use crate::apply::run::{Event, Outputs, Status, StepResult};
 use crate::plan::changes::Direction;
 use crate::plan::{Plan, Step};
-use crate::slurm::plan::{Seen, SlurmAction, Verdict};
+use crate::slurm::plan::{Seen, SlurmAction, SlurmState};
 use crate::slurm::state::{Accounts, JobId, Order, Queue};
 use crate::slurm::{Slurm, SlurmError};
 use crate::transport::Permit;
@@ -29,7 +29,8 @@ impl From<SlurmError> for Trouble {
     }
 }
 
-pub struct Controller<'a> {
+/// Carries out one plan's steps for Slurm, in one direction.
+pub struct ControllerSteps<'a> {
     pub slurm: &'a dyn Slurm,
     pub permit: Permit,
     pub plan: &'a Plan,
@@ -39,18 +40,18 @@ pub struct Controller<'a> {
 }
 
 /// What became of a batch, by position in the plan.
-pub type Standings = BTreeMap<usize, Standing>;
+pub type Standings = BTreeMap<usize, StepResult>;
 
 /// Orders that are yet to be sent, each with the steps that it is for.
-type Waiting<'a> = Vec<(Order, Vec<(usize, Site<'a>)>)>;
-type Sent<'a> = BTreeMap<usize, (Site<'a>, Result<Option<JobId>, SlurmError>)>;
+type Waiting<'a> = Vec<(Order, Vec<(usize, StepContext<'a>)>)>;
+type Sent<'a> = BTreeMap<usize, (StepContext<'a>, Result<Option<JobId>, SlurmError>)>;
 
-impl<'a> Controller<'a> {
-    fn site(&self, at: usize) -> Site<'a> {
+impl<'a> ControllerSteps<'a> {
+    fn site(&self, at: usize) -> StepContext<'a> {
         let Self { plan, direction, journal, .. } = *self;
         let before = journal.run().steps[at].standing.clone();
         let (step, idleness) = (&plan.steps[at], self.idleness);
-        Site { step, neighbours: &[], direction, before, journal, node: None, idleness }
+        StepContext { step, neighbours: &[], direction, before, journal, node: None, idleness }
     }
 
     /// Only what this kind of step looks at, so that accounting is needed for accounts alone.
@@ -69,13 +70,15 @@ impl<'a> Controller<'a> {
         seen
     }
 
-    fn look(&self, seen: &Seen, step: &Step) -> Result<Look<Order>, Trouble> {
+    fn look(&self, seen: &Seen, step: &Step) -> Result<TargetState<Order>, Trouble> {
         let action =
             step.action.slurm().ok_or(Trouble::Failed("it is no step for Slurm".into()))?;
         Ok(match seen.judge(step, action, self.direction) {
-            Verdict::Ready(order) => Look::Ready(order),
-            Verdict::Arrived => Look::Arrived,
-            Verdict::Elsewhere(found) => Look::Elsewhere { found, outputs: Outputs::new() },
+            SlurmState::Ready(order) => TargetState::Ready(order),
+            SlurmState::Arrived => TargetState::Arrived,
+            SlurmState::Elsewhere(found) => {
+                TargetState::Elsewhere { found, outputs: Outputs::new() }
+            }
         })
     }
 
@@ -132,7 +135,7 @@ impl<'a> Controller<'a> {
     }
 
     /// Nothing is released if one of its group has been cancelled since it was submitted.
-    fn whole_group(&self, seen: &Seen, site: &Site) -> Result<(), Trouble> {
+    fn whole_group(&self, seen: &Seen, site: &StepContext) -> Result<(), Trouble> {
         let releasing = matches!(site.step.action.slurm(), Some(SlurmAction::Release {}));
         match seen.missing_job(&site.step.after).filter(|_| releasing && !site.before.in_effect) {
             Some(step) => Err(Trouble::Moved(format!("the job of step {step} has been cancelled"))),
@@ -192,7 +195,7 @@ impl<'a> Controller<'a> {
     }
 
     /// A step that is done names its job, and leaves nothing to undo if it has no undo.
-    fn complete(&self, seen: &mut Seen, step: &Step, mut standing: Standing) -> Standing {
+    fn complete(&self, seen: &mut Seen, step: &Step, mut standing: StepResult) -> StepResult {
         match step.action.slurm().filter(|_| standing.status.is_reached()) {
             Some(SlurmAction::Submit { job, .. }) if self.direction == Direction::Apply => {
                 if let Some(id) = seen.job_of(&step.id, &job.user) {
@@ -242,7 +245,7 @@ impl<'a> Controller<'a> {
             return Ok(());
         }
         let detail = "cancelled, since not all of its group could be submitted".to_owned();
-        let cancelled = Standing { status: Status::Skipped, detail, ..Standing::default() };
+        let cancelled = StepResult { status: Status::Skipped, detail, ..StepResult::default() };
         self.end(doomed.into_iter().map(|at| (at, cancelled.clone())).collect()).map(drop)
     }
 }

@@ -1,7 +1,7 @@
 //! Setting a running value.
 
 use super::node::rebooted;
-use super::{Kind, Look, Outputs, Site, Trouble};
+use super::{Outputs, StepContext, StepKind, TargetState, Trouble};
 use crate::model::change::{Change, reads_as, setting};
 use crate::plan::SetValue;
 use crate::plan::changes::Direction;
@@ -10,24 +10,24 @@ use crate::plan::changes::Direction;
 const READ_BACK: &str = "read_back";
 
 /// Whether the node has rebooted since the run wrote this step's value, or began to.
-fn went_with_a_boot(site: &Site, now: Option<&str>) -> bool {
+fn went_with_a_boot(site: &StepContext, now: Option<&str>) -> bool {
     let run = site.journal.run();
     let then = run.position(&site.step.id).and_then(|at| run.steps[at].boot.as_deref());
     site.before.in_effect && then.zip(now).is_some_and(|(then, now)| rebooted(then, now))
 }
 
-fn was_previewed(site: &Site, value: &str) -> bool {
+fn was_previewed(site: &StepContext, value: &str) -> bool {
     let run = site.journal.run();
     run.position(&site.step.id)
         .and_then(|at| run.rechecked.found.get(&at))
         .is_some_and(|it| it == value)
 }
 
-impl Kind for SetValue {
+impl StepKind for SetValue {
     /// With the node's boot.
     type Write = (Change, Option<String>);
 
-    async fn look(&self, site: &Site<'_>) -> Result<Look<Self::Write>, Trouble> {
+    async fn look(&self, site: &StepContext<'_>) -> Result<TargetState<Self::Write>, Trouble> {
         let (shown, boot) = site.node()?.read_in_boot(&self.path).await?;
         // After a reboot a value is whatever the boot made it, which need not be the plan's old one.
         let is_gone = went_with_a_boot(site, boot.as_deref());
@@ -36,9 +36,9 @@ impl Kind for SetValue {
             let found = "no such file".to_owned();
             let outputs = Outputs::new();
             return Ok(if lapsed {
-                Look::Lapsed { found }
+                TargetState::Lapsed { found }
             } else {
-                Look::Elsewhere { found, outputs }
+                TargetState::Elsewhere { found, outputs }
             });
         };
         let (from, to) = site.direction.order(&self.from, &self.to);
@@ -47,19 +47,23 @@ impl Kind for SetValue {
         let shown = setting(&shown);
         let write_again = may_write_again && was_previewed(site, &shown);
         Ok(if reads_as(&shown, to) {
-            Look::Arrived
+            TargetState::Arrived
         } else if reads_as(&shown, from) || astray == Some(&shown) || write_again {
             let write = Change::SetValue { path: self.path.clone(), from: shown, to: to.clone() };
-            Look::Ready((write, boot))
+            TargetState::Ready((write, boot))
         } else if lapsed {
-            Look::Lapsed { found: format!("it reads {shown}") }
+            TargetState::Lapsed { found: format!("it reads {shown}") }
         } else {
             let found = format!("it reads {shown}");
-            Look::Elsewhere { found, outputs: [(READ_BACK.to_owned(), shown)].into() }
+            TargetState::Elsewhere { found, outputs: [(READ_BACK.to_owned(), shown)].into() }
         })
     }
 
-    async fn perform(&self, site: &Site<'_>, (write, _): Self::Write) -> Result<Outputs, Trouble> {
+    async fn perform(
+        &self,
+        site: &StepContext<'_>,
+        (write, _): Self::Write,
+    ) -> Result<Outputs, Trouble> {
         site.node()?.change(&write).await.map(|()| Outputs::new())
     }
 

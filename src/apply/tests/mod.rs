@@ -7,7 +7,7 @@ use std::num::NonZeroUsize;
 
 use super::*;
 use crate::model::TextFile;
-use crate::plan::{Action, Plan, SetValue, Step, Target};
+use crate::plan::{Plan, SetValue, Step, StepAction, Target};
 use Status::*;
 use rig::{Fault, Files, Rig, name};
 
@@ -124,9 +124,9 @@ async fn a_stale_canary_is_followed_by_another_and_a_failure_ends_the_waves() {
 
 #[test]
 fn each_kind_of_change_has_its_own_canary() {
-    let (canaries, waves) = all(mixed_plan()).waves();
+    let WaveOrder { canaries, waves } = all(mixed_plan()).waves();
     assert_eq!((canaries.len(), waves.len()), (2, 0));
-    let (canaries, waves) = all(fleet(90).1).waves();
+    let WaveOrder { canaries, waves } = all(fleet(90).1).waves();
     assert_eq!((canaries.len(), waves.len(), waves[0].len()), (1, 10, 9));
 }
 
@@ -211,8 +211,11 @@ async fn the_latest_write_that_was_not_undone_is_in_effect() {
     };
     rig.run(all(plan.clone())).await;
     let (first, mut second) = (rig.recorded(), plan);
-    let action =
-        Action::SetValue(SetValue { path: SWAPPINESS.into(), from: "10".into(), to: "5".into() });
+    let action = StepAction::SetValue(SetValue {
+        path: SWAPPINESS.into(),
+        from: "10".into(),
+        to: "5".into(),
+    });
     second.steps.iter_mut().for_each(|step| step.action = action.clone());
     rig.run(Preview::apply(second, &|node| *node != name(3))).await;
     assert_eq!(in_effect(), ["node0001 5", "node0002 5", "node0003 10"]);
@@ -241,7 +244,7 @@ fn a_preview_folds_nodes_and_files_and_shows_values_as_text() {
     for cpu in 0..3 {
         let path = format!("/sys/devices/system/cpu/cpufreq/policy{cpu}/scaling_governor");
         let action =
-            Action::SetValue(SetValue { path, from: "a\x1b[2J".into(), to: "$(b)\nc".into() });
+            StepAction::SetValue(SetValue { path, from: "a\x1b[2J".into(), to: "$(b)\nc".into() });
         let (id, subject) = (format!("g{cpu}"), "cpu/governor".into());
         plan.steps.push(Step { id, subject, action, needs_idle: true, ..plan.steps[0].clone() });
     }

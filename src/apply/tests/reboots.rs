@@ -52,7 +52,7 @@ async fn a_resume_leaves_what_a_later_run_has_set_for_the_boot() {
     rig.run(all(first)).await;
     let first = rig.recorded();
     second.steps = vec![Step { after: Vec::new(), ..second.steps.remove(1) }];
-    if let Action::EditLine(edit) = &mut second.steps[0].action {
+    if let StepAction::EditLine(edit) = &mut second.steps[0].action {
         edit.to = "vm.swappiness = 30".into();
     }
     assert!(rig.run(all(second)).await.is_well());

@@ -89,9 +89,14 @@ impl Terms {
             until,
         })?;
         match cx.global.json {
-            true => output::json(&serde_json::json!({ "place": place }))?,
+            true => output::json(&WrittenJson { place: &place })?,
             false => output::print(format!("Written at {place}"))?,
         }
         Ok(Status::Well)
     }
+}
+
+#[derive(serde::Serialize)]
+struct WrittenJson<'a> {
+    place: &'a str,
 }

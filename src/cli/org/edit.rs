@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::{Context, Status, output};
 use crate::cluster::compute;
-use crate::org::{Change, Edit, Export, assignment};
+use crate::org::{Edit, Export, OrgChange, assignment};
 
 #[derive(clap::Args)]
-pub struct Edits {
+pub struct EditArgs {
     /// The unit to change; without one, --policy and --export change the file's own
     unit: Option<String>,
     /// The organization file [default: `org` in the settings]
@@ -45,7 +45,23 @@ pub struct Edits {
     dry_run: bool,
 }
 
-impl Edits {
+#[derive(Serialize)]
+struct EditJson<'a> {
+    saved: bool,
+    changes: Vec<ChangeJson<'a>>,
+    new_findings: &'a [String],
+    ended_findings: &'a [String],
+}
+
+#[derive(Serialize)]
+struct ChangeJson<'a> {
+    unit: &'a str,
+    property: &'a str,
+    from: Option<&'a str>,
+    to: Option<&'a str>,
+}
+
+impl EditArgs {
     fn list(&self) -> Vec<Edit> {
         let state =
             |local| move |(property, value)| Edit::State { property, value, local: Some(local) };
@@ -73,7 +89,7 @@ impl Edits {
         let ((file, org), rules) = (super::open(cx, self.file.as_deref()).await?, options.rules()?);
         let change = cx.waiting("Resolving", async |control| {
             let (unit, control) = (self.unit.clone(), control.clone());
-            Ok(compute(move || Change::new(org, unit.as_deref(), &edits, &rules, &control))
+            Ok(compute(move || OrgChange::new(org, unit.as_deref(), &edits, &rules, &control))
                 .await??)
         });
         let change = change.await?;
@@ -89,13 +105,18 @@ impl Edits {
             output::note("Saved. Slurm is unchanged; `kilter org plan` compares it with the file.");
         }
         if cx.global.json {
-            let changes = change.effects.iter().map(
-                |it| json!({ "unit": it.unit, "property": it.property, "from": it.from, "to": it.to }),
-            );
-            output::json(&json!({
-                "saved": saves, "changes": Vec::from_iter(changes),
-                "new_findings": change.new_findings, "ended_findings": change.ended_findings,
-            }))?;
+            let changes = change.effects.iter().map(|it| ChangeJson {
+                unit: &it.unit,
+                property: &it.property,
+                from: it.from.as_deref(),
+                to: it.to.as_deref(),
+            });
+            output::json(&EditJson {
+                saved: saves,
+                changes: changes.collect(),
+                new_findings: &change.new_findings,
+                ended_findings: &change.ended_findings,
+            })?;
         }
         Ok(Status::look_if(!change.new_findings.is_empty()))
     }

@@ -9,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result};
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Context, Status, output};
 use crate::cluster::Nodes;
 use crate::model::TextFile;
 use crate::ops;
-use crate::ops::org::{OrgFile, import_file};
+use crate::ops::org::{OrgFile, OrgPlan, import_file};
 use crate::org::{self, Export, Organization, Pruning};
 
 #[derive(clap::Subcommand)]
@@ -55,7 +55,7 @@ pub enum Org {
     #[command(after_help = "Examples:\n  kilter org edit biology --set cpus=480 --dry-run\n  \
         kilter org edit biophysics --add --parents biology,physics --policy max_jobs=max\n  \
         kilter org edit --policy cpus=sum --file org.toml")]
-    Edit(edit::Edits),
+    Edit(edit::EditArgs),
     /// Write an organization file from Slurm's accounts, a dump of them, or a spreadsheet
     #[command(after_help = "Examples:\n  kilter org import -o org.toml\n  \
         kilter org import units.csv -o org.toml")]
@@ -107,6 +107,16 @@ pub struct Named {
     /// The organization file [default: `org` in the settings]
     #[arg(value_name = "FILE")]
     path: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct DotJson {
+    dot: String,
+}
+
+#[derive(Serialize)]
+struct ImportJson {
+    toml: String,
 }
 
 /// Needs no nodes, unless they are the demo's.
@@ -169,7 +179,7 @@ impl Command {
                 let org = file.read(cx).await?;
                 let shown = chosen(&properties, org.properties.len(), |name| org.property(name))?;
                 match cx.global.json {
-                    true => output::json(&json!({ "dot": org.dot(&shown) }))?,
+                    true => output::json(&DotJson { dot: org.dot(&shown) })?,
                     false => output::print(org.dot(&shown))?,
                 }
                 Ok(Status::Well)
@@ -179,7 +189,7 @@ impl Command {
 }
 
 async fn import(cx: &Context, from: Option<&Path>, to: Option<&Path>) -> Result<Status> {
-    let (text, warnings) = match from {
+    let org::Imported { text, warnings } = match from {
         Some(path) => import_file(&TextFile::read(path)?, &cx.global.resolve()?.rules()?)?,
         None => ops::org::import(&*cx.slurm_cluster()?).await?,
     };
@@ -190,7 +200,7 @@ async fn import(cx: &Context, from: Option<&Path>, to: Option<&Path>) -> Result<
         output::note(format!("Wrote {0}. Next: kilter org check {0}", path.display()));
     }
     match to {
-        _ if cx.global.json => output::json(&json!({ "toml": text }))?,
+        _ if cx.global.json => output::json(&ImportJson { toml: text })?,
         None => output::print(text)?,
         Some(_) => {}
     }
@@ -205,7 +215,8 @@ async fn plan(
     to: Option<&Path>,
 ) -> Result<Status> {
     let (cluster, export) = (cx.slurm_cluster()?, export.unwrap_or(org.export));
-    let (plan, is_incomplete) = ops::org::plan(&cluster, org.clone(), export, pruning).await?;
+    let OrgPlan { plan, is_incomplete } =
+        ops::org::plan(&cluster, org.clone(), export, pruning).await?;
     to.map(|path| plan.save(path)).transpose()?;
     let (is_empty, is_for_slurm) = (plan.steps.is_empty(), plan.controller.is_some());
     let (has_advice, preview) = (!plan.advice.is_empty(), ops::runs::preview(&cluster, plan)?);

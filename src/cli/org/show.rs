@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
-use serde_json::json;
 
 use crate::cli::{Context, Status, output};
 use crate::model::text::{count, inert};
-use crate::org::{Explanation, Kind, Organization, PropertyId, UnitId, Value};
+use crate::org::{Organization, PropertyId, UnitId, Value, ValueExplanation, ValueKind};
 
 /// Durations are in seconds and sizes in bytes. Null is unsettled.
 struct Json<'a>(Option<&'a Value>);
@@ -71,7 +70,7 @@ pub fn values(
                 let cell = Cell {
                     value: Json(resolved.value()),
                     sources: resolved.sources().map(|source| org.name(source)).collect(),
-                    text: matches!(property.kind, Kind::Duration | Kind::Size)
+                    text: matches!(property.kind, ValueKind::Duration | ValueKind::Size)
                         .then(|| resolved.text()),
                     conflict: org.conflict(unit, id),
                 };
@@ -109,39 +108,93 @@ pub fn values(
     Ok(Status::look_if(all.any(|(_, resolved)| resolved.value().is_none())))
 }
 
-pub fn explanation(cx: &Context, explanation: &Explanation) -> Result<Status> {
-    let Explanation { unit, property, value, conflict, policy, sources } = explanation;
+#[derive(Serialize)]
+struct ExplanationJson<'a> {
+    unit: &'a str,
+    property: &'a str,
+    value: Json<'a>,
+    conflict: Option<&'a str>,
+    policy: Option<PolicyJson<'a>>,
+    sources: Vec<SourceJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct PolicyJson<'a> {
+    name: &'a str,
+    chosen_by: &'static str,
+    place: Option<&'a str>,
+    script: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct SourceJson<'a> {
+    unit: &'a str,
+    value: Json<'a>,
+    how: &'a str,
+    place: &'a str,
+    paths: &'a [Vec<&'a str>],
+    path_count: u64,
+}
+
+pub fn explanation(cx: &Context, explanation: &ValueExplanation) -> Result<Status> {
+    let ValueExplanation { unit, property, value, conflict, policy, sources } = explanation;
     if cx.global.json {
-        let policy = policy.as_ref().map(
-            |it| json!({ "name": it.name, "chosen_by": it.by, "place": it.place, "script": it.script }),
-        );
-        let sources = sources.iter().map(|it| {
-            json!({
-                "unit": it.unit, "value": Json(it.value), "how": it.how, "place": it.place,
-                "paths": it.paths, "path_count": it.path_count,
-            })
+        let policy = policy.as_ref().map(|it| PolicyJson {
+            name: it.name,
+            chosen_by: it.by,
+            place: it.place.as_deref(),
+            script: it.script,
         });
-        output::json(&json!({
-            "unit": unit, "property": property, "value": Json(*value), "conflict": conflict,
-            "policy": policy, "sources": Vec::from_iter(sources),
-        }))?;
+        let sources = sources.iter().map(|it| SourceJson {
+            unit: it.unit,
+            value: Json(it.value),
+            how: &it.how,
+            place: &it.place,
+            paths: &it.paths,
+            path_count: it.path_count,
+        });
+        output::json(&ExplanationJson {
+            unit,
+            property,
+            value: Json(*value),
+            conflict: conflict.as_deref(),
+            policy,
+            sources: sources.collect(),
+        })?;
     } else {
         output::print(explanation)?;
     }
     Ok(Status::look_if(conflict.is_some()))
 }
 
+#[derive(Serialize)]
+struct CheckJson<'a> {
+    units: usize,
+    findings: Vec<FindingJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct FindingJson<'a> {
+    kind: &'static str,
+    unit: &'a str,
+    property: Option<&'a str>,
+    others: Vec<&'a str>,
+    place: String,
+    text: String,
+}
+
 pub fn findings(cx: &Context, org: &Arc<Organization>) -> Result<Status> {
     let findings = org.findings();
     if cx.global.json {
-        let findings = findings.iter().map(|it| {
-            json!({
-                "kind": it.kind(), "unit": org.name(it.unit), "property": it.property.map(|id| &org.properties[id].name),
-                "others": Vec::from_iter(it.others(org).into_iter().map(|unit| org.name(unit))),
-                "place": it.place(org), "text": it.text(org),
-            })
+        let findings = findings.iter().map(|it| FindingJson {
+            kind: it.kind(),
+            unit: org.name(it.unit),
+            property: it.property.map(|id| &*org.properties[id].name),
+            others: it.others(org).into_iter().map(|unit| org.name(unit)).collect(),
+            place: it.place(org),
+            text: it.text(org),
         });
-        output::json(&json!({ "units": org.units.len(), "findings": Vec::from_iter(findings) }))?;
+        output::json(&CheckJson { units: org.units.len(), findings: findings.collect() })?;
     } else {
         let lines =
             findings.iter().map(|it| format!("{}: {}\n", it.place(org), inert(&it.text(org))));

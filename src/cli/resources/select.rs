@@ -1,11 +1,13 @@
 //! `kilter select`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 
 use crate::cli::{Context, Status, output};
+use crate::model::NodeName;
 use crate::model::nodeset::{fold, fold_last_axis};
 use crate::model::text::{clipped, count};
 use crate::ops;
@@ -30,6 +32,32 @@ pub struct Arguments {
     lambda: Option<f64>,
 }
 
+#[derive(Serialize)]
+struct SelectionJson<'a> {
+    selected: &'a [NodeName],
+    nodeset: String,
+    clusters: Vec<ClusterJson<'a>>,
+    lambda: f64,
+    weights: BTreeMap<&'a str, f64>,
+    unmeasured: &'a [String],
+    left_out: Vec<LeftOutJson<'a>>,
+    seed: u64,
+}
+
+#[derive(Serialize)]
+struct ClusterJson<'a> {
+    nodes: &'a [NodeName],
+    score: f64,
+    spread: f64,
+    means: BTreeMap<&'a str, f64>,
+}
+
+#[derive(Serialize)]
+struct LeftOutJson<'a> {
+    reason: &'a str,
+    nodes: &'a [NodeName],
+}
+
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let cluster = cx.cluster_or_slurms()?;
@@ -44,28 +72,25 @@ impl Arguments {
         let enough = field.candidates.nodes.len() >= wanted;
         let selected = clustering.draw(if enough { wanted } else { 0 }, seed);
         if cx.global.json {
-            let by_metric = |values: &[f64]| -> Map<_, _> {
-                weights
-                    .iter()
-                    .zip(values)
-                    .map(|((it, _), value)| (it.into(), json!(value)))
-                    .collect()
-            };
-            let clusters = clusters.iter().map(|it| {
-                json!({ "nodes": it.nodes, "score": it.score, "spread": it.spread, "means": by_metric(&it.means) })
+            let metrics = || weights.iter().map(|(metric, _)| metric);
+            let clusters = clusters.iter().map(|it| ClusterJson {
+                nodes: &it.nodes,
+                score: it.score,
+                spread: it.spread,
+                means: metrics().zip(it.means.iter().copied()).collect(),
             });
             let left_out =
-                field.left_out.iter().map(|(why, nodes)| json!({"reason": why, "nodes": nodes}));
-            output::json(&json!({
-                "selected": selected,
-                "nodeset": fold_last_axis(&selected),
-                "clusters": Value::from_iter(clusters),
-                "lambda": clustering.lambda,
-                "weights": by_metric(&Vec::from_iter(weights.iter().map(|it| it.1))),
-                "unmeasured": field.unmeasured,
-                "left_out": Value::from_iter(left_out),
-                "seed": seed,
-            }))?;
+                field.left_out.iter().map(|(reason, nodes)| LeftOutJson { reason, nodes });
+            output::json(&SelectionJson {
+                selected: &selected,
+                nodeset: fold_last_axis(&selected),
+                clusters: clusters.collect(),
+                lambda: clustering.lambda,
+                weights: weights.iter().collect(),
+                unmeasured: &field.unmeasured,
+                left_out: left_out.collect(),
+                seed,
+            })?;
         } else {
             let found = count(clusters.len(), "cluster");
             output::note(format!("{found} by {weights}, at lambda {:.3}", clustering.lambda));

@@ -1,10 +1,11 @@
 //! `kilter sense`.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
-use serde_json::json;
+use serde::Serialize;
 
 use crate::cli::runs::WriteOrApply;
 use crate::cli::{Context, Status, output};
@@ -82,9 +83,14 @@ impl Arguments {
     }
 }
 
+#[derive(Serialize)]
+struct SenseJson<'a> {
+    metrics: &'a BTreeMap<String, f64>,
+}
+
 fn print(cx: &Context, metrics: &Metrics) -> Result<Status> {
     if cx.global.json {
-        return output::json(&json!({ "metrics": metrics })).map(|()| Status::Well);
+        return output::json(&SenseJson { metrics }).map(|()| Status::Well);
     }
     let rows = SENSED.into_iter().filter(|(name, _)| *name != LINK).map(|(name, unit)| {
         [name.into(), metrics.get(name).map_or("unknown".into(), |it| figure(*it)), unit.into()]

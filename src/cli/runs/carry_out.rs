@@ -1,6 +1,7 @@
 //! What every command that changes something does with its plan: preview, confirm, apply, report.
 
 use super::json::{self, preview_json};
+use crate::apply::Confirmation;
 use crate::apply::Status::Unknown;
 use crate::apply::{Preview, Progress, journal};
 use crate::cli::{Context, Status, output};
@@ -36,11 +37,11 @@ pub struct How {
     #[arg(long)]
     large_drain: bool,
     #[command(flatten)]
-    choice: Choice,
+    choice: StepChoice,
 }
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct StepChoice {
     /// Leave out a change, by its number in the preview or by its key
     #[arg(long, value_name = "CHANGE", value_delimiter = ',')]
     skip: Vec<String>,
@@ -49,7 +50,7 @@ pub struct Choice {
     wave: Option<NonZeroUsize>,
 }
 
-impl Choice {
+impl StepChoice {
     pub fn narrow(&self, mut preview: Preview) -> Result<Preview> {
         for name in &self.skip {
             let changes = preview.changes();
@@ -114,7 +115,7 @@ pub async fn carry_out(
     output::note(&preview);
     let idle = preview.is_idle();
     if !idle {
-        let (number, noun) = preview.confirmation();
+        let Confirmation { number, noun } = preview.confirmation();
         let large = ops::slurm::large_drains(cluster, &preview).await?.join(", and ");
         let question = format!(
             "\n{}, {} {}? Type the number of {noun}s to go ahead:",

@@ -1,13 +1,12 @@
 //! `kilter log`.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
 
+use super::json::run_json;
 use super::{Context, Status, cluster_for, output};
 use crate::apply::index::Listed;
 use crate::apply::{Run, journal};
@@ -99,36 +98,4 @@ impl Arguments {
         }
         Ok(Status::look_if(damaged))
     }
-}
-
-fn run_json(path: &Path, run: &Run, chosen: &dyn Fn(&NodeName) -> bool) -> Value {
-    let sittings = run.sittings.iter().enumerate().map(|(at, sitting)| {
-        let steps = run.results(at, chosen).map(|(position, time, standing)| {
-            let step = &run.plan.steps[position];
-            json!({
-                "node": step.target.to_string(),
-                "key": step.subject,
-                "path": step.action.path(),
-                "status": standing.status.word(),
-                "detail": Some(&standing.detail).filter(|detail| !detail.is_empty()),
-                "outputs": standing.outputs,
-                "time": time,
-            })
-        });
-        json!({
-            "action": run.verb(at),
-            "user": sitting.user,
-            "time": sitting.time,
-            "ending": run.ending(at),
-            "steps": Value::from_iter(steps),
-        })
-    });
-    json!({
-        "run": run.id,
-        "plan": run.plan.id,
-        "title": run.plan.title,
-        "cluster": run.plan.origin.cluster,
-        "journal": path.to_string_lossy(),
-        "actions": Value::from_iter(sittings),
-    })
 }

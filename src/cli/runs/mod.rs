@@ -18,9 +18,9 @@ use crate::ops;
 use crate::ops::runs::{Attempt, find_journal, find_last, is_last};
 use crate::plan::Plan;
 use crate::plan::changes::Direction;
-use carry_out::{Choice, How, carry_out};
+use carry_out::{How, StepChoice, carry_out};
 pub use carry_out::{WriteOrApply, show};
-pub use json::preview_json;
+pub use json::{PreviewJson, preview_json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,7 +51,7 @@ pub enum Command {
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         #[command(flatten)]
-        choice: Choice,
+        choice: StepChoice,
     },
 }
 
@@ -61,6 +61,14 @@ pub struct OfRun {
     run: String,
     #[command(flatten)]
     how: How,
+}
+
+/// Where the playbook was written, or else its text.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+enum PlaybookJson<'a> {
+    File(&'a str),
+    Playbook(&'a str),
 }
 
 impl Command {
@@ -88,12 +96,10 @@ impl Command {
                         crate::model::file::replace(&file, 0o600, yaml.as_bytes())
                             .with_context(|| format!("cannot write {}", file.display()))?;
                         if cx.global.json {
-                            output::json(&serde_json::json!({ "file": file.to_string_lossy() }))?;
+                            output::json(&PlaybookJson::File(&file.to_string_lossy()))?;
                         }
                     }
-                    None if cx.global.json => {
-                        output::json(&serde_json::json!({ "playbook": yaml }))?
-                    }
+                    None if cx.global.json => output::json(&PlaybookJson::Playbook(&yaml))?,
                     None => output::raw(|out| out.write_all(yaml.as_bytes()))?,
                 }
                 Ok(Status::Well)

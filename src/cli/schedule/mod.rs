@@ -1,5 +1,6 @@
 //! `kilter schedule`.
 
+mod json;
 mod show;
 
 use std::path::PathBuf;
@@ -19,7 +20,8 @@ use crate::resources::Preference;
 use crate::schedule::chart::Chart;
 use crate::schedule::follow::Following;
 use crate::schedule::{Algorithm, Request, Workflow};
-use show::{outcome_json, print_placements, show_comparison, show_run};
+use json::ScheduleJson;
+use show::{print_placements, show_comparison, show_run};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -135,7 +137,7 @@ impl Arguments {
         }
         self.draw(|| outcome.chart())?;
         let summary = [outcome.summary(), Vec::from_iter(machines)].concat().join("\n");
-        let mut document = outcome_json(&outcome);
+
         let mut preview = None;
         if let Some(path) = &self.output {
             let cluster = cx.slurm_cluster()?;
@@ -144,10 +146,11 @@ impl Arguments {
                 ops::workflow::plan(&cluster, &outcome, rest.as_ref()).await?,
             )?);
             shown.plan().save(path)?;
-            document["plan"] = serde_json::to_value(preview_json(shown))?;
         }
-        match preview {
-            _ if cx.global.json => output::json(&document)?,
+        match &preview {
+            _ if cx.global.json => {
+                output::json(&ScheduleJson::new(&outcome, preview.as_ref().map(preview_json)))?
+            }
             Some(preview) => output::print(format!("{summary}\n\n{preview}"))?,
             None => {
                 print_placements(&outcome)?;

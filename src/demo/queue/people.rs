@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use crate::demo::layout::chance;
-use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Limits};
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Fairshare, Holder};
 
 /// Account, parent, fairshare and users.
 const ACCOUNTS: [(&str, &str, u32, &[&str]); 7] = [
@@ -62,7 +62,10 @@ pub fn accounts() -> Accounts {
             let holder = Holder { user: user.parse().ok(), ..account.clone() };
             accounts.set(holder, Some(Association::default()));
         }
-        let limits = Limits { fairshare: Fairshare::Shares(shares), ..Limits::default() };
+        let limits = AssociationLimits {
+            fairshare: Fairshare::Shares(shares),
+            ..AssociationLimits::default()
+        };
         let parent = parent.parse().ok();
         accounts.set(account, Some(Association { parent, limits, ..Association::default() }));
     }

@@ -13,6 +13,7 @@ use crate::probe::facts::{
     Input, Masker, Pattern, Probe, Probes, Repeats, Template, is_kernel_file, secrets, sysctl,
 };
 
+/// How much care a fix needs, which decides when it may be applied.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Risk {
@@ -32,18 +33,21 @@ impl fmt::Display for Risk {
     }
 }
 
+/// An entry of fixes.toml: the keys that it covers, and what to do about them.
 #[derive(Debug)]
-pub(super) struct Rule {
+pub(super) struct FixRule {
     pub keys: Vec<Spanned<Pattern>>,
     pub ruling: Ruling,
 }
 
+/// Whether Kilter may fix a key, or only tell a person how to.
 #[derive(Debug)]
 pub(super) enum Ruling {
     Fix(Remedy),
     Advice(String),
 }
 
+/// The terms on which a key may be fixed.
 #[derive(Debug)]
 pub(super) struct Remedy {
     pub risk: Risk,
@@ -112,14 +116,14 @@ pub struct Fix<'a> {
     pub(super) allowed: Allowed<'a>,
     pub(super) masker: &'a Masker,
     /// For a watched file: an agreeing peer's text.
-    pub(super) model: Option<super::watched::Model>,
+    pub(super) model: Option<super::watched::WantedVersion>,
 }
 
 /// The rules of every fixes.toml. The last that matches a key decides.
 #[derive(Debug)]
 pub struct Allowlist {
     pub(super) probes: Arc<Probes>,
-    rules: Vec<Rule>,
+    rules: Vec<FixRule>,
     /// Fixes that can never take effect.
     pub warnings: Vec<Diagnostic>,
 }

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::allowlist::{Addition, Remedy, Risk, Rule, Ruling};
+use super::allowlist::{Addition, FixRule, Remedy, Risk, Ruling};
 use crate::model::rules::Words;
 use crate::model::{Diagnostic, TextFile};
 use crate::probe::facts::{Pattern, Template, spelling};
@@ -48,19 +48,19 @@ struct WrittenAdvice {
 }
 
 /// A file's rules, weakest first: its advice, then its fixes.
-pub fn read(file: &TextFile) -> Result<Vec<Rule>, Diagnostic> {
+pub fn read(file: &TextFile) -> Result<Vec<FixRule>, Diagnostic> {
     let written: Written = file.first_version()?;
     let mut rules = Vec::new();
     for advice in written.advice {
         let (span, advice) = (advice.span(), advice.into_inner());
         let keys = keys(file, span, advice.keys, advice.sysctls)?;
-        rules.push(Rule { keys, ruling: Ruling::Advice(advice.text) });
+        rules.push(FixRule { keys, ruling: Ruling::Advice(advice.text) });
     }
     for fix in written.fix {
         let (span, fix) = (fix.span(), fix.into_inner());
         let keys = keys(file, span, fix.keys, fix.sysctls)?;
         let add = fix.add.map(|add| addition(file, add, &keys)).transpose()?;
-        rules.push(Rule {
+        rules.push(FixRule {
             keys,
             ruling: Ruling::Fix(Remedy { risk: fix.risk, note: fix.note, add }),
         });

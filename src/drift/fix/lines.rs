@@ -6,7 +6,7 @@
 use super::allowlist::{Allowed, NO_ADDITION};
 use super::never;
 use super::storage::Storage;
-use crate::plan::{EditLine, Edits};
+use crate::plan::{EditLine, FileEdits};
 use crate::probe::facts::spelling::is_limit;
 use crate::probe::facts::{Place, Probe, Shown, numbered_lines, secrets};
 
@@ -37,6 +37,7 @@ pub fn additions<'a>(allowed: &Allowed<'a>, value: &str) -> Vec<(&'a str, String
     add.map(|add| (&*add.file, add.line.fill(text_of))).chain(both).collect()
 }
 
+/// Works out the line edits that give one node's setting a value.
 pub struct Editor<'a> {
     pub allowed: Allowed<'a>,
     pub shown: &'a Shown,
@@ -141,7 +142,7 @@ impl Editor<'_> {
     fn supposing(&self, edits: &[EditLine]) -> Shown {
         let mut supposed = self.shown.clone();
         for edit in edits {
-            let of_file = Edits(edits.iter().filter(|other| other.path == edit.path).collect());
+            let of_file = FileEdits(edits.iter().filter(|other| other.path == edit.path).collect());
             let text = of_file.render(&vec![true; edits.len()]).unwrap_or_default();
             for path in self.storage.aliases(&edit.path) {
                 supposed.suppose(path, &text);

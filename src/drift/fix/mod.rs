@@ -25,13 +25,13 @@ pub use node::{Planned, plan_node};
 
 /// The steps and advice of a plan in the making.
 #[derive(Debug, Default)]
-pub struct Proposal {
+pub struct FixDraft {
     steps: Vec<Step>,
     /// By subject and text, so that nodes with one obstacle share a line.
     advice: IndexMap<(String, String), BTreeSet<NodeName>>,
 }
 
-impl Proposal {
+impl FixDraft {
     pub fn advise(&mut self, key: &str, nodes: &[NodeName], text: String) {
         self.advice.entry((key.to_owned(), text)).or_default().extend(nodes.iter().cloned());
     }

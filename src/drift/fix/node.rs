@@ -10,7 +10,7 @@ use super::{Fix, never};
 use crate::drift::values::{Tolerance, alike};
 use crate::model::request::Source;
 use crate::model::{Facts, Node};
-use crate::plan::{Action, EditLine, ReplaceFile, SetValue, Step, Target};
+use crate::plan::{EditLine, ReplaceFile, SetValue, Step, StepAction, Target};
 use crate::probe::facts::spelling::is_limit;
 use crate::probe::facts::{Place, Shown, sysctl};
 
@@ -21,7 +21,7 @@ const MOVED: &str = "It has changed since the drift was found. Look for drift ag
 const DISKLESS: &str = "The file is in memory, so change the node's image too.";
 
 /// Actions, and what the preview should say of them.
-type Actions = Result<(Vec<Action>, Option<String>), String>;
+type Actions = Result<(Vec<StepAction>, Option<String>), String>;
 
 /// A node, with all that is to be fixed on it.
 struct Work<'a> {
@@ -47,7 +47,7 @@ pub fn plan_node(fixes: &[&Fix], node: &Node, shown: &Shown) -> Vec<Planned> {
     for at in order {
         planned[at] = fixes[at].steps(&work);
         for step in planned[at].iter().flatten().filter(|_| is_limit(fixes[at].allowed.key)) {
-            if let Action::EditLine(edit) = &step.action {
+            if let StepAction::EditLine(edit) = &step.action {
                 work.limits.push(edit.clone());
             }
         }
@@ -84,8 +84,8 @@ fn ceilings() -> Source {
     Source::Files(["base_frequency", "cpuinfo_max_freq"].map(path).into())
 }
 
-fn composes(earlier: &Action, later: &Action) -> bool {
-    matches!((earlier, later), (Action::EditLine(a), Action::EditLine(b))
+fn composes(earlier: &StepAction, later: &StepAction) -> bool {
+    matches!((earlier, later), (StepAction::EditLine(a), StepAction::EditLine(b))
         if a.path == b.path && (a.line != b.line || a.line.is_none() && a.to != b.to))
 }
 
@@ -118,9 +118,9 @@ impl Fix<'_> {
             Method::KernelFiles | Method::Line => self.set_where_read(work, &storage),
             Method::Restore => self.restore(shown),
         }?;
-        let step = |action: Action| {
+        let step = |action: StepAction| {
             let (path, running) =
-                (action.path().unwrap_or_default(), matches!(action, Action::SetValue(_)));
+                (action.path().unwrap_or_default(), matches!(action, StepAction::SetValue(_)));
             let lasts = !running && storage.lasts(path)?;
             let (tuned, is_undone) = self.tuned_warning(work, path).unzip();
             let survives_reboot = lasts && is_undone != Some(true);
@@ -181,12 +181,12 @@ impl Fix<'_> {
         }
     }
 
-    fn set_value(&self, path: &str, from: &str) -> Result<Action, String> {
+    fn set_value(&self, path: &str, from: &str) -> Result<StepAction, String> {
         if let Some(why) = never::path(path) {
             return Err(format!("Kilter never writes {path}: {why}."));
         }
         let to = self.finding.expected.as_deref().unwrap_or_default().to_owned();
-        Ok(Action::SetValue(SetValue { path: path.to_owned(), from: from.to_owned(), to }))
+        Ok(StepAction::SetValue(SetValue { path: path.to_owned(), from: from.to_owned(), to }))
     }
 
     /// One finding takes in numbers that are all but equal, and a step needs the node's own.
@@ -230,7 +230,7 @@ impl Fix<'_> {
             Some(value) => editor.set(places, value),
             None => editor.unset(),
         }?;
-        Ok((edits.into_iter().map(Action::EditLine).collect(), remark))
+        Ok((edits.into_iter().map(StepAction::EditLine).collect(), remark))
     }
 
     fn restore(&self, shown: &Shown) -> Actions {
@@ -249,6 +249,6 @@ impl Fix<'_> {
         let path = own.as_ref().unwrap_or(&model.version).path.clone();
         let from = own.map(|own| own.to_quote()).transpose()?;
         let replace = ReplaceFile { path, from, to: model.version.to_quote()? };
-        Ok((vec![Action::ReplaceFile(replace)], Some(format!("The text is {peer}'s."))))
+        Ok((vec![StepAction::ReplaceFile(replace)], Some(format!("The text is {peer}'s."))))
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use crate::plan::{Action, Step};
+use crate::plan::{Step, StepAction};
 
 pub const MAX_KHZ: &str = "cpu/max_khz";
 
@@ -16,7 +16,7 @@ const GOVERNOR: &str = "cpu/governor";
 const OVERCOMMIT_RATIO: &str = "sysctl/vm.overcommit_ratio";
 
 fn written(step: &Step) -> &str {
-    if let Action::SetValue(set) = &step.action { &set.to } else { "" }
+    if let StepAction::SetValue(set) = &step.action { &set.to } else { "" }
 }
 
 /// A step that others may have to wait for, and what it clears the way for.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::allowlist::{Allowed, Method, Risk};
 use super::{Allowlist, lines, never};
-use crate::plan::{Action, EditLine, Step};
+use crate::plan::{EditLine, Step, StepAction};
 use crate::probe::facts::{Probe, secrets};
 
 /// A key that a probe finds in one file.
@@ -35,8 +35,8 @@ impl Allowlist {
     pub fn permits(&self, step: &Step) -> Result<(), String> {
         let Some(path) = step.action.path() else { return Ok(()) };
         let (methods, text): (&[Method], &str) = match &step.action {
-            Action::SetValue(set) => (&[Method::Sysctl, Method::KernelFiles], &set.to),
-            Action::EditLine(edit) => (&[Method::Line], edit.old_line().unwrap_or(&edit.to)),
+            StepAction::SetValue(set) => (&[Method::Sysctl, Method::KernelFiles], &set.to),
+            StepAction::EditLine(edit) => (&[Method::Line], edit.old_line().unwrap_or(&edit.to)),
             _ => (&[Method::Restore], ""),
         };
         let mut refusal = format!("no rule in a fixes.toml allows this write to {path}");
@@ -63,11 +63,11 @@ impl Allowlist {
             return Err("It is of high risk, so its step must wait for an idle node.".to_owned());
         }
         let (from, to) = match &step.action {
-            Action::SetValue(set) => (Some(&*set.from), Some(&*set.to)),
-            Action::EditLine(edit) => line_change(&allowed, edit, found)
+            StepAction::SetValue(set) => (Some(&*set.from), Some(&*set.to)),
+            StepAction::EditLine(edit) => line_change(&allowed, edit, found)
                 .ok_or("The new line does more than give this key a value.")?,
             // Whoever may read the file on this node would learn it.
-            Action::ReplaceFile(file)
+            StepAction::ReplaceFile(file)
                 if secrets::is_in(&file.to) || secrets::is_masked(&file.to) =>
             {
                 return Err("The new text holds a secret. Copy the file by hand.".to_owned());

@@ -30,7 +30,7 @@ pub struct Watched<'a> {
 
 /// A watched file as one node has it.
 #[derive(Clone, Debug)]
-pub struct Version {
+pub struct FileVersion {
     pub path: String,
     /// As a fact has it.
     pub hash: String,
@@ -42,12 +42,12 @@ pub struct Version {
 
 /// The version to restore.
 #[derive(Clone, Debug)]
-pub(super) struct Model {
+pub(super) struct WantedVersion {
     pub peer: NodeName,
-    pub version: Version,
+    pub version: FileVersion,
 }
 
-impl Version {
+impl FileVersion {
     /// A plan and its journal quote the whole file, so one with a secret in it is left alone.
     pub(super) fn to_quote(&self) -> Result<String, String> {
         match self.masked == self.text {
@@ -101,7 +101,7 @@ impl<'a> Watched<'a> {
         sources
     }
 
-    pub fn version(&self, shown: &Shown) -> Result<Option<Version>, String> {
+    pub fn version(&self, shown: &Shown) -> Result<Option<FileVersion>, String> {
         let Some([path, target, hash]) = self.find(shown)? else { return Ok(None) };
         let mode = public_mode(shown, &path, &target)?;
         let text = shown.text(&Source::Contents(vec![path.as_str().into()]), &path);
@@ -110,7 +110,7 @@ impl<'a> Watched<'a> {
         let text =
             text.ok_or(format!("{path} is not UTF-8 text, or changed while it was read."))?;
         let (hash, masked) = (self.masker.value(self.key, &hash), self.masker.text(text));
-        Ok(Some(Version {
+        Ok(Some(FileVersion {
             path,
             hash: hash.into(),
             text: text.into(),
@@ -149,7 +149,7 @@ pub fn agreeing_peers(finding: &Finding) -> &[NodeName] {
 }
 
 /// A unified diff, with secrets masked; empty when the two are the same.
-pub fn diff(sides: [(&NodeName, Option<&Version>); 2]) -> String {
+pub fn diff(sides: [(&NodeName, Option<&FileVersion>); 2]) -> String {
     let [(old_name, old), (new_name, new)] = sides.map(|(node, version)| match version {
         Some(version) => (format!("{node}:{}", version.path), &*version.masked),
         None => (format!("{node} (no such file)"), ""),
@@ -174,7 +174,7 @@ impl<'a> Fix<'a> {
         let version = version.filter(|own| Some(&*own.hash) == self.finding.expected.as_deref());
         let version = version.ok_or("Its own file has changed since the drift was found.")?;
         version.to_quote()?;
-        self.model = Some(Model { peer: peer.clone(), version });
+        self.model = Some(WantedVersion { peer: peer.clone(), version });
         Ok(())
     }
 }

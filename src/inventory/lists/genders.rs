@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Names, is_heading, lines};
 use crate::inventory::groups::Resolver;
 use crate::inventory::listed::MENTION_BYTES;
-use crate::inventory::{Inventory, InventoryError, Listed};
+use crate::inventory::{Inventory, InventoryError, ListedHosts};
 use crate::model::{Host, TextFile};
 
 /// What Open MPI and MPICH say of a node, apart from how to log in.
@@ -34,7 +34,7 @@ fn attributes(text: &str) -> Option<Vec<&str>> {
 
 /// `nodes attribute,attribute=value`. Each attribute is a group, and one with a value a label.
 pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
-    let (mut listed, mut groups) = (Listed::default(), BTreeMap::<&str, Vec<_>>::new());
+    let (mut listed, mut groups) = (ListedHosts::default(), BTreeMap::<&str, Vec<_>>::new());
     file.need_room(file.weigh(&[(",", 48)]))?;
     let nothing = Inventory::of(Vec::new());
     let mut names = Names::of(file, Resolver::new(&nothing));

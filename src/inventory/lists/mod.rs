@@ -8,7 +8,7 @@ mod table;
 use std::ops::Range;
 
 use super::groups::Resolver;
-use super::{InventoryError, Listed};
+use super::{InventoryError, ListedHosts};
 use crate::model::{NodeName, TextFile};
 pub use foreign::explain;
 pub use genders::genders;
@@ -91,7 +91,7 @@ impl<'a> Names<'a> {
         &mut self,
         nodes: &str,
         place: &Range<usize>,
-        listed: &mut Listed,
+        listed: &mut ListedHosts,
     ) -> Result<Vec<NodeName>, InventoryError> {
         if self.doubts_titles && is_titled(nodes) && !self.file.text[place.clone()].ends_with(',') {
             let hint = "begin a title with #, or end a node's line with a comma";
@@ -113,7 +113,7 @@ impl<'a> Names<'a> {
         Ok(names)
     }
 
-    fn finish(self, listed: &mut Listed) {
+    fn finish(self, listed: &mut ListedHosts) {
         listed.warnings.extend(self.doubt);
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Names, explain, is_heading, is_titled, lines, raw_lines, table};
 use crate::inventory::groups::Resolver;
-use crate::inventory::{Inventory, InventoryError, Listed};
+use crate::inventory::{Inventory, InventoryError, ListedHosts};
 use crate::model::{Host, NodeName, TextFile};
 use crate::transport::Timeouts;
 
@@ -18,7 +18,7 @@ const TABLE_HINT: &str = "put a header such as hostname,rack above it, or keep o
 
 pub fn host_list(file: &TextFile, timeouts: Timeouts) -> Result<Inventory, InventoryError> {
     let folder = Path::new(&file.path).parent().unwrap_or(Path::new(""));
-    let (mut listed, mut waiting) = (Listed::default(), includes(file, folder)?);
+    let (mut listed, mut waiting) = (ListedHosts::default(), includes(file, folder)?);
     let mut seen = BTreeSet::from_iter(Path::new(&file.path).canonicalize());
     let nothing = Inventory { timeouts, ..Inventory::default() };
     read(file, &nothing, &mut listed)?;
@@ -53,7 +53,11 @@ fn includes(file: &TextFile, folder: &Path) -> Result<Vec<PathBuf>, InventoryErr
     Ok(paths)
 }
 
-fn read(file: &TextFile, nothing: &Inventory, listed: &mut Listed) -> Result<(), InventoryError> {
+fn read(
+    file: &TextFile,
+    nothing: &Inventory,
+    listed: &mut ListedHosts,
+) -> Result<(), InventoryError> {
     let mut names = Names::of(file, Resolver::new(nothing));
     match table::find(file) {
         Some(sheet) => table::read(&sheet, &mut names, listed)?,
@@ -63,7 +67,7 @@ fn read(file: &TextFile, nothing: &Inventory, listed: &mut Listed) -> Result<(),
     Ok(())
 }
 
-fn read_lines(names: &mut Names, listed: &mut Listed) -> Result<(), InventoryError> {
+fn read_lines(names: &mut Names, listed: &mut ListedHosts) -> Result<(), InventoryError> {
     let file = names.file;
     let is_header = |nth, line: &str| is_heading(line.trim_end_matches([',', ';']), nth == 0);
     let mut top = lines(&file.text).take(1 + TITLE_LINES).enumerate();

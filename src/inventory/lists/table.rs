@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::plain::is_prose;
 use super::{Names, is_heading, is_titled, lines};
-use crate::inventory::{InventoryError, Listed, USUAL_LABELS};
+use crate::inventory::{InventoryError, ListedHosts, USUAL_LABELS};
 use crate::model::sheet::{Row, Sheet, is_missing, is_total};
 use crate::model::{Host, TextFile};
 
@@ -41,7 +41,11 @@ pub fn find(file: &TextFile) -> Option<Sheet<'_>> {
     sheet.filter(|sheet| is_sure(&sheet.header) || nodes_above(sheet).is_none())
 }
 
-pub fn read(sheet: &Sheet, names: &mut Names, listed: &mut Listed) -> Result<(), InventoryError> {
+pub fn read(
+    sheet: &Sheet,
+    names: &mut Names,
+    listed: &mut ListedHosts,
+) -> Result<(), InventoryError> {
     if let Some(place) = nodes_above(sheet) {
         let hint = "move nodes below the header, or begin a title with #";
         return Err(sheet

@@ -1,10 +1,11 @@
 //! The unknown atoms that have a place in the network.
 
-use super::facts::Facts;
+use super::facts::Relations;
 use crate::mln::network::{Literal, Network};
 use crate::mln::tuples::Tuples;
 use crate::mln::{Const, Predicate};
 
+/// One predicate's unknown atoms, each with its literal in the network.
 pub struct Atoms {
     pub tuples: Tuples,
     pub literals: Vec<Literal>,
@@ -30,7 +31,7 @@ impl Atoms {
     #[inline]
     pub fn literal(
         &mut self,
-        facts: &Facts,
+        facts: &Relations,
         network: &mut Network,
         predicate: Predicate,
         arguments: &[Const],

@@ -7,7 +7,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 
 use super::residue::Residue;
-use super::{Facts, blank, groundings};
+use super::{Relations, blank, groundings};
 use crate::mln::language::{Atom, Formula, Truth};
 use crate::mln::room::Growth;
 use crate::mln::tuples::Tuples;
@@ -51,7 +51,12 @@ pub fn derived(program: &Program, query: &Query) -> Vec<Predicate> {
 
 /// Narrows the `derived` predicates to the atoms that hard rules reach. None if that takes more
 /// than `limit` groundings or is cancelled, and then `facts` are of no use.
-pub fn close(facts: &mut Facts, query: &Query, limit: f64, progress: &dyn Progress) -> Option<()> {
+pub fn close(
+    facts: &mut Relations,
+    query: &Query,
+    limit: f64,
+    progress: &dyn Progress,
+) -> Option<()> {
     let program = facts.evidence.program;
     let mut derived = derived(program, query);
     derived.retain(|&predicate| facts.relation(predicate).otherwise == Truth::Unknown);
@@ -79,7 +84,7 @@ pub fn close(facts: &mut Facts, query: &Query, limit: f64, progress: &dyn Progre
 }
 
 /// The atoms, not yet listed, that `head` stands for wherever its rule may fail.
-fn reached(facts: &Facts, rule: &Rule, head: &Atom, left: &mut f64) -> Option<Tuples> {
+fn reached(facts: &Relations, rule: &Rule, head: &Atom, left: &mut f64) -> Option<Tuples> {
     let (groundings, listed) = (groundings(facts, rule), &facts.relation(head.predicate).rows);
     // Indexing the listed atoms anew is work too.
     *left -= groundings.count(&mut blank(rule), *left) + listed.len() as f64;

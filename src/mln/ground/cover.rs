@@ -4,7 +4,7 @@
 //! necessary condition as alternatives, each a set of atoms that must all be listed, so that joins
 //! find the groundings and no domain is walked.
 
-use super::facts::Facts;
+use super::facts::Relations;
 use crate::mln::language::{Atom, Formula, Truth};
 
 /// Past this many alternatives a weaker condition is used, which is slower but still right.
@@ -48,8 +48,9 @@ impl<'f> Cover<'f> {
     }
 }
 
+/// Finds the atoms that must be listed for a formula to take a truth value.
 pub struct Coverer<'a> {
-    pub facts: &'a Facts<'a>,
+    pub facts: &'a Relations<'a>,
     /// An atom taken to be true. Atoms under EXIST are then kept, so one grounding may be found
     /// many times.
     pub supposing: Option<&'a Atom>,

@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use crate::mln::language::{Declaration, Truth};
+use crate::mln::language::{PredicateDeclaration, Truth};
 use crate::mln::tuples::{Groups, Tuples, product};
 use crate::mln::{Const, Error, Evidence, Predicate};
 
+/// One predicate's listed atoms, with indexes that are built as joins ask for them.
 pub struct Relation {
     pub rows: Tuples,
     pub truths: Vec<Truth>,
@@ -79,13 +80,14 @@ pub enum World {
     Hidden,
 }
 
-pub struct Facts<'e> {
+/// A relation for each predicate, and the constants of each type.
+pub struct Relations<'e> {
     pub evidence: &'e Evidence<'e>,
     pub relations: Vec<Relation>,
     domains: Vec<OnceLock<Vec<Const>>>,
 }
 
-impl<'e> Facts<'e> {
+impl<'e> Relations<'e> {
     pub fn new(evidence: &'e Evidence, world: impl Fn(Predicate) -> World) -> Result<Self, Error> {
         let relations = evidence.program.predicates().map(|p| relation(evidence, p, world(p)));
         let domains = vec![OnceLock::new(); evidence.program.types.len()];
@@ -97,7 +99,7 @@ impl<'e> Facts<'e> {
         &self.relations[predicate.index()]
     }
 
-    pub fn declaration(&self, predicate: Predicate) -> &'e Declaration {
+    pub fn declaration(&self, predicate: Predicate) -> &'e PredicateDeclaration {
         self.evidence.program.declaration(predicate)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::facts::{Facts, Index, Relation};
+use super::facts::{Index, Relation, Relations};
 use crate::mln::language::{Atom, Term, Truth};
 use crate::mln::{Const, Rule};
 
@@ -37,14 +37,15 @@ impl Step<'_> {
     }
 }
 
+/// An order in which to look atoms up, each through the variables bound before it.
 pub struct Join<'a> {
-    facts: &'a Facts<'a>,
+    facts: &'a Relations<'a>,
     steps: Vec<Step<'a>>,
 }
 
 impl<'a> Join<'a> {
     /// Binds the variables `wanted`, which must include every unbound one in `atoms`.
-    pub fn new(facts: &'a Facts, rule: &'a Rule, atoms: &[&'a Atom], wanted: &[usize]) -> Self {
+    pub fn new(facts: &'a Relations, rule: &'a Rule, atoms: &[&'a Atom], wanted: &[usize]) -> Self {
         let (mut atoms, mut unbound, mut steps) = (atoms.to_vec(), wanted.to_vec(), Vec::new());
         unbound.retain(|&variable| {
             let fixed = rule.variables[variable].fixed.as_slice();
@@ -133,12 +134,12 @@ impl<'a> Join<'a> {
 }
 
 /// Whether a join would find this atom.
-pub fn is_possible(facts: &Facts, atom: &Atom, binding: &[Const]) -> bool {
+pub fn is_possible(facts: &Relations, atom: &Atom, binding: &[Const]) -> bool {
     let relation = facts.relation(atom.predicate);
     relation.rows.find(&atom.arguments(binding)).is_some_and(|r| relation.truths[r] != Truth::False)
 }
 
-fn step<'a>(facts: &'a Facts, atom: &'a Atom, unbound: &mut Vec<usize>) -> Step<'a> {
+fn step<'a>(facts: &'a Relations, atom: &'a Atom, unbound: &mut Vec<usize>) -> Step<'a> {
     let (mut columns, mut key, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
     let mut binds: Vec<(usize, usize)> = Vec::new();
     for (column, &term) in atom.terms.iter().enumerate() {

@@ -24,7 +24,7 @@ use super::{Const, Error, Evidence, Mistake, Predicate, Progress, Query, Rule, W
 use atoms::Atoms;
 pub use closure::derived;
 use cover::Coverer;
-pub use facts::{Facts, World};
+pub use facts::{Relations, World};
 use narrow::narrow;
 use residue::{Groundings, Residue};
 
@@ -35,8 +35,9 @@ const LISTED_ATOM: f64 = 320.0;
 /// The bytes that each atom costs of a block or a quantifier, which are grounded in one go.
 const SWEPT_ATOM: f64 = 120.0;
 
+/// What the network is for, which decides what grounding may leave out.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum GroundingPurpose {
     Marginals,
     /// Atoms that a most probable world can do without may be left out.
     MostProbable,
@@ -44,8 +45,9 @@ pub enum Purpose {
     Learning,
 }
 
+/// A network, with what is needed to name its variables as atoms again.
 pub struct Ground<'e> {
-    pub facts: Facts<'e>,
+    pub facts: Relations<'e>,
     pub rules: &'e [Rule],
     /// For each predicate.
     pub atoms: Vec<Atoms>,
@@ -57,22 +59,22 @@ impl<'e> Ground<'e> {
         evidence: &'e Evidence,
         rules: &'e [Rule],
         query: &Query,
-        purpose: Purpose,
+        purpose: GroundingPurpose,
         progress: &dyn Progress,
     ) -> Result<Self, Error> {
         let limit = query.max_groundings.min(Query::MOST_GROUNDINGS) as f64;
-        let narrowed = || -> Result<Facts<'e>, Error> {
+        let narrowed = || -> Result<Relations<'e>, Error> {
             room::need(2 * evidence.bytes(), "index the evidence")?;
-            let mut facts = Facts::new(evidence, |predicate| match query.is_open(predicate) {
+            let mut facts = Relations::new(evidence, |predicate| match query.is_open(predicate) {
                 false => World::Closed,
-                true if purpose == Purpose::Learning => World::Hidden,
+                true if purpose == GroundingPurpose::Learning => World::Hidden,
                 true => World::Open,
             })?;
             narrow(&mut facts, rules, limit);
             Ok(facts)
         };
         let mut facts = narrowed()?;
-        if purpose == Purpose::MostProbable
+        if purpose == GroundingPurpose::MostProbable
             && closure::close(&mut facts, query, limit, progress).is_none()
         {
             facts = narrowed()?;
@@ -85,7 +87,7 @@ impl<'e> Ground<'e> {
             match prior(rule) {
                 _ if rule.weight == Weight::Hard => grounded.push(at),
                 _ if !rule.formula.atoms().iter().any(open) => {}
-                _ if purpose == Purpose::Learning => grounded.push(at),
+                _ if purpose == GroundingPurpose::Learning => grounded.push(at),
                 _ if rule.weight.value() == 0.0 => {}
                 // Each block has one true atom, so a prior on them all favours none.
                 Some((predicate, _)) if facts.declaration(predicate).has_blocks() => {}
@@ -310,7 +312,7 @@ fn too_large(span: &std::ops::Range<usize>, size: f64, what: &str, limit: f64) -
 }
 
 /// The groundings that the evidence leaves open, and those of a hard rule that it breaks.
-fn groundings<'a>(facts: &'a Facts, rule: &'a Rule) -> Groundings<'a> {
+fn groundings<'a>(facts: &'a Relations, rule: &'a Rule) -> Groundings<'a> {
     let coverer = Coverer { facts, supposing: None };
     let mut cover = coverer.cover(&rule.formula, false);
     if rule.weight != Weight::Hard {

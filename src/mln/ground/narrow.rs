@@ -4,7 +4,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::cover::Coverer;
 use super::join::Join;
-use super::{Facts, blank, spans};
+use super::{Relations, blank, spans};
 use crate::mln::language::{Atom, Truth};
 use crate::mln::room::Growth;
 use crate::mln::tuples::Tuples;
@@ -12,7 +12,7 @@ use crate::mln::{Rule, Weight};
 
 /// Uses hard rules such as `Norm(g, v) => Seen(g, v).` to list the only atoms of an open predicate
 /// that can be true, so that it joins like evidence and its blocks stay small.
-pub fn narrow(facts: &mut Facts, rules: &[Rule], limit: f64) {
+pub fn narrow(facts: &mut Relations, rules: &[Rule], limit: f64) {
     let hard = rules.iter().enumerate().filter(|(_, rule)| rule.weight == Weight::Hard);
     let atoms = hard.flat_map(|(at, rule)| rule.formula.atoms().into_iter().map(move |a| (at, a)));
     let candidates: Vec<_> = atoms.filter(|&(at, atom)| spans(&rules[at], atom)).collect();
@@ -25,7 +25,7 @@ pub fn narrow(facts: &mut Facts, rules: &[Rule], limit: f64) {
     }
 }
 
-fn possible(facts: &Facts, rule: &Rule, atom: &Atom, limit: f64) -> Option<Tuples> {
+fn possible(facts: &Relations, rule: &Rule, atom: &Atom, limit: f64) -> Option<Tuples> {
     if facts.relation(atom.predicate).otherwise == Truth::False {
         return None;
     }

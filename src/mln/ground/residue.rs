@@ -3,35 +3,36 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::cover::{Cover, Coverer};
-use super::facts::Facts;
+use super::facts::Relations;
 use super::join::{Join, is_possible};
 use crate::mln::language::{Atom, Formula, Term, Truth};
 use crate::mln::network::Op;
 use crate::mln::{Const, Predicate, Rule};
 
-pub enum Node<'a> {
+/// A formula with what the join has shown folded in.
+pub enum CompiledFormula<'a> {
     /// An atom that the join has shown to be true.
     True,
     Atom(&'a Atom),
     Equal(Term, Term),
-    Not(Box<Node<'a>>),
+    Not(Box<CompiledFormula<'a>>),
     /// With the truth of a part that decides it: false for and, true for or.
-    Junction(bool, Vec<Node<'a>>),
-    Iff(Box<[Node<'a>; 2]>),
+    Junction(bool, Vec<CompiledFormula<'a>>),
+    Iff(Box<[CompiledFormula<'a>; 2]>),
     Exists(Box<Groundings<'a>>),
 }
 
 /// The bindings within a cover, each once, and the formula to evaluate under them.
 pub struct Groundings<'a> {
-    facts: &'a Facts<'a>,
+    facts: &'a Relations<'a>,
     cover: Cover<'a>,
     joins: Vec<Join<'a>>,
-    pub node: Node<'a>,
+    pub node: CompiledFormula<'a>,
 }
 
 impl<'a> Groundings<'a> {
     pub fn new(
-        facts: &'a Facts,
+        facts: &'a Relations,
         rule: &'a Rule,
         formula: &'a Formula,
         cover: Cover<'a>,
@@ -74,28 +75,28 @@ impl<'a> Groundings<'a> {
 }
 
 fn compile<'a>(
-    facts: &'a Facts,
+    facts: &'a Relations,
     rule: &'a Rule,
     formula: &'a Formula,
     shown: &dyn Fn(&Atom) -> bool,
-) -> Node<'a> {
+) -> CompiledFormula<'a> {
     let inner = |formula| compile(facts, rule, formula, shown);
     match formula {
-        Formula::Atom(atom) if shown(atom) => Node::True,
-        Formula::Atom(atom) => Node::Atom(atom),
-        Formula::Equal(left, right) => Node::Equal(*left, *right),
-        Formula::Not(formula) => Node::Not(Box::new(inner(formula))),
-        Formula::And(parts) => Node::Junction(false, parts.iter().map(inner).collect()),
-        Formula::Or(parts) => Node::Junction(true, parts.iter().map(inner).collect()),
-        Formula::Iff(sides) => Node::Iff(Box::new(sides.each_ref().map(inner))),
+        Formula::Atom(atom) if shown(atom) => CompiledFormula::True,
+        Formula::Atom(atom) => CompiledFormula::Atom(atom),
+        Formula::Equal(left, right) => CompiledFormula::Equal(*left, *right),
+        Formula::Not(formula) => CompiledFormula::Not(Box::new(inner(formula))),
+        Formula::And(parts) => CompiledFormula::Junction(false, parts.iter().map(inner).collect()),
+        Formula::Or(parts) => CompiledFormula::Junction(true, parts.iter().map(inner).collect()),
+        Formula::Iff(sides) => CompiledFormula::Iff(Box::new(sides.each_ref().map(inner))),
         Formula::Exists(bound, body) => {
             let cover = Coverer { facts, supposing: None }.cover(body, true);
-            Node::Exists(Box::new(Groundings::new(facts, rule, body, cover, bound)))
+            CompiledFormula::Exists(Box::new(Groundings::new(facts, rule, body, cover, bound)))
         }
     }
 }
 
-impl Node<'_> {
+impl CompiledFormula<'_> {
     /// The most groundings that its quantifiers visit.
     pub fn quantified(&self) -> f64 {
         match self {
@@ -129,11 +130,18 @@ impl Residue {
     }
 
     /// The node's truth if the evidence decides it. If not, what is left of it is appended.
-    pub fn reduce(&mut self, facts: &Facts, node: &Node, binding: &mut [Const]) -> Option<bool> {
+    pub fn reduce(
+        &mut self,
+        facts: &Relations,
+        node: &CompiledFormula,
+        binding: &mut [Const],
+    ) -> Option<bool> {
         match node {
-            Node::True => Some(true),
-            Node::Equal(left, right) => Some(left.value(binding) == right.value(binding)),
-            Node::Atom(atom) => {
+            CompiledFormula::True => Some(true),
+            CompiledFormula::Equal(left, right) => {
+                Some(left.value(binding) == right.value(binding))
+            }
+            CompiledFormula::Atom(atom) => {
                 let start = self.arguments.len();
                 self.arguments.extend(atom.terms.iter().map(|term| term.value(binding)));
                 let truth = facts.truth(atom.predicate, &self.arguments[start..]);
@@ -144,11 +152,11 @@ impl Residue {
                 self.predicates.push(atom.predicate);
                 self.open(Op::Literal)
             }
-            Node::Not(inner) => match self.reduce(facts, inner, binding) {
+            CompiledFormula::Not(inner) => match self.reduce(facts, inner, binding) {
                 Some(truth) => Some(!truth),
                 None => self.open(Op::Not),
             },
-            Node::Iff(sides) => {
+            CompiledFormula::Iff(sides) => {
                 match sides.each_ref().map(|side| self.reduce(facts, side, binding)) {
                     [Some(left), Some(right)] => Some(left == right),
                     [None, None] => self.open(Op::Iff),
@@ -156,7 +164,7 @@ impl Residue {
                     _ => self.open(Op::Not),
                 }
             }
-            Node::Junction(decisive, parts) => {
+            CompiledFormula::Junction(decisive, parts) => {
                 let (mark, mut open) = (self.mark(), 0);
                 let decided = parts.iter().any(|part| {
                     let truth = self.reduce(facts, part, binding);
@@ -165,7 +173,7 @@ impl Residue {
                 });
                 self.close(mark, *decisive, decided, open)
             }
-            Node::Exists(groundings) => {
+            CompiledFormula::Exists(groundings) => {
                 let (mark, mut open) = (self.mark(), 0);
                 let decided = groundings.run(binding, |binding| {
                     let truth = self.reduce(facts, &groundings.node, binding);

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+/// A constant, by its place in [`Constants`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Const(pub(in crate::mln) u32);
 
+/// Every constant's name, stored once.
 #[derive(Clone, Debug, Default)]
 pub struct Constants {
     by_name: FxHashMap<Arc<str>, Const>,

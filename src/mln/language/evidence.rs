@@ -1,12 +1,13 @@
 //! What is known: ground atoms, added in memory or read from a .db file.
 
-use super::lexer::{Kind, Lexer, Token};
+use super::lexer::{Lexer, Token, TokenKind};
 use super::{Const, Constants, Predicate, Program};
 use crate::mln::Mistake;
 use crate::mln::room::{self, Growth};
 
 const HINT: &str = "a line holds one atom, as in `Reads(N1, \"any text\")` or `!Hot(N1)`";
 
+/// What the evidence says of an atom. `?` in a file makes it unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Truth {
     False,
@@ -16,23 +17,24 @@ pub enum Truth {
 
 /// The atoms of one predicate as they were given, repeats and all.
 #[derive(Clone, Debug, Default)]
-pub struct Listed {
+pub struct ListedAtoms {
     pub arguments: Vec<Const>,
     pub truths: Vec<Truth>,
 }
 
+/// Ground atoms for one program, whose predicates and types they must fit.
 #[derive(Clone, Debug)]
 pub struct Evidence<'p> {
     pub(in crate::mln) program: &'p Program,
     pub(in crate::mln) constants: Constants,
-    pub(in crate::mln) listed: Vec<Listed>,
+    pub(in crate::mln) listed: Vec<ListedAtoms>,
     /// What `listed` holds.
     bytes: usize,
 }
 
 impl<'p> Evidence<'p> {
     pub fn new(program: &'p Program) -> Self {
-        let listed = vec![Listed::default(); program.declarations.len()];
+        let listed = vec![ListedAtoms::default(); program.declarations.len()];
         Self { program, constants: program.constants.clone(), listed, bytes: 0 }
     }
 
@@ -82,17 +84,17 @@ impl<'p> Evidence<'p> {
         let (mut arguments, mut last) = (Vec::new(), ("", None));
         let (mut words, mut above) = (Vec::new(), Vec::new());
         let (mut growth, known) = (Growth::default(), self.constants.len());
-        while token.kind != Kind::End {
+        while token.kind != TokenKind::End {
             if !growth.fits(self.bytes + Constants::BYTES * (self.constants.len() - known)) {
                 return Err(room::lacking(token.span(), "read the evidence past here"));
             }
             let truth = match token.kind {
-                Kind::Mark(b'!') => Truth::False,
-                Kind::Mark(b'?') => Truth::Unknown,
+                TokenKind::Mark(b'!') => Truth::False,
+                TokenKind::Mark(b'?') => Truth::Unknown,
                 _ => Truth::True,
             };
             let name = if truth == Truth::True { token } else { lexer.next()? };
-            if name.text != last.0 || name.kind != Kind::Word {
+            if name.text != last.0 || name.kind != TokenKind::Word {
                 check_name(name)?;
                 last = (name.text, self.program.find(name.text));
             }
@@ -139,7 +141,7 @@ impl<'p> Evidence<'p> {
         let after = read_arguments(&mut lexer, name, |argument, _| {
             arguments.push(self.constants.find(argument).ok_or_else(|| argument.to_owned()));
         })?;
-        if after.kind != Kind::End {
+        if after.kind != TokenKind::End {
             return Err(after.unexpected("one atom", HINT));
         }
         self.program.check_arity(predicate, arguments.len(), name.span())?;
@@ -185,7 +187,7 @@ fn check_name(name: Token) -> Result<(), Mistake> {
     if name.number().is_some() {
         let hint = "give the atom a weighted rule of its own in the model";
         Err(name.mistake("evidence with a probability is not supported", hint))
-    } else if name.kind != Kind::Word {
+    } else if name.kind != TokenKind::Word {
         Err(name.unexpected("an atom", HINT))
     } else {
         Ok(())
@@ -204,13 +206,13 @@ fn read_arguments<'a>(
         token = lexer.next()?;
         while !token.is(b')') {
             let constant = token.constant().ok_or_else(|| token.unexpected("a constant", HINT))?;
-            argument(&constant, token.kind == Kind::Quoted);
+            argument(&constant, token.kind == TokenKind::Quoted);
             let after = lexer.next()?;
             token = match after.kind {
-                Kind::Mark(b',') => lexer.next()?,
-                Kind::Mark(b')') => after,
-                Kind::Mark(b'(') => return Err(token.function()),
-                _ if after.starts_line || after.kind == Kind::End => {
+                TokenKind::Mark(b',') => lexer.next()?,
+                TokenKind::Mark(b')') => after,
+                TokenKind::Mark(b'(') => return Err(token.function()),
+                _ if after.starts_line || after.kind == TokenKind::End => {
                     return Err(token.mistake("expected `)` after this", HINT));
                 }
                 _ => {
@@ -237,11 +239,11 @@ fn end_of_line<'a>(
     }
     match token.kind {
         _ if token.starts_line => Ok(token),
-        Kind::End => Ok(token),
-        Kind::Mark(b'=') if lexer.next()?.is(b'{') => {
+        TokenKind::End => Ok(token),
+        TokenKind::Mark(b'=') if lexer.next()?.is(b'{') => {
             Err(name.mistake("a domain belongs in the model", "move this line to the .mln file"))
         }
-        Kind::Mark(b'=') => Err(name.function()),
+        TokenKind::Mark(b'=') => Err(name.function()),
         _ => Err(token.unexpected("the end of the line", HINT)),
     }
 }

@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
-use super::lexer::{Kind, Token, is_variable};
+use super::lexer::{Token, TokenKind, is_variable};
 use super::parser::Parser;
-use super::{Atom, Formula, Term, Variable};
+use super::{Atom, Formula, RuleVariable, Term};
 use crate::mln::Mistake;
 
 const DEEPEST: usize = 64;
 const MOST_VARIABLES: usize = 64;
 
-pub struct Read {
+/// A formula, with what is needed to write it back with its `+` and `*` expanded.
+pub struct ParsedFormula {
     pub formula: Formula,
-    pub variables: Vec<Variable>,
+    pub variables: Vec<RuleVariable>,
     pub text: String,
     pub mentions: Vec<(Range<usize>, usize)>,
     pub stars: usize,
@@ -26,6 +27,7 @@ struct Named<'a> {
     in_scope: bool,
 }
 
+/// Reads one formula by recursive descent, and numbers its variables.
 pub struct FormulaParser<'p, 'a> {
     parser: &'p mut Parser<'a>,
     variables: Vec<Named<'a>>,
@@ -53,7 +55,7 @@ fn not(formula: Formula) -> Formula {
 
 impl<'p, 'a> FormulaParser<'p, 'a> {
     /// Bit n of `signs` negates the nth atom marked `*`.
-    pub fn read(parser: &'p mut Parser<'a>, signs: u64) -> Result<Read, Mistake> {
+    pub fn read(parser: &'p mut Parser<'a>, signs: u64) -> Result<ParsedFormula, Mistake> {
         let (variables, mentions, stars, compared) = Default::default();
         let mut this = Self { parser, variables, mentions, stars, signs, compared, depth: 0 };
         // A FORALL around everything says only what free variables say already.
@@ -64,7 +66,13 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
         let start = this.parser.at;
         let formula = this.equivalence()?;
         let (text, mentions) = this.text(start);
-        Ok(Read { formula, variables: this.typed()?, text, mentions, stars: this.stars.len() })
+        Ok(ParsedFormula {
+            formula,
+            variables: this.typed()?,
+            text,
+            mentions,
+            stars: this.stars.len(),
+        })
     }
 
     fn text(&self, start: usize) -> (String, Vec<(Range<usize>, usize)>) {
@@ -89,7 +97,7 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
     }
 
     /// A variable that is only compared takes the type of the other side.
-    fn typed(&mut self) -> Result<Vec<Variable>, Mistake> {
+    fn typed(&mut self) -> Result<Vec<RuleVariable>, Mistake> {
         for _ in 0..self.variables.len() {
             for &(left, right) in &self.compared {
                 let known = self.variables[left].of_type.or(self.variables[right].of_type);
@@ -105,7 +113,7 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
                     "a constant starts with a capital or a digit, or is in quotes",
                 )
             })?;
-            Ok(Variable { of_type, free, each, fixed: None })
+            Ok(RuleVariable { of_type, free, each, fixed: None })
         });
         typed.collect()
     }
@@ -122,7 +130,7 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
     /// Both arrows group from the left, as in Alchemy.
     fn arrows(
         &mut self,
-        arrow: Kind,
+        arrow: TokenKind,
         side: fn(&mut Self) -> Result<Formula, Mistake>,
         join: fn(Formula, Formula) -> Formula,
     ) -> Result<Formula, Mistake> {
@@ -137,11 +145,11 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
     }
 
     fn equivalence(&mut self) -> Result<Formula, Mistake> {
-        self.arrows(Kind::Iff, Self::implication, |a, b| Formula::Iff(Box::new([a, b])))
+        self.arrows(TokenKind::Iff, Self::implication, |a, b| Formula::Iff(Box::new([a, b])))
     }
 
     fn implication(&mut self) -> Result<Formula, Mistake> {
-        self.arrows(Kind::Implies, Self::disjunction, |a, b| Formula::Or(vec![not(a), b]))
+        self.arrows(TokenKind::Implies, Self::disjunction, |a, b| Formula::Or(vec![not(a), b]))
     }
 
     fn disjunction(&mut self) -> Result<Formula, Mistake> {
@@ -155,7 +163,7 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
 
     fn conjunction(&mut self) -> Result<Formula, Mistake> {
         let mut parts = vec![self.operand()?];
-        while self.parser.eat(Kind::Mark(b'^')) {
+        while self.parser.eat(TokenKind::Mark(b'^')) {
             parts.push(self.operand()?);
         }
         Ok(if parts.len() == 1 { parts.remove(0) } else { Formula::And(parts) })
@@ -164,13 +172,13 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
     fn operand(&mut self) -> Result<Formula, Mistake> {
         self.deeper()?;
         let (first, second) = (self.parser.peek(0), self.parser.peek(1));
-        let formula = if self.parser.eat(Kind::Mark(b'!')) {
+        let formula = if self.parser.eat(TokenKind::Mark(b'!')) {
             not(self.operand()?)
-        } else if self.parser.eat(Kind::Mark(b'*')) {
+        } else if self.parser.eat(TokenKind::Mark(b'*')) {
             let negated = self.signs >> self.stars.len().min(63) & 1 == 1;
             self.stars.push((self.parser.at - 1, negated));
             if negated { not(self.operand()?) } else { self.operand()? }
-        } else if self.parser.eat(Kind::Mark(b'(')) {
+        } else if self.parser.eat(TokenKind::Mark(b'(')) {
             let inner = self.equivalence()?;
             self.parser.expect(b')', "`)`", "a parenthesis is still open")?;
             inner
@@ -182,12 +190,12 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
                 true => not(Formula::Exists(bound, Box::new(not(body)))),
                 false => Formula::Exists(bound, Box::new(body)),
             }
-        } else if second.is(b'=') || second.kind == Kind::NotEqual {
+        } else if second.is(b'=') || second.kind == TokenKind::NotEqual {
             self.comparison()?
-        } else if first.kind == Kind::Word && first.number().is_none() {
+        } else if first.kind == TokenKind::Word && first.number().is_none() {
             self.atom()?
         } else if self.parser.at > 0
-            && (first.starts_line || first.kind == Kind::End)
+            && (first.starts_line || first.kind == TokenKind::End)
             && !first.is(b'#')
         {
             let last = self.parser.tokens[self.parser.at - 1];
@@ -203,14 +211,14 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
     }
 
     fn at_quantifier(&self) -> Option<bool> {
-        quantifier(self.parser.peek(0)).filter(|_| self.parser.peek(1).kind == Kind::Word)
+        quantifier(self.parser.peek(0)).filter(|_| self.parser.peek(1).kind == TokenKind::Word)
     }
 
     /// Reads a quantifier and brings its variables into scope.
     fn quantified(&mut self, free: bool) -> Result<Vec<usize>, Mistake> {
         self.parser.take();
         let mut bound = Vec::new();
-        while bound.is_empty() || self.parser.eat(Kind::Mark(b',')) {
+        while bound.is_empty() || self.parser.eat(TokenKind::Mark(b',')) {
             let name = self.parser.take();
             if !is_variable(name.text) {
                 return Err(name.unexpected("a variable", "write `EXIST a, b Peer(a, b)`"));
@@ -243,14 +251,14 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
         let next = self.parser.peek(0);
         let Some(predicate) = self.parser.program.find(name.text) else {
             return Err(match next.kind {
-                Kind::Mark(b'<' | b'>' | b'+' | b'-' | b':') => next.unexpected("`(`", HINT),
+                TokenKind::Mark(b'<' | b'>' | b'+' | b'-' | b':') => next.unexpected("`(`", HINT),
                 _ => self.parser.program.unknown_predicate(name.text, name.span()),
             });
         };
         let types = self.parser.program.declaration(predicate).types.clone();
         let mut terms = Vec::new();
-        if !next.starts_line && self.parser.eat(Kind::Mark(b'(')) {
-            while !self.parser.eat(Kind::Mark(b')')) {
+        if !next.starts_line && self.parser.eat(TokenKind::Mark(b'(')) {
+            while !self.parser.eat(TokenKind::Mark(b')')) {
                 if !terms.is_empty() {
                     let hint = match self.parser.peek(0).is(b'!') {
                         true => "`!` after an argument belongs in the predicate's one declaration",
@@ -267,7 +275,7 @@ impl<'p, 'a> FormulaParser<'p, 'a> {
     }
 
     fn term(&mut self, of_type: Option<usize>) -> Result<Term, Mistake> {
-        let each = self.parser.eat(Kind::Mark(b'+'));
+        let each = self.parser.eat(TokenKind::Mark(b'+'));
         let token = self.parser.take();
         if self.parser.peek(0).is(b'(') && !self.parser.peek(0).starts_line {
             return Err(token.function());

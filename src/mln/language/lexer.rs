@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use crate::mln::Mistake;
 
+/// The sorts of token that models and evidence share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// A name or a number.
     Word,
     Quoted,
@@ -19,9 +20,10 @@ pub enum Kind {
     End,
 }
 
+/// A slice of the source, with its offset for messages.
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
     pub start: usize,
     pub starts_line: bool,
@@ -37,7 +39,7 @@ impl<'a> Token<'a> {
     }
 
     pub fn is(&self, mark: u8) -> bool {
-        self.kind == Kind::Mark(mark)
+        self.kind == TokenKind::Mark(mark)
     }
 
     pub fn number(&self) -> Option<f64> {
@@ -49,8 +51,8 @@ impl<'a> Token<'a> {
     #[inline]
     pub fn constant(&self) -> Option<Cow<'a, str>> {
         match self.kind {
-            Kind::Word => Some(self.text.into()),
-            Kind::Quoted => Some(unescape(&self.text[1..self.text.len() - 1])),
+            TokenKind::Word => Some(self.text.into()),
+            TokenKind::Quoted => Some(unescape(&self.text[1..self.text.len() - 1])),
             _ => None,
         }
     }
@@ -62,27 +64,27 @@ impl<'a> Token<'a> {
     /// Says what was wanted instead, or else which other dialect this comes from.
     pub fn unexpected(&self, wanted: &str, hint: &str) -> Mistake {
         let (what, hint) = match self.kind {
-            Kind::End => {
+            TokenKind::End => {
                 return self.mistake(format!("expected {wanted}, but the file ends"), hint);
             }
-            Kind::Mark(b'#') => (
+            TokenKind::Mark(b'#') => (
                 "directives such as `#include`, and `#` comments, are",
                 "put the whole model in one file; comments start with `//`",
             ),
-            Kind::Mark(b'<' | b'>') => (
+            TokenKind::Mark(b'<' | b'>') => (
                 "numeric comparisons are",
                 "state the order as evidence, as in `Less(1, 2)`; the arrows are `=>` and `<=>`",
             ),
-            Kind::Mark(b'+' | b'-' | b'/' | b'%') => {
+            TokenKind::Mark(b'+' | b'-' | b'/' | b'%') => {
                 ("arithmetic and `->` are", "state results as evidence; implication is `=>`")
             }
-            Kind::Mark(b'&' | b'|' | b'~') => {
+            TokenKind::Mark(b'&' | b'|' | b'~') => {
                 ("the operators `&`, `|` and `~` are", "write `^` for and, `v` for or, `!` for not")
             }
-            Kind::Mark(b':') => {
+            TokenKind::Mark(b':') => {
                 ("ProbLog, PSL and Datalog rules are", "write `1.5 Body(x) => Head(x)`")
             }
-            Kind::Mark(b'[' | b'@' | b'$') => (
+            TokenKind::Mark(b'[' | b'@' | b'$') => (
                 "Tuffy's and pracmln's conditions and annotations are",
                 "write conditions in the formula, as in `x != y ^ ...`",
             ),
@@ -115,7 +117,7 @@ pub fn is_variable(word: &str) -> bool {
 }
 
 pub fn is_one_word(text: &str) -> bool {
-    Lexer::new(text).next().is_ok_and(|token| token.kind == Kind::Word && token.text == text)
+    Lexer::new(text).next().is_ok_and(|token| token.kind == TokenKind::Word && token.text == text)
 }
 
 const IN_WORD: [bool; 256] = {
@@ -127,6 +129,7 @@ const IN_WORD: [bool; 256] = {
     table
 };
 
+/// Hands out tokens, and skips space and comments.
 #[derive(Clone)]
 pub struct Lexer<'a> {
     text: &'a str,
@@ -153,8 +156,8 @@ impl<'a> Lexer<'a> {
         loop {
             let start = self.at;
             let (kind, end) = match self.byte(start) {
-                byte if IN_WORD[byte as usize] => (Kind::Word, self.word_end(start)),
-                byte @ (b'(' | b')' | b',') => (Kind::Mark(byte), start + 1),
+                byte if IN_WORD[byte as usize] => (TokenKind::Word, self.word_end(start)),
+                byte @ (b'(' | b')' | b',') => (TokenKind::Mark(byte), start + 1),
                 byte @ (b' ' | b'\t' | b'\n' | b'\r') => {
                     starts_line |= byte == b'\n' || byte == b'\r';
                     self.at += 1;
@@ -218,11 +221,11 @@ impl<'a> Lexer<'a> {
     }
 
     /// The kind and end of what comes next; no kind for a comment or a space.
-    fn rare(&self) -> Result<(Option<Kind>, usize), Mistake> {
+    fn rare(&self) -> Result<(Option<TokenKind>, usize), Mistake> {
         let (start, rest) = (self.at, &self.text[self.at..]);
         let first = self.character(start);
         let (kind, length) = match rest.as_bytes() {
-            [] => (Some(Kind::End), 0),
+            [] => (Some(TokenKind::End), 0),
             [b'/', b'/', ..] => (None, rest.find(['\n', '\r']).unwrap_or(rest.len())),
             [b'/', b'*', ..] => match rest[2..].find("*/") {
                 Some(length) => (None, length + 4),
@@ -233,17 +236,17 @@ impl<'a> Lexer<'a> {
             },
             [b'\\', b'\r', b'\n', ..] => (None, 3),
             [b'\\', b'\n', ..] => (None, 2),
-            [b'"', ..] => (Some(Kind::Quoted), self.quoted_end()? - start),
-            [b'<', b'=', b'>', ..] => (Some(Kind::Iff), 3),
-            [b'=', b'>', ..] => (Some(Kind::Implies), 2),
-            [b'!', b'=', ..] => (Some(Kind::NotEqual), 2),
-            [b'.', b'.', b'.', ..] => (Some(Kind::Ellipsis), 3),
+            [b'"', ..] => (Some(TokenKind::Quoted), self.quoted_end()? - start),
+            [b'<', b'=', b'>', ..] => (Some(TokenKind::Iff), 3),
+            [b'=', b'>', ..] => (Some(TokenKind::Implies), 2),
+            [b'!', b'=', ..] => (Some(TokenKind::NotEqual), 2),
+            [b'.', b'.', b'.', ..] => (Some(TokenKind::Ellipsis), 3),
             [b'+' | b'-' | b'.', b'0'..=b'9', ..] | [b'+' | b'-', b'.', b'0'..=b'9', ..] => {
-                (Some(Kind::Word), self.word_end(start + 1) - start)
+                (Some(TokenKind::Word), self.word_end(start + 1) - start)
             }
             _ if first.is_whitespace() || first == '\u{feff}' => (None, first.len_utf8()),
-            _ if first.is_alphanumeric() => (Some(Kind::Word), self.word_end(start) - start),
-            [byte, ..] => (Some(Kind::Mark(*byte)), first.len_utf8()),
+            _ if first.is_alphanumeric() => (Some(TokenKind::Word), self.word_end(start) - start),
+            [byte, ..] => (Some(TokenKind::Mark(*byte)), first.len_utf8()),
         };
         Ok((kind, start + length))
     }

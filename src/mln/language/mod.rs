@@ -12,6 +12,7 @@ use super::{Error, Mistake};
 pub use constants::{Const, Constants};
 pub use evidence::{Evidence, Truth};
 
+/// A predicate, by its place among a program's declarations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Predicate(pub(super) u32);
 
@@ -21,8 +22,9 @@ impl Predicate {
     }
 }
 
+/// A predicate's name and the types of its arguments.
 #[derive(Clone, Debug)]
-pub struct Declaration {
+pub struct PredicateDeclaration {
     pub name: String,
     /// The type of each argument.
     pub types: Vec<usize>,
@@ -34,7 +36,7 @@ pub struct Declaration {
     pub span: Range<usize>,
 }
 
-impl Declaration {
+impl PredicateDeclaration {
     pub fn has_blocks(&self) -> bool {
         self.exclusive.contains(&true)
     }
@@ -46,6 +48,7 @@ impl Declaration {
     }
 }
 
+/// A domain of constants, over which variables range.
 #[derive(Clone, Debug)]
 pub struct Type {
     pub name: String,
@@ -53,6 +56,7 @@ pub struct Type {
     pub constants: Vec<Const>,
 }
 
+/// An atom's argument. A variable goes by its place in the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Term {
     Variable(usize),
@@ -76,6 +80,7 @@ impl Term {
     }
 }
 
+/// A predicate applied to terms, as it stands in a formula.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Atom {
     pub predicate: Predicate,
@@ -118,6 +123,7 @@ impl Formula {
     }
 }
 
+/// What breaking a rule costs: everything, or that much log-weight.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Weight {
     Hard,
@@ -136,8 +142,9 @@ impl Weight {
     }
 }
 
+/// A variable of a formula, and how it is bound.
 #[derive(Clone, Debug)]
-pub struct Variable {
+pub struct RuleVariable {
     pub of_type: usize,
     /// Bound by no quantifier, or only by a FORALL around the whole formula.
     pub free: bool,
@@ -147,6 +154,7 @@ pub struct Variable {
     pub fixed: Option<Const>,
 }
 
+/// A weighted formula, with its place and comment for explanations.
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub weight: Weight,
@@ -158,7 +166,7 @@ pub struct Rule {
     /// In the model, weight included. The rules that one formula with `*` stands for share it.
     pub(super) span: Range<usize>,
     pub(super) formula: Formula,
-    pub(super) variables: Vec<Variable>,
+    pub(super) variables: Vec<RuleVariable>,
     /// Where `text` names each variable.
     mentions: Vec<(Range<usize>, usize)>,
 }
@@ -184,12 +192,13 @@ impl Rule {
     }
 }
 
+/// A parsed model: its types, predicates and rules.
 #[derive(Clone, Debug)]
 pub struct Program {
     pub rules: Vec<Rule>,
     name: String,
     pub(super) source: String,
-    pub(super) declarations: Vec<Declaration>,
+    pub(super) declarations: Vec<PredicateDeclaration>,
     by_name: rustc_hash::FxHashMap<String, Predicate>,
     pub(super) types: Vec<Type>,
     constants: Constants,
@@ -250,7 +259,7 @@ impl Program {
         }
     }
 
-    pub(super) fn declaration(&self, predicate: Predicate) -> &Declaration {
+    pub(super) fn declaration(&self, predicate: Predicate) -> &PredicateDeclaration {
         &self.declarations[predicate.index()]
     }
 
@@ -266,7 +275,7 @@ impl Program {
         given: usize,
         span: Range<usize>,
     ) -> Result<(), Mistake> {
-        let Declaration { name, types, .. } = self.declaration(predicate);
+        let PredicateDeclaration { name, types, .. } = self.declaration(predicate);
         if given == types.len() {
             return Ok(());
         }

@@ -4,8 +4,8 @@
 //! after any operator.
 
 use super::formula::FormulaParser;
-use super::lexer::{Kind, Lexer, Token};
-use super::{Const, Constants, Declaration, Predicate, Program, Rule, Type, Weight};
+use super::lexer::{Lexer, Token, TokenKind};
+use super::{Const, Constants, Predicate, PredicateDeclaration, Program, Rule, Type, Weight};
 use crate::mln::Mistake;
 use crate::mln::room::{self, Growth};
 
@@ -15,6 +15,7 @@ const MOST_ARGUMENTS: usize = 32;
 /// Sums of millions of such weights still leave room for the small ones beside them.
 const LARGEST_WEIGHT: f64 = 1e9;
 
+/// Builds a program from tokens, within a limit on its memory.
 pub struct Parser<'a> {
     pub program: Program,
     source: &'a str,
@@ -33,7 +34,7 @@ pub struct Parser<'a> {
 pub fn parse(name: &str, source: &str) -> Result<Program, Mistake> {
     let mut lexer = Lexer::new(source);
     let (mut tokens, mut growth) = (vec![lexer.next()?], Growth::default());
-    while tokens[tokens.len() - 1].kind != Kind::End {
+    while tokens[tokens.len() - 1].kind != TokenKind::End {
         let token = lexer.next()?;
         if !growth.fits(size_of_val(&*tokens)) {
             return Err(room::lacking(token.span(), "read the model past here"));
@@ -52,7 +53,7 @@ pub fn parse(name: &str, source: &str) -> Result<Program, Mistake> {
     let (at, in_ranges, bytes, growth) = Default::default();
     let mut parser =
         Parser { program, source, tokens, at, counted: (0, 1), in_ranges, bytes, growth };
-    while parser.peek(0).kind != Kind::End {
+    while parser.peek(0).kind != TokenKind::End {
         parser.statement()?;
     }
     Ok(parser.program)
@@ -65,11 +66,11 @@ impl<'a> Parser<'a> {
 
     pub fn take(&mut self) -> Token<'a> {
         let token = self.peek(0);
-        self.at += usize::from(token.kind != Kind::End);
+        self.at += usize::from(token.kind != TokenKind::End);
         token
     }
 
-    pub fn eat(&mut self, kind: Kind) -> bool {
+    pub fn eat(&mut self, kind: TokenKind) -> bool {
         let found = self.peek(0).kind == kind;
         self.at += usize::from(found);
         found
@@ -78,9 +79,9 @@ impl<'a> Parser<'a> {
     /// A missing mark belongs at the end of its own line, not at the start of the next.
     pub fn expect(&mut self, mark: u8, wanted: &str, hint: &str) -> Result<(), Mistake> {
         let found = self.peek(0);
-        if self.eat(Kind::Mark(mark)) {
+        if self.eat(TokenKind::Mark(mark)) {
             Ok(())
-        } else if found.starts_line || found.kind == Kind::End {
+        } else if found.starts_line || found.kind == TokenKind::End {
             Err(self.tokens[self.at - 1].mistake(format!("expected {wanted} after this"), hint))
         } else {
             Err(found.unexpected(wanted, hint))
@@ -94,12 +95,12 @@ impl<'a> Parser<'a> {
     }
 
     fn ends_line(&self, ahead: usize) -> bool {
-        self.peek(ahead).starts_line || self.peek(ahead).kind == Kind::End
+        self.peek(ahead).starts_line || self.peek(ahead).kind == TokenKind::End
     }
 
     fn statement(&mut self) -> Result<(), Mistake> {
         let (first, second) = (self.peek(0), self.peek(1));
-        let is_name = |token: Token| token.kind == Kind::Word && token.number().is_none();
+        let is_name = |token: Token| token.kind == TokenKind::Word && token.number().is_none();
         if is_name(first) && second.is(b'=') && self.peek(2).is(b'{') {
             self.domain()?;
         } else if self.at_declaration() {
@@ -146,16 +147,16 @@ impl<'a> Parser<'a> {
         let name = token.constant().ok_or_else(|| {
             token.unexpected("a constant", "constants look like `Node1`, `42` or `\"any text\"`")
         })?;
-        Ok(self.program.constants.intern(&name, token.kind == Kind::Quoted))
+        Ok(self.program.constants.intern(&name, token.kind == TokenKind::Quoted))
     }
 
     fn domain(&mut self) -> Result<(), Mistake> {
         let of_type = self.type_named(self.peek(0).text);
         self.at += 3;
-        while !self.eat(Kind::Mark(b'}')) {
+        while !self.eat(TokenKind::Mark(b'}')) {
             let token = self.take();
             let constants = match token.kind {
-                Kind::Ellipsis => self.range(token)?,
+                TokenKind::Ellipsis => self.range(token)?,
                 _ => vec![self.constant(token)?],
             };
             self.program.types[of_type].constants.extend(constants);
@@ -195,7 +196,7 @@ impl<'a> Parser<'a> {
     fn at_declaration(&self) -> bool {
         let star = usize::from(self.peek(0).is(b'*'));
         let name = self.peek(star);
-        if name.kind != Kind::Word
+        if name.kind != TokenKind::Word
             || name.number().is_some()
             || !self.peek(star + 1).is(b'(')
             || self.program.find(name.text).is_some()
@@ -203,7 +204,7 @@ impl<'a> Parser<'a> {
             return false;
         }
         let mut last = star + 2;
-        while !self.peek(last).is(b')') && self.peek(last).kind != Kind::End {
+        while !self.peek(last).is(b')') && self.peek(last).kind != TokenKind::End {
             last += 1;
         }
         self.ends_line(last + 1)
@@ -211,16 +212,16 @@ impl<'a> Parser<'a> {
 
     fn declaration(&mut self) -> Result<(), Mistake> {
         const HINT: &str = "a declaration names types, as in `Reads(node, value!)`";
-        let closed = self.eat(Kind::Mark(b'*'));
+        let closed = self.eat(TokenKind::Mark(b'*'));
         let name = self.take();
         self.at += 1;
         let (mut types, mut exclusive) = (Vec::new(), Vec::new());
-        while !self.eat(Kind::Mark(b')')) {
+        while !self.eat(TokenKind::Mark(b')')) {
             if !types.is_empty() {
                 self.expect(b',', "`,` or `)`", HINT)?;
             }
             let of_type = self.take();
-            if of_type.kind != Kind::Word {
+            if of_type.kind != TokenKind::Word {
                 return Err(of_type.unexpected("a type", HINT));
             }
             if types.len() == MOST_ARGUMENTS {
@@ -228,12 +229,18 @@ impl<'a> Parser<'a> {
                 return Err(of_type.mistake(message, "split it into several"));
             }
             types.push(self.type_named(of_type.text));
-            exclusive.push(self.eat(Kind::Mark(b'!')));
+            exclusive.push(self.eat(TokenKind::Mark(b'!')));
         }
         let (span, name) = (name.start..self.tokens[self.at - 1].end(), name.text.to_owned());
         let predicate = Predicate(self.program.declarations.len() as u32);
         self.program.by_name.insert(name.clone(), predicate);
-        self.program.declarations.push(Declaration { name, types, exclusive, closed, span });
+        self.program.declarations.push(PredicateDeclaration {
+            name,
+            types,
+            exclusive,
+            closed,
+            span,
+        });
         Ok(())
     }
 
@@ -246,7 +253,7 @@ impl<'a> Parser<'a> {
         }
         let name = usize::from(self.peek(0).is(b'-'));
         let word = self.peek(name);
-        let is_function = word.kind == Kind::Word && self.program.find(word.text).is_none();
+        let is_function = word.kind == TokenKind::Word && self.program.find(word.text).is_none();
         let open = name + usize::from(is_function);
         if !self.peek(open).is(b'(') || !is_number(open + 1) || !is_function && !is_sign(open + 2) {
             return None;
@@ -258,7 +265,8 @@ impl<'a> Parser<'a> {
         })?;
         // After an atom of a misspelt predicate comes an operator, not another operand.
         let next = self.peek(close + 1);
-        let operand = next.kind == Kind::Word && next.text != "v" || next.is(b'!') || next.is(b'(');
+        let operand =
+            next.kind == TokenKind::Word && next.text != "v" || next.is(b'!') || next.is(b'(');
         (operand || is_sign(close + 1)).then(|| self.peek(close))
     }
 
@@ -271,7 +279,7 @@ impl<'a> Parser<'a> {
             ));
         }
         let token = self.peek(0);
-        let compared = self.peek(1).is(b'=') || self.peek(1).kind == Kind::NotEqual;
+        let compared = self.peek(1).is(b'=') || self.peek(1).kind == TokenKind::NotEqual;
         let Some(weight) = token.number().filter(|_| !compared) else { return Ok(None) };
         if weight.abs() > LARGEST_WEIGHT {
             return Err(token.mistake(
@@ -303,7 +311,7 @@ impl<'a> Parser<'a> {
                 let message = format!("a formula may have {MOST_STARS} `*` marks");
                 return Err(first.mistake(message, "each one doubles it; write out those you need"));
             }
-            let weight = match (written, self.eat(Kind::Mark(b'.'))) {
+            let weight = match (written, self.eat(TokenKind::Mark(b'.'))) {
                 (Some(_), true) => {
                     return Err(self.tokens[self.at - 1].mistake(
                         "a rule has a weight or a period, not both",

@@ -25,10 +25,18 @@ struct Case {
     observed: usize,
     /// Values that would break a hard rule.
     forbidden: Vec<usize>,
-    /// A value, a rule, and how many more of its groundings hold with that value.
-    gains: Vec<(usize, usize, i64)>,
+    gains: Vec<Gain>,
 }
 
+/// How many more of a rule's groundings hold if the variable takes a value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Gain {
+    value: usize,
+    rule: usize,
+    gain: i64,
+}
+
+/// The training data, with like cases counted once.
 pub struct Cases {
     /// Each distinct case, and how often it occurs.
     distinct: IndexMap<Case, f64, rustc_hash::FxBuildHasher>,
@@ -36,7 +44,8 @@ pub struct Cases {
     pub left_out: usize,
 }
 
-pub struct Fit {
+/// The weights at which the search ended, and whether that was at the optimum.
+pub struct WeightFit {
     pub weights: Vec<f64>,
     pub informed: Vec<bool>,
     pub log_likelihood: f64,
@@ -55,24 +64,24 @@ impl Case {
                 let gain = i64::from(network.holds(factor, state)) - otherwise;
                 match factor.is_hard() {
                     true => kept[value as usize] += gain,
-                    false => gains.push((
-                        value as usize,
-                        factor.rule as usize,
-                        gain * i64::from(factor.count),
-                    )),
+                    false => gains.push(Gain {
+                        value: value as usize,
+                        rule: factor.rule as usize,
+                        gain: gain * i64::from(factor.count),
+                    }),
                 }
             }
         }
         state[variable as usize] = observed;
         gains.sort_unstable();
         let summed = gains
-            .chunk_by(|a, b| (a.0, a.1) == (b.0, b.1))
-            .map(|same| (same[0].0, same[0].1, same.iter().map(|gain| gain.2).sum()));
+            .chunk_by(|a, b| (a.value, a.rule) == (b.value, b.rule))
+            .map(|same| Gain { gain: same.iter().map(|it| it.gain).sum(), ..same[0] });
         Self {
             size,
             observed: observed as usize,
             forbidden: (0..size).filter(|&value| kept[value] < kept[observed as usize]).collect(),
-            gains: summed.filter(|gain| gain.2 != 0).collect(),
+            gains: summed.filter(|it| it.gain != 0).collect(),
         }
     }
 }
@@ -130,12 +139,12 @@ impl Cases {
         for (case, times) in &self.distinct {
             scores.clear();
             scores.resize(case.size, 0.0);
-            case.gains
-                .iter()
-                .for_each(|&(value, rule, gain)| scores[value] += weights[rule] * gain as f64);
+            case.gains.iter().for_each(|&Gain { value, rule, gain }| {
+                scores[value] += weights[rule] * gain as f64
+            });
             case.forbidden.iter().for_each(|&value| scores[value] = f64::NEG_INFINITY);
             total += times * (scores[case.observed] - normalise(&mut scores));
-            for &(value, rule, gain) in &case.gains {
+            for &Gain { value, rule, gain } in &case.gains {
                 gradient[rule] +=
                     times * gain as f64 * (f64::from(value == case.observed) - scores[value]);
             }
@@ -143,11 +152,16 @@ impl Cases {
         (total, gradient)
     }
 
-    pub fn fit(&self, means: &[f64], spread: f64, progress: &dyn Progress) -> Result<Fit, Error> {
+    pub fn fit(
+        &self,
+        means: &[f64],
+        spread: f64,
+        progress: &dyn Progress,
+    ) -> Result<WeightFit, Error> {
         // A rule with a million groundings beside one with ten would make a long, narrow valley.
         let mut curvatures = vec![0.0; means.len()];
         for (case, times) in &self.distinct {
-            case.gains.iter().for_each(|&(_, rule, gain)| {
+            case.gains.iter().for_each(|&Gain { rule, gain, .. }| {
                 curvatures[rule] += times * (gain as f64).powi(2) / 4.0
             });
         }
@@ -167,7 +181,7 @@ impl Cases {
         progress.check()?;
         let best = best.map_err(|error| Error::Learning(error.to_string()))?.unwrap_or(start);
         let weights = objective.weights(&best);
-        Ok(Fit {
+        Ok(WeightFit {
             informed: curvatures.iter().map(|&curvature| curvature > 0.0).collect(),
             log_likelihood: self.evaluate(&weights).0,
             converged: objective.at(&best)?.1.iter().all(|slope| slope.abs() < 1e3 * TOLERANCE),

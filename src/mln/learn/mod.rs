@@ -2,7 +2,7 @@
 
 mod likelihood;
 
-use super::ground::{Facts, Ground, Purpose, World};
+use super::ground::{Ground, GroundingPurpose, Relations, World};
 use super::language::Truth;
 use super::tuples::product;
 use super::{Error, Evidence, Mistake, Progress, Query, Rule, Weight, room};
@@ -10,6 +10,7 @@ use likelihood::{Cases, UNKNOWN};
 
 const MOST_FORMULAS: usize = 200_000;
 
+/// A model with fitted weights, and how much data they rest on.
 pub struct Learned {
     /// The soft formulas in file order, with `+` and `*` expanded.
     pub formulas: Vec<Fitted>,
@@ -23,6 +24,7 @@ pub struct Learned {
     pub log_likelihood: f64,
 }
 
+/// One soft formula, with the weight that learning gave it.
 pub struct Fitted {
     pub text: String,
     pub line: usize,
@@ -40,9 +42,9 @@ pub fn learn(
     progress: &dyn Progress,
 ) -> Result<Learned, Error> {
     room::need(2 * evidence.bytes(), "index the evidence")?;
-    let training = Facts::new(evidence, |_| World::Closed)?;
+    let training = Relations::new(evidence, |_| World::Closed)?;
     let rules = expand(&training)?;
-    let ground = Ground::new(evidence, &rules, query, Purpose::Learning, progress)?;
+    let ground = Ground::new(evidence, &rules, query, GroundingPurpose::Learning, progress)?;
     room::need(2 * ground.network.bytes(), "learn from the data")?;
     let cases = Cases::new(&ground, query, observed(&ground, &training)?, progress)?;
     let written =
@@ -71,7 +73,7 @@ pub fn learn(
 }
 
 /// A rule for each choice of constants for the `+` variables.
-fn expand(facts: &Facts) -> Result<Vec<Rule>, Error> {
+fn expand(facts: &Relations) -> Result<Vec<Rule>, Error> {
     let mut rules = Vec::new();
     for rule in &facts.evidence.program.rules {
         let marked = rule
@@ -105,7 +107,7 @@ fn expand(facts: &Facts) -> Result<Vec<Rule>, Error> {
 }
 
 /// Each variable's value in the training data.
-fn observed(ground: &Ground, training: &Facts) -> Result<Vec<u32>, Error> {
+fn observed(ground: &Ground, training: &Relations) -> Result<Vec<u32>, Error> {
     let mut state = vec![UNKNOWN; ground.network.variables.len()];
     for (predicate, atoms) in training.evidence.program.predicates().zip(&ground.atoms) {
         let has_blocks = training.declaration(predicate).has_blocks();

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use crate::mln::network::{Factor, Network};
 use crate::mln::tuples::next_combination;
 
+/// One variable's dimension, on which values that no factor tells apart share a place.
 #[derive(Clone, Debug)]
 pub struct Axis {
     pub variable: u32,
@@ -17,6 +18,7 @@ pub struct Axis {
     named: SmallVec<[u32; 2]>,
 }
 
+/// The dimensions of one table.
 pub type Axes = SmallVec<[Axis; 2]>;
 
 impl Axis {

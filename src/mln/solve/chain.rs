@@ -4,14 +4,15 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
 use super::eliminate::{Combine, Tables};
-use super::layout::{Block, Layout};
+use super::layout::{Block, LocalMoves};
 use super::propagate::allowed;
 use crate::mln::network::Network;
 
 const NOWHERE: u32 = u32::MAX;
 
-pub struct Chain<'a> {
-    pub layout: &'a Layout<'a>,
+/// A world, with sums that are kept up to date so that a move costs only its neighbours.
+pub struct MarkovChain<'a> {
+    pub layout: &'a LocalMoves<'a>,
     pub network: &'a Network,
     pub random: Pcg64Mcg,
     pub state: Vec<u32>,
@@ -25,10 +26,10 @@ pub struct Chain<'a> {
     pub breaks: Vec<i32>,
 }
 
-impl<'a> Chain<'a> {
+impl<'a> MarkovChain<'a> {
     /// A world that may break hard factors. Most are random, but the first two are the extremes, as
     /// all false and all true: a rule about everything may put its weight where chance never goes.
-    pub fn new(layout: &'a Layout, seed: u64, number: usize) -> Self {
+    pub fn new(layout: &'a LocalMoves, seed: u64, number: usize) -> Self {
         let network = layout.network;
         let mut random =
             Pcg64Mcg::seed_from_u64(seed.wrapping_mul(1 << 8 | 1).wrapping_add(number as u64));

@@ -28,7 +28,7 @@ impl Bucket {
 }
 
 /// How to eliminate some variables of a network while the others keep their values.
-pub struct Plan {
+pub struct EliminationPlan {
     buckets: Vec<Bucket>,
     /// Factors on none of the variables.
     constants: Vec<u32>,
@@ -38,13 +38,14 @@ pub struct Plan {
     pub cells: f64,
 }
 
+/// How a variable is eliminated: summed out for marginals, or maximised for the best world.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Combine {
     Sum,
     Max,
 }
 
-impl Plan {
+impl EliminationPlan {
     /// None if the tables would hold more than `most_cells` between them.
     pub fn new(
         network: &Network,
@@ -174,8 +175,9 @@ impl Plan {
     }
 }
 
+/// What elimination leaves, from which marginals or a world are read going back.
 pub struct Tables<'a> {
-    plan: &'a Plan,
+    plan: &'a EliminationPlan,
     network: &'a Network,
     tables: Vec<Vec<f64>>,
     /// Of all worlds together, or of the best. Minus infinity if there is none.

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::eliminate::Plan;
+use super::eliminate::EliminationPlan;
 use super::sample::LONGEST_REPAIR;
 use crate::mln::network::Network;
 use crate::mln::tuples::Groups;
@@ -17,20 +17,22 @@ const LARGEST_PAIR: usize = 400;
 /// The `work` that a sweep may spend on repairs, or a quarter of its other work if that is more.
 const REPAIR_BUDGET: f64 = 1e7;
 
+/// Variables that are few or narrow enough to be redrawn together, exactly.
 pub struct Block {
     pub variables: Vec<u32>,
-    pub plan: Plan,
+    pub plan: EliminationPlan,
 }
 
 /// All the soft factors between a variable and one other, summed.
 #[derive(Clone, Copy)]
-pub struct Link {
+pub struct Coupling {
     pub other: u32,
     /// Where its scores start: a row for each own value, a column for each of the other's.
     pub start: u32,
 }
 
-pub struct Layout<'a> {
+/// Which variables move alone, and which in blocks.
+pub struct LocalMoves<'a> {
     pub network: &'a Network,
     pub blocks: Vec<Block>,
     /// Variables in no block.
@@ -41,7 +43,7 @@ pub struct Layout<'a> {
     pub repairs: usize,
     /// The network's, with the soft factors on one variable added.
     pub bias: Vec<f64>,
-    pub links: Vec<Vec<Link>>,
+    pub links: Vec<Vec<Coupling>>,
     pub scores: Vec<f64>,
     /// Factors that are in neither `bias` nor `links`, and those of each variable.
     pub others: Vec<u32>,
@@ -51,7 +53,7 @@ pub struct Layout<'a> {
     pub work: f64,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> LocalMoves<'a> {
     pub fn new(network: &'a Network, most_cells: u64) -> Self {
         let block_of = gather(network, most_cells);
         let (mut bias, mut scores, mut others) = (network.bias.clone(), Vec::new(), Vec::new());
@@ -76,9 +78,9 @@ impl<'a> Layout<'a> {
                     let (rows, columns) = (network.size(a), network.size(b));
                     let start = *starts.entry((a, b)).or_insert_with(|| {
                         let start = scores.len();
-                        links[a as usize].push(Link { other: b, start: start as u32 });
+                        links[a as usize].push(Coupling { other: b, start: start as u32 });
                         links[b as usize]
-                            .push(Link { other: a, start: (start + rows * columns) as u32 });
+                            .push(Coupling { other: a, start: (start + rows * columns) as u32 });
                         scores.resize(start + 2 * rows * columns, 0.0);
                         start
                     });
@@ -153,13 +155,18 @@ impl<'a> Layout<'a> {
 }
 
 /// A plan that is cheap enough to run in every sweep.
-fn plan(network: &Network, variables: &[u32], touching: &Groups, most_cells: u64) -> Option<Plan> {
+fn plan(
+    network: &Network,
+    variables: &[u32],
+    touching: &Groups,
+    most_cells: u64,
+) -> Option<EliminationPlan> {
     let mut factors: Vec<_> =
         variables.iter().flat_map(|&v| touching.of(v as usize)).copied().collect();
     factors.sort_unstable();
     factors.dedup();
     let values: usize = variables.iter().map(|&variable| network.size(variable)).sum();
-    Plan::new(network, variables, &factors, most_cells.min(32 * values as u64) as f64)
+    EliminationPlan::new(network, variables, &factors, most_cells.min(32 * values as u64) as f64)
 }
 
 /// Each variable's block, named by its first member. Strong and hard ties are tried together, then

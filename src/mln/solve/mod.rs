@@ -15,12 +15,13 @@ use rayon::prelude::*;
 use super::network::{Factor, Network};
 use super::{Progress, Query, room};
 pub use eliminate::normalise;
-use eliminate::{Combine, Plan, largest};
+use eliminate::{Combine, EliminationPlan, largest};
 pub use propagate::core;
 pub use twins::Merged;
 
+/// What a solver is asked for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Task {
+pub enum SolveGoal {
     Marginals,
     /// Marginals, and how likely each factor is to hold.
     Expectations,
@@ -30,7 +31,7 @@ pub enum Task {
 
 /// How far an answer can be trusted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Doubt {
+pub struct Uncertainty {
     /// Some part was sampled or searched.
     pub approximate: bool,
     /// The largest standard error of a marginal.
@@ -39,7 +40,7 @@ pub struct Doubt {
     pub chains_disagree: bool,
 }
 
-impl Doubt {
+impl Uncertainty {
     pub fn and(self, other: Self) -> Self {
         Self {
             approximate: self.approximate || other.approximate,
@@ -49,22 +50,24 @@ impl Doubt {
     }
 }
 
+/// A solver's answer for one connected network.
 #[derive(Clone)]
-pub struct Solution {
+pub struct NetworkSolution {
     /// Laid out like the network's `bias`.
     pub marginals: Vec<f64>,
     /// For each factor, if expectations were asked for.
     pub truths: Vec<f64>,
     /// The logarithm of the weight of all worlds, if the solution is exact.
     pub log_weight: f64,
-    pub doubt: Doubt,
+    pub doubt: Uncertainty,
 }
 
-impl Solution {
-    fn blank(network: &Network, task: Task) -> Self {
-        let truths = vec![0.0; if task == Task::Expectations { network.factors.len() } else { 0 }];
+impl NetworkSolution {
+    fn blank(network: &Network, task: SolveGoal) -> Self {
+        let truths =
+            vec![0.0; if task == SolveGoal::Expectations { network.factors.len() } else { 0 }];
         let marginals = vec![0.0; network.bias.len()];
-        Self { marginals, truths, log_weight: 0.0, doubt: Doubt::default() }
+        Self { marginals, truths, log_weight: 0.0, doubt: Uncertainty::default() }
     }
 
     fn certain(&mut self, network: &Network, state: &[u32]) {
@@ -72,7 +75,8 @@ impl Solution {
     }
 }
 
-pub enum Failure {
+/// Why a network has no answer. The caller puts it in the model's words.
+pub enum SolveFailure {
     /// The hard factors have no solution.
     Impossible,
     /// Search found no solution, and left these broken.
@@ -82,45 +86,49 @@ pub enum Failure {
     NoRoom(&'static str),
 }
 
-const NO_ROOM: Failure = Failure::NoRoom("solve the model");
+const NO_ROOM: SolveFailure = SolveFailure::NoRoom("solve the model");
 
-pub fn room_for(bytes: usize) -> Result<(), Failure> {
+pub fn room_for(bytes: usize) -> Result<(), SolveFailure> {
     if room::has(bytes) { Ok(()) } else { Err(NO_ROOM) }
 }
 
+/// Chooses the method for each network, and carries the query's seed and limits.
 #[derive(Clone, Copy)]
 pub struct Solver<'a> {
-    pub task: Task,
+    pub task: SolveGoal,
     pub query: &'a Query,
     pub progress: &'a dyn Progress,
 }
 
 impl Solver<'_> {
     /// None if the network is too wide.
-    pub fn exactly(&self, network: &Network) -> Result<Option<Solution>, Failure> {
+    pub fn exactly(&self, network: &Network) -> Result<Option<NetworkSolution>, SolveFailure> {
         let [variables, factors] =
             [network.all_variables(), network.all_factors()].map(Vec::from_iter);
         let planning = room::turn(1200 * variables.len() + 250 * factors.len()).ok_or(NO_ROOM)?;
-        let Some(plan) = Plan::new(network, &variables, &factors, self.query.max_cells as f64)
+        let Some(plan) =
+            EliminationPlan::new(network, &variables, &factors, self.query.max_cells as f64)
         else {
             return Ok(None);
         };
         drop(planning);
         // Beside the tables there are messages, and the places of one table's cells in another.
         let _turn = room::turn(20 * plan.cells as usize + 100 * variables.len())
-            .ok_or(Failure::NoRoom("fill the exact tables, which --max-cells bounds"))?;
+            .ok_or(SolveFailure::NoRoom("fill the exact tables, which --max-cells bounds"))?;
         let mut state = vec![0; variables.len()];
-        let combine = if self.task == Task::Best { Combine::Max } else { Combine::Sum };
+        let combine = if self.task == SolveGoal::Best { Combine::Max } else { Combine::Sum };
         let stop = || self.progress.is_cancelled();
         let tables = plan
             .eliminate(network, &network.bias, &mut state, combine, stop)
-            .ok_or(Failure::Cancelled)?;
+            .ok_or(SolveFailure::Cancelled)?;
         if tables.log_weight == f64::NEG_INFINITY {
-            return Err(Failure::Impossible);
+            return Err(SolveFailure::Impossible);
         }
-        let mut solution =
-            Solution { log_weight: tables.log_weight, ..Solution::blank(network, self.task) };
-        if self.task == Task::Best {
+        let mut solution = NetworkSolution {
+            log_weight: tables.log_weight,
+            ..NetworkSolution::blank(network, self.task)
+        };
+        if self.task == SolveGoal::Best {
             tables.assign(&mut state, largest);
             solution.certain(network, &state);
         } else {
@@ -129,21 +137,21 @@ impl Solver<'_> {
         Ok(Some(solution))
     }
 
-    fn roughly(&self, network: &Network) -> Result<Solution, Failure> {
+    fn roughly(&self, network: &Network) -> Result<NetworkSolution, SolveFailure> {
         // The layout's tables for pairs, and eight chains.
         room_for(3 * network.bytes() + 200 * network.bias.len())?;
         match self.task {
-            Task::Best => search::best(network, self),
+            SolveGoal::Best => search::best(network, self),
             _ => sample::marginals(network, self),
         }
     }
 
     /// For a network without merged twins that is too wide as it stands. What the hard rules settle
     /// is taken out, which may leave narrow pieces, and the others are sampled or searched.
-    pub fn in_pieces(&self, mut network: Network) -> Result<Solution, Failure> {
+    pub fn in_pieces(&self, mut network: Network) -> Result<NetworkSolution, SolveFailure> {
         room_for(2 * network.bytes() + 150 * network.variables.len())?;
         if !propagate::propagate(&mut network) {
-            return Err(Failure::Impossible);
+            return Err(SolveFailure::Impossible);
         }
         let allowed: Vec<_> =
             network.all_variables().map(|v| propagate::allowed(&network, v)).collect();
@@ -159,7 +167,7 @@ impl Solver<'_> {
         });
         let pieces: Vec<_> = pieces.collect();
 
-        let mut whole = Solution::blank(&network, self.task);
+        let mut whole = NetworkSolution::blank(&network, self.task);
         whole.certain(&network, &state);
         for variable in network.all_variables().filter(|&variable| !free(variable)) {
             whole.log_weight += network.bias[network.place(variable, state[variable as usize])];

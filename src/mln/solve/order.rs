@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 /// A table over more variables than this could never be stored.
 pub const WIDEST: usize = 24;
 
+/// A greedy rule for which variable to eliminate next.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Heuristic {
     SmallestTable,
@@ -16,6 +17,7 @@ pub enum Heuristic {
     AsGiven,
 }
 
+/// Which variables share a factor.
 pub struct Graph {
     pub neighbours: Vec<FxHashSet<u32>>,
     /// The logarithm of each variable's size, scaled to an integer.

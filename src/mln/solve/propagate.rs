@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use super::eliminate::{Combine, Plan};
+use super::eliminate::{Combine, EliminationPlan};
 use crate::mln::network::{Factor, Network};
 use crate::mln::tuples::next_combination;
 
@@ -86,11 +86,18 @@ fn clash(network: &Network, factors: &[Factor]) -> bool {
         return true;
     }
     let all = [own.all_variables(), own.all_factors()].map(Vec::from_iter);
-    Plan::new(&own, &all[0], &all[1], 1e6 + 64.0 * variables.len() as f64).is_some_and(|plan| {
-        let tables =
-            plan.eliminate(&own, &own.bias, &mut vec![0; variables.len()], Combine::Max, || false);
-        tables.is_some_and(|tables| tables.log_weight == f64::NEG_INFINITY)
-    })
+    EliminationPlan::new(&own, &all[0], &all[1], 1e6 + 64.0 * variables.len() as f64).is_some_and(
+        |plan| {
+            let tables = plan.eliminate(
+                &own,
+                &own.bias,
+                &mut vec![0; variables.len()],
+                Combine::Max,
+                || false,
+            );
+            tables.is_some_and(|tables| tables.log_weight == f64::NEG_INFINITY)
+        },
+    )
 }
 
 /// A few hard factors that cannot all hold, found by dropping ever smaller runs of the others.

@@ -6,10 +6,10 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::chain::{Chain, draw, pick};
+use super::chain::{MarkovChain, draw, pick};
 use super::eliminate::{Combine, normalise};
-use super::layout::Layout;
-use super::{Doubt, Failure, Solution, Solver, search};
+use super::layout::LocalMoves;
+use super::{NetworkSolution, SolveFailure, Solver, Uncertainty, search};
 use crate::mln::network::Network;
 
 const CHAINS: usize = 8;
@@ -26,21 +26,21 @@ const FEWEST_SWEEPS: f64 = 10.0;
 pub const LONGEST_REPAIR: usize = 24;
 
 struct Sampler<'a> {
-    chain: Chain<'a>,
-    sums: Solution,
+    chain: MarkovChain<'a>,
+    sums: NetworkSolution,
     /// Sweeps made, and the most that may be.
     swept: usize,
     planned: usize,
 }
 
-pub fn marginals(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
-    let layout = Layout::new(network, solver.query.max_cells);
+pub fn marginals(network: &Network, solver: &Solver) -> Result<NetworkSolution, SolveFailure> {
+    let layout = LocalMoves::new(network, solver.query.max_cells);
     let sweeps_for = |work: f64| work / layout.work / CHAINS as f64;
     // The first round is run twice, the first time to forget the start.
     let fewest = sweeps_for(MOST_WORK / 2.0).clamp(FEWEST_SWEEPS, FIRST_ROUND as f64);
     let affordable = sweeps_for(BUDGET).clamp(fewest, 50_000.0);
     let most = solver.query.max_sweeps.unwrap_or(affordable as usize).max(1);
-    let blank = || Solution::blank(network, solver.task);
+    let blank = || NetworkSolution::blank(network, solver.task);
     let chains = search::starts(&layout, CHAINS, solver)?;
     let mut samplers: Vec<_> = chains
         .into_iter()
@@ -70,9 +70,9 @@ pub fn marginals(network: &Network, solver: &Solver) -> Result<Solution, Failure
 }
 
 /// The chains are independent, so the spread of their means gives the error however slowly they mix.
-fn pool(samplers: &[Sampler], sweeps: usize, mut pooled: Solution) -> Solution {
+fn pool(samplers: &[Sampler], sweeps: usize, mut pooled: NetworkSolution) -> NetworkSolution {
     let (chains, sweeps) = (samplers.len() as f64, sweeps as f64);
-    pooled.doubt = Doubt { approximate: true, ..Doubt::default() };
+    pooled.doubt = Uncertainty { approximate: true, ..Uncertainty::default() };
     for (at, mean) in pooled.marginals.iter_mut().enumerate() {
         let means = samplers.iter().map(|sampler| sampler.sums.marginals[at] / sweeps);
         *mean = means.clone().sum::<f64>() / chains;
@@ -91,10 +91,10 @@ fn pool(samplers: &[Sampler], sweeps: usize, mut pooled: Solution) -> Solution {
 }
 
 impl Sampler<'_> {
-    fn run(&mut self, sweeps: usize, solver: &Solver) -> Result<(), Failure> {
+    fn run(&mut self, sweeps: usize, solver: &Solver) -> Result<(), SolveFailure> {
         for sweep in 0..sweeps {
             if solver.progress.is_cancelled() {
-                return Err(Failure::Cancelled);
+                return Err(SolveFailure::Cancelled);
             }
             if sweep % 4 == 0 {
                 let least = self.chain.random.random::<f64>().ln();
@@ -135,7 +135,7 @@ impl Sampler<'_> {
 /// A Metropolis-Hastings move between worlds that no single change connects: change one variable,
 /// then variables of broken hard factors, until all hold again. The way back is the same changes
 /// in reverse, so the ratio of the two ways' probabilities is known.
-pub fn change_and_repair(chain: &mut Chain, temperature: f64) {
+pub fn change_and_repair(chain: &mut MarkovChain, temperature: f64) {
     let network = chain.network;
     let mut variable = pick(&mut chain.random, &chain.layout.knotted);
     let (mut undo, mut log_ratio) = (smallvec::SmallVec::<[_; LONGEST_REPAIR]>::new(), 0.0);
@@ -161,7 +161,7 @@ pub fn change_and_repair(chain: &mut Chain, temperature: f64) {
 }
 
 /// In proportion to the chance that a repair picks this variable.
-fn blame(chain: &Chain, variable: u32) -> f64 {
+fn blame(chain: &MarkovChain, variable: u32) -> f64 {
     let shares = chain.broken.iter().map(|&factor| {
         let literals = chain.network.literals(chain.network.factor(factor));
         literals.iter().filter(|l| l.variable == variable).count() as f64 / literals.len() as f64

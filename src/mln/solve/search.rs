@@ -3,11 +3,11 @@
 use rand::RngExt;
 use rayon::prelude::*;
 
-use super::chain::{Chain, draw, pick};
+use super::chain::{MarkovChain, draw, pick};
 use super::eliminate::{Combine, largest, normalise};
-use super::layout::Layout;
+use super::layout::LocalMoves;
 use super::sample::change_and_repair;
-use super::{Failure, Solution, Solver};
+use super::{NetworkSolution, SolveFailure, Solver};
 use crate::mln::network::Network;
 
 const RESTARTS: usize = 8;
@@ -20,12 +20,12 @@ const START_BUDGET: f64 = 5e8;
 
 /// Chains from different random worlds, each moved to one that breaks no hard factor.
 pub fn starts<'a>(
-    layout: &'a Layout,
+    layout: &'a LocalMoves,
     count: usize,
     solver: &Solver,
-) -> Result<Vec<Chain<'a>>, Failure> {
+) -> Result<Vec<MarkovChain<'a>>, SolveFailure> {
     let chains = (0..count).into_par_iter().map(|number| {
-        let mut chain = Chain::new(layout, solver.query.seed, number);
+        let mut chain = MarkovChain::new(layout, solver.query.seed, number);
         for block in &layout.blocks {
             chain.redraw(block, Combine::Sum, draw);
         }
@@ -48,11 +48,11 @@ pub fn starts<'a>(
         }
     });
     if solver.progress.is_cancelled() {
-        return Err(Failure::Cancelled);
+        return Err(SolveFailure::Cancelled);
     }
     chains.sort_by_key(|chain| chain.broken.len());
     if !chains[0].broken.is_empty() {
-        return Err(Failure::Unsolved(
+        return Err(SolveFailure::Unsolved(
             chains[0].broken.iter().map(|&f| *layout.network.factor(f)).collect(),
         ));
     }
@@ -66,7 +66,7 @@ pub fn starts<'a>(
 
 /// Changes one variable of a factor: the one that breaks the fewest hard factors and then gains the
 /// most, counting soft scores `heed` times. Returns the variable and its gain.
-fn step(chain: &mut Chain, factor: u32, heed: f64) -> Option<(u32, f64)> {
+fn step(chain: &mut MarkovChain, factor: u32, heed: f64) -> Option<(u32, f64)> {
     let network = chain.network;
     let literals = network.literals(network.factor(factor));
     let noisy = chain.random.random_bool(NOISE);
@@ -98,8 +98,8 @@ fn step(chain: &mut Chain, factor: u32, heed: f64) -> Option<(u32, f64)> {
     Some((variable, gain))
 }
 
-pub fn best(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
-    let layout = Layout::new(network, solver.query.max_cells);
+pub fn best(network: &Network, solver: &Solver) -> Result<NetworkSolution, SolveFailure> {
+    let layout = LocalMoves::new(network, solver.query.max_cells);
     let sweeps =
         solver.query.max_sweeps.unwrap_or((BUDGET / layout.work).clamp(20.0, 300.0) as usize);
     let going = || !solver.progress.is_cancelled();
@@ -113,17 +113,17 @@ pub fn best(network: &Network, solver: &Solver) -> Result<Solution, Failure> {
         solver.progress.advance(chain.state.len() / RESTARTS);
     });
     if !going() {
-        return Err(Failure::Cancelled);
+        return Err(SolveFailure::Cancelled);
     }
     let scores: Vec<_> = chains.iter().map(|chain| chain.score(&chain.state)).collect();
-    let mut solution = Solution::blank(network, solver.task);
+    let mut solution = NetworkSolution::blank(network, solver.task);
     solution.certain(network, &chains[largest(&scores)].state);
     solution.doubt.approximate = true;
     Ok(solution)
 }
 
 /// Samples while cooling. On dense networks this finds the right valley, which a walk seldom does.
-fn anneal(chain: &mut Chain, sweeps: usize, going: impl Fn() -> bool) {
+fn anneal(chain: &mut MarkovChain, sweeps: usize, going: impl Fn() -> bool) {
     let layout = chain.layout;
     let mut pull = 1e-9;
     for &variable in &layout.singles {
@@ -149,7 +149,7 @@ fn anneal(chain: &mut Chain, sweeps: usize, going: impl Fn() -> bool) {
 }
 
 /// Takes every improvement of one variable, one block or one exchange, until there is none.
-fn climb(chain: &mut Chain, going: impl Fn() -> bool) {
+fn climb(chain: &mut MarkovChain, going: impl Fn() -> bool) {
     let layout = chain.layout;
     let mut score = f64::NEG_INFINITY;
     while going() && chain.score(&chain.state) > score + 1e-9 {
@@ -166,7 +166,7 @@ fn climb(chain: &mut Chain, going: impl Fn() -> bool) {
 }
 
 /// MaxWalkSAT: steps on factors that cost weight. Ends in the best allowed world that it saw.
-fn walk(chain: &mut Chain, steps: usize, going: impl Fn() -> bool) {
+fn walk(chain: &mut MarkovChain, steps: usize, going: impl Fn() -> bool) {
     let network = chain.network;
     let (mut best, mut changed, mut ahead) = (chain.state.clone(), Vec::new(), 0.0);
     for _ in (0..steps).take_while(|_| going() && !network.factors.is_empty()) {

@@ -11,6 +11,7 @@ use crate::mln::network::Network;
 /// A variable in a factor with more literals than this is no leaf.
 const LONGEST: usize = 12;
 
+/// A smaller network in which one variable stands for each set of interchangeable ones.
 pub struct Merged {
     pub network: Network,
     /// For each variable of the original, the one that stands for it.

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::pattern::{Flaw, Pattern};
-use super::{BadNodeSet, Fault, NODE_LIMIT};
+use super::pattern::{Flaw, NodePattern};
+use super::{BadNodeSet, NODE_LIMIT, SyntaxFault};
 use crate::model::NodeName;
 
 /// Union, difference, intersection and symmetric difference.
@@ -25,14 +25,14 @@ pub enum Reference<'a> {
 /// The names in an expression without groups, in order.
 pub fn expand(expression: &str) -> Result<Vec<NodeName>, BadNodeSet> {
     expand_with(expression, |_| {
-        Err(Fault::new("groups and wildcards cannot be used here", "name the nodes"))
+        Err(SyntaxFault::new("groups and wildcards cannot be used here", "name the nodes"))
     })
 }
 
 /// The names in an expression, in order.
 pub fn expand_with(
     expression: &str,
-    mut resolve: impl FnMut(Reference) -> Result<Vec<NodeName>, Fault>,
+    mut resolve: impl FnMut(Reference) -> Result<Vec<NodeName>, SyntaxFault>,
 ) -> Result<Vec<NodeName>, BadNodeSet> {
     let bad = |(span, fault)| BadNodeSet { expression: expression.to_owned(), span, fault };
     let (mut set, mut work) = (HashSet::new(), 0);
@@ -65,20 +65,20 @@ pub fn added_words(expression: &str) -> impl Iterator<Item = &str> {
 pub fn mentions(expression: &str) -> usize {
     let terms = terms(expression).unwrap_or_default().into_iter();
     terms
-        .flat_map(|(_, span)| Pattern::parse(&expression[span]))
+        .flat_map(|(_, span)| NodePattern::parse(&expression[span]))
         .map(|it| it.size().min(NODE_LIMIT as u64) as usize)
         .sum()
 }
 
-fn too_many() -> Fault {
-    Fault::new(format!("a node set may name at most {NODE_LIMIT} nodes"), "check the ranges")
+fn too_many() -> SyntaxFault {
+    SyntaxFault::new(format!("a node set may name at most {NODE_LIMIT} nodes"), "check the ranges")
 }
 
 /// Each word, with the operator before it. Space between two words is a union.
 fn terms(expression: &str) -> Result<Vec<(char, Range<usize>)>, Flaw> {
     let lacks = |side: &str, at: usize| {
         let message = format!("nothing stands {side} `{}`", &expression[at..=at]);
-        Err((at..at + 1, Fault::new(message, "remove it, or add a name")))
+        Err((at..at + 1, SyntaxFault::new(message, "remove it, or add a name")))
     };
     // Parsing takes memory for each word and range, before their names are counted.
     let is_break = |c: char| c == '[' || c.is_whitespace() || OPERATORS.contains(&c);
@@ -107,10 +107,10 @@ fn terms(expression: &str) -> Result<Vec<(char, Range<usize>)>, Flaw> {
 
 fn names(
     term: &str,
-    resolve: &mut impl FnMut(Reference) -> Result<Vec<NodeName>, Fault>,
+    resolve: &mut impl FnMut(Reference) -> Result<Vec<NodeName>, SyntaxFault>,
 ) -> Result<HashSet<NodeName>, Flaw> {
     let whole = |fault| (0..term.len(), fault);
-    let pattern = Pattern::parse(term)?;
+    let pattern = NodePattern::parse(term)?;
     if pattern.size() > NODE_LIMIT as u64 {
         return Err(whole(too_many()));
     }
@@ -122,7 +122,7 @@ fn names(
             names.extend(resolve(Reference::Wildcard(&word)).map_err(whole)?);
         } else {
             let name = word.parse::<NodeName>();
-            names.insert(name.map_err(|error| whole(Fault::new(error.to_string(), "")))?);
+            names.insert(name.map_err(|error| whole(SyntaxFault::new(error.to_string(), "")))?);
         }
         if names.len() > NODE_LIMIT {
             return Err(whole(too_many()));

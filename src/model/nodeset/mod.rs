@@ -18,12 +18,12 @@ pub const NODE_LIMIT: usize = 200_000;
 
 /// What is wrong, and what to try.
 #[derive(Clone, Debug)]
-pub struct Fault {
+pub struct SyntaxFault {
     pub message: String,
     pub hint: String,
 }
 
-impl Fault {
+impl SyntaxFault {
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
         Self { message: message.into(), hint: hint.into() }
     }
@@ -34,7 +34,7 @@ impl Fault {
 pub struct BadNodeSet {
     expression: String,
     span: Range<usize>,
-    pub fault: Fault,
+    pub fault: SyntaxFault,
 }
 
 impl BadNodeSet {
@@ -49,7 +49,7 @@ impl BadNodeSet {
 
 impl fmt::Display for BadNodeSet {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Fault { message, hint } = &self.fault;
+        let SyntaxFault { message, hint } = &self.fault;
         Diagnostic::new("node set", &self.expression, self.span.clone(), message, hint).fmt(f)
     }
 }

@@ -3,17 +3,18 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use super::Fault;
+use super::SyntaxFault;
 
 /// A fault, and the bytes of the word that it is about.
-pub type Flaw = (Range<usize>, Fault);
+pub type Flaw = (Range<usize>, SyntaxFault);
 
 /// Longer runs of digits do not fit a `u64`, and are plain text.
 pub const DIGIT_LIMIT: usize = 18;
 
 const RANGE_HINT: &str = "write numbers and ranges, as in [1,3,08-12] or [0-8/2]";
 
-pub struct Pattern<'a> {
+/// Literal text and brackets, which stand for the product of the brackets' numbers.
+pub struct NodePattern<'a> {
     /// Each bracket, with the text before it.
     axes: Vec<(&'a str, Vec<Run>)>,
     tail: &'a str,
@@ -28,10 +29,10 @@ struct Run {
 }
 
 fn flaw<T>(span: Range<usize>, message: &str, hint: &str) -> Result<T, Flaw> {
-    Err((span, Fault::new(message, hint)))
+    Err((span, SyntaxFault::new(message, hint)))
 }
 
-impl<'a> Pattern<'a> {
+impl<'a> NodePattern<'a> {
     pub fn parse(word: &'a str) -> Result<Self, Flaw> {
         let (mut axes, mut at) = (Vec::new(), 0);
         loop {
@@ -107,9 +108,9 @@ fn literal(word: &str, span: Range<usize>) -> Result<&str, Flaw> {
 }
 
 impl Run {
-    fn parse(item: &str) -> Result<Self, Fault> {
+    fn parse(item: &str) -> Result<Self, SyntaxFault> {
         if item.contains(':') {
-            return Err(Fault::new(
+            return Err(SyntaxFault::new(
                 "a colon in brackets",
                 "write a range as [01-03], and an IPv6 address without brackets",
             ));
@@ -123,25 +124,29 @@ impl Run {
         if padded(from) && to.len() < from.len() || padded(to) && to.len() != from.len() {
             let width = from.len().max(to.len());
             let hint = format!("write {first:0width$}-{last:0width$} or {first}-{last}");
-            return Err(Fault::new("the ends of this range are padded differently", hint));
+            return Err(SyntaxFault::new("the ends of this range are padded differently", hint));
         }
         if first > last {
-            return Err(Fault::new("this range runs backwards", format!("write {to}-{from}")));
+            return Err(SyntaxFault::new(
+                "this range runs backwards",
+                format!("write {to}-{from}"),
+            ));
         }
         if step == 0 {
-            return Err(Fault::new("a step of 0", "write a step of 1 or more"));
+            return Err(SyntaxFault::new("a step of 0", "write a step of 1 or more"));
         }
         Ok(Self { first, last, step, width: from.len() })
     }
 }
 
-fn number(digits: &str) -> Result<u64, Fault> {
+fn number(digits: &str) -> Result<u64, SyntaxFault> {
     if digits.is_empty() {
-        return Err(Fault::new("a number is missing", RANGE_HINT));
+        return Err(SyntaxFault::new("a number is missing", RANGE_HINT));
     }
     if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(Fault::new("only numbers can stand in brackets", RANGE_HINT));
+        return Err(SyntaxFault::new("only numbers can stand in brackets", RANGE_HINT));
     }
     let number = digits.parse().ok().filter(|_| digits.len() <= DIGIT_LIMIT);
-    number.ok_or_else(|| Fault::new(format!("a number has more than {DIGIT_LIMIT} digits"), ""))
+    number
+        .ok_or_else(|| SyntaxFault::new(format!("a number has more than {DIGIT_LIMIT} digits"), ""))
 }

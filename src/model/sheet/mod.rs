@@ -22,6 +22,7 @@ const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 /// Its cells are trimmed.
 pub type Row = StringRecord;
 
+/// A table whose separator and header have been found.
 pub struct Sheet<'a> {
     pub file: &'a TextFile,
     pub separator: u8,

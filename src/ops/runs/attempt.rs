@@ -12,6 +12,7 @@ use crate::cluster::{Cluster, Options};
 use crate::model::file::private_folder;
 use crate::model::text::sha256;
 
+/// A file that keeps `last` from meaning an older run after a change that never began.
 pub struct Attempt(PathBuf);
 
 impl Attempt {

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 
 use super::slurm::{carry_out, compare};
 use super::*;
-use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Limits, Word};
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Fairshare, Holder, Word};
 
 const POOLS: [(&str, &str); 3] = [("GrpTRES", "cpu"), ("GrpTRES", "node"), ("GrpTRESMins", "cpu")];
 const CEILINGS: [(&str, &str); 3] = [("MaxJobs", ""), ("MaxWall", ""), ("MaxTRES", "cpu")];
@@ -81,7 +81,7 @@ fn units_added_to_any_accounts_get_no_more_than_their_parents_and_not_nothing() 
     for seed in 0..300 {
         let mut random = Pcg32::seed_from_u64(seed);
         let mut slurm = random_accounts(&mut random);
-        let mut text = from_slurm(&slurm).0;
+        let mut text = from_slurm(&slurm).text;
         if seed % 3 == 0 {
             // CPUs are passed on and summed, which may come to more than is there.
             let dotted = |found: &Captures| {
@@ -104,7 +104,7 @@ fn units_added_to_any_accounts_get_no_more_than_their_parents_and_not_nothing() 
             )
             .unwrap();
         }
-        let layout = Layout::new(read(&text), Export::Hoist).unwrap();
+        let layout = AccountTree::new(read(&text), Export::Hoist).unwrap();
         let plan = |slurm: &mut Accounts, unlisted| {
             carry_out(
                 layout.compare(slurm, &Pruning { unlisted, accounts: vec![] }).unwrap(),
@@ -181,7 +181,7 @@ fn a_child_of_two_capped_units_has_their_sum_unless_it_states_more() {
         changes(&with(""), &with("").replace("cpus = 8", "cpus = 5"))[0],
         "account both: Parent=root Fairshare=20 GrpTRES=cpu=9"
     );
-    let ledger = Ledger::new(Layout::new(read(&with("")), Export::Hoist).unwrap().into(), []);
+    let ledger = Ledger::new(AccountTree::new(read(&with("")), Export::Hoist).unwrap().into(), []);
     let admits =
         |cpus| ledger.admits(&Demand { account: Some("both"), cpus, ..Demand::default() }).is_ok();
     assert_eq!([12, 13].map(admits), [true, false]);
@@ -199,7 +199,7 @@ fn an_account_is_not_moved_out_from_under_a_limit_that_it_cannot_be_given() {
             .unwrap()
             .set_cap(("GrpJobs", ""), 3);
     }
-    let layout = Layout::new(read(&text.replace("['bio']", "['bio', 'phys']")), Export::Hoist);
+    let layout = AccountTree::new(read(&text.replace("['bio']", "['bio', 'phys']")), Export::Hoist);
     let refusal = layout.unwrap().compare(&slurm, &keep).err().unwrap().to_string();
     assert!(refusal.contains("not held to its parents' GrpJobs"), "{refusal}");
 }
@@ -229,7 +229,7 @@ fn a_split_keeps_what_a_job_needs_in_one_account() {
 #[test]
 fn a_new_account_may_use_its_default_qos() {
     let mut slurm = Accounts::default();
-    let limits = Limits { qos: [word("normal")].into(), ..Limits::default() };
+    let limits = AssociationLimits { qos: [word("normal")].into(), ..AssociationLimits::default() };
     let others = [("DefaultQOS".to_owned(), "normal".to_owned())].into();
     slurm.set(Holder::account(word("root")), Some(Association { parent: None, limits, others }));
     carry_out(

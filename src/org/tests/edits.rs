@@ -2,8 +2,8 @@
 
 use super::*;
 
-pub fn edited(text: &str, unit: Option<&str>, edit: Edit) -> Result<Change, OrgError> {
-    Change::new(read(text), unit, &[edit], &RuleFiles::built_in(), &Control::default())
+pub fn edited(text: &str, unit: Option<&str>, edit: Edit) -> Result<OrgChange, OrgError> {
+    OrgChange::new(read(text), unit, &[edit], &RuleFiles::built_in(), &Control::default())
 }
 
 pub fn state(property: &str, value: &str) -> Edit {

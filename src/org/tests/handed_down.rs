@@ -2,7 +2,7 @@
 
 use super::slurm::{carry_out, compare};
 use super::*;
-use crate::slurm::state::{Accounts, Association, Holder, Limits};
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Holder};
 
 /// Plans each file in turn, and gives the last one's changes. A second plan must find none.
 fn changes(slurm: &mut Accounts, files: &[&str]) -> Vec<String> {
@@ -100,9 +100,12 @@ fn a_moved_account_gets_those_of_its_qos_that_are_defined() {
 #[test]
 fn a_relative_list_with_no_known_base_is_not_imported() {
     let mut slurm = Accounts::default();
-    let limits = Limits { qos_added: ["high".parse().unwrap()].into(), ..Limits::default() };
+    let limits = AssociationLimits {
+        qos_added: ["high".parse().unwrap()].into(),
+        ..AssociationLimits::default()
+    };
     let chem = Association { limits, ..Association::default() };
     slurm.set(Holder::account("chem".parse().unwrap()), Some(chem));
-    let (text, warnings) = from_slurm(&slurm);
+    let crate::org::Imported { text, warnings } = from_slurm(&slurm);
     assert!(text.ends_with("[unit.chem]\n") && warnings[0].contains("QOS of chem"), "{text}");
 }

@@ -176,9 +176,13 @@ fn a_deep_chain_of_diamonds_counts_its_root_once() {
         (u64::MAX, 10_001)
     );
     assert!(org.findings().is_empty());
-    assert_eq!(Layout::new(org.clone(), Export::Hoist).unwrap().accounts.len(), 15_001);
+    assert_eq!(AccountTree::new(org.clone(), Export::Hoist).unwrap().accounts.len(), 15_001);
     assert!(
-        Layout::new(org, Export::Split).err().unwrap().to_string().contains("over 64 accounts")
+        AccountTree::new(org, Export::Split)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("over 64 accounts")
     );
 }
 

@@ -1,15 +1,15 @@
 //! Accounts: exporting, importing, and counting jobs against them.
 
 use super::*;
-use crate::org::export::Comparison;
-use crate::slurm::state::{Accounts, Association, Fairshare, Holder, Limits};
+use crate::org::export::AccountChanges;
+use crate::slurm::state::{Accounts, Association, AssociationLimits, Fairshare, Holder};
 
-pub fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> Comparison {
-    Layout::new(read(text), export).unwrap().compare(slurm, pruning).unwrap()
+pub fn compare(text: &str, export: Export, slurm: &Accounts, pruning: &Pruning) -> AccountChanges {
+    AccountTree::new(read(text), export).unwrap().compare(slurm, pruning).unwrap()
 }
 
 /// Brings `slurm` to what is wanted, and says what changed.
-pub fn carry_out(comparison: Comparison, slurm: &mut Accounts) -> Vec<String> {
+pub fn carry_out(comparison: AccountChanges, slurm: &mut Accounts) -> Vec<String> {
     let mut changes = Vec::new();
     for (holder, to) in comparison.wanted {
         if slurm.associations.get(&holder) != to.as_ref() {
@@ -64,7 +64,8 @@ fn a_login_with_capitals_is_the_user_that_the_file_lists() {
 
 #[test]
 fn a_user_that_slurm_cannot_take_is_refused_at_its_unit() {
-    let layout = Layout::new(read("[unit.a]\n[unit.b]\nusers = 'u1, u2'"), Export::Hoist).unwrap();
+    let layout =
+        AccountTree::new(read("[unit.a]\n[unit.b]\nusers = 'u1, u2'"), Export::Hoist).unwrap();
     let refusal =
         layout.compare(&Accounts::default(), &Pruning::default()).err().unwrap().to_string();
     assert!(refusal.contains(":2): \"u1, u2\" is not a name"), "{refusal}");
@@ -83,18 +84,18 @@ fn importing_any_accounts_and_planning_changes_nothing() {
             let resources = ["cpu", "mem", "gres/gpu:a100"].into_iter();
             let resources =
                 resources.filter_map(|it| Some((it.parse().ok()?, some(9_000_000)?.into())));
-            let limits = Limits {
+            let limits = AssociationLimits {
                 grp_tres: BTreeMap::from_iter(resources),
                 fairshare: some(3).map_or(Fairshare::Parent, Fairshare::Shares),
                 max_jobs: some(3),
                 max_wall_minutes: some(20_000),
                 qos: some(2).iter().map(|n| format!("q{n}").parse().unwrap()).collect(),
-                ..Limits::default()
+                ..AssociationLimits::default()
             };
             let limits = match some(2).map(|n| format!("q{n}").parse().unwrap()) {
-                _ if n == 0 => Limits { qos: ["q0".parse().unwrap()].into(), ..limits },
+                _ if n == 0 => AssociationLimits { qos: ["q0".parse().unwrap()].into(), ..limits },
                 Some(qos) if limits.qos.is_empty() => {
-                    Limits { qos_removed: [qos].into(), ..limits }
+                    AssociationLimits { qos_removed: [qos].into(), ..limits }
                 }
                 _ => limits,
             };
@@ -105,7 +106,7 @@ fn importing_any_accounts_and_planning_changes_nothing() {
                 Some(Association { parent, limits, ..Association::default() }),
             );
         }
-        let text = from_slurm(&slurm).0;
+        let text = from_slurm(&slurm).text;
         let comparison =
             compare(&text, Export::Hoist, &slurm, &Pruning { unlisted: true, accounts: vec![] });
         assert!(comparison.advice.is_empty());
@@ -118,7 +119,7 @@ fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
     let text = TWO_PARENTS.replace("max_jobs = 5", "max_jobs = 50, max_wall = '1h'");
     let job = Demand { user: Some("alice"), cpus: 2, nodes: 1, ..Demand::default() };
     for (export, parent_is_free) in [(Export::Hoist, true), (Export::Split, false)] {
-        let mut ledger = Ledger::new(Layout::new(read(&text), export).unwrap().into(), []);
+        let mut ledger = Ledger::new(AccountTree::new(read(&text), export).unwrap().into(), []);
         let long = ledger.admits(&Demand { minutes: Some(61), ..job }).unwrap_err();
         assert!(long.to_string().ends_with("it asks for 1h1m"), "{long}");
         for _ in 0..6 {
@@ -201,7 +202,7 @@ fn checking_finds_all_that_planning_refuses() {
         ("unit.a.set.max_jobs = 'lots'", "to be a number"),
     ] {
         let org = read(text);
-        let plan = Layout::new(org.clone(), org.export)
+        let plan = AccountTree::new(org.clone(), org.export)
             .and_then(|layout| layout.compare(&Accounts::default(), &Pruning::default()));
         let (refusal, found) = (plan.err().unwrap().to_string(), findings(text));
         assert!(refusal.contains(expected), "{refusal}");

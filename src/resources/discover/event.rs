@@ -28,6 +28,7 @@ const SHAPES: [(&str, &[&str], &[&str]); 10] = [
     ("back", &["node"], &[]),
 ];
 
+/// A line that is no event. It is answered with this, and the stream goes on.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BadEvent(pub(super) String);

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{Node, NodeName};
 pub use event::{BadEvent, Demand, Event, Owner};
-pub use search::Proposal;
+pub use search::ProposedAnswers;
 
 const REQUEST_LIMIT: usize = 10_000;
 
@@ -87,6 +87,7 @@ impl Request {
 #[derive(Debug, PartialEq)]
 pub struct Stale;
 
+/// Keeps the open requests served as they and the fleet change. No node serves two.
 #[derive(Clone, Debug, Default)]
 pub struct Broker {
     offers: Arc<[Offer]>,
@@ -173,7 +174,7 @@ impl Broker {
     }
 
     /// Makes a search's answers the promised ones, and says whether any request's nodes changed.
-    pub fn commit(&mut self, proposal: Proposal) -> Result<bool, Stale> {
+    pub fn commit(&mut self, proposal: ProposedAnswers) -> Result<bool, Stale> {
         let versions = self.requests.values().map(|request| request.version);
         if proposal.fleet_version != self.fleet_version
             || !versions.eq(proposal.entries.iter().map(|entry| entry.version))

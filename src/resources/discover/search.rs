@@ -9,18 +9,19 @@ use super::{Answer, Broker, Demand, Groups, Request};
 use crate::model::text::count;
 
 /// An answer for each open request, and the versions that they rest on.
-pub struct Proposal {
+pub struct ProposedAnswers {
     pub(super) fleet_version: u64,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<RequestAnswer>,
 }
 
-pub(super) struct Entry {
+/// The answer found for one version of a request.
+pub(super) struct RequestAnswer {
     pub version: u64,
     pub groups: Groups,
     pub answer: Answer,
 }
 
-impl Entry {
+impl RequestAnswer {
     pub fn held(&self) -> &[usize] {
         if let Answer::Served(places) = &self.answer { places } else { &[] }
     }
@@ -52,9 +53,9 @@ impl Slot {
 
 impl Broker {
     /// Changes nothing: see [`Broker::commit`].
-    pub fn search(&self) -> Proposal {
+    pub fn search(&self) -> ProposedAnswers {
         let mut slots = self.slots();
-        let entry = |request: &Request| Entry {
+        let entry = |request: &Request| RequestAnswer {
             version: request.version,
             groups: request.groups.clone().unwrap_or_else(|| self.groups(&request.demand)),
             answer: request.answer.clone(),
@@ -84,7 +85,7 @@ impl Broker {
                 at = 0;
             }
         }
-        Proposal { fleet_version: self.fleet_version, entries }
+        ProposedAnswers { fleet_version: self.fleet_version, entries }
     }
 
     fn slots(&self) -> Vec<Slot> {

@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 
 use super::{Weights, figure};
 use crate::model::{Cancelled, Control, NodeName};
-use tree::Tree;
+use tree::SpanningTree;
 
 /// The tree takes a few seconds here, and time grows with the square.
 pub const NODE_LIMIT: usize = 50_000;
@@ -26,8 +26,9 @@ pub struct Candidates {
     pub columns: Vec<Vec<f64>>,
 }
 
+/// Nodes that are alike in the metrics that the preference weighs.
 #[derive(Clone, Debug)]
-pub struct Cluster {
+pub struct NodeGroup {
     pub nodes: Vec<NodeName>,
     /// The mean of its nodes' scores, from 0 to 1.
     pub score: f64,
@@ -39,11 +40,12 @@ pub struct Cluster {
     pub apart: String,
 }
 
+/// The candidates divided at one level of likeness.
 #[derive(Clone, Debug)]
 pub struct Clustering {
     pub lambda: f64,
     /// Best first.
-    pub clusters: Vec<Cluster>,
+    pub clusters: Vec<NodeGroup>,
 }
 
 fn range(values: impl Iterator<Item = f64>) -> (f64, f64) {
@@ -77,14 +79,14 @@ impl Candidates {
 
     pub fn cluster(&self, lambda: Option<f64>, control: &Control) -> Result<Clustering, Cancelled> {
         let ((scaled, noise), scores) = (self.scaled(), self.scores());
-        let tree = Tree::new(&scaled, control)?;
+        let tree = SpanningTree::new(&scaled, control)?;
         let lambda = lambda.unwrap_or_else(|| tree.natural_cut(&noise));
         let overall: Vec<_> = self.columns.iter().map(|it| mean(it.iter().copied())).collect();
         let cluster = |members: Vec<usize>| {
             let mean_of = |column: &Vec<f64>| mean(members.iter().map(|&node| column[node]));
             let (worst, best) = range(members.iter().map(|&node| scores[node]));
             let means: Vec<_> = self.columns.iter().map(mean_of).collect();
-            Cluster {
+            NodeGroup {
                 nodes: members.iter().map(|&node| self.nodes[node].clone()).collect(),
                 score: mean_of(&scores),
                 spread: best - worst,
@@ -110,7 +112,7 @@ impl Candidates {
     }
 }
 
-impl Cluster {
+impl NodeGroup {
     /// "flops 912, io 40.5".
     pub fn describe(&self, weights: &Weights) -> String {
         let parts = weights.iter().zip(&self.means);

@@ -13,15 +13,21 @@ const LOOSENESS: f64 = 0.1;
 /// Rounding must not part two nodes whose similarity is λ exactly.
 const ROUNDING: f64 = 1e-12;
 
-pub struct Tree<'a> {
+/// The shortest links that join all nodes. Cutting the long ones leaves the clusters.
+pub struct SpanningTree<'a> {
     /// For each metric, every node's weighted value.
     columns: &'a [Vec<f64>],
     size: usize,
-    /// Distance and ends, shortest first.
-    links: Vec<(f64, usize, usize)>,
+    /// Shortest first.
+    links: Vec<TreeLink>,
 }
 
-impl<'a> Tree<'a> {
+struct TreeLink {
+    length: f64,
+    ends: [usize; 2],
+}
+
+impl<'a> SpanningTree<'a> {
     /// Prim's method. The nodes not yet reached are kept packed, so each pass is a plain sweep.
     pub fn new(columns: &'a [Vec<f64>], control: &Control) -> Result<Self, Cancelled> {
         let size = columns.first().map_or(0, Vec::len);
@@ -33,7 +39,10 @@ impl<'a> Tree<'a> {
             control.check()?;
             control.advance(1);
             let node = left.swap_remove(next);
-            links.push((nearest.swap_remove(next), from.swap_remove(next), node));
+            links.push(TreeLink {
+                length: nearest.swap_remove(next),
+                ends: [from.swap_remove(next), node],
+            });
             distances.clear();
             distances.resize(left.len(), 0.0);
             for column in &mut values {
@@ -51,15 +60,17 @@ impl<'a> Tree<'a> {
                 }
             }
         }
-        links.retain(|link| link.0.is_finite());
-        links.sort_by(|a, b| a.0.total_cmp(&b.0));
+        links.retain(|link| link.length.is_finite());
+        links.sort_by(|a, b| a.length.total_cmp(&b.length));
         Ok(Self { columns, size, links })
     }
 
     /// The clusters at `lambda`, each in order, by their first members.
     pub fn cut(&self, lambda: f64) -> Vec<Vec<usize>> {
         let mut sets = UnionFind::new(self.size);
-        for &(_, a, b) in self.links.iter().take_while(|link| 1.0 - link.0 >= lambda - ROUNDING) {
+        for &TreeLink { ends: [a, b], .. } in
+            self.links.iter().take_while(|link| 1.0 - link.length >= lambda - ROUNDING)
+        {
             sets.union(a, b);
         }
         let mut clusters = indexmap::IndexMap::<usize, Vec<usize>>::new();
@@ -75,12 +86,12 @@ impl<'a> Tree<'a> {
         let scatter = self.scatter();
         let total = scatter.last().copied().unwrap_or(0.0);
         let by_chance = self.size as f64 * noise.iter().map(|it| it * it).sum::<f64>();
-        let longest = self.links.last().map_or(0.0, |link| link.0);
+        let longest = self.links.last().map_or(0.0, |link| link.length);
         if total <= by_chance && longest <= 2.0 * noise.iter().sum::<f64>() {
             return 0.0;
         }
         let tight = scatter.iter().take_while(|&&it| it <= by_chance.max(LOOSENESS * total));
-        let lengths = || self.links.iter().map(|link| link.0);
+        let lengths = || self.links.iter().map(|link| link.length);
         let gaps = std::iter::once(0.0).chain(lengths()).zip(lengths()).take(tight.count() + 1);
         let widest = gaps.max_by(|a, b| (a.1 - a.0).total_cmp(&(b.1 - b.0)));
         widest.map_or(0.0, |(kept, dropped)| 1.0 - kept.midpoint(dropped))
@@ -90,7 +101,7 @@ impl<'a> Tree<'a> {
     fn scatter(&self) -> Vec<f64> {
         let (mut sets, mut sum) = (UnionFind::new(self.size), 0.0);
         let (mut means, mut sizes) = (self.columns.to_vec(), vec![1.0; self.size]);
-        let join = |&(_, a, b): &(f64, usize, usize)| {
+        let join = |&TreeLink { ends: [a, b], .. }: &TreeLink| {
             let (a, b) = (sets.find_mut(a), sets.find_mut(b));
             sets.union(a, b);
             let (root, both) = (sets.find_mut(a), sizes[a] + sizes[b]);

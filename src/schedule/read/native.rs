@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Source;
 use crate::model::Diagnostic;
 use crate::schedule::workflow::{
-    Demands, Distribution, Edge, Machine, Network, Owner, Task, Version, Workflow,
+    Demands, Distribution, Edge, Interconnect, JobOwner, Machine, Task, TaskVersion, Workflow,
 };
 
 #[derive(Default, Deserialize)]
@@ -24,14 +24,14 @@ struct File {
     #[serde(alias = "machine")]
     machines: Vec<Machine>,
     #[serde(alias = "task")]
-    tasks: Vec<Entry>,
+    tasks: Vec<WrittenTask>,
     #[serde(alias = "edge")]
     edges: Vec<Link>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Entry {
+struct WrittenTask {
     name: String,
     work: Option<f64>,
     times: Option<Vec<f64>>,
@@ -47,7 +47,7 @@ struct Entry {
     limit_minutes: Option<u32>,
     distribution: Option<Distribution>,
     demands: Demands,
-    versions: Vec<Version>,
+    versions: Vec<TaskVersion>,
 }
 
 #[derive(Deserialize)]
@@ -66,7 +66,7 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
     for Link { from, to, data } in &file.edges {
         edges.push(Edge { from: names.find(from, to)?, to: names.find(to, from)?, data: *data });
     }
-    for (to, Entry { name, after, work, times, .. }) in file.tasks.iter().enumerate() {
+    for (to, WrittenTask { name, after, work, times, .. }) in file.tasks.iter().enumerate() {
         if work.is_some() == times.is_some() {
             let message = format!("task `{name}` needs either `work` or `times`");
             return Err(source.error(
@@ -80,7 +80,7 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
             edges.push(Edge { from, to, data: file.tasks[from].output });
         }
     }
-    let usual = file.bandwidth.map_or_else(Network::default, Network::of);
+    let usual = file.bandwidth.map_or_else(Interconnect::default, Interconnect::of);
     let File { name, user, account, partition, directory, machines, .. } = file;
     Ok(Workflow {
         name,
@@ -89,16 +89,16 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         machines,
         machines_are_past: false,
         is_record: false,
-        network: Network {
+        network: Interconnect {
             uplink_bandwidth: file.uplink_bandwidth.unwrap_or(usual.uplink_bandwidth),
             failure_rate: file.link_failure_rate.unwrap_or(usual.failure_rate),
             ..usual
         },
-        owner: Owner { user, account, partition, directory },
+        owner: JobOwner { user, account, partition, directory },
     })
 }
 
-fn task(entry: Entry) -> Task {
+fn task(entry: WrittenTask) -> Task {
     Task {
         name: entry.name,
         work: entry.work.unwrap_or(0.0),

@@ -7,8 +7,8 @@ use rand_pcg::Pcg64Mcg;
 
 use super::Effort;
 use super::moves::Mover;
-use crate::schedule::problem::{Problem, Schedule};
-use crate::schedule::sequence::{Replay, Run, runs};
+use crate::schedule::problem::{Schedule, TaskGraph};
+use crate::schedule::sequence::{SequenceTimer, TaskRun, runs};
 
 /// Iterations between looks at the controls, and between tidyings.
 const BATCH: usize = 100;
@@ -19,16 +19,17 @@ const FINE_TASKS: f64 = 50.0;
 /// Most changes leave the makespan as it is; bringing other tasks forward shows the way on.
 const PRESSURE: f64 = 0.2;
 
-pub struct Chain<'a> {
+/// One run of annealing, with the best schedule that it has met.
+pub struct Annealer<'a> {
     mover: Mover<'a>,
-    replay: Replay<'a>,
-    current: Vec<Run>,
+    replay: SequenceTimer<'a>,
+    current: Vec<TaskRun>,
     pub best: Schedule,
 }
 
-impl<'a> Chain<'a> {
-    pub fn new(problem: &'a Problem, start: Schedule, random: Pcg64Mcg) -> Self {
-        let (mover, replay) = (Mover { problem, random }, Replay::new(problem));
+impl<'a> Annealer<'a> {
+    pub fn new(problem: &'a TaskGraph, start: Schedule, random: Pcg64Mcg) -> Self {
+        let (mover, replay) = (Mover { problem, random }, SequenceTimer::new(problem));
         Self { mover, replay, current: runs(&start), best: start }
     }
 

@@ -12,7 +12,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use super::problem::{Problem, Schedule};
+use super::problem::{Schedule, TaskGraph};
 use super::{bound, list};
 use crate::model::{Cancelled, Control};
 
@@ -34,7 +34,7 @@ pub struct Effort<'a> {
 }
 
 impl Effort<'_> {
-    pub fn default_iterations(problem: &Problem) -> usize {
+    pub fn default_iterations(problem: &TaskGraph) -> usize {
         // A handful of tasks has few schedules to try.
         (STEPS / problem.size()).min(100 * problem.tasks.pow(3))
     }
@@ -48,7 +48,7 @@ impl Effort<'_> {
     }
 }
 
-pub fn search(problem: &Problem, effort: Effort) -> Result<Schedule, Cancelled> {
+pub fn search(problem: &TaskGraph, effort: Effort) -> Result<Schedule, Cancelled> {
     let control = effort.control;
     let listed = list::ldbs(problem, 0.0, control)?;
     let floor = bound::lower_bound(problem) * (1.0 + 1e-9);
@@ -62,7 +62,7 @@ pub fn search(problem: &Problem, effort: Effort) -> Result<Schedule, Cancelled> 
         let mut random = effort.generator(chain);
         let rebuilt =
             rebuild::improve(problem, Effort { iterations: rebuilding, ..effort }, &mut random);
-        anneal::Chain::new(problem, listed.clone().or_shorter(rebuilt), random)
+        anneal::Annealer::new(problem, listed.clone().or_shorter(rebuilt), random)
     };
     let mut chains: Vec<_> = (0..CHAINS).into_par_iter().map(start).collect();
     for round in 0..ROUNDS {

@@ -4,22 +4,23 @@ use rand::prelude::*;
 use rand_pcg::Pcg64Mcg;
 use smallvec::{SmallVec, smallvec};
 
-use crate::schedule::problem::Problem;
-use crate::schedule::sequence::Run;
+use crate::schedule::problem::TaskGraph;
+use crate::schedule::sequence::TaskRun;
 
 /// The most runs that move together.
 const GROUP: usize = 12;
 
 type Group = SmallVec<[usize; GROUP]>;
 
+/// Draws random changes to a sequence.
 pub struct Mover<'a> {
-    pub problem: &'a Problem,
+    pub problem: &'a TaskGraph,
     pub random: Pcg64Mcg,
 }
 
 impl Mover<'_> {
     /// Changes `runs`, most often at one of the `critical` ones. No task loses its last run.
-    pub fn change(&mut self, runs: &mut Vec<Run>, critical: &[Run]) {
+    pub fn change(&mut self, runs: &mut Vec<TaskRun>, critical: &[TaskRun]) {
         let focus = critical.choose(&mut self.random).filter(|_| self.random.random_bool(0.6));
         let at = focus.and_then(|focus| find(runs, *focus));
         let at = at.unwrap_or_else(|| self.random.random_range(0..runs.len()));
@@ -56,8 +57,8 @@ impl Mover<'_> {
     }
 
     /// Any machine, or one that has a parent or a child.
-    fn target(&mut self, runs: &[Run], at: usize) -> usize {
-        let Problem { parents, children, machines, .. } = self.problem;
+    fn target(&mut self, runs: &[TaskRun], at: usize) -> usize {
+        let TaskGraph { parents, children, machines, .. } = self.problem;
         let relatives = match self.random.random_range(0..8) {
             0 => &parents[runs[at].task][..],
             1 => &children[runs[at].task][..],
@@ -69,11 +70,11 @@ impl Mover<'_> {
     }
 
     /// Moves a run to another place between its inputs and its first child.
-    pub fn shift(&mut self, runs: &mut [Run], at: usize) {
+    pub fn shift(&mut self, runs: &mut [TaskRun], at: usize) {
         let task = runs[at].task;
         let reach = 1 + (runs.len() as f64 * self.random.random::<f64>().powi(2)) as usize;
         let among =
-            |relatives: &[(usize, f64)], run: &Run| relatives.iter().any(|it| it.0 == run.task);
+            |relatives: &[(usize, f64)], run: &TaskRun| relatives.iter().any(|it| it.0 == run.task);
         if self.random.random() {
             let passed = runs[..at].iter().rev().take(reach);
             let by = passed.take_while(|run| !among(&self.problem.parents[task], run)).count();
@@ -86,17 +87,17 @@ impl Mover<'_> {
     }
 
     /// A run with relatives on its machine: the fewer others they have, the likelier they come.
-    fn group(&mut self, runs: &[Run], at: usize) -> Group {
-        let Problem { parents, children, .. } = self.problem;
+    fn group(&mut self, runs: &[TaskRun], at: usize) -> Group {
+        let TaskGraph { parents, children, .. } = self.problem;
         let mut group: Group = smallvec![at];
         let mut next = usize::from(self.random.random_bool(0.3));
         while let Some(&member) = group.get(next).filter(|_| group.len() < GROUP) {
-            let Run { task, machine } = runs[member];
+            let TaskRun { task, machine } = runs[member];
             for (near, far) in [(parents, children), (children, parents)] {
                 for &(relative, _) in near[task].iter().filter(|_| near[task].len() <= 4) {
                     let ties = near[task].len().min(2) * far[relative].len();
                     if self.random.random_range(0..ties + 1) <= 1 {
-                        let found = find(runs, Run { task: relative, machine });
+                        let found = find(runs, TaskRun { task: relative, machine });
                         group.extend(found.filter(|found| !group.contains(found)));
                     }
                 }
@@ -107,10 +108,10 @@ impl Mover<'_> {
     }
 
     /// Swaps the machines of a run and of one at about its time on another.
-    fn exchange(&mut self, runs: &mut Vec<Run>, at: usize, to: usize) {
+    fn exchange(&mut self, runs: &mut Vec<TaskRun>, at: usize, to: usize) {
         let spread = runs.len() as f64 * self.random.random_range(-1.0..1.0f64).powi(3);
         let aim = at.saturating_add_signed(spread as isize).min(runs.len() - 1);
-        let is_there = |run: &Run| run.machine == to;
+        let is_there = |run: &TaskRun| run.machine == to;
         let after = runs[aim..].iter().position(is_there).map(|by| aim + by);
         let before = runs[..aim].iter().rposition(is_there);
         let other = if self.random.random() { after.or(before) } else { before.or(after) };
@@ -123,8 +124,8 @@ impl Mover<'_> {
         }
     }
 
-    fn relocate(&mut self, runs: &mut Vec<Run>, groups: &[(Group, usize)]) {
-        let mut heads = SmallVec::<[Run; 2]>::new();
+    fn relocate(&mut self, runs: &mut Vec<TaskRun>, groups: &[(Group, usize)]) {
+        let mut heads = SmallVec::<[TaskRun; 2]>::new();
         for (group, to) in groups {
             group.iter().for_each(|&at| runs[at].machine = *to);
             heads.extend(group.iter().min().map(|&at| runs[at]));
@@ -135,11 +136,11 @@ impl Mover<'_> {
     }
 
     /// Runs a parent on this run's machine too, and perhaps that one's parents.
-    fn copy_input(&mut self, runs: &mut Vec<Run>, run: Run, depth: usize) -> bool {
+    fn copy_input(&mut self, runs: &mut Vec<TaskRun>, run: TaskRun, depth: usize) -> bool {
         let Some(&(task, _)) = self.problem.parents[run.task].choose(&mut self.random) else {
             return false;
         };
-        let copy = Run { task, ..run };
+        let copy = TaskRun { task, ..run };
         if !self.problem.may_copy[task] || runs.contains(&copy) {
             return false;
         }
@@ -151,6 +152,6 @@ impl Mover<'_> {
     }
 }
 
-fn find(runs: &[Run], wanted: Run) -> Option<usize> {
+fn find(runs: &[TaskRun], wanted: TaskRun) -> Option<usize> {
     runs.iter().position(|run| *run == wanted)
 }

@@ -5,8 +5,8 @@ use rand_pcg::Pcg64Mcg;
 
 use super::Effort;
 use crate::schedule::list::Greedy;
-use crate::schedule::problem::{Problem, Schedule};
-use crate::schedule::sequence::{Replay, runs};
+use crate::schedule::problem::{Schedule, TaskGraph};
+use crate::schedule::sequence::{SequenceTimer, runs};
 
 #[derive(Clone)]
 struct Hints {
@@ -18,7 +18,7 @@ struct Hints {
 impl Hints {
     fn change(
         &mut self,
-        problem: &Problem,
+        problem: &TaskGraph,
         current: &Schedule,
         critical: &[usize],
         random: &mut Pcg64Mcg,
@@ -45,7 +45,12 @@ impl Hints {
 }
 
 /// A task, and what it was told of its machine and of copies.
-type Told = (usize, Option<usize>, bool);
+#[derive(Clone, Copy, PartialEq)]
+struct Told {
+    task: usize,
+    forced: Option<usize>,
+    copying: bool,
+}
 
 /// Builds on a board that it keeps, redoing only the tasks from the first that is told otherwise.
 struct Builder<'a> {
@@ -57,14 +62,18 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn build(&mut self, hints: &Hints) -> Schedule {
         let order = self.greedy.board.problem.by_priority(&hints.priority);
-        let told = |&task: &usize| (task, hints.machine[task], hints.copying[task]);
+        let told = |&task: &usize| Told {
+            task,
+            forced: hints.machine[task],
+            copying: hints.copying[task],
+        };
         let same =
             order.iter().zip(&self.done).take_while(|(task, done)| told(task) == done.0).count();
         if let Some(&(_, placed)) = self.done.get(same) {
             self.greedy.board.rewind(placed);
             self.done.truncate(same);
         }
-        for step @ (task, forced, copying) in order[same..].iter().map(told) {
+        for step @ Told { task, forced, copying } in order[same..].iter().map(told) {
             self.done.push((step, self.greedy.board.placed()));
             self.greedy.copying = copying;
             let machine = forced.unwrap_or_else(|| self.greedy.best_machine(task));
@@ -74,14 +83,14 @@ impl Builder<'_> {
     }
 }
 
-pub fn improve(problem: &Problem, effort: Effort, random: &mut Pcg64Mcg) -> Schedule {
+pub fn improve(problem: &TaskGraph, effort: Effort, random: &mut Pcg64Mcg) -> Schedule {
     let mut hints = Hints {
         priority: problem.ranks(),
         machine: vec![None; problem.tasks],
         copying: vec![true; problem.tasks],
     };
     let mut builder = Builder { greedy: Greedy::new(problem, 0.0, true), done: Vec::new() };
-    let mut replay = Replay::new(problem);
+    let mut replay = SequenceTimer::new(problem);
     let mut current = replay.tidy(&runs(&builder.build(&hints)));
     let mut critical = replay.critical_path(&runs(&current));
     let mut spent = 0;

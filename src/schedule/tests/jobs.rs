@@ -1,23 +1,23 @@
 //! A schedule as Slurm's jobs, and what is left of one that runs.
 
 use super::{by, fork, length};
-use crate::schedule::follow::{Following, Tracked};
+use crate::schedule::follow::{Following, TaskJob};
 use crate::schedule::{Algorithm, submit};
 use crate::slurm::plan::Awaited;
 use crate::slurm::state::JobState;
 
 #[test]
 fn a_child_waits_for_any_copy_of_its_parent() {
-    let jobs =
-        submit::jobs(&by(Algorithm::Ldbs, &fork(Some("make"), true)), &Default::default()).unwrap();
+    let outcome = by(Algorithm::Ldbs, &fork(Some("make"), true));
+    let jobs = submit::jobs(&outcome, &Default::default()).unwrap();
     let step = |at: usize| Awaited::Step(jobs[at].id.clone());
     assert_eq!(jobs[3].needs, [[step(0), step(1)]]);
-    assert_eq!((jobs[3].follows.len(), submit::planned_start(&jobs[3].id)), (1, Some(1.0)));
+    assert_eq!((jobs[3].follows.len(), submit::planned_starts(&outcome)[&jobs[3].id]), (1, 1.0));
 }
 
 #[test]
 fn the_rest_waits_for_what_runs_and_avoids_what_is_lost() {
-    let job = |id: u32, task: &str, node: &str, state| Tracked {
+    let job = |id: u32, task: &str, node: &str, state| TaskJob {
         task: task.to_owned(),
         node: node.parse().unwrap(),
         job: id.to_string().parse().unwrap(),

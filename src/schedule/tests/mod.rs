@@ -11,9 +11,9 @@ use rand_pcg::Pcg64Mcg;
 use serde_json::{Value, json};
 
 use super::fleet::{self, Sighting};
-use super::problem::{Placement, Schedule};
+use super::problem::{Schedule, TaskPlacement};
 use super::validate::validate;
-use super::workflow::{Distribution, Edge, Network, Task};
+use super::workflow::{Distribution, Edge, Interconnect, Task};
 use super::*;
 use crate::model::{Control, TextFile};
 
@@ -64,7 +64,7 @@ fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Wo
         let linked = 1.0 - amount(1.0) < density;
         linked.then(|| Edge { from, to, data: amount(15.0) })
     });
-    let network = Network { failure_rate: 5.0, ..Network::of(1.0) };
+    let network = Interconnect { failure_rate: 5.0, ..Interconnect::of(1.0) };
     Workflow { tasks: all, edges: edges.collect(), machines: hosts, network, ..Workflow::default() }
 }
 
@@ -85,7 +85,7 @@ fn every_algorithm_is_valid_and_above_the_bound_on_random_workflows() {
                 outcome.lower_bound <= outcome.front[0].schedule.makespan + 1e-9,
                 "{algorithm} {seed}"
             );
-            let trades = |it: &[Solution]| {
+            let trades = |it: &[outcome::Solution]| {
                 it[0].schedule.makespan < it[1].schedule.makespan && it[0].failure > it[1].failure
             };
             assert!(outcome.front.windows(2).all(trades), "{algorithm} {seed}");
@@ -94,12 +94,12 @@ fn every_algorithm_is_valid_and_above_the_bound_on_random_workflows() {
 }
 
 /// Every order and assignment, without duplicates.
-fn optimum(workflow: &Workflow, placed: &mut Vec<Placement>) -> f64 {
+fn optimum(workflow: &Workflow, placed: &mut Vec<TaskPlacement>) -> f64 {
     let mut best = f64::INFINITY;
     for (task, machine) in (0..workflow.tasks.len())
         .flat_map(|task| (0..workflow.machines.len()).map(move |it| (task, it)))
     {
-        let find = |task| placed.iter().find(|it: &&Placement| it.task == task);
+        let find = |task| placed.iter().find(|it: &&TaskPlacement| it.task == task);
         let arrivals = workflow.edges.iter().filter(|edge| edge.to == task).map(|edge| {
             find(edge.from)
                 .map(|it| it.finish + if it.machine == machine { 0.0 } else { edge.data })
@@ -112,7 +112,7 @@ fn optimum(workflow: &Workflow, placed: &mut Vec<Placement>) -> f64 {
             workflow.tasks[task].not_before.max(workflow.machines[machine].free_at),
             f64::max,
         );
-        placed.push(Placement {
+        placed.push(TaskPlacement {
             task,
             machine,
             start,
@@ -180,7 +180,7 @@ fn only_what_may_run_twice_is_duplicated() {
 fn the_validator_names_each_kind_of_fault() {
     let workflow = fork(Some("make"), false);
     let fault = |placements: &[(usize, usize, f64, f64)]| {
-        let placements = placements.iter().map(|&(task, machine, start, finish)| Placement {
+        let placements = placements.iter().map(|&(task, machine, start, finish)| TaskPlacement {
             task,
             machine,
             start,

@@ -17,6 +17,7 @@ const LINES_SHOWN: usize = 12;
 /// Slurm has no way to set these back.
 const UNSAID: &str = "; the reason's author and time, and any ResumeAfter, are not restored";
 
+/// A step's diff, with the Slurm commands that do and undo it.
 pub struct Description {
     /// Each line begins with `-`, `+` or a space.
     pub diff: Vec<String>,

@@ -4,13 +4,14 @@ use indexmap::IndexMap;
 
 use super::{KnownJob, SlurmAction};
 use crate::model::{NodeName, nodeset};
-use crate::plan::{Action, Advice, Step, Target};
+use crate::plan::{Advice, Step, StepAction, Target};
 use crate::slurm::state::{Job, JobState, NodeState, Queue, QueueNode, Reservation};
 
 /// Slurm requeues the job of a node that is drained while it powers up.
 pub(super) const WAKING: &str =
     "powering up for a job, which a drain would requeue; drain it once it is up";
 
+/// Why what was asked of Slurm cannot be planned.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct DraftError(pub(super) String);
@@ -54,7 +55,7 @@ impl<'a> Draft<'a> {
             target: Target::Controller,
             subject,
             survives_reboot: !matches!(action, SlurmAction::SetWeight { .. }),
-            action: Action::Slurm(action),
+            action: StepAction::Slurm(action),
             after,
             needs_idle: false,
             note: None,

@@ -13,9 +13,10 @@ use crate::slurm::state::{
     Accounts, Holder, Job, JobId, JobState, NodeState, Order, Queue, QueueNode, Reservation, Start,
 };
 
+/// Whether a step can be done, has been done, or no longer fits.
 #[derive(Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "a verdict is matched at once, and never stored")]
-pub enum Verdict {
+pub enum SlurmState {
     /// As the step expects; this would do it.
     Ready(Order),
     /// As the step would leave it.
@@ -98,10 +99,10 @@ impl<'a> Seen<'a> {
         (job.user == known.user && job.name == known.name).then_some(job)
     }
 
-    pub fn judge(&self, step: &Step, action: &SlurmAction, direction: Direction) -> Verdict {
+    pub fn judge(&self, step: &Step, action: &SlurmAction, direction: Direction) -> SlurmState {
         match self.order(step, action, direction) {
-            Ok(order) => order.map_or(Verdict::Arrived, Verdict::Ready),
-            Err(found) => Verdict::Elsewhere(found),
+            Ok(order) => order.map_or(SlurmState::Arrived, SlurmState::Ready),
+            Err(found) => SlurmState::Elsewhere(found),
         }
     }
 

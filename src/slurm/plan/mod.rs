@@ -20,12 +20,13 @@ use crate::slurm::state::{Association, Dependency, Holder, JobId, Reservation, S
 pub use describe::Description;
 pub use draft::{Draft, DraftError};
 pub use jobs::Task;
-pub use look::{Seen, Verdict};
+pub use look::{Seen, SlurmState};
 pub use watch::{erased_weights, large_drains};
 
 /// Kilter changes no reservation but its own, since it could not put another's flags back.
 pub const RESERVATION_PREFIX: &str = "kilter-";
 
+/// One change to Slurm, with enough of the state before it to check and undo it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum SlurmAction {
@@ -91,6 +92,7 @@ pub struct KnownJob {
     pub name: String,
 }
 
+/// What a job waits for. A job of the same plan has no id until it is submitted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Awaited {

@@ -28,7 +28,7 @@ fn either_and_both_are_never_mixed_in_one_job() {
     let mut dependencies = Vec::new();
     let (release, submissions) = draft.steps.split_last().unwrap();
     for (step, id) in submissions.iter().zip(1..) {
-        let Verdict::Ready(order) =
+        let SlurmState::Ready(order) =
             seen.judge(step, step.action.slurm().unwrap(), Direction::Apply)
         else {
             panic!("{step:?}")
@@ -51,7 +51,7 @@ fn a_job_that_slurm_has_forgotten_is_not_waited_for() {
         .unwrap();
     let (seen, step) = (Seen::new("p", &queue, Accounts::default()), &draft.steps[0]);
     let verdict = seen.judge(step, step.action.slurm().unwrap(), Direction::Apply);
-    assert!(matches!(verdict, Verdict::Elsewhere(why) if why.contains("job 9")));
+    assert!(matches!(verdict, SlurmState::Elsewhere(why) if why.contains("job 9")));
 }
 
 /// A tree over some of eight accounts, each under root or one that comes earlier in a shuffle.
@@ -79,12 +79,12 @@ fn walk<'a>(accounts: &mut Accounts, steps: impl Iterator<Item = &'a Step>, dire
     for step in steps {
         let seen = Seen::new("p", &queue, accounts.clone());
         match seen.judge(step, step.action.slurm().unwrap(), direction) {
-            Verdict::Ready(
+            SlurmState::Ready(
                 Order::Add { holder, association: to } | Order::Modify { holder, to, .. },
             ) => {
                 accounts.set(holder, Some(to));
             }
-            Verdict::Ready(Order::Delete { holder, .. }) => accounts.set(holder, None),
+            SlurmState::Ready(Order::Delete { holder, .. }) => accounts.set(holder, None),
             other => panic!("{other:?} for {step:?}"),
         }
         let rooted =

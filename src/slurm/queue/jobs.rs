@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use rustc_hash::FxHashMap;
 
 use crate::slurm::SlurmError;
-use crate::slurm::fields::{self, Mark, Sets, given};
+use crate::slurm::fields::{self, FieldEnd, Sets, given};
 use crate::slurm::state::{Job, JobId, JobState, NodeState, Queue};
 
 /// Slurm 26.05 moved exclusiveness here from `OverSubscribe`. Earlier ones print nothing for it.
@@ -75,7 +75,7 @@ pub fn request_fields() -> Vec<&'static str> {
 
 /// `printed` has every job, then the requests and the exclusions of those that wait.
 pub fn read<'a>(
-    mark: &Mark,
+    mark: &FieldEnd,
     [jobs, requests, excluded]: [&'a str; 3],
     may_span: bool,
     sets: &mut Sets<'a>,

@@ -10,7 +10,7 @@ mod tests;
 use jiff::Timestamp;
 
 use super::SlurmError;
-use super::fields::{self, Mark, Sets, setting};
+use super::fields::{self, FieldEnd, Sets, setting};
 use crate::slurm::state::{Queue, Reservation, UnreadLine};
 pub use jobs::EXCLUSIVE;
 pub use nodes::{DOUBTFUL_WEIGHT, read_weights};
@@ -18,7 +18,7 @@ pub use nodes::{DOUBTFUL_WEIGHT, read_weights};
 pub const TOPOLOGY: [&str; 3] = ["scontrol", "show", "topology"];
 
 /// `has_exclusive` is false for an squeue that refuses that field.
-pub fn commands(mark: &Mark, has_exclusive: bool) -> [Vec<String>; 5] {
+pub fn commands(mark: &FieldEnd, has_exclusive: bool) -> [Vec<String>; 5] {
     // Without the field, the mark alone stands for an empty one.
     let jobs = match has_exclusive {
         true => mark.format(&jobs::FIELDS),
@@ -39,7 +39,7 @@ pub fn commands(mark: &Mark, has_exclusive: bool) -> [Vec<String>; 5] {
 
 /// `topology` is `None` if Slurm did not tell it.
 pub fn read(
-    mark: &Mark,
+    mark: &FieldEnd,
     printed: &[String; 5],
     topology: Option<&str>,
     time: Timestamp,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{NodeName, Text};
 use crate::slurm::SlurmError;
-use crate::slurm::fields::{self, Mark, Sets, setting};
+use crate::slurm::fields::{self, FieldEnd, Sets, setting};
 use crate::slurm::state::{NodeState, Queue, QueueNode};
 
 pub const FIELDS: [&str; 15] = [
@@ -56,7 +56,7 @@ struct Row {
 }
 
 /// Fills in the queue's nodes. One whose line cannot be read is there, and `Unknown`.
-pub fn read(mark: &Mark, printed: &str, queue: &mut Queue) -> Result<(), SlurmError> {
+pub fn read(mark: &FieldEnd, printed: &str, queue: &mut Queue) -> Result<(), SlurmError> {
     let mut unread = Vec::new();
     let mut rows = mark.records("sinfo", printed, &mut unread, row)?;
     // A queue without nodes stands for a cluster without Slurm.

@@ -56,7 +56,7 @@ fn printed(jobs: &[Changes]) -> [String; 5] {
 }
 
 fn under(topology: &str, printed: &[String; 5]) -> Result<Queue, SlurmError> {
-    read(&Mark("~".into()), printed, Some(topology), Timestamp::UNIX_EPOCH)
+    read(&FieldEnd("~".into()), printed, Some(topology), Timestamp::UNIX_EPOCH)
 }
 
 fn with_jobs(jobs: &[Changes]) -> Queue {
@@ -166,7 +166,7 @@ fn exclusive_jobs_are_known_before_and_after_26_05() {
         let job = job(&[("OverSubscribe", sharing), ("Exclusive", exclusive)]);
         assert_eq!((job.exclusive, job.left_to_slurm.is_some()), (is_exclusive, is_left));
     }
-    let without = &commands(&Mark("~".into()), false)[1][5];
+    let without = &commands(&FieldEnd("~".into()), false)[1][5];
     assert!(without.contains("OverSubscribe:~~,Feature"), "{without}");
 }
 
@@ -212,7 +212,7 @@ fn switches_are_the_leaves_and_only_a_whole_tree_lets_a_job_span_any_nodes() {
 
 #[test]
 fn a_topology_that_slurm_did_not_tell_lets_no_job_span_nodes() {
-    let queue = read(&Mark("~".into()), &printed(&[&[]]), None, Timestamp::UNIX_EPOCH).unwrap();
+    let queue = read(&FieldEnd("~".into()), &printed(&[&[]]), None, Timestamp::UNIX_EPOCH).unwrap();
     assert!(queue.jobs[0].left_to_slurm.as_ref().unwrap().contains("topology"));
 }
 

@@ -55,12 +55,13 @@ impl fmt::Display for Holder {
     }
 }
 
+/// An account, or a user in one, as Slurm's database has it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Association {
     /// The account above an account. Root and users have none.
     pub parent: Option<Word>,
-    pub limits: Limits,
+    pub limits: AssociationLimits,
     /// Settings that Kilter gives only to an association that it adds, by sacctmgr's names.
     pub others: BTreeMap<String, String>,
 }
@@ -74,7 +75,7 @@ impl Association {
     /// Every limit of its own that is an amount, by setting and resource: `("GrpTRES", "cpu")`,
     /// `("MaxJobs", "")`.
     pub fn caps(&self) -> BTreeMap<(&str, &str), u64> {
-        let Limits { grp_tres, max_jobs, max_wall_minutes, .. } = &self.limits;
+        let AssociationLimits { grp_tres, max_jobs, max_wall_minutes, .. } = &self.limits;
         let mut caps: BTreeMap<_, _> =
             grp_tres.iter().map(|(name, &cap)| (("GrpTRES", &**name), cap)).collect();
         caps.extend(max_jobs.map(|jobs| (("MaxJobs", ""), jobs.into())));
@@ -109,7 +110,8 @@ impl Association {
 impl fmt::Display for Association {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parent = self.parent.iter().map(|parent| format!("Parent={parent}"));
-        let settings: Vec<_> = parent.chain(self.limits.changes(&Limits::default())).collect();
+        let settings: Vec<_> =
+            parent.chain(self.limits.changes(&AssociationLimits::default())).collect();
         if settings.is_empty() { f.pad("no limits of its own") } else { f.pad(&settings.join(" ")) }
     }
 }
@@ -117,7 +119,7 @@ impl fmt::Display for Association {
 /// What an association sets itself. Whatever is unset, it inherits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Limits {
+pub struct AssociationLimits {
     pub fairshare: Fairshare,
     /// Caps on all that runs at or below it, by resource: `cpu`, `mem` (MB), `node`, `gres/gpu`.
     pub grp_tres: BTreeMap<Word, u64>,
@@ -132,7 +134,7 @@ pub struct Limits {
     pub qos_removed: BTreeSet<Word>,
 }
 
-impl Limits {
+impl AssociationLimits {
     /// What holds for it of the limits that Slurm passes down, where `above` holds for its parent.
     pub fn under(&self, above: &Self) -> Self {
         let list = if self.qos.is_empty() { &above.qos } else { &self.qos };
@@ -170,6 +172,7 @@ impl Limits {
     }
 }
 
+/// An association's weight among its siblings, or Slurm's word for using its parent's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fairshare {
@@ -224,9 +227,9 @@ impl Accounts {
     }
 
     /// What holds for an account of the limits that Slurm passes down.
-    pub fn in_force(&self, account: &Word) -> Limits {
+    pub fn in_force(&self, account: &Word) -> AssociationLimits {
         let line: Vec<_> = self.lineage(account).filter_map(|name| self.account(name)).collect();
-        line.iter().rfold(Limits::default(), |above, it| it.limits.under(&above))
+        line.iter().rfold(AssociationLimits::default(), |above, it| it.limits.under(&above))
     }
 
     /// That of an account, which it may have inherited.
@@ -284,7 +287,7 @@ impl Accounts {
         &self,
         holder: &Holder,
         found: &Association,
-        to: &Limits,
+        to: &AssociationLimits,
     ) -> Result<(), String> {
         let usual = self.default_qos(&holder.account);
         let users = self.users(&holder.account).filter(|_| holder.user.is_none());

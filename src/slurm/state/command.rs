@@ -4,7 +4,9 @@ use std::fmt::Display;
 
 use jiff::Timestamp;
 
-use super::{Association, Dependency, Holder, Limits, Order, Reservation, Start, Submission};
+use super::{
+    Association, AssociationLimits, Dependency, Holder, Order, Reservation, Start, Submission,
+};
 
 /// Names to one argument, which Linux caps at 128 KB.
 const LIST_LIMIT: usize = 400;
@@ -164,7 +166,7 @@ fn set_default(user: &str, account: &str, cluster: &str) -> Words {
 fn add(holder: &Holder, association: &Association, cluster: &str) -> Vec<Words> {
     let mut command = sacctmgr("add", holder, cluster);
     command.extend(association.parent.iter().map(|parent| format!("Parent={parent}")));
-    command.extend(association.limits.changes(&Limits::default()));
+    command.extend(association.limits.changes(&AssociationLimits::default()));
     let others = association.others.iter().filter(|(name, _)| *name != "DefaultAccount");
     command.extend(others.map(|(name, value)| format!("{name}={value}")));
     let default =
@@ -173,7 +175,7 @@ fn add(holder: &Holder, association: &Association, cluster: &str) -> Vec<Words> 
     [command].into_iter().chain(default).collect()
 }
 
-impl Limits {
+impl AssociationLimits {
     /// The settings that turn `old` into these. -1 clears one, and GrpTRES merges.
     pub fn changes(&self, old: &Self) -> Words {
         let or_none = |limit: Option<u32>| limit.map_or(-1, i64::from);

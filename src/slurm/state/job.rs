@@ -15,6 +15,7 @@ use crate::model::{NodeName, Text};
 #[serde(try_from = "String")]
 pub struct JobId(Text);
 
+/// Text that is not a job's id as Slurm prints them.
 #[derive(Debug, thiserror::Error)]
 #[error("{0:?} is not a job id, such as 4711 or 4711_3")]
 pub struct BadJobId(String);
@@ -66,6 +67,7 @@ impl fmt::Display for JobId {
     }
 }
 
+/// Slurm's many states, folded to those that Kilter treats differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum JobState {
@@ -102,6 +104,7 @@ impl fmt::Display for JobState {
     }
 }
 
+/// A job that squeue still lists.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub id: JobId,

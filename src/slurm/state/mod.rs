@@ -15,7 +15,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Node, NodeName, Text, nodeset};
-pub use account::{Accounts, Association, Fairshare, Holder, Limits, OTHER_SETTINGS};
+pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
 pub use job::{FinishedJob, Job, JobId, JobState, Past};
 pub use node::{NodeState, QueueNode, label_has};
 pub use order::{Dependency, Order, Start, Submission, Word};
@@ -35,6 +35,7 @@ pub struct Queue {
     pub unread: Vec<UnreadLine>,
 }
 
+/// A line of Slurm's answer that made no sense. It is reported, and the rest is used.
 #[derive(Clone, Debug)]
 pub struct UnreadLine {
     pub program: &'static str,
@@ -42,6 +43,7 @@ pub struct UnreadLine {
     pub line: String,
 }
 
+/// Nodes that Slurm keeps for some users or accounts, for a time.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reservation {

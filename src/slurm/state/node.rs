@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::{Labels, NodeName, Text};
 
+/// A node's state and resources, as Slurm reports them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueNode {
     pub name: NodeName,
@@ -40,6 +41,7 @@ pub struct QueueNode {
     pub switch: Option<Text>,
 }
 
+/// What a node is doing. Being drained is apart from this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeState {
     Idle,

@@ -21,6 +21,7 @@ pub struct Word(Text);
     "{0:?} is not a name that Slurm can take: use up to 100 letters, digits and . _ - @ / : +, \
      beginning with a letter, a digit or _"
 )]
+/// A name that Slurm's commands would misread.
 pub struct BadWord(String);
 
 impl FromStr for Word {

@@ -37,6 +37,7 @@ impl Policy {
     }
 }
 
+/// Where each job goes, and the load on the room that results.
 #[derive(Clone)]
 pub struct Assignment<'a> {
     /// The sites of each job; none for one that is not placed.

@@ -15,6 +15,7 @@ const TICKS: usize = 24 * 60 / TICK_MINUTES;
 const DEMAND: f64 = 0.6;
 const EFFORT: usize = 100;
 
+/// How hot and how uneven the room was under one policy, and how long jobs waited.
 #[derive(Clone, Copy, Debug)]
 pub struct DayFigures {
     pub policy: Policy,
@@ -28,6 +29,7 @@ pub struct DayFigures {
     pub started: usize,
 }
 
+/// The same arrivals, run under each policy.
 #[derive(Debug)]
 pub struct Day {
     pub nodes: usize,

@@ -20,6 +20,7 @@ const CUT_TO: usize = 40;
 /// Few enough nodes to show each one's number, this many to a strip.
 const SMALL_FLEET: (usize, usize) = (160, 16);
 
+/// One rack or other group, as a row of cells.
 #[derive(Clone, Debug)]
 pub struct Strip {
     pub label: String,
@@ -27,6 +28,7 @@ pub struct Strip {
     pub cells: Vec<Vec<usize>>,
 }
 
+/// The strips, packed into the room that the screen has.
 #[derive(Debug, Default)]
 pub struct Map {
     /// Down each column, then across.

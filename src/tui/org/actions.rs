@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::{Open, State, load};
 use crate::ops;
 use crate::ops::org::OrgFile;
+use crate::ops::org::OrgPlan;
 use crate::org::Pruning;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
@@ -63,8 +64,8 @@ pub const ACTIONS: &[Action] = &[
         app.start(
             "importing",
             |cluster, _| async move { ops::org::import(&cluster).await },
-            |app, (text, _)| {
-                files::write_file(app, "org.toml", text);
+            |app, imported| {
+                files::write_file(app, "org.toml", imported.text);
                 Ok(())
             },
         );
@@ -119,7 +120,7 @@ fn plan_accounts(app: &mut App, unlisted: bool) -> Result<()> {
             )
             .await
         },
-        |app, (plan, _)| {
+        |app, OrgPlan { plan, .. }| {
             if plan.steps.is_empty() && plan.advice.is_empty() {
                 app.say("Slurm agrees; there is nothing to plan");
                 return Ok(());

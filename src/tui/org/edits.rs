@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use crate::org::{Change, Edit, Export, Organization, PropertyId, UnitId, assignment, policies};
+use crate::org::{Edit, Export, OrgChange, Organization, PropertyId, UnitId, assignment, policies};
 use crate::tui::app::App;
 use crate::tui::dialog;
 use crate::tui::keys::{Action, action};
@@ -85,7 +85,7 @@ pub static PREVIEW: View = View {
 };
 
 pub struct Pending {
-    change: Arc<Change>,
+    change: Arc<OrgChange>,
     text: String,
     /// The text as last wrapped, with its width. It may have a line for each of 100,000 units.
     wrapped: (usize, Vec<Row>),
@@ -181,7 +181,7 @@ fn preview(app: &mut App, unit: Option<&str>, edits: Vec<Edit>) -> Result<()> {
     app.start_blocking(
         "resolving",
         move |cluster, control| {
-            let change = Change::new(org, unit.as_deref(), &edits, &cluster.rules, control)?;
+            let change = OrgChange::new(org, unit.as_deref(), &edits, &cluster.rules, control)?;
             ensure!(!change.is_empty(), "the file says that already");
             let text = change.to_string();
             Ok(Pending {

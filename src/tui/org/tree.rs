@@ -7,6 +7,7 @@ use crate::tui::view::{Cursor, Move};
 /// A larger organization opens with all but its roots folded.
 const OPENS_UNFOLDED: usize = 500;
 
+/// One row of the outline.
 pub struct Branch {
     pub unit: UnitId,
     /// The row of the parent that it is listed under.

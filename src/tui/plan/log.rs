@@ -12,7 +12,7 @@ use crate::apply::journal;
 use crate::cluster::Cluster;
 use crate::model::{Control, NodeName, nodeset};
 use crate::ops;
-use crate::plan::changes::{Direction, Line};
+use crate::plan::changes::{Direction, TonedLine};
 use crate::tui::app::App;
 use crate::tui::dialog;
 use crate::tui::keys::action;
@@ -49,7 +49,7 @@ pub struct State {
     runs: Vec<Listing>,
     cursor: Cursor,
     /// Of the run under the cursor, once it has been read. A large run takes megabytes.
-    story: Vec<Line>,
+    story: Vec<TonedLine>,
 }
 
 struct Listing {
@@ -139,7 +139,7 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
 fn read(app: &mut App) -> Result<()> {
     let path = current(app)?.journal.path.clone();
     let read = move |_: &Cluster, _: &_| Ok(journal::read(&path)?.story(&|_| true, true));
-    app.start_blocking("reading the journal", read, |app, story: Vec<Line>| {
+    app.start_blocking("reading the journal", read, |app, story: Vec<TonedLine>| {
         dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
         Ok(())
     });

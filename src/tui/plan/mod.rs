@@ -13,14 +13,14 @@ use super::theme::Theme;
 use crate::apply::Preview;
 use crate::ops;
 use crate::plan::Plan;
-use crate::plan::changes::{Line, Tone};
+use crate::plan::changes::{Tone, TonedLine};
 pub use log::LOG;
 pub use preview::VIEW;
 pub use running::{RUN, is_running};
 
 #[derive(Default)]
 pub struct State {
-    waiting: Option<preview::Waiting>,
+    waiting: Option<preview::WaitingPlan>,
     latest: Option<running::Latest>,
     log: log::State,
 }
@@ -39,11 +39,11 @@ fn offer(app: &mut App, preview: Preview) -> Result<()> {
     );
     // A question that is open was about something else, and its answer must not confirm this.
     app.dialog = None;
-    app.plan.waiting = Some(preview::Waiting::new(preview));
+    app.plan.waiting = Some(preview::WaitingPlan::new(preview));
     app.show(&VIEW)
 }
 
-fn toned(lines: &[Line], width: usize, theme: &Theme) -> Vec<Row> {
+fn toned(lines: &[TonedLine], width: usize, theme: &Theme) -> Vec<Row> {
     let rows = lines.iter().flat_map(|(tone, text)| {
         let style = match tone {
             Tone::Heading => theme.title,

@@ -8,6 +8,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{LOG, RUN, running, toned};
+use crate::apply::Confirmation;
 use crate::apply::Preview;
 use crate::cluster::Cluster;
 use crate::model::file;
@@ -15,7 +16,7 @@ use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::ops;
 use crate::plan::Plan;
-use crate::plan::changes::{Line, PlannedChange, Tone};
+use crate::plan::changes::{PlannedChange, Tone, TonedLine};
 use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
@@ -53,16 +54,17 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
-pub struct Waiting {
+/// A preview on the screen, with the cursor on one of its changes.
+pub struct WaitingPlan {
     preview: Preview,
     /// These walk every step, which is too slow for each frame.
     summary: String,
-    footer: Vec<Line>,
+    footer: Vec<TonedLine>,
     cursor: Cursor,
     scroll: Scroll,
 }
 
-impl Waiting {
+impl WaitingPlan {
     pub fn new(preview: Preview) -> Self {
         let (summary, footer) = (preview.summary(), preview.footer());
         Self { preview, summary, footer, cursor: Cursor::default(), scroll: Scroll::default() }
@@ -74,7 +76,7 @@ impl Waiting {
     }
 }
 
-fn waiting(app: &mut App) -> Result<&mut Waiting> {
+fn waiting(app: &mut App) -> Result<&mut WaitingPlan> {
     app.plan.waiting.as_mut().context("no plan is waiting")
 }
 
@@ -91,7 +93,8 @@ fn steer(app: &mut App, step: Move) {
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut page = Page::new(area, buffer, &app.theme);
-    let Some(Waiting { preview, summary, footer, cursor, scroll }) = &mut app.plan.waiting else {
+    let Some(WaitingPlan { preview, summary, footer, cursor, scroll }) = &mut app.plan.waiting
+    else {
         let [drift, fix, load, log] =
             ["drift", "plan-fix", "load-plan", "log"].map(|name| app.keymap.press(name));
         page.rule("no plan is waiting");
@@ -232,7 +235,7 @@ fn ask(app: &mut App, preview: Preview, large_drains: Vec<String>) {
         busy => format!(" Busy now: {}.", count(busy, "node")),
     };
     let title = format!("{} on {}?", preview.verb(), app.cluster.origin.cluster);
-    let (number, noun) = preview.confirmation();
+    let Confirmation { number, noun } = preview.confirmation();
     let text = format!("{}.{busy}\nType the number of {noun}s to go ahead.", preview.summary());
     dialog::confirm(app, &title, text, number.to_string(), move |app| {
         let mut preview = preview.clone();

@@ -6,7 +6,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::model::NodeName;
 use crate::model::text::inert;
-use crate::schedule::chart::{Bar, Chart, Mark, tick};
+use crate::schedule::chart::{Bar, BarKind, Chart, tick};
 use crate::schedule::duration;
 use crate::tui::paint::{Page, Row, fit, plain, styled};
 use crate::tui::theme::Theme;
@@ -18,6 +18,7 @@ const LEAST_LABEL: usize = 10;
 /// The fewest columns between the axis's labels.
 const TICK_COLUMNS: f64 = 9.0;
 
+/// A chart, and the part of it that is in view.
 #[derive(Default)]
 pub struct Gantt {
     pub chart: Chart,
@@ -30,14 +31,14 @@ pub struct Gantt {
 }
 
 /// The fill tells marks apart where there is no colour.
-fn look(mark: Mark, theme: &Theme) -> (&'static str, Style) {
+fn look(mark: BarKind, theme: &Theme) -> (&'static str, Style) {
     match mark {
-        Mark::Planned => ("░", theme.cool),
-        Mark::Duplicate => ("+", theme.faint),
-        Mark::Critical => ("█", theme.warning),
-        Mark::Running => (">", theme.key),
-        Mark::Done => ("█", theme.good),
-        Mark::Failed => ("x", theme.danger),
+        BarKind::Planned => ("░", theme.cool),
+        BarKind::Duplicate => ("+", theme.faint),
+        BarKind::Critical => ("█", theme.warning),
+        BarKind::Running => (">", theme.key),
+        BarKind::Done => ("█", theme.good),
+        BarKind::Failed => ("x", theme.danger),
     }
 }
 
@@ -52,8 +53,9 @@ pub fn lane(
     Scale(left, step, width): Scale,
     theme: &Theme,
 ) -> Row {
-    let weight =
-        |at: usize| (Some(at) == chosen, matches!(bars[at].mark, Mark::Critical | Mark::Failed));
+    let weight = |at: usize| {
+        (Some(at) == chosen, matches!(bars[at].mark, BarKind::Critical | BarKind::Failed))
+    };
     let mut owners = vec![None; width];
     let is_in_sight = |bar: &Bar| bar.finish >= left && bar.start <= left + step * width as f64;
     for (at, bar) in bars.iter().enumerate().filter(|(_, bar)| width > 0 && is_in_sight(bar)) {
@@ -119,7 +121,7 @@ impl Gantt {
             let own = bars
                 .iter()
                 .enumerate()
-                .filter(|(_, bar)| matches!(bar.mark, Mark::Critical | Mark::Failed));
+                .filter(|(_, bar)| matches!(bar.mark, BarKind::Critical | BarKind::Failed));
             notable.extend(own.map(|(at, bar)| (bar.start, (lane, at))));
         }
         notable.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -23,6 +23,7 @@ const TERMS: [[&str; 3]; 7] = [
     ["account", "the account that is charged", "the file's"],
 ];
 
+/// The options that the admin has given; the others keep their defaults.
 #[derive(Clone, Default)]
 pub struct Terms {
     pub machines: Option<usize>,

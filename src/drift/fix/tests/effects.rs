@@ -9,7 +9,7 @@ const HARD: &str = "limits/*/hard/memlock";
 /// The steps of a whole plan, which has no advice.
 fn steps(node: &FakeNode, wanted: &[(&str, &str)]) -> Vec<Step> {
     let wanted: Vec<_> = wanted.iter().map(|&(key, value)| (key, Some(value))).collect();
-    let mut proposal = Proposal::default();
+    let mut proposal = FixDraft::default();
     for planned in plan_all(&BUILT_IN, node, node, &wanted).unwrap() {
         proposal.add("", &name(), Ok(planned.unwrap()));
     }
@@ -31,7 +31,7 @@ fn a_rule_or_a_plan_may_still_name_both_limits_at_once() {
     assert!(list.warnings.is_empty());
     assert!(list.verdict(&finding("limits/*/soft/nofile", Some("1"), Some("2"))).is_ok());
     let mut step = plan(&FakeNode::default(), HARD, Some("1")).unwrap().remove(0);
-    let Action::EditLine(edit) = &mut step.action else { panic!() };
+    let StepAction::EditLine(edit) = &mut step.action else { panic!() };
     edit.to = "* - memlock -1".into();
     BUILT_IN.permits(&step).unwrap();
 }

@@ -8,7 +8,7 @@ use super::allowlist::Risk;
 use super::*;
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::{Node, Observation, Text};
-use crate::plan::{Action, EditLine, Edits, ReplaceFile, SetValue};
+use crate::plan::{EditLine, FileEdits, ReplaceFile, SetValue, StepAction};
 use crate::probe::facts::fake::{FakeNode, rules};
 
 const BOOT: &str = "sysctl-boot/vm.swappiness";
@@ -70,12 +70,13 @@ fn plan(node: &FakeNode, key: &str, value: Option<&str>) -> Planned {
 
 fn applied<'a>(node: &FakeNode, steps: impl IntoIterator<Item = &'a Step>) -> FakeNode {
     let edits = steps.into_iter().map(|step| match &step.action {
-        Action::EditLine(edit) => edit,
+        StepAction::EditLine(edit) => edit,
         other => panic!("{other:?}"),
     });
     let (edits, mut after) = (Vec::from_iter(edits), node.clone());
     for edit in &edits {
-        let of_file = Edits(edits.iter().copied().filter(|own| own.path == edit.path).collect());
+        let of_file =
+            FileEdits(edits.iter().copied().filter(|own| own.path == edit.path).collect());
         let text = of_file.render(&vec![true; edits.len()]).unwrap();
         after.files.insert(node.target(&edit.path).to_owned(), Ok(text));
     }
@@ -113,7 +114,7 @@ fn a_step_expects_the_nodes_own_value_where_a_finding_takes_in_near_ones() {
             ..Observation::new(name(), Default::default())
         });
         let planned = plan_node(&[&BUILT_IN.fix(&finding).unwrap()], &node, &Default::default());
-        let Action::SetValue(set) = &planned[0].as_ref().unwrap()[0].action else { panic!() };
+        let StepAction::SetValue(set) = &planned[0].as_ref().unwrap()[0].action else { panic!() };
         assert_eq!(set.from, from);
     }
 }
@@ -130,7 +131,7 @@ fn a_running_sysctl_is_one_write_that_a_reboot_undoes() {
         from: "1 2 3".into(),
         to: "4 5 6".into(),
     };
-    assert_eq!(Vec::from_iter(steps.iter().map(|step| &step.action)), [&Action::SetValue(set)]);
+    assert_eq!(Vec::from_iter(steps.iter().map(|step| &step.action)), [&StepAction::SetValue(set)]);
     assert!(!steps[0].survives_reboot && !steps[0].needs_idle);
     assert!(plan(&node, "sysctl/vm.overcommit_memory", Some("0")).unwrap()[0].needs_idle);
 }
@@ -286,7 +287,7 @@ fn a_watched_file_is_restored_from_a_peer_that_still_agrees() {
     let text = "'$(x)'\r\n";
     let (node, peer) = (with_nhc("old", "644"), with_nhc(text, "644\n755"));
     let replace = ReplaceFile { path: NHC.into(), from: Some("old".into()), to: text.into() };
-    assert_eq!(restore(&node, &peer, text).unwrap()[0].action, Action::ReplaceFile(replace));
+    assert_eq!(restore(&node, &peer, text).unwrap()[0].action, StepAction::ReplaceFile(replace));
     refused(restore(&node, &node, text), "has changed");
     let (bare, linked) =
         (FakeNode::default(), FakeNode::with(&[("/a.key", "k")]).link(NHC, "/a.key"));
@@ -309,7 +310,7 @@ fn a_private_file_or_a_secret_is_never_copied_nor_a_mask_written() {
     }
     let mut step = restore(&open, &with_nhc("b", "644"), "b").unwrap().remove(0);
     let to = "TOKEN=b".into();
-    step.action = Action::ReplaceFile(ReplaceFile { path: NHC.into(), from: None, to });
+    step.action = StepAction::ReplaceFile(ReplaceFile { path: NHC.into(), from: None, to });
     refused(BUILT_IN.permits(&step), "holds a secret");
     let mask = BUILT_IN.probes.masker.value("a/password", "b");
     for (found, expected) in [("1", &*mask), (&*mask, "1")] {
@@ -323,18 +324,19 @@ fn an_edited_plan_is_judged_by_what_it_would_do() {
     let node =
         FakeNode::with(&[(MAIN, "vm.swappiness=60\nkernel.panic=1\nvm.overcommit_memory=1\n")]);
     let step = plan(&node, BOOT, Some("10")).unwrap().remove(0);
-    let Action::EditLine(edit) = &step.action else { panic!() };
-    let line = |line, to: &str| Action::EditLine(EditLine { line, to: to.into(), ..edit.clone() });
+    let StepAction::EditLine(edit) = &step.action else { panic!() };
+    let line =
+        |line, to: &str| StepAction::EditLine(EditLine { line, to: to.into(), ..edit.clone() });
     let set = |path: &str| {
-        Action::SetValue(SetValue { path: path.into(), from: "0".into(), to: "1".into() })
+        StepAction::SetValue(SetValue { path: path.into(), from: "0".into(), to: "1".into() })
     };
     for action in [
         line(Some(1), "kernel.panic=5"),
         line(Some(2), "vm.swappiness=10"),
         line(Some(3), "vm.overcommit_memory=0"),
         line(None, "kernel.panic = 5"),
-        Action::EditLine(EditLine { path: "/etc/rc.local".into(), ..edit.clone() }),
-        Action::ReplaceFile(ReplaceFile { path: MAIN.into(), from: None, to: "x".into() }),
+        StepAction::EditLine(EditLine { path: "/etc/rc.local".into(), ..edit.clone() }),
+        StepAction::ReplaceFile(ReplaceFile { path: MAIN.into(), from: None, to: "x".into() }),
         set("/proc/sys/kernel/panic"),
         set("/sys/devices/system/cpu/smt/control"),
         set("/sys/block/sda/queue/scheduler"),
