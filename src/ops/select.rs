@@ -13,7 +13,7 @@ use crate::model::fleet::Metrics;
 use crate::model::nodeset::fold;
 use crate::model::{Control, Fleet, Node, NodeName};
 use crate::ops;
-use crate::resources::forecast::Forecaster;
+use crate::resources::forecast::Series;
 use crate::resources::select::{Candidates, Clustering, NODE_LIMIT};
 use crate::resources::{LINK, NET, Need, Preference, Preferences, SENSED, Weights};
 use crate::slurm::state::{Past, Queue};
@@ -205,7 +205,7 @@ fn expected(
     let sources = sources.filter(|(name, _)| wanted.contains(*name)).map(|(_, source)| source);
     let names: Vec<_> = sources.chain(wanted.iter().map(String::as_str)).collect();
     ops::forecast::series(cluster, &names, RECENT, control, |node, metric, points| {
-        let next = Forecaster::from_iter(points.iter().map(|point| point.1)).next_value();
+        let next = Series::new(points.iter().map(|point| Some(point.1)).collect(), None).usual();
         if let Some((at, next)) = fleet.position(node).zip(next.filter(|it| it.is_finite())) {
             expected[at].extend([derived(metric, next)]);
         }

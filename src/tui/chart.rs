@@ -1,13 +1,13 @@
 //! A chart of a value over time, and the band that it is forecast to stay in. A missed
 //! reading is a gap.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::paint::{Page, plain, styled};
 use crate::model::text::age;
-use crate::resources::forecast::Forecaster;
+use crate::resources::forecast::Series;
 
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 const AXIS: usize = 7;
@@ -48,10 +48,14 @@ fn columns(
 }
 
 /// The low, likeliest and high value of the next columns, if the chart is long and fresh enough.
-fn forecast(values: &[Option<f64>], columns: usize) -> Option<Vec<[f64; 3]>> {
+fn forecast(values: &[Option<f64>], seconds: i64, columns: usize) -> Option<Vec<[f64; 3]>> {
     values.iter().rev().take(3).flatten().next()?;
-    let ahead = Forecaster::from_iter(values.iter().flatten().copied()).ahead(columns);
-    ahead.iter().map(|it| it.band.map(|(low, high)| [low, it.value, high])).collect()
+    let step = SignedDuration::from_secs(seconds).checked_div(values.len() as i32);
+    let ahead = Series::new(values.to_vec(), step).ahead(&Vec::from_iter(1..=columns));
+    ahead
+        .iter()
+        .map(|it| it.band.as_ref().map(|band| [*band.start(), it.value, *band.end()]))
+        .collect()
 }
 
 /// Takes up to `height` rows of the page, the time axis among them. A dotted line marks `usual`.
@@ -66,7 +70,7 @@ pub fn draw(
     let (rows, width) =
         (height.saturating_sub(1).max(1), page.width().saturating_sub(AXIS + 1).max(1));
     let narrowed = columns(points, now, seconds, width - width / AHEAD);
-    let (values, band) = match forecast(&narrowed, width / AHEAD) {
+    let (values, band) = match forecast(&narrowed, seconds, width / AHEAD) {
         Some(band) => (narrowed, band),
         None => (columns(points, now, seconds, width), Vec::new()),
     };
@@ -139,10 +143,10 @@ mod tests {
     #[test]
     fn a_band_needs_a_past_that_reaches_the_present() {
         let steady: Vec<_> = (0..30).map(|at| Some(60.0 + f64::from(at % 7))).collect();
-        let band = forecast(&steady, 4).unwrap();
+        let band = forecast(&steady, 60, 4).unwrap();
         assert!(band.len() == 4 && band.iter().all(|it| it.is_sorted() && it[0] < it[2]));
-        assert_eq!(forecast(&steady[..3], 4), None);
-        assert_eq!(forecast(&[steady, vec![None; 3]].concat(), 4), None);
+        assert_eq!(forecast(&steady[..3], 60, 4), None);
+        assert_eq!(forecast(&[steady, vec![None; 3]].concat(), 60, 4), None);
     }
 
     #[test]

@@ -17,6 +17,8 @@ use super::view::{Scroll, View};
 use super::{chart, drift};
 use crate::model::text::{age, count};
 use crate::model::{Node, Sensor, SensorKind};
+use crate::ops;
+use crate::resources::forecast::Rise;
 
 const RANGES: [i64; 5] = [600, 1_800, 7_200, 86_400, 604_800];
 const SMALLEST_CHART: usize = 5;
@@ -57,7 +59,15 @@ pub struct State {
     range: usize,
     /// The hottest CPU sensor: from history, then from each snapshot.
     points: Vec<(Timestamp, Option<f64>)>,
+    rise: Option<Rise>,
     scroll: Scroll,
+}
+
+impl State {
+    /// A rise is read from more than the shortest chart shows.
+    fn kept(&self) -> SignedDuration {
+        SignedDuration::from_secs(RANGES[self.range]).max(Rise::PAST)
+    }
 }
 
 fn opened(app: &App) -> &Node {
@@ -67,10 +77,7 @@ fn opened(app: &App) -> &Node {
 fn shown(app: &mut App) -> Result<()> {
     app.fleet.cursor = Some(app.fleet.cursor());
     app.node = State { range: app.node.range, ..State::default() };
-    let (name, since) = (
-        opened(app).name.clone(),
-        app.snapshot.now.checked_sub(SignedDuration::from_secs(RANGES[app.node.range]))?,
-    );
+    let (name, since) = (opened(app).name.clone(), app.snapshot.now.checked_sub(app.node.kept())?);
     app.cluster.focus(Some(&name));
     refresh(app);
     app.start_blocking(
@@ -83,6 +90,7 @@ fn shown(app: &mut App) -> Result<()> {
                 ..0,
                 past.map(|sample| (sample.time, sample.celsius.map(|celsius| celsius.0))),
             );
+            refresh(app);
             Ok(())
         },
     );
@@ -91,13 +99,16 @@ fn shown(app: &mut App) -> Result<()> {
 
 fn refresh(app: &mut App) {
     let (now, celsius) = (app.snapshot.now, app.fleet.readings[app.fleet.cursor()].celsius);
-    let points = &mut app.node.points;
+    let (kept, points) = (app.node.kept(), &mut app.node.points);
     if points.last().is_none_or(|(time, _)| time.as_second() < now.as_second()) {
         points.push((now, celsius));
     }
-    let old = points
-        .partition_point(|(time, _)| now.as_second() - time.as_second() > RANGES[app.node.range]);
+    let older = |span| points.partition_point(|(time, _)| now.duration_since(*time) > span);
+    let (old, recent) = (older(kept), &points[older(Rise::PAST)..]);
+    let recent: Vec<_> =
+        recent.iter().filter_map(|&(time, celsius)| Some((time, celsius?))).collect();
     points.drain(..old);
+    app.node.rise = ops::forecast::rise(&app.cluster, opened(app), now, &recent);
 }
 
 fn sibling(app: &mut App, direction: isize) -> Result<()> {
@@ -119,6 +130,9 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut page = Page::new(area, buffer, theme);
     page.row(heading(app));
     let mut rows = fleet::incidents::about_node(app, page.width());
+    rows.extend(app.node.rise.map(|rise| {
+        Line::from(vec![styled(" forecast ", theme.faint), styled(rise.to_string(), theme.warning)])
+    }));
     let mut parts =
         [drift::about_node(app, &node.name, page.width()), sensors(node, page.width(), theme)];
     // What is wrong with it comes first, since at 80x24 the rest must be scrolled to.

@@ -1,10 +1,9 @@
 """Sensing, selection and discovery, each beside a baseline. Name some of them, or run all.
 
-resources.py [sense] [select] [discover] [forecast FILE.csv ...]
+resources.py [sense] [select] [discover]
 resources.py link    needs root, and a network namespace of its own: unshare --net
 """
 
-import csv
 import json
 import os
 import random
@@ -226,39 +225,7 @@ def discover() -> None:
     )
 
 
-def forecast(paths: list[str]) -> None:
-    """Scored on each file's second half, beside smoothing whose gain best fits the first half."""
-
-    def smoothing(values: list[float], gain: float) -> list[float]:
-        level, errors = values[0], []
-        for value in values:
-            errors.append(abs(value - level))
-            level += gain * (value - level)
-        return errors
-
-    ratios = []
-    for path in paths:
-        values = [
-            float(row["value"])
-            for row in csv.DictReader(Path(path).read_text().splitlines())
-        ]
-        half = len(values) // 2
-        _, gain = min(
-            (sum(e * e for e in smoothing(values[:half], g / 200)), g / 200)
-            for g in range(201)
-        )
-        ours = kilter("forecast", path, "--json").json["forecasts"]
-        error = sum(abs(a - b) for a, b in zip(ours[half:], values[half:], strict=True))
-        ratios.append(error / sum(smoothing(values, gain)[half:]))
-    print(
-        f"forecast: {statistics.geometric_mean(ratios):.3f} of fitted smoothing's error on {len(paths)} files"
-    )
-
-
 def main() -> None:
-    if sys.argv[1:2] == ["forecast"]:
-        forecast(sys.argv[2:])
-        return
     if sys.argv[1:] == ["link"]:
         link()
         return

@@ -92,6 +92,37 @@ fn history_is_forecast_and_selection_goes_by_the_forecast() {
 }
 
 #[test]
+fn weeks_of_history_tell_monday_from_sunday_and_a_rising_node_has_a_time_to_its_limit() {
+    let home = Home::new();
+    // From a Monday until noon on the third Sunday. In the last hour n2 warms by 0.5 degrees a minute.
+    let end = 20 * 1_440 + 720;
+    let lines = (0..end - 60).step_by(30).chain((end - 60..=end).step_by(2)).flat_map(|minute: i64| {
+        let is_open = (9..17).contains(&(minute / 60 % 24)) && minute / 1_440 % 7 < 5;
+        let time = jiff::Timestamp::from_second(1_767_571_200 + 60 * minute).unwrap();
+        [("n1", 50), ("n2", 50 + (minute + 60 - end).max(0) / 2)].map(|(node, celsius)| {
+            let sensors = json!([{"kind": "package", "celsius": celsius, "crit": 95}]);
+            let busy = if is_open { 8 } else { 1 };
+            format!("{}\n", json!({"node": node, "time": time, "cpus": 10, "busy": busy, "sensors": sensors}))
+        })
+    });
+    home.write("r.jsonl", String::from_iter(lines));
+    let shown = home.kilter("forecast --from r.jsonl --horizon 1d --json").exits(0).json();
+    let [steady, load, rising] = [0, 1, 2].map(|at| &shown["series"][at]);
+    assert_eq!((&load["last"], &load["ahead_seconds"]), (&json!(10.0), &json!(86_400.0)));
+    assert!((load["end"]["value"].as_f64().unwrap() - 80.0).abs() < 1.0, "{load}");
+    assert_eq!(
+        (&steady["rising"], &rising["rising"]["seconds_to_limit"]),
+        (&Value::Null, &json!(1_800))
+    );
+    assert_eq!(rising["end"]["high"], 95.0);
+    let said = home.kilter("forecast --from r.jsonl").exits(0).out;
+    assert!(
+        said.ends_with("n2 is rising 0.5°C/min, which would reach its 95°C limit in 30m\n"),
+        "{said}"
+    );
+}
+
+#[test]
 fn selection_meets_needs_takes_a_sites_preferences_and_varies_unless_seeded() {
     let home = Home::new();
     let nodes = (1..=60).map(|at| {

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use anyhow::Result;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::Cluster;
 use crate::demo;
@@ -100,6 +100,22 @@ impl HistorySource {
             ControlFlow::Continue(())
         })?;
         Ok(control.check()?)
+    }
+
+    /// As `samples_of`, but with one sample in each `step`, however far back that goes.
+    pub fn samples_every(
+        &self,
+        step: SignedDuration,
+        nodes: &[&NodeName],
+        since: Timestamp,
+        mut visit: impl FnMut(&NodeName, &[Sample]),
+    ) -> Result<()> {
+        self.visit_samples(nodes, (since, usize::MAX), |node, samples| {
+            let mut spaced = samples.to_vec();
+            spaced.dedup_by_key(|it| it.time.as_second().div_euclid(step.as_secs()));
+            visit(node, &spaced);
+            ControlFlow::Continue(())
+        })
     }
 
     fn visit_samples(

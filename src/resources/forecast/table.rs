@@ -45,8 +45,15 @@ fn empty_lines_before(text: &str, row: &Row) -> usize {
     gap.filter(|&c| c == '\n').count().saturating_sub(1)
 }
 
-/// The values under the heading `name`, in the file's order. A cell without one is `None`.
-pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnostic> {
+/// A value and a time for each row, in the file's order. A cell without one is `None`.
+#[derive(Debug)]
+pub struct TimedColumn {
+    pub values: Vec<Option<f64>>,
+    pub seconds: Vec<Option<f64>>,
+}
+
+/// What stands under the heading `name`.
+pub fn column(file: &TextFile, name: &str) -> Result<TimedColumn, Diagnostic> {
     let wanted = name.trim().to_lowercase();
     let is_wanted = |cell: &str| cell.to_lowercase() == wanted;
     let sheet = Sheet::find(file, |row| row.iter().any(is_wanted))?;
@@ -57,7 +64,8 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
         let message = format!("two columns are called `{name}`");
         return Err(sheet.error(header, &header[at], &message, "rename one"));
     }
-    let is_dated = require_one_series(&sheet, at)?;
+    let order = require_one_series(&sheet, at)?;
+    let is_dated = order.as_ref().is_some_and(|order| !order.is_count);
     let (notation, has_percent) = notation(&sheet, at);
     // Where rows begin with names, `max` may be one.
     let first = sheet.body().flatten().next().unwrap_or_default();
@@ -91,7 +99,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
             sheet.error(&row, cell, &format!("`{name}` is not a number here"), hint)
         })
     };
-    let (mut values, mut filled) = (Vec::new(), 0);
+    let (mut values, mut seconds, mut filled) = (Vec::new(), Vec::new(), 0);
     for row in sheet.body() {
         let row = row?;
         // In a table of one column, an empty line is an empty cell.
@@ -103,20 +111,27 @@ pub fn column(file: &TextFile, name: &str) -> Result<Vec<Option<f64>>, Diagnosti
         let is_bare = row.len() == 1 && !row.as_slice().contains(char::is_alphanumeric);
         let is_units = is_dated && values.is_empty() && !has_digit(&row);
         let is_aside = header.len() > 1 && (is_bare || is_units);
+        let time = order.as_ref().and_then(|order| order.seconds(&row));
         match value(row)? {
             None if is_aside => continue,
             value => values.push(value),
         }
+        seconds.resize(values.len() - 1, None);
+        seconds.push(time);
         filled = if is_filled { values.len() } else { filled };
     }
     values.truncate(filled);
-    Ok(values)
+    seconds.truncate(filled);
+    Ok(TimedColumn { values, seconds })
 }
 
-/// The rows must be of one node, and the oldest first as far as their dates tell. Says whether they have dates.
-fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnostic> {
+/// The rows must be of one node, and the oldest first as far as their dates tell.
+fn require_one_series<'a>(
+    sheet: &'a Sheet,
+    values_at: usize,
+) -> Result<Option<Order<'a>>, Diagnostic> {
     let mut rows = sheet.body().flatten().filter(has_digit);
-    let Some(first) = rows.next() else { return Ok(false) };
+    let Some(first) = rows.next() else { return Ok(None) };
     let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
     // An instance that is a number counts runs.
     let counts = |at: usize| {
@@ -147,7 +162,7 @@ fn require_one_series(sheet: &Sheet, values_at: usize) -> Result<bool, Diagnosti
     if let Some((order, (row, message))) = order.as_ref().and_then(|it| Some((it, it.fault()?))) {
         return Err(sheet.error(row, &row[order.column], message, "sort the rows from the oldest"));
     }
-    Ok(order.is_some_and(|order| !order.is_count))
+    Ok(order)
 }
 
 fn no_column(file: &TextFile, name: &str) -> Diagnostic {

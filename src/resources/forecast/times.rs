@@ -1,4 +1,4 @@
-//! Whether a table's rows are in the order of their times.
+//! The times of a table's rows, and whether they are in order.
 
 use std::sync::LazyLock;
 
@@ -31,6 +31,21 @@ struct Moment {
 }
 
 impl Moment {
+    /// A bare number is a time only as 20240105, or as Unix time in any unit.
+    fn unix_seconds(self) -> Option<f64> {
+        let midnight =
+            |date: Date| date.duration_since(jiff::civil::date(1970, 1, 1)).as_secs_f64();
+        match self.date {
+            Some(date) => Some(midnight(date) + self.seconds),
+            None if self.is_clock => Some(self.seconds),
+            None if self.seconds < 1e9 => self.seconds.to_string().parse().ok().map(midnight),
+            None => [1.0, 1e3, 1e6, 1e9]
+                .map(|unit| self.seconds / unit)
+                .into_iter()
+                .find(|it| (1e9..1e10).contains(it)),
+        }
+    }
+
     fn follows(self, before: Self) -> bool {
         let back = before.seconds - self.seconds;
         let hour = (self.seconds / HOUR).floor();
@@ -175,14 +190,24 @@ impl<'a> Order<'a> {
         moments.iter().any(Option::is_some)
     }
 
+    /// Of the readings that fit the column best, one in which it is in order, if there is one.
+    fn best(&self) -> Option<(usize, &Reading)> {
+        let least = self.readings.iter().map(|it| it.unread).min()?;
+        let fitting = self.readings.iter().enumerate().filter(|(_, it)| it.unread == least);
+        fitting.max_by_key(|(_, it)| (it.earlier.is_none(), it.later == 0))
+    }
+
     /// A row that is out of order in every reading that fits the column best.
     pub fn fault(&self) -> Option<(&Row, &'static str)> {
-        let least = self.readings.iter().map(|it| it.unread).min()?;
-        let fitting = self.readings.iter().filter(|it| it.unread == least);
-        let best = fitting.max_by_key(|it| (it.earlier.is_none(), it.later == 0))?;
+        let (_, best) = self.best()?;
         Some(match best.earlier.as_ref()? {
             _ if best.later == 0 => (&self.first, "the newest row is first"),
             row => (row, "this time is earlier than the one above it"),
         })
+    }
+
+    /// A row's time, once all rows have been seen. A clock without a date counts from its midnight.
+    pub fn seconds(&self, row: &Row) -> Option<f64> {
+        moments(self.header, row, self.column)[self.best()?.0]?.unix_seconds()
     }
 }
