@@ -72,6 +72,7 @@ pub async fn carry_out(
     let opened = Event::Opened { direction, user: cluster.user.clone(), steps: confirmed };
     let journal = Journal::open(cluster.state, run, opened, cluster.latest).await?;
     (cluster.on_start)();
+    tracing::info!(run = run.id, ?direction, user = cluster.user, "run began");
     progress.send_replace(Progress::new(preview, &journal.run()));
 
     let mut by_target: FxHashMap<_, Vec<_>> = FxHashMap::default();
@@ -90,6 +91,7 @@ pub async fn carry_out(
     let stopped = runner.waves().await?;
     let locked = runner.unlock_the_rest().await?;
     runner.journal.close(stopped.clone()).await?;
+    tracing::info!(run = run.id, stopped, "run ended");
     progress.send_modify(|progress| (progress.stopped, progress.locked) = (stopped, locked));
     Ok(progress.borrow().clone())
 }
@@ -118,6 +120,17 @@ impl Runner<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Without the step's values and details, which only the journal holds.
+    fn log(&self, at: usize, status: Status) {
+        let (run, Step { id, target, subject, .. }) =
+            (&self.preview.run().id, &self.preview.plan().steps[at]);
+        let (on, word) = (target.to_string(), status.word());
+        match status.is_fault() {
+            true => tracing::warn!(run, id, on, subject, status = word, "step"),
+            false => tracing::info!(run, id, on, subject, status = word, "step"),
+        }
     }
 
     fn publish(&self, target: &Target, update: impl FnOnce(&mut TargetProgress)) {
@@ -234,6 +247,7 @@ impl Runner<'_> {
                     StepResult { stale, ..site.unwritten(trouble) }
                 }
             };
+            self.log(at, standing.status);
             let fault = standing.status.is_fault();
             self.journal.add(Event::Ended { step: step.id.clone(), standing })?;
             self.control.advance(1);
@@ -262,6 +276,7 @@ impl Runner<'_> {
                 self.awaited(at, under_way).map(|other| self.subject(other).to_owned())
             };
             let ended = controller.batch(&rest, awaited).await?;
+            ended.iter().for_each(|(&at, standing)| self.log(at, standing.status));
             self.control.advance(ended.len());
             rest.retain(|at| !ended.contains_key(at));
             if ended.values().any(|standing| standing.status.is_fault()) {

@@ -6,6 +6,7 @@ mod drift;
 mod fix;
 mod heat;
 mod hosts;
+mod log_file;
 mod mln;
 mod options;
 mod org;
@@ -25,6 +26,7 @@ use anyhow::Result;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 
+use crate::cluster::panics;
 use context::Context;
 
 /// Live heat, configuration drift and careful fixes for HPC clusters, over SSH and with no agent.
@@ -123,13 +125,16 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 }
 
 fn execute(cli: Cli) -> Result<Status> {
+    if let Some(path) = &cli.options.log {
+        log_file::start(path, cli.options.log_level)?;
+    }
     let cx = Context::new(cli.options);
     let runtime = runtime()?;
-    let status = runtime.block_on(dispatch(cli.command, &cx));
+    let status = runtime.block_on(panics::catch_async(dispatch(cli.command, &cx)));
     cx.close();
     // A login that hangs on the blocking pool must not keep us from leaving.
     runtime.shutdown_background();
-    status
+    status?
 }
 
 /// `--demo` takes its size after an equals sign only, since a command may follow it.

@@ -42,6 +42,18 @@ pub struct Global {
     /// History and journals [default: ~/.local/state/kilter]
     #[arg(long, value_name = "DIR", global = true)]
     state: Option<PathBuf>,
+    /// Append a line for each login, judgement and step to this file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub log: Option<PathBuf>,
+    /// How much --log says: warn, info, or debug for every round
+    #[arg(
+        long,
+        value_name = "LEVEL",
+        global = true,
+        default_value = "info",
+        hide_possible_values = true
+    )]
+    pub log_level: super::log_file::Detail,
     /// Print one JSON document
     #[arg(long, global = true)]
     pub json: bool,

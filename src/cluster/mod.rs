@@ -4,6 +4,7 @@ pub mod facts;
 mod groups;
 pub mod history;
 mod open;
+pub mod panics;
 pub mod settings;
 pub mod temps;
 
@@ -126,13 +127,29 @@ impl Cluster {
     pub fn observe(&self, seen: Observation) {
         let Some(at) = self.position_with_peers(&seen.node) else { return };
         self.history.note(&seen);
+        if tracing::enabled!(tracing::Level::WARN) {
+            let before = lock(&self.nodes)[at].clone();
+            log_round(&before, &seen);
+        }
         Arc::make_mut(&mut lock(&self.nodes)[at]).observe(seen);
     }
 }
 
-/// Runs heavy work on rayon, so that it never holds up polling or a key press.
+/// Thousands of rounds a second say nothing new, and are logged only on request.
+fn log_round(before: &Node, seen: &Observation) {
+    let (node, sensors) = (&*seen.node, seen.sensors.as_ref().map(Vec::len));
+    match seen.error.as_deref() {
+        Some(why) if before.error != seen.error => tracing::warn!(node, why, "round failed"),
+        Some(why) => tracing::debug!(node, why, "round failed"),
+        None if seen.facts.is_some() => tracing::info!(node, "configuration read"),
+        None if !before.is_up() => tracing::info!(node, sensors, "round"),
+        None => tracing::debug!(node, sensors, "round"),
+    }
+}
+
+/// Runs heavy work on rayon, so that it never holds up polling or a key press. A panic is an error.
 pub async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
     let (done, result) = tokio::sync::oneshot::channel();
-    rayon::spawn(move || drop(done.send(work())));
-    Ok(result.await?)
+    rayon::spawn(move || drop(done.send(panics::catch(work))));
+    Ok(result.await??)
 }

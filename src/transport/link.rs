@@ -12,23 +12,35 @@ use super::reading::{Reader, Reading};
 use super::shell::{Broken, Purpose, Shell};
 use super::ssh::Remote;
 use super::{Lane, Link, Permit, Route, Run, Timeouts, WriteError, job};
+use crate::model::NodeName;
 use crate::model::request::{Answer, Output, Source, Unreachable};
 
 /// Where shells come from.
 pub enum Target {
     /// With a search path, `sh` and the tools come from there.
     Local(Option<PathBuf>),
-    Ssh(Box<Remote>),
+    Ssh(Box<Remote>, NodeName),
 }
 
 impl Target {
     pub async fn open(&self, purpose: Purpose) -> Result<Shell, Unreachable> {
         match self {
             // Boxed, so that a round on an open shell does not carry the state of a login.
-            Self::Ssh(remote) => Box::pin(remote.open(purpose)).await,
+            Self::Ssh(remote, node) => Box::pin(log_in(remote, node, purpose)).await,
             Self::Local(tools) => Box::pin(open_local(tools.as_ref(), purpose)).await,
         }
     }
+}
+
+async fn log_in(remote: &Remote, node: &str, purpose: Purpose) -> Result<Shell, Unreachable> {
+    let asked = std::time::Instant::now();
+    let opened = remote.open(purpose).await;
+    let ms = asked.elapsed().as_millis();
+    match &opened {
+        Ok(_) => tracing::info!(node, ?purpose, route = ?remote.route(), ms, "login"),
+        Err(why) => tracing::warn!(node, why = why.reason, ms, "login failed"),
+    }
+    opened
 }
 
 async fn open_local(tools: Option<&PathBuf>, purpose: Purpose) -> Result<Shell, Unreachable> {
@@ -107,7 +119,7 @@ impl Link for ShellLink {
     fn address(&self) -> BoxFuture<'_, Result<String, Unreachable>> {
         Box::pin(async move {
             match &self.target {
-                Target::Ssh(remote) => remote.address().await,
+                Target::Ssh(remote, _) => remote.address().await,
                 Target::Local(_) => {
                     Ok(format!("local:{}", rustix::system::uname().nodename().to_string_lossy()))
                 }
@@ -139,21 +151,21 @@ impl Link for ShellLink {
 
     fn retry(&self) {
         self.forgive();
-        if let Target::Ssh(remote) = &self.target {
+        if let Target::Ssh(remote, _) = &self.target {
             remote.retry();
         }
     }
 
     fn login(&self, _: Permit) -> Option<std::process::Command> {
         match &self.target {
-            Target::Ssh(remote) => Some(remote.login()),
+            Target::Ssh(remote, _) => Some(remote.login()),
             Target::Local(_) => None,
         }
     }
 
     fn route(&self) -> Route {
         match &self.target {
-            Target::Ssh(remote) => remote.route(),
+            Target::Ssh(remote, _) => remote.route(),
             Target::Local(_) => Route::Local,
         }
     }

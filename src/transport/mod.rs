@@ -195,7 +195,8 @@ impl Connector {
     }
 
     pub fn ssh(&self, host: &Host) -> Arc<dyn Link> {
-        let target = Target::Ssh(Box::new(ssh::Remote::new(self.client.clone(), host)));
+        let target =
+            Target::Ssh(Box::new(ssh::Remote::new(self.client.clone(), host)), host.name.clone());
         Arc::new(ShellLink::new(target, self.timeouts, host.login.sudo.unwrap_or(true)))
     }
 
