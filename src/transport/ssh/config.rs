@@ -1,16 +1,12 @@
-//! A host's settings, as `ssh -G` resolves them. Kilter reads no ssh_config itself.
+//! A host's settings, as `ssh -G` resolves them.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tokio::process::Command;
-
+use super::account;
 use super::proxy::Proxy;
-use super::{account, faults};
 use crate::model::Host;
-use crate::model::request::Unreachable;
-use crate::transport::child::{self, Limits, Unfinished};
 
 /// Settings that the built-in client cannot follow, as ssh_config(5) spells them.
 const BEYOND_US: [&str; 10] = [
@@ -90,31 +86,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub async fn resolve(
-        mut ssh: Command,
-        arguments: &[String],
-        patience: Duration,
-    ) -> Result<Self, Unreachable> {
-        let advice = "see what `ssh -G NODE` says";
-        ssh.arg("-G").args(arguments);
-        let output = child::output(ssh, Limits { deadline: patience, output_mb: 1 }).await;
-        let output = output.map_err(|why| match why {
-            Unfinished::Io(error) => faults::cannot_start(&error),
-            Unfinished::Late(_) => {
-                Unreachable::new("ssh did not finish reading its settings", advice)
-            }
-            Unfinished::Flood(_) => Unreachable::new(format!("ssh -G {why}"), advice),
-        })?;
-        let settings = Self::parse(&String::from_utf8_lossy(&output.stdout));
-        settings.filter(|_| output.status.success()).ok_or_else(|| {
-            let said = String::from_utf8_lossy(&output.stderr);
-            faults::recognise(&said).unwrap_or_else(|| {
-                let said = said.lines().next().unwrap_or("it printed none").trim();
-                Unreachable::new(format!("ssh's settings: {said}"), advice).needing_user()
-            })
-        })
-    }
-
     pub(super) fn parse(text: &str) -> Option<Self> {
         let lines = || text.lines().filter_map(|line| line.split_once(' '));
         let all: HashMap<_, _> = lines().collect();

@@ -13,6 +13,7 @@ mod keys;
 mod known_hosts;
 mod login;
 mod proxy;
+mod resolve;
 mod session;
 #[cfg(test)]
 mod tests;
@@ -21,9 +22,6 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-
-use tokio::process::Command;
-use tokio::sync::Semaphore;
 
 use super::pipe::Pipe;
 use super::shell::{Broken, NoShell, Purpose, Shell};
@@ -36,18 +34,17 @@ use detours::Detours;
 use gate::{Failed, Gate, JumpHost};
 use known_hosts::KnownHosts;
 use login::Failure;
+use resolve::Resolver;
 pub use session::Channel;
 use session::Connection;
 
 /// What all hosts share.
 pub struct Client {
-    config: Option<PathBuf>,
+    resolver: Resolver,
     timeouts: Timeouts,
     known_hosts: KnownHosts,
     kerberos: Kerberos,
     detours: Detours,
-    /// Bounds the `ssh -G` children.
-    resolving: Semaphore,
     direct: Gate,
     jump_hosts: Mutex<HashMap<String, Arc<JumpHost>>>,
 }
@@ -55,12 +52,11 @@ pub struct Client {
 impl Client {
     pub fn new(config: Option<PathBuf>, timeouts: Timeouts) -> Self {
         Self {
-            config,
+            resolver: Resolver::new(config, timeouts.connect()),
             timeouts,
             known_hosts: KnownHosts::default(),
             kerberos: Kerberos::default(),
             detours: Detours::default(),
-            resolving: Semaphore::new(16),
             direct: Gate::new(48),
             jump_hosts: Mutex::default(),
         }
@@ -68,21 +64,6 @@ impl Client {
 
     pub fn keep_notes_in(&self, folder: PathBuf) {
         self.detours.0.get_or_init(|| folder);
-    }
-
-    fn plain_ssh(&self) -> std::process::Command {
-        let mut ssh = std::process::Command::new("ssh");
-        if let Some(config) = &self.config {
-            ssh.arg("-F").arg(config);
-        }
-        ssh
-    }
-
-    fn ssh(&self) -> Command {
-        let mut ssh = Command::from(self.plain_ssh());
-        // BatchMode does not reach the ssh of a ProxyJump, which would prompt over the console.
-        ssh.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false").arg("-T");
-        ssh
     }
 
     fn hops(&self, settings: &Settings) -> Vec<Arc<JumpHost>> {
@@ -110,6 +91,8 @@ impl Client {
 #[derive(Default)]
 struct State {
     settings: Option<Arc<Settings>>,
+    /// When they were read.
+    resolved: Option<Instant>,
     connection: Option<Connection>,
     /// Why the latest attempt went through the system's ssh.
     system: Option<String>,
@@ -139,7 +122,7 @@ impl Remote {
     }
 
     pub fn login(&self) -> std::process::Command {
-        let mut ssh = self.client.plain_ssh();
+        let mut ssh = self.client.resolver.plain_ssh();
         ssh.args(&self.arguments);
         ssh
     }
@@ -161,10 +144,14 @@ impl Remote {
         if let Some(settings) = lock(&self.state).settings.clone() {
             return Ok(settings);
         }
-        let _turn = self.client.resolving.acquire().await;
-        let patience = self.client.timeouts.connect();
-        let settings = Settings::resolve(self.client.ssh(), &self.arguments, patience).await?;
-        Ok(lock(&self.state).settings.insert(Arc::new(settings)).clone())
+        self.resolve().await
+    }
+
+    async fn resolve(&self) -> Result<Arc<Settings>, Unreachable> {
+        let settings = Arc::new(self.client.resolver.settings(&self.arguments).await?);
+        let mut state = lock(&self.state);
+        state.resolved = Some(Instant::now());
+        Ok(state.settings.insert(settings).clone())
     }
 
     pub async fn open(&self, purpose: Purpose) -> Result<Shell, Unreachable> {
@@ -191,7 +178,9 @@ impl Remote {
                 Err(none) => return Err(none.broken.into()),
             }
         }
-        let settings = self.settings().await?;
+        // A watcher runs for months, in which a node may be given another address or key.
+        let is_fresh = lock(&self.state).resolved.is_some_and(|it| it.elapsed() < resolve::FRESH);
+        let settings = if is_fresh { self.settings().await? } else { self.resolve().await? };
         let settled = {
             let state = lock(&self.state);
             state.system.clone().filter(|_| state.stay_on_system)
@@ -251,7 +240,7 @@ impl Remote {
     async fn system(&self, settings: &Settings, purpose: Purpose) -> Result<Shell, Unreachable> {
         let login = async {
             let patience = self.client.timeouts.connect();
-            let mut ssh = self.client.ssh();
+            let mut ssh = self.client.resolver.ssh();
             ssh.args(settings.system_options(patience))
                 .args(&self.arguments)
                 .arg(purpose.command());

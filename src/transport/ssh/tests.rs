@@ -226,3 +226,15 @@ async fn a_user_reads_as_itself_and_writes_through_sudo() {
     let mut login = link.login(Permit(())).unwrap();
     assert_eq!(lab::output_of(login.arg("whoami")), "ops\n");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs the SSH lab: tests/run"]
+async fn each_new_login_follows_the_settings_of_its_time() {
+    let lab = SshLab::up(2);
+    let link = link(&lab, 1, 60.0);
+    assert_eq!(hostname(&*link).await.unwrap(), "node0001");
+    lab.stop(1);
+    lab.configure("node0001", "HostName 127.77.0.2");
+    tokio::time::sleep(super::resolve::FRESH).await;
+    assert_eq!(hostname(&*link).await.unwrap(), "node0002");
+}
