@@ -18,7 +18,7 @@ use super::Run;
 use super::journal::{self, JournalError, at};
 use super::summary::{Summary, Writes};
 use crate::model::change::Written;
-use crate::model::file::private_folder;
+use crate::model::file::private_draft;
 use crate::model::{NodeName, nodeset};
 
 /// Raise the number when what is kept changes.
@@ -129,9 +129,7 @@ impl Index {
 
 /// Replaces a file, without waiting for the disk.
 pub(super) fn keep(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    private_folder(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    let mut draft = private_draft(path.parent().unwrap_or(path))?;
     draft.write_all(contents)?;
     Ok(draft.persist(path).map(drop)?)
 }

@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::run::{Entry, Event, Run};
-use crate::model::file::private_folder;
+use crate::model::file::private_draft;
 use crate::model::{Diagnostic, TextFile, lock};
 use crate::plan::{Plan, check_version};
 
@@ -229,14 +229,13 @@ impl Journal {
 fn create(path: &Path, run: &Run, opened: &Entry) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
-    private_folder(folder)?;
     let head = Head {
         kilter: FORMAT.into(),
         version: VERSION,
         run: run.id.clone(),
         plan: run.plan.clone(),
     };
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    let mut draft = private_draft(folder)?;
     draft.write_all(&line(&head)?)?;
     draft.write_all(&line(opened)?)?;
     draft.as_file().sync_all()?;

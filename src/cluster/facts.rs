@@ -1,7 +1,6 @@
 //! Gathering configuration.
 
 use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -12,6 +11,7 @@ use tokio::sync::Semaphore;
 
 use super::{Cluster, compute};
 use crate::drift::fix::Allowlist;
+use crate::model::file::private_draft;
 use crate::model::request::{Source, Unreachable};
 use crate::model::{Cancelled, Control, NodeName, Observation};
 use crate::probe::facts::{Masker, Probes, Shown, Texts};
@@ -34,10 +34,10 @@ pub struct Gathering {
     masker: Masker,
     probes: OnceLock<Arc<Probes>>,
     allowlist: OnceLock<Arc<Allowlist>>,
-    texts: Arc<Texts>,
+    pub(super) texts: Arc<Texts>,
     turns: Semaphore,
     /// Held from a node's answers to its facts: answers must not pile up before a busy parser.
-    backlog: Semaphore,
+    pub(super) backlog: Semaphore,
 }
 
 impl Gathering {
@@ -82,9 +82,7 @@ fn kept_key(state: &Path) -> Result<[u8; 32]> {
     let path = state.join(MASK_KEY);
     let read = || anyhow::Ok(<[u8; 32]>::try_from(&*std::fs::read(&path)?)?);
     read().or_else(|error| {
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state)?;
-        // A temporary file has mode 600.
-        let mut new = tempfile::NamedTempFile::new_in(state)?;
+        let mut new = private_draft(state)?;
         new.write_all(&rand::random::<[u8; 32]>())?;
         new.as_file().sync_all()?;
         // A damaged key is replaced. Of two first runs, the earlier one's stands.

@@ -68,7 +68,7 @@ impl Node {
         let mut files = self.written()?;
         files.insert(path.to_owned(), text);
         let folder = self.disk.parent().unwrap_or(&self.disk);
-        std::fs::create_dir_all(folder)?;
+        crate::model::file::private_folder(folder)?;
         crate::model::file::replace_input(
             &self.disk,
             0o600,

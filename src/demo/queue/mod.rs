@@ -84,7 +84,7 @@ impl Simulated {
 
     fn take(&self, order: &Order, now: Timestamp) -> Result<Option<JobId>, SlurmError> {
         let folder = self.path.parent().unwrap_or(&self.path);
-        let turn = fs::create_dir_all(folder).and_then(|()| File::open(folder));
+        let turn = crate::model::file::private_folder(folder).and_then(|()| File::open(folder));
         let _turn =
             turn.and_then(|it| it.lock().map(|()| it)).map_err(|error| self.trouble(error))?;
         let mut book = self.open()?;

@@ -1,5 +1,6 @@
 //! Reading the files that people write.
 
+mod state;
 mod write;
 
 use std::fs::{self, File};
@@ -12,9 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Diagnostic;
-pub use write::{
-    has_contents, make_private, note_input, private_folder, refuse_input, replace, replace_input,
-};
+pub use state::{make_private, note_state_folder, private_draft, private_file, private_folder};
+pub use write::{has_contents, inputs, note_input, refuse_input, replace, replace_input};
 
 /// The most that a file which people write may hold.
 pub const FILE_LIMIT_MB: u64 = 64;

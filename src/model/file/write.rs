@@ -1,14 +1,15 @@
 //! Writing files, so that a failure or a slip of the user's costs no old one.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, Metadata, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use tempfile::{Builder, NamedTempFile};
 
+use super::state::{admit_team, team_of};
 use crate::model::lock;
 
 /// The files that this process has taken as input. They are noted where files are opened, so that
@@ -21,6 +22,10 @@ fn identity(path: &Path) -> Option<(u64, u64)> {
 
 pub fn note_input(path: &Path) {
     lock(&INPUTS).insert(path.to_owned());
+}
+
+pub fn inputs() -> Vec<PathBuf> {
+    lock(&INPUTS).iter().cloned().collect()
 }
 
 pub fn refuse_input(path: &Path) -> io::Result<()> {
@@ -47,22 +52,6 @@ pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> {
     replace_input(path, mode, contents)
 }
 
-/// Makes a folder, and those above it, for this user alone.
-pub fn private_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    make_private(path);
-    Ok(())
-}
-
-/// Closes one's own file or folder to others. A group that may write to it was let in on purpose.
-pub fn make_private(path: &Path) {
-    let Ok(mode) = fs::metadata(path).map(|about| about.mode()) else { return };
-    let others = if mode & 0o020 == 0 { 0o077 } else { 0o007 };
-    if mode & others != 0 {
-        _ = fs::set_permissions(path, Permissions::from_mode(mode & !others));
-    }
-}
-
 /// Replaces a file through any link, so that a reader sees the old one or the new. It keeps its
 /// mode, and a new one gets `mode` less the umask. Where a new file would not be the same to others (a pipe or
 /// descriptor, a hard link, someone else's file), the old one is written over.
@@ -72,7 +61,10 @@ pub fn replace_input(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> 
     let stands_in = |new: &NamedTempFile| {
         let owner = new.as_file().metadata().map(|new| (new.uid(), new.gid())).ok();
         let is_alike = |old: &Metadata| {
-            old.is_file() && old.nlink() == 1 && owner == Some((old.uid(), old.gid()))
+            // In a team's folder it does not matter which member owns a file.
+            let is_teams = team_of(path) == Some(old.gid()) && old.mode() & 0o060 == 0o060;
+            let is_same = |(user, group)| group == old.gid() && (is_teams || user == old.uid());
+            old.is_file() && old.nlink() == 1 && owner.is_some_and(is_same)
         };
         old.as_ref().is_none_or(is_alike) && !path.starts_with("/dev") && !path.starts_with("/proc")
     };
@@ -83,8 +75,9 @@ pub fn replace_input(path: &Path, mode: u32, contents: &[u8]) -> io::Result<()> 
         return write_over(path, mode, contents);
     };
     new.write_all(contents)?;
-    if let Some(old) = old {
-        new.as_file().set_permissions(old.permissions())?;
+    match old {
+        Some(old) => new.as_file().set_permissions(old.permissions())?,
+        None => admit_team(new.as_file(), path)?,
     }
     new.as_file().sync_all()?;
     Ok(new.persist(target).map(drop)?)

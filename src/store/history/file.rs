@@ -1,7 +1,6 @@
 //! Opening the history file: its mode, its journal and its version.
 
-use std::fs::File;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use rusqlite::{Connection, TransactionBehavior};
 
 use super::HistoryError;
 use super::scrub::scrub;
-use crate::model::file::{make_private, private_folder};
+use crate::model::file::{make_private, private_file, private_folder};
 use crate::probe::facts::Masker;
 
 /// Each brings the file from the version before to its own.
@@ -50,8 +49,12 @@ pub(super) fn exists(path: &Path) -> bool {
 fn inherit(path: &Path, masker: &Masker) -> Result<(), HistoryError> {
     let shared = path.with_file_name(SHARED);
     if !path.exists() && shared.exists() {
-        let copied = open(&shared, masker)?.execute("VACUUM INTO ?", [path.to_string_lossy()]);
-        copied.map_err(|cause| HistoryError::at(path, cause))?;
+        let shared = open(&shared, masker)?;
+        _ = private_file(path);
+        shared.execute("VACUUM INTO ?", [path.to_string_lossy()]).map_err(|cause| {
+            _ = path.metadata().map(|it| it.len() == 0 && std::fs::remove_file(path).is_ok());
+            HistoryError::at(path, cause)
+        })?;
     }
     Ok(())
 }
@@ -63,7 +66,7 @@ pub(super) fn open(path: &Path, masker: &Masker) -> Result<Connection, HistoryEr
     inherit(path, masker)?;
     // SQLite gives its journal the file's mode, and reports a file that cannot be made.
     // Only a new file is opened here: closing an old one would drop this process's locks on it.
-    _ = File::options().write(true).create_new(true).mode(0o600).open(path);
+    _ = private_file(path);
     make_private(path);
     match connect(path, masker).map_err(|cause| HistoryError::at(path, cause))? {
         (db, VERSION) => Ok(db),

@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::config::Settings;
+use crate::model::file::{private_folder, replace_input};
 use crate::model::text::sha256;
 
 const KEPT: Duration = Duration::from_secs(3600);
@@ -19,7 +20,9 @@ pub struct Detours(pub OnceLock<PathBuf>);
 
 impl Detours {
     fn note(&self, settings: &Settings) -> Option<PathBuf> {
-        Some(self.0.get()?.join(&sha256(settings.address().as_bytes())[..32]))
+        // In a team's folder, each member has keys of their own.
+        let login = format!("{} {}", rustix::process::getuid().as_raw(), settings.address());
+        Some(self.0.get()?.join(&sha256(login.as_bytes())[..32]))
     }
 
     /// Why the built-in client failed there, if it did so lately.
@@ -35,8 +38,8 @@ impl Detours {
     /// Without the note the next command only tries again, so a failure here is not reported.
     pub fn keep(&self, settings: &Settings, why: &str) {
         if let Some((folder, note)) = self.0.get().zip(self.note(settings)) {
-            let made = crate::model::file::private_folder(folder);
-            let _ = made.and_then(|()| fs::write(note, why));
+            let _ =
+                private_folder(folder).and_then(|()| replace_input(&note, 0o600, why.as_bytes()));
         }
     }
 }
