@@ -94,9 +94,9 @@ impl Room {
                 sockets: sockets.into_iter().map(|celsius| Some(Celsius(celsius))).collect(),
                 busy: Some(loads[0] * f64::from(cpus)),
                 cpus: Some(cpus),
-                fan_rpm: None,
                 throttling: hottest > THROTTLES_AT,
                 reached: true,
+                ..Sample::default()
             }
         };
         let seconds = PAST_SECONDS.min(span.end.as_second() - span.start.as_second());

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::power::RecentPower;
 use super::sensor::Cooling;
-use super::{Celsius, Facts, Host, Labels, NodeName, Sensor, SensorKind, Text};
+use super::{Celsius, Facts, Host, Labels, NodeName, Power, Sensor, SensorKind, Text};
 
 /// Measurements of which more is better.
 pub type Metrics = BTreeMap<String, f64>;
@@ -26,6 +27,7 @@ pub struct Observation {
     pub metrics: Option<Metrics>,
     pub sensors: Option<Vec<Sensor>>,
     pub cooling: Option<Cooling>,
+    pub power: Power,
 }
 
 impl Observation {
@@ -41,7 +43,15 @@ impl Observation {
             metrics: None,
             sensors: None,
             cooling: None,
+            power: Power::default(),
         }
+    }
+
+    /// Whether it is a reading of heat, of load or of an outage.
+    pub fn tells_of_heat(&self) -> bool {
+        self.error.is_some()
+            || self.busy.is_some()
+            || self.sensors.iter().flatten().any(|sensor| sensor.kind.is_cpu())
     }
 }
 
@@ -63,6 +73,7 @@ pub struct Node {
     /// The place of the hottest CPU sensor, and when any was last read. Every frame asks for these.
     heat: (Option<usize>, Option<Timestamp>),
     pub cooling: Option<Cooling>,
+    power: RecentPower,
 }
 
 impl Node {
@@ -80,10 +91,16 @@ impl Node {
             sensors: Vec::new(),
             heat: (None, None),
             cooling: None,
+            power: RecentPower::default(),
         }
     }
 
     pub fn observe(&mut self, seen: Observation) {
+        if seen.error.is_some() {
+            self.power = RecentPower::default();
+        } else if seen.tells_of_heat() || !seen.power.is_empty() {
+            self.power.update(seen.power, seen.time);
+        }
         if let Some(labels) = seen.labels.filter(|labels| *labels != *self.labels) {
             self.labels = Arc::new(labels);
         }
@@ -172,6 +189,11 @@ impl Node {
 
     pub fn current_cooling(&self) -> Option<&Cooling> {
         self.cooling.as_ref().filter(|_| self.is_up())
+    }
+
+    /// What was measured with its latest temperatures, or shortly before. An outage ends it.
+    pub fn power(&self) -> &Power {
+        self.power.get()
     }
 
     /// When its CPU sensors were last read or, if it has none, when it last answered.

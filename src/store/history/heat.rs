@@ -257,5 +257,6 @@ fn sample(row: &Row) -> rusqlite::Result<Sample> {
         busy: row.get::<_, Option<f64>>(6)?.map(|hundredths| hundredths / 100.0),
         cpus: row.get(7)?,
         fan_rpm: row.get(8)?,
+        ..Sample::default()
     })
 }

@@ -153,7 +153,7 @@ impl Queue {
         if let Some(metrics) = seen.metrics.as_ref().filter(|_| seen.error.is_none()) {
             batch.metrics.push((node(), seen.time, metrics.clone()));
         }
-        if !Sample::is_in(seen) {
+        if !seen.tells_of_heat() {
             return;
         }
         let taken = taken.entry(node()).or_default();

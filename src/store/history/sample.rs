@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
-use crate::model::{Celsius, Observation, SensorKind};
+use crate::model::{Celsius, Observation, Power, SensorKind};
 
 /// More than any machine has; a larger number in a recording must not size a list.
 const SOCKET_LIMIT: u32 = 64;
@@ -20,18 +20,14 @@ pub struct Sample {
     pub cpus: Option<u32>,
     /// Of the slowest fan.
     pub fan_rpm: Option<u32>,
+    /// Of the hottest GPU.
+    pub gpu_celsius: Option<Celsius>,
+    pub power: Power,
     pub throttling: bool,
     pub reached: bool,
 }
 
 impl Sample {
-    /// Whether `seen` says anything of heat, load or an outage.
-    pub fn is_in(seen: &Observation) -> bool {
-        seen.error.is_some()
-            || seen.busy.is_some()
-            || seen.sensors.iter().flatten().any(|sensor| sensor.kind.is_cpu())
-    }
-
     /// Holds only what `seen` itself carries: an older reading is no measurement of this time.
     pub fn of(seen: &Observation) -> Self {
         let mut sample = Self { time: seen.time, ..Self::default() };
@@ -39,6 +35,10 @@ impl Sample {
             return sample;
         }
         (sample.reached, sample.busy, sample.cpus) = (true, seen.busy, seen.cpus);
+        sample.power = seen.power.clone();
+        for sensor in seen.sensors.iter().flatten().filter(|it| it.kind == SensorKind::Gpu) {
+            raise(&mut sample.gpu_celsius, sensor.celsius);
+        }
         if let Some(cooling) = &seen.cooling {
             sample.fan_rpm = cooling.fans.iter().map(|fan| fan.rpm).min();
             sample.throttling = cooling.throttling;
@@ -52,7 +52,7 @@ impl Sample {
         sample
     }
 
-    /// Takes in a later sample of the same time.
+    /// Takes in a later sample of the same time, but for its power.
     pub fn add(&mut self, other: Self) {
         if !other.reached {
             *self = other;
@@ -64,6 +64,7 @@ impl Sample {
         self.fan_rpm = other.fan_rpm.or(self.fan_rpm);
         self.throttling |= other.throttling;
         raise(&mut self.celsius, other.celsius);
+        raise(&mut self.gpu_celsius, other.gpu_celsius);
         other.sockets.into_iter().enumerate().for_each(|(at, it)| self.raise_socket(at, it));
     }
 

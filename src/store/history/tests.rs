@@ -90,6 +90,7 @@ fn assert_holds_the_fixture(recorder: &Recorder, after: Option<Timestamp>) {
         fan_rpm: Some(5200),
         throttling: true,
         reached: true,
+        ..Sample::default()
     };
     assert_eq!(samples(recorder), [first, Sample { time: at(60), ..Sample::default() }]);
     let check = |history: &History| {

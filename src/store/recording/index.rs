@@ -15,7 +15,7 @@ use rusqlite::{Connection, OptionalExtension, Params, ToSql, params};
 use rustc_hash::FxHashMap;
 
 use super::read::{Reader, RecordingError, Span};
-use crate::model::{Host, Labels, Node, NodeName, Observation};
+use crate::model::{Host, Labels, Node, NodeName, Observation, Power};
 use crate::probe::facts::{Masker, spelling};
 use crate::store::history::{CoreSample, Sample};
 
@@ -27,7 +27,8 @@ const TABLES: &str = "
     PRAGMA cache_size = -16000;
     CREATE TABLE lines (
         start INTEGER PRIMARY KEY, length, node, time, shape, reached, has_facts, has_cores,
-        is_sample, celsius, sockets, busy, cpus, fan_rpm, throttling, metrics);
+        is_sample, celsius, sockets, busy, cpus, fan_rpm, throttling, metrics,
+        gpu_celsius, watts, package_watts, gpu_watts, inlet);
     CREATE TABLE changes (key, node, time, after, old, new);
     CREATE INDEX changes_by_key ON changes (key, node, time);";
 
@@ -70,6 +71,16 @@ impl FromSql for Time {
     }
 }
 
+/// What is unknown is NaN.
+fn pack<T: Copy>(list: &[Option<T>], number: fn(T) -> f64) -> Vec<u8> {
+    list.iter().flat_map(|it| it.map_or(f64::NAN, number).to_le_bytes()).collect()
+}
+
+pub(super) fn unpack<T>(bytes: &[u8], unit: fn(f64) -> T) -> impl Iterator<Item = Option<T>> {
+    let numbers = bytes.as_chunks().0.iter().map(|&it| f64::from_le_bytes(it));
+    numbers.map(move |it| (!it.is_nan()).then(|| unit(it)))
+}
+
 fn shape(line: &Observation) -> i64 {
     let Observation {
         node: _,
@@ -82,10 +93,13 @@ fn shape(line: &Observation) -> i64 {
         metrics,
         sensors,
         cooling,
+        power: Power { watts, package_watts, gpu_watts, inlet },
     } = line;
     let mut shape = DefaultHasher::new();
     [error.is_some(), labels.is_some(), facts.is_some(), cpus.is_some()].hash(&mut shape);
     [busy.is_some(), metrics.is_some(), cooling.is_some()].hash(&mut shape);
+    [watts.is_some(), package_watts.is_empty(), gpu_watts.is_empty(), inlet.is_some()]
+        .hash(&mut shape);
     for sensor in sensors.iter().flatten() {
         (&sensor.source, sensor.kind as u8, sensor.socket, sensor.index).hash(&mut shape);
     }
@@ -114,13 +128,12 @@ impl Recording {
         db.execute_batch(TABLES)?;
         let all = db.unchecked_transaction()?;
         let mut insert =
-            db.prepare(&format!("INSERT INTO lines VALUES (?{})", ", ?".repeat(15)))?;
+            db.prepare(&format!("INSERT INTO lines VALUES (?{})", ", ?".repeat(20)))?;
         let warning = reader.each_line(|span, line| {
             let id = tracks.len() as i64;
             let track =
                 tracks.entry(line.node.clone()).or_insert_with(|| Track { id, ..Track::default() });
             let (shape, sample) = (shape(&line), Sample::of(&line));
-            let sockets = sample.sockets.iter().map(|it| it.map_or(f64::NAN, |celsius| celsius.0));
             insert.execute(params![
                 span.start,
                 span.length,
@@ -130,14 +143,19 @@ impl Recording {
                 sample.reached,
                 line.facts.is_some(),
                 CoreSample::of(&line).is_some(),
-                Sample::is_in(&line),
+                line.tells_of_heat(),
                 sample.celsius.map(|celsius| celsius.0),
-                sockets.flat_map(f64::to_le_bytes).collect::<Vec<u8>>(),
+                pack(&sample.sockets, |celsius| celsius.0),
                 sample.busy,
                 sample.cpus,
                 sample.fan_rpm,
                 sample.throttling,
                 line.metrics.as_ref().and_then(|metrics| serde_json::to_string(metrics).ok()),
+                sample.gpu_celsius.map(|celsius| celsius.0),
+                sample.power.watts.map(|watts| watts.0),
+                pack(&sample.power.package_watts, |watts| watts.0),
+                pack(&sample.power.gpu_watts, |watts| watts.0),
+                sample.power.inlet.map(|celsius| celsius.0),
             ])?;
             end = end.max(line.time);
             track.add(span, shape, line);

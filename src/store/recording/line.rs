@@ -10,8 +10,9 @@ use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::intern::Interner;
+use crate::model::power::{MOST_PARTS, WattsByPart, plausible_inlet};
 use crate::model::sensor::{Cooling, Fan};
-use crate::model::{Celsius, NodeName, Observation, Sensor, SensorKind};
+use crate::model::{Celsius, NodeName, Observation, Power, Sensor, SensorKind, Watts};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `node` and `time`")]
@@ -30,6 +31,10 @@ pub struct Line<'a> {
     metrics: Option<BTreeMap<String, Option<f64>>>,
     sensors: Option<Vec<Reading<'a>>>,
     cooling: Option<CoolingFields>,
+    watts: Option<f64>,
+    package_watts: Option<Vec<Option<f64>>>,
+    gpu_watts: Option<Vec<Option<f64>>>,
+    inlet: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -80,9 +85,19 @@ impl Line<'_> {
             cooling: self.cooling.map(|CoolingFields { fans, mhz, throttles, throttling }| {
                 Cooling { fans, mhz, throttles, throttling }
             }),
+            power: Power {
+                watts: self.watts.and_then(Watts::plausible),
+                package_watts: by_part(self.package_watts),
+                gpu_watts: by_part(self.gpu_watts),
+                inlet: self.inlet.and_then(plausible_inlet),
+            },
             ..Observation::new(self.node, self.time)
         }
     }
+}
+
+fn by_part(watts: Option<Vec<Option<f64>>>) -> WattsByPart {
+    watts.into_iter().flatten().take(MOST_PARTS).map(|it| Watts::plausible(it?)).collect()
 }
 
 impl Reading<'_> {

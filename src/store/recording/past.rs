@@ -7,10 +7,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rusqlite::{Row, params};
 
-use super::index::{Recording, Time};
+use super::index::{Recording, Time, unpack};
 use super::read::RecordingError;
 use crate::model::fleet::Metrics;
-use crate::model::{Celsius, Facts, NodeName, Text};
+use crate::model::power::RecentPower;
+use crate::model::{Celsius, Facts, NodeName, Power, Text, Watts};
 use crate::store::history::{CHANGES_OF_A_KEY, CoreSample, FactChange, Sample, thin};
 
 /// Of one node. A longer series is thinned as it is read.
@@ -29,19 +30,26 @@ impl Recording {
 
     pub fn samples(&self, node: &NodeName, times: Times) -> Result<Vec<Sample>, RecordingError> {
         let mut select = self.past()?.prepare_cached(
-            "SELECT time, reached, celsius, sockets, busy, cpus, fan_rpm, throttling, is_sample
+            "SELECT time, reached, celsius, sockets, busy, cpus, fan_rpm, throttling, is_sample,
+                gpu_celsius, watts, package_watts, gpu_watts, inlet
              FROM lines WHERE node = ? AND time <= ? ORDER BY time, start",
         )?;
         let mut rows = select.query(params![self.id(node), Time(*times.end())])?;
         let (mut samples, mut latest, mut cpus) = (Vec::<Sample>::new(), Sample::default(), None);
+        let mut power = RecentPower::default();
         while let Some(row) = rows.next()? {
-            let line = sample(row)?;
+            let mut line = sample(row)?;
+            match line.reached {
+                true => power.update(std::mem::take(&mut line.power), line.time),
+                false => power = RecentPower::default(),
+            }
             if line.time != latest.time {
                 // Load stands until a line supersedes it; temperatures belong to their own time.
                 cpus = latest.cpus.or(cpus);
                 latest = Sample { time: line.time, cpus, busy: latest.busy, ..Sample::default() };
             }
             latest.add(line);
+            latest.power = power.get().clone();
             let is_known = samples.pop_if(|last| last.time == latest.time).is_some();
             if times.contains(&latest.time) && (is_known || row.get(8)?) {
                 samples.push(latest.clone());
@@ -153,16 +161,23 @@ impl Recording {
 }
 
 fn sample(row: &Row) -> rusqlite::Result<Sample> {
-    let sockets = row.get_ref(3)?.as_blob()?.as_chunks().0.iter().map(|&it| f64::from_le_bytes(it));
+    let number = |at| row.get::<_, Option<f64>>(at);
     Ok(Sample {
         time: row.get::<_, Time>(0)?.0,
         reached: row.get(1)?,
-        celsius: row.get::<_, Option<f64>>(2)?.map(Celsius),
-        sockets: sockets.map(|it| (!it.is_nan()).then_some(Celsius(it))).collect(),
+        celsius: number(2)?.map(Celsius),
+        sockets: unpack(row.get_ref(3)?.as_blob()?, Celsius).collect(),
         busy: row.get(4)?,
         cpus: row.get(5)?,
         fan_rpm: row.get(6)?,
         throttling: row.get(7)?,
+        gpu_celsius: number(9)?.map(Celsius),
+        power: Power {
+            watts: number(10)?.map(Watts),
+            package_watts: unpack(row.get_ref(11)?.as_blob()?, Watts).collect(),
+            gpu_watts: unpack(row.get_ref(12)?.as_blob()?, Watts).collect(),
+            inlet: number(13)?.map(Celsius),
+        },
     })
 }
 

@@ -5,7 +5,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::{Celsius, Fact, Observation};
+use crate::model::{Celsius, Fact, Observation, Power, Watts};
 
 const FIXTURE: &str = include_str!("../../../tests/fixtures/recording-v1.jsonl");
 
@@ -83,6 +83,41 @@ fn bad_input_is_refused_with_its_line() {
         assert!(error.contains(words), "{error}");
     }
     assert!(parse("").unwrap_err().contains("records no node"));
+}
+
+#[test]
+fn power_is_written_back_and_a_dead_meter_is_unknown() {
+    let fields = r#""watts":410.0,"package_watts":[150.5,null],"gpu_watts":[300.0],"inlet":21.0"#;
+    let mut written = Vec::new();
+    write_line(&mut written, &parse(line(fields)).unwrap().lines[0]).unwrap();
+    assert_eq!(String::from_utf8(written).unwrap(), line(fields));
+    let dead = parse(line(r#""watts":0,"package_watts":[-1,90],"inlet":-128"#)).unwrap();
+    let package_watts = [None, Some(Watts(90.0))].into();
+    assert_eq!(dead.lines[0].power, Power { package_watts, ..Power::default() });
+}
+
+#[test]
+fn power_stands_for_two_minutes_and_ends_with_an_outage() {
+    let lines = [
+        ("00:00", r#""inlet":21"#, None),
+        ("00:05", r#""busy":1,"watts":400"#, Some((Some(400.0), Some(21.0)))),
+        ("02:01", r#""busy":1"#, Some((Some(400.0), None))),
+        ("02:10", r#""busy":1,"inlet":22"#, Some((None, Some(22.0)))),
+        ("02:20", r#""error":"refused""#, Some((None, None))),
+        ("02:30", r#""busy":1"#, Some((None, None))),
+    ];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = lines.map(|(time, fields, _)| line(fields).replace("00:00Z", &format!("{time}Z")));
+    std::fs::write(&file, text.concat()).unwrap();
+    let mut recording = Recording::read(file.path(), Default::default()).unwrap();
+    let name = "n1".parse().unwrap();
+    let samples = recording.samples(&name, jiff::Timestamp::MIN..=recording.end).unwrap();
+    let brief = |it: &Power| (it.watts.map(|it| it.0), it.inlet.map(|it| it.0));
+    let expected: Vec<_> = lines.iter().filter_map(|line| line.2).collect();
+    assert_eq!(Vec::from_iter(samples.iter().map(|it| brief(&it.power))), expected);
+    for sample in samples {
+        assert_eq!(*recording.node_at(&name, sample.time).unwrap().unwrap().power(), sample.power);
+    }
 }
 
 proptest! {

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::VERSION;
 use crate::model::fleet::Metrics;
 use crate::model::sensor::Cooling;
-use crate::model::{Celsius, Labels, Observation, Sensor, SensorKind, Text};
+use crate::model::{Celsius, Labels, Observation, Sensor, SensorKind, Text, Watts};
 
 pub fn write_header(out: &mut impl Write) -> io::Result<()> {
     writeln!(out, r#"{{"kilter":"recording","version":{VERSION}}}"#)
@@ -32,6 +32,10 @@ pub fn write_line(out: &mut impl Write, seen: &Observation) -> io::Result<()> {
         sensors: (seen.sensors.as_ref())
             .map(|all| all.iter().map(|sensor| Reading::new(sensor, seen.time)).collect()),
         cooling: seen.cooling.as_ref(),
+        watts: seen.power.watts,
+        package_watts: &seen.power.package_watts,
+        gpu_watts: &seen.power.gpu_watts,
+        inlet: seen.power.inlet,
     };
     serde_json::to_writer(&mut *out, &line)?;
     out.write_all(b"\n")
@@ -63,6 +67,14 @@ struct Line<'a> {
     sensors: Option<Vec<Reading<'a>>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cooling: Option<&'a Cooling>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    watts: Option<Watts>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    package_watts: &'a [Option<Watts>],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    gpu_watts: &'a [Option<Watts>],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inlet: Option<Celsius>,
 }
 
 #[derive(Serialize)]
