@@ -58,6 +58,9 @@ struct AbilitiesJson<'a> {
     failed_sensors: &'a BTreeMap<String, usize>,
     sensor_advice: Option<&'static str>,
     nvidia: bool,
+    power: &'a [&'static str],
+    /// The advice, by reading.
+    missing_power: BTreeMap<&'static str, String>,
     slurm: &'static str,
     slurm_version: Option<&'a str>,
 }
@@ -104,6 +107,8 @@ fn abilities(found: &Abilities) -> AbilitiesJson<'_> {
         failed_sensors: &found.failed_sensors,
         sensor_advice: found.sensor_advice,
         nvidia: found.nvidia,
+        power: &found.power,
+        missing_power: found.unmetered.iter().map(|why| (why.reading(), why.advice())).collect(),
         slurm,
         slurm_version,
     }

@@ -54,12 +54,27 @@ impl Power {
         *self.gpu_watts.get(gpu)?
     }
 
+    pub fn set_socket(&mut self, socket: usize, watts: Option<Watts>) {
+        set(&mut self.package_watts, socket, watts);
+    }
+
+    pub fn set_gpu(&mut self, gpu: usize, watts: Option<Watts>) {
+        set(&mut self.gpu_watts, gpu, watts);
+    }
+
     pub fn of_all_packages(&self) -> Option<Watts> {
         total(&self.package_watts)
     }
 
     pub fn of_all_gpus(&self) -> Option<Watts> {
         total(&self.gpu_watts)
+    }
+}
+
+fn set(parts: &mut WattsByPart, at: usize, watts: Option<Watts>) {
+    if at < MOST_PARTS {
+        parts.resize(parts.len().max(at + 1), None);
+        parts[at] = watts;
     }
 }
 

@@ -27,6 +27,20 @@ pub enum Source {
     Command(Vec<Text>),
 }
 
+impl Source {
+    /// See [`as_root`].
+    pub fn as_root(words: impl IntoIterator<Item = Text>, may_sudo: bool) -> Self {
+        Self::Command(as_root(words, may_sudo))
+    }
+}
+
+/// A command that only root can run: through `sudo -n` if `may_sudo`, unless the login is root.
+pub fn as_root(words: impl IntoIterator<Item = Text>, may_sudo: bool) -> Vec<Text> {
+    let script = r#"[ "$(id -u)" = 0 ] || set -- sudo -n -- "$@"; exec "$@""#;
+    let before = ["sh", "-c", script, "sh"].into_iter().filter(|_| may_sudo);
+    before.map(Text::from).chain(words).collect()
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// By path as asked. A file that does not exist has no entry.

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
 
 use crate::cluster::Cluster;
 use crate::cluster::facts::together;
+use crate::cluster::temps::{Poller, Round};
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::{beside, count};
 use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
-use crate::probe::sensors::nvidia::Gpus;
-use crate::probe::sensors::{self, Depth, Layout, Load, advice};
+use crate::probe::sensors::Layout;
+use crate::probe::sensors::advice::{self, Unmetered};
 use crate::transport::{Lane, Link, Route};
 
 /// Nodes with trouble come first. `Display` folds it to the given width, or to 80 columns.
@@ -39,6 +40,9 @@ pub struct Abilities {
     /// What to try, if it has no CPU sensor at all.
     pub sensor_advice: Option<&'static str>,
     pub nvidia: bool,
+    /// The readings that explain heat, as recordings and JSON name them.
+    pub power: Vec<&'static str>,
+    pub unmetered: Vec<Unmetered>,
     pub slurm: Slurm,
 }
 
@@ -123,7 +127,15 @@ impl Group {
                     Slurm::Unknown => "unknown: the check timed out".to_owned(),
                 };
                 let (root, sensors) = (found.root.text().to_owned(), found.sensors_text());
-                vec![("path", path), ("root", root), ("sensors", sensors), ("Slurm", slurm)]
+                let mut lines = vec![("path", path), ("root", root), ("sensors", sensors)];
+                let power = Vec::from_iter(found.power.iter().map(|it| in_words(it)));
+                lines.extend((!power.is_empty()).then(|| ("power", power.join(", "))));
+                lines.extend(found.unmetered.iter().map(|why| {
+                    let (what, gain) = (in_words(why.reading()), why.gain());
+                    ("missing", format!("{what}, to {gain}: {}", why.advice()))
+                }));
+                lines.push(("Slurm", slurm));
+                lines
             }
         }
     }
@@ -165,7 +177,7 @@ pub async fn checkup(cluster: &Cluster, control: &Control) -> Result<Checkup> {
         "a recording has no nodes to ask; name live ones with -w or -i"
     );
     let visits = cluster.hosts.iter().zip(&cluster.links).map(async |(host, link)| {
-        let found = examine(host, &**link).await;
+        let found = examine(host, &**link, cluster.poller(host, link, 0)).await;
         Ok((host.name.clone(), link.route(), found))
     });
     let mut alike = BTreeMap::<_, Vec<NodeName>>::new();
@@ -192,19 +204,19 @@ fn output(answers: &[Answer], at: usize) -> Option<&Output> {
     }
 }
 
-async fn examine(host: &Host, link: &dyn Link) -> Result<Abilities, Unreachable> {
-    let mut layout = Layout::new(&link.read(Lane::Fast, sensors::survey_sources()).await?);
-    let answers = link.read(Lane::Fast, layout.request(Depth::All)).await?;
-    let mut seen = Observation::new(host.name.clone(), Timestamp::now());
-    if !layout.read(Depth::All, &answers, &mut Load::default(), &mut seen) {
-        return Err(Unreachable::new("its sensors changed while being read", "look again"));
-    }
-    let mut found = seen.sensors.unwrap_or_default();
-    if let Some(due) = layout.nvidia_gpus() {
-        found.extend(read_gpus(link, due).await?);
-    }
+async fn examine(
+    host: &Host,
+    link: &dyn Link,
+    mut poller: Poller,
+) -> Result<Abilities, Unreachable> {
+    let seen = poller.read(Round::Whole { patience: Duration::MAX }).await?;
+    let (power, unmetered) = (metered(&seen), poller.unmetered(&seen));
+    let nvidia = poller.layout().is_some_and(|layout| layout.nvidia_gpus().is_some());
+    let found = seen.sensors.unwrap_or_default();
     let mut sensor_advice = None;
-    if layout.is_whole() && !found.iter().any(|sensor| sensor.kind.is_cpu()) {
+    if poller.layout().is_some_and(Layout::is_whole)
+        && !found.iter().any(|sensor| sensor.kind.is_cpu())
+    {
         let answers = link.read(Lane::Slow, &[advice::request()]).await?;
         sensor_advice =
             Some(advice::for_processor(output(&answers, 0).map_or("", |it| &it.stdout)));
@@ -237,17 +249,24 @@ async fn examine(host: &Host, link: &dyn Link) -> Result<Abilities, Unreachable>
             Root::of_sudo(output(&link.read(Lane::Slow, &sudo).await?, 0))
         }
     };
-    let nvidia = layout.nvidia_gpus().is_some();
-    Ok(Abilities { root, sensors, failed_sensors, sensor_advice, nvidia, slurm })
+    Ok(Abilities { root, sensors, failed_sensors, sensor_advice, nvidia, power, unmetered, slurm })
 }
 
-async fn read_gpus(link: &dyn Link, due: usize) -> Result<Vec<Sensor>, Unreachable> {
-    let mut gpus = Gpus::default();
-    loop {
-        let answers = link.read(Lane::Slow, &[gpus.request()]).await?;
-        let read = |answer| gpus.read(answer, due, Timestamp::now());
-        if let Some(sensors) = answers.first().map_or(Some(Vec::new()), read) {
-            return Ok(sensors);
-        }
+fn metered(Observation { power, cooling, .. }: &Observation) -> Vec<&'static str> {
+    let readings = [
+        ("package_watts", power.of_all_packages().is_some()),
+        ("gpu_watts", power.of_all_gpus().is_some()),
+        ("watts", power.watts.is_some()),
+        ("inlet", power.inlet.is_some()),
+        ("fans", cooling.as_ref().is_some_and(|it| !it.fans.is_empty())),
+    ];
+    readings.into_iter().filter_map(|(name, is_read)| is_read.then_some(name)).collect()
+}
+
+fn in_words(reading: &str) -> String {
+    if reading == "watts" {
+        "node watts".to_owned()
+    } else {
+        reading.replace('_', " ").replace("gpu", "GPU")
     }
 }

@@ -17,6 +17,7 @@ mod manual;
 mod memory;
 mod mln;
 mod org;
+mod power;
 mod reach;
 mod resources;
 mod schedule;

@@ -73,8 +73,11 @@ fn json_keeps_each_sensor_with_its_own_time_and_failures_apart() {
 fn exports_leave_the_unknown_out_and_text_inert() {
     let home = recorded();
     let csv = home.kilter("temps --from r.jsonl --format csv").exits(1).out;
-    assert!(csv.contains("\nn1,2026-01-05T03:00:00Z,55,socket 0 package 0,70,8,2,,,\n"), "{csv}");
-    assert!(csv.ends_with("\nn4,,,,,,,,,connection timed out\n"), "{csv}");
+    assert!(
+        csv.contains("\nn1,2026-01-05T03:00:00Z,55,socket 0 package 0,70,8,2,,,,,,,\n"),
+        "{csv}"
+    );
+    assert!(csv.ends_with("\nn4,,,,,,,,,connection timed out,,,,\n"), "{csv}");
     let csv = home.kilter("temps --from r.jsonl --format csv --sensors").exits(1).out;
     assert!(csv.contains(r#","'=A1 ""x""\u{1b}[2J",99,"#), "{csv}");
     let metrics = home.kilter("temps --from r.jsonl --format prometheus").exits(1).out;

@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use crate::model::text::inert;
-use crate::model::{Fleet, Node, Sensor};
+use crate::model::{Fleet, Node, Sensor, Watts};
 
-const NODE_HEADER: &str = "node,time,celsius,sensor,gpu_celsius,cpus,busy,mhz,throttles,error";
+const NODE_HEADER: &str = "node,time,celsius,sensor,gpu_celsius,cpus,busy,mhz,throttles,error,\
+    watts,package_watts,gpu_watts,inlet";
 const SENSOR_HEADER: &str = "node,time,kind,socket,index,label,celsius,crit,source,error";
 
 pub fn write(out: &mut dyn Write, fleet: &Fleet, by_sensor: bool) -> io::Result<()> {
@@ -23,8 +24,9 @@ pub fn write(out: &mut dyn Write, fleet: &Fleet, by_sensor: bool) -> io::Result<
     out.write_all(rows.get_ref())
 }
 
-fn node_row(node: &Node) -> [String; 10] {
-    let cooling = node.current_cooling();
+fn node_row(node: &Node) -> [String; 14] {
+    let (cooling, power) = (node.current_cooling(), node.power());
+    let watts = |watts: Option<Watts>| value(watts.map(|it| (it.0 * 100.0).round() / 100.0));
     [
         node.name.to_string(),
         value(node.heat_time()),
@@ -36,6 +38,10 @@ fn node_row(node: &Node) -> [String; 10] {
         value(cooling.and_then(|cooling| cooling.mhz)),
         value(cooling.and_then(|cooling| cooling.throttles)),
         text(node.error.as_deref()),
+        watts(power.watts),
+        watts(power.of_all_packages()),
+        watts(power.of_all_gpus()),
+        value(power.inlet.map(|celsius| celsius.0)),
     ]
 }
 

@@ -1,5 +1,7 @@
 //! The JSON of `temps` and `gather`.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::Result;
@@ -8,7 +10,7 @@ use serde::Serialize;
 
 use crate::cli::output;
 use crate::cluster::temps::Gathered;
-use crate::model::{Fleet, Labels, Node, Sensor};
+use crate::model::{Fleet, Labels, Node, NodeName, Sensor, Watts};
 use crate::plan::Origin;
 
 #[derive(Serialize)]
@@ -30,6 +32,10 @@ struct NodeTemps<'a> {
     mhz: Option<f64>,
     throttles: Option<u64>,
     fans: Vec<Fan<'a>>,
+    watts: Option<f64>,
+    package_watts: Vec<Option<f64>>,
+    gpu_watts: Vec<Option<f64>>,
+    inlet: Option<f64>,
     /// Each has a temperature, so that a script may compute with them unchecked.
     sensors: Vec<Reading<'a>>,
     failed_sensors: Vec<Reading<'a>>,
@@ -77,6 +83,8 @@ fn node_temps(node: &Node) -> NodeTemps<'_> {
     let (sensors, failed_sensors) = readings.partition(|reading| reading.celsius.is_some());
     let cooling = node.current_cooling();
     let fans = cooling.into_iter().flat_map(|cooling| &cooling.fans);
+    let power = node.power();
+    let by_part = |parts: &[Option<Watts>]| parts.iter().map(|it| Some(it.as_ref()?.0)).collect();
     NodeTemps {
         node: &node.name,
         labels: &node.labels,
@@ -88,6 +96,10 @@ fn node_temps(node: &Node) -> NodeTemps<'_> {
         mhz: cooling.and_then(|cooling| cooling.mhz),
         throttles: cooling.and_then(|cooling| cooling.throttles),
         fans: fans.map(|fan| Fan { name: &fan.name, rpm: fan.rpm }).collect(),
+        watts: power.watts.map(|watts| watts.0),
+        package_watts: by_part(&power.package_watts),
+        gpu_watts: by_part(&power.gpu_watts),
+        inlet: power.inlet.map(|celsius| celsius.0),
         sensors,
         failed_sensors,
     }
@@ -98,15 +110,23 @@ pub fn temps(fleet: &Fleet, origin: &Origin) -> Result<()> {
     output::json(&Temps { origin, time: fleet.now, nodes })
 }
 
+#[derive(Serialize)]
+struct Recorded<'a> {
+    file: Cow<'a, str>,
+    lines: u64,
+    interrupted: bool,
+    unreachable: Vec<Lost<'a>>,
+}
+
+#[derive(Serialize)]
+struct Lost<'a> {
+    error: &'a str,
+    nodes: &'a BTreeSet<NodeName>,
+}
+
 pub fn gathered(gathered: &Gathered, file: &Path, interrupted: bool) -> Result<()> {
-    let unreachable = gathered.unreachable.iter();
-    let unreachable: Vec<_> = unreachable
-        .map(|(error, nodes)| serde_json::json!({ "error": error, "nodes": nodes }))
-        .collect();
-    output::json(&serde_json::json!({
-        "file": file.to_string_lossy(),
-        "lines": gathered.lines,
-        "interrupted": interrupted,
-        "unreachable": unreachable,
-    }))
+    let unreachable =
+        gathered.unreachable.iter().map(|(error, nodes)| Lost { error, nodes }).collect();
+    let (file, lines) = (file.to_string_lossy(), gathered.lines);
+    output::json(&Recorded { file, lines, interrupted, unreachable })
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::model::text::inert;
-use crate::model::{Fleet, Node, Sensor};
+use crate::model::{Fleet, Node, Sensor, Watts};
 
 /// Each with its labels besides `node`.
 type Samples = Vec<(String, f64)>;
@@ -53,6 +53,26 @@ const METRICS: &[Metric] = &[
         },
     },
     Metric {
+        name: "node_power_watts",
+        help: "What the whole node draws.",
+        samples: |node| one(node.power().watts.map(|watts| watts.0)),
+    },
+    Metric {
+        name: "node_inlet_celsius",
+        help: "The air that the node takes in.",
+        samples: |node| one(node.power().inlet.map(|celsius| celsius.0)),
+    },
+    Metric {
+        name: "package_power_watts",
+        help: "What a CPU package draws.",
+        samples: |node| per_part("socket", &node.power().package_watts),
+    },
+    Metric {
+        name: "gpu_power_watts",
+        help: "What a GPU draws.",
+        samples: |node| per_part("index", &node.power().gpu_watts),
+    },
+    Metric {
         name: "fan_rpm",
         help: "A fan's revolutions a minute.",
         samples: |node| {
@@ -92,6 +112,11 @@ pub fn write(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
 
 fn one(value: Option<f64>) -> Samples {
     value.map(|value| (String::new(), value)).into_iter().collect()
+}
+
+fn per_part(name: &str, parts: &[Option<Watts>]) -> Samples {
+    let sample = |(at, watts): (usize, &Option<Watts>)| Some((label(name, Some(at)), (*watts)?.0));
+    parts.iter().enumerate().filter_map(sample).collect()
 }
 
 fn per_sensor(node: &Node, value: fn(&Sensor) -> Option<f64>) -> Samples {

@@ -8,7 +8,7 @@ use crate::cli::output;
 use crate::cluster::Cluster;
 use crate::model::sensor::unread;
 use crate::model::text::{age, count};
-use crate::model::{Celsius, Fleet, Node, NodeName, Sensor, SensorKind, nodeset};
+use crate::model::{Celsius, Fleet, Node, NodeName, Power, Sensor, SensorKind, nodeset};
 use crate::plan::OriginKind;
 use crate::thermal::is_near_limit;
 
@@ -21,8 +21,9 @@ pub fn print(
     let up: Vec<&Node> =
         fleet.nodes.iter().map(|node| &**node).filter(|node| node.is_up()).collect();
     if by_sensor && !up.is_empty() {
-        let rows =
-            up.iter().flat_map(|node| node.sensors().iter().map(|sensor| sensor_row(node, sensor)));
+        let rows = up.iter().flat_map(|node| {
+            node.sensors().iter().map(|sensor| sensor_row(node, sensor)).chain(power_rows(node))
+        });
         output::table(["NODE", "SENSOR", "°C", "CRIT", "CPUS", "NOTE"], rows)?;
     } else if !up.is_empty() {
         let rows = up.iter().map(|node| {
@@ -33,13 +34,51 @@ pub fn print(
                 old.map(|time| fleet.now.as_second() - time.as_second()),
             )
         });
-        output::table(["NODE", "CPU °C", "HOTTEST", "GPU °C", "BUSY", "NOTE"], rows)?;
+        if up.iter().any(|node| is_metered(node)) {
+            let rows = rows.zip(&up).map(|([name, cpu, hottest, gpu, busy, note], node)| {
+                let inlet = node.power().inlet.map_or("-".to_owned(), |it| format!("{:.0}", it.0));
+                [name, cpu, hottest, gpu, busy, watts(node.power()), inlet, note]
+            });
+            let header = ["NODE", "CPU °C", "HOTTEST", "GPU °C", "BUSY", "WATTS", "INLET", "NOTE"];
+            output::table(header, rows)?;
+        } else {
+            output::table(["NODE", "CPU °C", "HOTTEST", "GPU °C", "BUSY", "NOTE"], rows)?;
+        }
     }
     output::print([&summary(cluster, fleet, &up), gaps].concat().join("\n"))
 }
 
 fn degrees(celsius: Option<Celsius>) -> String {
     celsius.map_or("-".to_owned(), |celsius| format!("{:.1}", celsius.0))
+}
+
+fn is_metered(node: &Node) -> bool {
+    let power = node.power();
+    power.watts.or(power.of_all_packages()).is_some() || power.inlet.is_some()
+}
+
+/// The whole node's, or else its packages'.
+fn watts(power: &Power) -> String {
+    match (power.watts, power.of_all_packages()) {
+        (Some(node), _) => format!("{:.0}", node.0),
+        (None, Some(packages)) => format!("{:.0} CPU", packages.0),
+        (None, None) => "-".to_owned(),
+    }
+}
+
+fn power_rows(node: &Node) -> impl Iterator<Item = [String; 6]> {
+    let row = |name: String, celsius, note| {
+        [node.name.to_string(), name, degrees(celsius), "-".into(), "-".into(), note]
+    };
+    let power = node.power();
+    let sockets =
+        power.package_watts.iter().enumerate().map(|(at, it)| (format!("socket {at}"), *it));
+    let gpus = power.gpu_watts.iter().enumerate().map(|(at, it)| (format!("GPU {at}"), *it));
+    let meters = sockets.chain(gpus).chain([("node".to_owned(), power.watts)]);
+    let meters = meters.filter_map(move |(name, watts)| {
+        Some(row(name + " power", None, format!("{:.0} W", watts?.0)))
+    });
+    meters.chain(power.inlet.map(|_| row("inlet".to_owned(), power.inlet, String::new())))
 }
 
 fn is_critical(sensor: &Sensor) -> bool {
@@ -130,6 +169,11 @@ fn summary(cluster: &Cluster, fleet: &Fleet, up: &[&Node]) -> Vec<String> {
             cluster.settings.polling.hot_celsius,
             nodeset::fold(hot)
         ));
+    }
+    let unmetered = Vec::from_iter(up.iter().filter(|it| !is_metered(it)).map(|it| &it.name));
+    if !unmetered.is_empty() && !cluster.is_recorded() {
+        let nodes = nodeset::fold(unmetered);
+        lines.push(format!("no watts or inlet, and `kilter doctor` says why: {nodes}"));
     }
     let mut down: BTreeMap<&str, BTreeSet<NodeName>> = BTreeMap::new();
     for node in fleet.nodes.iter().filter(|node| !node.is_up()) {

@@ -21,8 +21,8 @@ use crate::store::recording::{self, Output};
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 /// How much may wait for the disk. Beyond that, the nodes wait.
 const PENDING_BYTES: usize = 4 << 20;
-/// A round waits this long for nvidia-smi, or half an interval. A later answer joins a later line.
-const GPU_PATIENCE: Duration = Duration::from_secs(1);
+/// A round waits this long for slow sources, or half an interval. A later answer joins a later line.
+const SLOW_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Gather {
@@ -212,7 +212,7 @@ impl Run {
         seen.error = poller.backoff.holds(Instant::now()).cloned();
         if seen.error.is_none() && self.what.temps {
             let patience =
-                if last { Duration::MAX } else { GPU_PATIENCE.max(self.what.interval / 2) };
+                if last { Duration::MAX } else { SLOW_PATIENCE.max(self.what.interval / 2) };
             seen = poller.round(Round::Whole { patience }).await;
         }
         if seen.error.is_none() && self.what.facts {

@@ -1,11 +1,14 @@
 //! Polling temperatures. No node waits for another.
 
 mod backoff;
+mod bmc;
+mod energy;
 mod gather;
 mod gpu;
 mod pace;
 mod peers;
 mod poller;
+mod slow;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +29,7 @@ use crate::thermal;
 use crate::transport::Link;
 pub use gather::{Gather, Gathered};
 pub use pace::Pace;
-use poller::{Poller, Round};
+pub use poller::{Poller, Round};
 
 /// A recording does not say how often it was meant to be written.
 const STALE_IN_REPLAY: Duration = Duration::from_secs(600);
@@ -57,13 +60,16 @@ impl Cluster {
     fn slots_with_peers(&self) -> &[Slot] {
         self.polling.slots.get_or_init(|| {
             let slot = |(at, (host, link)): (usize, (&Host, &Arc<dyn Link>))| {
-                let (node, link) = (host.name.clone(), link.clone());
-                let pace = self.settings.polling.clone();
-                let poller = Poller::new(node, link, pace, self.seed ^ at as u64).into();
+                let poller = self.poller(host, link, self.seed ^ at as u64).into();
                 Slot { poller, wake: Notify::new(), hurried: AtomicBool::new(false) }
             };
             self.hosts.iter().chain(&self.peers).zip(&self.links).enumerate().map(slot).collect()
         })
+    }
+
+    /// One that knows nothing of the node yet.
+    pub fn poller(&self, host: &Host, link: &Arc<dyn Link>, seed: u64) -> Poller {
+        Poller::new(host, link.clone(), self.settings.polling.clone(), &self.state, seed)
     }
 
     /// Reads every sensor of every node. A replay is left as it is.
@@ -111,7 +117,11 @@ impl Cluster {
             // A node that has since answered for its facts is back, whatever its backoff says.
             if poller.backoff.holds(started).is_none() || lock(&self.nodes)[at].is_up() {
                 let focused = *lock(&self.polling.focus) == Some(at);
-                let round = if is_peer { Round::Peer } else { Round::Paced { focused } };
+                let round = if is_peer {
+                    Round::Peer { patience: Duration::ZERO }
+                } else {
+                    Round::Paced { focused }
+                };
                 self.observe(poller.round(round).await);
             }
             drop(poller);

@@ -37,6 +37,14 @@ pub struct Pace {
     /// nvidia-smi.
     #[serde(rename = "gpu_seconds")]
     pub gpu: Period,
+    /// The packages' energy counters, where they are read through sudo.
+    #[serde(rename = "energy_seconds")]
+    pub energy: Period,
+    /// ipmitool.
+    #[serde(rename = "bmc_seconds")]
+    pub bmc: Period,
+    /// Whether to run ipmitool at all.
+    pub ask_bmc: bool,
     /// Labels, limits and topology. Unset, they are read once a boot.
     #[serde(rename = "survey_seconds")]
     pub survey: Option<Period>,
@@ -60,6 +68,9 @@ impl Default for Pace {
             cores: seconds(30),
             others: seconds(60),
             gpu: seconds(10),
+            energy: seconds(30),
+            bmc: seconds(60),
+            ask_bmc: true,
             survey: None,
             retry: seconds(30),
             hot_celsius: 80.0,

@@ -17,6 +17,8 @@ use crate::model::{Control, Node};
 pub(super) const PERIOD: Duration = Duration::from_secs(15);
 /// Once half have answered, the rest are given up after so long a silence.
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long one look at a peer waits for sudo and its BMC.
+const SLOW_PATIENCE: Duration = Duration::from_millis(1_500);
 
 impl Cluster {
     fn peer_slots(&self) -> std::ops::Range<usize> {
@@ -29,7 +31,7 @@ impl Cluster {
             let name = std::slice::from_ref(&self.peers[at - self.hosts.len()].name);
             if self.read_facts(name, &Control::default()).await?.iter().all(|it| it.error.is_none())
             {
-                self.read_node(at, Round::Peer).await;
+                self.read_node(at, Round::Peer { patience: SLOW_PATIENCE }).await;
             }
             anyhow::Ok(())
         };

@@ -1,5 +1,6 @@
 //! One node's rounds: what to read now, and what to remember for the next.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +8,13 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::backoff::Backoff;
+use super::bmc::BmcPoller;
+use super::energy::EnergyPoller;
 use super::gpu::GpuPoller;
 use super::pace::{Pace, Period};
 use crate::model::request::Unreachable;
-use crate::model::{NodeName, Observation, Sensor, SensorKind};
+use crate::model::{Host, NodeName, Observation, Sensor, SensorKind};
+use crate::probe::sensors::advice::Unmetered;
 use crate::probe::sensors::{Depth, Layout, Load, survey_sources};
 use crate::transport::{Lane, Link};
 
@@ -22,10 +26,10 @@ const MOVED_CELSIUS: f64 = 3.0;
 pub enum Round {
     /// The console's: whatever is due.
     Paced { focused: bool },
-    /// Every sensor, waiting this long for nvidia-smi.
+    /// Every sensor, waiting this long for each slow source.
     Whole { patience: Duration },
     /// Whatever is due, but never nvidia-smi.
-    Peer,
+    Peer { patience: Duration },
 }
 
 pub struct Poller {
@@ -38,6 +42,8 @@ pub struct Poller {
     withdrawn: Vec<Sensor>,
     load: Load,
     gpus: GpuPoller,
+    energy: EnergyPoller,
+    bmc: BmcPoller,
     /// When each was last done; `None` makes it due.
     surveyed: Option<Instant>,
     cores_read: Option<Instant>,
@@ -51,10 +57,25 @@ fn due(last: Option<Instant>, period: Period) -> bool {
 }
 
 impl Poller {
-    pub fn new(node: NodeName, link: Arc<dyn Link>, pace: Pace, seed: u64) -> Self {
+    /// `state` is the cluster's folder.
+    pub(super) fn new(
+        host: &Host,
+        link: Arc<dyn Link>,
+        pace: Pace,
+        state: &Path,
+        seed: u64,
+    ) -> Self {
+        // Unset, writes use sudo. Reads recur, and sudo logs each, so they need to be asked for.
+        let may_sudo = host.login.sudo == Some(true);
         Self {
-            node,
+            node: host.name.clone(),
             link,
+            energy: EnergyPoller::new(may_sudo, pace.energy.0),
+            bmc: BmcPoller::new(
+                may_sudo,
+                pace.bmc.0,
+                state.join(format!("bmc/{}.json", host.name)),
+            ),
             pace,
             backoff: Backoff::new(seed),
             layout: None,
@@ -72,6 +93,32 @@ impl Poller {
     pub fn hurry(&mut self) {
         self.backoff.reset();
         self.all_read = None;
+        self.energy.hurry();
+        self.bmc.hurry();
+    }
+
+    /// From the latest survey.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.layout.as_ref()
+    }
+
+    /// Why `seen`, the latest round, lacks package watts or an inlet.
+    pub fn unmetered(&mut self, seen: &Observation) -> Vec<Unmetered> {
+        let Some(layout) = &mut self.layout else { return Vec::new() };
+        let packages = match (self.energy.failure.clone(), layout.energy()) {
+            (Some(why), _) => Unmetered::CountersFailed(why),
+            (None, energy) if energy.unknown().is_empty() => Unmetered::NoCounters,
+            (None, energy) if energy.has_counted() => Unmetered::CountersStill,
+            (None, _) => Unmetered::CountersNeedRoot,
+        };
+        let inlet = match &self.bmc.latest {
+            _ if !layout.has_bmc() => Unmetered::NoBmc,
+            None => Unmetered::BmcTurnedOff,
+            Some(Ok(_)) => Unmetered::NoInletSensor,
+            Some(Err(why)) => Unmetered::BmcFailed(why.clone()),
+        };
+        let packages = seen.power.of_all_packages().is_none().then_some(packages);
+        packages.into_iter().chain(seen.power.inlet.is_none().then_some(inlet)).collect()
     }
 
     /// Asks the node whatever its backoff says: that is for callers to heed.
@@ -85,16 +132,24 @@ impl Poller {
                 self.backoff.failed(&why, self.pace.retry.0, Instant::now());
                 // Nothing from before the outage may pass for current after it.
                 (self.all_read, self.load) = (None, Load::default());
-                self.gpus.interrupt();
+                self.interrupt();
                 let seen = Observation::new(self.node.clone(), Timestamp::now());
                 Observation { error: Some(why.reason.into()), ..seen }
             }
         }
     }
 
-    async fn read(&mut self, round: Round) -> Result<Observation, Unreachable> {
-        let mut seen = match self.read_files(round).await? {
-            Some(seen) => seen,
+    fn interrupt(&mut self) {
+        self.gpus.interrupt();
+        self.energy.interrupt();
+        self.bmc.interrupt();
+        self.layout.iter_mut().for_each(|layout| layout.energy().forget());
+    }
+
+    /// As `round`, but a failure is not noted.
+    pub async fn read(&mut self, round: Round) -> Result<Observation, Unreachable> {
+        let (mut seen, depth) = match self.read_files(round).await? {
+            Some(read) => read,
             None => self.read_files(round).await?.ok_or_else(|| Unreachable {
                 reason: "its sensors keep changing".to_owned(),
                 advice: "wait until it has finished booting".to_owned(),
@@ -102,7 +157,7 @@ impl Poller {
             })?,
         };
         let gpus = match (self.layout.as_ref().and_then(Layout::nvidia_gpus), round) {
-            (_, Round::Peer) => Vec::new(),
+            (_, Round::Peer { .. }) => Vec::new(),
             (None, _) => self.gpus.withdraw(seen.time),
             (Some(due), Round::Paced { .. }) => {
                 self.gpus.poll(&self.link, due, self.pace.gpu.0, Duration::ZERO).await
@@ -115,18 +170,43 @@ impl Poller {
         // First, since a sensor that went in one survey may be back after the next.
         sensors.splice(..0, self.withdrawn.drain(..));
         sensors.extend(gpus);
+        if !self.gpus.watts().is_empty() {
+            seen.power.gpu_watts = self.gpus.watts().clone();
+        }
+        self.add_power(round, depth, &mut seen).await;
         Ok(seen)
     }
 
+    async fn add_power(&mut self, round: Round, depth: Depth, seen: &mut Observation) {
+        let Some(layout) = &mut self.layout else { return };
+        let patience = match round {
+            Round::Paced { .. } => Duration::ZERO,
+            Round::Whole { patience } | Round::Peer { patience } => patience,
+        };
+        let metered = seen.power.watts;
+        self.energy.poll(&self.link, layout.energy(), patience, seen).await;
+        if layout.has_bmc() && self.pace.ask_bmc {
+            // The BMC measures at the wall, which psys only estimates.
+            let psys = std::mem::replace(&mut seen.power.watts, metered);
+            self.bmc.poll(&self.link, patience).await;
+            self.bmc.show(seen, depth >= Depth::Cores);
+            seen.power.watts = seen.power.watts.or(psys);
+        }
+    }
+
     /// `None` if the survey proved outdated.
-    async fn read_files(&mut self, round: Round) -> Result<Option<Observation>, Unreachable> {
+    async fn read_files(
+        &mut self,
+        round: Round,
+    ) -> Result<Option<(Observation, Depth)>, Unreachable> {
         let whole = self.layout.as_ref().is_some_and(Layout::is_whole);
         let period = if whole { self.pace.survey } else { Some(self.pace.cores) };
         let holds = period.map_or(self.surveyed.is_some(), |period| !due(self.surveyed, period));
         let layout = match &mut self.layout {
             Some(layout) if holds => layout,
             old => {
-                let new = Layout::new(&self.link.read(Lane::Fast, survey_sources()).await?);
+                let mut new = Layout::new(&self.link.read(Lane::Fast, survey_sources()).await?);
+                old.iter_mut().for_each(|old| new.energy().go_on_from(old.energy()));
                 self.withdrawn
                     .extend(old.iter().flat_map(|old| old.withdrawn(&new, Timestamp::now())));
                 (self.surveyed, self.all_read) = (Some(Instant::now()), None);
@@ -144,10 +224,11 @@ impl Poller {
         let mut seen = Observation::new(self.node.clone(), Timestamp::now());
         if !layout.read(depth, &answers, &mut self.load, &mut seen) {
             (self.surveyed, self.load) = (None, Load::default());
+            self.interrupt();
             return Ok(None);
         }
         self.plan_next(depth, seen.sensors.as_deref().unwrap_or_default());
-        Ok(Some(seen))
+        Ok(Some((seen, depth)))
     }
 
     fn plan_next(&mut self, depth: Depth, sensors: &[Sensor]) {

@@ -30,6 +30,9 @@ struct Script {
     frozen: bool,
     /// What nvidia-smi prints; without it, it hangs.
     gpus: Option<&'static str>,
+    /// What sudo prints of the energy counters; without it, it refuses.
+    counts: Option<String>,
+    sudos: usize,
     reads: usize,
     surveys: usize,
     gpu_reads: usize,
@@ -58,6 +61,11 @@ impl Scripted {
         match (&sources[0], script.down.clone()) {
             _ if script.frozen => None,
             (_, Some(why)) => Some(Err(why)),
+            (Source::Command(words), _) if &*words[0] == "sh" => {
+                script.sudos += 1;
+                let stdout = script.counts.clone().unwrap_or_default();
+                Some(Ok(vec![Answer::Output(Output { stdout, ..Output::default() })]))
+            }
             (Source::Command(_), _) => {
                 assert_eq!(lane, Lane::Slow);
                 script.gpu_reads += 1;
@@ -105,9 +113,12 @@ impl Polled {
     fn new() -> Self {
         let (link, name): (_, NodeName) = (Scripted::new(), "n1".parse().unwrap());
         let hour = Period(Duration::from_secs(3600));
-        let pace = Pace { cores: hour, others: hour, ..Pace::default() };
-        let poller = Poller::new(name.clone(), link.clone(), pace, 0);
-        Self { link, poller, node: Node::new(&Host::from(name)) }
+        let pace =
+            Pace { cores: hour, others: hour, energy: Period(Duration::ZERO), ..Pace::default() };
+        let mut host = Host::from(name);
+        host.login.sudo = Some(true);
+        let poller = Poller::new(&host, link.clone(), pace, "/nowhere".as_ref(), 0);
+        Self { link, poller, node: Node::new(&host) }
     }
 
     /// How many sensors the round brought.
@@ -199,6 +210,32 @@ async fn a_hanging_nvidia_smi_is_asked_once_and_delays_no_round() {
         assert!(n.round(Round::Whole { patience: Duration::from_millis(1) }).await >= 3);
     }
     assert_eq!(n.link.script().gpu_reads, 2);
+}
+
+#[tokio::test]
+async fn watts_through_sudo_are_withheld_over_a_jump_or_an_outage_and_a_refusal_is_not_repeated() {
+    const ZONE: &str = "/sys/class/powercap/intel-rapl:0";
+    let mut n = Polled::new();
+    n.set(&format!("{ZONE}/name"), "package-0");
+    n.link.script().tree.0.insert(format!("{ZONE}/energy_uj"), Err(Unread::Denied));
+    let at = async |n: &mut Polled, seconds: u64| {
+        let counts = format!("/proc/uptime:{seconds}.00 1\n{ZONE}/energy_uj:{seconds}00000000\n");
+        n.link.script().counts = Some(counts).filter(|_| seconds > 0);
+        n.round(Round::Whole { patience: Duration::from_millis(900) }).await;
+        n.node.power().of_socket(0).map(|watts| watts.0)
+    };
+    assert_eq!([at(&mut n, 10).await, at(&mut n, 40).await], [None, Some(100.0)]);
+    n.set(PACKAGE, 75_000);
+    assert_eq!([at(&mut n, 70).await, at(&mut n, 80).await], [None, Some(100.0)]);
+    n.link.script().down = Some(failure(false));
+    assert_eq!(at(&mut n, 90).await, None);
+    n.link.script().down = None;
+    assert_eq!([at(&mut n, 100).await, at(&mut n, 110).await], [None, Some(100.0)]);
+    n.link.script().sudos = 0;
+    assert_eq!([at(&mut n, 0).await, at(&mut n, 130).await], [None, None]);
+    assert_eq!(n.link.script().sudos, 1);
+    n.poller.hurry();
+    assert_eq!([at(&mut n, 140).await, at(&mut n, 150).await], [None, Some(100.0)]);
 }
 
 #[test]

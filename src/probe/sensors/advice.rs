@@ -1,6 +1,59 @@
-//! Which driver would give a node its missing CPU sensors.
+//! What would give a node its missing CPU sensors, watts or inlet.
 
+use super::bmc::BmcFailure;
 use crate::model::request::Source;
+
+/// Why a node shows no package watts, or no inlet.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unmetered {
+    NoCounters,
+    CountersNeedRoot,
+    CountersFailed(String),
+    CountersStill,
+    NoBmc,
+    BmcTurnedOff,
+    BmcFailed(BmcFailure),
+    NoInletSensor,
+}
+
+impl Unmetered {
+    fn is_of_packages(&self) -> bool {
+        *self < Self::NoBmc
+    }
+
+    /// As recordings and JSON name it.
+    pub fn reading(&self) -> &'static str {
+        if self.is_of_packages() { "package_watts" } else { "inlet" }
+    }
+
+    /// The cause, and what to try.
+    pub fn advice(&self) -> String {
+        const ROOT: &str = "log in as root, or set sudo = true in the inventory";
+        match self {
+            Self::NoCounters => "no energy counters; on Intel and AMD, load intel_rapl_msr".into(),
+            Self::CountersNeedRoot => format!("only root may read the energy counters; {ROOT}"),
+            Self::CountersFailed(why) => format!("{why}; sudo must allow grep without a password"),
+            Self::CountersStill => "an energy counter stands still, as on virtual machines".into(),
+            Self::NoBmc => "no way to a BMC; if there is one, load ipmi_si and ipmi_devintf".into(),
+            Self::BmcTurnedOff => "ask_bmc is off under [polling]".into(),
+            Self::BmcFailed(why @ BmcFailure::NeedsRoot) => format!("{why}; {ROOT}"),
+            Self::BmcFailed(BmcFailure::Sudo(why)) => {
+                format!("{why}; sudo must allow ipmitool without a password")
+            }
+            Self::BmcFailed(why @ BmcFailure::NoProgram) => why.to_string(),
+            Self::BmcFailed(why) => format!("{why}; a slow BMC needs a longer probe_seconds"),
+            Self::NoInletSensor => "the BMC has no reading under a name that Kilter knows".into(),
+        }
+    }
+
+    /// What the missing reading would buy.
+    pub fn gain(&self) -> &'static str {
+        match self.is_of_packages() {
+            true => "tell a heavy job from failing cooling",
+            false => "tell a warm room or rack from a fault in the node",
+        }
+    }
+}
 
 /// The lines of /proc/cpuinfo that tell who made the processor, each once.
 pub fn request() -> Source {

@@ -13,6 +13,8 @@ pub struct Chip<'a> {
     /// Its PCI address, or a name such as `coretemp.1`.
     pub device: Option<&'a str>,
     is_gpu: bool,
+    /// On a card or a power supply, not on the board.
+    pub is_part: bool,
 }
 
 const GPU_DRIVERS: [&str; 6] = ["amdgpu", "radeon", "nouveau", "i915", "xe", "habanalabs"];
@@ -39,10 +41,12 @@ pub fn chips<'a>(survey: &Survey<'a>) -> Vec<Chip<'a>> {
         let uevent = survey.text(&format!("{old}/uevent")).unwrap_or_default();
         let field = |name| uevent.lines().find_map(|line| line.strip_prefix(name));
         let leaf = survey.text(&old).and_then(|path| path.rsplit('/').next());
-        let has = |kind| !survey.numbered(&format!("{new}/{kind}"), "_input").is_empty();
-        let folder = if has("temp") || has("fan") { new } else { old };
+        let has = |kind, file| !survey.numbered(&format!("{new}/{kind}"), file).is_empty();
+        let is_new = has("temp", "_input") || has("fan", "_input") || has("power", "_");
+        let is_part = field("PCI_CLASS=").is_some() || has("curr", "_input");
+        let folder = if is_new { new } else { old };
         let is_gpu = is_gpu(driver, field("PCI_CLASS="));
-        Chip { driver, folder, device: field("PCI_SLOT_NAME=").or(leaf), is_gpu }
+        Chip { driver, folder, device: field("PCI_SLOT_NAME=").or(leaf), is_gpu, is_part }
     };
     let mut chips: Vec<_> =
         survey.numbered(&format!("{HWMON}/hwmon"), "/").into_iter().map(chip).collect();
@@ -74,6 +78,10 @@ pub fn sensors(survey: &Survey, topology: &Topology, chips: &[Chip]) -> Vec<Sens
 }
 
 impl Chip<'_> {
+    pub fn holds(&self, path: &str) -> bool {
+        path.rsplit_once('/').is_some_and(|(folder, _)| folder == self.folder)
+    }
+
     /// Each is `Other` until its driver is known to mean more.
     fn inputs(&self, survey: &Survey) -> Vec<Sensor> {
         let stem = format!("{}/temp", self.folder);

@@ -7,8 +7,12 @@ use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cooling::CoolingFiles;
+use super::energy::EnergyCounters;
 use super::load::{LOAD_AVERAGE, Load, STAT};
-use super::survey::{BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, NVIDIA_GPUS, Survey};
+use super::meters::PowerMeters;
+use super::survey::{
+    BMC_DEVICE, BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, NVIDIA_GPUS, RAPL_NAMES, Survey,
+};
 use super::topology::Topology;
 use super::{hwmon, value, zones};
 use crate::model::request::{Answer, Source, Unread};
@@ -24,11 +28,11 @@ const GPU_INPUTS: usize = 3;
 /// How much a round reads. Each depth includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Depth {
-    /// What speaks for a whole socket, chiplet or GPU, and the load.
+    /// What speaks for a whole socket, chiplet or GPU, its power, and the load.
     Packages,
     /// Intel's cores, each of which a read interrupts; fans, frequency and throttling.
     Cores,
-    /// Disks, adapters and board chips too.
+    /// Disks, adapters and board chips too, and with them the inlet and the node's power.
     All,
     /// And the number of CPUs, and whether drivers have been loaded since the survey. This costs a
     /// second round trip, and all of /proc/stat, which is tens of kilobytes on a large node.
@@ -49,6 +53,7 @@ pub struct Layout {
     /// Shallowest first.
     channels: Vec<Channel>,
     cooling: CoolingFiles,
+    meters: PowerMeters,
     /// For each depth. A single list costs the node a single process.
     requests: [Source; 4],
     /// The boot id and the drivers' names. While these hold, the survey does.
@@ -59,7 +64,7 @@ pub struct Layout {
 }
 
 fn is_landmark(path: &str) -> bool {
-    path == BOOT_ID || path == NVIDIA_DRIVER || path.ends_with("/name")
+    [BOOT_ID, NVIDIA_DRIVER, BMC_DEVICE].contains(&path) || path.ends_with("/name")
 }
 
 impl Layout {
@@ -79,9 +84,11 @@ impl Layout {
             *text = shared(text);
         }
         drop(shared);
+        let meters =
+            PowerMeters::new(&survey, &topology, (&chips, &sensors), survey.has(NVIDIA_DRIVER));
         let channels = channels(sensors, &survey);
         let requests = [Depth::Packages, Depth::Cores, Depth::All, Depth::Drivers]
-            .map(|depth| request(&channels, &cooling, depth));
+            .map(|depth| request(&channels, &cooling, &meters, depth));
         let landmarks = (answers.iter().flat_map(files))
             .filter(|(path, _)| is_landmark(path))
             .filter_map(|(path, text)| Some((path.to_owned(), text.as_ref().ok()?.clone())))
@@ -92,12 +99,21 @@ impl Layout {
             ..Sensor::at(SensorKind::Other, HWMON)
         });
         let nvidia_gpus = survey.after(NVIDIA_GPUS).count();
-        Self { channels, cooling, requests, landmarks, gap, nvidia_gpus }
+        Self { channels, cooling, meters, requests, landmarks, gap, nvidia_gpus }
     }
 
     /// How many GPUs NVIDIA's driver has, if it is loaded.
     pub fn nvidia_gpus(&self) -> Option<usize> {
         self.landmarks.contains_key(NVIDIA_DRIVER).then_some(self.nvidia_gpus)
+    }
+
+    pub fn has_bmc(&self) -> bool {
+        self.landmarks.contains_key(BMC_DEVICE)
+    }
+
+    /// Rounds keep its counts up to date, unless they need root.
+    pub fn energy(&mut self) -> &mut EnergyCounters {
+        &mut self.meters.energy
     }
 
     /// Whether the survey was answered in full.
@@ -172,6 +188,7 @@ impl Layout {
             sensors.push(channel.sensor.showing(reading, seen.time));
         }
         sensors.extend(self.gap.iter().map(|gap| Sensor { time: seen.time, ..gap.clone() }));
+        seen.power = self.meters.read(depth, text, &sensors);
         seen.sensors = Some(sensors);
         (seen.cpus, seen.busy) = load.read(text(STAT), text(LOAD_AVERAGE));
         if depth >= Depth::Cores {
@@ -212,18 +229,26 @@ fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
     channels
 }
 
-fn request(channels: &[Channel], cooling: &CoolingFiles, depth: Depth) -> Source {
+fn request(
+    channels: &[Channel],
+    cooling: &CoolingFiles,
+    meters: &PowerMeters,
+    depth: Depth,
+) -> Source {
     let mut paths: Vec<Text> = [BOOT_ID, STAT].map(TEXTS.sharing()).into();
     if depth >= Depth::All {
         paths.push(LOAD_AVERAGE.into());
     }
     if depth == Depth::Drivers {
-        paths.extend([NVIDIA_DRIVER.into(), CHIP_NAMES.into()]);
+        paths.extend([NVIDIA_DRIVER, BMC_DEVICE, CHIP_NAMES, RAPL_NAMES].map(Text::from));
     }
     for channel in channels.iter().filter(|channel| channel.depth <= depth) {
         paths.push(channel.input.clone());
         paths.extend(channel.fault_flag.clone());
     }
+    let mut shared = TEXTS.sharing();
+    paths.extend(meters.paths(depth).map(|path| shared(&path)));
+    drop(shared);
     if depth >= Depth::Cores {
         paths.extend(cooling.paths().cloned());
     }

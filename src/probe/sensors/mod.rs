@@ -1,15 +1,19 @@
-//! Temperatures, and what goes with them: load, fans, frequency and throttling.
+//! Temperatures, and what goes with them: load, power, fans, frequency and throttling.
 //!
 //! A node is surveyed once a boot, which yields its [`Layout`]. Each round then asks for one list of
 //! files.
 
 pub mod advice;
+pub mod bmc;
 mod cooling;
+mod energy;
 #[cfg(test)]
 pub mod fake;
 mod hwmon;
 mod layout;
 mod load;
+mod meters;
+mod names;
 pub mod nvidia;
 mod processors;
 mod survey;
@@ -19,6 +23,7 @@ mod topology;
 mod value;
 mod zones;
 
+pub use energy::EnergyCounters;
 pub use layout::{Depth, Layout};
 pub use load::Load;
 pub use survey::sources as survey_sources;

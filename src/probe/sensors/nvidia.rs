@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 
 use super::value;
+use crate::model::power::{MOST_PARTS, WattsByPart};
 use crate::model::request::{Answer, Output, Source};
-use crate::model::{Celsius, Sensor, SensorKind, Text};
+use crate::model::{Celsius, Power, Sensor, SensorKind, Text, Watts};
 
-const FIELDS: &str = "index,name,temperature.gpu,temperature.memory";
+const FIELDS: &str = "index,name,temperature.gpu,temperature.memory,power.draw";
 /// The degrees left before the GPU slows itself. Older drivers do not know the field.
 const MARGIN: &str = "temperature.gpu.tlimit";
 /// How nvidia-smi exits when it does not know a field.
@@ -19,6 +20,7 @@ const PROGRAM: &str = "nvidia-smi";
 pub struct Gpus {
     known: Vec<Sensor>,
     old_driver: bool,
+    watts: WattsByPart,
 }
 
 impl Gpus {
@@ -41,7 +43,7 @@ impl Gpus {
         if output.status == BAD_ARGUMENT && !std::mem::replace(&mut self.old_driver, true) {
             return None;
         }
-        let mut readings = rows(&output.stdout, time);
+        let (mut readings, watts) = rows(&output.stdout, time);
         let listed = readings.chunk_by(|a, b| a.index == b.index).count();
         let complaint = complaint(output, listed, due);
         if listed == 0 {
@@ -59,15 +61,29 @@ impl Gpus {
         let missing = missing.iter().map(|gpu| gpu.showing(Err("no longer reported".into()), time));
         readings.extend(missing);
         self.known = readings;
+        // One that dropped out must not leave a total that looks whole.
+        let count = self.watts.len().max(watts.len()).max(due.min(MOST_PARTS));
+        self.watts = watts;
+        self.watts.resize(count, None);
         Some([&self.known[..], &calmed].concat())
     }
 
     /// Every GPU as unknown. The driver is loaded, so there is at least a first one.
     pub fn failed(&mut self, why: &str, time: Timestamp) -> Vec<Sensor> {
+        self.forget_watts();
         if self.known.is_empty() {
             self.known.push(sensor(0, "temperature.gpu", Some("NVIDIA".into())));
         }
         self.known.iter().map(|gpu| gpu.showing(Err(why.into()), time)).collect()
+    }
+
+    /// As of the latest answer.
+    pub fn watts(&self) -> &WattsByPart {
+        &self.watts
+    }
+
+    pub fn forget_watts(&mut self) {
+        self.watts.fill(None);
     }
 
     pub fn known(&self) -> &[Sensor] {
@@ -98,13 +114,16 @@ fn complaint(output: &Output, listed: usize, due: usize) -> Option<String> {
 }
 
 /// Warnings may stand before and between the rows, and any cell may be text such as `[N/A]`.
-fn rows(text: &str, time: Timestamp) -> Vec<Sensor> {
+fn rows(text: &str, time: Timestamp) -> (Vec<Sensor>, WattsByPart) {
     let mut lines = text.lines().map(|line| line.split(',').map(str::trim).collect::<Vec<_>>());
     let header = lines.find(|cells| cells[0] == "index").unwrap_or_default();
-    let mut sensors = Vec::new();
+    let (mut sensors, mut power) = (Vec::new(), Power::default());
     for cells in lines.filter(|cells| cells.len() == header.len()) {
         let Ok(index) = cells[0].parse() else { continue };
-        let cell = |field| Some(cells[header.iter().position(|name| *name == field)?]);
+        // The header gives units even under `nounits`, as in "power.draw [W]".
+        let cell = |field| {
+            Some(cells[header.iter().position(|name| name.split(' ').next() == Some(field))?])
+        };
         let number = |field| cell(field)?.parse::<f64>().ok();
         let name = cell("name").unwrap_or("NVIDIA");
         let reading = match number("temperature.gpu") {
@@ -115,11 +134,12 @@ fn rows(text: &str, time: Timestamp) -> Vec<Sensor> {
         let limit = gpu.celsius.zip(number(MARGIN)).map(|(Celsius(now), margin)| now + margin);
         gpu.crit = limit.and_then(|limit| value::limit((limit * 1000.0) as i64));
         sensors.push(gpu);
+        power.set_gpu(index as usize, number("power.draw").and_then(Watts::plausible));
         // Only HBM has a sensor, so a card without a reading has no fault.
         if let Some(degrees) = number("temperature.memory") {
             let memory = sensor(index, "temperature.memory", Some("memory".into()));
             sensors.push(memory.showing(value::plausible(degrees), time));
         }
     }
-    sensors
+    (sensors, power.gpu_watts)
 }

@@ -14,6 +14,11 @@ pub const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 pub const CHIP_NAMES: &str = "/sys/class/hwmon/hwmon*/name";
 pub const NVIDIA_GPUS: &str = "/proc/driver/nvidia/gpus";
 pub const NVIDIA_DRIVER: &str = "/proc/driver/nvidia/version";
+/// Of AMD's processors too. `intel-rapl-mmio:` repeats a package.
+pub const RAPL_ZONES: &str = "/sys/class/powercap/intel-rapl:";
+pub const RAPL_NAMES: &str = "/sys/class/powercap/intel-rapl:*/name";
+/// There while the kernel has a way to the BMC.
+pub const BMC_DEVICE: &str = "/sys/class/ipmi/ipmi0/dev";
 
 /// Inputs are only listed here, never opened: some will be dropped, and any may hang.
 pub fn sources() -> &'static [Source] {
@@ -23,8 +28,8 @@ pub fn sources() -> &'static [Source] {
         };
         let (chip, zone) = (format!("{HWMON}/hwmon*"), format!("{THERMAL}/thermal_zone*"));
         let old_chip = format!("{chip}/device");
-        let inputs = "temp*_input temp*_fault fan*_input";
-        let details = "name temp*_label fan*_label temp*_crit temp*_fru_type";
+        let inputs = "*_input temp*_fault power*_average";
+        let details = "name *_label temp*_crit temp*_fru_type power*_oem_info";
         let listed = [
             under(&chip, "device"),
             under(&chip, inputs),
@@ -34,7 +39,8 @@ pub fn sources() -> &'static [Source] {
             under(CPU, "cpu0/cpufreq/scaling_cur_freq cpu0/thermal_throttle/*_throttle_count"),
         ];
         let read = [
-            vec![BOOT_ID.into(), NVIDIA_DRIVER.into()],
+            vec![BOOT_ID.into(), NVIDIA_DRIVER.into(), BMC_DEVICE.into()],
+            under(&format!("{RAPL_ZONES}*"), "name max_energy_range_uj energy_uj"),
             under(CPU, "online"),
             under(&format!("{CPU}/cpu[0-9]*/topology"), "physical_package_id die_id core_id"),
             under(&old_chip, "uevent"),

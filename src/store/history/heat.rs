@@ -4,10 +4,11 @@ use std::ops::ControlFlow;
 
 use jiff::Timestamp;
 use rusqlite::{Row, params};
+use smallvec::SmallVec;
 
 use super::sample::Core;
 use super::{CoreSample, History, HistoryError, Sample, horizon, time_of};
-use crate::model::{Celsius, NodeName};
+use crate::model::{Celsius, NodeName, Power, Watts};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
@@ -48,8 +49,27 @@ pub fn thin<T>(mut series: Vec<T>, most: usize) -> Vec<T> {
     series.into_iter().step_by(stride).chain(recent).collect()
 }
 
+fn tenths_of(number: f64) -> i16 {
+    ((number * 10.0).round() as i16).max(UNKNOWN + 1)
+}
+
 fn tenths(celsius: Celsius) -> i16 {
-    ((celsius.0 * 10.0).round() as i16).max(UNKNOWN + 1)
+    tenths_of(celsius.0)
+}
+
+fn pack<T: Copy>(list: &[Option<T>], number: fn(T) -> f64) -> Vec<u8> {
+    let tenths = list.iter().map(|it| it.map(number).map_or(UNKNOWN, tenths_of));
+    tenths.flat_map(i16::to_le_bytes).collect()
+}
+
+fn unpack<T>(
+    row: &Row,
+    column: usize,
+    unit: fn(f64) -> T,
+) -> rusqlite::Result<SmallVec<[Option<T>; 2]>> {
+    let bytes = row.get_ref(column)?.as_blob_or_null()?.unwrap_or_default();
+    let tenths = bytes.as_chunks().0.iter().map(|&it| i16::from_le_bytes(it));
+    Ok(tenths.map(|it| (it != UNKNOWN).then(|| unit(f64::from(it) / 10.0))).collect())
 }
 
 fn celsius(tenths: i16) -> Celsius {
@@ -89,14 +109,18 @@ impl History {
     pub(super) fn add_samples(&self, samples: &[(NodeName, Sample)]) -> rusqlite::Result<()> {
         let Some(now) = samples.iter().map(|(_, sample)| sample.time).max() else { return Ok(()) };
         let mut insert = self.db.prepare_cached(
-            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                (into_slot, reached, throttling, celsius, sockets, busy, cpus, fan_rpm) =
-                (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+            "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+             ON CONFLICT DO UPDATE SET
+                (into_slot, reached, throttling, celsius, sockets, busy, cpus, fan_rpm,
+                 watts, package_watts, inlet, gpu_watts, hottest_gpu, gpu_celsius) =
+                (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
              WHERE (NOT ?5, ?6, ifnull(?7, -1e9)) > (NOT reached, throttling, ifnull(celsius, -1e9))",
         )?;
         for tier in TIERS {
             let add = |(node, sample): &(NodeName, Sample)| {
-                let sockets = sample.sockets.iter().map(|it| it.map_or(UNKNOWN, tenths));
+                let by_part = |parts: &[_]| {
+                    parts.iter().any(Option::is_some).then(|| pack(parts, |it: Watts| it.0))
+                };
                 insert
                     .execute(params![
                         tier.step,
@@ -106,10 +130,16 @@ impl History {
                         sample.reached,
                         sample.throttling,
                         sample.celsius.map(tenths),
-                        sockets.flat_map(i16::to_le_bytes).collect::<Vec<u8>>(),
+                        pack(&sample.sockets, |celsius| celsius.0),
                         sample.busy.map(|busy| (busy * 100.0).round() as i64),
                         sample.cpus,
                         sample.fan_rpm,
+                        sample.power.watts.map(|watts| watts.0.round() as i64),
+                        by_part(&sample.power.package_watts),
+                        sample.power.inlet.map(tenths),
+                        by_part(&sample.power.gpu_watts),
+                        sample.hottest_gpu,
+                        sample.gpu_celsius.map(tenths),
                     ])
                     .map(drop)
             };
@@ -173,7 +203,8 @@ impl History {
     ) -> rusqlite::Result<Vec<Vec<Sample>>> {
         let mut select = self.db.prepare_cached(
             "SELECT node, slot * step + into_slot AS time,
-                    reached, throttling, celsius, sockets, busy, cpus, fan_rpm
+                    reached, throttling, celsius, sockets, busy, cpus, fan_rpm,
+                    watts, package_watts, inlet, gpu_watts, hottest_gpu, gpu_celsius
              FROM samples WHERE step = ? AND slot = ? AND node BETWEEN ? AND ?
                 AND time >= ? AND time < ?",
         )?;
@@ -215,7 +246,7 @@ impl History {
         node: &NodeName,
         since: Timestamp,
     ) -> Result<Vec<CoreSample>, HistoryError> {
-        let unpack = |&[socket, a, b, c, d]: &[u8; 5]| Core {
+        let core = |&[socket, a, b, c, d]: &[u8; 5]| Core {
             socket: socket.into(),
             index: u16::from_le_bytes([a, b]).into(),
             celsius: celsius(i16::from_le_bytes([c, d])),
@@ -231,7 +262,7 @@ impl History {
             )?;
             let wanted = params![CORES.slot(since), self.find_id(node)?, since.as_millisecond(), horizon()];
             let rows = select.query_map(wanted, |row| {
-                let cores = row.get_ref(2)?.as_blob()?.as_chunks().0.iter().map(unpack).collect();
+                let cores = row.get_ref(2)?.as_blob()?.as_chunks().0.iter().map(core).collect();
                 Ok(CoreSample { time: time_of(row.get(0)?)?, busy: row.get(1)?, cores })
             });
             rows?.collect()
@@ -247,16 +278,23 @@ struct Slot {
 }
 
 fn sample(row: &Row) -> rusqlite::Result<Sample> {
-    let sockets = row.get_ref(5)?.as_blob()?.as_chunks().0.iter().map(|&it| i16::from_le_bytes(it));
+    let degrees = |column| row.get::<_, Option<i16>>(column).map(|it| it.map(celsius));
     Ok(Sample {
         time: time_of(row.get(1)?)?,
         reached: row.get(2)?,
         throttling: row.get(3)?,
-        celsius: row.get::<_, Option<i16>>(4)?.map(celsius),
-        sockets: sockets.map(|tenths| (tenths != UNKNOWN).then(|| celsius(tenths))).collect(),
+        celsius: degrees(4)?,
+        sockets: unpack(row, 5, Celsius)?,
         busy: row.get::<_, Option<f64>>(6)?.map(|hundredths| hundredths / 100.0),
         cpus: row.get(7)?,
         fan_rpm: row.get(8)?,
-        ..Sample::default()
+        power: Power {
+            watts: row.get::<_, Option<f64>>(9)?.map(Watts),
+            package_watts: unpack(row, 10, Watts)?,
+            inlet: degrees(11)?,
+            gpu_watts: unpack(row, 12, Watts)?,
+        },
+        hottest_gpu: row.get(13)?,
+        gpu_celsius: degrees(14)?,
     })
 }

@@ -5,13 +5,13 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use super::heat::{CORES, FINE};
 use super::{CoreSample, History, HistoryError, Sample, file};
 use crate::model::fleet::Metrics;
-use crate::model::{Facts, NodeName, Observation, lock};
+use crate::model::{Facts, NodeName, Observation, SensorKind, lock};
 use crate::probe::facts::Masker;
 use crate::store::cluster::Folder;
 
@@ -23,6 +23,8 @@ const QUEUE_LIMIT: usize = 250_000;
 
 /// Keeps each write short, so that another process gets its turn.
 const FACTS_IN_A_WRITE: usize = 200;
+
+const GPUS_STAND_FOR: SignedDuration = SignedDuration::from_secs(30);
 
 pub struct Recorder {
     shared: Arc<Shared>,
@@ -70,6 +72,8 @@ struct Taken {
     /// The slot, whether it was an outage, and whether it was throttling.
     sample: Option<(i64, bool, bool)>,
     core_slot: Option<i64>,
+    /// The latest with a GPU's temperature. nvidia-smi's seldom come in the first round of a slot.
+    with_gpus: Option<Sample>,
 }
 
 impl Recorder {
@@ -157,12 +161,23 @@ impl Queue {
             return;
         }
         let taken = taken.entry(node()).or_default();
+        if seen.error.is_some()
+            || seen.sensors.iter().flatten().any(|it| it.kind == SensorKind::Gpu)
+        {
+            taken.with_gpus = Some(Sample::of(seen));
+        }
         // The first of a slot is kept, and then only news of an outage or of throttling.
         let throttling = seen.cooling.as_ref().is_some_and(|cooling| cooling.throttling);
         let rank = (FINE.slot(seen.time), seen.error.is_some(), throttling);
         if taken.sample.is_none_or(|last| last.0 != rank.0 || last < rank) {
             taken.sample = Some(rank);
-            batch.samples.push((node(), Sample::of(seen)));
+            let mut sample = Sample::of(seen);
+            let is_recent =
+                |it: &&Sample| seen.time.duration_since(it.time).abs() <= GPUS_STAND_FOR;
+            if let Some(earlier) = taken.with_gpus.as_ref().filter(is_recent) {
+                sample.raise_gpu(earlier.hottest_gpu, earlier.gpu_celsius);
+            }
+            batch.samples.push((node(), sample));
         }
         let core_slot = Some(CORES.slot(seen.time));
         if taken.core_slot != core_slot

@@ -20,7 +20,8 @@ pub struct Sample {
     pub cpus: Option<u32>,
     /// Of the slowest fan.
     pub fan_rpm: Option<u32>,
-    /// Of the hottest GPU.
+    /// The index of the hottest GPU, and its temperature.
+    pub hottest_gpu: Option<u32>,
     pub gpu_celsius: Option<Celsius>,
     pub power: Power,
     pub throttling: bool,
@@ -37,7 +38,7 @@ impl Sample {
         (sample.reached, sample.busy, sample.cpus) = (true, seen.busy, seen.cpus);
         sample.power = seen.power.clone();
         for sensor in seen.sensors.iter().flatten().filter(|it| it.kind == SensorKind::Gpu) {
-            raise(&mut sample.gpu_celsius, sensor.celsius);
+            sample.raise_gpu(sensor.index, sensor.celsius);
         }
         if let Some(cooling) = &seen.cooling {
             sample.fan_rpm = cooling.fans.iter().map(|fan| fan.rpm).min();
@@ -64,8 +65,14 @@ impl Sample {
         self.fan_rpm = other.fan_rpm.or(self.fan_rpm);
         self.throttling |= other.throttling;
         raise(&mut self.celsius, other.celsius);
-        raise(&mut self.gpu_celsius, other.gpu_celsius);
+        self.raise_gpu(other.hottest_gpu, other.gpu_celsius);
         other.sockets.into_iter().enumerate().for_each(|(at, it)| self.raise_socket(at, it));
+    }
+
+    pub(super) fn raise_gpu(&mut self, index: Option<u32>, celsius: Option<Celsius>) {
+        if self.gpu_celsius < celsius {
+            (self.hottest_gpu, self.gpu_celsius) = (index, celsius);
+        }
     }
 
     fn raise_socket(&mut self, socket: usize, celsius: Option<Celsius>) {

@@ -7,10 +7,12 @@ use jiff::Timestamp;
 
 use super::Recorder;
 use crate::model::sensor::{Cooling, Fan};
-use crate::model::{Celsius, Facts, NodeName, Observation, Sensor, SensorKind, nodeset};
+use crate::model::{
+    Celsius, Facts, NodeName, Observation, Power, Sensor, SensorKind, Watts, nodeset,
+};
 use crate::store::cluster::Folder;
 
-/// Two sockets of 64 cores. Cores are read every 15 minutes, and 1,500 facts every hour, of which
+/// Two sockets of 64 cores, with watts and an inlet. Cores are read every 15 minutes, and 1,500 facts every hour, of which
 /// ten have changed.
 fn observation(node: &NodeName, second: u32, noise: u32) -> Observation {
     let time = Timestamp::from_second(1_767_571_200 + i64::from(second)).unwrap();
@@ -36,6 +38,12 @@ fn observation(node: &NodeName, second: u32, noise: u32) -> Observation {
     Observation {
         sensors: Some(packages.chain((0..cores).map(|it| sensor(SensorKind::Core, it))).collect()),
         cpus: Some(256),
+        power: Power {
+            watts: Some(Watts(f64::from(300 + noise % 500))),
+            package_watts: [noise % 300, noise % 301].map(|it| Some(Watts(f64::from(it)))).into(),
+            inlet: Some(Celsius(f64::from(18 + noise % 9))),
+            ..Power::default()
+        },
         busy: Some(f64::from(noise % 25_600) / 100.0),
         cooling: Some(Cooling { fans, ..Cooling::default() }),
         facts: second
@@ -46,7 +54,7 @@ fn observation(node: &NodeName, second: u32, noise: u32) -> Observation {
 }
 
 #[test]
-fn a_day_takes_under_200_kb_a_node() {
+fn a_day_takes_under_240_kb_a_node() {
     let count: u64 = std::env::var("KILTER_DAY_NODES").map_or(3, |count| count.parse().unwrap());
     let nodes = nodeset::expand(&format!("cn[1-{count}]")).unwrap();
     let folder = tempfile::tempdir().unwrap();
@@ -71,5 +79,5 @@ fn a_day_takes_under_200_kb_a_node() {
     let file = folder.path().join("history.sqlite").metadata().unwrap().len();
     println!("{count} nodes: {} kB", file / 1_000);
     // The schema and the names of the keys are there once.
-    assert!(file < 200_000 * count + 250_000);
+    assert!(file < 240_000 * count + 250_000);
 }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::{Celsius, Fact, Facts, NodeName, Observation};
+use crate::model::{Celsius, Fact, Facts, NodeName, Observation, Power, Sensor, SensorKind, Watts};
 use crate::store::cluster::Folder;
 use crate::store::recording::parse;
 
@@ -135,6 +135,34 @@ fn every_version_opens_and_is_left_private_and_without_a_write_ahead_log() {
         let journal: String =
             db.pragma_query_value(None, "journal_mode", |row| row.get(0)).unwrap();
         assert_eq!(journal, "delete");
+    }
+}
+
+#[test]
+fn an_older_file_gains_power_and_a_gpu_that_answered_between_two_samples() {
+    let power = Power {
+        watts: Some(Watts(2_410.0)),
+        package_watts: [Some(Watts(151.5)), None].into(),
+        gpu_watts: [Some(Watts(90.0)), Some(Watts(698.2))].into(),
+        inlet: Some(Celsius(21.5)),
+    };
+    let gpu = |index, degrees| {
+        let sensor = Sensor { index: Some(index), ..Sensor::at(SensorKind::Gpu, "nvidia-smi") };
+        sensor.showing(Ok(Celsius(degrees)), at(102))
+    };
+    for name in ["history-v1.sqlite", "history-v2.sqlite"] {
+        let (folder, recorder) = recorder();
+        std::fs::copy(fixture(name), folder.path().join("history.sqlite")).unwrap();
+        recorder.note(&busy(100));
+        recorder
+            .note(&Observation { sensors: Some(vec![gpu(0, 40.0), gpu(1, 77.0)]), ..busy(102) });
+        recorder.note(&Observation { power: power.clone(), ..busy(110) });
+        recorder.note(&busy(140));
+        let [old, _, _, new, later] = &*samples(&recorder) else { panic!("{name}") };
+        assert!(old.celsius.is_some() && old.power.is_empty());
+        assert_eq!(new.power, power);
+        assert_eq!((new.hottest_gpu, new.gpu_celsius), (Some(1), Some(Celsius(77.0))));
+        assert_eq!((later.power.is_empty(), later.gpu_celsius), (true, None));
     }
 }
 

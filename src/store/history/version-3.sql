@@ -6,3 +6,11 @@ CREATE TABLE problems (
     problem TEXT NOT NULL       -- JSON
 );
 CREATE INDEX problems_by_end ON problems (cleared);
+
+-- What explains a sample's heat. All are NULL where it was not measured.
+ALTER TABLE samples ADD COLUMN watts INTEGER;
+ALTER TABLE samples ADD COLUMN package_watts BLOB;  -- as `sockets`, in tenths of a watt
+ALTER TABLE samples ADD COLUMN inlet INTEGER;
+ALTER TABLE samples ADD COLUMN gpu_watts BLOB;      -- likewise, for each GPU
+ALTER TABLE samples ADD COLUMN hottest_gpu INTEGER;
+ALTER TABLE samples ADD COLUMN gpu_celsius INTEGER;

@@ -28,7 +28,7 @@ const TABLES: &str = "
     CREATE TABLE lines (
         start INTEGER PRIMARY KEY, length, node, time, shape, reached, has_facts, has_cores,
         is_sample, celsius, sockets, busy, cpus, fan_rpm, throttling, metrics,
-        gpu_celsius, watts, package_watts, gpu_watts, inlet);
+        gpu_celsius, watts, package_watts, gpu_watts, inlet, hottest_gpu);
     CREATE TABLE changes (key, node, time, after, old, new);
     CREATE INDEX changes_by_key ON changes (key, node, time);";
 
@@ -128,7 +128,7 @@ impl Recording {
         db.execute_batch(TABLES)?;
         let all = db.unchecked_transaction()?;
         let mut insert =
-            db.prepare(&format!("INSERT INTO lines VALUES (?{})", ", ?".repeat(20)))?;
+            db.prepare(&format!("INSERT INTO lines VALUES (?{})", ", ?".repeat(21)))?;
         let warning = reader.each_line(|span, line| {
             let id = tracks.len() as i64;
             let track =
@@ -156,6 +156,7 @@ impl Recording {
                 pack(&sample.power.package_watts, |watts| watts.0),
                 pack(&sample.power.gpu_watts, |watts| watts.0),
                 sample.power.inlet.map(|celsius| celsius.0),
+                sample.hottest_gpu,
             ])?;
             end = end.max(line.time);
             track.add(span, shape, line);

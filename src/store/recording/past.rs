@@ -31,7 +31,7 @@ impl Recording {
     pub fn samples(&self, node: &NodeName, times: Times) -> Result<Vec<Sample>, RecordingError> {
         let mut select = self.past()?.prepare_cached(
             "SELECT time, reached, celsius, sockets, busy, cpus, fan_rpm, throttling, is_sample,
-                gpu_celsius, watts, package_watts, gpu_watts, inlet
+                gpu_celsius, watts, package_watts, gpu_watts, inlet, hottest_gpu
              FROM lines WHERE node = ? AND time <= ? ORDER BY time, start",
         )?;
         let mut rows = select.query(params![self.id(node), Time(*times.end())])?;
@@ -171,6 +171,7 @@ fn sample(row: &Row) -> rusqlite::Result<Sample> {
         cpus: row.get(5)?,
         fan_rpm: row.get(6)?,
         throttling: row.get(7)?,
+        hottest_gpu: row.get(14)?,
         gpu_celsius: number(9)?.map(Celsius),
         power: Power {
             watts: number(10)?.map(Watts),

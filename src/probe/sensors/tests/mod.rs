@@ -1,6 +1,7 @@
 //! Layouts against their known sensors.
 
 mod drivers;
+mod power;
 
 use jiff::Timestamp;
 use proptest::prelude::*;
@@ -253,7 +254,9 @@ fn nvidia(gpus: &mut Gpus, status: i32, stdout: &str) -> Option<Vec<Sensor>> {
 fn an_h200_shows_its_die_its_memory_and_its_limit() {
     let printed = include_str!("../../../../tests/cases/nvidia-smi-h200.txt");
     let printed = &printed[printed.find("\nindex").unwrap()..];
-    let found = nvidia(&mut Gpus::default(), 0, printed).unwrap();
+    let mut gpus = Gpus::default();
+    let found = nvidia(&mut gpus, 0, printed).unwrap();
+    assert_eq!(gpus.watts()[..], [Some(crate::model::Watts(134.28))]);
     assert_eq!(lines(&found), ["gpu: GPU 0 NVIDIA H200 = 38", "gpu: GPU 0 memory = 41"]);
     assert_eq!(found[0].crit, Some(Celsius(87.0)));
 }
