@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Run;
 use super::journal::{self, JournalError, at};
-use super::summary::{Summary, Writes};
+use super::summary::{RunSummary, Writes};
 use crate::model::change::Written;
 use crate::model::file::private_draft;
 use crate::model::{NodeName, nodeset};
 
 /// Raise the number when what is kept changes.
-const FOLDER: &str = "index-1";
+const FOLDER: &str = "index-2";
 const LIST: &str = "list.json";
 /// How many of the latest runs of a kind are searched for a workflow's, and for writes.
 const FOR_JOBS: usize = 500;
@@ -57,7 +57,7 @@ impl Holding {
 
 /// A journal, unread.
 #[derive(Clone, Debug)]
-pub struct Listed {
+pub struct ListedJournal {
     pub path: PathBuf,
     /// That of its last entry.
     pub order: Timestamp,
@@ -105,7 +105,7 @@ impl Index {
     }
 
     /// The latest `most` journals, or of those that hold a kind of step.
-    fn latest(mut self, holding: Option<Holding>, most: usize) -> Vec<Listed> {
+    fn latest(mut self, holding: Option<Holding>, most: usize) -> Vec<ListedJournal> {
         let mut all = Vec::from_iter(&mut self.known);
         all.sort_by_key(|(_, Known(_, order, _))| std::cmp::Reverse(*order));
         let wanted = all.into_iter().filter_map(|(name, Known(length, order, holds))| {
@@ -117,7 +117,7 @@ impl Index {
                 }
                 holds.as_ref()?.contains(&kind).then_some(())?;
             }
-            Some(Listed { path, order: *order, length: *length })
+            Some(ListedJournal { path, order: *order, length: *length })
         });
         let listed = wanted.take(most).collect();
         if let Some(Ok(list)) = self.changed.then(|| serde_json::to_vec(&self.known)) {
@@ -140,7 +140,7 @@ fn summary_path(journal: &Path) -> PathBuf {
 }
 
 /// Keeps three lines: the journal's length, the run's summary, and its writes.
-pub(super) fn summarize(journal: &Path, length: u64, run: &Run) -> (Summary, Vec<Writes>) {
+pub(super) fn summarize(journal: &Path, length: u64, run: &Run) -> (RunSummary, Vec<Writes>) {
     let (summary, writes) = (run.summary(), run.writes());
     if let (Ok(first), Ok(second)) =
         (serde_json::to_string(&summary), serde_json::to_string(&writes))
@@ -150,7 +150,7 @@ pub(super) fn summarize(journal: &Path, length: u64, run: &Run) -> (Summary, Vec
     (summary, writes)
 }
 
-impl Listed {
+impl ListedJournal {
     pub fn run(&self) -> &str {
         self.path.file_stem().and_then(|name| name.to_str()).unwrap_or_default()
     }
@@ -161,11 +161,11 @@ impl Listed {
         serde_json::from_str(&lines.nth(line)?.ok()?).ok()
     }
 
-    fn read(&self) -> Result<(Summary, Vec<Writes>), JournalError> {
+    fn read(&self) -> Result<(RunSummary, Vec<Writes>), JournalError> {
         Ok(summarize(&self.path, self.length, &journal::read(&self.path)?))
     }
 
-    pub fn summary(&self) -> Result<Summary, JournalError> {
+    pub fn summary(&self) -> Result<RunSummary, JournalError> {
         self.kept(0).map_or_else(|| Ok(self.read()?.0), Ok)
     }
 
@@ -175,7 +175,7 @@ impl Listed {
 }
 
 /// The journals in these clusters' state folders, the one last worked on first.
-pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Listed>, JournalError> {
+pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<ListedJournal>, JournalError> {
     let mut journals = Vec::new();
     for state in states {
         journals.extend(Index::open(&state)?.latest(None, usize::MAX));
@@ -184,11 +184,12 @@ pub fn list(states: impl IntoIterator<Item = PathBuf>) -> Result<Vec<Listed>, Jo
     Ok(journals)
 }
 
-/// A cluster's latest runs that submit jobs and whose titles are wanted. Here and below, damaged
+/// A cluster's latest runs of one workflow. Here and below, damaged
 /// journals are left out: `kilter log` reports them.
-pub fn submissions(state: &Path, wanted: impl Fn(&str) -> bool) -> Result<Vec<Run>, JournalError> {
+pub fn workflow_runs(state: &Path, name: &str) -> Result<Vec<Run>, JournalError> {
     let journals = Index::open(state)?.latest(Some(Holding::Jobs), FOR_JOBS).into_iter();
-    let journals = journals.filter(|it| it.summary().is_ok_and(|run| wanted(&run.title)));
+    let journals =
+        journals.filter(|it| it.summary().is_ok_and(|run| run.workflow.as_deref() == Some(name)));
     Ok(journals.filter_map(|it| journal::read(&it.path).ok()).collect())
 }
 
@@ -227,7 +228,7 @@ impl Effects {
         !nodes.is_empty() && nodes.iter().all(|node| self.nodes.get(node).is_some_and(is_later))
     }
 
-    fn add(&mut self, journal: &Listed, kind: Holding) {
+    fn add(&mut self, journal: &ListedJournal, kind: Holding) {
         let Ok(writes) = journal.writes() else { return };
         for write in writes.iter().filter(|write| write.kind == kind) {
             // A node has one weight, whatever a plan calls it.

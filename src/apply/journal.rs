@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::run::{Entry, Event, Run};
+use super::run::{JournalEntry, JournalEvent, Run};
 use crate::model::file::private_draft;
 use crate::model::{Diagnostic, TextFile, lock};
 use crate::plan::{Plan, check_version};
@@ -18,6 +18,7 @@ use crate::plan::{Plan, check_version};
 const FORMAT: &str = "journal";
 const VERSION: u64 = 1;
 
+/// Why a run's journal cannot be read or added to. Nothing is written to a node without one.
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {
     #[error("cannot use the journal {path}: {cause}")]
@@ -60,7 +61,7 @@ pub(super) fn last_order(path: &Path) -> Option<Timestamp> {
         file.read_exact_at(&mut end, length.saturating_sub(size)).ok()?;
         let mut breaks = memchr::memrchr_iter(b'\n', &end);
         if let Some((to, from)) = breaks.next().zip(breaks.next()) {
-            let entry: Entry = serde_json::from_slice(&end[from..to]).ok()?;
+            let entry: JournalEntry = serde_json::from_slice(&end[from..to]).ok()?;
             return entry.order.or(Some(entry.time));
         }
         size = (size < length).then_some(16 * size)?;
@@ -89,7 +90,7 @@ pub fn read(path: &Path) -> Result<Run, JournalError> {
 /// Reads a run to resume or undo it, which nobody else may be doing.
 pub fn reopen(path: &Path) -> Result<Run, JournalError> {
     let run = read(path)?;
-    match (run.running, run.sittings.is_empty()) {
+    match (run.running, run.passes.is_empty()) {
         (true, _) => Err(JournalError::Busy(run.id)),
         (_, true) => Err(JournalError::NeverStarted(run.id)),
         _ => Ok(run),
@@ -128,10 +129,10 @@ fn line(value: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 /// An entry that comes after `latest` whatever the clock says, and becomes the latest.
-fn entry(latest: &mut Timestamp, event: Event) -> Entry {
+fn entry(latest: &mut Timestamp, event: JournalEvent) -> JournalEntry {
     let time = Timestamp::now();
     *latest = time.max(latest.checked_add(SignedDuration::from_nanos(1)).unwrap_or(*latest));
-    Entry { time, order: (*latest != time).then_some(*latest), boot: None, event }
+    JournalEntry { time, order: (*latest != time).then_some(*latest), boot: None, event }
 }
 
 /// A journal that this process alone is writing.
@@ -150,7 +151,7 @@ impl Journal {
     pub async fn open(
         state: &Path,
         run: &Run,
-        opened: Event,
+        opened: JournalEvent,
         mut latest: Timestamp,
     ) -> Result<Self, JournalError> {
         let path = path(state, &run.id);
@@ -186,7 +187,7 @@ impl Journal {
 
     /// Ends an apply, a resume or an undo.
     pub async fn close(&self, stopped: Option<String>) -> Result<(), JournalError> {
-        self.add(Event::Closed { stopped })?;
+        self.add(JournalEvent::Closed { stopped })?;
         self.sync().await?;
         let length = self.file.metadata().map_err(at(&self.path))?.len();
         super::index::summarize(&self.path, length, &self.run());
@@ -202,13 +203,17 @@ impl Journal {
     }
 
     /// Adds an entry, which outlives this process at once, and this machine after `sync`.
-    pub fn add(&self, event: Event) -> Result<(), JournalError> {
+    pub fn add(&self, event: JournalEvent) -> Result<(), JournalError> {
         self.add_in_boot(event, None)
     }
 
-    pub fn add_in_boot(&self, event: Event, boot: Option<String>) -> Result<(), JournalError> {
+    pub fn add_in_boot(
+        &self,
+        event: JournalEvent,
+        boot: Option<String>,
+    ) -> Result<(), JournalError> {
         let mut failed = lock(&self.failed);
-        let entry = Entry { boot, ..entry(&mut lock(&self.latest), event) };
+        let entry = JournalEntry { boot, ..entry(&mut lock(&self.latest), event) };
         let written = match *failed {
             Some(kind) => Err(kind.into()),
             None => line(&entry).and_then(|line| (&*self.file).write_all(&line)),
@@ -226,7 +231,7 @@ impl Journal {
 }
 
 /// The file appears with its plan and what was confirmed of it, or not at all.
-fn create(path: &Path, run: &Run, opened: &Entry) -> io::Result<()> {
+fn create(path: &Path, run: &Run, opened: &JournalEntry) -> io::Result<()> {
     let folder = path.parent().unwrap_or(path);
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
     let head = Head {

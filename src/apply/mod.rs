@@ -23,8 +23,9 @@ mod waves;
 pub use preview::{Confirmation, Preview, WaveOrder};
 pub use progress::{Progress, TargetProgress};
 pub use recheck::recheck;
-pub use run::{Run, Status};
+pub use run::{Run, StepStatus};
 pub use runner::{Access, carry_out};
+pub use summary::WorkedOn;
 
 /// Which nodes the admin chose.
 type Chosen<'a> = &'a dyn Fn(&crate::model::NodeName) -> bool;

@@ -195,7 +195,7 @@ impl Preview {
         let mut waves = Waves::new(&self.run, &self.work(), self.direction, self.wave_size());
         for (at, state) in self.run.steps.iter().enumerate() {
             let same_way = state.undoing == (self.direction == Direction::Undo);
-            if same_way && state.standing.status == super::Status::Verified {
+            if same_way && state.standing.status == super::StepStatus::Verified {
                 waves.prove(at);
             }
         }
@@ -265,7 +265,7 @@ impl Preview {
                 "none was found, so this plan can be read but not applied",
             );
         }
-        match (&self.plan().edited_from, self.run.sittings.is_empty()) {
+        match (&self.plan().edited_from, self.run.passes.is_empty()) {
             (Some(id), true) => {
                 field(Tone::Warning, "edited", &format!("since it was made as plan {id}"));
             }

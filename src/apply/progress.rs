@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::run::StepResult;
-use super::{Preview, Run, Status};
+use super::{Preview, Run, StepStatus};
 use crate::model::change::LOCK_SECONDS;
 use crate::model::text::some_of;
 use crate::model::{NodeName, Text, nodeset};
@@ -31,7 +31,7 @@ pub struct Progress {
 pub struct TargetProgress {
     pub target: Target,
     /// Never `Already`.
-    pub status: Status,
+    pub status: StepStatus,
     /// Why, if it is not verified, and what was changed all the same.
     pub detail: Text,
     /// The subjects of the steps that wrote to it.
@@ -52,7 +52,7 @@ impl TargetProgress {
     /// A node is as its most worrying step.
     pub(super) fn refresh(&mut self, run: &Run) {
         let left_alone = StepResult {
-            status: Status::Skipped,
+            status: StepStatus::Skipped,
             detail: "changed since the run did it, and left alone".to_owned(),
             stale: true,
             ..StepResult::default()
@@ -67,26 +67,32 @@ impl TargetProgress {
         };
         // A write that read back wrong has changed the node too.
         let went_astray = |step: &StepResult| {
-            step.status == Status::Failed && step.in_effect && self.direction == Direction::Apply
+            step.status == StepStatus::Failed
+                && step.in_effect
+                && self.direction == Direction::Apply
         };
         let wrote = standings().filter(|(at, step)| {
-            (step.status == Status::Verified || went_astray(step))
+            (step.status == StepStatus::Verified || went_astray(step))
                 && !run.plan.steps[*at].only_measures()
         });
         let changed: IndexSet<_> = wrote.map(|(at, _)| &run.plan.steps[at].subject).collect();
         let why = format!("{}: {}", run.plan.steps[at].subject, worst.detail);
         let (status, mut detail) = match (worst.status, &self.unread) {
-            (Status::Already | Status::Verified, Some(why)) => {
-                (Status::Unknown, format!("it was done earlier, but cannot be read now: {why}"))
+            (StepStatus::Already | StepStatus::Verified, Some(why)) => {
+                (StepStatus::Unknown, format!("it was done earlier, but cannot be read now: {why}"))
             }
-            (Status::Verified, _) => (Status::Verified, worst.detail.clone()),
-            (Status::Untouched, _) if changed.is_empty() => (Status::Untouched, String::new()),
-            (Status::Untouched, _) => (Status::Partial, "the run stopped before the rest".into()),
-            (Status::Skipped, _) if !changed.is_empty() => (Status::Partial, why),
-            (Status::Already, _) => (Status::Skipped, why),
+            (StepStatus::Verified, _) => (StepStatus::Verified, worst.detail.clone()),
+            (StepStatus::Untouched, _) if changed.is_empty() => {
+                (StepStatus::Untouched, String::new())
+            }
+            (StepStatus::Untouched, _) => {
+                (StepStatus::Partial, "the run stopped before the rest".into())
+            }
+            (StepStatus::Skipped, _) if !changed.is_empty() => (StepStatus::Partial, why),
+            (StepStatus::Already, _) => (StepStatus::Skipped, why),
             (status, _) => (status, why),
         };
-        if status != Status::Verified && self.steps.len() > 1 && !changed.is_empty() {
+        if status != StepStatus::Verified && self.steps.len() > 1 && !changed.is_empty() {
             let (verb, _) = self.direction.order("changed", "taken back");
             detail += &format!("; {verb}: {}", some_of(&changed, KEYS_NAMED));
         }
@@ -109,7 +115,7 @@ impl Progress {
         let targets = steps.into_iter().map(|(target, steps)| {
             let mut target = TargetProgress {
                 target: target.clone(),
-                status: Status::Untouched,
+                status: StepStatus::Untouched,
                 detail: "".into(),
                 changed: Arc::default(),
                 can_go_on: true,
@@ -131,7 +137,7 @@ impl Progress {
     }
 
     pub fn is_well(&self) -> bool {
-        self.targets.iter().all(|target| target.status == Status::Verified)
+        self.targets.iter().all(|target| target.status == StepStatus::Verified)
             && self.locked.is_empty()
     }
 
@@ -150,7 +156,7 @@ impl Progress {
 
     /// "4 verified, 1 failed, 8 untouched".
     pub fn tally(&self) -> String {
-        use Status::*;
+        use StepStatus::*;
         let counts = [Verified, Failed, Unknown, Partial, Skipped, Untouched]
             .into_iter()
             .filter_map(|status| {
@@ -162,7 +168,7 @@ impl Progress {
 
     /// The nodes that share a status and a reason, the most worrying last.
     /// The controller is no node, so its list may be empty.
-    pub fn folded(&self) -> BTreeMap<(Status, &str), Vec<&NodeName>> {
+    pub fn folded(&self) -> BTreeMap<(StepStatus, &str), Vec<&NodeName>> {
         let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for target in &self.targets {
             alike.entry((target.status, &*target.detail)).or_default().extend(target.target.node());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 use super::index::{self, Holding};
-use super::{Preview, Run, Status};
+use super::{Preview, Run, StepStatus};
 use crate::model::change::{reads_as, setting};
 use crate::model::request::{Answer, Source};
 use crate::model::{NodeName, Text};
@@ -93,7 +93,7 @@ fn setting_of(subject: &str) -> &str {
 
 /// The nodes and settings that later runs have written. `None` if that cannot be told.
 fn superseded(run: &Run) -> Option<BTreeSet<(NodeName, String)>> {
-    let (state, start) = (run.state.as_deref()?, run.sittings.first()?.time);
+    let (state, start) = (run.state.as_deref()?, run.passes.first()?.time);
     let own = run.in_effect().flat_map(|step| step.nodes().map(|node| (node, &step.subject)));
     let own: BTreeSet<_> = own.collect();
     let mut later = BTreeSet::new();
@@ -164,7 +164,7 @@ pub async fn recheck(
                 run.rechecked.found.insert(at, setting(&text));
             }
             if is_done(at) {
-                run.steps[at].standing.status = Status::Untouched;
+                run.steps[at].standing.status = StepStatus::Untouched;
                 run.rechecked.lost.push(at);
             }
         }

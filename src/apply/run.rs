@@ -21,7 +21,7 @@ pub type Outputs = BTreeMap<String, String>;
 /// Of a step or of a node, from the least to the most worrying.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Status {
+pub enum StepStatus {
     /// Of a step only: someone else had done it, so it is not ours to undo.
     Already,
     Verified,
@@ -34,7 +34,7 @@ pub enum Status {
     Unknown,
 }
 
-impl Status {
+impl StepStatus {
     pub fn word(self) -> &'static str {
         match self {
             Self::Already => "already",
@@ -59,7 +59,7 @@ impl Status {
 /// Where a step stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StepResult {
-    pub status: Status,
+    pub status: StepStatus,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
     /// What this run wrote is on the target, or may be.
@@ -73,7 +73,7 @@ pub struct StepResult {
 
 /// A line of a journal, after the first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Entry {
+pub struct JournalEntry {
     pub time: Timestamp,
     /// Stands in for `time` in ordering runs, where the clock was behind an earlier entry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -82,12 +82,13 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub boot: Option<String>,
     #[serde(flatten)]
-    pub event: Event,
+    pub event: JournalEvent,
 }
 
+/// What a journal records. Replaying these in order rebuilds the run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "lowercase")]
-pub enum Event {
+pub enum JournalEvent {
     /// Someone confirmed an apply, a resume or an undo of these steps.
     Opened {
         direction: Direction,
@@ -159,7 +160,7 @@ pub(super) struct StepState {
 pub struct Run {
     pub id: String,
     pub plan: Arc<Plan>,
-    pub sittings: Vec<Pass>,
+    pub passes: Vec<Pass>,
     /// Some process had its journal open when it was read.
     pub running: bool,
     /// The state folder that its journal was read from.
@@ -176,7 +177,7 @@ impl Run {
     pub(super) fn new(id: String, plan: Arc<Plan>) -> Self {
         Self {
             id,
-            sittings: Vec::new(),
+            passes: Vec::new(),
             running: false,
             state: None,
             locked: BTreeSet::new(),
@@ -198,15 +199,20 @@ impl Run {
     }
 
     /// Takes in an entry. `None` if it makes no sense here.
-    pub(super) fn note(&mut self, Entry { time, order, boot, event }: Entry) -> Option<()> {
+    pub(super) fn note(
+        &mut self,
+        JournalEntry { time, order, boot, event }: JournalEntry,
+    ) -> Option<()> {
         self.entries += 1;
         match event {
-            Event::Opened { direction, user, steps } => self.open(time, direction, user, &steps),
-            Event::Began { step } => {
+            JournalEvent::Opened { direction, user, steps } => {
+                self.open(time, direction, user, &steps)
+            }
+            JournalEvent::Began { step } => {
                 let at = self.position(&step)?;
                 self.steps[at].boot = boot;
                 let standing = StepResult {
-                    status: Status::Unknown,
+                    status: StepStatus::Unknown,
                     detail: "the write was begun, and its end was not seen".to_owned(),
                     in_effect: true,
                     outputs: self.steps[at].standing.outputs.clone(),
@@ -214,14 +220,14 @@ impl Run {
                 };
                 self.stand(time, &step, standing)
             }
-            Event::Ended { step, standing } => self.stand(time, &step, standing),
-            Event::Closed { stopped } => {
-                let sitting = self.sittings.last_mut()?;
-                (sitting.closed, sitting.stopped) = (true, stopped);
+            JournalEvent::Ended { step, standing } => self.stand(time, &step, standing),
+            JournalEvent::Closed { stopped } => {
+                let pass = self.passes.last_mut()?;
+                (pass.closed, pass.stopped) = (true, stopped);
                 Some(())
             }
         }?;
-        self.sittings.last_mut()?.order = order.unwrap_or(time);
+        self.passes.last_mut()?.order = order.unwrap_or(time);
         Some(())
     }
 
@@ -244,14 +250,14 @@ impl Run {
                 }
                 state.undoing = true;
             }
-            if state.standing.status != Status::Unknown {
-                state.standing.status = Status::Untouched;
+            if state.standing.status != StepStatus::Unknown {
+                state.standing.status = StepStatus::Untouched;
                 state.standing.detail.clear();
                 state.standing.stale = false;
             }
             results.insert(at, TimedResult { time, standing: state.standing.clone() });
         }
-        self.sittings.push(Pass {
+        self.passes.push(Pass {
             time,
             order: time,
             user,
@@ -265,7 +271,7 @@ impl Run {
 
     fn stand(&mut self, time: Timestamp, step: &str, standing: StepResult) -> Option<()> {
         let at = self.position(step)?;
-        self.sittings
+        self.passes
             .last_mut()?
             .results
             .insert(at, TimedResult { time, standing: standing.clone() });
@@ -289,18 +295,18 @@ impl Run {
             .collect()
     }
 
-    /// What the sitting at this position was: apply, resume or undo.
-    pub fn verb(&self, sitting: usize) -> &'static str {
-        match (self.sittings[sitting].direction, sitting) {
+    /// What the pass at this position was: apply, resume or undo.
+    pub fn verb(&self, pass: usize) -> &'static str {
+        match (self.passes[pass].direction, pass) {
             (Direction::Undo, _) => "undo",
             (Direction::Apply, 0) => "apply",
             (Direction::Apply, _) => "resume",
         }
     }
 
-    /// How the sitting at this position ended.
-    pub fn ending(&self, sitting: usize) -> &'static str {
-        let is_open = sitting + 1 == self.sittings.len() && !self.sittings[sitting].closed;
-        if self.running && is_open { "running" } else { self.sittings[sitting].ending() }
+    /// How the pass at this position ended.
+    pub fn ending(&self, pass: usize) -> &'static str {
+        let is_open = pass + 1 == self.passes.len() && !self.passes[pass].closed;
+        if self.running && is_open { "running" } else { self.passes[pass].ending() }
     }
 }

@@ -14,9 +14,9 @@ use super::journal::{Journal, JournalError};
 use super::kinds::slurm::ControllerSteps;
 use super::kinds::{self, StepContext, TargetNode, Trouble};
 use super::lock::{Locked, NodeLock};
-use super::run::{Event, StepResult};
+use super::run::{JournalEvent, StepResult};
 use super::waves::TargetSteps;
-use super::{Preview, Progress, Status, TargetProgress};
+use super::{Preview, Progress, StepStatus, TargetProgress};
 use crate::model::{Control, NodeName};
 use crate::plan::changes::Direction;
 use crate::plan::{Step, StepAction, Target};
@@ -69,7 +69,7 @@ pub async fn carry_out(
     control.begin(work.len());
     let (confirmed, _) = direction.order(work, preview.covered());
     let confirmed = confirmed.into_iter().map(|at| steps[at].id.clone()).collect();
-    let opened = Event::Opened { direction, user: cluster.user.clone(), steps: confirmed };
+    let opened = JournalEvent::Opened { direction, user: cluster.user.clone(), steps: confirmed };
     let journal = Journal::open(cluster.state, run, opened, cluster.latest).await?;
     (cluster.on_start)();
     tracing::info!(run = run.id, ?direction, user = cluster.user, "run began");
@@ -114,7 +114,7 @@ impl Runner<'_> {
             }
             let run = self.journal.run();
             for &at in wave.turns.iter().flat_map(|turn| &turn.steps) {
-                if run.steps[at].standing.status == Status::Verified {
+                if run.steps[at].standing.status == StepStatus::Verified {
                     order.prove(at);
                 }
             }
@@ -123,7 +123,7 @@ impl Runner<'_> {
     }
 
     /// Without the step's values and details, which only the journal holds.
-    fn log(&self, at: usize, status: Status) {
+    fn log(&self, at: usize, status: StepStatus) {
         let (run, Step { id, target, subject, .. }) =
             (&self.preview.run().id, &self.preview.plan().steps[at]);
         let (on, word) = (target.to_string(), status.word());
@@ -153,7 +153,8 @@ impl Runner<'_> {
 
     /// A write whose end was not seen may still be going on, so its node stays locked.
     async fn release(&self, target: &Target, lock: &mut NodeLock<'_>, steps: &[usize]) {
-        let unseen = |&at: &usize| self.journal.run().steps[at].standing.status == Status::Unknown;
+        let unseen =
+            |&at: &usize| self.journal.run().steps[at].standing.status == StepStatus::Unknown;
         if !steps.iter().any(unseen) {
             let actions = self.by_target.get(target).into_iter().flatten().map(|step| &step.action);
             let files = actions.filter(|action| !matches!(action, StepAction::SetValue(_)));
@@ -249,7 +250,7 @@ impl Runner<'_> {
             };
             self.log(at, standing.status);
             let fault = standing.status.is_fault();
-            self.journal.add(Event::Ended { step: step.id.clone(), standing })?;
+            self.journal.add(JournalEvent::Ended { step: step.id.clone(), standing })?;
             self.control.advance(1);
             if fault {
                 return Ok((!excused).then(|| format!("after a failure on {}", turn.target)));

@@ -19,22 +19,22 @@ fn local(time: Timestamp) -> String {
 impl Run {
     /// Who started it and when, and who last worked on it if that was someone else.
     pub fn whose(&self) -> Option<String> {
-        let (first, last) = self.sittings.first().zip(self.sittings.last())?;
+        let (first, last) = self.passes.first().zip(self.passes.last())?;
         let ago = age(Timestamp::now().duration_since(first.time).as_secs());
         let mut text = format!("applied by {} at {}, {ago} ago", first.user, local(first.time));
         if last.user != first.user {
-            text += &format!("; then {} by {}", self.verb(self.sittings.len() - 1), last.user);
+            text += &format!("; then {} by {}", self.verb(self.passes.len() - 1), last.user);
         }
         Some(inert(&text).into_owned())
     }
 
-    /// What became of each step of a sitting on the chosen nodes, with its position in the plan.
+    /// What became of each step of a pass on the chosen nodes, with its position in the plan.
     pub fn results<'a>(
         &'a self,
-        sitting: usize,
+        pass: usize,
         chosen: Chosen<'a>,
     ) -> impl Iterator<Item = (usize, &'a TimedResult)> {
-        let results = self.sittings[sitting].results.iter();
+        let results = self.passes[pass].results.iter();
         results
             .filter(move |(at, _)| self.plan.steps[**at].nodes().all(chosen))
             .map(|(&at, result)| (at, result))
@@ -44,16 +44,16 @@ impl Run {
     pub fn story(&self, chosen: Chosen, with_diffs: bool) -> Vec<TonedLine> {
         let heading = format!("run {}  {}  ({})", self.id, self.plan.title, self.plan.origin);
         let mut lines = vec![(Tone::Heading, heading)];
-        for (at, sitting) in self.sittings.iter().enumerate() {
+        for (at, pass) in self.passes.iter().enumerate() {
             let steps: Vec<_> = self.results(at, chosen).map(|(step, _)| step).collect();
             if steps.is_empty() {
                 continue;
             }
-            let time = local(sitting.time);
-            let (verb, user, ending) = (self.verb(at), &sitting.user, self.ending(at));
-            let why = sitting.stopped.as_ref().map_or_else(String::new, |why| format!(" {why}"));
+            let time = local(pass.time);
+            let (verb, user, ending) = (self.verb(at), &pass.user, self.ending(at));
+            let why = pass.stopped.as_ref().map_or_else(String::new, |why| format!(" {why}"));
             lines.push((Tone::Plain, format!("  {time}  {verb} by {user}, {ending}{why}")));
-            for change in changes::fold(&self.plan, &steps, sitting.direction) {
+            for change in changes::fold(&self.plan, &steps, pass.direction) {
                 lines.push((Tone::Plain, format!("    {}", change.subject)));
                 if with_diffs {
                     let diff = change.paths.iter().take(1).chain(&change.diff);
@@ -61,7 +61,7 @@ impl Run {
                 }
                 let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
                 for step in &change.steps {
-                    let StepResult { status, detail, .. } = &sitting.results[step].standing;
+                    let StepResult { status, detail, .. } = &pass.results[step].standing;
                     alike.entry((*status, detail)).or_default().push(&self.plan.steps[*step]);
                 }
                 for ((status, detail), steps) in alike {

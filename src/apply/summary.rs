@@ -12,11 +12,14 @@ use crate::plan::changes::Direction;
 use crate::plan::{Step, StepAction};
 use crate::slurm::plan::SlurmAction;
 
+/// Enough to list and find a run without reading its journal, which may take megabytes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Summary {
+pub struct RunSummary {
     pub title: String,
-    /// Who worked on it, and the order of the last entry of each apply, resume and undo.
-    pub users: Vec<(String, Timestamp)>,
+    /// The name of the workflow that it submits.
+    pub workflow: Option<String>,
+    /// Who carried out each apply, resume and undo.
+    pub users: Vec<WorkedOn>,
     /// The last of those, as in "undo finished". One that is still running reads "interrupted".
     pub state: String,
     /// It only measured, and left nothing behind.
@@ -27,6 +30,13 @@ pub struct Summary {
     pub nodes: String,
     /// Some step is about no node.
     pub has_general_steps: bool,
+}
+
+/// One user's work on a run, placed among all runs by the order of its last entry.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkedOn {
+    pub user: String,
+    pub order: Timestamp,
 }
 
 /// One value, on all the nodes that one apply or resume gave it to.
@@ -53,17 +63,22 @@ fn written(step: &Step) -> Option<(Holding, Option<String>)> {
 }
 
 impl Run {
-    pub(super) fn summary(&self) -> Summary {
+    pub(super) fn summary(&self) -> RunSummary {
         let state = self
-            .sittings
+            .passes
             .len()
             .checked_sub(1)
-            .map(|last| format!("{} {}", self.verb(last), self.sittings[last].ending()));
+            .map(|last| format!("{} {}", self.verb(last), self.passes[last].ending()));
         let is_tidy = self.in_effect().next().is_none()
-            && self.sittings.iter().all(|it| it.closed && it.direction == Direction::Apply);
-        Summary {
+            && self.passes.iter().all(|it| it.closed && it.direction == Direction::Apply);
+        RunSummary {
             title: self.plan.title.clone(),
-            users: self.sittings.iter().map(|it| (it.user.clone(), it.order)).collect(),
+            workflow: self.plan.workflow().map(|it| it.name.clone()),
+            users: self
+                .passes
+                .iter()
+                .map(|it| WorkedOn { user: it.user.clone(), order: it.order })
+                .collect(),
             state: state.unwrap_or("never started".to_owned()),
             is_harmless: is_tidy && self.plan.steps.iter().all(Step::only_measures),
             is_complete: self
@@ -78,12 +93,13 @@ impl Run {
     pub(super) fn writes(&self) -> Vec<Writes> {
         let mut alike: BTreeMap<_, (_, Vec<_>)> = BTreeMap::new();
         for (at, step) in self.plan.steps.iter().enumerate() {
-            let wrote = self.sittings.iter().rfind(|sitting| {
-                sitting.direction == Direction::Apply && sitting.results.contains_key(&at)
-            });
+            let wrote = self
+                .passes
+                .iter()
+                .rfind(|pass| pass.direction == Direction::Apply && pass.results.contains_key(&at));
             let wrote = wrote.filter(|_| self.steps[at].standing.in_effect);
-            if let Some((sitting, (kind, value))) = wrote.zip(written(step)) {
-                let key = (sitting.order, sitting.time, &step.subject, value);
+            if let Some((pass, (kind, value))) = wrote.zip(written(step)) {
+                let key = (pass.order, pass.time, &step.subject, value);
                 alike.entry(key).or_insert((kind, Vec::new())).1.extend(step.nodes());
             }
         }

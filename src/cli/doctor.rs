@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Context, Status, output};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
-use crate::ops::doctor::{Abilities, Group, Root, Slurm};
+use crate::ops::doctor::{Abilities, Group, Root, SlurmPresence};
 use crate::transport::Route;
 
 #[derive(clap::Subcommand)]
@@ -86,10 +86,10 @@ fn group(group: &Group) -> GroupJson<'_> {
 
 fn abilities(found: &Abilities) -> AbilitiesJson<'_> {
     let (slurm, slurm_version) = match &found.slurm {
-        Slurm::Daemon(version) => ("slurmd", Some(&**version)),
-        Slurm::CommandsOnly => ("commands", None),
-        Slurm::Absent => ("absent", None),
-        Slurm::Unknown => ("unknown", None),
+        SlurmPresence::Daemon(version) => ("slurmd", Some(&**version)),
+        SlurmPresence::CommandsOnly => ("commands", None),
+        SlurmPresence::Absent => ("absent", None),
+        SlurmPresence::Unknown => ("unknown", None),
     };
     let root = match found.root {
         Root::Login => "login",

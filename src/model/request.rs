@@ -41,6 +41,7 @@ pub fn as_root(words: impl IntoIterator<Item = Text>, may_sudo: bool) -> Vec<Tex
     before.map(Text::from).chain(words).collect()
 }
 
+/// What a node showed for one [`Source`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// By path as asked. A file that does not exist has no entry.
@@ -52,6 +53,7 @@ pub enum Answer {
     Unread(Unread),
 }
 
+/// One file that matched, with its text or why there is none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub path: String,
@@ -66,6 +68,7 @@ pub struct Output {
     pub stderr: String,
 }
 
+/// Why something that may exist could not be read. It is unknown, not absent.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unread {
     #[error("denied")]

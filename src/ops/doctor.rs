@@ -30,6 +30,7 @@ pub struct Group {
     pub found: Result<Abilities, Unreachable>,
 }
 
+/// What Kilter can read and do on a node that answers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Abilities {
     pub root: Root,
@@ -43,7 +44,7 @@ pub struct Abilities {
     /// The readings that explain heat, as recordings and JSON name them.
     pub power: Vec<&'static str>,
     pub unmetered: Vec<Unmetered>,
-    pub slurm: Slurm,
+    pub slurm: SlurmPresence,
 }
 
 /// Whether fixes can be applied.
@@ -59,8 +60,9 @@ pub enum Root {
     Unknown,
 }
 
+/// What a node has of Slurm.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slurm {
+pub enum SlurmPresence {
     /// With its version.
     Daemon(String),
     CommandsOnly,
@@ -121,10 +123,10 @@ impl Group {
             }
             Ok(found) => {
                 let slurm = match &found.slurm {
-                    Slurm::Daemon(version) => format!("slurmd {version}"),
-                    Slurm::CommandsOnly => "its commands, but no slurmd".to_owned(),
-                    Slurm::Absent => "not installed".to_owned(),
-                    Slurm::Unknown => "unknown: the check timed out".to_owned(),
+                    SlurmPresence::Daemon(version) => format!("slurmd {version}"),
+                    SlurmPresence::CommandsOnly => "its commands, but no slurmd".to_owned(),
+                    SlurmPresence::Absent => "not installed".to_owned(),
+                    SlurmPresence::Unknown => "unknown: the check timed out".to_owned(),
                 };
                 let (root, sensors) = (found.root.text().to_owned(), found.sensors_text());
                 let mut lines = vec![("path", path), ("root", root), ("sensors", sensors)];
@@ -233,11 +235,11 @@ async fn examine(
     let answers = link.read(Lane::Slow, &questions.map(command)).await?;
     let slurm = match (output(&answers, 1), output(&answers, 2)) {
         (Some(Output { status: 0, stdout, .. }), _) => {
-            Slurm::Daemon(stdout.split_whitespace().nth(1).unwrap_or_default().to_owned())
+            SlurmPresence::Daemon(stdout.split_whitespace().nth(1).unwrap_or_default().to_owned())
         }
-        (Some(_), Some(Output { status: 0, .. })) => Slurm::CommandsOnly,
-        (Some(_), Some(_)) => Slurm::Absent,
-        _ => Slurm::Unknown,
+        (Some(_), Some(Output { status: 0, .. })) => SlurmPresence::CommandsOnly,
+        (Some(_), Some(_)) => SlurmPresence::Absent,
+        _ => SlurmPresence::Unknown,
     };
     let root = match output(&answers, 0) {
         None => Root::Unknown,

@@ -3,10 +3,10 @@
 use crate::cluster::{Cluster, compute};
 use crate::model::{Control, TextFile, nodeset};
 use crate::ops;
-use crate::org::{Demand, Ledger};
+use crate::org::{JobTotals, Ledger};
 use crate::plan::Plan;
 use crate::resources::Preference;
-use crate::slurm::plan::{Draft, Task};
+use crate::slurm::plan::{Draft, JobToSubmit};
 use crate::slurm::state::{Queue, Submission};
 use crate::thermal::Survey;
 use crate::thermal::place::{self, Day, Placed, Placement, Room, Wanted};
@@ -123,9 +123,10 @@ pub async fn plan(cluster: &Cluster, proposal: &Proposal) -> Result<Plan> {
     for job in placed {
         match &job.job.queued {
             Some(queued) => draft.pin(queued, &job.nodes)?,
-            None => {
-                tasks.push(Task::new(format!("job/{}", tasks.len() + 1), submission(job, &queue)?))
-            }
+            None => tasks.push(JobToSubmit::new(
+                format!("job/{}", tasks.len() + 1),
+                submission(job, &queue)?,
+            )),
         }
     }
     let title = if tasks.is_empty() { "pin pending jobs by heat" } else { "submit jobs by heat" };
@@ -158,7 +159,7 @@ pub async fn weights_warning(cluster: &Cluster) -> Option<String> {
 fn within_limits(jobs: &[Wanted], mut ledger: Ledger, whole_node: u32) -> Vec<Wanted> {
     let judge = |job: &Wanted| {
         let nodes = u64::from(job.nodes.get());
-        let demand = Demand {
+        let demand = JobTotals {
             account: job.account.as_deref(),
             user: job.user.as_deref(),
             // Slurm charges an exclusive job for all the CPUs that it keeps from others.

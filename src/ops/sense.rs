@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use jiff::{SignedDuration, Timestamp};
 
 use super::benchmark;
-use crate::apply::{Preview, Status, journal};
+use crate::apply::{Preview, StepStatus, journal};
 use crate::cluster::{Cluster, compute};
 use crate::model::finding::Finding;
 use crate::model::fleet::Metrics;
@@ -75,10 +75,10 @@ pub(super) fn keep_measurements(cluster: &Cluster, preview: &Preview) -> Result<
         return Ok(());
     }
     let run = journal::read(&journal::path(&cluster.state, &preview.run().id))?;
-    for (&at, result) in run.sittings.last().iter().flat_map(|it| &it.results) {
+    for (&at, result) in run.passes.last().iter().flat_map(|it| &it.results) {
         let (time, standing) = (&result.time, &result.standing);
         let step = &run.plan.steps[at];
-        let done = step.only_measures() && standing.status == Status::Verified;
+        let done = step.only_measures() && standing.status == StepStatus::Verified;
         let figures = standing.outputs.iter();
         let metrics: Metrics =
             figures.filter_map(|(name, it)| Some((name.clone(), it.parse().ok()?))).collect();

@@ -80,8 +80,8 @@ pub async fn follow(
 ) -> Result<Option<Following>> {
     let (state, name) = (cluster.state.clone(), workflow.name.clone());
 
-    let mut runs = compute(move || index::submissions(&state, |_| true)).await??;
-    runs.retain(|run| run.plan.workflow().is_some_and(|it| it.name == name));
+    let runs = compute(move || index::workflow_runs(&state, &name)).await??;
+
     let named =
         runs.iter().find(|run| id.is_none_or(|id| run.id.starts_with(id) || run.plan.id == id));
     let before = |run: &Run| predecessor(run).and_then(|id| runs.iter().find(|it| it.id == id));
@@ -136,6 +136,6 @@ pub async fn follow(
 
 /// When a run's jobs could begin: its last step is their release.
 fn released(run: &Run) -> Timestamp {
-    let steps = run.sittings.first().into_iter().flat_map(|sitting| sitting.results.values());
+    let steps = run.passes.first().into_iter().flat_map(|pass| pass.results.values());
     steps.map(|it| it.time).max().unwrap_or(run.plan.created)
 }

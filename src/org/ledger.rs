@@ -12,7 +12,7 @@ use crate::slurm::state::Job;
 
 /// What a job asks for, over all its nodes.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Demand<'a> {
+pub struct JobTotals<'a> {
     /// An account or a unit. Without one, that of a user who is in only one unit.
     pub account: Option<&'a str>,
     pub user: Option<&'a str>,
@@ -23,7 +23,7 @@ pub struct Demand<'a> {
     pub minutes: Option<u32>,
 }
 
-impl<'a> From<&'a Job> for Demand<'a> {
+impl<'a> From<&'a Job> for JobTotals<'a> {
     fn from(job: &'a Job) -> Self {
         Self {
             account: Some(&job.account),
@@ -37,7 +37,7 @@ impl<'a> From<&'a Job> for Demand<'a> {
     }
 }
 
-impl Demand<'_> {
+impl JobTotals<'_> {
     /// `None` for what jobs are not known to ask for.
     fn of(&self, limit: &Limit) -> Option<u64> {
         let Limit::Resource(resource) = limit else { return None };
@@ -97,12 +97,12 @@ impl Ledger {
     }
 
     /// Whether the job could start now. One that belongs to no unit always could.
-    pub fn admits(&self, demand: &Demand) -> Result<(), Held> {
+    pub fn admits(&self, demand: &JobTotals) -> Result<(), Held> {
         self.account_for(demand).map_or(Ok(()), |(_, verdict)| verdict)
     }
 
     /// Counts the job as running, whether or not it fits.
-    pub fn charge(&mut self, demand: &Demand) {
+    pub fn charge(&mut self, demand: &JobTotals) {
         let Some(((account, _), layout)) = self.account_for(demand).zip(self.layout.clone()) else {
             return;
         };
@@ -120,14 +120,14 @@ impl Ledger {
     pub fn in_use(&self, unit: UnitId, property: PropertyId) -> Option<Value> {
         let layout = self.layout.as_ref()?;
         let nth = layout.limits.iter().position(|(it, _)| *it == property)?;
-        Demand::default().of(&layout.limits[nth].1)?;
+        JobTotals::default().of(&layout.limits[nth].1)?;
         let used =
             layout.of_unit[unit].clone().filter_map(|account| self.used.get(&(account, nth)));
         Some(from_slurm_units(used.sum(), layout.org.properties[property].kind))
     }
 
     /// The job's account, and whether it fits there. Of a split unit's, the first in which it does.
-    fn account_for(&self, demand: &Demand) -> Option<(usize, Result<(), Held>)> {
+    fn account_for(&self, demand: &JobTotals) -> Option<(usize, Result<(), Held>)> {
         let layout = self.layout.as_ref()?;
         let accounts = match demand.account.filter(|name| !name.is_empty()) {
             Some(name) => match layout.by_name.get(&*name.to_lowercase()) {
@@ -140,7 +140,7 @@ impl Ledger {
         verdicts.min_by_key(|(_, verdict)| verdict.is_err())
     }
 
-    fn check(&self, layout: &AccountTree, account: usize, demand: &Demand) -> Result<(), Held> {
+    fn check(&self, layout: &AccountTree, account: usize, demand: &JobTotals) -> Result<(), Held> {
         for (nth, (property, limit)) in layout.limits.iter().enumerate() {
             let kind = layout.org.properties[*property].kind;
             let shown = |amount: u64| from_slurm_units(amount, kind);
@@ -183,7 +183,7 @@ impl Ledger {
     }
 }
 
-fn user_of(demand: &Demand) -> String {
+fn user_of(demand: &JobTotals) -> String {
     demand.user.unwrap_or_default().to_lowercase()
 }
 

@@ -39,7 +39,7 @@ pub use export::Pruning;
 pub use findings::Finding;
 pub use import::{Imported, from_slurm};
 pub use layout::{AccountTree, Export};
-pub use ledger::{Demand, Ledger};
+pub use ledger::{JobTotals, Ledger};
 use policy::Policy;
 pub use policy::policies;
 pub use resolve::Resolved;

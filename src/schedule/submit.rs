@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Outcome;
 use super::outcome::UnmetDemand;
 use crate::model::NodeName;
-use crate::slurm::plan::{Awaited, Task};
+use crate::slurm::plan::{Awaited, JobToSubmit};
 use crate::slurm::state::{JobId, Submission, Word};
 
 /// Slurm's default MaxJobCount.
@@ -46,7 +46,7 @@ fn script(command: &str) -> String {
     }
 }
 
-pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unsubmittable> {
+pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<JobToSubmit>, Unsubmittable> {
     let (workflow, placements) = (&outcome.workflow, &outcome.solution().schedule.placements);
     if workflow.is_record {
         return Err(Unsubmittable("WfFormat records commands as another system ran them, so it can only be previewed; to run it, write it in Kilter's own form".to_owned()));
@@ -116,7 +116,7 @@ pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<Task>, Unsubmi
             std::mem::replace(&mut last[placed.machine], vec![Awaited::Step(id.clone())]);
         follows.retain(|before| !needs.iter().any(|copies| copies == std::slice::from_ref(before)));
         copies[placed.task].push(Awaited::Step(id.clone()));
-        jobs.push(Task { needs, follows, ..Task::new(id, job) });
+        jobs.push(JobToSubmit { needs, follows, ..JobToSubmit::new(id, job) });
     }
     Ok(jobs)
 }

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::fields::{self, FieldEnd};
-use super::{FOLDERS, Reply, Slurm, SlurmError, SlurmSettings, accounts, finished, queue};
+use super::{FOLDERS, Slurm, SlurmError, SlurmReply, SlurmSettings, accounts, finished, queue};
 use crate::model::lock;
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
 use crate::model::text::count;
@@ -25,7 +25,8 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const PLAINLY: &str = "unset $(env | sed -nE 's/^((SINFO|SQUEUE|SACCT|SCANCEL|SCONTROL)_[A-Z_]*)=.*/\\1/p') \
                        SLURM_CLUSTERS SLURM_TOPO_LEN; SLURM_BITSTR_LEN=0 SLURM_TIME_FORMAT=%s TZ=UTC exec \"$@\"";
 
-pub struct Client {
+/// Runs Slurm's commands over a link, and reads what they print.
+pub struct SlurmClient {
     link: Arc<dyn Link>,
     /// Where the commands run, for messages.
     place: String,
@@ -37,7 +38,7 @@ pub struct Client {
     warnings: Mutex<BTreeMap<&'static str, String>>,
 }
 
-impl Client {
+impl SlurmClient {
     pub fn new(link: Arc<dyn Link>, place: &str, settings: &SlurmSettings) -> Self {
         let (place, settings) = (place.to_owned(), settings.clone());
         let (has_exclusive, warnings) = (true.into(), Mutex::default());
@@ -213,16 +214,16 @@ impl Client {
     }
 }
 
-impl Slurm for Client {
+impl Slurm for SlurmClient {
     fn warning(&self) -> Option<String> {
         lock(&self.warnings).values().cloned().reduce(|all, next| format!("{all}. {next}"))
     }
 
-    fn address(&self) -> Reply<'_, String> {
+    fn address(&self) -> SlurmReply<'_, String> {
         Box::pin(async { Ok(format!("cluster {} on {}", self.cluster().await?, self.place)) })
     }
 
-    fn queue(&self) -> Reply<'_, Queue> {
+    fn queue(&self) -> SlurmReply<'_, Queue> {
         Box::pin(async {
             let mark = FieldEnd::new();
             let printed = self.ask_queue(&mark).await?;
@@ -237,7 +238,7 @@ impl Slurm for Client {
         })
     }
 
-    fn accounts(&self) -> Reply<'_, Accounts> {
+    fn accounts(&self) -> SlurmReply<'_, Accounts> {
         Box::pin(async {
             let cluster = self.cluster().await?;
             let printed = self.ask(accounts::commands(cluster)).await?;
@@ -246,7 +247,7 @@ impl Slurm for Client {
         })
     }
 
-    fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
+    fn finished<'a>(&'a self, which: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>> {
         Box::pin(async move {
             let (mark, mut jobs, mut unread) = (FieldEnd::new(), Vec::new(), Vec::new());
             for command in finished::commands(&mark, which) {
@@ -258,7 +259,7 @@ impl Slurm for Client {
         })
     }
 
-    fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> Reply<'a, Option<JobId>> {
+    fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>> {
         Box::pin(async move {
             let mut printed = String::new();
             for command in order.commands(self.cluster().await?) {

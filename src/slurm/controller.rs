@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::state::{Accounts, FinishedJob, Past, Queue};
-use super::{Absent, Client, Reply, Slurm, SlurmError, SlurmSettings};
+use super::{Absent, Slurm, SlurmClient, SlurmError, SlurmReply, SlurmSettings};
 use crate::model::{Host, lock};
 use crate::transport::Connector;
 
@@ -31,7 +31,7 @@ impl<T> Cached<T> {
     }
 
     /// Whoever comes while it is being asked for shares the answer.
-    async fn get(&self, ask: Reply<'_, T>) -> Answer<T> {
+    async fn get(&self, ask: SlurmReply<'_, T>) -> Answer<T> {
         let _turn = self.asking.lock().await;
         if let Some((Some(asked), answer)) = &*lock(&self.latest)
             && asked.elapsed() < FRESH
@@ -75,9 +75,9 @@ impl Controller {
     /// On the host that the inventory names, or else on this machine if it has a Slurm.
     pub fn live(host: Option<&Host>, connector: &Connector, settings: &SlurmSettings) -> Self {
         match host {
-            Some(host) => Self::new(Client::new(connector.ssh(host), &host.name, settings)),
+            Some(host) => Self::new(SlurmClient::new(connector.ssh(host), &host.name, settings)),
             None if settings.is_local() => {
-                Self::new(Client::new(connector.local(), "this machine", settings))
+                Self::new(SlurmClient::new(connector.local(), "this machine", settings))
             }
             None => Self::new(Absent(NOT_HERE)),
         }

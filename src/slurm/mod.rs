@@ -17,7 +17,7 @@ use futures_util::future::BoxFuture;
 use crate::slurm::state::{Accounts, FinishedJob, JobId, Order, Past, Queue};
 use crate::transport::Permit;
 pub use accounts::read_dump;
-use client::Client;
+use client::SlurmClient;
 pub use controller::Controller;
 
 /// Where sites keep Slurm's commands, which cron and sudo leave off the PATH.
@@ -44,18 +44,19 @@ pub enum SlurmError {
     Lost(String),
 }
 
-pub type Reply<'a, T> = BoxFuture<'a, Result<T, SlurmError>>;
+/// An answer to come. It is boxed, so that a real and a simulated Slurm can stand behind one type.
+pub type SlurmReply<'a, T> = BoxFuture<'a, Result<T, SlurmError>>;
 
 /// All that Kilter asks of a scheduler, real or simulated.
 pub trait Slurm: Send + Sync {
     /// The cluster's name and where it is asked, which a plan records.
-    fn address(&self) -> Reply<'_, String>;
+    fn address(&self) -> SlurmReply<'_, String>;
 
-    fn queue(&self) -> Reply<'_, Queue>;
+    fn queue(&self) -> SlurmReply<'_, Queue>;
 
-    fn accounts(&self) -> Reply<'_, Accounts>;
+    fn accounts(&self) -> SlurmReply<'_, Accounts>;
 
-    fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>>;
+    fn finished<'a>(&'a self, which: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>>;
 
     /// What could not be read of the latest answers.
     fn warning(&self) -> Option<String> {
@@ -63,7 +64,7 @@ pub trait Slurm: Send + Sync {
     }
 
     /// A submission answers with its job's id.
-    fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> Reply<'a, Option<JobId>>;
+    fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>>;
 }
 
 /// The `[slurm]` table of the settings.
@@ -126,29 +127,29 @@ fn is_built(folder: PathBuf) -> bool {
 pub struct Absent(pub &'static str);
 
 impl Absent {
-    fn reply<T>(&self) -> Reply<'_, T> {
+    fn reply<T>(&self) -> SlurmReply<'_, T> {
         Box::pin(async { Err(SlurmError::Missing(self.0.to_owned())) })
     }
 }
 
 impl Slurm for Absent {
-    fn address(&self) -> Reply<'_, String> {
+    fn address(&self) -> SlurmReply<'_, String> {
         self.reply()
     }
 
-    fn queue(&self) -> Reply<'_, Queue> {
+    fn queue(&self) -> SlurmReply<'_, Queue> {
         self.reply()
     }
 
-    fn accounts(&self) -> Reply<'_, Accounts> {
+    fn accounts(&self) -> SlurmReply<'_, Accounts> {
         self.reply()
     }
 
-    fn finished<'a>(&'a self, _: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
+    fn finished<'a>(&'a self, _: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>> {
         self.reply()
     }
 
-    fn order<'a>(&'a self, _: Permit, _: &'a Order) -> Reply<'a, Option<JobId>> {
+    fn order<'a>(&'a self, _: Permit, _: &'a Order) -> SlurmReply<'a, Option<JobId>> {
         self.reply()
     }
 }

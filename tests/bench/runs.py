@@ -73,7 +73,7 @@ def main() -> None:
         made = max(made, size)
         for name, measure in cases.items():
             if size == sizes[-1]:
-                shutil.rmtree(RUNS / "index-1", ignore_errors=True)
+                shutil.rmtree(RUNS / "index-2", ignore_errors=True)
             unindexed = measure()
             costs[name] += [measure()] + [unindexed] * (size == sizes[-1])
 

@@ -8,7 +8,7 @@ mod value;
 
 use super::idle::Idleness;
 use super::journal::{Journal, JournalError};
-use super::run::{Event, Outputs, Status, StepResult};
+use super::run::{JournalEvent, Outputs, StepResult, StepStatus};
 use crate::plan::changes::Direction;
 use crate::plan::{Step, StepAction};
 pub use node::TargetNode;
@@ -71,24 +71,24 @@ impl<'a> StepContext<'a> {
         self.node.ok_or_else(|| Trouble::Failed("this kind of step needs a node".to_owned()))
     }
 
-    fn standing(&self, status: Status, detail: impl Into<String>) -> StepResult {
+    fn standing(&self, status: StepStatus, detail: impl Into<String>) -> StepResult {
         StepResult { status, detail: detail.into(), stale: false, ..self.before.clone() }
     }
 
     /// The standing of a step that this try did not write.
     pub fn unwritten(&self, trouble: Trouble) -> StepResult {
         match trouble {
-            Trouble::Moved(why) => self.standing(Status::Skipped, why),
+            Trouble::Moved(why) => self.standing(StepStatus::Skipped, why),
             Trouble::Failed(why) | Trouble::Unreachable(why) | Trouble::Lost(why) => {
                 // An earlier write whose end was never seen is no better known now.
-                self.standing(self.before.status.max(Status::Failed), why)
+                self.standing(self.before.status.max(StepStatus::Failed), why)
             }
         }
     }
 
     fn verified(&self, outputs: Outputs) -> StepResult {
         let in_effect = self.direction == Direction::Apply;
-        StepResult { status: Status::Verified, in_effect, outputs, ..StepResult::default() }
+        StepResult { status: StepStatus::Verified, in_effect, outputs, ..StepResult::default() }
     }
 }
 
@@ -115,7 +115,7 @@ fn precondition<W>(
             site.verified(site.before.outputs.clone())
         }
         Ok(TargetState::Arrived) => {
-            site.standing(Status::Already, "already as planned, so not written")
+            site.standing(StepStatus::Already, "already as planned, so not written")
         }
         Ok(TargetState::Lapsed { found }) => lapsed(site, &found),
         Ok(TargetState::Elsewhere { found, .. }) => stale(site, &found),
@@ -137,7 +137,8 @@ async fn attempt<K: StepKind>(
     {
         return Ok(site.unwritten(trouble));
     }
-    site.journal.add_in_boot(Event::Began { step: site.step.id.clone() }, K::boot(&write))?;
+    site.journal
+        .add_in_boot(JournalEvent::Began { step: site.step.id.clone() }, K::boot(&write))?;
     site.journal.sync().await?;
     let performed = kind.perform(site, write).await;
     Ok(read_back(site, performed, kind.look(site)).await)
@@ -146,7 +147,7 @@ async fn attempt<K: StepKind>(
 fn stale(site: &StepContext, found: &str) -> StepResult {
     let (since, _) = site.direction.order("the plan was made", "the run wrote it");
     let why = format!("changed since {since}, and left alone ({found})");
-    StepResult { stale: true, ..site.standing(Status::Skipped, why) }
+    StepResult { stale: true, ..site.standing(StepStatus::Skipped, why) }
 }
 
 fn lapsed(site: &StepContext, found: &str) -> StepResult {
@@ -161,7 +162,7 @@ async fn read_back<W>(
     look: impl Future<Output = Result<TargetState<W>, Trouble>>,
 ) -> StepResult {
     let unknown =
-        |why: String| StepResult { in_effect: true, ..site.standing(Status::Unknown, why) };
+        |why: String| StepResult { in_effect: true, ..site.standing(StepStatus::Unknown, why) };
     let (outputs, refusal) = match performed {
         Ok(outputs) => (outputs, None),
         Err(Trouble::Failed(why)) => (Outputs::new(), Some(why)),
@@ -177,12 +178,15 @@ async fn read_back<W>(
         Ok(TargetState::Ready(_)) => {
             let why = refusal.as_deref().unwrap_or("it was written, but reads as before");
             let in_effect = site.direction == Direction::Undo;
-            StepResult { in_effect, ..site.standing(Status::Failed, format!("{why}; unchanged")) }
+            StepResult {
+                in_effect,
+                ..site.standing(StepStatus::Failed, format!("{why}; unchanged"))
+            }
         }
         Ok(TargetState::Elsewhere { found, outputs }) => {
             let detail =
                 format!("{} ({found})", refusal.as_deref().unwrap_or("it read back wrong"));
-            StepResult { in_effect: true, outputs, ..site.standing(Status::Failed, detail) }
+            StepResult { in_effect: true, outputs, ..site.standing(StepStatus::Failed, detail) }
         }
         Err(
             Trouble::Moved(why)

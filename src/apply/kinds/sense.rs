@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::Read;
 use std::time::Duration;
 
-use super::{Event, JournalError, Status, StepContext, StepResult, TargetNode, Trouble};
+use super::{JournalError, JournalEvent, StepContext, StepResult, StepStatus, TargetNode, Trouble};
 use crate::model::request::Output;
 use crate::plan::Sense;
 use crate::plan::changes::Direction;
@@ -120,11 +120,11 @@ async fn measure(sense: &Sense, node: TargetNode<'_>, program: &str, idle: bool)
         }
     }
     let outputs = figures.into_iter().map(|(name, value)| (name, value.to_string())).collect();
-    StepResult { status: Status::Verified, outputs, detail, ..StepResult::default() }
+    StepResult { status: StepStatus::Verified, outputs, detail, ..StepResult::default() }
 }
 
 fn skipped(why: impl Into<String>) -> StepResult {
-    StepResult { status: Status::Skipped, detail: why.into(), ..StepResult::default() }
+    StepResult { status: StepStatus::Skipped, detail: why.into(), ..StepResult::default() }
 }
 
 pub async fn carry_out(sense: &Sense, site: &StepContext<'_>) -> Result<StepResult, JournalError> {
@@ -138,7 +138,7 @@ pub async fn carry_out(sense: &Sense, site: &StepContext<'_>) -> Result<StepResu
         let removed = run(node, &["rm", "-rf", &folder], Vec::new()).await;
         removed.err().map(|why| StepResult {
             in_effect: true,
-            ..site.standing(Status::Failed, format!("{folder} is left on the node: {why}"))
+            ..site.standing(StepStatus::Failed, format!("{folder} is left on the node: {why}"))
         })
     };
     if site.before.in_effect
@@ -147,7 +147,7 @@ pub async fn carry_out(sense: &Sense, site: &StepContext<'_>) -> Result<StepResu
         return Ok(left);
     }
     if site.direction == Direction::Undo {
-        return Ok(StepResult { status: Status::Verified, ..StepResult::default() });
+        return Ok(StepResult { status: StepStatus::Verified, ..StepResult::default() });
     }
     let idle = match site.idleness.require(name, node).await {
         Ok(()) => true,
@@ -165,7 +165,7 @@ pub async fn carry_out(sense: &Sense, site: &StepContext<'_>) -> Result<StepResu
     if let Some(program) = &sense.program {
         return Ok(measure(sense, node, program, idle).await);
     }
-    site.journal.add(Event::Began { step: site.step.id.clone() })?;
+    site.journal.add(JournalEvent::Began { step: site.step.id.clone() })?;
     site.journal.sync().await?;
     // This fails if anything has that name already, so nobody can swap the program.
     if let Err(why) = run(node, &["mkdir", "-m", "700", &folder], Vec::new()).await {

@@ -7,7 +7,7 @@ use std::mem::discriminant;
 use super::{StepContext, TargetState, Trouble, precondition, read_back};
 use crate::apply::idle::Idleness;
 use crate::apply::journal::{Journal, JournalError};
-use crate::apply::run::{Event, Outputs, Status, StepResult};
+use crate::apply::run::{JournalEvent, Outputs, StepResult, StepStatus};
 use crate::plan::changes::Direction;
 use crate::plan::{Plan, Step};
 use crate::slurm::plan::{Seen, SlurmAction, SlurmState};
@@ -152,7 +152,7 @@ impl<'a> ControllerSteps<'a> {
     ) -> Result<bool, JournalError> {
         for (order, sites) in std::mem::take(waiting) {
             for (_, site) in &sites {
-                self.journal.add(Event::Began { step: site.step.id.clone() })?;
+                self.journal.add(JournalEvent::Began { step: site.step.id.clone() })?;
             }
             self.journal.sync().await?;
             let reply = self.slurm.order(self.permit, &order).await;
@@ -212,7 +212,7 @@ impl<'a> ControllerSteps<'a> {
     fn end(&self, standings: Standings) -> Result<Standings, JournalError> {
         for (at, standing) in &standings {
             let step = self.plan.steps[*at].id.clone();
-            self.journal.add(Event::Ended { step, standing: standing.clone() })?;
+            self.journal.add(JournalEvent::Ended { step, standing: standing.clone() })?;
         }
         Ok(standings)
     }
@@ -233,9 +233,10 @@ impl<'a> ControllerSteps<'a> {
                 step.after.iter().filter_map(|id| run.position(id)).collect::<Vec<_>>()
             });
             let status = |at: &usize| run.steps[*at].standing.status;
-            let sure = groups.filter(|group| group.iter().all(|at| status(at) != Status::Unknown));
+            let sure =
+                groups.filter(|group| group.iter().all(|at| status(at) != StepStatus::Unknown));
             let (jobs, held) =
-                (run.jobs(), sure.flatten().filter(|at| status(at) == Status::Verified));
+                (run.jobs(), sure.flatten().filter(|at| status(at) == StepStatus::Verified));
             let held = held.filter_map(|at| Some((at, jobs.get(&self.plan.steps[at].id)?.clone())));
             held.unzip::<_, _, Vec<_>, Vec<_>>()
         };
@@ -245,7 +246,7 @@ impl<'a> ControllerSteps<'a> {
             return Ok(());
         }
         let detail = "cancelled, since not all of its group could be submitted".to_owned();
-        let cancelled = StepResult { status: Status::Skipped, detail, ..StepResult::default() };
+        let cancelled = StepResult { status: StepStatus::Skipped, detail, ..StepResult::default() };
         self.end(doomed.into_iter().map(|at| (at, cancelled.clone())).collect()).map(drop)
     }
 }

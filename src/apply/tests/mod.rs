@@ -8,7 +8,7 @@ use std::num::NonZeroUsize;
 use super::*;
 use crate::model::TextFile;
 use crate::plan::{Plan, SetValue, Step, StepAction, Target};
-use Status::*;
+use StepStatus::*;
 use rig::{Fault, Files, Rig, name};
 
 const SWAPPINESS: &str = "/proc/sys/vm/swappiness";
@@ -49,7 +49,7 @@ fn fleet(size: usize) -> (Rig, Plan) {
     (Rig::new((1..=size).map(|n| ((n, SWAPPINESS.into()), "60".into())).collect()), plan)
 }
 
-fn statuses(progress: &Progress) -> Vec<Status> {
+fn statuses(progress: &Progress) -> Vec<StepStatus> {
     progress.targets.iter().map(|target| target.status).collect()
 }
 
@@ -223,7 +223,7 @@ async fn the_latest_write_that_was_not_undone_is_in_effect() {
     // The first run is now the one last worked on, but its other writes are no newer for that.
     rig.run(Preview::undo(first, &|node| *node == name(3))).await;
     assert_eq!(in_effect(), ["node0001 5", "node0002 10"]);
-    for kept in rig.state.path().join("runs/index-1").read_dir().unwrap() {
+    for kept in rig.state.path().join("runs/index-2").read_dir().unwrap() {
         std::fs::write(kept.unwrap().path(), "{\"torn").unwrap();
     }
     assert_eq!(in_effect(), ["node0001 5", "node0002 10"]);

@@ -148,7 +148,7 @@ impl Node {
         let run = self.1.recorded();
         let begun = run.plan.steps.iter().zip(&run.steps).any(|(step, state)| {
             (step.target.node(), step.action.path(), state.standing.status)
-                == (Some(&name(self.0)), Some(path), Status::Unknown)
+                == (Some(&name(self.0)), Some(path), StepStatus::Unknown)
         });
         assert!(begun, "{path} was written ahead of the journal");
         world.writes.push(self.0);

@@ -2,7 +2,7 @@
 
 use super::json::{self, preview_json};
 use crate::apply::Confirmation;
-use crate::apply::Status::Unknown;
+use crate::apply::StepStatus::Unknown;
 use crate::apply::{Preview, Progress, journal};
 use crate::cli::{Context, Status, output};
 use crate::cluster::settings;
@@ -91,7 +91,7 @@ pub async fn carry_out(
     preview: Preview,
     how: &How,
 ) -> Result<Status> {
-    let fresh = preview.run().sittings.is_empty();
+    let fresh = preview.run().passes.is_empty();
     let steps = &preview.plan().steps;
     let measures = !steps.is_empty() && steps.iter().all(Step::only_measures);
     if !how.dry_run {

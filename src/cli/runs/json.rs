@@ -72,7 +72,7 @@ pub fn preview_json(preview: &Preview) -> PreviewJson<'_> {
         nodes: &it.nodes,
         text: &it.text,
     });
-    let started = preview.run().sittings.first();
+    let started = preview.run().passes.first();
     let WaveOrder { canaries, waves } = preview.waves();
     PreviewJson {
         plan: &plan.id,
@@ -162,7 +162,7 @@ pub fn run_json<'a>(
     run: &'a Run,
     chosen: &'a dyn Fn(&NodeName) -> bool,
 ) -> RunJson<'a> {
-    let passes = run.sittings.iter().enumerate().map(|(at, sitting)| {
+    let passes = run.passes.iter().enumerate().map(|(at, pass)| {
         let steps = run.results(at, chosen).map(|(position, result)| {
             let (step, standing) = (&run.plan.steps[position], &result.standing);
             StepJson {
@@ -177,8 +177,8 @@ pub fn run_json<'a>(
         });
         PassJson {
             action: run.verb(at),
-            user: &sitting.user,
-            time: sitting.time,
+            user: &pass.user,
+            time: pass.time,
             ending: run.ending(at),
             steps: steps.collect(),
         }

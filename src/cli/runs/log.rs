@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::json::run_json;
 use super::{Context, Status, cluster_for, output};
-use crate::apply::index::Listed;
+use crate::apply::index::ListedJournal;
 use crate::apply::{Run, journal};
 use crate::cluster::Nodes;
 use crate::model::text::sha256;
@@ -48,7 +48,7 @@ impl Arguments {
         let chosen =
             |node: &NodeName| cluster.as_ref().is_none_or(|cluster| cluster.is_chosen(node));
         let mut concerned = FxHashMap::default();
-        let mut read = |journal: &Listed| {
+        let mut read = |journal: &ListedJournal| {
             if cluster.is_some() {
                 let summary = journal.summary()?;
                 let on_chosen =
@@ -60,7 +60,7 @@ impl Arguments {
                 }
             }
             let shows = |run: &Run| {
-                (0..run.sittings.len()).any(|at| run.results(at, &chosen).next().is_some())
+                (0..run.passes.len()).any(|at| run.results(at, &chosen).next().is_some())
             };
             journal::read(&journal.path).map(|run| Some(run).filter(shows))
         };

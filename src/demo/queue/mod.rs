@@ -22,7 +22,7 @@ use crate::model::lock;
 use crate::slurm::state::{
     Accounts, FinishedJob, Job, JobId, NodeState, Order, Past, Queue, QueueNode,
 };
-use crate::slurm::{Reply, Slurm, SlurmError};
+use crate::slurm::{Slurm, SlurmError, SlurmReply};
 use crate::transport::Permit;
 use book::{Book, Machines, VERSION};
 
@@ -188,15 +188,15 @@ fn node(machine: &Machine, jobs: &[&Job], book: &Book, now: Timestamp) -> QueueN
 }
 
 impl Slurm for Simulated {
-    fn address(&self) -> Reply<'_, String> {
+    fn address(&self) -> SlurmReply<'_, String> {
         Box::pin(async { Ok("the simulated queue".to_owned()) })
     }
 
-    fn queue(&self) -> Reply<'_, Queue> {
+    fn queue(&self) -> SlurmReply<'_, Queue> {
         Box::pin(async { self.queue_at(Timestamp::now()) })
     }
 
-    fn accounts(&self) -> Reply<'_, Accounts> {
+    fn accounts(&self) -> SlurmReply<'_, Accounts> {
         Box::pin(async {
             let mut accounts = people::accounts();
             self.open()?.associations.into_iter().for_each(|(holder, to)| accounts.set(holder, to));
@@ -204,11 +204,11 @@ impl Slurm for Simulated {
         })
     }
 
-    fn finished<'a>(&'a self, which: &'a Past) -> Reply<'a, Vec<FinishedJob>> {
+    fn finished<'a>(&'a self, which: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>> {
         Box::pin(async { self.finished_by(which, Timestamp::now()) })
     }
 
-    fn order<'a>(&'a self, _: Permit, order: &'a Order) -> Reply<'a, Option<JobId>> {
+    fn order<'a>(&'a self, _: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>> {
         Box::pin(async { self.take(order, Timestamp::now()) })
     }
 }

@@ -19,6 +19,7 @@ pub use write::{has_contents, inputs, note_input, refuse_input, replace, replace
 /// The most that a file which people write may hold.
 pub const FILE_LIMIT_MB: u64 = 64;
 
+/// Why a file gave no text.
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error("cannot read {path}: {cause}")]

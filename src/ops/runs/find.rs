@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Attempt, login, who};
-use crate::apply::index::{self, Listed};
+use crate::apply::WorkedOn;
+use crate::apply::index::{self, ListedJournal};
 use crate::cluster::clusters_folder;
 use crate::cluster::inventory_host;
 use crate::cluster::{Cluster, Nodes, Options};
@@ -52,7 +53,7 @@ fn folders(options: &Options) -> Result<Vec<PathBuf>> {
 }
 
 /// The journals of that cluster, the one last worked on first.
-pub fn journals(options: &Options) -> Result<Vec<Listed>> {
+pub fn journals(options: &Options) -> Result<Vec<ListedJournal>> {
     Ok(index::list(folders(options)?)?)
 }
 
@@ -65,7 +66,7 @@ fn no_run(options: &Options, name: &str) -> String {
 }
 
 /// The journal of the run that `name` begins the name of. `last` is the first in the log.
-pub fn find_journal(options: &Options, name: &str) -> Result<Listed> {
+pub fn find_journal(options: &Options, name: &str) -> Result<ListedJournal> {
     if is_last(name) {
         return journals(options)?.into_iter().next().with_context(|| no_run(options, name));
     }
@@ -76,7 +77,7 @@ pub fn find_journal(options: &Options, name: &str) -> Result<Listed> {
         found.retain(|journal| !name.is_empty() && journal.run().starts_with(&name));
         if found.len() > 1 {
             let own = folders(options)?;
-            let is_own = |it: &Listed| own.iter().any(|folder| it.path.starts_with(folder));
+            let is_own = |it: &ListedJournal| own.iter().any(|folder| it.path.starts_with(folder));
             if found.iter().any(is_own) {
                 found.retain(is_own);
             }
@@ -91,7 +92,7 @@ pub fn find_journal(options: &Options, name: &str) -> Result<Listed> {
 
 /// The run that the caller last worked on.
 pub struct Last {
-    pub journal: Listed,
+    pub journal: ListedJournal,
     /// Why the caller may mean something else.
     pub doubt: Option<String>,
 }
@@ -115,7 +116,7 @@ pub fn find_last(options: &Options, direction: Direction) -> Result<Last> {
             doubt = Some(format!("a later run, {}, was never started", journal.run()));
         }
         let counts = !summary.is_harmless || direction == Direction::Apply && !summary.is_complete;
-        for (user, order) in summary.users {
+        for WorkedOn { user, order } in summary.users {
             match (login(&user) == login(&me), counts) {
                 (true, true) if own.is_none_or(|(best, _)| best < order) => {
                     own = Some((order, journal));

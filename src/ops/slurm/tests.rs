@@ -7,7 +7,7 @@ use crate::apply::journal;
 use crate::cluster::{Nodes, Options, inventory_host};
 use crate::model::Control;
 use crate::ops;
-use crate::slurm::plan::{Awaited, Task};
+use crate::slurm::plan::{Awaited, JobToSubmit};
 use crate::slurm::state::Submission;
 
 fn demo(state: &Path) -> Arc<Cluster> {
@@ -58,7 +58,7 @@ async fn submitted_jobs_are_followed_by_their_tasks_ids() {
             ..Submission::new(id.into(), user, account, "#!/bin/sh".into())
         };
         let needs = needs.iter().map(|&id| vec![Awaited::Step(id.into())]).collect();
-        Task { needs, ..Task::new(id.into(), job) }
+        JobToSubmit { needs, ..JobToSubmit::new(id.into(), job) }
     };
     let queue = cluster.slurm.queue().await.unwrap();
     let mut draft = Draft::new(&queue);

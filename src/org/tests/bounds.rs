@@ -182,8 +182,9 @@ fn a_child_of_two_capped_units_has_their_sum_unless_it_states_more() {
         "account both: Parent=root Fairshare=20 GrpTRES=cpu=9"
     );
     let ledger = Ledger::new(AccountTree::new(read(&with("")), Export::Hoist).unwrap().into(), []);
-    let admits =
-        |cpus| ledger.admits(&Demand { account: Some("both"), cpus, ..Demand::default() }).is_ok();
+    let admits = |cpus| {
+        ledger.admits(&JobTotals { account: Some("both"), cpus, ..JobTotals::default() }).is_ok()
+    };
     assert_eq!([12, 13].map(admits), [true, false]);
 }
 

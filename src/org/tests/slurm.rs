@@ -117,10 +117,10 @@ fn importing_any_accounts_and_planning_changes_nothing() {
 #[test]
 fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
     let text = TWO_PARENTS.replace("max_jobs = 5", "max_jobs = 50, max_wall = '1h'");
-    let job = Demand { user: Some("alice"), cpus: 2, nodes: 1, ..Demand::default() };
+    let job = JobTotals { user: Some("alice"), cpus: 2, nodes: 1, ..JobTotals::default() };
     for (export, parent_is_free) in [(Export::Hoist, true), (Export::Split, false)] {
         let mut ledger = Ledger::new(AccountTree::new(read(&text), export).unwrap().into(), []);
-        let long = ledger.admits(&Demand { minutes: Some(61), ..job }).unwrap_err();
+        let long = ledger.admits(&JobTotals { minutes: Some(61), ..job }).unwrap_err();
         assert!(long.to_string().ends_with("it asks for 1h1m"), "{long}");
         for _ in 0..6 {
             assert_eq!(ledger.admits(&job), Ok(()));
@@ -130,10 +130,10 @@ fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
         assert_eq!((&*held.unit, &*held.property), ("biophysics", "cpus"));
         assert_eq!(ledger.in_use(3, 0), Some(Value::number(12.0)));
         assert_eq!(
-            ledger.admits(&Demand { account: Some("biology"), ..job }).is_ok(),
+            ledger.admits(&JobTotals { account: Some("biology"), ..job }).is_ok(),
             parent_is_free
         );
-        assert_eq!(ledger.admits(&Demand { account: Some("guests"), ..job }), Ok(()));
+        assert_eq!(ledger.admits(&JobTotals { account: Some("guests"), ..job }), Ok(()));
     }
 }
 

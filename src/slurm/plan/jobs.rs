@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::{Awaited, Draft, DraftError, SlurmAction};
 use crate::slurm::state::{Dependency, Submission};
 
+/// A job, with the jobs that it must wait for.
 #[derive(Clone, Debug)]
-pub struct Task {
+pub struct JobToSubmit {
     /// Becomes its step's id, by which `Engine::submitted` reports on it. Unique in the plan.
     pub id: String,
     pub job: Submission,
@@ -16,7 +17,7 @@ pub struct Task {
     pub follows: Vec<Awaited>,
 }
 
-impl Task {
+impl JobToSubmit {
     pub fn new(id: String, job: Submission) -> Self {
         Self { id, job, needs: Vec::new(), follows: Vec::new() }
     }
@@ -24,9 +25,9 @@ impl Task {
 
 impl Draft<'_> {
     /// Releases all of these, or if one is refused cancels all. A task comes after those it awaits.
-    pub fn submit(&mut self, tasks: Vec<Task>) -> Result<(), DraftError> {
+    pub fn submit(&mut self, tasks: Vec<JobToSubmit>) -> Result<(), DraftError> {
         let first = self.steps.len();
-        for Task { id, job, needs, follows } in tasks {
+        for JobToSubmit { id, job, needs, follows } in tasks {
             let waits = match &needs[..] {
                 [copies] if copies.len() > 1 && follows.is_empty() => {
                     Dependency::Any(copies.clone())

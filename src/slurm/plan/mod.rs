@@ -19,7 +19,7 @@ use crate::plan::changes::Direction;
 use crate::slurm::state::{Association, Dependency, Holder, JobId, Reservation, Submission};
 pub use describe::Description;
 pub use draft::{Draft, DraftError};
-pub use jobs::Task;
+pub use jobs::JobToSubmit;
 pub use look::{Seen, SlurmState};
 pub use watch::{erased_weights, large_drains};
 

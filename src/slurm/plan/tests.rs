@@ -10,11 +10,11 @@ fn word(text: &str) -> Word {
     text.parse().unwrap()
 }
 
-fn task(id: &str, needs: &[&[&str]]) -> Task {
+fn task(id: &str, needs: &[&[&str]]) -> JobToSubmit {
     let job = Submission::new(id.into(), word("ann"), word("bio"), "#!/bin/sh".into());
     let step = |id: &&str| Awaited::Step((*id).into());
     let needs = needs.iter().map(|copies| copies.iter().map(step).collect()).collect();
-    Task { needs, ..Task::new(id.into(), job) }
+    JobToSubmit { needs, ..JobToSubmit::new(id.into(), job) }
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_job_that_slurm_has_forgotten_is_not_waited_for() {
     let queue = Queue::default();
     let mut draft = Draft::new(&queue);
     draft
-        .submit(vec![Task { needs: vec![vec![Awaited::Job(9.into())]], ..task("a", &[]) }])
+        .submit(vec![JobToSubmit { needs: vec![vec![Awaited::Job(9.into())]], ..task("a", &[]) }])
         .unwrap();
     let (seen, step) = (Seen::new("p", &queue, Accounts::default()), &draft.steps[0]);
     let verdict = seen.judge(step, step.action.slurm().unwrap(), Direction::Apply);

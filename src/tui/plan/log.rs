@@ -7,7 +7,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{is_running, offer, toned};
-use crate::apply::index::{self, Listed};
+use crate::apply::index::{self, ListedJournal};
 use crate::apply::journal;
 use crate::cluster::Cluster;
 use crate::model::{Control, NodeName, nodeset};
@@ -53,13 +53,13 @@ pub struct State {
 }
 
 struct Listing {
-    journal: Listed,
+    journal: ListedJournal,
     row: String,
     nodes: String,
 }
 
 impl Listing {
-    fn new(journal: Listed) -> Result<Self> {
+    fn new(journal: ListedJournal) -> Result<Self> {
         let summary = journal.summary()?;
         let state = if journal::is_running(&journal.path) { "running" } else { &summary.state };
         let row = format!("{}  {state:18}  {}", journal.run(), summary.title);

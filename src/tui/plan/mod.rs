@@ -21,7 +21,7 @@ pub use running::{RUN, is_running};
 #[derive(Default)]
 pub struct State {
     waiting: Option<preview::WaitingPlan>,
-    latest: Option<running::Latest>,
+    latest: Option<running::LatestRun>,
     log: log::State,
 }
 

@@ -167,7 +167,7 @@ fn read(app: &mut App) -> Result<()> {
 /// The plan without the changes that were skipped.
 fn as_chosen(preview: &Preview) -> Result<Plan> {
     ensure!(
-        preview.run().sittings.is_empty(),
+        preview.run().passes.is_empty(),
         "this is part of a run; use kilter resume or kilter undo"
     );
     let mut plan = preview.plan().clone();

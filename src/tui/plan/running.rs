@@ -10,7 +10,7 @@ use ratatui::text::Span;
 use tokio::sync::watch;
 
 use super::{LOG, log};
-use crate::apply::{Preview, Progress, Status, TargetProgress, journal};
+use crate::apply::{Preview, Progress, StepStatus, TargetProgress, journal};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops;
@@ -37,7 +37,8 @@ pub static RUN: View = View {
     nodes: |app| {
         let Some(latest) = &app.plan.latest else { return Vec::new() };
         let progress = latest.progress.borrow();
-        let troubled = progress.targets.iter().filter(|target| target.status != Status::Verified);
+        let troubled =
+            progress.targets.iter().filter(|target| target.status != StepStatus::Verified);
         let troubled: Vec<_> = troubled.filter_map(|it| it.target.node().cloned()).collect();
         if troubled.is_empty() { latest.nodes.clone() } else { troubled }
     },
@@ -48,7 +49,8 @@ pub static RUN: View = View {
     ..View::BLANK
 };
 
-pub struct Latest {
+/// What the screen keeps of a run while its task carries it out.
+pub struct LatestRun {
     id: String,
     title: String,
     /// Those that steps for Slurm are about, too.
@@ -71,8 +73,15 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
     let (title, nodes) = (preview.plan().title.clone(), preview.nodes());
     let taken = preview.changes().iter().filter(|change| !change.skipped);
     let headings = taken.take(CHANGES_NAMED).map(|change| change.heading()).collect();
-    app.plan.latest =
-        Some(Latest { id, title, nodes, headings, direction, progress, scroll: Scroll::default() });
+    app.plan.latest = Some(LatestRun {
+        id,
+        title,
+        nodes,
+        headings,
+        direction,
+        progress,
+        scroll: Scroll::default(),
+    });
     let waiting = app.plan.waiting.take();
     app.start(
         APPLYING,
@@ -105,7 +114,7 @@ fn resume(app: &mut App) -> Result<()> {
     let stuck = progress
         .targets
         .iter()
-        .filter(|target| matches!(target.status, Status::Failed | Status::Unknown));
+        .filter(|target| matches!(target.status, StepStatus::Failed | StepStatus::Unknown));
     let stuck: Vec<_> = stuck.filter_map(|target| target.target.node().cloned()).collect();
     if stuck.is_empty() {
         return log::reopen(app, &run, Direction::Apply, Vec::new());
@@ -119,13 +128,13 @@ fn resume(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-fn look(status: Status, theme: &Theme) -> (&'static str, Style) {
+fn look(status: StepStatus, theme: &Theme) -> (&'static str, Style) {
     match status {
-        Status::Verified => ("█", theme.good),
-        Status::Failed => ("x", theme.danger),
-        Status::Unknown => ("?", theme.danger),
-        Status::Untouched => (".", theme.faint),
-        Status::Partial => ("/", theme.warning),
+        StepStatus::Verified => ("█", theme.good),
+        StepStatus::Failed => ("x", theme.danger),
+        StepStatus::Unknown => ("?", theme.danger),
+        StepStatus::Untouched => (".", theme.faint),
+        StepStatus::Partial => ("/", theme.warning),
         _ => ("-", theme.warning),
     }
 }
@@ -145,7 +154,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     page.rule(&format!("{what} {} {state}   {}", latest.id, progress.tally()));
 
     let mut statuses: Vec<_> = progress.targets.iter().map(|target| target.status).collect();
-    statuses.sort_by_key(|&status| (status == Status::Untouched, status));
+    statuses.sort_by_key(|&status| (status == StepStatus::Untouched, status));
     let width = page.width() - 2;
     // Rounding must not hide one failure among thousands.
     let cell = |at: usize| {
@@ -163,7 +172,8 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut alike: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for TargetProgress { target, status, detail, wave, working, .. } in &progress.targets {
         // Waves that went well read as one line, so that trouble stays on the screen.
-        let wave = wave.map(|wave| if *status == Status::Verified { wave.min(1) } else { wave });
+        let wave =
+            wave.map(|wave| if *status == StepStatus::Verified { wave.min(1) } else { wave });
         alike
             .entry((wave.unwrap_or(usize::MAX), *working, *status, detail))
             .or_default()
@@ -178,9 +188,9 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         let wave = match wave {
             _ if targets.iter().all(|target| target.node().is_none()) => "Slurm".to_owned(),
             0 => "canary".to_owned(),
-            usize::MAX if status == Status::Untouched => "to come".to_owned(),
+            usize::MAX if status == StepStatus::Untouched => "to come".to_owned(),
             usize::MAX => "earlier".to_owned(),
-            _ if status == Status::Verified => "waves".to_owned(),
+            _ if status == StepStatus::Verified => "waves".to_owned(),
             wave => format!("wave {wave}"),
         };
         let others =

@@ -90,7 +90,7 @@ fn last_goes_by_neither_the_files_dates_nor_a_clock_that_was_once_ahead() {
     let desk = Desk(Home::new());
     let early = desk.drain("ann", "cn01");
     let ahead = desk.0.read(&Desk::journal(&early)).replace("\"time\":\"20", "\"time\":\"21");
-    let index = desk.0.path("state/kilter/demo/demo-48/runs/index-1");
+    let index = desk.0.path("state/kilter/demo/demo-48/runs/index-2");
     std::fs::remove_dir_all(&index).unwrap();
     desk.0.write(&Desk::journal(&early), &ahead);
     let late = desk.drain("ann", "cn02");
