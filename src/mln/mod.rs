@@ -20,7 +20,7 @@ pub use error::{Error, Mistake, Progress};
 pub use explain::{Explanation, GroundRule};
 pub use ground::derived;
 pub use infer::{Marginals, marginals, most_probable};
-pub use language::{Const, Evidence, Predicate, Program, Rule, Weight};
+pub use language::{Const, Evidence, Predicate, Program, Rule, Weight, quote, spell};
 pub use learn::{Learned, learn};
 
 /// What to infer, and how hard to try.

@@ -39,10 +39,14 @@ impl Constants {
         self.names.len()
     }
 
+    pub fn name(&self, constant: Const) -> &str {
+        &self.names[constant.0 as usize].0
+    }
+
     /// As it was written.
     pub fn spell(&self, constant: Const) -> String {
         let (name, quoted) = &self.names[constant.0 as usize];
-        if *quoted || !super::lexer::is_one_word(name) { quote(name) } else { name.to_string() }
+        if *quoted { quote(name) } else { spell(name) }
     }
 
     /// As a formula must write it, where a bare lower-case word would be a variable.
@@ -52,6 +56,11 @@ impl Constants {
     }
 }
 
-fn quote(name: &str) -> String {
+/// A constant as evidence writes it.
+pub fn spell(name: &str) -> String {
+    if super::lexer::is_one_word(name) { name.to_owned() } else { quote(name) }
+}
+
+pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('\\', "\\\\").replace('"', "\\\""))
 }

@@ -69,6 +69,19 @@ impl<'p> Evidence<'p> {
         !self.listed[predicate.index()].truths.is_empty()
     }
 
+    /// The atoms that are listed as true or false: each predicate, its arguments, and its truth.
+    pub fn settled(&self) -> impl Iterator<Item = (&str, Vec<&str>, bool)> {
+        self.program.declarations.iter().zip(&self.listed).flat_map(move |(declared, listed)| {
+            let rows = listed.truths.iter().enumerate().filter(|(_, it)| **it != Truth::Unknown);
+            rows.map(move |(row, truth)| {
+                let arity = declared.types.len();
+                let arguments = listed.arguments[row * arity..][..arity].iter();
+                let arguments = arguments.map(|&it| self.constants.name(it)).collect();
+                (&*declared.name, arguments, *truth == Truth::True)
+            })
+        })
+    }
+
     /// `Name(A,B)`.
     pub fn spell(&self, predicate: Predicate, arguments: &[Const]) -> String {
         let arguments: Vec<_> = arguments.iter().map(|&c| self.constants.spell(c)).collect();

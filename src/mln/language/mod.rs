@@ -9,7 +9,7 @@ mod parser;
 use std::ops::Range;
 
 use super::{Error, Mistake};
-pub use constants::{Const, Constants};
+pub use constants::{Const, Constants, quote, spell};
 pub use evidence::{Evidence, Truth};
 
 /// A predicate, by its place among a program's declarations.
@@ -164,7 +164,7 @@ pub struct Rule {
     /// The `//` lines directly above it, joined.
     pub comment: Option<String>,
     /// In the model, weight included. The rules that one formula with `*` stands for share it.
-    pub(super) span: Range<usize>,
+    pub span: Range<usize>,
     pub(super) formula: Formula,
     pub(super) variables: Vec<RuleVariable>,
     /// Where `text` names each variable.
@@ -230,6 +230,10 @@ impl Program {
     /// The type of each argument.
     pub fn types(&self, predicate: Predicate) -> impl Iterator<Item = &str> {
         self.declaration(predicate).types.iter().map(|&of_type| &*self.types[of_type].name)
+    }
+
+    pub fn has_blocks(&self, predicate: Predicate) -> bool {
+        self.declaration(predicate).has_blocks()
     }
 
     pub fn is_declared_closed(&self, predicate: Predicate) -> bool {

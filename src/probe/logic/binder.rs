@@ -1,20 +1,32 @@
 //! Joins any domain's evidence to its model: premises go in, and beliefs come out.
 
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::vocabulary::Vocabulary;
 use super::{LogicError, Premises, error, parse};
-use crate::mln::{self, Const, Evidence, Marginals, Predicate, Program, Query};
+use crate::mln::{self, Const, Evidence, Marginals, Predicate, Program, Query, Weight};
 use crate::model::finding::Reason;
+use crate::model::rules::{Claim, Inference, Inquiry, Reply, Supposition};
 use crate::model::{Control, RuleFiles, TextFile};
 
+const FAINTEST: f64 = 1e-3;
+
 /// A `.mln` file of `rules/`, checked against what Kilter states and asks.
+#[derive(Clone)]
 pub struct Model {
+    /// `DOMAIN/FILE`.
+    name: String,
     file: TextFile,
     program: Program,
     /// The predicates that Kilter states and the model declares. It infers all the others.
     given: FxHashMap<String, Predicate>,
+    inquiry: Option<Arc<Inquiry>>,
 }
 
 /// What a model makes of some premises.
@@ -22,6 +34,8 @@ pub struct Beliefs<'a> {
     program: &'a Program,
     evidence: &'a Evidence<'a>,
     marginals: Marginals<'a>,
+    /// What has been asked, if there is an inquiry.
+    replies: Option<RefCell<IndexMap<Claim, Reply>>>,
 }
 
 /// A judgement counts its own progress, in cases or nodes.
@@ -49,7 +63,27 @@ impl Model {
         let file = rules.get(domain, name).cloned().unwrap_or_else(empty);
         let program = parse(&file)?;
         let given = vocabulary.bind(&file, &program)?;
-        Ok(Self { file, program, given })
+        let (name, inquiry) = (format!("{domain}/{name}"), rules.inquiry.clone());
+        if let Some(inquiry) = &inquiry {
+            inquiry.note(|it| _ = it.given.insert(name.clone(), given.keys().cloned().collect()));
+        }
+        Ok(Self { name, file, program, given, inquiry })
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The model with some rules' weights moved by so much.
+    pub(super) fn shifted(&self, shifts: impl Iterator<Item = (usize, f64)>) -> Self {
+        let mut model = self.clone();
+        for (rule, shift) in shifts {
+            let weight = self.program.rules[rule].weight.value() + shift;
+            // A rule that weighs nothing would have no share from which to tell its slope.
+            let weight = if weight.abs() < FAINTEST { FAINTEST } else { weight };
+            model.program.rules[rule].weight = Weight::Soft(weight);
+        }
+        model
     }
 
     pub fn path(&self) -> &str {
@@ -66,8 +100,23 @@ impl Model {
     }
 
     /// Whether a fact is supposed of this node, so that no other can stand in for it.
-    pub fn singles_out(&self, _node: &str) -> bool {
-        false
+    pub fn singles_out(&self, node: &str) -> bool {
+        self.supposed().any(|it| it.claim.arguments.iter().any(|argument| **argument == *node))
+    }
+
+    fn supposed(&self) -> impl Iterator<Item = &Supposition> {
+        self.inquiry.iter().flat_map(|it| &it.supposed).filter(|it| it.model == self.name)
+    }
+
+    /// Whether a claim is about these premises' nodes and keys. It may bring a new value, or one of
+    /// the model's own constants.
+    fn is_about(&self, claim: &Claim, premises: &Premises) -> bool {
+        let Some(predicate) = self.program.find(&claim.predicate) else { return false };
+        let is_own = |word: &str| {
+            Evidence::new(&self.program).known(word).is_some() && self.quoted().all(|it| it != word)
+        };
+        let mut arguments = self.program.types(predicate).zip(&claim.arguments);
+        arguments.all(|(kind, word)| premises.names(word) || kind == "value" || is_own(word))
     }
 
     /// Returns what `ask` makes of the model's beliefs.
@@ -78,13 +127,27 @@ impl Model {
         control: &Control,
         ask: impl FnOnce(&Beliefs) -> T,
     ) -> Result<T, LogicError> {
-        let evidence = self.evidence(premises);
+        let applied = self.supposed().filter(|it| self.is_about(&it.claim, premises));
+        let (applied, mut premises) = (Vec::from_iter(applied), Cow::Borrowed(premises));
+        applied.iter().for_each(|it| premises.to_mut().suppose(&it.claim, it.holds));
+        let evidence = self.evidence(&premises);
         let is_given = |predicate: &Predicate| self.given.values().any(|it| it == predicate);
         let predicates = self.program.predicates().filter(|it| !is_given(it)).collect();
         let query = Query { predicates, seed, vacant_blocks: true, ..Query::default() };
         let marginals = mln::marginals(&evidence, &query, &Quiet(control))
             .map_err(|failure| error(&self.file, failure))?;
-        Ok(ask(&Beliefs { program: &self.program, evidence: &evidence, marginals }))
+        let replies = self.inquiry.as_ref().map(|_| RefCell::default());
+        let beliefs = Beliefs { program: &self.program, evidence: &evidence, marginals, replies };
+        let result = ask(&beliefs);
+        if let Some((inquiry, replies)) = self.inquiry.as_ref().zip(beliefs.replies) {
+            let (model, premises) = (self.name.clone(), premises.into_owned());
+            let answers = replies.into_inner().into_values().collect();
+            inquiry.note(|transcript| {
+                transcript.inferences.push(Inference { model, premises, answers });
+                transcript.applied.extend(applied.into_iter().cloned());
+            });
+        }
+        Ok(result)
     }
 
     fn evidence(&self, premises: &Premises) -> Evidence<'_> {
@@ -92,7 +155,11 @@ impl Model {
         let meanings = premises.words().map(|it| (self.given.get(it), evidence.constant(it)));
         let meanings: Vec<_> = meanings.collect();
         for atom in premises.atoms() {
-            let Some(&predicate) = meanings[atom.predicate as usize].0 else { continue };
+            let predicate = match atom.is_supposed {
+                true => self.program.find(premises.word(atom.predicate)),
+                false => meanings[atom.predicate as usize].0.copied(),
+            };
+            let Some(predicate) = predicate else { continue };
             let arguments: SmallVec<[Const; 4]> =
                 atom.arguments.iter().map(|&word| meanings[word as usize].1).collect();
             if arguments.len() == self.program.types(predicate).count() {
@@ -112,8 +179,21 @@ impl Beliefs<'_> {
 
     /// Zero if the model lacks the predicate or one of the constants.
     pub fn probability(&self, predicate: &str, arguments: &[&str]) -> f64 {
-        let atom = self.atom(predicate, arguments);
-        atom.map_or(0.0, |(predicate, constants)| self.marginals.probability(predicate, &constants))
+        let Some((found, constants)) = self.atom(predicate, arguments) else { return 0.0 };
+        let probability = self.marginals.probability(found, &constants);
+        if let Some(replies) = &self.replies {
+            let claim = Claim::new(predicate, arguments.iter().copied());
+            let reply = Reply { claim: claim.clone(), probability, because: Vec::new() };
+            replies.borrow_mut().entry(claim).or_insert(reply);
+        }
+        probability
+    }
+
+    /// For each rule that bears on a claim, how its log-odds change with the rule's weight.
+    pub(super) fn slopes(&self, claim: &Claim) -> Vec<(usize, f64)> {
+        let atom = self.atom(&claim.predicate, &claim.words());
+        let shares = atom.into_iter().flat_map(|it| self.marginals.explain(it.0, &it.1).shares);
+        shares.map(|share| (share.rule, share.groundings)).collect()
     }
 
     /// Each rule's share, in the words of the comment above it, the largest first. This costs
@@ -134,13 +214,24 @@ impl Beliefs<'_> {
         predicate: &str,
         arguments: &[&str],
     ) -> Vec<Reason> {
-        let Some((predicate, constants)) = self.atom(predicate, arguments) else { return vec![] };
-        let shares = self.marginals.explain(predicate, &constants).shares;
-        let reasons = shares.iter().filter_map(|share| {
-            let rule = Some(&self.program.rules[share.rule]).filter(|rule| is_wanted(rule))?;
-            let text = rule.comment.as_ref().unwrap_or(&rule.text).clone();
-            Some(Reason { source: self.program.place(share.rule), weight: share.log_odds, text })
-        });
-        reasons.collect()
+        let Some((found, constants)) = self.atom(predicate, arguments) else { return vec![] };
+        let shares = self.marginals.explain(found, &constants).shares;
+        let reasons = |is_wanted: &dyn Fn(&mln::Rule) -> bool| {
+            let reasons = shares.iter().filter_map(|share| {
+                let rule = Some(&self.program.rules[share.rule]).filter(|rule| is_wanted(rule))?;
+                let text = rule.comment.as_ref().unwrap_or(&rule.text).clone();
+                Some(Reason {
+                    source: self.program.place(share.rule),
+                    weight: share.log_odds,
+                    text,
+                })
+            });
+            reasons.collect()
+        };
+        if let Some(replies) = &self.replies {
+            let claim = Claim::new(predicate, arguments.iter().copied());
+            replies.borrow_mut().entry(claim).and_modify(|it| it.because = reasons(&|_| true));
+        }
+        reasons(&is_wanted)
     }
 }

@@ -1,15 +1,23 @@
 //! What every domain needs to use the Markov Logic engine, which knows none of our types.
 
+mod around;
 mod binder;
-mod premises;
+mod draft;
+mod export;
+mod fit;
 #[cfg(test)]
 mod tests;
 mod vocabulary;
 
-use crate::mln::{self, Mistake, Program};
+use crate::mln::{self, Evidence, Mistake, Program};
+use crate::model::rules::Claim;
+pub use crate::model::rules::Premises;
 use crate::model::{Cancelled, Control, Diagnostic, TextFile, diagnostic::did_you_mean};
+pub use around::evidence_around;
 pub use binder::{Beliefs, Model};
-pub use premises::Premises;
+pub use draft::{Draft, DraftRule};
+pub use export::{Export, export, spell};
+pub use fit::{Freedom, Lesson, log_loss};
 pub use vocabulary::Vocabulary;
 
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +46,18 @@ impl mln::Progress for Control {
 
 pub fn parse(model: &TextFile) -> Result<Program, Diagnostic> {
     Program::parse(&model.path, &model.text).map_err(|mistake| diagnostic(model, &mistake))
+}
+
+/// Atoms as a `.db` file has them, each with its truth.
+pub fn read_claims(model: &TextFile, typed: &TextFile) -> Result<Vec<(Claim, bool)>, Diagnostic> {
+    let program = parse(model)?;
+    let mut evidence = Evidence::new(&program);
+    let undeclared = evidence.read(&typed.text).map_err(|mistake| diagnostic(typed, &mistake))?;
+    if let Some(mistake) = undeclared.first() {
+        return Err(diagnostic(typed, mistake));
+    }
+    let atoms = evidence.settled();
+    Ok(atoms.map(|(name, arguments, holds)| (Claim::new(name, arguments), holds)).collect())
 }
 
 /// The known name that a mistake is likely a misspelling of, as a question.

@@ -1,13 +1,19 @@
 //! The files of `rules/`: built in, with a site's own laid over them.
 
+mod inquiry;
+mod premises;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use super::file::{ReadError, TextFile};
+pub use inquiry::{Inference, Inquiry, Reply, Supposition, Transcript};
+pub use premises::{Claim, Premises};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/rules");
 
@@ -23,6 +29,7 @@ pub struct RuleFiles {
     files: BTreeMap<String, TextFile>,
     /// The paths of rule files to which an editor has added `.txt`. They are not read.
     pub saved_as_text: Vec<String>,
+    pub inquiry: Option<Arc<Inquiry>>,
 }
 
 impl RuleFiles {
@@ -31,7 +38,7 @@ impl RuleFiles {
             let name = file.path().to_str()?;
             Some((name.to_owned(), TextFile::new(format!("rules/{name}"), file.contents_utf8()?)))
         });
-        Self { files: files.collect(), saved_as_text: Vec::new() }
+        Self { files: files.collect(), saved_as_text: Vec::new(), inquiry: None }
     }
 
     /// The built-in files, replaced or added to by those in `folder`.
@@ -59,6 +66,10 @@ impl RuleFiles {
         Ok(rules)
     }
 
+    pub fn with_inquiry(self, inquiry: Arc<Inquiry>) -> Self {
+        Self { inquiry: Some(inquiry), ..self }
+    }
+
     /// Adds or replaces the file `DOMAIN/FILE`.
     pub fn insert(&mut self, name: &str, file: TextFile) {
         self.files.insert(name.to_owned(), file);
@@ -66,6 +77,11 @@ impl RuleFiles {
 
     pub fn get(&self, domain: &str, name: &str) -> Option<&TextFile> {
         self.files.get(&format!("{domain}/{name}"))
+    }
+
+    /// The Markov Logic models, each by its `DOMAIN/FILE`.
+    pub fn models(&self) -> impl Iterator<Item = (&str, &TextFile)> {
+        self.files.iter().map(|(name, file)| (&**name, file)).filter(|it| it.0.ends_with(".mln"))
     }
 
     pub fn domains(&self) -> BTreeSet<&str> {
