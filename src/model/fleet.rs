@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::power::RecentPower;
+use super::readings::Readings;
 use super::sensor::Cooling;
 use super::{Celsius, Facts, Host, Labels, NodeName, Power, Sensor, SensorKind, Text};
 
@@ -21,6 +22,7 @@ pub struct Observation {
     pub error: Option<Text>,
     pub labels: Option<Labels>,
     pub facts: Option<Arc<Facts>>,
+    pub readings: Option<Arc<Readings>>,
     pub cpus: Option<u32>,
     /// Busy logical CPUs.
     pub busy: Option<f64>,
@@ -38,6 +40,7 @@ impl Observation {
             error: None,
             labels: None,
             facts: None,
+            readings: None,
             cpus: None,
             busy: None,
             metrics: None,
@@ -66,6 +69,7 @@ pub struct Node {
     pub answered: Option<Timestamp>,
     facts: Option<Arc<Facts>>,
     pub facts_time: Option<Timestamp>,
+    readings: Option<Arc<Readings>>,
     pub cpus: Option<u32>,
     pub busy: Option<f64>,
     pub metrics: Metrics,
@@ -85,6 +89,7 @@ impl Node {
             answered: None,
             facts: None,
             facts_time: None,
+            readings: None,
             cpus: None,
             busy: None,
             metrics: Metrics::new(),
@@ -111,6 +116,7 @@ impl Node {
         if seen.facts.is_some() {
             (self.facts, self.facts_time) = (seen.facts, Some(seen.time));
         }
+        self.readings = seen.readings.or(self.readings.take());
         self.cpus = seen.cpus.or(self.cpus);
         self.busy = seen.busy.or(self.busy);
         self.cooling = seen.cooling.or(self.cooling.take());
@@ -148,6 +154,16 @@ impl Node {
     /// The facts that may vote: none while the node is unreachable.
     pub fn facts(&self) -> Option<&Arc<Facts>> {
         self.facts.as_ref().filter(|_| self.is_up())
+    }
+
+    /// Its gauges and counters: none while the node is unreachable.
+    pub fn readings(&self) -> Option<&Readings> {
+        self.readings.as_deref().filter(|_| self.is_up())
+    }
+
+    /// The latest, however old.
+    pub fn last_readings(&self) -> Option<&Arc<Readings>> {
+        self.readings.as_ref()
     }
 
     /// The labels that say where it stands are found in any letter case.

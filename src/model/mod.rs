@@ -12,6 +12,7 @@ pub mod name;
 pub mod nodeset;
 pub mod power;
 pub mod problem;
+pub mod readings;
 pub mod request;
 pub mod room;
 pub mod rules;

@@ -2,4 +2,5 @@
 
 pub mod facts;
 pub mod logic;
+pub mod readings;
 pub mod sensors;

@@ -9,6 +9,7 @@ use super::{Pattern, boot, cpus, includes, limits, mounts, secrets, sysctl};
 use crate::model::Text;
 use crate::model::change::setting;
 use crate::model::request::{Answer, Entry, Source};
+use crate::probe::readings::Builtin;
 
 #[derive(Debug)]
 pub enum Input {
@@ -39,6 +40,8 @@ pub enum Input {
     Mounts,
     Limits,
     SlurmIncludes,
+    /// `probe::readings` asks for these, and reads them.
+    Measured(Builtin),
 }
 
 pub(super) fn texts(patterns: &[Pattern]) -> Vec<Text> {
@@ -79,6 +82,7 @@ impl Input {
             Self::Mounts => return mounts::FIELDS.into(),
             Self::Limits => return limits::FIELDS.into(),
             Self::SlurmIncludes => return includes::FIELDS.into(),
+            Self::Measured(builtin) => return builtin.fields(),
             Self::Hashes(_) | Self::Links(_) => &None,
             Self::Files { lines, .. }
             | Self::Process { lines, .. }
@@ -114,6 +118,7 @@ impl Input {
             Self::Mounts => mounts::source(),
             Self::Limits => limits::source(),
             Self::SlurmIncludes => return includes::sources(shown),
+            Self::Measured(_) => return Vec::new(),
         }]
     }
 
@@ -137,6 +142,7 @@ impl Input {
             Self::Hashes(_) | Self::Links(_) => self.file_records(shown, None)?,
             Self::Limits => limits::records(shown)?,
             Self::SlurmIncludes => includes::records(shown),
+            Self::Measured(_) => return Ok(None),
             Self::Process { process, lines } => {
                 let Some(text) = process.text(shown)? else { return Ok(None) };
                 split(Record::default(), text, lines.as_ref())
@@ -202,7 +208,8 @@ impl Input {
     }
 }
 
-fn split<'a>(whole: Record<'a>, text: &'a str, lines: Option<&'a Regex>) -> Vec<Record<'a>> {
+/// A record for each match in each line or, without `lines`, one for the whole text.
+pub fn split<'a>(whole: Record<'a>, text: &'a str, lines: Option<&'a Regex>) -> Vec<Record<'a>> {
     let Some(lines) = lines else { return vec![whole.with("value", text)] };
     let mut records = Vec::new();
     for (number, offset, line) in numbered_lines(text).filter(|(.., line)| lines.is_match(line)) {

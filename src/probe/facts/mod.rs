@@ -21,15 +21,16 @@ pub mod sysctl;
 #[cfg(test)]
 mod tests;
 
+use super::readings::Measure;
 use crate::model::request::Source;
 pub use crate::model::text::Texts;
 use crate::model::{Diagnostic, Facts, RuleFiles};
 pub use effect::Effect;
-pub use input::{Input, is_kernel_file};
+pub use input::{Input, is_kernel_file, split};
 pub use pattern::{Pattern, Template};
 pub use probe::{Probe, Repeats};
 pub use secrets::Masker;
-pub use shown::{Place, Shown, numbered_lines};
+pub use shown::{Place, Record, Shown, numbered_lines, tokens};
 
 /// The domain of keys that no probe knows.
 const DEFAULT_DOMAIN: &str = "config";
@@ -42,6 +43,8 @@ pub const ROUNDS: usize = 4;
 #[derive(Debug, Default)]
 pub struct Probes {
     probes: Vec<Probe>,
+    /// Those that yield readings, and no facts.
+    measuring: Vec<Probe>,
     pub masker: Masker,
 }
 
@@ -51,7 +54,8 @@ impl Probes {
         for (domain, file) in rules.all_of("probes") {
             probes.extend(language::read(domain, file)?);
         }
-        Ok(Self { probes, masker: Masker::default() })
+        let (measuring, probes) = probes.into_iter().partition(|it: &Probe| it.measure.is_some());
+        Ok(Self { probes, measuring, masker: Masker::default() })
     }
 
     pub fn masking(self, masker: Masker) -> Self {
@@ -60,6 +64,10 @@ impl Probes {
 
     pub fn iter(&self) -> impl Iterator<Item = &Probe> {
         self.probes.iter()
+    }
+
+    pub fn measuring(&self) -> impl Iterator<Item = (&Probe, &Measure)> {
+        self.measuring.iter().filter_map(|probe| Some((probe, probe.measure.as_deref()?)))
     }
 
     /// The probe that names this key most closely. That of included files names none beforehand.

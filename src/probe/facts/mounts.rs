@@ -35,19 +35,27 @@ const PER_HOST: [&str; 18] = [
 pub struct Mount<'a> {
     pub point: String,
     pub kind: &'a str,
-    source: &'a str,
+    pub source: &'a str,
+    /// `major:minor`, which the bind mounts of one filesystem share.
+    pub device: &'a str,
     /// The mount's own, then its filesystem's.
     options: [&'a str; 2],
 }
 
 impl Mount<'_> {
     /// Whether `path` lies at or under the mount point.
-    fn holds(&self, path: &str) -> bool {
+    pub fn holds(&self, path: &str) -> bool {
         std::path::Path::new(path).starts_with(&self.point)
     }
 
     pub fn is_read_only(&self) -> bool {
         self.options.iter().any(|options| options.split(',').any(|option| option == "ro"))
+    }
+
+    /// After an error the kernel shuts the filesystem, and leaves its mounts as they were.
+    pub fn was_forced_read_only(&self) -> bool {
+        let has = |at: usize, wanted| self.options[at].split(',').any(|option| option == wanted);
+        has(0, "rw") && (has(1, "ro") || has(1, "emergency_ro"))
     }
 
     fn lasting_options(&self) -> String {
@@ -73,13 +81,14 @@ pub fn table(shown: &Shown) -> Result<Vec<Mount<'_>>, String> {
 /// The format is in proc_pid_mountinfo(5).
 fn parse(line: &str) -> Option<Mount<'_>> {
     let (mount, filesystem) = line.split_once(" - ")?;
-    let (mut mount, mut filesystem) = (mount.split(' ').skip(4), filesystem.split(' '));
+    let (mut mount, mut filesystem) = (mount.split(' ').skip(2), filesystem.split(' '));
     let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
-    let point = mount.next()?.to_owned();
+    let (device, point) = (mount.next()?, mount.nth(1)?.to_owned());
     Some(Mount {
         point: escapes.iter().fold(point, |point, (code, plain)| point.replace(code, plain)),
         kind: filesystem.next()?,
         source: filesystem.next()?,
+        device,
         options: [mount.next()?, filesystem.next()?],
     })
 }

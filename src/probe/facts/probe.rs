@@ -9,6 +9,7 @@ use super::input::Input;
 use super::shown::{Place, Record, Shown, tokens};
 use super::{Pattern, Template, command, includes, spelling};
 use crate::model::facts::covers;
+use crate::probe::readings::Measure;
 
 #[derive(Debug)]
 pub struct Probe {
@@ -28,6 +29,8 @@ pub struct Probe {
     /// Fields that count in lower case.
     pub lowercase: Vec<String>,
     pub outcome: Option<Outcome>,
+    /// With one, it yields readings.
+    pub measure: Option<Box<Measure>>,
 }
 
 /// A key that tells how a command fared, so that its failing is itself a difference.
@@ -50,6 +53,8 @@ pub enum Repeats {
     First,
     Last,
     Count,
+    /// Only for readings.
+    Sum,
 }
 
 #[derive(Debug, PartialEq)]
@@ -139,11 +144,16 @@ impl Probe {
         readings.values.insert(at, Reading { key: outcome.key.clone(), value, places: Vec::new() });
     }
 
-    fn readings<'a>(&self, mut records: Vec<Record<'a>>) -> Readings<'a> {
+    /// Puts the fields that `lowercase` names in lower case.
+    pub fn lower(&self, records: &mut [Record]) {
         let fields = records.iter_mut().flat_map(|record| &mut record.fields);
         for (_, text) in fields.filter(|(name, _)| self.lowercase.iter().any(|own| own == name)) {
             *text = text.to_lowercase().into();
         }
+    }
+
+    fn readings<'a>(&self, mut records: Vec<Record<'a>>) -> Readings<'a> {
+        self.lower(&mut records);
         let (mut found, mut unread) = (Vec::new(), Vec::new());
         for record in records.iter().filter(|record| record.is_pattern || self.admits(record)) {
             for (key, value) in &self.facts {
@@ -191,7 +201,7 @@ impl Probe {
     }
 
     /// A field that could not be read passes, so that the failure is reported.
-    fn admits(&self, record: &Record) -> bool {
+    pub fn admits(&self, record: &Record) -> bool {
         let hit = |(name, patterns): &(String, Vec<Pattern>)| {
             record.field(name).map(|text| patterns.iter().any(|pattern| pattern.matches(text)))
         };
@@ -205,7 +215,7 @@ impl Probe {
             Repeats::Distinct => same,
             Repeats::First => &same[..1],
             Repeats::Last => &same[same.len() - 1..],
-            Repeats::Count => &[],
+            Repeats::Count | Repeats::Sum => &[],
         };
         let value = match deciding {
             [] => same.len().to_string(),

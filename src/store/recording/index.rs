@@ -88,6 +88,7 @@ fn shape(line: &Observation) -> i64 {
         error,
         labels,
         facts,
+        readings,
         cpus,
         busy,
         metrics,
@@ -97,7 +98,7 @@ fn shape(line: &Observation) -> i64 {
     } = line;
     let mut shape = DefaultHasher::new();
     [error.is_some(), labels.is_some(), facts.is_some(), cpus.is_some()].hash(&mut shape);
-    [busy.is_some(), metrics.is_some(), cooling.is_some()].hash(&mut shape);
+    [busy.is_some(), metrics.is_some(), cooling.is_some(), readings.is_some()].hash(&mut shape);
     [watts.is_some(), package_watts.is_empty(), gpu_watts.is_empty(), inlet.is_some()]
         .hash(&mut shape);
     for sensor in sensors.iter().flatten() {

@@ -11,6 +11,7 @@ use serde::de::{Deserializer, Error, MapAccess, Visitor};
 
 use super::intern::Interner;
 use crate::model::power::{MOST_PARTS, WattsByPart, plausible_inlet};
+use crate::model::readings::Readings;
 use crate::model::sensor::{Cooling, Fan};
 use crate::model::{Celsius, NodeName, Observation, Power, Sensor, SensorKind, Watts};
 
@@ -26,6 +27,7 @@ pub struct Line<'a> {
     unread: Option<Pairs<'a>>,
     scope: Option<Vec<Word<'a>>>,
     origins: Option<Pairs<'a>>,
+    readings: Option<Readings>,
     cpus: Option<u32>,
     busy: Option<f64>,
     metrics: Option<BTreeMap<String, Option<f64>>>,
@@ -77,6 +79,7 @@ impl Line<'_> {
             error: self.error.map(|error| shared.text(&error.0)),
             labels: self.labels.map(|labels| labels.0.into_iter().map(owned).collect()),
             facts,
+            readings: self.readings.map(|it| Arc::new(completed(it, self.time, shared))),
             cpus: self.cpus,
             busy: self.busy,
             metrics: self.metrics.map(|all| all.into_iter().filter_map(measured).collect()),
@@ -94,6 +97,18 @@ impl Line<'_> {
             ..Observation::new(self.node, self.time)
         }
     }
+}
+
+/// A script may leave out the time, and list its readings in any order.
+fn completed(mut readings: Readings, line_time: Timestamp, shared: &mut Interner) -> Readings {
+    if readings.time == Timestamp::default() {
+        readings.time = line_time;
+    }
+    for reading in &mut readings.values {
+        (reading.key, reading.unit) = (shared.text(&reading.key), shared.text(&reading.unit));
+    }
+    readings.sort();
+    readings
 }
 
 fn by_part(watts: Option<Vec<Option<f64>>>) -> WattsByPart {

@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::VERSION;
 use crate::model::fleet::Metrics;
+use crate::model::readings::Readings;
 use crate::model::sensor::Cooling;
 use crate::model::{Celsius, Labels, Observation, Sensor, SensorKind, Text, Watts};
 
@@ -26,6 +27,7 @@ pub fn write_line(out: &mut impl Write, seen: &Observation) -> io::Result<()> {
         unread: facts.and_then(|facts| Pairs::if_any(&facts.unread)),
         scope: facts.and_then(|facts| facts.scope.as_deref()),
         origins: facts.and_then(|facts| Pairs::if_any(&facts.origins)),
+        readings: seen.readings.as_deref(),
         cpus: seen.cpus,
         busy: seen.busy,
         metrics: seen.metrics.as_ref(),
@@ -57,6 +59,8 @@ struct Line<'a> {
     scope: Option<&'a [Text]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     origins: Option<Pairs<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    readings: Option<&'a Readings>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cpus: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]

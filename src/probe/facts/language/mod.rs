@@ -1,5 +1,7 @@
 //! Reading probes.toml. docs/rules.md describes the language.
 
+mod measure;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -14,6 +16,7 @@ use super::{Pattern, Template, secrets, sysctl};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::rules::Words;
 use crate::model::{Diagnostic, TextFile};
+use crate::probe::readings::Builtin as Measured;
 
 type Filters = BTreeMap<Spanned<String>, Spanned<Words>>;
 
@@ -54,6 +57,17 @@ struct WrittenProbe {
     otherwise: Option<Spanned<String>>,
     lowercase: Option<Spanned<Words>>,
     outcome: Option<WrittenOutcome>,
+    gauge: Option<String>,
+    counter: Option<String>,
+    scale: Option<Spanned<f64>>,
+    wraps_at: Option<Spanned<f64>>,
+    slow: Option<Spanned<bool>>,
+    root: Option<Spanned<bool>>,
+    indented: Option<Spanned<bool>>,
+    absent: Option<Spanned<Words>>,
+    when: Option<Spanned<Words>>,
+    label: Option<Spanned<String>>,
+    detail: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -80,6 +94,12 @@ enum Builtin {
     Mounts,
     Limits,
     SlurmIncludes,
+    KernelLog,
+    Filesystems,
+    SharedMounts,
+    Fans,
+    Clock,
+    StuckProcesses,
 }
 
 /// In `skip`, any component of a sysctl's path. The node itself passes over these.
@@ -105,6 +125,7 @@ impl Reader<'_> {
     ) -> Result<Probe, Diagnostic> {
         let input = self.input(&span, &mut written)?;
         let fields = input.fields();
+        let measure = self.measure(&span, &written, &input)?.map(Box::new);
         let mut facts = Vec::new();
         let single = written.key.as_ref().map(|key| (key, written.value.as_ref()));
         for (key, value) in
@@ -133,6 +154,7 @@ impl Reader<'_> {
             keys: keys.chain(outcome.iter().map(|it| Pattern::new(&it.key))).collect(),
             lowercase: written.lowercase.map_or(Vec::new(), |names| names.into_inner().0),
             outcome,
+            measure,
             facts,
             only: self.filters(&written.only, &fields)?,
             skip: self.filters(&written.skip, &fields)?,
@@ -178,6 +200,9 @@ impl Reader<'_> {
             let process = Process { pid_files, name: name.clone(), file };
             inputs.push(Input::Process { process, lines: lines.clone() });
         }
+        if let Some(lines) = lines.clone().filter(|_| written.builtin == Some(Builtin::KernelLog)) {
+            inputs.push(Input::Measured(Measured::KernelLog(lines)));
+        }
         if let Some(words) = &written.command {
             if words.get_ref().first().is_none_or(|name| name.is_empty() || name.contains(' ')) {
                 let hint = "write it as [\"chronyc\", \"tracking\"]";
@@ -211,7 +236,16 @@ impl Reader<'_> {
             written.links.as_ref().map(|paths| self.paths(paths)).transpose()?.map(Input::Links),
         );
         match written.builtin {
-            None => {}
+            Some(Builtin::KernelLog) if written.lines.is_none() => {
+                let hint = "say which lines to count, as in match = 'LustreError'";
+                return Err(self.file.error(span.clone(), "the kernel's log needs `match`", hint));
+            }
+            None | Some(Builtin::KernelLog) => {}
+            Some(Builtin::Filesystems) => inputs.push(Input::Measured(Measured::Filesystems)),
+            Some(Builtin::SharedMounts) => inputs.push(Input::Measured(Measured::SharedMounts)),
+            Some(Builtin::Fans) => inputs.push(Input::Measured(Measured::Fans)),
+            Some(Builtin::Clock) => inputs.push(Input::Measured(Measured::Clock)),
+            Some(Builtin::StuckProcesses) => inputs.push(Input::Measured(Measured::StuckProcesses)),
             Some(Builtin::Mounts) => inputs.push(Input::Mounts),
             Some(Builtin::Limits) => inputs.push(Input::Limits),
             Some(Builtin::SlurmIncludes) => inputs.push(Input::SlurmIncludes),
