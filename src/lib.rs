@@ -7,6 +7,8 @@
 mod cli;
 mod tui;
 
+mod watch;
+
 mod ops;
 
 mod cluster;

@@ -18,7 +18,9 @@ mod runs;
 mod schedule;
 mod setup;
 mod slurm;
+mod status;
 mod temps;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -47,6 +49,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Status(status::Command),
+    #[command(flatten)]
+    Watch(watch::Command),
     #[command(flatten)]
     Temps(temps::Command),
     #[command(flatten)]
@@ -96,6 +102,8 @@ impl Status {
 async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
     match command {
         None => crate::tui::open(cx.cluster()?).await.map(|()| Status::Well),
+        Some(Command::Status(command)) => command.run(cx).await,
+        Some(Command::Watch(command)) => command.run(cx).await,
         Some(Command::Temps(command)) => command.run(cx).await,
         Some(Command::Hosts(command)) => command.run(cx).await,
         Some(Command::Doctor(command)) => command.run(cx).await,

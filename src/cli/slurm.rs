@@ -66,7 +66,7 @@ impl Change {
     async fn run(
         &self,
         cx: &Context,
-        plan: impl AsyncFnOnce(&Cluster, &[NodeName]) -> Result<Plan>,
+        plan: impl AsyncFnOnce(&std::sync::Arc<Cluster>, &[NodeName]) -> Result<Plan>,
     ) -> Result<Status> {
         let mut options = cx.global.resolve()?;
         ensure!(options.take.is_empty(), "name the nodes once, without -w; -x leaves some out");

@@ -15,6 +15,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::inventory::Inventory;
 use crate::model::fleet::Metrics;
+use crate::model::problem::Problem;
 use crate::model::{Fleet, Host, Node, NodeName, Observation, RuleFiles, lock};
 use crate::plan::Origin;
 use crate::slurm::state::Queue;
@@ -51,6 +52,8 @@ pub struct Cluster {
     nodes: Mutex<Vec<Arc<Node>>>,
     pub history: history::HistorySource,
     pub slurm: Controller,
+    /// As the watch last had them, if this process has one.
+    problems: Mutex<Option<Arc<Vec<Problem>>>>,
     polling: temps::Polling,
     pub gathering: facts::Gathering,
 }

@@ -11,7 +11,7 @@ use super::{Cluster, Settings, inventory_host};
 use crate::demo;
 use crate::inventory::{Choice, Inventory};
 use crate::model::text::sha256;
-use crate::model::{Host, Node, NodeName, RuleFiles};
+use crate::model::{Host, Node, NodeName, RuleFiles, lock};
 use crate::plan::{Origin, OriginKind};
 use crate::probe::facts::Masker;
 use crate::slurm::{Controller, local_cluster};
@@ -206,6 +206,10 @@ impl Parts {
 impl Cluster {
     /// Contacts no node.
     pub fn open(options: &Options) -> Result<Arc<Self>> {
+        Self::read(options).map(Arc::new)
+    }
+
+    fn read(options: &Options) -> Result<Self> {
         let rules = options.rules()?;
         let parts = match &options.nodes {
             Nodes::Ssh => Parts::over_ssh(options)?,
@@ -234,10 +238,42 @@ impl Cluster {
             seed: options.seed.unwrap_or(0),
             draw_seed: options.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             is_narrowed: options.is_narrowed(),
+            problems: Mutex::default(),
             polling: Default::default(),
             gathering: Gathering::new(parts.masker),
         };
         cluster.seek(None);
-        Ok(Arc::new(cluster))
+        Ok(cluster)
+    }
+
+    /// The same cluster as its files now have it. Nodes that are reached as before keep what is
+    /// known of them and, if `keeps_logins`, their connections.
+    pub fn reopen(&self, options: &Options, keeps_logins: bool) -> Result<Arc<Self>> {
+        let mut options = options.clone();
+        // It may have been Slurm's for want of any other.
+        options.settings.inventory = options.settings.inventory.or(self.settings.inventory.clone());
+        let mut new = Self::read(&options)?;
+        ensure!(
+            new.state == self.state,
+            "the files now name another cluster than {}; start the watcher again",
+            self.origin
+        );
+        let (known, mut nodes) = (lock(&self.nodes).clone(), lock(&new.nodes).clone());
+        for (at, host) in new.hosts.iter().chain(&new.peers).enumerate() {
+            let was = self.position_with_peers(&host.name).filter(|&was| {
+                let old =
+                    self.hosts.get(was).unwrap_or_else(|| &self.peers[was - self.hosts.len()]);
+                old.login == host.login
+            });
+            let Some(was) = was else { continue };
+            let mut node = Node::clone(&known[was]);
+            node.labels = nodes[at].labels.clone();
+            nodes[at] = Arc::new(node);
+            if keeps_logins {
+                new.links[at] = self.links[was].clone();
+            }
+        }
+        new.nodes = Mutex::new(nodes);
+        Ok(Arc::new(new))
     }
 }

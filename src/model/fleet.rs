@@ -78,6 +78,8 @@ pub struct Node {
     heat: (Option<usize>, Option<Timestamp>),
     pub cooling: Option<Cooling>,
     power: RecentPower,
+    /// How often it has been seen to restart.
+    pub restarts: u32,
 }
 
 impl Node {
@@ -97,6 +99,7 @@ impl Node {
             heat: (None, None),
             cooling: None,
             power: RecentPower::default(),
+            restarts: 0,
         }
     }
 

@@ -97,6 +97,8 @@ pub struct HitJob {
 #[serde(default)]
 pub struct Problem {
     pub id: String,
+    /// The judgement that found it, which alone can see it clear.
+    pub source: String,
     /// As it was last seen, but with every node that has not yet been seen well.
     pub symptom: Symptom,
     pub since: Timestamp,
@@ -156,6 +158,15 @@ impl Symptom {
 impl Problem {
     pub fn is_open(&self) -> bool {
         self.cleared.is_none()
+    }
+
+    /// Ends it. It then names every node that it was ever on.
+    pub fn clear(&mut self, time: Timestamp) {
+        let nodes = &mut self.symptom.nodes;
+        nodes.append(&mut self.recovered);
+        nodes.sort();
+        nodes.dedup();
+        (self.cleared, self.revision) = (Some(time), self.revision + 1);
     }
 
     /// Whether it makes the exit status 1.

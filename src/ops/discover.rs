@@ -1,29 +1,24 @@
 //! Discovery on live nodes: what can serve now, and the reservations that would hold the answers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{SignedDuration, Timestamp};
-use tokio::sync::watch;
+use jiff::SignedDuration;
 use tokio::task::JoinSet;
 
-use super::gpus::has_failing_gpu;
+use super::fitness::{Fitness, Unfit};
 use crate::cluster::Cluster;
-use crate::model::finding::Harm;
 use crate::model::nodeset::fold;
-use crate::model::{Control, Fleet, Node, NodeName, lock};
+use crate::model::{Node, NodeName};
 use crate::ops;
 use crate::plan::{Advice, Plan};
-use crate::resources::discover::{BadEvent, Broker, Event, Offer, Owner};
+use crate::resources::discover::{Broker, Offer, Owner};
 use crate::slurm::SlurmError;
 use crate::slurm::plan::{Draft, RESERVATION_PREFIX};
 use crate::slurm::state::{Queue, QueueNode, Reservation};
 
-/// How often live nodes are looked over, and how often their facts are read again.
-pub const LOOK: Duration = Duration::from_secs(1);
-const REREAD: Duration = Duration::from_secs(300);
 /// How long Slurm may take to answer before its last answer counts as stale.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a new reservation lasts, unless the admin says.
@@ -35,8 +30,6 @@ const NEAR: SignedDuration = SignedDuration::from_hours(HOURS as i64);
 struct Source {
     cluster: Arc<Cluster>,
     pool: Option<String>,
-    /// The nodes that have drifted, as of the facts of that time.
-    drifted: Mutex<(Option<Timestamp>, BTreeSet<NodeName>)>,
     slurm: tokio::sync::Mutex<Asking>,
 }
 
@@ -55,17 +48,23 @@ pub struct Scout {
     partition: Option<String>,
 }
 
+/// As the answers to requests spell it.
+fn word(unfit: &Unfit) -> &'static str {
+    match unfit {
+        Unfit::Unreachable => "lost",
+        Unfit::InSlurm(state) => state,
+        Unfit::AtItsLimit => "hot",
+        Unfit::FailingGpu => "drifted",
+        Unfit::Problem(problem) => match &*problem.symptom.kind {
+            "down" => "lost",
+            "heat" => "hot",
+            "drift" => "drifted",
+            _ => "sick",
+        },
+    }
+}
+
 impl Source {
-    fn is_live(&self) -> bool {
-        !self.cluster.is_recorded()
-    }
-
-    async fn read_facts(&self, control: &Control) -> Result<()> {
-        let hosts = self.cluster.hosts.iter().chain(&self.cluster.peers);
-        let names: Vec<_> = hosts.map(|host| host.name.clone()).collect();
-        self.cluster.read_facts(&names, control).await.map(drop)
-    }
-
     /// Slurm's last answer, and whether it is stale. A controller that is silent moves no request,
     /// nor does it hold up what the nodes show: the question goes on in the background.
     async fn queue(&self) -> Result<(Arc<Queue>, bool)> {
@@ -89,17 +88,7 @@ impl Source {
         }
     }
 
-    async fn drifted(&self, fleet: &Fleet, control: &Control) -> Result<BTreeSet<NodeName>> {
-        let read = fleet.nodes.iter().filter_map(|node| node.facts_time).max();
-        if self.is_live() && lock(&self.drifted).0 != read {
-            let mut findings = ops::drift::report(&self.cluster, control).await?.findings;
-            findings.retain(|finding| !finding.is_split() && finding.harm > Harm::Low);
-            *lock(&self.drifted) = (read, findings.into_iter().flat_map(|it| it.nodes).collect());
-        }
-        Ok(lock(&self.drifted).1.clone())
-    }
-
-    async fn offers(&self, partition: Option<&str>, control: &Control) -> Result<Vec<Offer>> {
+    async fn offers(&self, partition: Option<&str>) -> Result<Vec<Offer>> {
         let ((queue, is_stale), fleet) = (self.queue().await?, self.cluster.snapshot());
         if let Some(name) = partition {
             let known = queue.partitions();
@@ -108,7 +97,7 @@ impl Source {
                 "Slurm has no partition {name}; see `kilter queue --nodes`"
             );
         }
-        let drifted = self.drifted(&fleet, control).await?;
+        let fitness = Fitness::of(&self.cluster, queue.clone()).await?;
         let mut reserved = BTreeMap::new();
         for it in queue.reservations.iter().filter(|it| it.start.duration_since(queue.time) < NEAR)
         {
@@ -119,16 +108,17 @@ impl Source {
             let (known, reservation) = (queue.node(&node.name), reserved.get(&node.name).copied());
             let reserved_for = reservation.flatten();
             let is_taken = |it: &QueueNode| it.has_jobs() || !it.takes_jobs();
-            let hindrance = match known.map(|known| (known.status(), is_taken(known))) {
+            let closed = known.map(QueueNode::status);
+            let closed =
+                closed.filter(|it| matches!(*it, "down" | "drained" | "draining" | "unavailable"));
+            let hindrance = match (known.map(is_taken), fitness.fault(node)) {
                 _ if !node.is_up() => Some("lost"),
                 _ if queue.is_unsure(&node.name) => Some("unknown"),
-                Some((status @ ("down" | "drained" | "draining" | "unavailable"), _)) => {
-                    Some(status)
-                }
+                _ if closed.is_some() => closed,
                 _ if self.cluster.is_hot(node) => Some("hot"),
-                _ if drifted.contains(&node.name) || has_failing_gpu(node) => Some("drifted"),
+                (_, Some(unfit)) => Some(word(&unfit)),
                 // The jobs in a request's reservation are its own.
-                Some((_, busy)) if reserved_for.is_none() && (busy || reservation.is_some()) => {
+                (Some(busy), _) if reserved_for.is_none() && (busy || reservation.is_some()) => {
                     Some("taken")
                 }
                 _ => None,
@@ -159,12 +149,7 @@ impl Scout {
         let pools = pools.into_iter().map(|(name, cluster)| (Some(name), cluster));
         let sources: Vec<_> = std::iter::once((None, home))
             .chain(pools)
-            .map(|(pool, cluster)| Source {
-                cluster,
-                pool,
-                drifted: Mutex::default(),
-                slurm: Default::default(),
-            })
+            .map(|(pool, cluster)| Source { cluster, pool, slurm: Default::default() })
             .collect();
         let mut names = rustc_hash::FxHashSet::default();
         let all = sources.iter().flat_map(|source| &source.cluster.hosts).map(|host| &host.name);
@@ -173,12 +158,16 @@ impl Scout {
         Ok(Self { sources, partition })
     }
 
+    pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
+        self.sources.iter().map(|source| &source.cluster)
+    }
+
     /// Every node as it was last seen, always in one order. Asks no node.
-    pub async fn offers(&self, control: &Control) -> Result<Arc<[Offer]>> {
+    pub async fn offers(&self) -> Result<Arc<[Offer]>> {
         let mut offers = Vec::new();
         for source in &self.sources {
             let partition = self.partition.as_deref().filter(|_| source.pool.is_none());
-            offers.extend(source.offers(partition, control).await?);
+            offers.extend(source.offers(partition).await?);
         }
         Ok(offers.into())
     }
@@ -240,89 +229,5 @@ impl Scout {
             advice,
         )
         .await
-    }
-}
-
-/// Standing requests on a fleet that is being watched. The watching ends with it.
-pub struct Discovery {
-    pub broker: Broker,
-    pub scout: Arc<Scout>,
-    sights: watch::Receiver<Arc<[Offer]>>,
-    watchers: JoinSet<Result<()>>,
-}
-
-impl Discovery {
-    pub async fn open(scout: Scout, control: &Control) -> Result<Self> {
-        for source in &scout.sources {
-            source.cluster.read_temps(control).await;
-            source.read_facts(control).await?;
-        }
-        let (scout, mut watchers) = (Arc::new(scout), JoinSet::new());
-        let offers = scout.offers(control).await?;
-        let (seen, sights) = watch::channel(offers.clone());
-        for (at, source) in scout.sources.iter().enumerate().filter(|(_, it)| it.is_live()) {
-            let (cluster, scout) = (source.cluster.clone(), scout.clone());
-            watchers.spawn(async move {
-                cluster.watch_temps().await;
-                Ok(())
-            });
-            watchers.spawn(async move {
-                loop {
-                    tokio::time::sleep(REREAD).await;
-                    scout.sources[at].read_facts(&Control::default()).await?;
-                }
-            });
-        }
-        if !watchers.is_empty() {
-            let scout = scout.clone();
-            watchers.spawn(async move {
-                loop {
-                    tokio::time::sleep(LOOK).await;
-                    seen.send_replace(scout.offers(&Control::default()).await?);
-                }
-            });
-        }
-        Ok(Self { broker: Broker::new(offers), scout, sights, watchers })
-    }
-
-    /// Takes a line of the stream, and brings the answers up to date.
-    pub fn tell(&mut self, line: &[u8]) -> Result<(), BadEvent> {
-        if !line.trim_ascii().is_empty() {
-            self.broker.apply(Event::parse(line)?)?;
-        }
-        self.settle();
-        Ok(())
-    }
-
-    /// Waits until the fleet's own changes move a request. Dropping the future loses nothing.
-    pub async fn moved(&mut self) -> Result<()> {
-        loop {
-            tokio::select! {
-                Ok(()) = self.sights.changed() => {
-                    let offers = self.sights.borrow_and_update().clone();
-                    if self.broker.observe(offers) && self.settle() {
-                        return Ok(());
-                    }
-                }
-                Some(ended) = self.watchers.join_next() => {
-                    ended?.context("cannot go on watching the nodes")?;
-                    bail!("the watching of the nodes has ended");
-                }
-                else => std::future::pending().await,
-            }
-        }
-    }
-
-    /// Searches until an answer is ready for the fleet as it is by then. Says whether nodes moved.
-    fn settle(&mut self) -> bool {
-        loop {
-            let proposal = self.broker.search();
-            if self.sights.has_changed().unwrap_or(false) {
-                self.broker.observe(self.sights.borrow_and_update().clone());
-            }
-            if let Ok(changed) = self.broker.commit(proposal) {
-                return changed;
-            }
-        }
     }
 }

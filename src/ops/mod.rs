@@ -4,6 +4,7 @@ pub mod benchmark;
 pub mod discover;
 pub mod doctor;
 pub mod drift;
+pub mod fitness;
 pub mod fix;
 pub mod forecast;
 mod gpus;
@@ -19,3 +20,10 @@ pub mod select;
 pub mod sense;
 pub mod slurm;
 pub mod workflow;
+
+/// Fails on any rule or intent file that is wrong. Contacts no node.
+pub fn check_rules(cluster: &crate::cluster::Cluster) -> anyhow::Result<()> {
+    drift::check_rules(cluster)?;
+    crate::thermal::Rules::read(&cluster.rules)?;
+    cluster.allowlist().map(drop)
+}

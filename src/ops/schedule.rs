@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
+use super::fitness::Fitness;
 use crate::cluster::{Cluster, compute};
 use crate::model::text::count;
 use crate::model::{Control, Node, NodeName, TextFile};
@@ -128,14 +129,15 @@ async fn lend_machines(
         cluster.read_temps(control).await;
     }
     let mut nodes = cluster.snapshot().nodes;
-    let can_run = fleet::can_run(workflow);
+    let (can_run, fitness) = (fleet::can_run(workflow), Fitness::of(cluster, queue.clone()).await?);
+    nodes.retain(|node| fitness.fault(node).is_none());
     nodes.retain(|node| match has_slurm {
-        true => node.error.is_none() && queue.node(&node.name).is_some_and(&can_run),
+        true => queue.node(&node.name).is_some_and(&can_run),
         false => node.is_up(),
     });
     ensure!(
         !nodes.is_empty(),
-        "no chosen node is up, in the workflow's partition and large enough for its tasks; choose others with -w"
+        "no chosen node is up, free of problems, in the workflow's partition and large enough for its tasks; choose others with -w"
     );
     let scores = match prefer {
         Some(preference) => ops::select::preference_scores(cluster, preference, control).await?,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::SignedDuration;
 
+use super::fitness::{Fitness, Unfit};
 use super::forecast::{LOAD, TEMPERATURE, load};
 use crate::cluster::{Cluster, compute};
 use crate::model::diagnostic::did_you_mean;
@@ -141,6 +142,7 @@ async fn field(
     ops::sense::simulate_measurements(cluster).await;
 
     let (cluster, control, needs) = (cluster.clone(), control.clone(), needs.to_vec());
+    let fitness = Fitness::of(&cluster, queue.clone()).await?;
     let strict = matches!(preference, Preference::Given(_));
     compute(move || {
         let mut fleet = cluster.snapshot();
@@ -157,13 +159,13 @@ async fn field(
         let (mut nodes, mut left_out) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         let mut columns = vec![Vec::new(); weights.iter().count()];
         for (node, metrics) in fleet.nodes.iter().zip(&expected) {
-            let closed = queue.hindrance(&node.name);
+            let unfit = fitness.unfit(node);
             let unmet = needs.iter().find(|need| !need.holds(node, metrics));
             let lacking = weights.iter().find(|(metric, _)| !metrics.contains_key(*metric));
-            let why = match (closed, unmet, lacking) {
-                _ if !node.is_up() => "unreachable".to_owned(),
-                (Some(why), ..) => format!("{why} in Slurm"),
-                _ if failing.contains(&node.name) => "with a failing GPU".to_owned(),
+            let why = match (unfit, unmet, lacking) {
+                _ if !node.is_up() => Unfit::Unreachable.text(),
+                (Some(unfit), ..) => unfit.text(),
+                _ if failing.contains(&node.name) => Unfit::FailingGpu.text(),
                 (_, Some(need), _) => format!("without {need}"),
                 (.., Some((metric, _))) => format!("with no measure of {metric}"),
                 (None, None, None) => {

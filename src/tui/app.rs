@@ -13,9 +13,10 @@ use super::filter::Filter;
 use super::keys::Keymap;
 use super::theme::Theme;
 use super::view::{Cursor, View};
-use super::{TABS, discover, drift, fleet, node, org, place, plan, select, workflow};
+use super::{TABS, discover, drift, fleet, node, org, place, plan, problems, select, workflow};
 use crate::cluster::Cluster;
-use crate::model::{Cancelled, Control, Fleet, NodeName};
+use crate::model::{Cancelled, Control, NodeName};
+use crate::watch::{Situation, Watch};
 
 /// What finished work does to the console.
 pub type Update = Box<dyn FnOnce(&mut App) -> Result<()> + Send>;
@@ -45,13 +46,16 @@ pub struct Notice {
 }
 
 pub struct App {
+    pub watch: Arc<Watch>,
     pub cluster: Arc<Cluster>,
     pub theme: Theme,
     pub keymap: Keymap,
     pub mouse: bool,
 
-    pub snapshot: Fleet,
-    /// The snapshot is kept while polling goes on.
+    pub situation: Situation,
+    /// The situation's fleet.
+    pub snapshot: crate::model::Fleet,
+    /// The situation is kept while polling goes on.
     pub frozen: bool,
     pub filter: Filter,
     pub tab: usize,
@@ -69,6 +73,7 @@ pub struct App {
     pub node: node::State,
     pub drift: drift::State,
     pub plan: plan::State,
+    pub problems: problems::State,
     pub schedule: Cursor,
     pub org: org::State,
     pub place: place::State,
@@ -81,7 +86,9 @@ impl App {
     pub fn new(cluster: Arc<Cluster>, theme: Theme, keymap: Keymap) -> Self {
         let doubt = cluster.slip.iter().chain(&cluster.inventory.warnings).next().cloned();
         let mut app = Self {
-            snapshot: Fleet::default(),
+            watch: Watch::new(cluster.clone()),
+            situation: Situation::default(),
+            snapshot: Default::default(),
             mouse: cluster.settings.mouse,
             cluster,
             theme,
@@ -100,6 +107,7 @@ impl App {
             node: Default::default(),
             drift: Default::default(),
             plan: Default::default(),
+            problems: Default::default(),
             schedule: Default::default(),
             org: Default::default(),
             place: Default::default(),
@@ -111,7 +119,7 @@ impl App {
         app
     }
 
-    /// Takes the latest snapshot.
+    /// Takes the latest situation.
     pub fn refresh(&mut self) {
         let warning = self.cluster.slurm.warning().or_else(|| self.cluster.history.warning());
         if warning != self.warned {
@@ -120,9 +128,10 @@ impl App {
         }
         discover::refresh(self);
         if !self.frozen {
-            self.snapshot = self.cluster.snapshot();
+            self.situation = self.watch.situation();
+            self.snapshot = self.situation.fleet.clone();
             fleet::refresh(self);
-            drift::keep_up(self);
+            drift::refresh(self);
             (self.view().refreshed)(self);
         }
     }
@@ -249,4 +258,12 @@ impl App {
     pub fn is(&self, doing: &str) -> bool {
         self.jobs.iter().any(|job| job.doing == doing)
     }
+}
+
+/// The situation's part, if it is not the one that a screen has `seen`, which it then becomes.
+pub fn renewed<'a, T>(seen: &mut Option<Arc<T>>, now: &'a Option<Arc<T>>) -> Option<&'a Arc<T>> {
+    let now =
+        now.as_ref().filter(|now| seen.as_ref().is_none_or(|seen| !Arc::ptr_eq(seen, now)))?;
+    *seen = Some(now.clone());
+    Some(now)
 }

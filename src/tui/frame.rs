@@ -47,11 +47,17 @@ fn both_ends(page: &mut Page, left: Row, right: Row) {
 }
 
 fn tabs(app: &App, width: u16) -> Row {
-    let mut row = Line::from(styled(" kilter ", app.theme.title));
+    let mut row = Line::from(styled(if width < 100 { " " } else { " kilter " }, app.theme.title));
     for (at, tab) in TABS.iter().enumerate() {
         row.push_span(match at == app.tab {
             true => styled(format!("[{} {}]", at + 1, tab.name), app.theme.key),
             false if width < 76 => plain(format!(" {}", at + 1)),
+            false if width < 100 => plain(format!(
+                " {} {}{}",
+                at + 1,
+                tab.name,
+                if at + 1 == app.tab { " " } else { "" }
+            )),
             false => plain(format!(" {} {} ", at + 1, tab.name)),
         });
     }
@@ -89,10 +95,11 @@ fn place(app: &App) -> Row {
     if !app.filter.is_empty() {
         row.push_span(styled(format!("  /{}", app.filter), app.theme.key));
     }
-    for job in &app.jobs {
-        let text = match job.control.progress() {
-            (_, 0) => format!("  {}…", job.doing),
-            (done, total) => format!("  {} {}%", job.doing, (100 * done / total).min(100)),
+    let sweep = app.situation.sweep.iter().map(|control| ("inferring", control));
+    for (doing, control) in sweep.chain(app.jobs.iter().map(|job| (job.doing, &job.control))) {
+        let text = match control.progress() {
+            (_, 0) => format!("  {doing}…"),
+            (done, total) => format!("  {doing} {}%", (100 * done / total).min(100)),
         };
         row.push_span(styled(text, app.theme.faint));
     }
@@ -113,7 +120,10 @@ fn freshness(app: &App) -> Row {
         Some(seconds) => styled(format!("polled {} ago", age(seconds)), app.theme.warning),
         None => plain("no answer yet"),
     };
-    Line::from(vec![plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(" ")])
+    let problems =
+        super::problems::badge(app).map(|(text, style)| styled(format!(" {text} "), style));
+    let rest = [plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(" ")];
+    Line::from_iter(problems.into_iter().chain(rest))
 }
 
 fn footer(app: &App, width: usize) -> Vec<Row> {

@@ -27,6 +27,7 @@ pub const ACTIONS: &[Action] = &[
     action("plan", "3", "", "go to the Plan screen", |app| app.show(TABS[2])),
     action("org", "4", "", "go to the Org screen", |app| app.show(TABS[3])),
     action("schedule", "5", "", "go to the Schedule screen", |app| app.show(TABS[4])),
+    action("problems", "6", "", "go to the Problems screen", |app| app.show(TABS[5])),
     action("next-screen", "tab", "", "go to the next screen", |app| {
         app.show(TABS[(app.tab + 1) % TABS.len()])
     }),
@@ -142,7 +143,7 @@ fn step(app: &mut App, to: fn(usize, usize) -> usize) -> Result<()> {
     ensure!(app.cluster.is_recorded(), "time can be stepped in a replay only: kilter --from FILE");
     let times = app.cluster.history.replay_times();
     let at = times.partition_point(|time| *time < app.cluster.now());
-    app.cluster.seek(times.get(to(at, times.len())).copied());
+    app.watch.seek(times.get(to(at, times.len())).copied());
     app.frozen = false;
     app.refresh();
     super::drift::infer(app)?;

@@ -18,6 +18,7 @@ mod org;
 mod paint;
 mod place;
 mod plan;
+mod problems;
 mod run;
 mod schedule;
 mod select;
@@ -40,7 +41,8 @@ use keys::Keymap;
 use theme::{Depth, Theme};
 use view::View;
 
-static TABS: &[&View] = &[&fleet::VIEW, &drift::VIEW, &plan::VIEW, &org::VIEW, &schedule::VIEW];
+static TABS: &[&View] =
+    &[&fleet::VIEW, &drift::VIEW, &plan::VIEW, &org::VIEW, &schedule::VIEW, &problems::VIEW];
 
 /// Every view, so that the user's keys can be checked against all of them at the start.
 static VIEWS: &[&View] = &[
@@ -57,6 +59,7 @@ static VIEWS: &[&View] = &[
     &workflow::VIEW,
     &select::VIEW,
     &discover::VIEW,
+    &problems::VIEW,
 ];
 
 /// Runs until the user quits. Whatever is wrong with a file is reported before the screen is taken.
@@ -68,19 +71,16 @@ pub async fn open(cluster: Arc<Cluster>) -> Result<()> {
         Depth::of_terminal(),
     )?;
     let keymap = Keymap::new(&settings.keys)?;
-    ops::drift::check_rules(&cluster)?;
-    cluster.allowlist()?;
+    ops::check_rules(&cluster)?;
     ensure!(
         io::stdin().is_terminal() && io::stdout().is_terminal(),
         "the console needs a terminal; from a script use a command, such as `kilter temps` or `kilter drift`"
     );
     // A key is answered before any solver gets its turn. On Linux each thread has its own priority.
     rayon::spawn_broadcast(|_| _ = rustix::process::nice(10));
-    let mut app = App::new(cluster.clone(), theme, keymap);
-    drift::infer(&mut app)?;
-    let polling =
-        tokio::spawn(async { tokio::join!(cluster.clone().watch_peers(), cluster.watch_temps()) });
+    let app = App::new(cluster, theme, keymap);
+    let watching = tokio::spawn(app.watch.clone().run());
     let ended = run::run(app).await;
-    polling.abort();
+    watching.abort();
     ended
 }

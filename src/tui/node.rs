@@ -133,6 +133,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     rows.extend(app.node.rise.map(|rise| {
         Line::from(vec![styled(" forecast ", theme.faint), styled(rise.to_string(), theme.warning)])
     }));
+    rows.extend(super::problems::about_node(app, &node.name, page.width()));
     let mut parts =
         [drift::about_node(app, &node.name, page.width()), sensors(node, page.width(), theme)];
     // What is wrong with it comes first, since at 80x24 the rest must be scrolled to.

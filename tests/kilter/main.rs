@@ -24,3 +24,4 @@ mod schedule;
 mod slurm;
 mod support;
 mod temps;
+mod watch;

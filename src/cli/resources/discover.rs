@@ -12,9 +12,10 @@ use tokio::sync::mpsc;
 use crate::cli::{Context, Status, output};
 use crate::cluster::{Cluster, Nodes};
 use crate::model::NodeName;
-use crate::ops::discover::{Discovery, HOURS, Scout};
+use crate::ops::discover::{HOURS, Scout};
 use crate::resources::discover::{Broker, Owner};
 use crate::slurm::state::Word;
+use crate::watch::requests::Discovery;
 
 const LINE_LIMIT: usize = 64 << 10;
 

@@ -1,5 +1,6 @@
 //! The cluster's past: history on disk, or the recording that it replays.
 
+mod problems;
 mod replay;
 #[cfg(test)]
 mod tests;

@@ -48,6 +48,9 @@ pub struct Pace {
     /// Labels, limits and topology. Unset, they are read once a boot.
     #[serde(rename = "survey_seconds")]
     pub survey: Option<Period>,
+    /// Each node's configuration.
+    #[serde(rename = "facts_seconds")]
+    pub facts: Period,
     /// The longest wait before an unreachable node is tried again.
     #[serde(rename = "retry_seconds")]
     pub retry: Period,
@@ -72,6 +75,7 @@ impl Default for Pace {
             bmc: seconds(60),
             ask_bmc: true,
             survey: None,
+            facts: seconds(900),
             retry: seconds(30),
             hot_celsius: 80.0,
         }

@@ -170,7 +170,7 @@ fn latest_order(cluster: &Cluster) -> jiff::Timestamp {
 }
 
 /// The person at this console, as journals and locks name them.
-fn who() -> String {
+pub fn who() -> String {
     let named = ["SUDO_USER", "LOGNAME", "USER"].into_iter().find_map(|v| std::env::var(v).ok());
     let user = named.unwrap_or_else(|| format!("uid{}", rustix::process::getuid().as_raw()));
     format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy())

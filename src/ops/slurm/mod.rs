@@ -9,6 +9,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
+use super::fitness::Fitness;
 use crate::apply::index::{self, Holding};
 use crate::apply::{Preview, Run};
 use crate::cluster::Cluster;
@@ -43,10 +44,20 @@ pub async fn plan_drain(cluster: &Cluster, nodes: &[NodeName], reason: &str) -> 
     plan(cluster, &format!("drain: {}", reason.trim()), draft).await
 }
 
-pub async fn plan_undrain(cluster: &Cluster, nodes: &[NodeName]) -> Result<Plan> {
+/// Each step names the problems that its node still has.
+pub async fn plan_undrain(cluster: &Arc<Cluster>, nodes: &[NodeName]) -> Result<Plan> {
     let queue = queue_now(cluster).await?;
     let mut draft = Draft::new(&queue);
     draft.undrain(nodes)?;
+    let fitness = Fitness::of(cluster, queue.clone()).await?;
+    for step in &mut draft.steps {
+        let open = step.nodes().flat_map(|node| fitness.problems_of(&node).collect::<Vec<_>>());
+        let open = open.filter(|it| it.needs_a_look()).map(|it| {
+            format!("Still open: {} problem {}, {}.", it.symptom.kind, it.id, it.symptom.summary)
+        });
+        let notes = Vec::from_iter(open.chain(step.note.clone()));
+        step.note = (!notes.is_empty()).then(|| notes.join(" "));
+    }
     plan(cluster, "undrain", draft).await
 }
 

@@ -17,16 +17,16 @@ const DAY: i64 = 24 * HOUR;
 /// One sample of a node every `step`, for `kept` of watching; both in milliseconds.
 #[derive(Clone, Copy)]
 pub struct Tier {
-    step: i64,
+    pub step: i64,
     kept: i64,
 }
 
 pub const FINE: Tier = Tier { step: 10_000, kept: 3 * HOUR };
+pub const COARSE: Tier = Tier { step: 15 * MINUTE, kept: 30 * DAY };
 pub const CORES: Tier = Tier { step: HOUR, kept: 7 * DAY };
 
 /// Finest first. A sample goes to all of them, so nothing need be rolled up later.
-const TIERS: [Tier; 3] =
-    [FINE, Tier { step: MINUTE, kept: 2 * DAY }, Tier { step: 15 * MINUTE, kept: 30 * DAY }];
+const TIERS: [Tier; 3] = [FINE, Tier { step: MINUTE, kept: 2 * DAY }, COARSE];
 
 /// A whole-fleet read holds this many nodes' samples at once.
 const NODES_AT_ONCE: i64 = 64;

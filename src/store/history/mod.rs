@@ -8,6 +8,7 @@ mod facts;
 mod file;
 mod heat;
 mod metrics;
+mod problems;
 mod recorder;
 mod sample;
 mod scrub;

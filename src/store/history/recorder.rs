@@ -127,6 +127,16 @@ impl Recorder {
         lock(&self.shared.failure).latest.clone()
     }
 
+    /// Writes to history now, and makes the file if there is none.
+    pub fn keep<T>(
+        &self,
+        write: impl FnOnce(&History) -> Result<T, HistoryError>,
+    ) -> Result<T, HistoryError> {
+        // A folder that cannot be written is reported on opening.
+        _ = lock(&self.shared.folder).claim();
+        write(&History::open(&self.shared.path, &self.shared.masker)?)
+    }
+
     /// Reads history, with all that was noted in it. Without history the answer is empty.
     pub fn look_up<T: Default>(
         &self,

@@ -20,9 +20,10 @@ use crate::cluster::compute;
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
-use crate::ops::discover::{HOURS, LOOK, Scout};
+use crate::ops::discover::{HOURS, Scout};
 use crate::resources::discover::{Broker, Demand, Event, Owner, Request};
 use crate::slurm::state::Word;
+use crate::watch::{Duty, Situation};
 
 const LOOKING: &str = "looking over the nodes";
 const DEMANDS: &str = "With commas between: a number of nodes, needs such as hw/gpus=4, and \
@@ -61,7 +62,8 @@ pub struct State {
     scout: Option<Arc<Scout>>,
     /// Once the nodes have been looked over.
     broker: Option<Broker>,
-    looked: Timestamp,
+    /// When the nodes that it has were judged.
+    looked: Option<Timestamp>,
     /// The answers are those of the latest versions.
     settled: bool,
     cursor: Cursor,
@@ -70,10 +72,16 @@ pub struct State {
 /// Open requests are kept served whatever screen is in front, and while the display is frozen.
 pub fn refresh(app: &mut App) {
     let any_open = app.discover.broker.as_ref().is_some_and(|it| !it.requests().is_empty());
-    let since = app.cluster.now().duration_since(app.discover.looked).unsigned_abs();
-    if (any_open || app.is_showing(&VIEW)) && since >= LOOK && !app.is(LOOKING) {
+    if (any_open || app.is_showing(&VIEW))
+        && judged(&app.watch.situation()) != app.discover.looked
+        && !app.is(LOOKING)
+    {
         look(app);
     }
+}
+
+fn judged(situation: &Situation) -> Option<Timestamp> {
+    Duty::ALL.into_iter().filter(|it| it.judges()).filter_map(|it| situation.done(it)).max()
 }
 
 fn current(app: &App) -> Result<(&String, &Request)> {
@@ -90,8 +98,8 @@ fn serving(app: &App, request: &Request, only_outside: bool) -> Vec<NodeName> {
 
 fn look(app: &mut App) {
     let Some(scout) = app.discover.scout.clone() else { return };
-    app.discover.looked = app.cluster.now();
-    let work = |_, control| async move { scout.offers(&control).await };
+    app.discover.looked = judged(&app.watch.situation());
+    let work = |_, _| async move { scout.offers().await };
     app.start(LOOKING, work, |app, offers| {
         let broker = app.discover.broker.get_or_insert_with(|| Broker::new(offers.clone()));
         if broker.observe(offers) || !app.discover.settled {

@@ -49,7 +49,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     );
     let Some(report) = &state.report else {
         page.rule("drift");
-        return page.text(&match app.is(INFERRING) {
+        return page.text(&match app.is(INFERRING) || state.failure.is_none() {
             true => "Reading the nodes' settings and comparing each with its peers…".to_owned(),
             false => format!(
                 "No inference has finished. Press {} to run one.",

@@ -6,26 +6,24 @@ mod planning;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::app::App;
+use super::app::{App, renewed};
 use super::fleet;
 use super::view::{Cursor, View};
-use crate::cluster::Cluster;
 use crate::drift::{BRIEF, Hold, Report};
 use crate::model::NodeName;
 use crate::model::finding::Finding;
-use crate::ops;
+use crate::model::nodeset::fold;
+use crate::model::problem::Symptom;
+use crate::watch::Duty;
 pub use actions::{COMPARE, NODE_ACTIONS, show_node};
 pub use draw::about_node;
 
 const INFERRING: &str = "inferring";
-/// A node that keeps coming and going must not keep the fleet being judged.
-const MOST_RETURNS: u8 = 3;
 
 pub static VIEW: View = View {
     name: "Drift",
@@ -40,7 +38,7 @@ pub static VIEW: View = View {
 
 #[derive(Default)]
 pub struct State {
-    report: Option<Report>,
+    report: Option<Arc<Report>>,
     /// The report's own, which cost too much to make for each frame.
     headline: String,
     notes: Vec<String>,
@@ -56,9 +54,6 @@ pub struct State {
     counts: Vec<Option<usize>>,
     /// For each node, the row of its worst drift or else of a split that it is in.
     firsts: Vec<Option<usize>>,
-    ended: Option<Instant>,
-    /// How often each node has been judged unasked since the last full inference.
-    returns: BTreeMap<NodeName, u8>,
 }
 
 struct Entry {
@@ -98,59 +93,46 @@ fn nodes(app: &App) -> Vec<NodeName> {
     nodes.into_iter().collect()
 }
 
-/// Gathers from every node and judges, in the background.
+/// Has the watch read every node now, and judge.
 pub fn infer(app: &mut App) -> Result<()> {
-    app.drift.returns.clear();
-    app.start(
-        INFERRING,
-        |cluster, control| async move { Ok(ops::drift::find(&cluster, &control).await) },
-        ended,
-    );
+    let watch = app.watch.clone();
+    app.start(INFERRING, |_, control| async move { watch.infer(&control).await }, |_, ()| Ok(()));
     Ok(())
 }
 
-/// Reads and judges the nodes that have come back since the last inference.
-pub fn keep_up(app: &mut App) {
-    let (state, fleet) = (&mut app.drift, &app.snapshot);
-    let pause = Duration::from_secs(5.max(fleet.nodes.len() as u64 / 100));
-    let is_due = state.ended.is_some_and(|ended| ended.elapsed() >= pause);
-    let is_idle = app.jobs.is_empty() && state.failure.is_none();
-    let Some(report) = state.report.as_ref().filter(|_| is_due && is_idle) else { return };
-    let is_back = |name: &&NodeName| {
-        fleet.node(name).is_some_and(|node| node.is_up())
-            && state.returns.get(*name) < Some(&MOST_RETURNS)
-    };
-    let back: Vec<_> = report.unreachable.iter().map(|it| &it.0).filter(is_back).cloned().collect();
-    if back.is_empty() {
-        return;
-    }
-    back.iter().for_each(|name| *state.returns.entry(name.clone()).or_default() += 1);
-    let work = |cluster: Arc<Cluster>, control| async move {
-        let read = cluster.read_facts(&back, &control).await;
-        Ok(read.and(ops::drift::report(&cluster, &control).await))
-    };
-    // Nobody asked, so a failure shows on the Drift screen alone.
-    app.start(INFERRING, work, |app, report| ended(app, report).or(Ok(())));
-}
-
-/// Judges what has been gathered, as when only the operator's intent has changed.
+/// Has it judge what it has, as when only the admin's intent has changed.
 fn judge(app: &mut App) {
-    app.start(
-        INFERRING,
-        |cluster, control| async move { Ok(ops::drift::report(&cluster, &control).await) },
-        ended,
-    );
+    let watch = app.watch.clone();
+    let work = |_, control| async move { watch.perform(Duty::Drift, &control).await };
+    app.start(INFERRING, work, |_, ()| Ok(()));
 }
 
-/// A failure stays on the screen, so that older findings are not taken for the present ones.
-fn ended(app: &mut App, report: Result<Report>) -> Result<()> {
-    app.drift.ended = Some(Instant::now());
-    app.drift.failure =
-        report.as_ref().err().map(|error| format!("The last inference failed: {error:#}"));
-    take_report(app, report?)
+/// Takes in the situation's report, if it is new. A failure stays on the screen, so that older
+/// findings are not taken for the present ones.
+pub fn refresh(app: &mut App) {
+    let failure = app.situation.failure(Duty::Facts).or(app.situation.failure(Duty::Drift));
+    app.drift.failure = failure.map(|why| format!("The last inference failed: {why}"));
+    if let Some(report) = renewed(&mut app.drift.report, &app.situation.drift).cloned() {
+        let outcome = take_report(app, &report);
+        app.report(outcome);
+    }
 }
 
-fn take_report(app: &mut App, mut report: Report) -> Result<()> {
+/// Goes to the findings behind a problem, on its nodes alone, and plans their fixes.
+pub fn plan_for(app: &mut App, symptom: &Symptom) -> Result<()> {
+    super::global::set_filter(app, &fold(&app.chosen()?))?;
+    let state = &mut app.drift;
+    let is_its = |at: &usize| symptom.subjects.contains(&state.rows[*at].finding.key);
+    let first = state.shown.iter().position(is_its);
+    state.cursor.at =
+        first.context("its findings do not show now; its nodes may not be answering")?;
+    let is_one = state.shown.iter().filter(|at| is_its(at)).count() == 1;
+    state.marked.clear();
+    app.show(&VIEW)?;
+    if is_one { planning::plan_chosen(app) } else { planning::plan_shown(app) }
+}
+
+fn take_report(app: &mut App, report: &Report) -> Result<()> {
     // A finding stays the same when a node joins or leaves it.
     let identity = |Entry { finding: it, accepted, .. }: &Entry| {
         (
@@ -167,7 +149,7 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
 
     let fixes = app.cluster.allowlist()?;
     let open = report.findings.iter().cloned().map(|finding| (finding, false));
-    let rows = open.chain(report.accepted.drain(..).map(|finding| (finding, true))).map(
+    let rows = open.chain(report.accepted.iter().cloned().map(|finding| (finding, true))).map(
         |(finding, accepted)| {
             let mut hold = Hold::of(&finding, &fixes);
             if let Some((Hold::Side | Hold::WholeFile, advice)) = &mut hold {
@@ -201,7 +183,6 @@ fn take_report(app: &mut App, mut report: Report) -> Result<()> {
         state.counts[at] = state.counts[at].filter(|&findings| findings > 0);
     }
     (state.headline, state.notes) = (report.headline(), report.notes(BRIEF));
-    state.report = Some(report);
     fleet::refresh(app);
     refilter(app);
     let state = &mut app.drift;

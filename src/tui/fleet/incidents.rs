@@ -1,28 +1,23 @@
 //! Heat incidents and Slurm's jobs on the Fleet and Node screens, and draining.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::Timestamp;
 use ratatui::text::Line;
 use rustc_hash::FxHashMap;
 
 use super::Band;
 use crate::model::text::{count, some_of};
-use crate::model::{Control, Fleet, NodeName, nodeset};
+use crate::model::{Fleet, NodeName, nodeset};
 use crate::ops;
 use crate::slurm::state::Queue;
 use crate::thermal::{Curve, Incident, Survey, describe_jobs, unknown};
-use crate::tui::app::{App, Effect, Update};
+use crate::tui::app::{App, renewed};
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::{Page, Row, fit, plain, prose, rule, styled};
 use crate::tui::{dialog, plan};
+use crate::watch::Duty;
 
-/// A survey is renewed this often, or in a large fleet after a second for every 30 nodes.
-const PERIOD: Duration = Duration::from_secs(15);
-/// The same while many nodes have yet to be judged, as at the start.
-const CATCH_UP: Duration = Duration::from_secs(1);
 /// The window wraps the report to its own width.
 const UNWRAPPED: usize = 60_000;
 
@@ -35,12 +30,10 @@ pub const ACTIONS: &[Action] = &[
 #[derive(Default)]
 pub struct State {
     survey: Option<Arc<Survey>>,
-    failure: Option<String>,
     /// The nodes that were not judged in full, though the map shows a temperature for them.
     unseen: Option<String>,
-    running: bool,
-    /// When the latest survey began, and what the fleet was like then.
-    begun: Option<(Instant, Likeness)>,
+    /// What `jobs` was made from.
+    queue: Option<Arc<Queue>>,
     jobs: Option<Vec<Jobs>>,
     /// Nodes that had readings when the finished survey began.
     judged: usize,
@@ -86,54 +79,21 @@ fn jobs_by_node(queue: &Queue, fleet: &Fleet) -> Vec<Jobs> {
     jobs.collect()
 }
 
-/// The time of a replay, and how many nodes have readings, facts (peers too) and alarms, and throttle.
-type Likeness = (Option<Timestamp>, [usize; 4]);
-
-/// Surveys in the background when it is due, or sooner if there is news.
-pub fn keep_up(app: &mut App) {
-    let (readings, nodes) = (&app.fleet.readings, &app.snapshot.nodes);
-    let counts = [
-        readings.iter().filter(|it| it.celsius.is_some()).count(),
-        nodes.iter().filter(|it| it.facts().is_some()).count() + app.cluster.peers_heard(),
-        readings
-            .iter()
-            .filter(|it| it.celsius.is_some_and(|c| Band::of_heat(c, it.limit) == Band::Alarm))
-            .count(),
-        nodes.iter().filter(|it| super::is_throttling(it)).count(),
-    ];
-    let replay = (app.cluster.is_recorded()).then_some(app.snapshot.now);
-    let (now, period) =
-        ((replay, counts), PERIOD.max(Duration::from_secs(nodes.len() as u64 / 30)));
-    app.fleet.heat.read = counts[0];
-    app.fleet.heat.awaited = readings.iter().filter(|it| it.band == Band::Waiting).count();
-    let is_behind = counts[0] > app.fleet.heat.judged + nodes.len() / 100;
-    let due = match app.fleet.heat.begun {
-        None => counts != [0; 4],
-        Some((_, then)) if replay.is_some() => then != now,
-        Some((begun, _)) if is_behind => begun.elapsed() >= CATCH_UP,
-        Some((begun, then)) => begun.elapsed() >= if then == now { period } else { period / 10 },
-    };
-    if !due || app.fleet.heat.running {
-        return;
+/// Takes in the situation's survey and queue, where they are new.
+pub fn refresh(app: &mut App) {
+    let (readings, state, situation) = (&app.fleet.readings, &mut app.fleet.heat, &app.situation);
+    state.read = readings.iter().filter(|it| it.celsius.is_some()).count();
+    state.awaited = readings.iter().filter(|it| it.band == Band::Waiting).count();
+    if let Some(survey) = renewed(&mut state.survey, &situation.heat) {
+        state.judged = survey.fleet.nodes.iter().filter(|it| it.celsius().is_some()).count();
+        state.unseen = unseen(survey);
     }
-    (app.fleet.heat.running, app.fleet.heat.begun) = (true, Some((Instant::now(), now)));
-    // Not through `App::start`, whose progress would keep a steady screen from being still.
-    let cluster = app.cluster.clone();
-    app.effects.push(Effect::Work(Box::pin(async move {
-        let survey = ops::heat::survey(&cluster, cluster.now(), &Control::default()).await;
-        let queue =
-            cluster.slurm.known_queue().and_then(Result::ok).filter(|it| !it.nodes.is_empty());
-        let jobs = queue.map(|queue| jobs_by_node(&queue, &cluster.snapshot()));
-        let unseen = survey.as_deref().ok().and_then(unseen);
-        Box::new(move |app: &mut App| {
-            let state = &mut app.fleet.heat;
-            state.failure = survey.as_ref().err().map(|error| format!("{error:#}"));
-            (state.survey, state.jobs, state.running) = (survey.ok(), jobs, false);
-            (state.judged, state.unseen) = (counts[0], unseen);
-            keep_up(app);
-            Ok(())
-        }) as Update
-    })));
+    if let Some(queue) = renewed(&mut state.queue, &situation.queue) {
+        state.jobs = (!queue.nodes.is_empty()).then(|| jobs_by_node(queue, &situation.fleet));
+    }
+    if situation.failure(Duty::Slurm).is_some() {
+        (state.queue, state.jobs) = (None, None);
+    }
 }
 
 fn unseen(survey: &Survey) -> Option<String> {
@@ -147,24 +107,24 @@ fn unseen(survey: &Survey) -> Option<String> {
     Some(Vec::from_iter(reasons).join("; ")).filter(|text| !text.is_empty())
 }
 
-/// On the user's request, Slurm is asked afresh too.
+/// Polls every node now, and asks Slurm afresh too.
 pub fn renew(app: &mut App) {
-    let ask = |cluster: Arc<crate::cluster::Cluster>, _| async move {
-        cluster.slurm.expire().await;
-        Ok(())
-    };
-    app.start("asking Slurm", ask, |app, ()| {
-        app.fleet.heat.begun = None;
-        keep_up(app);
-        Ok(())
-    });
+    let watch = app.watch.clone();
+    app.start(
+        "asking Slurm",
+        |_, _| async move {
+            watch.poll_now().await;
+            Ok(())
+        },
+        |_, ()| Ok(()),
+    );
 }
 
 fn survey(app: &App) -> Result<&Survey> {
-    let State { survey, failure, .. } = &app.fleet.heat;
-    survey
-        .as_deref()
-        .with_context(|| failure.clone().unwrap_or("no temperatures have been judged yet".into()))
+    if let Some(failure) = app.situation.failure(Duty::Heat) {
+        bail!(failure.to_owned());
+    }
+    app.situation.heat.as_deref().context("no temperatures have been judged yet")
 }
 
 fn at_cursor(app: &App) -> Option<&Incident> {
@@ -210,6 +170,12 @@ fn drain(app: &mut App) -> Result<()> {
     let reason = incident.map(Incident::drain_reason).unwrap_or_default();
     let shortfall =
         app.fleet.heat.shortfall(app.snapshot.nodes.len()).filter(|_| marked(app).is_some());
+    ask_drain(app, nodes, &reason, shortfall);
+    Ok(())
+}
+
+/// Asks for a reason, with `reason` to begin with, and shows the plan.
+pub fn ask_drain(app: &mut App, nodes: Vec<NodeName>, reason: &str, shortfall: Option<String>) {
     let text = format!(
         "{}\n{}Why? Running jobs carry on, and you will see the plan first.",
         fit(&nodeset::fold(&nodes), 200).trim_end(),
@@ -219,7 +185,7 @@ fn drain(app: &mut App) -> Result<()> {
         app,
         &format!("Drain {}", count(nodes.len(), "node")),
         text,
-        &reason,
+        reason,
         move |app, reason| {
             ensure!(!reason.trim().is_empty(), "give a reason");
             let (nodes, reason) = (nodes.clone(), reason.to_owned());
@@ -231,7 +197,6 @@ fn drain(app: &mut App) -> Result<()> {
             Ok(())
         },
     );
-    Ok(())
 }
 
 fn undrain(app: &mut App) -> Result<()> {
@@ -285,7 +250,7 @@ fn details(app: &App, incident: &Incident, width: usize) -> Vec<Row> {
 
 /// The marked incident in full, or else a line for each of the worst.
 pub fn summary(app: &App, page: &mut Page) {
-    if let Some(failure) = &app.fleet.heat.failure {
+    if let Some(failure) = app.situation.failure(Duty::Heat) {
         let failure = failure.lines().next().unwrap_or_default();
         return page.row(styled(format!(" heat     not judged: {failure}"), app.theme.danger));
     }

@@ -140,7 +140,7 @@ pub fn refresh(app: &mut App) {
     }
     app.fleet.peers.keep_up(&app.snapshot);
     app.fleet.readings = reading::read_all(app);
-    incidents::keep_up(app);
+    incidents::refresh(app);
     let state = &mut app.fleet;
     let worst = state.worst(0..state.readings.len()).unwrap_or(0);
     // A cursor that hopped with every degree would be hard to catch.
@@ -265,7 +265,6 @@ fn sort(app: &mut App) -> Result<()> {
 }
 
 pub fn poll(app: &mut App) -> Result<()> {
-    app.cluster.poll_now();
     incidents::renew(app);
     app.say("polling every node now");
     Ok(())

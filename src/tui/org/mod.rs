@@ -11,9 +11,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use jiff::{SignedDuration, Timestamp};
 
-use super::app::App;
+use super::app::{App, renewed};
 use super::view::{Move, View};
 use crate::cluster::compute;
 use crate::model::Text;
@@ -24,8 +23,6 @@ pub use edits::PREVIEW;
 use tree::Tree;
 
 const READING: &str = "reading units";
-/// How long the file, and Slurm's side of it, are taken to be unchanged.
-const FRESH: SignedDuration = SignedDuration::from_secs(30);
 
 pub static VIEW: View = View {
     name: "Org",
@@ -34,8 +31,7 @@ pub static VIEW: View = View {
     steer,
     shown: load,
     refreshed: |app| {
-        let is_old = |asked: Timestamp| app.cluster.now().duration_since(asked) >= FRESH;
-        if app.org.asked.is_some_and(is_old) && !app.is(READING) {
+        if !app.is(READING) && renewed(&mut app.org.asked, &app.situation.queue).is_some() {
             let outcome = load(app);
             app.report(outcome);
         }
@@ -48,8 +44,8 @@ pub static VIEW: View = View {
 #[derive(Default)]
 pub struct State {
     file: Option<OrgFile>,
-    /// When the file was last read.
-    asked: Option<Timestamp>,
+    /// The file and the accounts are read again with each new queue.
+    asked: Option<Arc<crate::slurm::state::Queue>>,
     /// Why it could not be, that time.
     failure: Option<String>,
     open: Option<Open>,
@@ -123,7 +119,7 @@ fn load(app: &mut App) -> Result<()> {
         app.org.file = ops::org::file(&app.cluster, None)?;
     }
     let Some(file) = app.org.file.clone() else { return Ok(()) };
-    app.org.asked = Some(app.cluster.now());
+    app.org.asked = app.situation.queue.clone();
     let known = app.org.open.as_ref().map(|open| open.org.clone());
     let work = |cluster: Arc<crate::cluster::Cluster>, control| async move {
         Ok(match file.read(known.clone(), &cluster.rules, &control).await {

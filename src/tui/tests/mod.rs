@@ -11,9 +11,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::app::{App, Effect};
+use super::frame;
 use super::keys::{self, Keymap};
 use super::theme::{Depth, Theme};
-use super::{drift, frame};
 use crate::cluster::settings::Settings;
 use crate::cluster::{Cluster, Nodes, Options};
 
@@ -29,6 +29,13 @@ pub struct Console {
 
 impl Console {
     pub fn open(folder: TempDir, nodes: Nodes, settings: Settings) -> Self {
+        let mut console = Self::unwatched(folder, nodes, settings);
+        console.runtime.block_on(console.app.watch.look(&Default::default())).unwrap();
+        console.settle();
+        console
+    }
+
+    fn unwatched(folder: TempDir, nodes: Nodes, settings: Settings) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let intent = folder.path().join("intent.toml");
         std::fs::write(&intent, "").unwrap();
@@ -44,10 +51,7 @@ impl Console {
         let cluster = runtime.block_on(async { Cluster::open(&options) }).unwrap();
         let theme = Theme::load(None, folder.path(), Depth::Indexed).unwrap();
         let app = App::new(cluster, theme, Keymap::new(&Default::default()).unwrap());
-        let mut console = Self { app, asked: Vec::new(), folder, runtime };
-        drift::infer(&mut console.app).unwrap();
-        console.settle();
-        console
+        Self { app, asked: Vec::new(), folder, runtime }
     }
 
     pub fn demo(size: usize) -> Self {
@@ -64,7 +68,14 @@ impl Console {
     /// Finishes all background work.
     pub fn settle(&mut self) {
         let _inside = self.runtime.enter();
-        while !self.app.effects.is_empty() {
+        loop {
+            for duty in self.app.watch.due() {
+                drop(self.runtime.block_on(self.app.watch.perform(duty, &Default::default())));
+            }
+            self.app.refresh();
+            if self.app.effects.is_empty() {
+                return;
+            }
             match self.app.effects.remove(0) {
                 Effect::Work(job) => {
                     let update = self.runtime.block_on(job);
@@ -128,7 +139,8 @@ impl Console {
             (r"\b[0-9a-f]{20}\b", "____________________"),
             (&*folder, "STATE"),
             (r"\.mln:\d+", ".mln:__"),
-            (r" +(\d+/\d+ up)  (live|polled \w+ ago)", "  $1"),
+            (r" +(\d+ problems?  )?(\d+/\d+ up)", "  $2"),
+            (r"(\d+ up)  (live|polled \w+ ago)", "$1"),
             (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+  (\w+) by \S+", "TIME  $1 by USER,"),
         ];
         for size in SIZES {

@@ -172,11 +172,13 @@ fn a_path_is_completed_and_a_mistake_in_it_can_be_mended() {
 
 #[test]
 fn a_large_fleet_on_a_small_screen_shows_each_incident_and_its_cause() {
-    let mut console = Console::demo(2_000);
-    let cluster = console.app.cluster.clone();
-    console.runtime.block_on(cluster.read_temps(&Default::default()));
+    let (folder, control) = (tempfile::tempdir().unwrap(), Default::default());
+    let mut console = Console::unwatched(folder, Nodes::Demo(2_000), Default::default());
+    let watch = console.app.watch.clone();
+    console.runtime.block_on(watch.perform(crate::watch::Duty::Heat, &control)).unwrap();
+    console.runtime.block_on(watch.cluster().read_temps(&control));
     console.app.refresh();
-    console.keys("i").shows("only 0 of 2000 nodes have been judged").hides("no heat incident");
+    console.shows("only 0 of 2000 nodes have been judged");
     console.keys("r").shows("heat 1/2").shows("heat 2/2").hides("judged so far");
     console.keys("i").shows(" running ").shows(" seen ").shows("I evidence");
 }

@@ -11,9 +11,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 
-use super::app::App;
+use super::app::{App, renewed};
 use super::view::{Cursor, Move, View};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
@@ -71,7 +70,8 @@ pub struct State {
     /// A plan that was proposed from here, whose run is followed once it has one.
     proposed: Option<String>,
     following: Option<Following>,
-    looked: Option<Timestamp>,
+    /// The queue against which the run was last followed.
+    looked: Option<Arc<crate::slurm::state::Queue>>,
     /// The lost nodes for which the rest has been planned.
     answered: Vec<NodeName>,
 }
@@ -177,11 +177,9 @@ fn replan(app: &mut App) -> Result<()> {
 }
 
 fn keep_following(app: &mut App) {
-    let (state, now) = (&app.workflow, app.snapshot.now);
-    // Slurm's controller serves everyone; the simulated one does not mind.
-    let pause = if app.cluster.demo.is_some() { 2 } else { 30 };
-    let is_due = state.looked.is_none_or(|then| now.as_second() - then.as_second() >= pause);
-    if is_due && !app.is(FOLLOWING) && !super::plan::is_running(app) {
+    let is_free = !app.is(FOLLOWING) && !super::plan::is_running(app);
+    if is_free && renewed(&mut app.workflow.looked, &app.situation.queue).is_some() {
+        let state = &app.workflow;
         let ids =
             state.proposed.iter().cloned().chain(state.following.as_ref().map(|it| it.run.clone()));
         let ids: Vec<_> = ids.map(Some).collect();
@@ -196,7 +194,6 @@ fn keep_following(app: &mut App) {
 fn follow(app: &mut App, ids: Vec<Option<String>>) -> Result<()> {
     let (workflow, on_request) = (app.workflow.workflow()?, ids == [None]);
     let shown = workflow.clone();
-    app.workflow.looked = Some(app.snapshot.now);
     app.start(
         FOLLOWING,
         |cluster, _| async move {

@@ -1,0 +1,155 @@
+//! Doing each duty, on its turn or at an admin's request.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use jiff::{SignedDuration, Timestamp};
+use tokio::time::Instant;
+
+use super::book::{Book, Judgement};
+use super::{Duty, Watch, symptoms};
+use crate::model::{Cancelled, Control, lock};
+use crate::ops;
+use crate::slurm::state::Queue;
+use crate::thermal::Survey;
+
+const QUIET: SignedDuration = SignedDuration::from_secs(30);
+
+impl Watch {
+    /// One pass over everything. One look cannot tell what lasts, so all that it sees counts.
+    pub async fn look(self: &Arc<Self>, control: &Control) -> Result<()> {
+        let cluster = self.cluster();
+        ops::drift::check_rules(&cluster)?;
+        // A Slurm that does not answer is one of the problems.
+        let slurm = self.perform(Duty::Slurm, control).map(drop);
+        let (survey, ()) = tokio::join!(ops::heat::find(&cluster, control), slurm);
+        let survey = survey?;
+        lock(&self.rereads).swept(&cluster, false);
+        self.attend(Duty::Heat, self.take_heat(survey, true)).await?;
+        self.perform(Duty::Drift, control).await?;
+        self.attend(Duty::Outages, self.judge_outages(true)).await
+    }
+
+    /// Reads every node's configuration now, and judges it.
+    pub async fn infer(self: &Arc<Self>, control: &Control) -> Result<()> {
+        self.attend(Duty::Facts, self.sweep(control)).await?;
+        self.perform(Duty::Drift, control).await
+    }
+
+    /// Polls every node and asks Slurm now, and tries refused logins again.
+    pub async fn poll_now(&self) {
+        let cluster = self.cluster();
+        cluster.poll_now();
+        cluster.slurm.expire().await;
+        self.hurry(Duty::Heat);
+    }
+
+    /// Shows a recording as of another time. Its problems are those of that time alone.
+    pub fn seek(&self, time: Option<Timestamp>) {
+        self.cluster().seek(time);
+        *lock(&self.book) = Book::default();
+        Duty::ALL.into_iter().for_each(|duty| self.hurry(duty));
+    }
+
+    pub async fn perform(self: &Arc<Self>, duty: Duty, control: &Control) -> Result<()> {
+        let cluster = self.cluster();
+        let at_once = cluster.is_recorded();
+        let work = async {
+            match duty {
+                Duty::Facts => self.reread().await,
+                Duty::Slurm => {
+                    let queue = cluster.queue_or_empty().await?;
+                    let known = &mut lock(&self.situation).queue;
+                    // Without Slurm each answer is a new one, but is no news.
+                    known.take_if(|it| !it.nodes.is_empty() || it.time + QUIET <= queue.time);
+                    known.get_or_insert(queue);
+                    Ok(())
+                }
+                Duty::Heat => {
+                    let survey = ops::heat::survey(&cluster, cluster.now(), control).await?;
+                    self.take_heat(survey, at_once).await
+                }
+                Duty::Drift => self.judge_drift(control).await,
+                Duty::Outages => self.judge_outages(at_once).await,
+                Duty::Inputs => self.follow_inputs().await,
+            }
+        };
+        self.attend(duty, work).await
+    }
+
+    /// Does a duty's work in its turn, and notes how it went.
+    async fn attend(&self, duty: Duty, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let row = self.timetable.row(duty);
+        let (_turn, begun) = (row.turn.lock().await, Instant::now());
+        let news = self.news(duty);
+        *lock(&row.begun) = Some((begun, news));
+        let outcome = AssertUnwindSafe(work).catch_unwind().await;
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(anyhow!("Kilter has a bug; please report it")));
+        if outcome.as_ref().is_err_and(|error| error.is::<Cancelled>()) {
+            return outcome;
+        }
+        let failure = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let (now, mut situation) = (self.cluster().now(), lock(&self.situation));
+        let state = situation.duties.entry(duty).or_default();
+        let (name, ms) = (duty.name(), begun.elapsed().as_millis());
+        match &failure {
+            Some(why) if state.failure != failure => tracing::warn!(duty = name, why, "failed"),
+            None if matches!(duty, Duty::Heat | Duty::Drift) => {
+                tracing::info!(duty = name, ms, "judged");
+            }
+            _ => {}
+        }
+        state.done = if failure.is_none() { Some(now) } else { state.done };
+        state.failure = failure;
+        outcome
+    }
+
+    /// Slurm's last answer, if there is a Slurm and it still answers.
+    fn queue(&self) -> Option<Arc<Queue>> {
+        self.cluster().slurm.known_queue()?.ok()
+    }
+
+    async fn take_heat(self: &Arc<Self>, survey: Arc<Survey>, at_once: bool) -> Result<()> {
+        let mut judgement = symptoms::heat::judge(&survey);
+        // Until the facts are in, unlike nodes would be taken for peers.
+        if !at_once && !lock(&self.rereads).has_swept() {
+            judgement.keep_critical();
+        }
+        lock(&self.situation).heat = Some(survey);
+        self.enter(vec![Judgement { at_once, queue: self.queue(), ..judgement }]).await
+    }
+
+    async fn judge_drift(self: &Arc<Self>, control: &Control) -> Result<()> {
+        let cluster = self.cluster();
+        let basis = lock(&self.rereads).basis();
+        let report = Arc::new(ops::drift::report(&cluster, control).await?);
+        let judgement = Judgement {
+            at_once: basis.is_one_sweep || cluster.is_recorded(),
+            as_of: basis.oldest,
+            queue: self.queue(),
+            ..symptoms::drift::judge(&report, cluster.snapshot(), &cluster.settings.polling)
+        };
+        lock(&self.situation).drift = Some(report);
+        self.enter(vec![judgement]).await?;
+        // A change made everywhere looks like drift until the other nodes have been read too.
+        let is_in_doubt = lock(&self.book).is_confirming(Duty::Drift.name());
+        lock(&self.rereads).is_sweep_wanted = is_in_doubt;
+        Ok(())
+    }
+
+    async fn judge_outages(self: &Arc<Self>, at_once: bool) -> Result<()> {
+        let cluster = self.cluster();
+        if self.problems.borrow().is_empty() {
+            // What is already open decides which outage a node is part of.
+            self.enter(Vec::new()).await?;
+        }
+        let (situation, queue) = (self.situation(), self.queue());
+        let unsaved = cluster.history.failure().or_else(|| lock(&self.book).failure.clone());
+        let down = symptoms::down::judge(&situation, queue.clone());
+        let blind = symptoms::blind::judge(&situation, unsaved);
+        self.enter(vec![Judgement { at_once, queue, ..down }, Judgement { at_once, ..blind }]).await
+    }
+}

@@ -1,0 +1,50 @@
+//! The watch with nobody there. A cluster's state folder has at most one.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Watch;
+use super::inputs::{Inputs, Resolve};
+use crate::cluster::Cluster;
+use crate::model::file::{private_file, private_folder};
+use crate::ops;
+
+const LOCK: &str = "watch.lock";
+
+/// A watch that follows its files, and holds the state folder for as long as this lives.
+pub struct Watcher {
+    pub watch: Arc<Watch>,
+    /// The kernel lets go of it however the process ends.
+    _lock: File,
+}
+
+impl Watcher {
+    /// Contacts no node.
+    pub fn start(cluster: Arc<Cluster>, resolve: Resolve) -> Result<Self> {
+        ensure!(!cluster.is_recorded(), "a recording does not change; kilter status judges it");
+        ops::check_rules(&cluster)?;
+        let path = cluster.state.join(LOCK);
+        let cannot = || format!("cannot lock {}; name another folder with --state", path.display());
+        private_folder(&cluster.state).with_context(cannot)?;
+        drop(private_file(&path));
+        let mut lock = File::options().append(true).open(&path).with_context(cannot)?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => bail!(
+                "{} already has a watcher ({}); kilter status asks it",
+                cluster.origin,
+                fs::read_to_string(&path).unwrap_or_default().trim()
+            ),
+            Err(TryLockError::Error(error)) => return Err(error).with_context(cannot),
+        }
+        // It only names the holder, so a full disk must not stop the watch.
+        _ = lock
+            .set_len(0)
+            .and_then(|()| writeln!(lock, "{}, process {}", ops::runs::who(), std::process::id()));
+        let inputs = Inputs::new(resolve, &cluster);
+        Ok(Self { watch: Watch::following(cluster, Some(inputs)), _lock: lock })
+    }
+}
