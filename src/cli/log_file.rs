@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tracing::Level;
 
-use crate::model::file::{has_contents, note_input};
+use crate::model::file::{has_contents, make_private};
 
 /// How much the log says.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -38,9 +38,8 @@ fn open(path: &Path) -> Result<File> {
     ensure!(!has_contents(path) || is_log(path)?, "it holds something else; name another file");
     let file = File::options().append(true).create(true).mode(0o600).open(path)?;
     if fs::symlink_metadata(path)?.is_file() {
-        crate::model::file::make_private(path);
+        make_private(path);
     }
-    note_input(path);
     Ok(file)
 }
 

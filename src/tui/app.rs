@@ -14,7 +14,7 @@ use super::keys::Keymap;
 use super::theme::Theme;
 use super::view::{Cursor, View};
 use super::{TABS, discover, drift, fleet, node, org, place, plan, problems, select, workflow};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, panics};
 use crate::model::{Cancelled, Control, NodeName};
 use crate::watch::{Situation, Watch};
 
@@ -121,6 +121,13 @@ impl App {
 
     /// Takes the latest situation.
     pub fn refresh(&mut self) {
+        if let Err(bug) = panics::catch(|| self.take_situation()) {
+            self.notice =
+                Some(Notice { text: format!("this screen is out of date: {bug}"), is_error: true });
+        }
+    }
+
+    fn take_situation(&mut self) {
         let warning = self.cluster.slurm.warning().or_else(|| self.cluster.history.warning());
         if warning != self.warned {
             self.notice = warning.clone().map(|text| Notice { text, is_error: true });
@@ -138,14 +145,19 @@ impl App {
 
     pub fn press(&mut self, key: KeyEvent) {
         self.notice = None;
-        let outcome = match self.dialog.take() {
-            Some(open) => dialog::press(self, open, key),
-            None => match self.keymap.find(self.view(), key) {
-                Some(action) => (action.run)(self),
-                None => self.keymap.elsewhere(key).map_or(Ok(()), |why| Err(anyhow!(why))),
+        self.attempt(|app| match app.dialog.take() {
+            Some(open) => dialog::press(app, open, key),
+            None => match app.keymap.find(app.view(), key) {
+                Some(action) => (action.run)(app),
+                None => app.keymap.elsewhere(key).map_or(Ok(()), |why| Err(anyhow!(why))),
             },
-        };
-        self.report(outcome);
+        });
+    }
+
+    /// Does something to the console, and shows its failure or its panic.
+    pub fn attempt(&mut self, action: impl FnOnce(&mut Self) -> Result<()>) {
+        let outcome = panics::catch(|| action(self));
+        self.report(outcome.unwrap_or_else(|bug| Err(bug.into())));
     }
 
     /// Shows a failure: on the bottom line or, if it has several lines, in a window.
@@ -228,11 +240,11 @@ impl App {
         let work = work(self.cluster.clone(), control.clone());
         self.jobs.push(Job { doing, control, id });
         self.effects.push(Effect::Work(Box::pin(async move {
-            let result = work.await;
+            let result = panics::catch_async(work).await;
             Box::new(move |app: &mut App| match app.jobs.iter().position(|job| job.id == id) {
                 Some(at) => {
                     app.jobs.remove(at);
-                    done(app, result?)
+                    done(app, result??)
                 }
                 None => Ok(()),
             }) as Update

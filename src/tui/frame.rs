@@ -3,12 +3,13 @@
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
-use ratatui::widgets::Widget;
+use ratatui::widgets::{Clear, Widget};
 
 use super::app::App;
 use super::paint::{self, Page, Row, plain, styled};
 use super::view::View;
 use super::{TABS, dialog, keys};
+use crate::cluster::panics;
 use crate::model::text::age;
 use crate::plan::OriginKind;
 
@@ -18,6 +19,20 @@ const SMALLEST: (u16, u16) = (40, 10);
 const LIVE_SECONDS: i64 = 10;
 
 pub fn draw(app: &mut App, buffer: &mut Buffer) {
+    guarded(app, buffer.area, buffer, |app, _, buffer| frame(app, buffer));
+}
+
+/// A part that panics is replaced by word of that, and the keys still work.
+fn guarded(app: &mut App, area: Rect, buffer: &mut Buffer, draw: fn(&mut App, Rect, &mut Buffer)) {
+    if let Err(bug) = panics::catch(|| draw(app, area, buffer)) {
+        Clear.render(area, buffer);
+        let mut page = Page::new(area, buffer, &app.theme);
+        page.text("This cannot be drawn. Polling and any run carry on, and the keys still work.");
+        page.text(&bug.to_string());
+    }
+}
+
+fn frame(app: &mut App, buffer: &mut Buffer) {
     let (area, theme) = (buffer.area, app.theme.clone());
     let mut page = Page::new(area, buffer, &theme);
     if area.width < SMALLEST.0 || area.height < SMALLEST.1 {
@@ -29,7 +44,8 @@ pub fn draw(app: &mut App, buffer: &mut Buffer) {
     let body = page.take(page.rows_left() - footer.len() - 1);
     page.rule("");
     page.rows(footer);
-    (app.view().draw)(app, body, buffer);
+    let view = app.view();
+    guarded(app, body, buffer, view.draw);
     if let Some(open) = &mut app.dialog {
         dialog::draw(open, body, buffer, &theme);
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use crossterm::event::{Event, EventStream, KeyCode, KeyEventKind};
 use futures_util::{FutureExt, StreamExt};
 use rustix::process::{Signal, getpid, kill_process};
@@ -25,7 +25,8 @@ pub async fn run(mut app: App) -> Result<()> {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut work = JoinSet::<Update>::new();
 
-    terminal::end_on_panic();
+    terminal::keep_panics();
+    let mut panics = 0;
     let mut screen = Terminal::take(app.mouse)?;
     let mut events = EventStream::new();
     let ended = 'console: loop {
@@ -50,6 +51,13 @@ pub async fn run(mut app: App) -> Result<()> {
                 }
             }
         }
+        // A panic on a thread that nobody waits for has no other way to be seen.
+        let earlier = std::mem::replace(&mut panics, terminal::panics());
+        if panics > earlier && !app.notice.as_ref().is_some_and(|it| it.is_error) {
+            app.report(Err(anyhow!(
+                "Kilter has met a bug and carries on; it is described when you quit"
+            )));
+        }
         if let Err(error) = screen.draw(|buffer| frame::draw(&mut app, buffer)) {
             break Err(error);
         }
@@ -61,8 +69,7 @@ pub async fn run(mut app: App) -> Result<()> {
             },
             Some(update) = work.join_next() => {
                 app.refresh();
-                let outcome = update?(&mut app);
-                app.report(outcome);
+                app.attempt(|app| update?(app));
             }
             _ = ticks.tick() => app.refresh(),
             _ = hang_ups.recv() => break Ok(()),
@@ -75,7 +82,7 @@ pub async fn run(mut app: App) -> Result<()> {
     app.jobs.iter().for_each(|job| job.control.cancel());
     while super::plan::is_running(&app) {
         tokio::select! {
-            Some(update) = work.join_next() => drop(update?(&mut app)),
+            Some(update) = work.join_next() => app.attempt(|app| update?(app)),
             _ = interrupts.recv() => break,
             _ = terminations.recv() => break,
         }
@@ -92,7 +99,10 @@ fn take_in(app: &mut App, event: Event) {
                 app.press(KeyCode::Char(if c.is_control() { ' ' } else { c }).into())
             });
         }
-        Event::Mouse(event) if app.dialog.is_none() => mouse::take_in(app, event),
+        Event::Mouse(event) if app.dialog.is_none() => app.attempt(|app| {
+            mouse::take_in(app, event);
+            Ok(())
+        }),
         _ => {}
     }
 }

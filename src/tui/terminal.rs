@@ -1,6 +1,8 @@
 //! Taking the terminal, and giving it back.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossterm::clipboard::CopyToClipboard;
@@ -13,7 +15,12 @@ use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
+use crate::model::lock;
+use crate::model::text::inert;
+
 static TAKEN: AtomicBool = AtomicBool::new(false);
+/// The first message from each place.
+static PANICS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
 
 /// Ours for as long as this lives.
 pub struct Terminal {
@@ -33,18 +40,30 @@ pub fn restore() {
             cursor::Show
         );
         let _ = terminal::disable_raw_mode();
+        let panics = std::mem::take(&mut *lock(&PANICS));
+        for (place, message) in panics {
+            let _ =
+                writeln!(io::stderr(), "Kilter has a bug at {place}; please report it: {message}");
+        }
     }
 }
 
-/// A panic on any thread restores the terminal, so that its message can be read, and ends the
-/// program: a console that has lost its poller must not go on showing old data as live.
-pub fn end_on_panic() {
+/// While the screen is taken, a panic's report would be painted over. It is kept until [`restore`].
+pub fn keep_panics() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        restore();
-        report(panic);
-        std::process::exit(2);
+        if !TAKEN.load(Ordering::SeqCst) {
+            return report(panic);
+        }
+        let place = panic.location().map(ToString::to_string).unwrap_or_default();
+        let message = inert(panic.payload_as_str().unwrap_or_default());
+        lock(&PANICS).entry(place).or_insert_with(|| message.into_owned());
     }));
+}
+
+/// In how many places the program has panicked since the screen was taken.
+pub fn panics() -> usize {
+    lock(&PANICS).len()
 }
 
 impl Terminal {
@@ -115,16 +134,17 @@ mod tests {
 
     /// The test runs itself again in a pseudo-terminal, and there plays the console.
     #[test]
-    fn a_panic_on_any_thread_restores_the_terminal_and_can_be_read() {
+    fn a_panic_on_any_thread_ends_nothing_and_can_be_read_afterwards() {
         const ROLE: &str = "KILTER_TEST_IS_THE_CONSOLE";
         if std::env::var_os(ROLE).is_some() {
-            end_on_panic();
+            keep_panics();
             let _screen = Terminal::take(true).unwrap();
-            std::thread::spawn(|| panic!("the poller broke")).join().unwrap();
+            std::thread::spawn(|| panic!("the poller broke")).join().unwrap_err();
+            return assert_eq!(panics(), 1);
         }
         let pty = portable_pty::native_pty_system().openpty(PtySize::default()).unwrap();
         let mut command = CommandBuilder::new(std::env::current_exe().unwrap());
-        command.args(["a_panic_on_any_thread_restores", "--nocapture"]);
+        command.args(["a_panic_on_any_thread_ends_nothing", "--nocapture"]);
         command.env(ROLE, "1");
         command.env("RUST_BACKTRACE", "0");
         let mut child = pty.slave.spawn_command(command).unwrap();
@@ -133,7 +153,7 @@ mod tests {
         pty.master.try_clone_reader().unwrap().read_to_end(&mut bytes).unwrap();
         seen.process(&bytes);
         let (screen, modes) = (seen.screen(), pty.master.get_termios().unwrap().local_flags);
-        assert_eq!(child.wait().unwrap().exit_code(), 2);
+        assert_eq!(child.wait().unwrap().exit_code(), 0);
         assert!(String::from_utf8_lossy(&bytes).contains("\x1b[?1049h"), "the screen was taken");
         assert!(!screen.alternate_screen() && !screen.hide_cursor());
         assert!(screen.contents().contains("the poller broke"), "{}", screen.contents());

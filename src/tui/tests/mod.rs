@@ -1,5 +1,6 @@
 //! The console without a terminal: a fixture, some keys, a size, and the screen that results.
 
+mod bugs;
 mod changing;
 mod watching;
 
@@ -80,8 +81,7 @@ impl Console {
                 Effect::Work(job) => {
                     let update = self.runtime.block_on(job);
                     self.app.refresh();
-                    let outcome = update(&mut self.app);
-                    self.app.report(outcome);
+                    self.app.attempt(update);
                 }
                 other => self.asked.push(other),
             }
