@@ -17,6 +17,12 @@ pub enum Gauge {
         socket: usize,
         part: Option<usize>,
     },
+    Inlet,
+    /// A socket's RAPL counter.
+    Energy(usize),
+    /// Of a socket, or of the whole node.
+    Watts(Option<usize>),
+    Uptime,
     Fan(usize),
     Frequency(usize),
     Throttles(usize),

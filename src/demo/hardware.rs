@@ -5,6 +5,8 @@ use super::files::{Gauge, Image};
 pub const SOCKETS: usize = 2;
 pub const FANS: usize = 4;
 pub const CRITICAL: f64 = 100.0;
+/// Where a RAPL counter wraps, in microjoules.
+pub const ENERGY_RANGE: u64 = 262_143_328_850;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Driver {
@@ -22,8 +24,11 @@ pub struct Model {
     pub cores: usize,
     pub memory_kb: u64,
     pub gpus: usize,
-    /// Degrees from idle to full load.
-    pub rise: f64,
+    /// Of each package.
+    pub idle_watts: f64,
+    pub most_watts: f64,
+    /// Of a heat sink at a middling fan speed, in degrees a watt.
+    pub resistance: f64,
 }
 
 pub const XEON: Model = Model {
@@ -33,14 +38,17 @@ pub const XEON: Model = Model {
     cores: 16,
     memory_kb: 263_700_000,
     gpus: 0,
-    rise: 27.0,
+    idle_watts: 48.0,
+    most_watts: 185.0,
+    resistance: 0.205,
 };
 pub const EPYC: Model = Model {
     product: "Demo E525",
     cpu: "AMD EPYC 7313 16-Core Processor",
     driver: Driver::K10temp,
     memory_kb: 527_900_000,
-    rise: 24.0,
+    most_watts: 155.0,
+    resistance: 0.22,
     ..XEON
 };
 pub const GPU: Model = Model { product: "Demo G545", memory_kb: 1_056_300_000, gpus: 4, ..EPYC };
@@ -49,7 +57,9 @@ pub const ARM: Model = Model {
     cpu: "Neoverse-V2",
     driver: Driver::ThermalZones,
     memory_kb: 491_500_000,
-    rise: 20.0,
+    idle_watts: 35.0,
+    most_watts: 140.0,
+    resistance: 0.215,
     ..XEON
 };
 pub const MODELS: [&Model; 4] = [&XEON, &EPYC, &GPU, &ARM];
@@ -57,6 +67,11 @@ pub const MODELS: [&Model; 4] = [&XEON, &EPYC, &GPU, &ARM];
 impl Model {
     pub fn cpus(&self) -> usize {
         SOCKETS * self.cores
+    }
+
+    /// The x86 models have RAPL and a meter of the node. The other has a meter for each socket.
+    pub fn meters_node(&self) -> bool {
+        self.driver != Driver::ThermalZones
     }
 
     /// Xeons leave gaps where cores were fused off.
@@ -76,9 +91,12 @@ pub fn install(model: &Model, image: &mut Image) {
         );
     }
     image.set("/sys/class/hwmon/hwmon2/name", "nct6779");
-    for fan in 1..=FANS {
-        image.gauge(format!("/sys/class/hwmon/hwmon2/fan{fan}_input"), Gauge::Fan(fan));
+    for fan in 0..FANS {
+        image.gauge(format!("/sys/class/hwmon/hwmon2/fan{}_input", fan + 1), Gauge::Fan(fan));
     }
+    image.set("/sys/class/hwmon/hwmon2/temp1_label", "Inlet");
+    image.gauge("/sys/class/hwmon/hwmon2/temp1_input", Gauge::Inlet);
+    meters(model, image);
     for gpu in 0..model.gpus {
         let address = format!("0000:{:02x}:00.0", 0x41 + 0x20 * gpu);
         image.set(format!("/proc/driver/nvidia/gpus/{address}/information"), "Model: NVIDIA H200");
@@ -105,6 +123,26 @@ pub fn install(model: &Model, image: &mut Image) {
         "/sys/class/net/ib0",
         &[("mtu", "4092"), ("mode", "datagram"), ("operstate", "up")],
     );
+}
+
+fn meters(model: &Model, image: &mut Image) {
+    let mut meter = |socket: Option<usize>| {
+        let folder = format!("/sys/class/hwmon/hwmon{}/device", 3 + socket.unwrap_or(0));
+        let about = socket.map_or("Node".to_owned(), |socket| format!("CPU Power Socket {socket}"));
+        image.folder(&folder, &[("name", "power_meter"), ("power1_oem_info", &about)]);
+        image.gauge(format!("{folder}/power1_average"), Gauge::Watts(socket));
+    };
+    if !model.meters_node() {
+        return (0..SOCKETS).map(Some).for_each(meter);
+    }
+    meter(None);
+    image.gauge("/proc/uptime", Gauge::Uptime);
+    for socket in 0..SOCKETS {
+        let zone = format!("/sys/class/powercap/intel-rapl:{socket}");
+        image.set(format!("{zone}/name"), format!("package-{socket}"));
+        image.set(format!("{zone}/max_energy_range_uj"), ENERGY_RANGE.to_string());
+        image.gauge(format!("{zone}/energy_uj"), Gauge::Energy(socket));
+    }
 }
 
 fn processors(model: &Model, image: &mut Image) {

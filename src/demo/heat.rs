@@ -1,106 +1,116 @@
 //! The simulated room's heat: a function of place and time alone.
-
-use std::ops::Range;
+//!
+//! A job's effort sets the watts. A socket stands above its air by its watts times the resistance of
+//! its heat sink, which falls as the fans speed up. The fans follow the hotter socket.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::faults::Fault;
-use super::hardware::SOCKETS;
+use super::hardware::{FANS, SOCKETS};
 use super::layout::{Machine, chance};
-use super::{Room, load};
-use crate::model::{Celsius, NodeName};
-use crate::store::history::Sample;
+use super::load;
 
-/// Above this a simulated socket slows itself down.
+/// Above this a simulated socket slows itself down, and it sheds power to stay at `HELD_AT`.
 pub const THROTTLES_AT: f64 = 92.0;
-const LAG_SECONDS: f64 = 45.0;
-const FAILING_FAN: usize = 2;
-/// How long the simulated past is, and how long before its end the faults began.
-const PAST_SECONDS: i64 = 3 * 3_600;
-const FAULTS_BEGAN_SECONDS: i64 = 1_500;
+const HELD_AT: f64 = 95.0;
+/// A die follows its load at once, and this share of its warmth, the heat sink's, lags.
+const LAGGING: f64 = 0.25;
+pub const LAG_SECONDS: f64 = 45.0;
+/// The second socket sits in the first one's exhaust, and gets this share of its warmth.
+const DOWNSTREAM: f64 = 0.16;
+/// Of the fans: at rest, where a model's resistance holds, and flat out.
+const RPM: [f64; 3] = [4_800.0, 7_000.0, 11_000.0];
+const FAILING_FAN: usize = 1;
 
-/// The load of the last minutes, as a heat sink smooths it.
-fn felt(share: impl Fn(Timestamp) -> f64, now: Timestamp) -> f64 {
+/// How hard a node works, from 0 to 1.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub now: f64,
+    /// Over the last minutes, as a heat sink smooths it.
+    pub felt: f64,
+    /// Likewise of the node below, whose exhaust leaks round to this one's front.
+    pub felt_below: f64,
+}
+
+impl Effort {
+    pub fn at(machine: &Machine, now: Timestamp) -> Self {
+        Self {
+            now: load::effort(machine, now),
+            felt: felt(|time| load::effort(machine, time), now),
+            felt_below: felt(|time| load::effort_below(machine, time), now),
+        }
+    }
+}
+
+fn felt(effort: impl Fn(Timestamp) -> f64, now: Timestamp) -> f64 {
     let weighed = (0..8).map(|step| {
         let weight = (-20.0 * step as f64 / LAG_SECONDS).exp();
-        (weight * share(now - SignedDuration::from_secs(20 * step)), weight)
+        (weight * effort(now - SignedDuration::from_secs(20 * step)), weight)
     });
     let (sum, weights) = weighed.fold((0.0, 0.0), |sums, each| (sums.0 + each.0, sums.1 + each.1));
     sum / weights
 }
 
-fn load_below(machine: &Machine, time: Timestamp) -> f64 {
-    if machine.slot() > 1 { load::share_at(machine.place - 1, time) } else { 0.0 }
+/// All that a node's sensors and meters would show at one time.
+pub struct Warmth {
+    pub inlet: f64,
+    pub packages: [f64; SOCKETS],
+    pub package_watts: [f64; SOCKETS],
+    pub fans: [f64; FANS],
+    /// Each GPU draws the same.
+    pub gpu_watts: f64,
+    pub watts: f64,
+    first_gpu: f64,
 }
 
-/// `faulty` runs from 0, before the machine's faults set in, to 1.
-fn inlet(machine: &Machine, felt_below: f64, faulty: f64) -> f64 {
-    let fault = if machine.has(Fault::WarmAir) { 17.0 * faulty } else { 0.0 };
-    32.0 + 3.0 * chance(("inlet", machine.place))
-        + 0.06 * machine.slot() as f64
-        + 2.0 * felt_below
-        + fault
-}
+impl Warmth {
+    pub fn at(machine: &Machine, now: Timestamp) -> Self {
+        Self::of(machine, Effort::at(machine, now), 1.0, now)
+    }
 
-/// A socket's package temperature. The second sits in the first one's exhaust.
-pub fn package(machine: &Machine, socket: usize, now: Timestamp) -> f64 {
-    let inlet = inlet(machine, felt(|time| load_below(machine, time), now), 1.0);
-    warmed(machine, socket, inlet, (felt(|time| load::share(machine, time), now), 1.0), now)
-}
+    /// `faulty` runs from 0, before the machine's faults set in, to 1.
+    pub fn of(machine: &Machine, effort: Effort, faulty: f64, now: Timestamp) -> Self {
+        let (model, place) = (machine.model, machine.place);
+        let degree_of = |fault| if machine.has(fault) { faulty } else { 0.0 };
+        let inlet = 19.5
+            + 2.0 * chance(("inlet", place))
+            + 0.06 * machine.slot() as f64
+            + 1.5 * effort.felt_below
+            + 18.0 * degree_of(Fault::WarmAir);
+        let warming = effort.now + LAGGING * (effort.felt - effort.now);
+        let draw = |effort: f64| model.idle_watts + (model.most_watts - model.idle_watts) * effort;
+        // The air that the sockets' lane loses is not made up for by the other lanes' fans.
+        let stalled = degree_of(Fault::FailingFan);
+        let sinks: [f64; SOCKETS] = std::array::from_fn(|socket| {
+            model.resistance * (0.95 + 0.1 * chance(("sink", place, socket))) * (1.0 + 1.35 * stalled)
+        });
+        let (mut rpm, mut free) = (RPM[1], [0.0; SOCKETS]);
+        for _ in 0..5 {
+            let rises = sinks.map(|sink| draw(warming) * sink * (RPM[1] / rpm).sqrt());
+            free = [inlet + rises[0], inlet + DOWNSTREAM * rises[0] + rises[1]];
+            rpm = (RPM[0] + 125.0 * (free[0].max(free[1]) - 48.0)).clamp(RPM[0], RPM[2]);
+        }
+        let shed = free.map(|celsius| ((HELD_AT - inlet) / (celsius - inlet)).min(1.0));
+        let package_watts = shed.map(|share| draw(effort.now) * share);
+        let noise = |socket: usize| chance(("noise", place, socket, now.as_second() / 2)) - 0.5;
+        let mut fans = [rpm; FANS];
+        fans[FAILING_FAN] += (1_200.0 - rpm) * stalled;
+        let gpu_watts = |effort: f64| 75.0 + 600.0 * effort;
+        let board = 70.0 + 40.0 * effort.now + 60.0 * (rpm / RPM[2]).powi(3);
+        Self {
+            inlet,
+            packages: std::array::from_fn(|socket| free[socket].min(HELD_AT) + noise(socket)),
+            package_watts,
+            fans,
+            gpu_watts: gpu_watts(effort.now),
+            watts: board + package_watts.iter().sum::<f64>() + model.gpus as f64 * gpu_watts(effort.now),
+            first_gpu: inlet + 4.0 + 0.052 * gpu_watts(warming),
+        }
+    }
 
-fn warmed(
-    machine: &Machine,
-    socket: usize,
-    inlet: f64,
-    (load, faulty): (f64, f64),
-    now: Timestamp,
-) -> f64 {
-    let worse = if machine.has(Fault::FailingFan) { [1.25, 0.5][socket % 2] * faulty } else { 0.0 };
-    let rise = machine.model.rise * (0.9 + 0.15 * chance(("sink", machine.place, socket)));
-    let noise = chance(("noise", machine.place, socket, now.as_second() / 2)) - 0.5;
-    let free = inlet + socket as f64 + rise * (1.0 + worse) * load;
-    (if worse > 1.2 { free.clamp(94.0, 96.0) } else { free }) + noise
-}
-
-impl Room {
-    /// What polling would have seen of a node at the end of `span`, in about `most` samples. Its
-    /// faults set in during that time.
-    pub fn past(&self, name: &NodeName, span: Range<Timestamp>, most: usize) -> Vec<Sample> {
-        let Some(machine) = self.machines.get(name).filter(|it| !it.has(Fault::Down)) else {
-            return Vec::new();
-        };
-        let step = match most {
-            ..200 => 180,
-            200..=1_000 => 90,
-            _ => 10,
-        };
-        let kept = (-step as f64 / LAG_SECONDS).exp();
-        let (cpus, mut felt) = (machine.model.cpus() as u32, None::<[f64; 2]>);
-        let sample = |ago: i64| {
-            let time = span.end - SignedDuration::from_secs(ago);
-            let loads = [load::share(machine, time), load_below(machine, time)];
-            let before = felt.unwrap_or(loads);
-            let [own, below] =
-                *felt.insert([0, 1].map(|of| loads[of] + (before[of] - loads[of]) * kept));
-            let faulty = ((FAULTS_BEGAN_SECONDS - ago) as f64 / 600.0).clamp(0.0, 1.0);
-            let inlet = inlet(machine, below, faulty);
-            let sockets =
-                (0..SOCKETS).map(|at| warmed(machine, at, inlet, (own, faulty), time).round());
-            let sockets: Vec<_> = sockets.collect();
-            let hottest = sockets.iter().copied().fold(0.0, f64::max);
-            Sample {
-                time,
-                celsius: Some(Celsius(hottest)),
-                sockets: sockets.into_iter().map(|celsius| Some(Celsius(celsius))).collect(),
-                busy: Some(loads[0] * f64::from(cpus)),
-                cpus: Some(cpus),
-                throttling: hottest > THROTTLES_AT,
-                reached: true,
-                ..Sample::default()
-            }
-        };
-        let seconds = PAST_SECONDS.min(span.end.as_second() - span.start.as_second());
-        (1..=seconds / step).rev().map(|steps| steps * step).map(sample).collect()
+    /// Each is a little further from the fans than the last.
+    pub fn gpu(&self, gpu: usize) -> f64 {
+        self.first_gpu + 2.0 * gpu as f64
     }
 }
 
@@ -109,15 +119,30 @@ pub fn part(machine: &Machine, package: f64, socket: usize, part: usize) -> f64 
     package - 6.0 * chance(("part", machine.place, socket, part))
 }
 
-pub fn gpu(machine: &Machine, gpu: usize, now: Timestamp) -> f64 {
-    let inlet = inlet(machine, felt(|time| load_below(machine, time), now), 1.0);
-    inlet + 2.0 * gpu as f64 + 28.0 * felt(|time| load::share(machine, time), now)
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::demo::layout::machines;
 
-pub fn fan_rpm(machine: &Machine, fan: usize, package: f64) -> f64 {
-    if fan == FAILING_FAN && machine.has(Fault::FailingFan) {
-        1_200.0
-    } else {
-        3_000.0 + 90.0 * package
+    fn steady(machine: &Machine, effort: f64) -> Warmth {
+        let effort = Effort { now: effort, felt: effort, felt_below: 0.0 };
+        Warmth::of(machine, effort, 1.0, Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn watts_heat_and_fans_rise_together_and_only_the_failing_fan_throttles() {
+        for machine in machines(240) {
+            let [light, heavy] = [0.5, 1.0].map(|effort| steady(&machine, effort));
+            let is_throttled = heavy.packages[1] > THROTTLES_AT;
+            assert_eq!(is_throttled, machine.has(Fault::FailingFan), "{}", machine.name);
+            if is_throttled {
+                assert!(heavy.package_watts[1] < machine.model.most_watts);
+                assert!(heavy.fans[FAILING_FAN] < light.fans[0] / 2.0);
+            } else {
+                assert!(heavy.watts > light.watts && heavy.fans[0] > light.fans[0]);
+                assert!(heavy.packages[0] > light.packages[0] + 5.0);
+                assert!(heavy.packages[1] > heavy.packages[0], "{}", machine.name);
+            }
+        }
     }
 }

@@ -13,6 +13,10 @@ use crate::model::lock;
 /// Neighbours that run one job together.
 pub const NODES_A_JOB: usize = 4;
 const JOB_SECONDS: i64 = 1_200;
+/// The share of a core's full power that each kind of job draws: one that waits for its messages,
+/// one that waits for memory, and dense arithmetic.
+const INTENSITIES: [f64; 3] = [0.5, 0.75, 1.0];
+const PLANNED_INTENSITY: f64 = 0.85;
 
 /// What the simulated queue has done to one node. Times are in seconds since 1970.
 #[derive(Clone, Debug, Default)]
@@ -54,8 +58,29 @@ pub fn background(machine: &Machine, time: Timestamp) -> f64 {
 }
 
 pub fn share(machine: &Machine, time: Timestamp) -> f64 {
-    let others = background(machine, time);
+    background(machine, time) + planned(machine, time)
+}
+
+fn planned(machine: &Machine, time: Timestamp) -> f64 {
     let bookings = lock(&machine.bookings);
     let runs = bookings.runs.iter().filter(|(run, _)| run.contains(&time.as_second()));
-    others + runs.map(|(_, share)| share).sum::<f64>()
+    runs.map(|(_, share)| share).sum()
+}
+
+fn intensity_at(place: usize, time: Timestamp) -> f64 {
+    let kind = chance(("intensity", place / NODES_A_JOB, turn(place, time).start));
+    INTENSITIES[(kind * INTENSITIES.len() as f64) as usize]
+}
+
+/// How hard its CPUs work, from 0 to 1. Two nodes that are equally busy may differ twofold.
+pub fn effort(machine: &Machine, time: Timestamp) -> f64 {
+    let is_dense = machine.has(Fault::FailingFan);
+    let intensity = if is_dense { 1.0 } else { intensity_at(machine.place, time) };
+    background(machine, time) * intensity + planned(machine, time) * PLANNED_INTENSITY
+}
+
+/// Of the node below in the rack, as if no plan interfered.
+pub fn effort_below(machine: &Machine, time: Timestamp) -> f64 {
+    let below = (machine.slot() > 1).then(|| machine.place - 1);
+    below.map_or(0.0, |place| share_at(place, time) * intensity_at(place, time))
 }

@@ -8,6 +8,7 @@ mod heat;
 mod layout;
 mod load;
 mod node;
+mod past;
 mod programs;
 mod queue;
 mod software;

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use super::faults::{self, Fault};
 use super::files::{self, File, Gauge, Image};
-use super::hardware::SOCKETS;
+use super::hardware::{ENERGY_RANGE, SOCKETS};
+use super::heat::Warmth;
 use super::layout::{Machine, chance};
 use super::{heat, load, programs};
 use crate::model::change::{Change, Outcome, reads_as};
@@ -21,6 +22,9 @@ use crate::model::request::{Answer, Entry, Output, Source, Unreachable};
 use crate::model::text::sha256;
 use crate::model::{Text, lock};
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
+
+/// In seconds since 1970.
+const BOOTED: f64 = 1.7e9;
 
 /// Files that differ from the image. `None` is one that was removed.
 type Overlay = BTreeMap<String, Option<String>>;
@@ -38,19 +42,23 @@ pub struct Node {
     disk: PathBuf,
     /// When /proc/stat was last read, and its busy and idle ticks.
     ticks: Mutex<(Timestamp, f64, f64)>,
+    /// When each socket's energy was last read, and its microjoules.
+    energy: Mutex<[(Timestamp, u64); SOCKETS]>,
 }
 
 /// A node at one instant.
 struct Moment<'a> {
     node: &'a Node,
     now: Timestamp,
-    packages: [f64; SOCKETS],
+    warmth: Warmth,
     own: Overlay,
 }
 
 impl Node {
     pub fn new(machine: Arc<Machine>, image: Arc<Image>, disk: PathBuf) -> Self {
-        Self { machine, image, disk, ticks: Mutex::new((Timestamp::now(), 1e6, 1e6)) }
+        let now = Timestamp::now();
+        let (ticks, energy) = ((now, 1e6, 1e6).into(), [(now, 0); SOCKETS].into());
+        Self { machine, image, disk, ticks, energy }
     }
 
     fn written(&self) -> io::Result<Overlay> {
@@ -96,8 +104,8 @@ impl Node {
         let planted =
             faults::files(&self.machine).into_iter().map(|(path, text)| (path, Some(text)));
         let now = Timestamp::now();
-        let packages = std::array::from_fn(|socket| heat::package(&self.machine, socket, now));
-        Ok(Moment { node: self, now, packages, own: planted.chain(written).collect() })
+        let warmth = Warmth::at(&self.machine, now);
+        Ok(Moment { node: self, now, warmth, own: planted.chain(written).collect() })
     }
 }
 
@@ -114,16 +122,29 @@ impl Moment<'_> {
     fn gauge(&self, gauge: Gauge) -> String {
         let machine = &*self.node.machine;
         let cpus = machine.model.cpus() as f64;
-        let throttled = |socket: usize| self.packages[socket] > heat::THROTTLES_AT;
+        let throttled = |socket: usize| self.warmth.packages[socket] > heat::THROTTLES_AT;
         match gauge {
             Gauge::Heat { socket, part } => {
-                let package = self.packages[socket];
+                let package = self.warmth.packages[socket];
                 format!(
                     "{:.0}000",
                     part.map_or(package, |part| heat::part(machine, package, socket, part))
                 )
             }
-            Gauge::Fan(fan) => format!("{:.0}", heat::fan_rpm(machine, fan, self.packages[0])),
+            Gauge::Inlet => format!("{:.0}000", self.warmth.inlet),
+            Gauge::Energy(socket) => {
+                let (since, count) = &mut lock(&self.node.energy)[socket];
+                let seconds = self.now.duration_since(*since).as_secs_f64();
+                let used = (self.warmth.package_watts[socket] * seconds * 1e6) as u64;
+                (*since, *count) = (self.now.max(*since), (*count + used) % ENERGY_RANGE);
+                count.to_string()
+            }
+            Gauge::Watts(socket) => {
+                let watts = socket.map_or(self.warmth.watts, |it| self.warmth.package_watts[it]);
+                format!("{watts:.0}000000")
+            }
+            Gauge::Uptime => format!("{:.2} 0.00", self.now.as_duration().as_secs_f64() - BOOTED),
+            Gauge::Fan(fan) => format!("{:.0}", self.warmth.fans[fan]),
             Gauge::Frequency(socket) => {
                 if throttled(socket) { "2100000" } else { "3300000" }.to_owned()
             }
@@ -143,7 +164,7 @@ impl Moment<'_> {
                     format!("cpu{cpu} {:.0} 0 0 {:.0} 0 0 0 0 0 0\n", *busy / cpus, *idle / cpus)
                 };
                 let each: String = (0..machine.model.cpus()).map(each).collect();
-                format!("cpu  {busy:.0} 0 0 {idle:.0} 0 0 0 0 0 0\n{each}btime 1700000000")
+                format!("cpu  {busy:.0} 0 0 {idle:.0} 0 0 0 0 0 0\n{each}btime {BOOTED}")
             }
         }
     }

@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use super::faults::Fault;
 use super::hardware::{ARM, XEON};
 use super::layout::{Machine, chance};
-use super::{heat, load};
+use super::heat::Warmth;
+use super::load;
 use crate::model::Text;
 use crate::model::request::Output;
 use crate::resources::{ALONE, LINK, SENSED};
@@ -56,8 +57,9 @@ fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
 fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {
     let fields =
         words.iter().find_map(|word| word.strip_prefix("--query-gpu=")).unwrap_or_default();
+    let warmth = Warmth::at(machine, now);
     let row = |gpu: usize| {
-        let celsius = heat::gpu(machine, gpu, now);
+        let celsius = warmth.gpu(gpu);
         let value = |field| match field {
             "index" => gpu.to_string(),
             "temperature.gpu" => format!("{celsius:.0}"),
@@ -68,6 +70,7 @@ fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {
             "mig.mode.current" => "Disabled".to_owned(),
             "vbios_version" => "96.00.A5.00.03".to_owned(),
             "compute_mode" => "Default".to_owned(),
+            "power.draw" => format!("{:.2}", warmth.gpu_watts),
             "power.limit" => "700.00".to_owned(),
             "pcie.link.width.current" => "16".to_owned(),
             _ => "[N/A]".to_owned(),
