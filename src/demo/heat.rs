@@ -82,7 +82,9 @@ impl Warmth {
         // The air that the sockets' lane loses is not made up for by the other lanes' fans.
         let stalled = degree_of(Fault::FailingFan);
         let sinks: [f64; SOCKETS] = std::array::from_fn(|socket| {
-            model.resistance * (0.95 + 0.1 * chance(("sink", place, socket))) * (1.0 + 1.35 * stalled)
+            model.resistance
+                * (0.95 + 0.1 * chance(("sink", place, socket)))
+                * (1.0 + 1.35 * stalled)
         });
         let (mut rpm, mut free) = (RPM[1], [0.0; SOCKETS]);
         for _ in 0..5 {
@@ -103,7 +105,9 @@ impl Warmth {
             package_watts,
             fans,
             gpu_watts: gpu_watts(effort.now),
-            watts: board + package_watts.iter().sum::<f64>() + model.gpus as f64 * gpu_watts(effort.now),
+            watts: board
+                + package_watts.iter().sum::<f64>()
+                + model.gpus as f64 * gpu_watts(effort.now),
             first_gpu: inlet + 4.0 + 0.052 * gpu_watts(warming),
         }
     }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::faults::Fault;
 use super::hardware::{ARM, XEON};
-use super::layout::{Machine, chance};
 use super::heat::Warmth;
+use super::layout::{Machine, chance};
 use super::load;
 use crate::model::Text;
 use crate::model::request::Output;

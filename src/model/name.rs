@@ -100,6 +100,7 @@ pub struct Login {
     /// Further arguments of ssh, each one word: `-oNAME=VALUE` or `-FFILE`.
     pub ssh_options: Vec<String>,
     /// Whether writes go through `sudo -n`. Unset, they do unless the login is root.
+    /// Reads that need root do only where it is set.
     pub sudo: Option<bool>,
 }
 

@@ -95,6 +95,13 @@ impl BmcPoller {
         self.slow.hurry();
     }
 
+    /// As `hurry`, but a BMC that has failed is left alone.
+    pub fn refresh(&mut self) {
+        if matches!(self.latest, Some(Ok(_))) {
+            self.hurry();
+        }
+    }
+
     pub fn interrupt(&mut self) {
         self.slow.interrupt();
         self.bmc.doubt();

@@ -1,10 +1,7 @@
-//! Reading the packages' energy counters outside the rounds: through sudo where they need root, and
-//! a second time where a command has only one round.
+//! The packages' watts. Counters that need root are read beside the rounds, through sudo.
 
 use std::sync::Arc;
 use std::time::Duration;
-
-use tokio::time::sleep;
 
 use super::slow::{SlowNews, SlowSource};
 use crate::model::request::Answer;
@@ -13,12 +10,10 @@ use crate::model::{Observation, SensorKind};
 use crate::probe::sensors::EnergyCounters;
 use crate::transport::Link;
 
-/// Between the two counts of a command's one look.
-const SPAN: Duration = Duration::from_secs(1);
 /// A package that has moved this many degrees has changed its load. The mean watts from before would
 /// make a job that has just begun look like failed cooling.
 const JUMP_CELSIUS: f64 = 8.0;
-/// How often to count until the load has settled.
+/// How often slow meters are read until the load has settled.
 const UNSETTLED_PERIOD: Duration = Duration::from_secs(10);
 
 /// Decides when to count, and whether the watts still describe the packages.
@@ -54,26 +49,25 @@ impl EnergyPoller {
         if energy.needs_root() && !self.may_sudo {
             return;
         }
-        let celsius = energy.needs_root().then(|| mean_celsius(seen)).flatten();
+        let celsius = mean_celsius(seen);
         if energy.needs_root() {
-            let is_settled = !energy.has_one_count() && self.is_settled(celsius);
-            let period = if is_settled { self.period } else { self.period.min(UNSETTLED_PERIOD) };
-            self.count(link, energy, celsius, period, patience).await;
-        }
-        if energy.has_one_count() && patience >= SPAN {
-            sleep(SPAN).await;
-            self.count(link, energy, celsius, Duration::ZERO, patience).await;
+            self.count(link, energy, celsius, patience).await;
+        } else {
+            self.celsius_then = [self.celsius_then[1], celsius];
         }
         if self.is_settled(celsius) {
             energy.show(&mut seen.power);
         } else {
-            seen.power.package_watts = energy.unknown();
+            seen.power.package_watts.extend(energy.unknown());
         }
     }
 
+    pub fn unsettled_period(&self) -> Duration {
+        self.period.min(UNSETTLED_PERIOD)
+    }
+
     fn is_settled(&self, celsius: Option<f64>) -> bool {
-        let mut pairs = self.celsius_then.iter().filter_map(|then| then.zip(celsius));
-        pairs.all(|(then, now)| (now - then).abs() < JUMP_CELSIUS)
+        !self.celsius_then.iter().any(|&then| has_jumped(then, celsius))
     }
 
     async fn count(
@@ -81,10 +75,11 @@ impl EnergyPoller {
         link: &Arc<dyn Link>,
         energy: &mut EnergyCounters,
         celsius: Option<f64>,
-        period: Duration,
         patience: Duration,
     ) {
-        let request = || vec![energy.request(self.may_sudo)];
+        let is_settled = !energy.has_one_count() && self.is_settled(celsius);
+        let period = if is_settled { self.period } else { self.unsettled_period() };
+        let request = || vec![energy.request()];
         let Some(news) = self.slow.poll(link, request, period, patience).await else { return };
         self.celsius_then = [self.celsius_then[1], celsius];
         let answer =
@@ -112,10 +107,15 @@ impl EnergyPoller {
     }
 }
 
-fn mean_celsius(seen: &Observation) -> Option<f64> {
-    let packages = seen.sensors.iter().flatten().filter(|it| it.kind == SensorKind::Package);
-    let (sum, count) = packages
-        .filter_map(|it| it.celsius)
-        .fold((0.0, 0.0), |all, it| (all.0 + it.0, all.1 + 1.0));
+pub fn has_jumped(then: Option<f64>, now: Option<f64>) -> bool {
+    then.zip(now).is_some_and(|(then, now)| (now - then).abs() >= JUMP_CELSIUS)
+}
+
+/// Of the CPU sensors that every round reads.
+pub fn mean_celsius(seen: &Observation) -> Option<f64> {
+    let sensors = seen.sensors.iter().flatten();
+    let wide = sensors.filter(|it| it.kind.is_cpu() && it.kind != SensorKind::Core);
+    let (sum, count) =
+        wide.filter_map(|it| it.celsius).fold((0.0, 0.0), |all, it| (all.0 + it.0, all.1 + 1.0));
     (count > 0.0).then_some(sum / count)
 }

@@ -5,21 +5,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::backoff::Backoff;
 use super::bmc::BmcPoller;
-use super::energy::EnergyPoller;
+use super::energy::{EnergyPoller, has_jumped, mean_celsius};
 use super::gpu::GpuPoller;
 use super::pace::{Pace, Period};
 use crate::model::request::Unreachable;
-use crate::model::{Host, NodeName, Observation, Sensor, SensorKind};
+use crate::model::{Host, NodeName, Observation, Sensor, SensorKind, Watts};
 use crate::probe::sensors::advice::Unmetered;
 use crate::probe::sensors::{Depth, Layout, Load, survey_sources};
 use crate::transport::{Lane, Link};
 
 /// Once the packages have moved this many degrees, the cores' last readings no longer describe them.
 const MOVED_CELSIUS: f64 = 3.0;
+
+/// Between the two energy counts of a round that may wait.
+const SPAN: Duration = Duration::from_secs(1);
+
+/// What a round's files and energy counters showed.
+struct Look {
+    seen: Observation,
+    depth: Depth,
+    /// RAPL's estimate of the whole node, for one that has no meter.
+    psys: Option<Watts>,
+}
 
 /// What a round is for.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +55,8 @@ pub struct Poller {
     gpus: GpuPoller,
     energy: EnergyPoller,
     bmc: BmcPoller,
+    /// The CPUs' temperature when the node's watts were last made due, and when that was.
+    metered_at: Option<(f64, Instant)>,
     /// When each was last done; `None` makes it due.
     surveyed: Option<Instant>,
     cores_read: Option<Instant>,
@@ -82,6 +95,7 @@ impl Poller {
             withdrawn: Vec::new(),
             load: Load::default(),
             gpus: GpuPoller::default(),
+            metered_at: None,
             surveyed: None,
             cores_read: None,
             all_read: None,
@@ -148,14 +162,19 @@ impl Poller {
 
     /// As `round`, but a failure is not noted.
     pub async fn read(&mut self, round: Round) -> Result<Observation, Unreachable> {
-        let (mut seen, depth) = match self.read_files(round).await? {
-            Some(read) => read,
-            None => self.read_files(round).await?.ok_or_else(|| Unreachable {
-                reason: "its sensors keep changing".to_owned(),
-                advice: "wait until it has finished booting".to_owned(),
-                needs_user: false,
-            })?,
+        let patience = match round {
+            Round::Paced { .. } => Duration::ZERO,
+            Round::Whole { patience } | Round::Peer { patience } => patience,
         };
+        let mut look = self.look(round, patience).await?;
+        // Watts take two counts. The temperatures are read again, to go with them.
+        if patience >= SPAN && self.layout.as_mut().is_some_and(|it| it.energy().has_one_count()) {
+            sleep(SPAN).await;
+            self.energy.hurry();
+            self.cores_read = None;
+            look = self.look(round, patience).await?;
+        }
+        let Look { mut seen, depth, psys } = look;
         let gpus = match (self.layout.as_ref().and_then(Layout::nvidia_gpus), round) {
             (_, Round::Peer { .. }) => Vec::new(),
             (None, _) => self.gpus.withdraw(seen.time),
@@ -173,24 +192,37 @@ impl Poller {
         if !self.gpus.watts().is_empty() {
             seen.power.gpu_watts = self.gpus.watts().clone();
         }
-        self.add_power(round, depth, &mut seen).await;
+        if self.pace.ask_bmc && self.layout.as_ref().is_some_and(Layout::has_bmc) {
+            self.bmc.poll(&self.link, patience).await;
+            self.bmc.show(&mut seen, depth >= Depth::Cores);
+        }
+        self.follow_load(&seen);
+        seen.power.watts = seen.power.watts.or(psys);
         Ok(seen)
     }
 
-    async fn add_power(&mut self, round: Round, depth: Depth, seen: &mut Observation) {
-        let Some(layout) = &mut self.layout else { return };
-        let patience = match round {
-            Round::Paced { .. } => Duration::ZERO,
-            Round::Whole { patience } | Round::Peer { patience } => patience,
+    async fn look(&mut self, round: Round, patience: Duration) -> Result<Look, Unreachable> {
+        let (mut seen, depth) = match self.read_files(round).await? {
+            Some(read) => read,
+            None => self.read_files(round).await?.ok_or_else(|| {
+                Unreachable::new("its sensors keep changing", "wait until it has finished booting")
+            })?,
         };
-        let metered = seen.power.watts;
-        self.energy.poll(&self.link, layout.energy(), patience, seen).await;
-        if layout.has_bmc() && self.pace.ask_bmc {
-            // The BMC measures at the wall, which psys only estimates.
-            let psys = std::mem::replace(&mut seen.power.watts, metered);
-            self.bmc.poll(&self.link, patience).await;
-            self.bmc.show(seen, depth >= Depth::Cores);
-            seen.power.watts = seen.power.watts.or(psys);
+        let metered = seen.power.watts.take();
+        if let Some(layout) = &mut self.layout {
+            self.energy.poll(&self.link, layout.energy(), patience, &mut seen).await;
+        }
+        let psys = std::mem::replace(&mut seen.power.watts, metered);
+        Ok(Look { seen, depth, psys })
+    }
+
+    /// The node's watts are read seldom, so a change of load makes them due.
+    fn follow_load(&mut self, seen: &Observation) {
+        let Some(now) = seen.power.watts.and_then(|_| mean_celsius(seen)) else { return };
+        let (then, since) = *self.metered_at.get_or_insert((now, Instant::now()));
+        if has_jumped(Some(then), Some(now)) && since.elapsed() >= self.energy.unsettled_period() {
+            (self.metered_at, self.all_read) = (None, None);
+            self.bmc.refresh();
         }
     }
 

@@ -238,6 +238,21 @@ async fn watts_through_sudo_are_withheld_over_a_jump_or_an_outage_and_a_refusal_
     assert_eq!([at(&mut n, 140).await, at(&mut n, 150).await], [None, Some(100.0)]);
 }
 
+#[tokio::test]
+async fn the_nodes_watts_are_read_again_once_its_load_has_jumped() {
+    const METER: &str = "/sys/class/hwmon/hwmon2/device";
+    let mut n = Polled::new();
+    n.link.script().tree.folder(METER, "name=power_meter;power1_average=120000000");
+    n.paced().await;
+    n.set(&format!("{METER}/power1_average"), 480_000_000);
+    for (package, watts) in [(53_000, 120.0), (72_000, 480.0)] {
+        n.set(PACKAGE, package);
+        n.paced().await;
+        n.paced().await;
+        assert_eq!(n.node.power().watts.map(|it| it.0), Some(watts));
+    }
+}
+
 #[test]
 fn backoff_doubles_to_its_limit_and_differs_between_nodes() {
     let now = Instant::now();

@@ -96,10 +96,10 @@ impl EnergyCounters {
         self.paths().filter(|_| !self.needs_root)
     }
 
-    /// For reading the counters by themselves. Each line of the answer begins with its file.
-    pub fn request(&self, may_sudo: bool) -> Source {
+    /// For counters that need root. Each line of the answer begins with its file.
+    pub fn request(&self) -> Source {
         let words = ["grep", "-H", "", "--"].map(Text::from).into_iter().chain(self.paths());
-        Source::as_root(words, may_sudo && self.needs_root)
+        Source::as_root(words, true)
     }
 
     /// Takes what `request` printed, and says whether that held any count.

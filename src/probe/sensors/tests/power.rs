@@ -87,7 +87,6 @@ fn counters_that_are_shut_stay_out_of_the_rounds_and_hsmp_stands_in() {
     let mut layout = survey(&tree);
     assert!(layout.energy().needs_root());
     assert!(!format!("{:?}", layout.request(Depth::Drivers)).contains("energy_uj"));
-    assert!(!format!("{:?}", layout.energy().request(false)).contains("sudo"));
     tree.folder(&format!("{HWMON}/hwmon4"), "name=amd_hsmp_hwmon;power1_input=210500000");
     tree.folder(&format!("{HWMON}/hwmon5"), "name=amd_hsmp_hwmon;power1_input=98000000");
     let mut layout = survey(&tree);
