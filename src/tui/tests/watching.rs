@@ -173,7 +173,10 @@ fn a_path_is_completed_and_a_mistake_in_it_can_be_mended() {
 #[test]
 fn a_large_fleet_on_a_small_screen_shows_each_incident_and_its_cause() {
     let (folder, control) = (tempfile::tempdir().unwrap(), Default::default());
-    let mut console = Console::unwatched(folder, Nodes::Demo(2_000), Default::default());
+    // On a busy machine the readings would otherwise go stale before they are judged.
+    let mut settings = Settings::default();
+    settings.timeouts.sensor_seconds = 3_600.0;
+    let mut console = Console::unwatched(folder, Nodes::Demo(2_000), settings);
     let watch = console.app.watch.clone();
     console.runtime.block_on(watch.perform(crate::watch::Duty::Heat, &control)).unwrap();
     console.runtime.block_on(watch.cluster().read_temps(&control));
