@@ -22,6 +22,7 @@ mod inventory;
 mod transport;
 
 mod drift;
+mod health;
 mod org;
 mod resources;
 mod schedule;

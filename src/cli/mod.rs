@@ -4,6 +4,7 @@ mod context;
 mod doctor;
 mod drift;
 mod fix;
+mod health;
 mod heat;
 mod hosts;
 mod log_file;
@@ -70,6 +71,8 @@ enum Command {
     #[command(flatten)]
     Heat(heat::Command),
     #[command(flatten)]
+    Health(health::Command),
+    #[command(flatten)]
     Place(place::Command),
     #[command(flatten)]
     Org(org::Command),
@@ -115,6 +118,7 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Slurm(command)) => command.run(cx).await,
         Some(Command::Mln(command)) => command.run(cx).await,
         Some(Command::Heat(command)) => command.run(cx).await,
+        Some(Command::Health(command)) => command.run(cx).await,
         Some(Command::Org(command)) => command.run(cx).await,
         Some(Command::Schedule(command)) => command.run(cx).await,
         Some(Command::Resources(command)) => command.run(cx).await,

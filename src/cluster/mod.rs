@@ -5,6 +5,7 @@ mod groups;
 pub mod history;
 mod open;
 pub mod panics;
+mod readings;
 pub mod settings;
 pub mod temps;
 

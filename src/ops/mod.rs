@@ -8,6 +8,7 @@ pub mod fitness;
 pub mod fix;
 pub mod forecast;
 mod gpus;
+pub mod health;
 pub mod heat;
 pub mod mln;
 pub mod org;
@@ -25,5 +26,6 @@ pub mod workflow;
 pub fn check_rules(cluster: &crate::cluster::Cluster) -> anyhow::Result<()> {
     drift::check_rules(cluster)?;
     crate::thermal::Rules::read(&cluster.rules)?;
+    crate::health::HealthRules::read(&cluster.rules)?;
     cluster.allowlist().map(drop)
 }

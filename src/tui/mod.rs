@@ -19,6 +19,7 @@ mod paint;
 mod place;
 mod plan;
 mod problems;
+mod readings;
 mod run;
 mod schedule;
 mod select;
@@ -48,6 +49,7 @@ static TABS: &[&View] =
 static VIEWS: &[&View] = &[
     &fleet::VIEW,
     &node::VIEW,
+    &readings::VIEW,
     &drift::VIEW,
     &plan::VIEW,
     &plan::RUN,

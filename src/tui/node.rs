@@ -14,7 +14,7 @@ use super::keys::action;
 use super::paint::{Page, Row, fit, plain, rule, styled};
 use super::theme::Theme;
 use super::view::{Scroll, View};
-use super::{chart, drift};
+use super::{chart, drift, readings};
 use crate::model::text::{age, count};
 use crate::model::{Node, Sensor, SensorKind};
 use crate::ops;
@@ -39,6 +39,9 @@ pub static VIEW: View = View {
                 "show the node's findings on the Drift screen",
                 drift::show_node,
             ),
+            action("readings", "R", "readings", "list and chart its gauges and counters", |app| {
+                app.show(&readings::VIEW)
+            }),
             action("refresh", "r", "", "poll now, and try refused logins again", fleet::poll),
         ],
         fleet::incidents::ACTIONS,
@@ -61,6 +64,7 @@ pub struct State {
     points: Vec<(Timestamp, Option<f64>)>,
     rise: Option<Rise>,
     scroll: Scroll,
+    pub readings: readings::State,
 }
 
 impl State {

@@ -24,6 +24,8 @@ pub enum Duty {
     Slurm,
     Heat,
     Drift,
+    /// Judges the readings, which each node gives in its own turn.
+    Health,
     /// Judges which nodes are down, and whether the watch itself can see.
     Outages,
     /// Takes up changed settings, inventory, rules and intent.
@@ -38,17 +40,26 @@ pub(super) struct Cadence {
 }
 
 impl Duty {
-    pub const ALL: [Self; 6] =
-        [Self::Facts, Self::Slurm, Self::Heat, Self::Drift, Self::Outages, Self::Inputs];
+    pub const ALL: [Self; 7] = [
+        Self::Facts,
+        Self::Slurm,
+        Self::Heat,
+        Self::Drift,
+        Self::Health,
+        Self::Outages,
+        Self::Inputs,
+    ];
 
     /// Judging takes longer in a larger fleet, which is therefore judged less often.
     pub(super) fn cadence(self, cluster: &Cluster) -> Cadence {
         let nodes = cluster.hosts.len() as u64;
+        let round = cluster.settings.polling.readings().as_secs();
         let (period, on_news) = match self {
             // Each node has its turn in `reread`, and the controller answers from memory for 30 s.
             Self::Facts | Self::Slurm => (1, 1),
             Self::Heat => (15.max(nodes / 30), 1.max(nodes / 1_000)),
             Self::Drift => (60.max(nodes / 10), 2.max(nodes / 100)),
+            Self::Health => (round.clamp(1, 15).max(nodes / 200), 2.max(nodes / 500)),
             Self::Outages => (5, 1),
             Self::Inputs => (2, 2),
         };
@@ -61,6 +72,7 @@ impl Duty {
             Self::Slurm => "slurm",
             Self::Heat => "heat",
             Self::Drift => "drift",
+            Self::Health => "health",
             Self::Outages => "outages",
             Self::Inputs => "inputs",
         }
@@ -68,7 +80,7 @@ impl Duty {
 
     /// Whether it finds problems.
     pub fn judges(self) -> bool {
-        matches!(self, Self::Heat | Self::Drift | Self::Outages)
+        matches!(self, Self::Heat | Self::Drift | Self::Health | Self::Outages)
     }
 }
 
@@ -96,6 +108,7 @@ impl Watch {
             let cluster = self.cluster();
             tokio::select! {
                 () = cluster.clone().watch_temps() => {}
+                () = cluster.clone().watch_readings() => {}
                 () = cluster.watch_peers() => {}
                 () = self.keep_time() => {}
                 () = self.replaced.notified() => {}
@@ -125,6 +138,7 @@ impl Watch {
             let (row, cadence) = (self.timetable.row(duty), duty.cadence(&cluster));
             let is_ready = match duty {
                 Duty::Drift => lock(&self.rereads).has_swept(),
+                Duty::Health => cluster.has_most_readings(),
                 Duty::Inputs => self.inputs.is_some(),
                 _ => true,
             };
@@ -165,6 +179,7 @@ impl Watch {
                 (cluster.peers_heard(), lock(&self.rereads).has_swept()).hash(&mut news);
             }
             Duty::Drift => lock(&self.rereads).news.hash(&mut news),
+            Duty::Health => count(&[|node| node.readings().is_some()]),
             Duty::Outages => count(&[|node| node.error.is_some()]),
             Duty::Facts | Duty::Slurm | Duty::Inputs => {}
         }

@@ -12,6 +12,7 @@ use super::book::{Book, Judgement};
 use super::{Duty, Watch, symptoms};
 use crate::model::{Cancelled, Control, lock};
 use crate::ops;
+use crate::probe::readings::Extent;
 use crate::slurm::state::Queue;
 use crate::thermal::Survey;
 
@@ -21,7 +22,7 @@ impl Watch {
     /// One pass over everything. One look cannot tell what lasts, so all that it sees counts.
     pub async fn look(self: &Arc<Self>, control: &Control) -> Result<()> {
         let cluster = self.cluster();
-        ops::drift::check_rules(&cluster)?;
+        ops::check_rules(&cluster)?;
         // A Slurm that does not answer is one of the problems.
         let slurm = self.perform(Duty::Slurm, control).map(drop);
         let (survey, ()) = tokio::join!(ops::heat::find(&cluster, control), slurm);
@@ -29,6 +30,11 @@ impl Watch {
         lock(&self.rereads).swept(&cluster, false);
         self.attend(Duty::Heat, self.take_heat(survey, true)).await?;
         self.perform(Duty::Drift, control).await?;
+        // A node that has just been waited for in vain is not waited for again.
+        let (mut nodes, fleet) = (cluster.with_some_peers(), cluster.snapshot_with_peers());
+        nodes.retain(|name| fleet.node(name).is_some_and(|node| node.is_up()));
+        cluster.read_readings(&nodes, Extent::All, control).await?;
+        self.perform(Duty::Health, control).await?;
         self.attend(Duty::Outages, self.judge_outages(true)).await
     }
 
@@ -72,6 +78,7 @@ impl Watch {
                     self.take_heat(survey, at_once).await
                 }
                 Duty::Drift => self.judge_drift(control).await,
+                Duty::Health => self.judge_health(control).await,
                 Duty::Outages => self.judge_outages(at_once).await,
                 Duty::Inputs => self.follow_inputs().await,
             }
@@ -97,7 +104,7 @@ impl Watch {
         let (name, ms) = (duty.name(), begun.elapsed().as_millis());
         match &failure {
             Some(why) if state.failure != failure => tracing::warn!(duty = name, why, "failed"),
-            None if matches!(duty, Duty::Heat | Duty::Drift) => {
+            None if matches!(duty, Duty::Heat | Duty::Drift | Duty::Health) => {
                 tracing::info!(duty = name, ms, "judged");
             }
             _ => {}
@@ -138,6 +145,17 @@ impl Watch {
         let is_in_doubt = lock(&self.book).is_confirming(Duty::Drift.name());
         lock(&self.rereads).is_sweep_wanted = is_in_doubt;
         Ok(())
+    }
+
+    async fn judge_health(self: &Arc<Self>, control: &Control) -> Result<()> {
+        let cluster = self.cluster();
+        let report = Arc::new(ops::health::judge(&cluster, control).await?);
+        let period = cluster.settings.polling.readings();
+        let judgement = symptoms::health::judge(&report, cluster.snapshot(), period);
+        // The first look is all that a command has, and a console should not open empty.
+        let at_once =
+            lock(&self.situation).health.replace(report).is_none() || cluster.is_recorded();
+        self.enter(vec![Judgement { at_once, queue: self.queue(), ..judgement }]).await
     }
 
     async fn judge_outages(self: &Arc<Self>, at_once: bool) -> Result<()> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use super::Duty;
 use crate::drift::Report;
+use crate::health::HealthReport;
 use crate::model::problem::{Problem, Symptom};
 use crate::model::{Control, Fleet};
 use crate::slurm::state::Queue;
@@ -22,6 +23,7 @@ pub struct Situation {
     pub unconfirmed: Arc<Vec<Symptom>>,
     pub heat: Option<Arc<Survey>>,
     pub drift: Option<Arc<Report>>,
+    pub health: Option<Arc<HealthReport>>,
     /// Slurm's last answer. It is empty where there is no Slurm.
     pub queue: Option<Arc<Queue>>,
     pub duties: BTreeMap<Duty, DutyState>,

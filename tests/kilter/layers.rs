@@ -14,7 +14,7 @@ const LAYERS: [&[&str]; 9] = [
     &["cluster"],
     &["apply", "store", "slurm", "demo"],
     &["inventory", "transport"],
-    &["drift", "thermal", "org", "schedule", "resources"],
+    &["drift", "health", "thermal", "org", "schedule", "resources"],
     &["probe", "plan", "mln", "slurm::plan", "slurm::state"],
     &["model"],
 ];

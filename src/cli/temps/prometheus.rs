@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use crate::model::readings::Reading;
 use crate::model::text::inert;
 use crate::model::{Fleet, Node, Sensor, Watts};
 
@@ -95,6 +96,16 @@ const METRICS: &[Metric] = &[
         help: "A sensor's critical limit.",
         samples: |node| per_sensor(node, |sensor| Some(sensor.crit?.0)),
     },
+    Metric {
+        name: "reading",
+        help: "A gauge that a probe declares.",
+        samples: |node| readings(node, false),
+    },
+    Metric {
+        name: "reading_total",
+        help: "All that a probe's counter has counted, through resets, wraps and reboots.",
+        samples: |node| readings(node, true),
+    },
 ];
 
 pub fn write(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
@@ -112,6 +123,14 @@ pub fn write(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
 
 fn one(value: Option<f64>) -> Samples {
     value.map(|value| (String::new(), value)).into_iter().collect()
+}
+
+fn readings(node: &Node, counters: bool) -> Samples {
+    let all = node.readings().into_iter().flat_map(|it| it.current());
+    let sample = |it: &Reading| {
+        ([label("key", Some(&it.key)), label("unit", Some(&it.unit))].concat(), it.total())
+    };
+    all.filter(|it| it.is_counter == counters).map(sample).collect()
 }
 
 fn per_part(name: &str, parts: &[Option<Watts>]) -> Samples {

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::poller::{Poller, Round};
 use crate::cluster::{Cluster, lock};
 use crate::model::{Control, NodeName, Observation, Text};
+use crate::probe::readings::Extent;
 use crate::store::recording::{self, Output};
 
 /// Waking the writer for each line would cost about as much as making the line.
@@ -184,7 +185,7 @@ impl Run {
             }
         }
         // Reading the facts has taken them in already.
-        self.cluster.observe(Observation { facts: None, ..seen });
+        self.cluster.observe(Observation { facts: None, readings: None, ..seen });
         // A simulated node answers without ever waiting, and would keep the thread to itself.
         tokio::task::coop::consume_budget().await;
         Ok(())
@@ -223,6 +224,11 @@ impl Run {
                     seen.time = read.time;
                 }
             }
+        }
+        if seen.error.is_none() && self.what.facts {
+            let (node, control) = (std::slice::from_ref(&host.name), Control::default());
+            let read = self.cluster.read_readings(node, Extent::All, &control).await?.pop();
+            seen.readings = read.and_then(|read| read.readings);
         }
         seen.labels = (!host.labels.is_empty()).then(|| host.labels.clone());
         Ok(seen)

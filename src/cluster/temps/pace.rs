@@ -51,6 +51,9 @@ pub struct Pace {
     /// Each node's configuration.
     #[serde(rename = "facts_seconds")]
     pub facts: Period,
+    /// The gauges and counters of `rules/`.
+    #[serde(rename = "readings_seconds")]
+    pub(super) readings: Period,
     /// The longest wait before an unreachable node is tried again.
     #[serde(rename = "retry_seconds")]
     pub retry: Period,
@@ -61,6 +64,13 @@ pub struct Pace {
 
 fn celsius<'a, D: Deserializer<'a>>(from: D) -> Result<f64, D::Error> {
     positive(from, "a temperature")
+}
+
+impl Pace {
+    /// Whoever wants configuration read often wants to know of faults as soon.
+    pub fn readings(&self) -> Duration {
+        self.readings.0.min(self.facts.0)
+    }
 }
 
 impl Default for Pace {
@@ -76,6 +86,7 @@ impl Default for Pace {
             ask_bmc: true,
             survey: None,
             facts: seconds(900),
+            readings: seconds(60),
             retry: seconds(30),
             hot_celsius: 80.0,
         }

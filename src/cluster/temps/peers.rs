@@ -10,8 +10,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::poller::Round;
+use crate::cluster::facts::together;
 use crate::cluster::{Cluster, lock};
-use crate::model::{Control, Node};
+use crate::model::{Control, Node, NodeName};
 
 /// As often as the console judges heat.
 pub(super) const PERIOD: Duration = Duration::from_secs(15);
@@ -43,6 +44,18 @@ impl Cluster {
                 _ => return Ok(()),
             }
         }
+    }
+
+    /// Reads the sensors and fans of these nodes, chosen or not.
+    pub async fn read_sensors_of(&self, nodes: &[NodeName], control: &Control) -> Result<()> {
+        let read = async |at: usize| {
+            self.read_node(at, Round::Peer { patience: SLOW_PATIENCE }).await;
+            Ok(())
+        };
+        let places = nodes.iter().filter_map(|node| self.position_with_peers(node));
+        together(places.filter(|_| !self.is_recorded()).map(read).collect(), control)
+            .await
+            .map(drop)
     }
 
     /// Polls each peer until the future is dropped.

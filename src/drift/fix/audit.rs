@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Allowlist;
 use crate::drift::check_domain;
+use crate::health::{self, HealthRules};
 use crate::model::RuleFiles;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::rules::DRIFT_FILES;
@@ -40,33 +41,40 @@ pub fn audit(rules: &RuleFiles) -> Audit {
     }
     let (built_in, series) = (
         RuleFiles::built_in(),
-        [rules.all_of("probes"), rules.all_of("fixes"), rules.all_of("preferences")].concat(),
+        ["probes", "fixes", "preferences", "signs"].map(|kind| rules.all_of(kind)).concat(),
     );
     audit.errors.extend(Preferences::read(rules).err().map(|error| error.to_string()));
     audit.errors.extend(slow::Judge::read(rules).err().map(|error| error.to_string()));
+    match HealthRules::read(rules) {
+        Ok(checks) => audit.warnings.extend(probes.iter().flat_map(|it| checks.in_vain(it))),
+        Err(error) => audit.errors.push(error.to_string()),
+    }
+    let all_probes =
+        || probes.iter().flat_map(|all| all.iter().chain(all.measuring().map(|(probe, _)| probe)));
+    let known_files = || DRIFT_FILES.into_iter().chain(["signs.toml", health::MODEL]);
     let unread = |path| format!("Kilter does not read {path}; take .txt off its name");
     audit.warnings.extend(rules.saved_as_text.iter().map(unread));
     audit.warnings.extend(
-        probes.iter().flat_map(|probes| probes.iter()).filter_map(|probe| {
+        all_probes().filter_map(|probe| {
             Some(format!("a probe of {} {}", probe.domain, probe.input.slip()?))
         }),
     );
     for name in rules.domains() {
         audit.errors.extend(check_domain(rules, name).err().map(|error| error.to_string()));
         for (file_name, file) in rules.files(name) {
-            let is_read = DRIFT_FILES.contains(&file_name)
+            let is_read = known_files().any(|known| known == file_name)
                 || file_name.ends_with(".rhai")
                 || built_in.get(name, file_name).is_some()
                 || series.iter().any(|(_, own)| own.path == file.path);
             if !is_read {
-                let hint = did_you_mean(file_name, DRIFT_FILES);
-                let hint =
-                    hint.unwrap_or_else(|| format!("a domain has {}", DRIFT_FILES.join(", ")));
+                let hint = did_you_mean(file_name, known_files());
+                let hint = hint.unwrap_or_else(|| {
+                    format!("a domain has {}", Vec::from_iter(known_files()).join(", "))
+                });
                 audit.warnings.push(format!("Kilter does not read {}; {hint}", file.path));
             }
         }
-        let own =
-            probes.iter().flat_map(|probes| probes.iter()).filter(|probe| probe.domain == name);
+        let own = all_probes().filter(|probe| probe.domain == name);
         let files = rules.files(name).map(|(_, file)| file.path.clone()).collect();
         let domain = Domain { name: name.to_owned(), probes: own.count(), files };
         let judges = ["model.mln", "keys.toml"].iter().any(|file| rules.get(name, file).is_some());

@@ -1,6 +1,7 @@
 //! The intent file: values that the operator intends, and findings that they accept.
 
 mod edit;
+mod ranges;
 mod slips;
 mod spelling;
 
@@ -158,8 +159,20 @@ impl Written {
             return Err(file.error(self.key.span(), "a key begins with its family", &hint));
         }
         // In limits.conf, `*` is a name: that of everyone.
-        if verb == Verb::Intend && key.trim_start_matches("limits/*/").contains('*') {
-            let hint = "only [[accept]] takes a pattern";
+        let is_pattern = key.trim_start_matches("limits/*/").contains('*');
+        let values = self.values(file, verb)?;
+        let range = values.iter().flatten().find_map(|value| ranges::parse(value));
+        if let Some(value) =
+            self.value.as_ref().filter(|_| range.as_ref().is_some_and(|it| it.is_empty()))
+        {
+            return Err(file.error(
+                value.span(),
+                "this range is empty",
+                "write its lower end first",
+            ));
+        }
+        if verb == Verb::Intend && is_pattern && range.is_none() {
+            let hint = "only [[accept]] and ranges take a pattern";
             return Err(file.error(self.key.span(), "an intended value is for one key", hint));
         }
         if self.reason.get_ref().trim().is_empty() {
@@ -181,7 +194,7 @@ impl Written {
         Ok(Entry {
             key: key.into(),
             pattern: WildMatch::new(key),
-            values: self.values(file, verb)?,
+            values,
             nodes: nodes.transpose()?,
             conditions: conditions.collect::<Result<_, Diagnostic>>()?,
             reason: self.reason.get_ref().clone(),
@@ -221,7 +234,9 @@ impl Entry {
     }
 
     pub(super) fn allows(&self, value: Option<&Text>, tolerance: Tolerance) -> bool {
-        self.values.is_empty() || self.values.iter().any(|v| alike(v.as_ref(), value, tolerance))
+        self.values.is_empty()
+            || self.values.iter().any(|v| alike(v.as_ref(), value, tolerance))
+            || value.is_some_and(|value| self.has_in_range(value))
     }
 }
 
@@ -250,7 +265,7 @@ impl Intent {
     }
 
     pub(super) fn intended_keys(&self) -> impl Iterator<Item = &Text> {
-        self.intended.iter().map(|entry| &entry.key)
+        self.intended.iter().filter(|entry| entry.range().is_none()).map(|entry| &entry.key)
     }
 
     /// In order of precedence: the last in the file first, and for a boot value, after its own
@@ -258,7 +273,9 @@ impl Intent {
     pub(super) fn intended_for(&self, key: &str) -> Vec<&Entry> {
         let running = twin(key).filter(|_| key.starts_with("sysctl-boot/"));
         let keys = std::iter::once(key).chain(running.as_deref());
-        keys.flat_map(|key| self.intended.iter().rev().filter(move |e| *e.key == *key)).collect()
+        let entries =
+            keys.flat_map(|key| self.intended.iter().rev().filter(move |e| *e.key == *key));
+        entries.filter(|entry| entry.range().is_none()).collect()
     }
 
     pub(super) fn accepted_for<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Entry> {
@@ -267,7 +284,9 @@ impl Intent {
             entry.pattern.matches(key)
                 || running.as_ref().is_some_and(|key| entry.pattern.matches(key))
         };
-        self.accepted.iter().filter(covers)
+        // Whatever lies in an intended range is no drift.
+        let ranges = self.intended.iter().filter(|entry| entry.range().is_some());
+        self.accepted.iter().chain(ranges).filter(covers)
     }
 }
 

@@ -44,7 +44,7 @@ impl IntentFile {
         })
     }
 
-    pub(super) fn read(&self, now: Timestamp) -> Result<Intent> {
+    pub(in crate::ops) fn read(&self, now: Timestamp) -> Result<Intent> {
         Ok(Intent::read(&self.text(self.named)?, now)?.masked(&self.masker))
     }
 

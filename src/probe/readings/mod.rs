@@ -225,6 +225,11 @@ impl HealthRound<'_> {
             let kept = own(probe, earlier).filter(is_unread);
             all.values.extend(kept.map(|old| Reading { is_stale: true, ..old.clone() }));
         }
+        // The BMC may not have answered yet.
+        if let (Input::Measured(Builtin::Fans), Some(earlier)) = (&probe.input, same_boot) {
+            all.values
+                .extend(own(probe, earlier).map(|old| Reading { is_stale: true, ..old.clone() }));
+        }
         all.values.extend(read.values);
         let unread = read.unread.into_iter();
         all.unread

@@ -9,6 +9,7 @@ mod file;
 mod heat;
 mod metrics;
 mod problems;
+mod readings;
 mod recorder;
 mod sample;
 mod scrub;

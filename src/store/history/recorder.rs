@@ -9,8 +9,9 @@ use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use super::heat::{CORES, FINE};
-use super::{CoreSample, History, HistoryError, Sample, file};
+use super::{CoreSample, History, HistoryError, Sample, file, readings};
 use crate::model::fleet::Metrics;
+use crate::model::readings::Readings;
 use crate::model::{Facts, NodeName, Observation, SensorKind, lock};
 use crate::probe::facts::Masker;
 use crate::store::cluster::Folder;
@@ -63,6 +64,7 @@ struct Batch {
     metrics: Vec<(NodeName, Timestamp, Metrics)>,
     /// The latest of each node.
     facts: FxHashMap<NodeName, (Timestamp, Arc<Facts>)>,
+    readings: FxHashMap<NodeName, Arc<Readings>>,
     overflowed: bool,
 }
 
@@ -72,6 +74,7 @@ struct Taken {
     /// The slot, whether it was an outage, and whether it was throttling.
     sample: Option<(i64, bool, bool)>,
     core_slot: Option<i64>,
+    readings: Option<Arc<Readings>>,
     /// The latest with a GPU's temperature. nvidia-smi's seldom come in the first round of a slot.
     with_gpus: Option<Sample>,
 }
@@ -160,6 +163,12 @@ impl Queue {
         if let Some(facts) = seen.facts.as_ref().filter(|_| seen.error.is_none()) {
             batch.facts.insert(node(), (seen.time, facts.clone()));
         }
+        if let Some(new) = seen.readings.as_ref().filter(|_| seen.error.is_none()) {
+            let kept = &mut taken.entry(node()).or_default().readings;
+            if kept.as_ref().is_none_or(|kept| readings::is_news(kept, new)) {
+                batch.readings.insert(node(), kept.insert(new.clone()).clone());
+            }
+        }
         if batch.len() >= QUEUE_LIMIT {
             batch.overflowed = true;
             return;
@@ -201,17 +210,20 @@ impl Queue {
 
 impl Batch {
     fn len(&self) -> usize {
-        self.samples.len() + self.cores.len() + self.metrics.len() + self.facts.len()
+        let of_nodes = self.facts.len() + self.readings.len();
+        self.samples.len() + self.cores.len() + self.metrics.len() + of_nodes
     }
 
     /// What is written is taken out.
     fn write(&mut self, history: &History) -> Result<(), HistoryError> {
         while self.len() > 0 {
             let nodes: Vec<_> = self.facts.keys().take(FACTS_IN_A_WRITE).cloned().collect();
+            let read: Vec<_> = self.readings.keys().take(FACTS_IN_A_WRITE).cloned().collect();
             history.write(|| {
                 history.add_samples(&self.samples)?;
                 history.add_cores(&self.cores)?;
                 history.add_metrics(&self.metrics)?;
+                read.iter().try_for_each(|it| history.add_readings(it, &self.readings[it]))?;
                 nodes.iter().try_for_each(|node| {
                     let (time, facts) = &self.facts[node];
                     history.add_facts(node, (*time, Timestamp::now()), facts)
@@ -219,6 +231,7 @@ impl Batch {
             })?;
             (self.samples, self.cores, self.metrics) = Default::default();
             nodes.iter().for_each(|node| _ = self.facts.remove(node));
+            read.iter().for_each(|node| _ = self.readings.remove(node));
         }
         if self.overflowed { Err(HistoryError::Behind) } else { Ok(()) }
     }
@@ -228,6 +241,7 @@ impl Batch {
         self.cores.extend(later.cores);
         self.metrics.extend(later.metrics);
         self.facts.extend(later.facts);
+        self.readings.extend(later.readings);
         self.overflowed |= later.overflowed;
     }
 }

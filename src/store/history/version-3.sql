@@ -14,3 +14,18 @@ ALTER TABLE samples ADD COLUMN inlet INTEGER;
 ALTER TABLE samples ADD COLUMN gpu_watts BLOB;      -- likewise, for each GPU
 ALTER TABLE samples ADD COLUMN hottest_gpu INTEGER;
 ALTER TABLE samples ADD COLUMN gpu_celsius INTEGER;
+
+-- The latest gauges and counters of each node, from which its next round goes on.
+CREATE TABLE readings (
+    node INTEGER PRIMARY KEY,
+    readings TEXT NOT NULL      -- JSON, as in a recording
+);
+
+-- A gauge's value or a counter's total, before and after each change.
+CREATE TABLE reading_values (
+    node INTEGER NOT NULL,
+    key INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    value REAL NOT NULL,
+    PRIMARY KEY (node, key, time)
+) WITHOUT ROWID;

@@ -3,6 +3,7 @@
 pub mod blind;
 pub mod down;
 pub mod drift;
+pub mod health;
 pub mod heat;
 
 use crate::model::NodeName;
