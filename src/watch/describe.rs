@@ -24,8 +24,8 @@ pub fn length(problem: &Problem, now: Timestamp) -> String {
 
 pub fn onset(problem: &Problem) -> String {
     match problem.after {
-        Some(after) => format!("between {} and {}", clock(after), clock(problem.since)),
-        None => clock(problem.since),
+        Some(after) => format!("began between {} and {}", clock(after), clock(problem.since)),
+        None => format!("first seen {}", clock(problem.since)),
     }
 }
 
@@ -68,7 +68,7 @@ pub fn clues(problem: &Problem, now: Timestamp) -> Vec<Clue> {
     clues.extend((!symptom.nodes.is_empty()).then(|| Clue::new("nodes", fold(&symptom.nodes))));
     let relapses = (problem.relapses > 0)
         .then(|| format!("; it has come back {}", count(problem.relapses as usize, "time")));
-    clues.push(Clue::new("began", onset(problem) + relapses.unwrap_or_default().as_str()));
+    clues.push(Clue::new("onset", onset(problem) + relapses.unwrap_or_default().as_str()));
     let is_closed = problem.marks.last().is_some_and(|it| it.kind == MarkKind::Closed);
     match (problem.cleared, &problem.part_of) {
         (Some(time), Some(whole)) => {

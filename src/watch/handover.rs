@@ -25,7 +25,7 @@ fn plain(text: &str) -> String {
 fn item(problem: &Problem, ending: &str) -> String {
     let symptom = &problem.symptom;
     format!(
-        "- **{} {}** on `{}`: {}\n  - Problem {}, began {}{ending}.\n",
+        "- **{} {}** on `{}`: {}\n  - Problem {}, {}{ending}.\n",
         symptom.severity.name(),
         plain(&symptom.kind),
         describe::nodes(problem),

@@ -49,7 +49,8 @@ fn of_kind<'a>(status: &'a Value, kind: &str) -> &'a Value {
 fn a_problem_keeps_its_id_and_its_mark_and_bars_its_nodes() {
     let home = Home::new();
     let first = home.kilter("status --demo=48 --json").exits(1).json();
-    let drift = of_kind(&first, "drift");
+    let is_fault = |it: &&Value| it["kind"] == "drift" && it["unfit"] == true;
+    let drift = first["problems"].as_array().unwrap().iter().find(is_fault).unwrap();
     let (id, node) = (drift["id"].as_str().unwrap(), drift["nodes"][0].as_str().unwrap());
     home.kilter(&format!("silence {id} --demo=48 --note '<b>parts</b>' --until 2h")).exits(0);
     home.kilter("ack zz --demo=48 --note x").refuses(&["no problem \"zz\"", "kilter status"]);

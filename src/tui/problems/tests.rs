@@ -4,7 +4,7 @@ use crate::tui::tests::{Console, night};
 fn a_night_is_one_list_with_the_worst_first() {
     let mut console = Console::replay(&night(), Default::default());
     console.keys("6").snapshot("problems");
-    console.keys("enter").shows("n17").shows("began").keys("esc n").shows("problems > node");
+    console.keys("enter").shows("n17").shows("first seen").keys("esc n").shows("problems > node");
 }
 
 #[test]

@@ -110,6 +110,7 @@ fn keep_true(app: &mut App) {
     let queue = app.cluster.slurm.known_queue();
     let can_serve = |name: &NodeName| {
         app.snapshot.node(name).is_some_and(|node| node.error.is_none())
+            && !app.situation.open_problems().any(|it| it.symptom.unfit && it.symptom.is_on(name))
             && match &queue {
                 Some(Ok(queue)) => queue.hindrance(name).is_none(),
                 None | Some(Err(SlurmError::Missing(_))) => true,
