@@ -21,7 +21,7 @@ mod tests;
 mod waves;
 
 pub use preview::{Confirmation, Preview, WaveOrder};
-pub use progress::{Progress, TargetProgress};
+pub use progress::{RunProgress, TargetProgress};
 pub use recheck::recheck;
 pub use run::{Run, StepStatus};
 pub use runner::{Access, carry_out};

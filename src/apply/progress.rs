@@ -15,8 +15,9 @@ use crate::plan::changes::Direction;
 
 const KEYS_NAMED: usize = 6;
 
+/// A run at one moment, for a screen or a report.
 #[derive(Clone, Debug, Default)]
-pub struct Progress {
+pub struct RunProgress {
     pub run: String,
     /// In name order.
     pub targets: Vec<TargetProgress>,
@@ -103,7 +104,7 @@ impl TargetProgress {
     }
 }
 
-impl Progress {
+impl RunProgress {
     /// Where the nodes of a preview stand in `run`.
     pub(super) fn new(preview: &Preview, run: &Run) -> Self {
         let mut steps: BTreeMap<&Target, Vec<usize>> = BTreeMap::new();

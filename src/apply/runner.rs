@@ -16,7 +16,7 @@ use super::kinds::{self, StepContext, TargetNode, Trouble};
 use super::lock::{Locked, NodeLock};
 use super::run::{JournalEvent, StepResult};
 use super::waves::TargetSteps;
-use super::{Preview, Progress, StepStatus, TargetProgress};
+use super::{Preview, RunProgress, StepStatus, TargetProgress};
 use crate::model::{Control, NodeName};
 use crate::plan::changes::Direction;
 use crate::plan::{Step, StepAction, Target};
@@ -46,7 +46,7 @@ struct Runner<'a> {
     locked: Locked,
     idleness: Idleness<'a>,
     control: &'a Control,
-    progress: &'a watch::Sender<Progress>,
+    progress: &'a watch::Sender<RunProgress>,
     by_target: FxHashMap<&'a Target, Vec<&'a Step>>,
     /// The steps that must be reached before each, in this direction.
     needs: FxHashMap<usize, Vec<usize>>,
@@ -58,11 +58,11 @@ pub async fn carry_out(
     preview: &Preview,
     cluster: &Access<'_>,
     control: &Control,
-    progress: &watch::Sender<Progress>,
-) -> Result<Progress, JournalError> {
+    progress: &watch::Sender<RunProgress>,
+) -> Result<RunProgress, JournalError> {
     let (run, work) = (preview.run(), preview.work());
     if preview.is_idle() {
-        progress.send_replace(Progress::new(preview, run));
+        progress.send_replace(RunProgress::new(preview, run));
         return Ok(progress.borrow().clone());
     }
     let (steps, direction) = (&run.plan.steps, preview.direction());
@@ -73,7 +73,7 @@ pub async fn carry_out(
     let journal = Journal::open(cluster.state, run, opened, cluster.latest).await?;
     (cluster.on_start)();
     tracing::info!(run = run.id, ?direction, user = cluster.user, "run began");
-    progress.send_replace(Progress::new(preview, &journal.run()));
+    progress.send_replace(RunProgress::new(preview, &journal.run()));
 
     let mut by_target: FxHashMap<_, Vec<_>> = FxHashMap::default();
     let mut needs: FxHashMap<_, Vec<_>> = FxHashMap::default();

@@ -14,7 +14,7 @@ use crate::model::nodeset::fold;
 use crate::model::{Node, NodeName};
 use crate::ops;
 use crate::plan::{Advice, Plan};
-use crate::resources::discover::{Broker, Offer, Owner};
+use crate::resources::discover::{Broker, Offer, ReservationOwner};
 use crate::slurm::SlurmError;
 use crate::slurm::plan::{Draft, RESERVATION_PREFIX};
 use crate::slurm::state::{Queue, QueueNode, Reservation};
@@ -41,7 +41,7 @@ struct Asking {
 }
 
 /// Looks over the home nodes and the outside pools.
-pub struct Scout {
+pub struct NodePools {
     /// Home comes first.
     sources: Vec<Source>,
     /// If set, Slurm's other partitions are outside.
@@ -139,7 +139,7 @@ impl Source {
     }
 }
 
-impl Scout {
+impl NodePools {
     /// `pools` are other inventories, by name.
     pub fn new(
         home: Arc<Cluster>,
@@ -174,7 +174,12 @@ impl Scout {
 
     /// Makes or updates a reservation for each served request, and deletes those of released ones.
     /// That of a waiting request is left alone, since its jobs may still be running.
-    pub async fn plan(&self, broker: &Broker, usual: &Owner, hours: u16) -> Result<Plan> {
+    pub async fn plan(
+        &self,
+        broker: &Broker,
+        usual: &ReservationOwner,
+        hours: u16,
+    ) -> Result<Plan> {
         let home = self.sources.first().context("there are no home nodes")?;
         let (queue, _) = home.queue().await?;
         let (mut draft, mut advice) = (Draft::new(&queue), Vec::new());
@@ -198,7 +203,7 @@ impl Scout {
                 leave(&foreign, "These are not this Slurm's to reserve; ask their owner.".into());
             }
             let owners = [&request.owner, usual];
-            let owner = owners.into_iter().find(|it| **it != Owner::default());
+            let owner = owners.into_iter().find(|it| **it != ReservationOwner::default());
             let found = queue.reservation(&name);
             let (users, accounts) = match (owner, found) {
                 (Some(it), _) => {

@@ -103,7 +103,7 @@ pub struct OrgPlan {
 }
 
 /// An organization beside what Slurm has now.
-pub struct Standing {
+pub struct OrgInSlurm {
     pub ledger: Ledger,
     /// `None` where Slurm's accounts cannot be read.
     pub differences: Option<BTreeMap<UnitId, Vec<String>>>,
@@ -134,7 +134,7 @@ pub async fn ledger(
 }
 
 /// `None` without Slurm.
-pub async fn standing(cluster: &Cluster, org: Arc<Organization>) -> Result<Option<Standing>> {
+pub async fn standing(cluster: &Cluster, org: Arc<Organization>) -> Result<Option<OrgInSlurm>> {
     let queue = match cluster.slurm.queue().await {
         Err(SlurmError::Missing(_)) => return Ok(None),
         queue => queue?,
@@ -144,7 +144,7 @@ pub async fn standing(cluster: &Cluster, org: Arc<Organization>) -> Result<Optio
         let layout = Arc::new(AccountTree::new(org.clone(), org.export)?);
         let comparison = accounts.map(|it| layout.compare(&it, &Pruning::default()));
         let differences = comparison.transpose()?.map(|it| it.differences);
-        Ok(Some(Standing { ledger: Ledger::new(layout, queue.running()), differences }))
+        Ok(Some(OrgInSlurm { ledger: Ledger::new(layout, queue.running()), differences }))
     })
     .await?
 }

@@ -14,8 +14,8 @@ use crate::model::text::count;
 use crate::model::{Control, Node, NodeName, TextFile};
 use crate::ops;
 use crate::resources::Preference;
-use crate::schedule::fleet::{self, Candidate, Sighting};
-use crate::schedule::{self, Algorithm, Machine, Outcome, Request, Workflow};
+use crate::schedule::fleet::{self, OfferedMachine, Sighting};
+use crate::schedule::{self, Algorithm, Machine, ScheduleOutcome, SolveRequest, Workflow};
 use crate::slurm::state::Queue;
 
 /// How many of the fleet's nodes a workflow is offered, unless the admin says.
@@ -39,10 +39,10 @@ pub fn example() -> Result<Workflow> {
 /// With a time limit, a search may end before its iterations are spent.
 pub async fn solve(
     workflow: Arc<Workflow>,
-    request: Request,
+    request: SolveRequest,
     time_limit: Option<Duration>,
     control: &Control,
-) -> Result<Outcome> {
+) -> Result<ScheduleOutcome> {
     let (control, enough) = (control.clone(), Control::default());
     let timer = time_limit.map(|limit| {
         let enough = enough.clone();
@@ -59,17 +59,18 @@ pub async fn solve(
 /// The outcome of each algorithm that suits the workflow.
 pub async fn compare(
     workflow: Arc<Workflow>,
-    request: Request,
+    request: SolveRequest,
     time_limit: Option<Duration>,
     control: &Control,
-) -> Result<Vec<Outcome>> {
+) -> Result<Vec<ScheduleOutcome>> {
     let mut algorithms: Vec<_> = Algorithm::suited_to(&workflow).collect();
     // Where none suits, the default says why.
     algorithms.extend(algorithms.is_empty().then(Algorithm::default));
     let mut outcomes = Vec::new();
     for algorithm in algorithms {
         outcomes.push(
-            solve(workflow.clone(), Request { algorithm, ..request }, time_limit, control).await?,
+            solve(workflow.clone(), SolveRequest { algorithm, ..request }, time_limit, control)
+                .await?,
         );
     }
     Ok(outcomes)
@@ -163,7 +164,7 @@ fn as_machines(
     queue: &Queue,
     scores: &BTreeMap<NodeName, f64>,
     control: &Control,
-) -> Result<(Vec<Candidate>, usize)> {
+) -> Result<(Vec<OfferedMachine>, usize)> {
     let since = cluster.now().checked_sub(LOOK_BACK).unwrap_or(Timestamp::MIN);
     let mut rates = BTreeMap::new();
     cluster.fleet_samples(since, control, |node, samples| {
@@ -194,7 +195,7 @@ fn as_machines(
         };
         let speed = speed.filter(|speed| speed.is_normal() && *speed > 0.0);
         let is_full = queue.node(&node.name).is_some_and(|it| it.free_cpus() == 0);
-        Ok(Candidate { machine, speed, is_full, score: scores.get(&node.name).copied() })
+        Ok(OfferedMachine { machine, speed, is_full, score: scores.get(&node.name).copied() })
     };
     let watched = nodes.iter().filter(|node| rates.contains_key(&node.name)).count();
     Ok((nodes.iter().map(machine).collect::<Result<_>>()?, watched))

@@ -15,9 +15,9 @@ use crate::model::nodeset::fold;
 use crate::model::{Control, Fleet, Node, NodeName};
 use crate::ops;
 use crate::resources::forecast::Series;
-use crate::resources::select::{Candidates, Clustering, NODE_LIMIT};
+use crate::resources::select::{Clustering, MeasuredNodes, NODE_LIMIT};
 use crate::resources::{LINK, NET, Need, Preference, Preferences, SENSED, Weights};
-use crate::slurm::state::{Past, Queue};
+use crate::slurm::state::{FinishedFilter, Queue};
 
 /// Metrics that need no benchmark: degrees below 100, the idle share, and the fastest link's Gb/s.
 const COOL: &str = "cool";
@@ -26,6 +26,7 @@ const FABRIC: &str = "fabric";
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
 const DAYS_OF_RUNS: u32 = 90;
 
+/// What a selection is to favour, and what it must have.
 #[derive(Clone, Debug)]
 pub struct Wish {
     pub preference: Preference,
@@ -36,7 +37,7 @@ pub struct Wish {
 
 /// The nodes that could be chosen, and why the others could not.
 pub struct Field {
-    pub candidates: Candidates,
+    pub candidates: MeasuredNodes,
     pub left_out: BTreeMap<String, Vec<NodeName>>,
     /// Metrics of the preference that no node has, and that it does without.
     pub unmeasured: Vec<String>,
@@ -105,7 +106,7 @@ async fn weights(cluster: &Cluster, preference: &Preference) -> Result<Weights> 
         Preference::Given(weights) => weights.clone(),
         Preference::Named(name) => Preferences::read(&cluster.rules)?.get(name)?.clone(),
         Preference::Job(name) => {
-            let past = Past::Named { name: name.clone(), days: DAYS_OF_RUNS };
+            let past = FinishedFilter::Named { name: name.clone(), days: DAYS_OF_RUNS };
             Weights::of_jobs(&cluster.slurm.finished_jobs(&past).await?).with_context(|| {
                 format!(
                     "Slurm's accounting has no completed job called {name} in the last \
@@ -177,7 +178,7 @@ async fn field(
             };
             left_out.entry(why).or_default().push(node.name.clone());
         }
-        Ok(Field { candidates: Candidates { weights, nodes, columns }, left_out, unmeasured })
+        Ok(Field { candidates: MeasuredNodes { weights, nodes, columns }, left_out, unmeasured })
     })
     .await?
 }

@@ -6,9 +6,9 @@ use crate::model::{NodeName, nodeset};
 use crate::ops;
 use crate::plan::{Plan, WorkflowPart};
 use crate::schedule::fleet::{self};
-use crate::schedule::follow::{Following, Rest, TaskJob};
+use crate::schedule::follow::{Rest, TaskJob, WorkflowProgress};
 use crate::schedule::submit::{self, Underway};
-use crate::schedule::{Outcome, Workflow};
+use crate::schedule::{ScheduleOutcome, Workflow};
 use crate::slurm::plan::{Draft, SlurmAction};
 use crate::slurm::state::JobState;
 use anyhow::{Context, Result, ensure};
@@ -21,7 +21,11 @@ fn predecessor(run: &Run) -> Option<String> {
 }
 
 /// The plan that submits a schedule. For the rest of a run, it first cancels what that replaces.
-pub async fn plan(cluster: &Cluster, outcome: &Outcome, rest: Option<&Rest>) -> Result<Plan> {
+pub async fn plan(
+    cluster: &Cluster,
+    outcome: &ScheduleOutcome,
+    rest: Option<&Rest>,
+) -> Result<Plan> {
     let jobs = submit::jobs(outcome, rest.map_or(&Underway::default(), |rest| &rest.underway))?;
     ensure!(!jobs.is_empty(), "every task was refused, so there is nothing to submit");
     cluster.slurm.expire().await;
@@ -77,7 +81,7 @@ pub async fn follow(
     cluster: &Cluster,
     workflow: &Workflow,
     id: Option<&str>,
-) -> Result<Option<Following>> {
+) -> Result<Option<WorkflowProgress>> {
     let (state, name) = (cluster.state.clone(), workflow.name.clone());
 
     let runs = compute(move || index::workflow_runs(&state, &name)).await??;
@@ -131,7 +135,7 @@ pub async fn follow(
         queue.nodes.iter().filter(|node| !node.can_be_given_jobs()).map(|node| node.name.clone());
     let run = family[family.len() - 1].id.clone();
     ensure!(!jobs.is_empty(), "run {run} submitted no job; `kilter log {run}` says why");
-    Ok(Some(Following { run, now: since_start(cluster.now()), jobs, lost: lost.collect() }))
+    Ok(Some(WorkflowProgress { run, now: since_start(cluster.now()), jobs, lost: lost.collect() }))
 }
 
 /// When a run's jobs could begin: its last step is their release.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Edit, Finding, OrgError, Organization, Resolved};
+use super::{Edit, OrgError, OrgFinding, Organization, Resolved};
 use crate::model::text::count;
 use crate::model::{Control, RuleFiles, Text, TextFile};
 
@@ -74,11 +74,11 @@ impl OrgChange {
     }
 }
 
-type Found<'a> = (&'a Organization, &'a [Finding]);
+type Found<'a> = (&'a Organization, &'a [OrgFinding]);
 
 /// Lines move in an edit, so findings are matched by what they are about.
 fn only_in((org, findings): Found, (other, others): Found) -> Vec<String> {
-    let subject = |org: &Organization, it: &Finding| {
+    let subject = |org: &Organization, it: &OrgFinding| {
         (
             it.kind(),
             org.units[it.unit].name.clone(),

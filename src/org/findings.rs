@@ -10,8 +10,9 @@ use super::overdraft::{Claim, Overdraft, overdrafts};
 use super::policy::{BuiltIn, Policy};
 use super::{AccountTree, Organization, PropertyId, UnitId, Value, ValueKind, some_of};
 
+/// A conflict or an over-promise, at the unit where it begins.
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct OrgFinding {
     /// Where the conflict begins, or the parent that is short.
     pub unit: UnitId,
     /// `None` if it is about the unit as a whole.
@@ -51,7 +52,7 @@ enum Bound {
 /// Sets of parents, each with the children that have just those.
 type Families = IndexMap<Vec<UnitId>, Vec<UnitId>, FxBuildHasher>;
 
-impl Finding {
+impl OrgFinding {
     pub fn kind(&self) -> &'static str {
         match self.problem {
             Flaw::Conflict => "conflict",
@@ -134,14 +135,15 @@ impl Finding {
 
 impl Organization {
     /// By kind, conflicts first, and then in the file's order.
-    pub fn findings(self: &Arc<Self>) -> Vec<Finding> {
+    pub fn findings(self: &Arc<Self>) -> Vec<OrgFinding> {
         let mut families = Families::default();
         for (child, unit) in self.units.iter().enumerate().filter(|(_, it)| it.parents.len() > 1) {
             let mut parents = unit.parents.clone();
             parents.sort_unstable();
             families.entry(parents).or_default().push(child);
         }
-        let refused = |(unit, why)| Finding { unit, property: None, problem: Flaw::Refused(why) };
+        let refused =
+            |(unit, why)| OrgFinding { unit, property: None, problem: Flaw::Refused(why) };
         let mut findings: Vec<_> = AccountTree::refusals(self).into_iter().map(refused).collect();
         for property in 0..self.properties.len() {
             findings.extend(self.conflicts(property).chain(self.misuse(property)));
@@ -156,7 +158,7 @@ impl Organization {
     }
 
     /// A conflict is reported where it begins, and not again for each descendant.
-    fn conflicts(&self, property: PropertyId) -> impl Iterator<Item = Finding> {
+    fn conflicts(&self, property: PropertyId) -> impl Iterator<Item = OrgFinding> {
         let is_unsettled = move |unit: UnitId| {
             self.resolved(unit, property).is_some_and(|it| it.value().is_none())
         };
@@ -164,16 +166,20 @@ impl Organization {
             is_unsettled(unit) && !self.units[unit].parents.iter().copied().any(is_unsettled)
         };
         let units = (0..self.units.len()).filter(begins);
-        units.map(move |unit| Finding { unit, property: Some(property), problem: Flaw::Conflict })
+        units.map(move |unit| OrgFinding {
+            unit,
+            property: Some(property),
+            problem: Flaw::Conflict,
+        })
     }
 
     /// The limits that are not of the type that Slurm needs.
-    pub(super) fn findings_of_type(&self) -> impl Iterator<Item = Finding> {
+    pub(super) fn findings_of_type(&self) -> impl Iterator<Item = OrgFinding> {
         let all = (0..self.properties.len()).filter_map(|id| self.misuse(id));
         all.filter(|it| matches!(it.problem, Flaw::Unfit(_)))
     }
 
-    fn misuse(&self, id: PropertyId) -> Option<Finding> {
+    fn misuse(&self, id: PropertyId) -> Option<OrgFinding> {
         let property = &self.properties[id];
         let (unit, problem) = match property.statements.first() {
             Some(first) if let Some(limit) = Limit::meant_by(&property.name) => {
@@ -190,7 +196,7 @@ impl Organization {
                 (unit, Flaw::Unused(choice.at))
             }
         };
-        Some(Finding { unit, property: Some(id), problem })
+        Some(OrgFinding { unit, property: Some(id), problem })
     }
 
     fn bound(&self, property: PropertyId) -> Option<Bound> {
@@ -216,7 +222,7 @@ impl Organization {
     }
 
     /// A child may have what its most generous parent has.
-    fn above_ceilings(&self, id: PropertyId) -> impl Iterator<Item = Finding> {
+    fn above_ceilings(&self, id: PropertyId) -> impl Iterator<Item = OrgFinding> {
         let property = &self.properties[id];
         let stating = property.statements.chunk_by(|a, b| a.unit == b.unit).map(|all| all[0].unit);
         stating.filter_map(move |child| {
@@ -226,12 +232,12 @@ impl Organization {
             let total = self.supply(child, id).filter(|&total| exceeds(total, supply))?;
             let (parents, children) = (vec![unit], vec![child]);
             let problem = Flaw::Overpromised { parents, children, total, supply };
-            Some(Finding { unit, property: Some(id), problem })
+            Some(OrgFinding { unit, property: Some(id), problem })
         })
     }
 
     /// A child of several parents may draw on any of them, so it counts against them together.
-    fn check_pool(&self, id: PropertyId, families: &Families, findings: &mut Vec<Finding>) {
+    fn check_pool(&self, id: PropertyId, families: &Families, findings: &mut Vec<OrgFinding>) {
         let mut stated = vec![None; self.units.len()];
         for statement in &self.properties[id].statements {
             stated[statement.unit] = statement.value.amount();
@@ -261,7 +267,7 @@ impl Organization {
             }
             children.sort_unstable();
             let problem = Flaw::Overpromised { parents: parents.to_vec(), children, total, supply };
-            findings.push(Finding { unit: parents[0], property: Some(id), problem });
+            findings.push(OrgFinding { unit: parents[0], property: Some(id), problem });
         };
         for &unit in self.order.iter().rev() {
             let total = owed[unit];

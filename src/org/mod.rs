@@ -36,7 +36,7 @@ pub use change::OrgChange;
 pub use edit::{Edit, assignment};
 pub use explain::ValueExplanation;
 pub use export::Pruning;
-pub use findings::Finding;
+pub use findings::OrgFinding;
 pub use import::{Imported, from_slurm};
 pub use layout::{AccountTree, Export};
 pub use ledger::{JobTotals, Ledger};

@@ -1,6 +1,6 @@
 //! A Gantt chart as data, for the console and for SVG.
 
-use super::Outcome;
+use super::ScheduleOutcome;
 
 /// What a bar stands for, which decides how it is drawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ pub fn tick(least: f64) -> f64 {
     steps.find(|&step| step >= least).unwrap_or(least)
 }
 
-impl Outcome {
+impl ScheduleOutcome {
     /// Of the machines that have work.
     pub fn chart(&self) -> Chart {
         let (workflow, solution) = (&self.workflow, self.solution());

@@ -12,7 +12,8 @@ const OUTAGE_SECONDS: f64 = 120.0;
 /// Across a longer gap between samples, nobody was watching.
 const GAP_SECONDS: f64 = 3_600.0;
 
-pub struct Candidate {
+/// A node that could be lent to a workflow, with what ranks it.
+pub struct OfferedMachine {
     pub machine: Machine,
     /// As measured, in any unit.
     pub speed: Option<f64>,
@@ -64,14 +65,14 @@ pub fn can_run(workflow: &Workflow) -> impl Fn(&QueueNode) -> bool + use<> {
 
 /// The best `most` of some nodes, in their order. Speed 1 is the median, which a node that was
 /// not measured is taken to have.
-pub fn choose(nodes: Vec<Candidate>, most: usize) -> Vec<Machine> {
+pub fn choose(nodes: Vec<OfferedMachine>, most: usize) -> Vec<Machine> {
     let median = crate::model::median(nodes.iter().filter_map(|it| it.speed)).unwrap_or(1.0);
     let mut nodes: Vec<_> = nodes.into_iter().enumerate().collect();
-    for (_, Candidate { machine, speed, .. }) in &mut nodes {
+    for (_, OfferedMachine { machine, speed, .. }) in &mut nodes {
         machine.speed = speed.map_or(1.0, |speed| (speed / median).clamp(1e-3, 1e3));
     }
     // Small differences are noise, and going by name keeps to few switches.
-    nodes.sort_by_key(|(_, Candidate { machine, is_full, score, .. })| {
+    nodes.sort_by_key(|(_, OfferedMachine { machine, is_full, score, .. })| {
         (
             *is_full,
             std::cmp::Reverse(score.map(|score| (score * 100.0).round() as i64)),

@@ -23,8 +23,9 @@ pub struct TaskJob {
     pub end: Option<f64>,
 }
 
+/// All of a workflow's jobs, over its first run and those that took over from it.
 #[derive(Clone, Debug)]
-pub struct Following {
+pub struct WorkflowProgress {
     /// The latest run of the workflow.
     pub run: String,
     pub now: f64,
@@ -62,7 +63,7 @@ pub struct Rest {
     pub replaced: Vec<JobId>,
 }
 
-impl Following {
+impl WorkflowProgress {
     pub fn standing(&self, job: &TaskJob) -> TaskStatus {
         match job.state {
             None => TaskStatus::Unknown,

@@ -26,8 +26,8 @@ mod tests;
 mod validate;
 mod workflow;
 
-pub use outcome::{Outcome, chance, duration};
+pub use outcome::{ScheduleOutcome, chance, duration};
 pub use read::read;
 pub use reliability::MODEL as RELIABILITY_MODEL;
-pub use solve::{Algorithm, Request, solve};
+pub use solve::{Algorithm, SolveRequest, solve};
 pub use workflow::{Machine, Workflow};

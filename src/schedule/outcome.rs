@@ -5,13 +5,14 @@ use std::sync::Arc;
 use super::problem::Schedule;
 use super::qos::Service;
 use super::stochastic::MakespanForecast;
-use super::{Request, Workflow};
+use super::{SolveRequest, Workflow};
 use crate::model::text::count;
 
+/// The schedules that one algorithm found, with the bound that they are measured against.
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub struct ScheduleOutcome {
     pub workflow: Arc<Workflow>,
-    pub request: Request,
+    pub request: SolveRequest,
     /// Fastest first. Only `bdls` and `bga` give more than one.
     pub front: Vec<Solution>,
     /// At first the one that gives up least of both.
@@ -49,7 +50,7 @@ impl Solution {
     }
 }
 
-impl Outcome {
+impl ScheduleOutcome {
     pub const COLUMNS: [&str; 6] =
         ["ALGORITHM", "MAKESPAN", "OVER BOUND", "FAILS", "MACHINES", "DUPLICATES"];
 
@@ -110,7 +111,8 @@ impl Outcome {
 
     /// Labelled lines on the chosen solution.
     pub fn summary(&self) -> Vec<String> {
-        let (solution, Request { algorithm, seed, quantile, .. }) = (self.solution(), self.request);
+        let (solution, SolveRequest { algorithm, seed, quantile, .. }) =
+            (self.solution(), self.request);
         let [_, makespan, gap, failure, ..] = self.cells("", solution);
         let mut lines = vec![
             format!(

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::outcome::{Outcome, Solution};
+use super::outcome::{ScheduleOutcome, Solution};
 use super::problem::{Schedule, TaskGraph};
 use super::reliability::{failure_probability, hazard};
 use super::search::{Effort, search};
@@ -92,8 +92,9 @@ impl fmt::Display for Algorithm {
     }
 }
 
+/// An algorithm with its settings. The same request gives the same schedule.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
+pub struct SolveRequest {
     pub algorithm: Algorithm,
     pub seed: u64,
     /// Unset, as many as take about a CPU-second.
@@ -118,11 +119,11 @@ pub enum SolveError {
 /// Once `enough` is cancelled, a search ends with the best that it has.
 pub fn solve(
     workflow: Arc<Workflow>,
-    request: Request,
+    request: SolveRequest,
     control: &Control,
     enough: &Control,
-) -> Result<Outcome, SolveError> {
-    let Request { algorithm, seed, quantile, .. } = request;
+) -> Result<ScheduleOutcome, SolveError> {
+    let SolveRequest { algorithm, seed, quantile, .. } = request;
     if let Some(objection) = algorithm.objection(&workflow) {
         return Err(SolveError::Unsuited(objection));
     }
@@ -194,5 +195,5 @@ pub fn solve(
     };
     let chosen = list::least(front.iter().map(regret));
     let lower_bound = bound::lower_bound(&problem);
-    Ok(Outcome { workflow, request, front, chosen, lower_bound, service, forecast })
+    Ok(ScheduleOutcome { workflow, request, front, chosen, lower_bound, service, forecast })
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::Outcome;
+use super::ScheduleOutcome;
 use super::outcome::UnmetDemand;
 use crate::model::NodeName;
 use crate::slurm::plan::{Awaited, JobToSubmit};
@@ -32,7 +32,7 @@ fn step_id(nth: usize) -> String {
 }
 
 /// When each of [`jobs`] should start, to a tenth of a second, by its step's id.
-pub fn planned_starts(outcome: &Outcome) -> BTreeMap<String, f64> {
+pub fn planned_starts(outcome: &ScheduleOutcome) -> BTreeMap<String, f64> {
     let placements = outcome.solution().schedule.placements.iter().enumerate();
     placements.map(|(nth, placed)| (step_id(nth), (placed.start * 10.0).round() / 10.0)).collect()
 }
@@ -46,7 +46,10 @@ fn script(command: &str) -> String {
     }
 }
 
-pub fn jobs(outcome: &Outcome, underway: &Underway) -> Result<Vec<JobToSubmit>, Unsubmittable> {
+pub fn jobs(
+    outcome: &ScheduleOutcome,
+    underway: &Underway,
+) -> Result<Vec<JobToSubmit>, Unsubmittable> {
     let (workflow, placements) = (&outcome.workflow, &outcome.solution().schedule.placements);
     if workflow.is_record {
         return Err(Unsubmittable("WfFormat records commands as another system ran them, so it can only be previewed; to run it, write it in Kilter's own form".to_owned()));

@@ -15,7 +15,7 @@ use crate::model::lock;
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
 use crate::model::text::count;
 use crate::slurm::state::{
-    Accounts, FinishedJob, Holder, JobId, Order, Past, Queue, UnreadLine, Word,
+    Accounts, FinishedFilter, FinishedJob, Holder, JobId, Order, Queue, UnreadLine, Word,
 };
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
 
@@ -247,7 +247,7 @@ impl Slurm for SlurmClient {
         })
     }
 
-    fn finished<'a>(&'a self, which: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>> {
+    fn finished<'a>(&'a self, which: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>> {
         Box::pin(async move {
             let (mark, mut jobs, mut unread) = (FieldEnd::new(), Vec::new(), Vec::new());
             for command in finished::commands(&mark, which) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::state::{Accounts, FinishedJob, Past, Queue};
+use super::state::{Accounts, FinishedFilter, FinishedJob, Queue};
 use super::{Absent, Slurm, SlurmClient, SlurmError, SlurmReply, SlurmSettings};
 use crate::model::{Host, lock};
 use crate::transport::Connector;
@@ -103,7 +103,10 @@ impl Controller {
         self.accounts.get(self.driver.accounts()).await
     }
 
-    pub async fn finished_jobs(&self, which: &Past) -> Result<Vec<FinishedJob>, SlurmError> {
+    pub async fn finished_jobs(
+        &self,
+        which: &FinishedFilter,
+    ) -> Result<Vec<FinishedJob>, SlurmError> {
         self.driver.finished(which).await
     }
 

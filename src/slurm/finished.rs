@@ -3,25 +3,25 @@
 use super::SlurmError;
 use super::fields::{self, FieldEnd, Sets};
 use crate::slurm::state::amount::{MB, slurm_time};
-use crate::slurm::state::{FinishedJob, Past, UnreadLine};
+use crate::slurm::state::{FinishedFilter, FinishedJob, UnreadLine};
 
 const FIELDS: &str = "JobID,User,Account,State,NodeList,AllocCPUS,AllocTRES,Start,End,TotalCPU,\
                       TRESUsageInTot,TRESUsageOutTot,JobName";
 
-pub fn commands(mark: &FieldEnd, which: &Past) -> Vec<Vec<String>> {
+pub fn commands(mark: &FieldEnd, which: &FinishedFilter) -> Vec<Vec<String>> {
     let command = |chosen: Vec<String>| {
         let (format, delimiter) = (format!("--format={FIELDS}"), format!("--delimiter={}", mark.0));
         let words = ["sacct", "--allusers", "--noheader", "--parsable", "--noconvert"];
         words.map(str::to_owned).into_iter().chain([format, delimiter]).chain(chosen).collect()
     };
     match which {
-        Past::Named { name, days } => {
+        FinishedFilter::Named { name, days } => {
             let mut chosen = vec![format!("--starttime=now-{days}days"), "--endtime=now".into()];
             // sacct would read these as a list, or as quotes.
             chosen.extend((!name.contains([',', '"', '\''])).then(|| format!("--name={name}")));
             vec![command(chosen)]
         }
-        Past::Jobs(ids) => {
+        FinishedFilter::Jobs(ids) => {
             let lists = ids.chunks(1_000).map(|ids| ids.iter().map(|id| &**id).collect::<Vec<_>>());
             lists.map(|ids| command(vec![format!("--jobs={}", ids.join(","))])).collect()
         }
@@ -32,7 +32,7 @@ pub fn commands(mark: &FieldEnd, which: &Past) -> Vec<Vec<String>> {
 pub fn read(
     mark: &FieldEnd,
     printed: &str,
-    which: &Past,
+    which: &FinishedFilter,
     unread: &mut Vec<UnreadLine>,
 ) -> Result<Vec<FinishedJob>, SlurmError> {
     let (mut jobs, mut sets) = (Vec::<FinishedJob>::new(), Sets::default());
@@ -55,7 +55,7 @@ pub fn read(
         Some(())
     })?;
     jobs.retain(|job| job.state.has_ended());
-    if let Past::Named { name, .. } = which {
+    if let FinishedFilter::Named { name, .. } = which {
         jobs.retain(|job| job.name == *name);
     }
     Ok(jobs)
@@ -93,8 +93,13 @@ mod tests {
 
     #[test]
     fn use_is_gathered_from_the_steps_and_is_otherwise_unknown() {
-        let jobs =
-            read(&FieldEnd("~".into()), PRINTED, &Past::Jobs(Vec::new()), &mut Vec::new()).unwrap();
+        let jobs = read(
+            &FieldEnd("~".into()),
+            PRINTED,
+            &FinishedFilter::Jobs(Vec::new()),
+            &mut Vec::new(),
+        )
+        .unwrap();
         let used: Vec<_> =
             jobs.iter().map(|j| (j.cpu_seconds, j.peak_memory_mb, j.io_mb)).collect();
         assert_eq!(used, [(Some(420.25), Some(500.0), Some(6.0)), (None, None, None)]);
@@ -104,7 +109,7 @@ mod tests {
         #[test]
         fn damage_never_panics(at in 0..PRINTED.len(), noise in "(?s).{0,8}") {
             let text = format!("{}{noise}{}", &PRINTED[..at], &PRINTED[at..]);
-            let _ = read(&FieldEnd("~".into()), &text, &Past::Jobs(Vec::new()), &mut Vec::new());
+            let _ = read(&FieldEnd("~".into()), &text, &FinishedFilter::Jobs(Vec::new()), &mut Vec::new());
         }
     }
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 
-use crate::slurm::state::{Accounts, FinishedJob, JobId, Order, Past, Queue};
+use crate::slurm::state::{Accounts, FinishedFilter, FinishedJob, JobId, Order, Queue};
 use crate::transport::Permit;
 pub use accounts::read_dump;
 use client::SlurmClient;
@@ -56,7 +56,7 @@ pub trait Slurm: Send + Sync {
 
     fn accounts(&self) -> SlurmReply<'_, Accounts>;
 
-    fn finished<'a>(&'a self, which: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>>;
+    fn finished<'a>(&'a self, which: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>>;
 
     /// What could not be read of the latest answers.
     fn warning(&self) -> Option<String> {
@@ -145,7 +145,7 @@ impl Slurm for Absent {
         self.reply()
     }
 
-    fn finished<'a>(&'a self, _: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>> {
+    fn finished<'a>(&'a self, _: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>> {
         self.reply()
     }
 

@@ -10,8 +10,8 @@ use tokio::task::JoinSet;
 
 use super::Watch;
 use crate::model::Control;
-use crate::ops::discover::Scout;
-use crate::resources::discover::{BadEvent, Broker, Event, Offer};
+use crate::ops::discover::NodePools;
+use crate::resources::discover::{BadEvent, Broker, Offer, StreamEvent};
 
 /// How often the nodes' latest state is held against the requests.
 const LOOK: Duration = Duration::from_secs(1);
@@ -19,37 +19,37 @@ const LOOK: Duration = Duration::from_secs(1);
 /// Standing requests on a fleet that is being watched. The watching ends with it.
 pub struct Discovery {
     pub broker: Broker,
-    pub scout: Arc<Scout>,
+    pub node_pools: Arc<NodePools>,
     sights: watch::Receiver<Arc<[Offer]>>,
     watchers: JoinSet<Result<()>>,
 }
 
 impl Discovery {
-    pub async fn open(scout: Scout, control: &Control) -> Result<Self> {
-        let (scout, mut watchers) = (Arc::new(scout), JoinSet::new());
-        for cluster in scout.clusters().filter(|it| !it.is_recorded()) {
+    pub async fn open(node_pools: NodePools, control: &Control) -> Result<Self> {
+        let (node_pools, mut watchers) = (Arc::new(node_pools), JoinSet::new());
+        for cluster in node_pools.clusters().filter(|it| !it.is_recorded()) {
             let watch = Watch::new(cluster.clone());
             watch.look(control).await?;
             watchers.spawn(watch.run().map(Ok));
         }
-        let offers = scout.offers().await?;
+        let offers = node_pools.offers().await?;
         let (seen, sights) = watch::channel(offers.clone());
         if !watchers.is_empty() {
-            let scout = scout.clone();
+            let node_pools = node_pools.clone();
             watchers.spawn(async move {
                 loop {
                     tokio::time::sleep(LOOK).await;
-                    seen.send_replace(scout.offers().await?);
+                    seen.send_replace(node_pools.offers().await?);
                 }
             });
         }
-        Ok(Self { broker: Broker::new(offers), scout, sights, watchers })
+        Ok(Self { broker: Broker::new(offers), node_pools, sights, watchers })
     }
 
     /// Takes a line of the stream, and brings the answers up to date.
     pub fn tell(&mut self, line: &[u8]) -> Result<(), BadEvent> {
         if !line.trim_ascii().is_empty() {
-            self.broker.apply(Event::parse(line)?)?;
+            self.broker.apply(StreamEvent::parse(line)?)?;
         }
         self.settle();
         Ok(())

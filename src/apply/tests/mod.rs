@@ -49,7 +49,7 @@ fn fleet(size: usize) -> (Rig, Plan) {
     (Rig::new((1..=size).map(|n| ((n, SWAPPINESS.into()), "60".into())).collect()), plan)
 }
 
-fn statuses(progress: &Progress) -> Vec<StepStatus> {
+fn statuses(progress: &RunProgress) -> Vec<StepStatus> {
     progress.targets.iter().map(|target| target.status).collect()
 }
 

@@ -76,7 +76,7 @@ impl Rig {
     pub async fn try_run(
         &self,
         preview: &Preview,
-    ) -> Option<Result<Progress, journal::JournalError>> {
+    ) -> Option<Result<RunProgress, journal::JournalError>> {
         let cluster = Access {
             permit: Permit::unless(false).unwrap(),
             links: self.links(),
@@ -95,11 +95,11 @@ impl Rig {
         }
     }
 
-    pub async fn run(&self, preview: Preview) -> Progress {
+    pub async fn run(&self, preview: Preview) -> RunProgress {
         self.try_run(&preview).await.unwrap().unwrap()
     }
 
-    pub async fn resume(&self) -> Progress {
+    pub async fn resume(&self) -> RunProgress {
         self.run(self.preview_resume(self.recorded()).await).await
     }
 
@@ -112,7 +112,7 @@ impl Rig {
         preview
     }
 
-    pub async fn undo(&self) -> Progress {
+    pub async fn undo(&self) -> RunProgress {
         self.run(Preview::undo(self.recorded(), &|_| true)).await
     }
 }

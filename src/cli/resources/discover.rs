@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use crate::cli::{Context, Status, output};
 use crate::cluster::{Cluster, Nodes};
 use crate::model::NodeName;
-use crate::ops::discover::{HOURS, Scout};
-use crate::resources::discover::{Broker, Owner};
+use crate::ops::discover::{HOURS, NodePools};
+use crate::resources::discover::{Broker, ReservationOwner};
 use crate::slurm::state::Word;
 use crate::watch::requests::Discovery;
 
@@ -106,7 +106,7 @@ fn lines() -> mpsc::Receiver<io::Result<Vec<u8>>> {
 }
 
 impl Arguments {
-    fn scout(&self, cx: &Context) -> Result<Scout> {
+    fn node_pools(&self, cx: &Context) -> Result<NodePools> {
         let (home, mut pools) = (cx.cluster_or_slurms()?, Vec::new());
         for path in &self.pools {
             let mut options = cx.global.resolve()?;
@@ -116,22 +116,23 @@ impl Arguments {
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             pools.push((name, Cluster::open(&options)?));
         }
-        Scout::new(home, self.partition.clone(), pools)
+        NodePools::new(home, self.partition.clone(), pools)
     }
 
     async fn save_plan(&self, discovery: &Discovery) -> Result<()> {
         let Some(path) = &self.output else { return Ok(()) };
         let [user, account] =
             [&self.user, &self.account].map(|it| it.as_ref().map(Word::to_string));
-        let owner = Owner { user, account };
-        let plan = discovery.scout.plan(&discovery.broker, &owner, self.hours).await?;
+        let owner = ReservationOwner { user, account };
+        let plan = discovery.node_pools.plan(&discovery.broker, &owner, self.hours).await?;
         Ok(plan.save(path)?)
     }
 
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        let scout = self.scout(cx)?;
-        let opening =
-            cx.waiting("Reading the nodes", async |control| Discovery::open(scout, control).await);
+        let node_pools = self.node_pools(cx)?;
+        let opening = cx.waiting("Reading the nodes", async |control| {
+            Discovery::open(node_pools, control).await
+        });
         let (mut discovery, mut lines, mut number, mut refused) =
             (opening.await?, lines(), 0, false);
         let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());

@@ -3,7 +3,7 @@
 use super::json::{self, preview_json};
 use crate::apply::Confirmation;
 use crate::apply::StepStatus::Unknown;
-use crate::apply::{Preview, Progress, journal};
+use crate::apply::{Preview, RunProgress, journal};
 use crate::cli::{Context, Status, output};
 use crate::cluster::settings;
 use crate::cluster::{Cluster, Nodes, Options};
@@ -139,7 +139,7 @@ pub async fn carry_out(
             journal::path(preview.run().state(&cluster.state), &preview.run().id).display()
         ));
     }
-    let progress = watch::Sender::new(Progress::default());
+    let progress = watch::Sender::new(RunProgress::default());
     let doing = "Ctrl-C stops after the current step";
     let result = cx.waiting(doing, async |control| {
         ops::runs::apply(cluster, &preview, control, &progress).await
@@ -156,8 +156,8 @@ pub async fn carry_out(
     Ok(Status::look_if(!result.is_well()))
 }
 
-fn report(cx: &Context, preview: &Preview, result: &Progress) -> Result<String> {
-    let Progress { run, stopped, .. } = result;
+fn report(cx: &Context, preview: &Preview, result: &RunProgress) -> Result<String> {
+    let RunProgress { run, stopped, .. } = result;
     let undo = preview.direction() == Direction::Undo;
     let ending = stopped.as_ref().map_or("finished".to_owned(), |why| format!("stopped {why}"));
     let what = if undo { "The undo of run" } else { "Run" };

@@ -6,7 +6,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::apply::{Preview, Progress, Run, WaveOrder};
+use crate::apply::{Preview, Run, RunProgress, WaveOrder};
 use crate::model::NodeName;
 use crate::plan::Target;
 
@@ -110,7 +110,7 @@ struct TargetJson<'a> {
 }
 
 /// A plan with nothing to do starts no run.
-pub fn result(result: &Progress, no_run: bool) -> ResultJson<'_> {
+pub fn result(result: &RunProgress, no_run: bool) -> ResultJson<'_> {
     let nodes = result.targets.iter().map(|target| TargetJson {
         node: target.target.to_string(),
         status: target.status.word(),

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::cli::runs::PreviewJson;
 use crate::model::NodeName;
-use crate::schedule::follow::Following;
-use crate::schedule::{Outcome, RELIABILITY_MODEL};
+use crate::schedule::follow::WorkflowProgress;
+use crate::schedule::{RELIABILITY_MODEL, ScheduleOutcome};
 
 /// The chosen schedule, with the others that trade time against risk.
 #[derive(Serialize)]
@@ -97,8 +97,8 @@ struct SpreadJson {
 }
 
 impl<'a> ScheduleJson<'a> {
-    pub fn new(outcome: &'a Outcome, plan: Option<PreviewJson<'a>>) -> Self {
-        let (Outcome { workflow, request, .. }, solution) = (outcome, outcome.solution());
+    pub fn new(outcome: &'a ScheduleOutcome, plan: Option<PreviewJson<'a>>) -> Self {
+        let (ScheduleOutcome { workflow, request, .. }, solution) = (outcome, outcome.solution());
         let service = outcome.service.as_ref();
         let placements = solution.schedule.placements.iter().enumerate().map(|(at, placed)| {
             let task = &workflow.tasks[placed.task];
@@ -175,7 +175,7 @@ pub struct ComparisonJson<'a> {
 }
 
 impl<'a> ComparisonJson<'a> {
-    pub fn new(outcomes: &'a [Outcome]) -> Self {
+    pub fn new(outcomes: &'a [ScheduleOutcome]) -> Self {
         Self { algorithms: outcomes.iter().map(|it| ScheduleJson::new(it, None)).collect() }
     }
 }
@@ -202,7 +202,7 @@ struct JobJson<'a> {
 }
 
 impl<'a> FollowJson<'a> {
-    pub fn new(following: &'a Following) -> Self {
+    pub fn new(following: &'a WorkflowProgress) -> Self {
         let jobs = following.jobs.iter().map(|job| JobJson {
             task: &job.task,
             machine: &job.node,

@@ -18,8 +18,8 @@ use crate::ops;
 use crate::ops::schedule;
 use crate::resources::Preference;
 use crate::schedule::chart::Chart;
-use crate::schedule::follow::Following;
-use crate::schedule::{Algorithm, Request, Workflow};
+use crate::schedule::follow::WorkflowProgress;
+use crate::schedule::{Algorithm, SolveRequest, Workflow};
 use json::ScheduleJson;
 use show::{print_placements, show_comparison, show_run};
 
@@ -161,7 +161,7 @@ impl Arguments {
         Ok(Status::look_if(refuses || !outcome.unmet().is_empty()))
     }
 
-    fn request(&self, cx: &Context) -> Result<Request> {
+    fn request(&self, cx: &Context) -> Result<SolveRequest> {
         let Self { algorithm, caution, quantile, compare, .. } = *self;
         ensure!(
             compare || caution.is_none() || algorithm.takes_caution(),
@@ -172,10 +172,10 @@ impl Arguments {
             "--quantile needs --algorithm stochastic"
         );
         let iterations = self.iterations.map(|iterations| iterations as usize);
-        Ok(Request { algorithm, seed: cx.global.seed(), iterations, caution, quantile })
+        Ok(SolveRequest { algorithm, seed: cx.global.seed(), iterations, caution, quantile })
     }
 
-    async fn find_run(&self, cx: &Context, workflow: &Workflow) -> Result<Following> {
+    async fn find_run(&self, cx: &Context, workflow: &Workflow) -> Result<WorkflowProgress> {
         let found =
             ops::workflow::follow(&*cx.slurm_cluster()?, workflow, self.run.as_deref()).await?;
         found.with_context(|| {

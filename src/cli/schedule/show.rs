@@ -2,11 +2,11 @@
 
 use super::json::{ComparisonJson, FollowJson};
 use crate::cli::{Context, Status, output};
-use crate::schedule::follow::Following;
-use crate::schedule::{Outcome, duration};
+use crate::schedule::follow::WorkflowProgress;
+use crate::schedule::{ScheduleOutcome, duration};
 use anyhow::Result;
 
-pub fn print_placements(outcome: &Outcome) -> Result<()> {
+pub fn print_placements(outcome: &ScheduleOutcome) -> Result<()> {
     let chart = outcome.chart();
     let rows = chart.lanes.iter().flat_map(|(machine, bars)| {
         bars.iter().map(|bar| {
@@ -23,7 +23,7 @@ pub fn print_placements(outcome: &Outcome) -> Result<()> {
     if outcome.front.len() > 1 {
         let label =
             |at: usize| format!("{}{}", at + 1, if at == outcome.chosen { " (shown)" } else { "" });
-        let mut header = Outcome::COLUMNS;
+        let mut header = ScheduleOutcome::COLUMNS;
         header[0] = "PICK";
         output::print("")?;
         output::table(
@@ -34,18 +34,18 @@ pub fn print_placements(outcome: &Outcome) -> Result<()> {
     Ok(())
 }
 
-pub fn show_comparison(cx: &Context, outcomes: &[Outcome]) -> Result<Status> {
+pub fn show_comparison(cx: &Context, outcomes: &[ScheduleOutcome]) -> Result<Status> {
     match cx.global.json {
         true => output::json(&ComparisonJson::new(outcomes))?,
         false => output::table(
-            Outcome::COLUMNS,
+            ScheduleOutcome::COLUMNS,
             outcomes.iter().map(|it| it.cells(it.request.algorithm, it.solution())),
         )?,
     }
     Ok(Status::Well)
 }
 
-pub fn show_run(cx: &Context, following: &Following) -> Result<Status> {
+pub fn show_run(cx: &Context, following: &WorkflowProgress) -> Result<Status> {
     if cx.global.json {
         output::json(&FollowJson::new(following))?;
     } else {

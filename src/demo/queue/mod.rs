@@ -20,7 +20,7 @@ use super::hardware::SOCKETS;
 use super::layout::Machine;
 use crate::model::lock;
 use crate::slurm::state::{
-    Accounts, FinishedJob, Job, JobId, NodeState, Order, Past, Queue, QueueNode,
+    Accounts, FinishedFilter, FinishedJob, Job, JobId, NodeState, Order, Queue, QueueNode,
 };
 use crate::slurm::{Slurm, SlurmError, SlurmReply};
 use crate::transport::Permit;
@@ -121,16 +121,20 @@ impl Simulated {
         Ok(queue)
     }
 
-    fn finished_by(&self, which: &Past, time: Timestamp) -> Result<Vec<FinishedJob>, SlurmError> {
+    fn finished_by(
+        &self,
+        which: &FinishedFilter,
+        time: Timestamp,
+    ) -> Result<Vec<FinishedJob>, SlurmError> {
         let (mut past, book) = match which {
-            Past::Named { name, days } => {
+            FinishedFilter::Named { name, days } => {
                 (crowd::past(&self.by_place, name, *days, time), self.open()?)
             }
-            Past::Jobs(_) => (Vec::new(), self.open()?),
+            FinishedFilter::Jobs(_) => (Vec::new(), self.open()?),
         };
         let asked = |job: &Job| match which {
-            Past::Named { name, .. } => job.name == *name,
-            Past::Jobs(ids) => ids.contains(&job.id),
+            FinishedFilter::Named { name, .. } => job.name == *name,
+            FinishedFilter::Jobs(ids) => ids.contains(&job.id),
         };
         let jobs = book.jobs.iter().map(|booked| booked.at(time.as_second()));
         past.extend(jobs.filter(|job| job.state.has_ended() && asked(job)).map(|job| {
@@ -204,7 +208,7 @@ impl Slurm for Simulated {
         })
     }
 
-    fn finished<'a>(&'a self, which: &'a Past) -> SlurmReply<'a, Vec<FinishedJob>> {
+    fn finished<'a>(&'a self, which: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>> {
         Box::pin(async { self.finished_by(which, Timestamp::now()) })
     }
 

@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use tokio::sync::watch;
 
 use crate::apply::index::{self, Holding};
-use crate::apply::{self, Access, Preview, Progress, Run};
+use crate::apply::{self, Access, Preview, Run, RunProgress};
 use crate::cluster::Cluster;
 use crate::model::change::Written;
 use crate::model::{Control, NodeName, nodeset};
@@ -133,8 +133,8 @@ pub async fn apply(
     cluster: &Cluster,
     preview: &Preview,
     control: &Control,
-    progress: &watch::Sender<Progress>,
-) -> Result<Progress> {
+    progress: &watch::Sender<RunProgress>,
+) -> Result<RunProgress> {
     let permit = cluster.permit()?;
     admit(cluster, preview).await?;
     if !preview.allows_large_drain()

@@ -18,7 +18,7 @@ use crate::ops;
 use crate::plan::{Plan, Target};
 use crate::slurm::SlurmError;
 use crate::slurm::plan::{self, Draft};
-use crate::slurm::state::{JobId, JobState, Past, Queue};
+use crate::slurm::state::{FinishedFilter, JobId, JobState, Queue};
 
 /// What has become of a job that a run submitted.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ pub async fn submitted(
     if let Some(id) = gone.iter().find(|id| queue.is_unsure_of(id)) {
         return Err(SlurmError::Failed(format!("Kilter cannot read Slurm's line about job {id}")));
     }
-    let past = match cluster.slurm.finished_jobs(&Past::Jobs(gone)).await {
+    let past = match cluster.slurm.finished_jobs(&FinishedFilter::Jobs(gone)).await {
         Err(SlurmError::Missing(_)) => Vec::new(),
         past => past?,
     };

@@ -35,7 +35,7 @@ pub struct BadEvent(pub(super) String);
 
 /// What a request asks for, or what an event adds to that.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Demand {
+pub struct RequestDemand {
     pub nodes: usize,
     pub needs: Vec<Need>,
     /// Labels of which all its nodes must have one value.
@@ -44,16 +44,17 @@ pub struct Demand {
 
 /// Who may use a request's reservation.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Owner {
+pub struct ReservationOwner {
     pub user: Option<String>,
     pub account: Option<String>,
 }
 
+/// A change to a request or to the fleet, as an application reports it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Event {
-    Open(String, Demand, Owner),
+pub enum StreamEvent {
+    Open(String, RequestDemand, ReservationOwner),
     /// The application spawned, began to communicate, or needs something more.
-    Grow(String, Demand),
+    Grow(String, RequestDemand),
     Release(String),
     /// A node cannot serve, and in a word why.
     Out(NodeName, &'static str),
@@ -78,7 +79,7 @@ fn bad(error: impl ToString) -> BadEvent {
     BadEvent(error.to_string())
 }
 
-impl Demand {
+impl RequestDemand {
     pub(super) fn with(&self, more: Self) -> Result<Self, BadEvent> {
         let mut sum = Self { nodes: self.nodes.saturating_add(more.nodes), ..self.clone() };
         let longest = (self.needs.len() + more.needs.len()).max(self.same.len() + more.same.len());
@@ -96,7 +97,7 @@ impl Demand {
     }
 }
 
-impl std::fmt::Display for Demand {
+impl std::fmt::Display for RequestDemand {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{}", self.nodes)?;
         self.needs.iter().try_for_each(|need| write!(f, " {need}"))?;
@@ -104,7 +105,7 @@ impl std::fmt::Display for Demand {
     }
 }
 
-impl Event {
+impl StreamEvent {
     /// A field that means nothing is refused: passed over, a misspelt need would go unmet.
     pub fn parse(line: &[u8]) -> Result<Self, BadEvent> {
         let mut fields: serde_json::Map<String, Value> = serde_json::from_slice(line)
@@ -143,11 +144,13 @@ impl Event {
             _ => Err(bad(format!("the need `{key}` must be text or a number"))),
         });
         let needs = needs.collect::<Result<_, _>>()?;
-        let demand = Demand { nodes: line.nodes.unwrap_or(0), needs, same: line.same.0 };
+        let demand = RequestDemand { nodes: line.nodes.unwrap_or(0), needs, same: line.same.0 };
         Ok(match word {
-            "open" => {
-                Self::Open(line.request, demand, Owner { user: line.user, account: line.account })
-            }
+            "open" => Self::Open(
+                line.request,
+                demand,
+                ReservationOwner { user: line.user, account: line.account },
+            ),
             "release" => Self::Release(line.request),
             _ => Self::Grow(line.request, demand),
         })

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Node, NodeName};
-pub use event::{BadEvent, Demand, Event, Owner};
+pub use event::{BadEvent, RequestDemand, ReservationOwner, StreamEvent};
 pub use search::ProposedAnswers;
 
 const REQUEST_LIMIT: usize = 10_000;
@@ -58,10 +58,11 @@ enum Answer {
 /// The places of the nodes that meet a demand's needs, grouped by the labels that it must share.
 type Groups = Arc<[Vec<usize>]>;
 
+/// A request for nodes that stays open, with its latest answer.
 #[derive(Clone, Debug)]
-pub struct Request {
-    pub demand: Demand,
-    pub owner: Owner,
+pub struct StandingRequest {
+    pub demand: RequestDemand,
+    pub owner: ReservationOwner,
     /// Never the same for two requests, or for two states of one.
     version: u64,
     groups: Option<Groups>,
@@ -72,7 +73,7 @@ pub struct Request {
     pub swaps: usize,
 }
 
-impl Request {
+impl StandingRequest {
     fn held(&self) -> &[usize] {
         if let Answer::Served(places) = &self.answer { places } else { &[] }
     }
@@ -96,7 +97,7 @@ pub struct Broker {
     reported: Vec<Option<&'static str>>,
     fleet_version: u64,
     /// In order of arrival.
-    requests: IndexMap<String, Request>,
+    requests: IndexMap<String, StandingRequest>,
     released: BTreeSet<String>,
     versions_given: u64,
 }
@@ -123,9 +124,9 @@ impl Broker {
     }
 
     /// An event that is refused changes nothing.
-    pub fn apply(&mut self, event: Event) -> Result<(), BadEvent> {
+    pub fn apply(&mut self, event: StreamEvent) -> Result<(), BadEvent> {
         let unknown = |name| BadEvent(format!("no request `{name}` is open"));
-        if let Event::Open(_, demand, _) | Event::Grow(_, demand) = &event {
+        if let StreamEvent::Open(_, demand, _) | StreamEvent::Grow(_, demand) = &event {
             let nodes = || self.offers.iter().map(|offer| (&*offer.node, &offer.node.metrics));
             let checked = demand.needs.iter().try_for_each(|need| need.check(nodes()));
             checked.map_err(|error| BadEvent(error.to_string()))?;
@@ -133,35 +134,42 @@ impl Broker {
         self.versions_given += 1;
         let version = self.versions_given;
         match event {
-            Event::Open(name, ..) if self.requests.contains_key(&name) => {
+            StreamEvent::Open(name, ..) if self.requests.contains_key(&name) => {
                 return Err(BadEvent(format!("the request `{name}` is open already")));
             }
-            Event::Open(..) if self.requests.len() == REQUEST_LIMIT => {
+            StreamEvent::Open(..) if self.requests.len() == REQUEST_LIMIT => {
                 return Err(BadEvent(format!("at most {REQUEST_LIMIT} requests can be open")));
             }
-            Event::Open(name, demand, owner) => {
-                let (demand, answer) = (Demand::default().with(demand)?, "searching".into());
+            StreamEvent::Open(name, demand, owner) => {
+                let (demand, answer) = (RequestDemand::default().with(demand)?, "searching".into());
                 let answer = Answer::Waiting(answer);
-                let request =
-                    Request { demand, owner, version, groups: None, answer, answered: 0, swaps: 0 };
+                let request = StandingRequest {
+                    demand,
+                    owner,
+                    version,
+                    groups: None,
+                    answer,
+                    answered: 0,
+                    swaps: 0,
+                };
                 self.released.remove(&name);
                 self.requests.insert(name, request);
             }
-            Event::Grow(name, more) => {
+            StreamEvent::Grow(name, more) => {
                 let request = self.requests.get_mut(&name).ok_or_else(|| unknown(&name))?;
                 let narrows = !(more.needs.is_empty() && more.same.is_empty());
                 (request.demand, request.version) = (request.demand.with(more)?, version);
                 request.groups.take_if(|_| narrows);
             }
-            Event::Release(name) => {
+            StreamEvent::Release(name) => {
                 self.requests.shift_remove(&name).ok_or_else(|| unknown(&name))?;
                 if self.released.len() == REQUEST_LIMIT {
                     self.released.pop_first();
                 }
                 self.released.insert(name);
             }
-            Event::Out(node, why) => self.report(&node, Some(why))?,
-            Event::Back(node) => self.report(&node, None)?,
+            StreamEvent::Out(node, why) => self.report(&node, Some(why))?,
+            StreamEvent::Back(node) => self.report(&node, None)?,
         }
         Ok(())
     }
@@ -196,7 +204,7 @@ impl Broker {
     }
 
     /// In order of arrival.
-    pub fn requests(&self) -> &IndexMap<String, Request> {
+    pub fn requests(&self) -> &IndexMap<String, StandingRequest> {
         &self.requests
     }
 
@@ -206,7 +214,7 @@ impl Broker {
     }
 
     /// The nodes that serve a request.
-    pub fn serving<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a Offer> {
+    pub fn serving<'a>(&'a self, request: &'a StandingRequest) -> impl Iterator<Item = &'a Offer> {
         request.held().iter().map(|&place| &self.offers[place])
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::{Answer, Broker, Demand, Groups, Request};
+use super::{Answer, Broker, Groups, RequestDemand, StandingRequest};
 use crate::model::text::count;
 
 /// An answer for each open request, and the versions that they rest on.
@@ -55,7 +55,7 @@ impl Broker {
     /// Changes nothing: see [`Broker::commit`].
     pub fn search(&self) -> ProposedAnswers {
         let mut slots = self.slots();
-        let entry = |request: &Request| RequestAnswer {
+        let entry = |request: &StandingRequest| RequestAnswer {
             version: request.version,
             groups: request.groups.clone().unwrap_or_else(|| self.groups(&request.demand)),
             answer: request.answer.clone(),
@@ -105,7 +105,7 @@ impl Broker {
         slots
     }
 
-    fn groups(&self, demand: &Demand) -> Groups {
+    fn groups(&self, demand: &RequestDemand) -> Groups {
         let mut groups = IndexMap::<_, Vec<usize>, rustc_hash::FxBuildHasher>::default();
         for (place, node) in self.offers.iter().map(|offer| &offer.node).enumerate() {
             if demand.needs.iter().all(|need| need.holds(node, &node.metrics)) {
@@ -119,7 +119,7 @@ impl Broker {
 
     fn why(
         &self,
-        demand: &Demand,
+        demand: &RequestDemand,
         groups: &Groups,
         most: usize,
         number: u32,

@@ -24,7 +24,7 @@ fn offers() -> Vec<Offer> {
 }
 
 fn tell(broker: &mut Broker, line: Value) -> Result<(), BadEvent> {
-    broker.apply(Event::parse(line.to_string().as_bytes())?)
+    broker.apply(StreamEvent::parse(line.to_string().as_bytes())?)
 }
 
 fn settle(broker: &mut Broker) {
@@ -132,7 +132,7 @@ proptest! {
             _ = tell(&mut broker, event);
             settle(&mut broker);
             for (name, request) in &broker.requests {
-                let old = before.requests.get(name).map_or(&[][..], Request::held);
+                let old = before.requests.get(name).map_or(&[][..], StandingRequest::held);
                 let cost = |set: &[usize]| {
                     let new = set.iter().filter(|at| !old.contains(at)).count();
                     (set.iter().any(|&at| at >= 7), if broker.requests.len() == 1 { new } else { 0 })
@@ -147,6 +147,6 @@ proptest! {
 
     #[test]
     fn arbitrary_bytes_are_no_event(bytes in prop::collection::vec(any::<u8>(), 0..40)) {
-        prop_assert!(Event::parse(&bytes).is_err());
+        prop_assert!(StreamEvent::parse(&bytes).is_err());
     }
 }

@@ -19,7 +19,7 @@ const NOISE: f64 = 0.04;
 
 /// Nodes with a value for each metric of a preference. More is better.
 #[derive(Clone, Debug)]
-pub struct Candidates {
+pub struct MeasuredNodes {
     pub weights: Weights,
     pub nodes: Vec<NodeName>,
     /// For each metric, in the order of the weights, every node's value.
@@ -57,7 +57,7 @@ fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
     values.map(|value| value / count).sum()
 }
 
-impl Candidates {
+impl MeasuredNodes {
     /// Each metric from 0 to its weight, and how much of that is noise. A constant one is all 0.
     fn scaled(&self) -> (Vec<Vec<f64>>, Vec<f64>) {
         let scale = |((_, weight), column): ((&str, f64), &Vec<f64>)| {

@@ -6,10 +6,10 @@ use rand::RngExt;
 use super::*;
 use crate::resources::Preference;
 
-fn candidates(weights: &str, columns: Vec<Vec<f64>>) -> Candidates {
+fn candidates(weights: &str, columns: Vec<Vec<f64>>) -> MeasuredNodes {
     let Ok(Preference::Given(weights)) = weights.parse() else { panic!("{weights}") };
     let nodes = (0..columns[0].len()).map(|at| format!("n{at}").parse().unwrap()).collect();
-    Candidates { weights, nodes, columns }
+    MeasuredNodes { weights, nodes, columns }
 }
 
 /// So many nodes of each speed, measured with an error of up to 3%.

@@ -1,7 +1,7 @@
 //! A schedule as Slurm's jobs, and what is left of one that runs.
 
 use super::{by, fork, length};
-use crate::schedule::follow::{Following, TaskJob};
+use crate::schedule::follow::{TaskJob, WorkflowProgress};
 use crate::schedule::{Algorithm, submit};
 use crate::slurm::plan::Awaited;
 use crate::slurm::state::JobState;
@@ -31,8 +31,12 @@ fn the_rest_waits_for_what_runs_and_avoids_what_is_lost() {
         job(2, "left", "a", JobState::Pending),
         job(3, "right", "b", JobState::Pending),
     ];
-    let mut following =
-        Following { run: "r".to_owned(), now: 4.0, jobs, lost: ["b".parse().unwrap()].into() };
+    let mut following = WorkflowProgress {
+        run: "r".to_owned(),
+        now: 4.0,
+        jobs,
+        lost: ["b".parse().unwrap()].into(),
+    };
     let whole = fork(Some("make"), false);
     let rest = following.rest(&whole).unwrap();
     let outcome = by(Algorithm::Rdls, &rest.workflow);

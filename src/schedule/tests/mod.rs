@@ -21,16 +21,16 @@ fn parse(document: Value) -> Workflow {
     read(&TextFile::new("flow.json", document.to_string())).unwrap()
 }
 
-fn ask(workflow: &Workflow, request: Request) -> Outcome {
-    let request = Request { iterations: request.iterations.or(Some(4_000)), ..request };
+fn ask(workflow: &Workflow, request: SolveRequest) -> ScheduleOutcome {
+    let request = SolveRequest { iterations: request.iterations.or(Some(4_000)), ..request };
     solve(Arc::new(workflow.clone()), request, &Control::default(), &Control::default()).unwrap()
 }
 
-fn by(algorithm: Algorithm, workflow: &Workflow) -> Outcome {
-    ask(workflow, Request { algorithm, ..Request::default() })
+fn by(algorithm: Algorithm, workflow: &Workflow) -> ScheduleOutcome {
+    ask(workflow, SolveRequest { algorithm, ..SolveRequest::default() })
 }
 
-fn length(outcome: &Outcome) -> f64 {
+fn length(outcome: &ScheduleOutcome) -> f64 {
     outcome.solution().schedule.makespan
 }
 
@@ -79,7 +79,7 @@ fn every_algorithm_is_valid_and_above_the_bound_on_random_workflows() {
         {
             let outcome = ask(
                 &workflow,
-                Request { algorithm, iterations: Some(1_000), ..Request::default() },
+                SolveRequest { algorithm, iterations: Some(1_000), ..SolveRequest::default() },
             );
             assert!(
                 outcome.lower_bound <= outcome.front[0].schedule.makespan + 1e-9,
@@ -148,8 +148,11 @@ fn a_search_ends_when_cancelled_or_out_of_time() {
     let (workflow, stopped) = (Arc::new(random_workflow(5, 25, 4, 0.2)), Control::default());
     stopped.cancel();
     for algorithm in [Algorithm::Search, Algorithm::Bga, Algorithm::Stochastic] {
-        let endless =
-            Request { algorithm, iterations: Some(u32::MAX as usize), ..Request::default() };
+        let endless = SolveRequest {
+            algorithm,
+            iterations: Some(u32::MAX as usize),
+            ..SolveRequest::default()
+        };
         assert!(solve(workflow.clone(), endless, &Control::default(), &stopped).is_ok());
         assert!(matches!(
             solve(workflow.clone(), endless, &stopped, &stopped),
@@ -243,7 +246,7 @@ fn caution_moves_every_list_heuristic_off_a_frail_machine() {
         let with = |caution| {
             length(&ask(
                 &workflow,
-                Request { algorithm, caution: Some(caution), ..Request::default() },
+                SolveRequest { algorithm, caution: Some(caution), ..SolveRequest::default() },
             ))
         };
         assert_eq!((with(0.0), with(1.0)), (50.0, 60.0));
@@ -333,8 +336,11 @@ fn sampling_gives_the_known_mean_and_gains_where_means_mislead() {
     let sure = |name, work| json!({ "name": name, "work": work, "distribution": { "kind": "normal", "cv": 0 } });
     let mixed =
         parse(json!({ "machines": machines, "tasks": [wild("x"), sure("s", 4), sure("t", 14)] }));
-    let tail =
-        Request { algorithm: Algorithm::Stochastic, quantile: Some(0.95), ..Request::default() };
+    let tail = SolveRequest {
+        algorithm: Algorithm::Stochastic,
+        quantile: Some(0.95),
+        ..SolveRequest::default()
+    };
     let forecast = ask(&mixed, tail).forecast.unwrap();
     assert!((0.09..0.15).contains(&forecast.gain()), "{forecast:?}");
 }

@@ -175,7 +175,7 @@ impl Job {
 
 /// Which jobs to ask accounting for.
 #[derive(Clone, Debug)]
-pub enum Past {
+pub enum FinishedFilter {
     /// Anyone's jobs of exactly this name, over the last days.
     Named {
         name: String,

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Node, NodeName, Text, nodeset};
 pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
-pub use job::{FinishedJob, Job, JobId, JobState, Past};
+pub use job::{FinishedFilter, FinishedJob, Job, JobId, JobState};
 pub use node::{NodeState, QueueNode, label_has};
 pub use order::{Dependency, Order, Start, Submission, Word};
 

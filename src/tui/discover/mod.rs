@@ -20,8 +20,10 @@ use crate::cluster::compute;
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
-use crate::ops::discover::{HOURS, Scout};
-use crate::resources::discover::{Broker, Demand, Event, Owner, Request};
+use crate::ops::discover::{HOURS, NodePools};
+use crate::resources::discover::{
+    Broker, RequestDemand, ReservationOwner, StandingRequest, StreamEvent,
+};
 use crate::slurm::state::Word;
 use crate::watch::{Duty, Situation};
 
@@ -36,7 +38,7 @@ pub static VIEW: View = View {
         action("add-to-request", "a", "add", "add nodes, needs or a shared label to it", grow),
         action("release", "d", "release", "end the request, and free its nodes", |app| {
             let name = current(app)?.0.clone();
-            tell(app, Event::Release(name))
+            tell(app, StreamEvent::Release(name))
         }),
         action("reserve", "p", "plan", "plan Slurm reservations for the answers", reserve),
     ]],
@@ -46,8 +48,9 @@ pub static VIEW: View = View {
         app.discover.cursor.steer(step, length);
     },
     shown: |app| {
-        if app.discover.scout.is_none() {
-            app.discover.scout = Some(Scout::new(app.cluster.clone(), None, Vec::new())?.into());
+        if app.discover.node_pools.is_none() {
+            app.discover.node_pools =
+                Some(NodePools::new(app.cluster.clone(), None, Vec::new())?.into());
         }
         look(app);
         Ok(())
@@ -59,7 +62,7 @@ pub static VIEW: View = View {
 
 #[derive(Default)]
 pub struct State {
-    scout: Option<Arc<Scout>>,
+    node_pools: Option<Arc<NodePools>>,
     /// Once the nodes have been looked over.
     broker: Option<Broker>,
     /// When the nodes that it has were judged.
@@ -84,22 +87,22 @@ fn judged(situation: &Situation) -> Option<Timestamp> {
     Duty::ALL.into_iter().filter(|it| it.judges()).filter_map(|it| situation.done(it)).max()
 }
 
-fn current(app: &App) -> Result<(&String, &Request)> {
+fn current(app: &App) -> Result<(&String, &StandingRequest)> {
     let broker = app.discover.broker.as_ref();
     broker
         .and_then(|it| it.requests().get_index(app.discover.cursor.at))
         .context("no request is open")
 }
 
-fn serving(app: &App, request: &Request, only_outside: bool) -> Vec<NodeName> {
+fn serving(app: &App, request: &StandingRequest, only_outside: bool) -> Vec<NodeName> {
     let offers = app.discover.broker.iter().flat_map(|broker| broker.serving(request));
     offers.filter(|it| !only_outside || it.pool.is_some()).map(|it| it.node.name.clone()).collect()
 }
 
 fn look(app: &mut App) {
-    let Some(scout) = app.discover.scout.clone() else { return };
+    let Some(node_pools) = app.discover.node_pools.clone() else { return };
     app.discover.looked = judged(&app.watch.situation());
-    let work = |_, _| async move { scout.offers().await };
+    let work = |_, _| async move { node_pools.offers().await };
     app.start(LOOKING, work, |app, offers| {
         let broker = app.discover.broker.get_or_insert_with(|| Broker::new(offers.clone()));
         if broker.observe(offers) || !app.discover.settled {
@@ -129,7 +132,7 @@ fn search(app: &mut App) {
     });
 }
 
-fn tell(app: &mut App, event: Event) -> Result<()> {
+fn tell(app: &mut App, event: StreamEvent) -> Result<()> {
     app.discover
         .broker
         .as_mut()
@@ -139,8 +142,8 @@ fn tell(app: &mut App, event: Event) -> Result<()> {
     Ok(())
 }
 
-fn demand(typed: &str) -> Result<Demand> {
-    let mut demand = Demand::default();
+fn demand(typed: &str) -> Result<RequestDemand> {
+    let mut demand = RequestDemand::default();
     for part in typed.split(',').map(str::trim).filter(|part| !part.is_empty()) {
         match (part.parse::<NonZeroUsize>(), part.strip_prefix("same:")) {
             (Ok(nodes), _) => demand.nodes = nodes.get(),
@@ -158,7 +161,7 @@ fn open(app: &mut App) -> Result<()> {
         dialog::ask(app, "New request", DEMANDS, "", move |app, typed| {
             let demand = demand(typed)?;
             ensure!(demand.nodes > 0, "say how many nodes");
-            tell(app, Event::Open(name.clone(), demand, Owner::default()))?;
+            tell(app, StreamEvent::Open(name.clone(), demand, ReservationOwner::default()))?;
             app.discover.cursor.at =
                 app.discover.broker.as_ref().map_or(0, |it| it.requests().len() - 1);
             Ok(())
@@ -171,7 +174,7 @@ fn open(app: &mut App) -> Result<()> {
 fn grow(app: &mut App) -> Result<()> {
     let name = current(app)?.0.clone();
     dialog::ask(app, &format!("Add to {name}"), DEMANDS, "", move |app, typed| {
-        tell(app, Event::Grow(name.clone(), demand(typed)?))
+        tell(app, StreamEvent::Grow(name.clone(), demand(typed)?))
     });
     Ok(())
 }
@@ -179,11 +182,12 @@ fn grow(app: &mut App) -> Result<()> {
 fn reserve(app: &mut App) -> Result<()> {
     let help = format!("Which user may run jobs in the reservations? New ones last {HOURS} hours.");
     dialog::ask(app, "Reserve", help, "", |app, user| {
-        let owner = Owner { user: Some(user.parse::<Word>()?.to_string()), account: None };
-        let State { scout, broker, settled, .. } = &app.discover;
-        let ready = scout.clone().zip(broker.clone()).filter(|_| *settled);
-        let (scout, broker) = ready.context("a search is under way; try again")?;
-        let work = |_, _| async move { scout.plan(&broker, &owner, HOURS).await };
+        let owner =
+            ReservationOwner { user: Some(user.parse::<Word>()?.to_string()), account: None };
+        let State { node_pools, broker, settled, .. } = &app.discover;
+        let ready = node_pools.clone().zip(broker.clone()).filter(|_| *settled);
+        let (node_pools, broker) = ready.context("a search is under way; try again")?;
+        let work = |_, _| async move { node_pools.plan(&broker, &owner, HOURS).await };
         app.start("planning", work, plan::propose);
         Ok(())
     });
@@ -202,7 +206,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
             app.keymap.press("new-request")
         ));
     }
-    let status = |request: &Request| match request.reason() {
+    let status = |request: &StandingRequest| match request.reason() {
         Some(_) => ("waiting", theme.warning),
         None if serving(app, request, true).is_empty() => ("served", Default::default()),
         None => ("outside", theme.title),

@@ -84,7 +84,8 @@ pub static PREVIEW: View = View {
     ..View::BLANK
 };
 
-pub struct Pending {
+/// An edit whose preview is open.
+pub struct UnsavedEdit {
     change: Arc<OrgChange>,
     text: String,
     /// The text as last wrapped, with its width. It may have a line for each of 100,000 units.
@@ -184,7 +185,7 @@ fn preview(app: &mut App, unit: Option<&str>, edits: Vec<Edit>) -> Result<()> {
             let change = OrgChange::new(org, unit.as_deref(), &edits, &cluster.rules, control)?;
             ensure!(!change.is_empty(), "the file says that already");
             let text = change.to_string();
-            Ok(Pending {
+            Ok(UnsavedEdit {
                 change: change.into(),
                 text,
                 wrapped: (0, vec![]),
@@ -205,7 +206,7 @@ fn preview(app: &mut App, unit: Option<&str>, edits: Vec<Edit>) -> Result<()> {
 }
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
-    let Some(Pending { change, text, wrapped, scroll }) = &mut app.org.pending else { return };
+    let Some(UnsavedEdit { change, text, wrapped, scroll }) = &mut app.org.pending else { return };
     let mut page = Page::new(area, buffer, &app.theme);
     if wrapped.0 != page.width() {
         *wrapped = (page.width(), prose(text, page.width(), &app.theme));

@@ -17,10 +17,10 @@ use super::view::{Move, View};
 use crate::cluster::compute;
 use crate::model::Text;
 use crate::ops;
-use crate::ops::org::{OrgFile, Standing};
-use crate::org::{Finding, Organization, PropertyId, UnitId};
+use crate::ops::org::{OrgFile, OrgInSlurm};
+use crate::org::{OrgFinding, Organization, PropertyId, UnitId};
 pub use edits::PREVIEW;
-use tree::Tree;
+use tree::Outline;
 
 const READING: &str = "reading units";
 
@@ -49,18 +49,18 @@ pub struct State {
     /// Why it could not be, that time.
     failure: Option<String>,
     open: Option<Open>,
-    pending: Option<edits::Pending>,
+    pending: Option<edits::UnsavedEdit>,
 }
 
 /// The last sound state of the file.
 struct Open {
     org: Arc<Organization>,
-    findings: BTreeMap<UnitId, Vec<Finding>>,
-    tree: Tree,
+    findings: BTreeMap<UnitId, Vec<OrgFinding>>,
+    tree: Outline,
     /// The property in the outline's column.
     metric: Option<Text>,
     /// Slurm's side, or why it is unknown. `None` until asked, and where there is no Slurm.
-    standing: Option<Result<Standing, String>>,
+    standing: Option<Result<OrgInSlurm, String>>,
 }
 
 impl State {
@@ -81,10 +81,10 @@ impl State {
 
 impl Open {
     /// What was folded, sought and pointed at in `before` stays so.
-    fn new(org: Arc<Organization>, found: Vec<Finding>, before: Option<Self>) -> Self {
+    fn new(org: Arc<Organization>, found: Vec<OrgFinding>, before: Option<Self>) -> Self {
         let mut findings = BTreeMap::<_, Vec<_>>::new();
         found.into_iter().for_each(|it| findings.entry(it.unit).or_default().push(it));
-        let tree = Tree::new(&org, before.as_ref().map(|it| (&it.tree, &*it.org)));
+        let tree = Outline::new(&org, before.as_ref().map(|it| (&it.tree, &*it.org)));
         Self { findings, tree, metric: before.and_then(|it| it.metric), standing: None, org }
     }
 

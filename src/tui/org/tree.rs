@@ -18,7 +18,8 @@ pub struct Branch {
     pub is_repeat: bool,
 }
 
-pub struct Tree {
+/// The rows that show, and which units are folded.
+pub struct Outline {
     pub rows: Vec<Branch>,
     pub cursor: Cursor,
     folded: Vec<bool>,
@@ -26,7 +27,7 @@ pub struct Tree {
     pub sought: String,
 }
 
-impl Tree {
+impl Outline {
     pub fn new(org: &Organization, before: Option<(&Self, &Organization)>) -> Self {
         let folded = org.units.iter().map(|unit| {
             let was = before.and_then(|(tree, old)| Some(tree.folded[old.find_unit(&unit.name)?]));

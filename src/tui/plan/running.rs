@@ -10,7 +10,7 @@ use ratatui::text::Span;
 use tokio::sync::watch;
 
 use super::{LOG, log};
-use crate::apply::{Preview, Progress, StepStatus, TargetProgress, journal};
+use crate::apply::{Preview, RunProgress, StepStatus, TargetProgress, journal};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops;
@@ -57,7 +57,7 @@ pub struct LatestRun {
     nodes: Vec<NodeName>,
     headings: Vec<String>,
     direction: Direction,
-    progress: watch::Receiver<Progress>,
+    progress: watch::Receiver<RunProgress>,
     scroll: Scroll,
 }
 
@@ -68,7 +68,7 @@ pub fn is_running(app: &App) -> bool {
 /// Only a confirmed dialog leads here.
 pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
     ensure!(!is_running(app), "another plan is being applied");
-    let (sender, progress) = watch::channel(Progress::default());
+    let (sender, progress) = watch::channel(RunProgress::default());
     let (id, direction) = (preview.run().id.clone(), preview.direction());
     let (title, nodes) = (preview.plan().title.clone(), preview.nodes());
     let taken = preview.changes().iter().filter(|change| !change.skipped);

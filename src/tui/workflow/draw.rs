@@ -6,7 +6,7 @@ use ratatui::text::Line;
 
 use super::gantt::{self, Scale};
 use super::{Pane, SCHEDULING, State};
-use crate::schedule::{Outcome, chance, duration};
+use crate::schedule::{ScheduleOutcome, chance, duration};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Table, fit, plain, prose, styled};
 
@@ -63,7 +63,9 @@ pub fn summary(state: &State) -> Vec<String> {
     let run = state.following.iter().filter(|_| state.pane == Pane::Run || state.rest.is_some());
     let mut lines: Vec<_> = run.flat_map(|following| following.summary()).collect();
     if state.pane != Pane::Run {
-        lines.extend(state.outcome.iter().flat_map(Outcome::summary).chain(state.machines.clone()));
+        lines.extend(
+            state.outcome.iter().flat_map(ScheduleOutcome::summary).chain(state.machines.clone()),
+        );
     }
     lines
 }
@@ -73,17 +75,17 @@ fn side_by_side(page: &mut Page, state: &mut State, enter: &str) {
     let (rivals, theme) = (&state.rivals, page.theme);
     let cells: Vec<_> =
         rivals.iter().map(|it| it.cells(it.request.algorithm, it.solution())).collect();
-    let table = Table::new(Outcome::COLUMNS, &cells, page.width().saturating_sub(2));
-    let length = |outcome: &Outcome| outcome.solution().schedule.makespan;
+    let table = Table::new(ScheduleOutcome::COLUMNS, &cells, page.width().saturating_sub(2));
+    let length = |outcome: &ScheduleOutcome| outcome.solution().schedule.makespan;
     let longest = rivals.iter().map(length).fold(1e-3, f64::max);
     page.rule("the algorithms side by side");
     page.row(table.header(theme));
-    let room = page.width().saturating_sub(table.line(&Outcome::COLUMNS).len() + 3);
+    let room = page.width().saturating_sub(table.line(&ScheduleOutcome::COLUMNS).len() + 3);
     page.list(&mut state.rival, cells.len(), cells.len(), |at| {
         let bar = "█".repeat((length(&rivals[at]) / longest * room as f64).round() as usize);
         Line::from(vec![plain(table.line(&cells[at]) + " "), styled(bar, theme.cool)])
     });
-    let Some(chart) = rivals.get(state.rival.at).map(Outcome::chart) else { return };
+    let Some(chart) = rivals.get(state.rival.at).map(ScheduleOutcome::chart) else { return };
     page.rule(&format!("{}; {enter} takes it", chart.title));
     let width = page.width().saturating_sub(12).max(1);
     page.rows(chart.lanes.iter().map(|(name, bars)| {
@@ -94,7 +96,7 @@ fn side_by_side(page: &mut Page, state: &mut State, enter: &str) {
 }
 
 /// The front, with makespan to the right and failure probability upwards.
-fn plot(page: &mut Page, outcome: &Outcome, height: usize) {
+fn plot(page: &mut Page, outcome: &ScheduleOutcome, height: usize) {
     const MARGIN: usize = 14;
     let (front, theme) = (&outcome.front, page.theme);
     let (rows, columns) =

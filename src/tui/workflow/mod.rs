@@ -18,8 +18,8 @@ use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops;
 use crate::ops::schedule::{self};
-use crate::schedule::follow::{Following, Rest};
-use crate::schedule::{Algorithm, Outcome, Workflow};
+use crate::schedule::follow::{Rest, WorkflowProgress};
+use crate::schedule::{Algorithm, ScheduleOutcome, Workflow};
 use gantt::Gantt;
 use terms::Terms;
 
@@ -60,16 +60,16 @@ pub struct State {
     workflow: Option<Arc<Workflow>>,
     /// What the fleet's figures rest on.
     machines: Option<String>,
-    outcome: Option<Outcome>,
+    outcome: Option<ScheduleOutcome>,
     /// Set while the outcome is for the rest of a run.
     rest: Option<Rest>,
-    rivals: Vec<Outcome>,
+    rivals: Vec<ScheduleOutcome>,
     rival: Cursor,
     pane: Pane,
     gantt: Gantt,
     /// A plan that was proposed from here, whose run is followed once it has one.
     proposed: Option<String>,
-    following: Option<Following>,
+    following: Option<WorkflowProgress>,
     /// The queue against which the run was last followed.
     looked: Option<Arc<crate::slurm::state::Queue>>,
     /// The lost nodes for which the rest has been planned.
@@ -81,11 +81,11 @@ impl State {
         self.workflow.clone().context("no workflow is open")
     }
 
-    fn outcome(&self) -> Result<&Outcome> {
+    fn outcome(&self) -> Result<&ScheduleOutcome> {
         self.outcome.as_ref().context("there is no schedule yet")
     }
 
-    fn show(&mut self, outcome: Outcome) {
+    fn show(&mut self, outcome: ScheduleOutcome) {
         self.gantt = Gantt::new(outcome.chart());
         self.pane = if outcome.front.len() > 1 { Pane::TradeOff } else { Pane::Schedule };
         self.outcome = Some(outcome);
@@ -130,7 +130,7 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, changed: Opt
             let request = asked.request(algorithm, cluster.seed);
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))
         },
-        move |app, (outcome, machines): (Outcome, _)| {
+        move |app, (outcome, machines): (ScheduleOutcome, _)| {
             let workflow = Some(outcome.workflow.clone());
             let before = std::mem::replace(
                 &mut app.workflow,
@@ -218,7 +218,7 @@ fn follow(app: &mut App, ids: Vec<Option<String>>) -> Result<()> {
     Ok(())
 }
 
-fn take_run(app: &mut App, following: Following, on_request: bool) -> Result<()> {
+fn take_run(app: &mut App, following: WorkflowProgress, on_request: bool) -> Result<()> {
     let state = &mut app.workflow;
     let chart = following.chart(&state.workflow()?.name);
     if on_request || state.following.as_ref().is_none_or(|known| known.run != following.run) {

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use crate::model::text::number_up_to;
 use crate::ops::schedule::MOST_CAUTION;
 use crate::resources::Preference;
-use crate::schedule::{Algorithm, Request, Workflow};
+use crate::schedule::{Algorithm, SolveRequest, Workflow};
 use crate::tui::app::App;
 use crate::tui::dialog;
 
@@ -36,9 +36,9 @@ pub struct Terms {
 }
 
 impl Terms {
-    pub fn request(&self, algorithm: Algorithm, seed: u64) -> Request {
+    pub fn request(&self, algorithm: Algorithm, seed: u64) -> SolveRequest {
         let Self { iterations, caution, quantile, .. } = *self;
-        Request { algorithm, seed, iterations, caution, quantile }
+        SolveRequest { algorithm, seed, iterations, caution, quantile }
     }
 
     /// Gives a workflow the user and the account, where they are set.

@@ -1,8 +1,9 @@
 //! `kilter queue`, `drain` and `undrain`.
 
+mod json;
+
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
-use serde_json::{Value, json};
 
 use super::runs::WriteOrApply;
 use super::{Context, Status, output};
@@ -11,7 +12,7 @@ use crate::model::text::{age, count};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
 use crate::plan::Plan;
-use crate::slurm::state::{Job, JobState, NodeState, Queue, QueueNode};
+use crate::slurm::state::{Job, JobState, Queue, QueueNode};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,15 +32,15 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         reason: String,
         #[command(flatten)]
-        change: Change,
+        change: DrainArgs,
     },
     /// Return drained nodes to service
     #[command(after_help = "Example:\n  kilter undrain 'cn[017-020]'")]
-    Undrain(Change),
+    Undrain(DrainArgs),
 }
 
 #[derive(clap::Args)]
-pub struct Change {
+pub struct DrainArgs {
     /// The nodes: cn[001-200], @gpu
     nodeset: String,
     #[command(flatten)]
@@ -62,7 +63,7 @@ impl Command {
     }
 }
 
-impl Change {
+impl DrainArgs {
     async fn run(
         &self,
         cx: &Context,
@@ -95,20 +96,7 @@ async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
     let jobs: Vec<_> = queue.running().chain(queue.pending()).filter(concerns).collect();
     let nodes: Vec<_> = queue.nodes.iter().filter(|node| chosen(&node.name)).collect();
     if cx.global.json {
-        let reservations = queue.reservations.iter().map(|it| {
-            json!({
-                "name": it.name, "nodes": it.nodes, "users": it.users, "accounts": it.accounts,
-                "start": it.start, "end": it.end,
-            })
-        });
-        output::json(&json!({
-            "time": queue.time,
-            "nodes": Value::from_iter(nodes.into_iter().map(node_json)),
-            "jobs": Value::from_iter(jobs.into_iter().map(job_json)),
-            "reservations": Value::from_iter(reservations),
-            "erased_weights": erased,
-            "unread": Value::from_iter(queue.unread.iter().map(|it| &*it.line)),
-        }))?;
+        output::json(&json::QueueJson::new(&queue, &nodes, &jobs, &erased))?;
     } else if show_nodes {
         print_nodes(&queue, &nodes)?;
     } else {
@@ -168,33 +156,4 @@ fn print_nodes(queue: &Queue, nodes: &[&QueueNode]) -> Result<()> {
     output::table(["PARTITION", "STATE", "COUNT", "NODES"], rows)?;
     let mut reservations = queue.reservations.iter();
     reservations.try_for_each(|it| output::print(format!("reservation {}: {it}", it.name)))
-}
-
-fn node_json(node: &QueueNode) -> Value {
-    let mut shown = json!({
-        "node": node.name, "state": node.status(), "reason": node.reason, "weight": node.weight,
-        "partitions": node.partitions, "features": node.features,
-        "gres": node.gres, "switch": node.switch,
-        "cpus": node.cpus, "free_cpus": node.free_cpus(),
-        "sockets": node.sockets, "cores_per_socket": node.cores_per_socket,
-        "threads_per_core": node.threads_per_core,
-        "memory_mb": node.memory_mb, "free_memory_mb": node.free_memory_mb(),
-        "gpus": node.gpus, "free_gpus": node.free_gpus(),
-    });
-    if let Some(fields) = shown.as_object_mut().filter(|_| node.state == NodeState::Unknown) {
-        fields.values_mut().filter(|it| it.is_number()).for_each(|it| *it = Value::Null);
-    }
-    shown
-}
-
-fn job_json(job: &Job) -> Value {
-    json!({
-        "job": job.id, "name": job.name, "user": job.user, "account": job.account,
-        "state": job.state.to_string(), "reason": job.reason, "partitions": job.partitions,
-        "node_count": job.node_count, "cpus": job.cpus, "memory_mb": job.memory_mb,
-        "gpus": job.gpus, "nodes": job.nodes, "pins": job.pins, "excluded": job.excluded,
-        "submitted": job.submitted, "start": job.start, "end": job.end,
-        "limit_minutes": job.limit_minutes, "exclusive": job.exclusive,
-        "left_to_slurm": job.left_to_slurm,
-    })
 }
