@@ -2,16 +2,18 @@
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::devices::FindingRow;
 use crate::model::finding::{Finding, FindingKind, UnderWay, shown};
 use crate::model::nodeset::fold;
 use crate::model::text::{age, count};
 
 const MOST_SIDES: usize = 6;
+const MOST_KEYS: usize = 4;
 /// With more than this between two readings, the later does not date a change.
 const GAP: SignedDuration = SignedDuration::from_mins(5);
 
 /// The evidence, as labelled lines. A label is empty where the one above goes on.
-pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)> {
+fn explain(finding: &Finding, now: Option<Timestamp>) -> Vec<(&'static str, String)> {
     let mut lines = Vec::new();
     let mut add = |label: &'static str, texts: Vec<String>| {
         let labels = std::iter::once(label).chain(std::iter::repeat(""));
@@ -36,22 +38,22 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
     );
     add("under way", finding.under_way.iter().map(UnderWay::text).collect());
     add("peers", vec![finding.peers.clone()]);
+    if !finding.family.is_empty() && finding.family != finding.peers {
+        add("family", vec![finding.family.clone()]);
+    }
     let changed = finding.since.map(|since| {
-        let (seen, ago) =
-            (since.strftime("%F %H:%M UTC"), age(now.duration_since(since).as_secs()));
+        let seen = since.strftime("%F %H:%M UTC");
+        let ago = now.map(|now| format!(" ({} ago)", age(now.duration_since(since).as_secs())));
         match finding.after {
-            Some(after) if since.duration_since(after) <= GAP => format!("at {seen} ({ago} ago)"),
+            Some(after) if since.duration_since(after) <= GAP => {
+                format!("at {seen}{}", ago.unwrap_or_default())
+            }
             Some(after) => format!("between {} and {seen}", after.strftime("%F %H:%M")),
             None => format!("by {seen}, when it was first seen"),
         }
     });
     add("changed", changed.into_iter().collect());
 
-    if finding.is_split() {
-        let chance =
-            format!("{:.2} that it is a split, in which no side is the norm", finding.probability);
-        add("chance", vec![chance]);
-    }
     let mut reasons: Vec<_> = finding.because.iter().filter(|r| r.weight.abs() >= 0.05).collect();
     reasons.sort_by(|a, b| b.weight.abs().total_cmp(&a.weight.abs()));
     for (label, is_for) in [("for", true), ("against", false)] {
@@ -62,4 +64,16 @@ pub fn explain(finding: &Finding, now: Timestamp) -> Vec<(&'static str, String)>
         );
     }
     lines
+}
+
+impl FindingRow<'_> {
+    /// The evidence of its first finding, under the keys that were folded. Text that is to be kept
+    /// has no `now`, and gives no age.
+    pub fn explain(&self, now: Option<Timestamp>) -> Vec<(&'static str, String)> {
+        let keys = self.findings.iter().take(MOST_KEYS).map(|finding| finding.summary());
+        let more = self.findings.len().checked_sub(MOST_KEYS + 1);
+        let keys = keys.chain(more.map(|n| format!("and {} more", n + 1)));
+        let labels = std::iter::once("keys").chain(std::iter::repeat(""));
+        labels.zip(keys).filter(|_| self.is_folded()).chain(explain(self.first(), now)).collect()
+    }
 }

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Domain;
-use super::cases::{Camp, camps};
+use super::cases::{ValueGroup, by_value};
 use super::intent::Intent;
 use super::past::Moves;
-use super::table::Voter;
-use super::values::{Tolerance, alike, amount, classify};
+use super::table::{Ballot, Voter};
+use super::values::{Tolerance, alike, amount};
 use crate::model::Text;
 use crate::model::change::Written;
 use crate::model::facts::FactChange;
@@ -16,6 +16,7 @@ use crate::model::finding::{Finding, Side};
 
 /// Turning SMT off halves the CPUs, which is no loss where one of Kilter's runs did it.
 const SMT: [&str; 2] = ["cpu/smt", "hw/cpus"];
+const OWN_PAST: &str = "each node's own past";
 
 /// By key and node, the step by which the node left the most that it ever had.
 pub struct Falls<'a>(BTreeMap<&'a str, BTreeMap<usize, &'a FactChange>>);
@@ -29,9 +30,11 @@ impl<'a> Falls<'a> {
     }
 
     pub fn find(
-        (domain, keys): (&Domain, &[&'a str]),
+        domain: &Domain,
+        keys: &[&'a str],
         voters: &[Voter],
-        (moves, writes): (&Moves<'a>, &[Written]),
+        moves: &Moves<'a>,
+        writes: &[Written],
         intent: &Intent,
     ) -> Self {
         let mut falls = BTreeMap::new();
@@ -104,7 +107,8 @@ impl<'a> Falls<'a> {
                         expected: was.value.clone(),
                         probability: 1.0,
                         harm: domain.keys.harm(key),
-                        peers: "each node's own past".to_owned(),
+                        peers: OWN_PAST.to_owned(),
+                        family: OWN_PAST.to_owned(),
                         sides,
                         since: first.map(|step| step.time),
                         after: first.and_then(|step| step.after),
@@ -128,7 +132,7 @@ fn grouped<'a>(
     nodes: &[usize],
     value: impl Fn(usize) -> Option<&'a Text>,
     tolerance: Tolerance,
-) -> Vec<Camp> {
-    let (classes, _) = classify(nodes.iter().map(|&node| value(node)), tolerance);
-    camps(nodes.iter().zip(classes).map(|(&node, class)| (node, class, value(node))))
+) -> Vec<ValueGroup> {
+    let ballots = nodes.iter().map(|&node| Ballot { node, value: value(node) });
+    by_value(&Vec::from_iter(ballots), tolerance)
 }

@@ -51,21 +51,29 @@ impl Gap {
 }
 
 /// A key, and the nodes on which it was not judged.
-pub type Skipped<'a> = (&'a Text, Unjudged, Vec<usize>);
+pub struct Skipped<'a> {
+    pub key: &'a Text,
+    pub why: Unjudged,
+    pub nodes: Vec<usize>,
+}
 
 pub fn unread<'a>(voters: &[Voter<'a>]) -> impl Iterator<Item = Skipped<'a>> {
     let mut nodes = BTreeMap::<&(Text, Text), Vec<usize>>::new();
     for (node, voter) in voters.iter().enumerate() {
         voter.facts.unread.iter().for_each(|unread| nodes.entry(unread).or_default().push(node));
     }
-    nodes.into_iter().map(|((key, why), nodes)| (key, Unjudged::Unread(why.clone()), nodes))
+    nodes.into_iter().map(|((key, why), nodes)| Skipped {
+        key,
+        why: Unjudged::Unread(why.clone()),
+        nodes,
+    })
 }
 
 /// Keys with the same reason and nodes share a gap. What a few nodes lack comes first, since
 /// what all lack is more often their nature than a fault.
 pub fn gathered<'a>(skipped: impl Iterator<Item = Skipped<'a>>, voters: &[Voter]) -> Vec<Gap> {
     let mut keys = BTreeMap::<_, Vec<Text>>::new();
-    for (key, why, mut nodes) in skipped.filter(|it| !it.2.is_empty()) {
+    for Skipped { key, why, mut nodes } in skipped.filter(|it| !it.nodes.is_empty()) {
         nodes.sort_unstable();
         keys.entry((why, nodes)).or_default().push(key.clone());
     }

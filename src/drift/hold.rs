@@ -2,7 +2,7 @@
 
 use super::cases::twin;
 use super::fix::Allowlist;
-use crate::model::finding::Finding;
+use crate::model::finding::{DeviceState, Finding};
 
 /// Why a finding is not fixed as it stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +18,18 @@ impl Hold {
     /// With what to tell the admin. Asks no node.
     pub fn of(finding: &Finding, allowlist: &Allowlist) -> Option<(Self, String)> {
         let key = &finding.key;
+        match finding.device.as_ref().map(|device| (&device.kind, &device.state)) {
+            Some((_, DeviceState::Missing { advice })) => {
+                return Some((Self::ByHand, advice.clone()));
+            }
+            Some((kind, DeviceState::Extra)) => {
+                let advice = format!(
+                    "The peers have no such {kind}. If it was added or renamed on purpose, accept it."
+                );
+                return Some((Self::ByHand, advice));
+            }
+            _ => {}
+        }
         let matter = match &finding.under_way {
             Some(under_way) => format!("A change is under way: {}.", under_way.text()),
             None if finding.is_split() => "Peers are split, and no side is the norm.".to_owned(),

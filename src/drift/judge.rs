@@ -4,19 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::cases::{Case, Survey, twin};
-use super::evidence::Cohort;
+use super::cases::twin;
+use super::devices;
+use super::elsewhere::{Comparer, FamilyDifference};
+use super::evidence::CaseEvidence;
 use super::falls::Falls;
+use super::families::Families;
 use super::gaps::{self, FEW_PEERS, Skipped, Unjudged};
 use super::intent::{Entry, Intent};
 use super::keys::Keys;
-use super::model::Model;
+use super::model::{Model, Reasons};
 use super::past::{Moves, Past};
 use super::report::Report;
 use super::rollout::Rollouts;
+use super::survey::Survey;
 use super::table::{self, Voter};
-use super::traits::Traits;
-use super::verdicts::{FEWEST_PEERS, Judged, ranked};
+use super::verdicts::{FEWEST_PEERS, Judged, Listing, ranked};
 use crate::model::change::Written;
 use crate::model::facts::FactChange;
 use crate::model::finding::Finding;
@@ -69,6 +72,7 @@ pub struct Judge {
 struct Outcome {
     findings: Vec<Finding>,
     accepted: Vec<Finding>,
+    harmless: Vec<FamilyDifference>,
     undecided: bool,
     restless: bool,
 }
@@ -113,26 +117,25 @@ impl Judge {
     ) -> Result<Report, LogicError> {
         let voters = table::voters(fleet);
         let (peer_keys, intent) = (self.peer_keys(), &self.intent);
-        let traits = Traits::of(&voters, peer_keys);
+        let families = Families::of(&voters, &self.config.keys);
         let columns = table::columns(&voters, intent.intended_keys(), control)?;
         let falling = Falls::keys(&self.config, columns.iter().map(|column| &**column.key));
         let earlier = history(&falling);
         let falls =
-            Falls::find((&self.config, &falling), &voters, (&Moves::new(&earlier), writes), intent);
-        let survey = Survey { voters: &voters, traits: &traits, intent, peer_keys, falls: &falls };
+            Falls::find(&self.config, &falling, &voters, &Moves::new(&earlier), writes, intent);
+        let survey =
+            Survey { voters: &voters, families: &families, intent, peer_keys, falls: &falls };
         control.begin(columns.len());
         let surveyed = columns.par_iter().map(|column| {
             control.advance(1);
-            let mut skipped = Vec::new();
-            let skip = |why, nodes| skipped.push((column.key, why, nodes));
-            let cases =
-                control.check().map(|()| survey.cases(column, self.domain_of(column.key), skip));
-            cases.map(|cases| (cases, skipped))
+            control.check().map(|()| survey.of(column, self.domain_of(column.key)))
         });
         let (mut cases, mut skipped) = (Vec::new(), Vec::from_iter(gaps::unread(&voters)));
-        for (more_cases, more_skipped) in surveyed.collect::<Result<Vec<_>, _>>()? {
-            cases.extend(more_cases);
-            skipped.extend(more_skipped);
+        let (mut comparer, mut differences) = (Comparer::new(&families, &voters), Vec::new());
+        for found in surveyed.collect::<Result<Vec<_>, _>>()? {
+            differences.extend(comparer.differences(&found));
+            cases.extend(found.cases);
+            skipped.extend(found.skipped);
         }
 
         let disputed: BTreeSet<&str> = cases.iter().map(|case| &**case.key).collect();
@@ -144,29 +147,43 @@ impl Judge {
         let outcomes = cases.par_iter().map(|case| {
             control.advance(1);
             let past = Past::of(case, &moves, &voters, fleet.now);
-            self.decide(case, survey.cohorts(case, &past, &oddities), &past, &voters, control)
+            self.decide(survey.evidence(case, &past, &oddities), &voters, control)
         });
         let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
 
         let mut report = Report::of(fleet);
         let name = |node: usize| voters[node].node.name.clone();
         for (case, outcome) in cases.iter().zip(outcomes) {
-            let nodes = case.camps.iter().flat_map(|camp| &camp.nodes).copied();
+            let nodes = case.sides.iter().flat_map(|side| &side.nodes).copied();
             if outcome.undecided {
                 report.undecided.push((case.key.clone(), nodes.map(name).collect()));
             } else if outcome.restless {
-                skipped.push((case.key, Unjudged::Restless, nodes.collect()));
+                skipped.push(Skipped {
+                    key: case.key,
+                    why: Unjudged::Restless,
+                    nodes: nodes.collect(),
+                });
             }
             report.findings.extend(outcome.findings);
             report.accepted.extend(outcome.accepted);
+            differences.extend(outcome.harmless);
         }
+        differences.retain(|difference| !self.accepts_all(difference, fleet));
+        differences.sort_by(|a, b| (b.harm, &a.key).cmp(&(a.harm, &b.key)));
+        report.family_differences = differences;
         (report.findings, report.accepted) = (ranked(report.findings), ranked(report.accepted));
         Rollouts::new(&moves, writes, fleet.now)
             .mark(&mut report.findings, |key| self.keys_for(key));
-        self.include(&mut report, falls.findings(&self.config, &voters, &traits.family), fleet);
+        self.include(&mut report, falls.findings(&self.config, &voters, &families.of), fleet);
+        for finding in report.findings.iter_mut().chain(&mut report.accepted) {
+            let keys = self.keys_for(&finding.key);
+            finding.device = devices::of(finding, keys, fleet);
+            let cause = keys.causes.iter().find(|cause| cause.keys.cover(&finding.key));
+            finding.cause = cause.map(|cause| cause.text.clone());
+        }
         report.tell_stories();
 
-        let few = (0..voters.len()).filter(|&node| traits.like[node] < FEWEST_PEERS);
+        let few = (0..voters.len()).filter(|&node| families.like(node) < FEWEST_PEERS);
         let few = few.filter(|&node| !self.accepts_any(FEW_PEERS, &voters[node]));
         report.few_peers = few.map(name).collect();
         report.barely_read = gaps::barely_read(&voters);
@@ -186,12 +203,12 @@ impl Judge {
         skipped: Vec<Skipped<'a>>,
         voters: &[Voter],
     ) -> impl Iterator<Item = Skipped<'a>> {
-        let flagged = |(key, ..): &Skipped| !self.keys_for(key).never_flag.cover(key);
-        skipped.into_iter().filter(flagged).map(|(key, why, mut nodes)| {
+        let flagged = |it: &Skipped| !self.keys_for(it.key).never_flag.cover(it.key);
+        skipped.into_iter().filter(flagged).map(|Skipped { key, why, mut nodes }| {
             if self.intent.accepted_for(key).next().is_some() {
                 nodes.retain(|&node| !self.accepts_any(key, &voters[node]));
             }
-            (key, why, nodes)
+            Skipped { key, why, nodes }
         })
     }
 
@@ -209,6 +226,11 @@ impl Judge {
     pub fn accepts(&self, key: &str, value: Option<&Text>, node: &NodeName, fleet: &Fleet) -> bool {
         let voter = fleet.node(node).and_then(|node| Voter::of(node));
         voter.is_some_and(|voter| self.accepts_on(key, value, &voter))
+    }
+
+    fn accepts_all(&self, difference: &FamilyDifference, fleet: &Fleet) -> bool {
+        let FamilyDifference { key, found, nodes, .. } = difference;
+        nodes.nodes.iter().all(|node| self.accepts(key, found.as_ref(), node, fleet))
     }
 
     /// Adds findings that were made in another way, but for the nodes on which they are accepted.
@@ -229,34 +251,49 @@ impl Judge {
 
     fn decide(
         &self,
-        case: &Case,
-        mut cohorts: Vec<Cohort>,
-        past: &Past,
+        mut evidence: CaseEvidence,
         voters: &[Voter],
         control: &Control,
     ) -> Result<Outcome, LogicError> {
-        let model = &case.domain.model;
-        model.single_out(&mut cohorts, voters);
-        let ask = |cohorts: &[Cohort]| {
-            let verdict = model.judge((case, cohorts, past), voters, self.seed, control)?;
-            let findings = Judged { case, cohorts, past, voters }.findings(&verdict);
-            Ok::<_, LogicError>((findings, verdict.split.probability + verdict.likeliest_drift()))
-        };
-        let (findings, suspicion) = ask(&cohorts)?;
-        let undecided = findings.is_empty() && case.size() < FEWEST_PEERS && suspicion > 0.5;
-        let restless = findings.is_empty() && past.restless;
-        let mut outcome = Outcome { findings, undecided, restless, ..Outcome::default() };
+        evidence.case.domain.model.single_out(&mut evidence.cohorts, voters);
+        let mut outcome = self.ask(&evidence, voters, control)?;
 
         // What acceptance hides is what the model would have found without it.
-        if cohorts.iter().any(|cohort| cohort.signs.accepted) {
-            cohorts.iter_mut().for_each(|cohort| cohort.signs.accepted = false);
+        if evidence.cohorts.iter().any(|cohort| cohort.signs.accepted) {
+            evidence.cohorts.iter_mut().for_each(|cohort| cohort.signs.accepted = false);
             let shown: BTreeSet<_> = outcome.findings.iter().flat_map(|f| &f.nodes).collect();
-            outcome.accepted = ask(&cohorts)?.0;
+            outcome.accepted = self.ask(&evidence, voters, control)?.findings;
             outcome.accepted.retain_mut(|finding| {
                 finding.nodes.retain(|node| !shown.contains(node));
                 !finding.nodes.is_empty()
             });
         }
         Ok(outcome)
+    }
+
+    /// A family's own evidence decides who is listed, so that no other family can change that.
+    fn ask(
+        &self,
+        own: &CaseEvidence,
+        voters: &[Voter],
+        control: &Control,
+    ) -> Result<Outcome, LogicError> {
+        let model = &own.case.domain.model;
+        let judge = |evidence, reasons| model.judge(evidence, voters, reasons, self.seed, control);
+        let plain = own.for_listing();
+        let listing = Listing::of(own, &judge(&plain, Reasons::Skipped)?);
+        let evidence = own.clone().with_other_families(listing.is_split);
+        let judged = Judged { evidence: &evidence, listing: &listing, voters };
+        let findings = match listing.has_findings() {
+            true => judged.findings(&judge(&evidence, Reasons::Wanted)?),
+            false => Vec::new(),
+        };
+        Ok(Outcome {
+            undecided: findings.is_empty() && listing.is_undecided,
+            restless: findings.is_empty() && own.past.restless,
+            harmless: judged.harmless(),
+            findings,
+            accepted: Vec::new(),
+        })
     }
 }

@@ -1,13 +1,16 @@
 //! A domain's `keys.toml`: what is known of keys before any node is read.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::values::Tolerance;
+use super::devices::DeviceKind;
+use super::names::{is_among, words};
+use super::values::{Tolerance, looks_like_a_version, version_order};
 use crate::model::Text;
-use crate::model::finding::{Harm, shown};
+use crate::model::finding::{Harm, Standing, shown};
 use crate::probe::facts::spelling;
 
 #[derive(Debug, Default, Deserialize)]
@@ -42,6 +45,7 @@ pub struct Keys {
     pub uniform: Patterns,
     pub exact: Patterns,
     pub versions: Patterns,
+    pub hardware: Patterns,
     symptoms: Patterns,
     pub falls: Patterns,
     harm: Harms,
@@ -49,6 +53,18 @@ pub struct Keys {
     derived: BTreeMap<String, Patterns>,
     parts: BTreeMap<String, Patterns>,
     pub healthy: BTreeMap<String, String>,
+    #[serde(rename = "device")]
+    pub devices: Vec<DeviceKind>,
+    #[serde(rename = "cause")]
+    pub causes: Vec<Cause>,
+}
+
+/// What to suspect when a node differs in many of these keys.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cause {
+    pub keys: Patterns,
+    pub text: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -69,7 +85,38 @@ pub struct PeerKeys {
     pub places: Vec<String>,
 }
 
+impl PeerKeys {
+    /// One word of the label, as in rack_id, will do.
+    pub fn is_place(&self, label: &str) -> bool {
+        is_among(label, &self.places) || words(label).any(|word| is_among(word, &self.places))
+    }
+}
+
 impl Keys {
+    /// How one version of a key stands to another, if they are versions and not the same.
+    pub fn standing(
+        &self,
+        key: &str,
+        own: Option<&Text>,
+        other: Option<&Text>,
+    ) -> Option<Standing> {
+        let (own, other) = own.zip(other)?;
+        if !self.versions.cover(key) && !(looks_like_a_version(own) && looks_like_a_version(other))
+        {
+            return None;
+        }
+        match version_order(own, other)? {
+            Ordering::Less => Some(Standing::Behind),
+            Ordering::Equal => None,
+            Ordering::Greater => Some(Standing::Ahead),
+        }
+    }
+
+    /// The hardware keys from which the kernel works others out.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        self.derived.keys().map(|key| &**key)
+    }
+
     pub fn harm(&self, key: &str) -> Harm {
         match key {
             _ if self.harm.high.cover(key) => Harm::High,

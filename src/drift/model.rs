@@ -2,11 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::cases::Case;
-use super::evidence::{Cohort, Signs};
-use super::past::Past;
+use super::evidence::{CaseEvidence, Cohort, NodeSigns, PeerSigns, SideSigns};
 use super::table::Voter;
-use crate::model::finding::Reason;
+use crate::model::finding::{Reason, Standing};
 use crate::model::{Control, RuleFiles, Text};
 use crate::probe::logic::{self, LogicError, Premises, Vocabulary};
 
@@ -17,36 +15,102 @@ const SAMPLE: usize = 100;
 const CANDIDATES: usize = 12;
 const OTHER: &str = "(other)";
 /// Below this probability there is nothing to explain.
-const NOTABLE: f64 = 0.2;
+const EXPLAINED: f64 = 0.02;
 
-type Sign = (&'static str, fn(&Signs) -> bool);
+/// A predicate's name, and when it is true.
+type Sign<Of> = (&'static str, fn(&Of) -> bool);
 
 /// Evidence of the form `Name(node, key)`.
-const SIGNS: [Sign; 7] = [
-    ("Accepted", |signs| signs.accepted),
-    ("Changed", |signs| signs.changed),
-    ("BootDiffers", |signs| signs.boot_differs),
-    ("BootAgrees", |signs| signs.boot_agrees),
-    ("FollowsSize", |signs| signs.follows_size),
-    ("HasMore", |signs| signs.has_more),
-    ("SharesPlace", |signs| signs.shares_place),
+const NODE_SIGNS: [Sign<NodeSigns>; 9] = [
+    ("Accepted", |node| node.accepted),
+    ("Changed", |node| node.changed),
+    ("LeftNorm", |node| node.left_norm),
+    ("Flapping", |node| node.flapping),
+    ("BootDiffers", |node| node.boot_differs),
+    ("BootAgrees", |node| node.boot_agrees),
+    ("FollowsSize", |node| node.follows_size),
+    ("BuiltUnlike", |node| node.built_unlike),
+    ("OddHardware", |node| node.odd_hardware),
 ];
-const OTHER_EVIDENCE: [(&str, usize); 7] = [
+/// The same form, for each node of a side.
+const SIDE_SIGNS: [Sign<SideSigns>; 12] = [
+    ("Alone", |side| side.alone),
+    ("InBatch", |side| side.in_batch),
+    ("NumberedLast", |side| side.numbered_last),
+    ("SharesPlace", |side| side.shares_place),
+    ("Behind", |side| side.standing == Some(Standing::Behind)),
+    ("Ahead", |side| side.standing == Some(Standing::Ahead)),
+    ("Lacks", |side| side.lacks),
+    ("Extra", |side| side.extra),
+    ("HasLess", |side| side.has_less),
+    ("ALittleLess", |side| side.a_little_less),
+    ("HasMore", |side| side.has_more),
+    ("UsualElsewhere", |side| side.usual_elsewhere),
+];
+/// Evidence of the form `Name(group, key)`.
+const PEER_SIGNS: [Sign<PeerSigns>; 11] = [
+    ("FewPeers", |peers| peers.few),
+    ("ManyPeers", |peers| peers.many),
+    ("LoosePeers", |peers| peers.loose),
+    ("Named", |peers| peers.named),
+    ("Uniform", |peers| peers.uniform),
+    ("Hardware", |peers| peers.hardware),
+    ("HasNorm", |peers| peers.has_norm),
+    ("SameElsewhere", |peers| peers.same_elsewhere),
+    ("SteadyElsewhere", |peers| peers.steady_elsewhere),
+    ("VariesElsewhere", |peers| peers.varies_elsewhere),
+    ("SplitElsewhere", |peers| peers.split_elsewhere),
+];
+const ODD_ELSEWHERE: &str = "OddElsewhere";
+/// What Kilter stated when sites first stored this model.
+const FIRST_EVIDENCE: [(&str, usize); 14] = [
     ("In", 3),
     ("Reads", 3),
     ("Seen", 3),
     ("Intended", 3),
     ("Newer", 3),
-    ("OddElsewhere", 1),
+    (ODD_ELSEWHERE, 1),
     ("Restless", 1),
+    ("Accepted", 2),
+    ("Changed", 2),
+    ("BootDiffers", 2),
+    ("BootAgrees", 2),
+    ("FollowsSize", 2),
+    ("HasMore", 2),
+    ("SharesPlace", 2),
 ];
 
-pub struct Model(logic::Model);
+fn true_of<'a, Of>(signs: &'a [Sign<Of>], of: &'a Of) -> impl Iterator<Item = &'static str> {
+    signs.iter().filter(|(_, holds)| holds(of)).map(|sign| sign.0)
+}
+
+impl CaseEvidence<'_> {
+    fn of_node<'a>(&'a self, cohort: &'a Cohort) -> impl Iterator<Item = &'static str> {
+        true_of(&NODE_SIGNS, &cohort.signs).chain(true_of(&SIDE_SIGNS, &self.sides[cohort.side]))
+    }
+
+    /// The signs that are true of a cohort and of its peers.
+    pub fn names(&self, cohort: &Cohort) -> Vec<&'static str> {
+        let odd = cohort.signs.odd_elsewhere.then_some(ODD_ELSEWHERE);
+        self.of_node(cohort).chain(odd).chain(true_of(&PEER_SIGNS, &self.peers)).collect()
+    }
+}
+
+pub struct Model(pub(super) logic::Model);
 
 #[derive(Clone, Default)]
 pub struct Belief {
     pub probability: f64,
+    /// That the node differs, fault or not, where the model tells the two apart.
+    pub differs: Option<f64>,
     pub because: Vec<Reason>,
+}
+
+/// Reasons cost several inferences.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reasons {
+    Wanted,
+    Skipped,
 }
 
 pub struct Verdict {
@@ -63,10 +127,12 @@ fn value_name(value: Option<&Text>) -> &str {
 
 impl Model {
     pub fn read(rules: &RuleFiles, domain: &str) -> Result<Self, LogicError> {
-        let given: Vec<_> = SIGNS.iter().map(|sign| (sign.0, 2)).chain(OTHER_EVIDENCE).collect();
+        let names = NODE_SIGNS.iter().map(|it| it.0).chain(SIDE_SIGNS.iter().map(|it| it.0));
+        let signs = names.chain(PEER_SIGNS.iter().map(|it| it.0)).map(|name| (name, 2));
+        let added: Vec<_> = signs.filter(|sign| !FIRST_EVIDENCE.contains(sign)).collect();
         let vocabulary = Vocabulary {
-            given: &given,
-            added: &[],
+            given: &FIRST_EVIDENCE,
+            added: &added,
             answer: "Drifted(node, key)",
             also_asked: &[("Split", 2), ("Norm", 3)],
             manual: "docs/drift.md",
@@ -82,9 +148,9 @@ impl Model {
     /// Gives each node of which a fact is supposed a cohort of its own.
     pub fn single_out(&self, cohorts: &mut Vec<Cohort>, voters: &[Voter]) {
         let mut apart = Vec::new();
-        for Cohort { camp, signs, nodes } in cohorts.iter_mut() {
+        for Cohort { side, signs, nodes } in cohorts.iter_mut() {
             let alone = nodes.extract_if(.., |node| self.0.singles_out(&voters[*node].node.name));
-            apart.extend(alone.map(|it| Cohort { camp: *camp, signs: *signs, nodes: vec![it] }));
+            apart.extend(alone.map(|it| Cohort { side: *side, signs: *signs, nodes: vec![it] }));
         }
         cohorts.retain(|cohort| !cohort.nodes.is_empty());
         cohorts.extend(apart);
@@ -94,12 +160,13 @@ impl Model {
     fn state<'v>(
         &self,
         premises: &mut Premises,
-        (case, cohorts, past): (&Case, &[Cohort], &Past),
+        evidence: &CaseEvidence,
         voters: &'v [Voter],
     ) -> (Vec<&'v str>, Vec<Option<Text>>) {
-        let (group, key) = (&*case.peers, &**case.key);
-        let held = case.camps.iter().take(CANDIDATES);
-        let held = held.map(|camp| case.intended_value(camp).unwrap_or(camp.value.as_ref()));
+        let CaseEvidence { case, cohorts, past, .. } = evidence;
+        let (group, key) = (&*case.about, &**case.key);
+        let held = case.sides.iter().take(CANDIDATES);
+        let held = held.map(|side| case.intended_value(side).unwrap_or(side.value.as_ref()));
         let held: Vec<_> = held.collect();
         let intended = case.intended.map(|entry| entry.value());
         if let Some(value) = intended {
@@ -111,12 +178,13 @@ impl Model {
             premises.state("Seen", &[group, key, value_name(value.as_ref())]);
         }
         let read = |cohort: &Cohort| {
-            let value = case.intended_value(&case.camps[cohort.camp]);
-            value.or(held.get(cohort.camp).copied()).map_or(OTHER, value_name)
+            let value = case.intended_value(&case.sides[cohort.side]);
+            value.or(held.get(cohort.side).copied()).map_or(OTHER, value_name)
         };
-        if let Some(newer) = cohorts.iter().find(|cohort| Some(cohort.camp) == past.changed_last) {
+        if let Some(newer) = cohorts.iter().find(|cohort| Some(cohort.side) == past.changed_last) {
             premises.state("Newer", &[group, key, read(newer)]);
         }
+        true_of(&PEER_SIGNS, &evidence.peers).for_each(|sign| premises.state(sign, &[group, key]));
         if past.restless {
             premises.state("Restless", &[key]);
         }
@@ -124,7 +192,8 @@ impl Model {
         let name = |node: usize| -> &'v str { &voters[node].node.name };
         let kind = |cohort: &Cohort| {
             let alone = Some(cohort.nodes[0]).filter(|&node| self.0.singles_out(name(node)));
-            (cohort.camp.min(CANDIDATES), read(cohort) == OTHER, cohort.signs, alone)
+            let signs = (cohort.signs, evidence.sides[cohort.side]);
+            (cohort.side.min(CANDIDATES), read(cohort) == OTHER, signs, alone)
         };
         let mut kinds = BTreeMap::<_, Vec<&Cohort>>::new();
         cohorts.iter().for_each(|cohort| kinds.entry(kind(cohort)).or_default().push(cohort));
@@ -136,11 +205,9 @@ impl Model {
             for node in alike.iter().flat_map(|it| &it.nodes).take(sample).map(|&it| name(it)) {
                 premises.state("In", &[node, group, key]);
                 premises.state("Reads", &[node, key, read(cohort)]);
-                for (sign, _) in SIGNS.iter().filter(|(_, holds)| holds(&cohort.signs)) {
-                    premises.state(sign, &[node, key]);
-                }
+                evidence.of_node(cohort).for_each(|sign| premises.state(sign, &[node, key]));
                 if cohort.signs.odd_elsewhere {
-                    premises.state("OddElsewhere", &[node]);
+                    premises.state(ODD_ELSEWHERE, &[node]);
                 }
             }
         }
@@ -153,26 +220,32 @@ impl Model {
 
     pub fn judge(
         &self,
-        (case, cohorts, past): (&Case, &[Cohort], &Past),
+        evidence: &CaseEvidence,
         voters: &[Voter],
+        reasons: Reasons,
         seed: u64,
         control: &Control,
     ) -> Result<Verdict, LogicError> {
-        let (group, key, mut premises) = (&*case.peers, &**case.key, Premises::default());
-        let (speakers, mut norms) = self.state(&mut premises, (case, cohorts, past), voters);
+        let case = evidence.case;
+        let tells_apart = self.0.declares("Differs") && self.0.declares("Faulty");
+        let (group, key, mut premises) = (&*case.about, &**case.key, Premises::default());
+        let (speakers, mut norms) = self.state(&mut premises, evidence, voters);
         self.0.infer(&premises, seed, control, |beliefs| {
             let belief = |predicate, arguments: &[&str]| {
                 let probability = beliefs.probability(predicate, arguments);
-                let explain = || beliefs.reasons(predicate, arguments);
-                Belief {
-                    probability,
-                    because: if probability >= NOTABLE { explain() } else { vec![] },
-                }
+                let explained = reasons == Reasons::Wanted && probability >= EXPLAINED;
+                let because =
+                    if explained { beliefs.reasons(predicate, arguments) } else { vec![] };
+                Belief { probability, differs: None, because }
+            };
+            let of_node = |node| Belief {
+                differs: tells_apart.then(|| beliefs.probability("Differs", &[node, key])),
+                ..belief("Drifted", &[node, key])
             };
             let mut known = rustc_hash::FxHashMap::default();
-            let drifted = speakers.iter().map(|&node| {
-                known.entry(node).or_insert_with(|| belief("Drifted", &[node, key])).clone()
-            });
+            let drifted = speakers
+                .iter()
+                .map(|&node| known.entry(node).or_insert_with(|| of_node(node)).clone());
             let drifted = drifted.collect();
             if self.0.declares("Norm") {
                 let odds = |value: &Option<Text>| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
-use super::cases::Case;
+use super::cases::{Case, ValueGroup};
 use super::table::Voter;
 use super::values::{Tolerance, alike};
 use crate::model::NodeName;
@@ -14,8 +14,17 @@ use crate::model::facts::FactChange;
 /// A key that changes this often in a day, on most nodes, does so by itself.
 const RESTLESS_CHANGES: usize = 5;
 
-/// When a value was first seen, and when the one before it was last seen.
-pub type Arrival = (Timestamp, Option<Timestamp>);
+/// How a node came to its present value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Arrival {
+    /// When the value was first seen.
+    pub since: Timestamp,
+    /// When the one before it was last seen.
+    pub after: Option<Timestamp>,
+    pub left_largest_side: bool,
+    /// It has had this value before, and lost it.
+    pub is_a_return: bool,
+}
 
 /// Changes by their key, oldest first.
 pub struct Moves<'a>(BTreeMap<&'a str, Vec<&'a FactChange>>);
@@ -46,7 +55,7 @@ impl<'a> Moves<'a> {
 pub struct Past {
     /// When each node took its present value, where that is known.
     pub arrivals: BTreeMap<usize, Arrival>,
-    /// The camp that nodes have been moving to.
+    /// The side that nodes have been moving to.
     pub changed_last: Option<usize>,
     pub restless: bool,
 }
@@ -59,17 +68,28 @@ impl Past {
             return past;
         }
         let (mut restless, mut ages) = (0, Vec::new());
-        for (at, camp) in case.camps.iter().enumerate() {
+        for (at, side) in case.sides.iter().enumerate() {
             let mut times = Vec::new();
-            for &node in &camp.nodes {
+            for &node in &side.nodes {
                 let steps = by_node.get(&voters[node].node.name).map_or(&[][..], Vec::as_slice);
                 let today =
                     |m: &&&FactChange| now.duration_since(m.time) < SignedDuration::from_hours(24);
                 restless += usize::from(steps.iter().filter(today).count() >= RESTLESS_CHANGES);
                 let here =
-                    |m: &&&FactChange| alike(m.to.as_ref(), camp.value.as_ref(), case.tolerance);
+                    |m: &&&FactChange| alike(m.to.as_ref(), side.value.as_ref(), case.tolerance);
                 let arrival = steps.last().filter(here);
-                past.arrivals.extend(arrival.map(|step| (node, (step.time, step.after))));
+                if let Some(step) = arrival {
+                    let left = |step: &FactChange, side: &ValueGroup| {
+                        alike(step.from.as_ref(), side.value.as_ref(), case.tolerance)
+                    };
+                    let arrival = Arrival {
+                        since: step.time,
+                        after: step.after,
+                        left_largest_side: left(step, &case.sides[0]),
+                        is_a_return: steps.iter().any(|step| left(step, side)),
+                    };
+                    past.arrivals.insert(node, arrival);
+                }
                 times.push(arrival.map(|step| step.time));
             }
             // The median speaks first, so that one repaired node does not make the old value new.
@@ -78,21 +98,20 @@ impl Past {
         }
         ages.sort();
         past.changed_last = match ages[..] {
-            [.., (before, _), (last, camp)] if before < last => Some(camp),
-            [((_, Some(_)), camp)] => Some(camp),
+            [.., (before, _), (last, side)] if before < last => Some(side),
+            [((_, Some(_)), side)] => Some(side),
             _ => None,
         };
         // A link that flaps is a fault, on however many nodes.
         let keys = &case.domain.keys;
-        let breaks = case.camps.iter().any(|camp| keys.is_symptom(case.key, camp.value.as_ref()));
+        let breaks = case.sides.iter().any(|side| keys.is_symptom(case.key, side.value.as_ref()));
         past.restless =
             case.intended.is_none() && !breaks && restless >= 2 && 2 * restless >= case.size();
         past
     }
 
-    /// The earliest arrival among these nodes, as a finding's `since` and `after`.
-    pub fn began(&self, nodes: &[usize]) -> (Option<Timestamp>, Option<Timestamp>) {
-        let first = nodes.iter().filter_map(|node| self.arrivals.get(node)).min();
-        first.map_or((None, None), |&(since, after)| (Some(since), after))
+    /// The earliest arrival among these nodes.
+    pub fn began(&self, nodes: &[usize]) -> Option<&Arrival> {
+        nodes.iter().filter_map(|node| self.arrivals.get(node)).min()
     }
 }

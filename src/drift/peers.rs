@@ -1,6 +1,6 @@
-//! Finding a key's peers: the grouping of nodes that describes its values most briefly.
+//! Finding a key's peers within a family: the grouping that describes its values most briefly.
 //!
-//! Starting from the whole fleet, each trait proposes to set apart those of its groups that have
+//! Starting from the whole family, each trait proposes to set apart those of its groups that have
 //! values of their own. The proposal with the shortest description wins, and each part is divided
 //! again, so a key may depend on several traits. Groups that agree stay together, which gives a
 //! small group the votes of the large ones.
@@ -14,8 +14,13 @@ const BITS_PER_GROUP: f64 = 8.0;
 /// A difference between groups that chance gives about once in 400,000 tries.
 const SIGNIFICANT_BITS: f64 = 16.0;
 
-/// A node, and the class of its value.
-pub type Vote = (usize, usize);
+#[derive(Clone, Copy)]
+pub struct Vote {
+    /// The node's seat in its family.
+    pub seat: usize,
+    /// Values that count as the same share this number.
+    pub class: usize,
+}
 
 pub struct Peers {
     pub votes: Vec<Vote>,
@@ -24,16 +29,16 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn describe(&self, traits: &[Trait]) -> String {
+    /// What sets them apart, as `rack=r7`.
+    pub fn conditions(&self, traits: &[&Trait]) -> Vec<String> {
         let condition = |sort: &Trait| {
-            let here: BTreeSet<_> = self.votes.iter().map(|vote| sort.group[vote.0]).collect();
+            let here: BTreeSet<_> = self.votes.iter().map(|vote| sort.group[vote.seat]).collect();
             let named = here.iter().take(3).map(|&group| &*sort.names[group]);
             let more =
                 if here.len() > 3 { format!(" or {} more", here.len() - 3) } else { "".into() };
             format!("{}={}{more}", sort.name, named.collect::<Vec<_>>().join(" or "))
         };
-        let conditions: Vec<_> = self.by.iter().map(|&at| condition(&traits[at])).collect();
-        if conditions.is_empty() { "all nodes".to_owned() } else { conditions.join(", and ") }
+        self.by.iter().map(|&at| condition(traits[at])).collect()
     }
 }
 
@@ -47,7 +52,9 @@ pub struct Tally {
 impl Tally {
     pub fn of(votes: &[Vote]) -> Self {
         let mut tally = Self::default();
-        votes.chunk_by(|a, b| a.1 == b.1).for_each(|run| tally.add(run[0].1, run.len()));
+        votes
+            .chunk_by(|a, b| a.class == b.class)
+            .for_each(|run| tally.add(run[0].class, run.len()));
         tally
     }
 
@@ -154,8 +161,10 @@ fn by_kind(groups: &BTreeMap<usize, Tally>, all: &Tally) -> BTreeSet<usize> {
 
 fn propose(sort: &Trait, peers: &Peers, all: &Tally, places: Places) -> Option<Proposal> {
     let mut groups = BTreeMap::<usize, Tally>::new();
-    for run in peers.votes.chunk_by(|a, b| a.1 == b.1 && sort.group[a.0] == sort.group[b.0]) {
-        groups.entry(sort.group[run[0].0]).or_default().add(run[0].1, run.len());
+    for run in
+        peers.votes.chunk_by(|a, b| a.class == b.class && sort.group[a.seat] == sort.group[b.seat])
+    {
+        groups.entry(sort.group[run[0].seat]).or_default().add(run[0].class, run.len());
     }
     let apart = match sort.is_place {
         true => by_place(&groups, all, places == Places::EvenTwo && peers.by.is_empty()),
@@ -171,8 +180,8 @@ fn propose(sort: &Trait, peers: &Peers, all: &Tally, places: Places) -> Option<P
     Some(Proposal { apart, bits })
 }
 
-/// Divides the voters on a key into groups of peers.
-pub fn find(votes: Vec<Vote>, traits: &[Trait], places: Places) -> Vec<Peers> {
+/// Divides a family's voters on a key into groups of peers.
+pub fn find(votes: Vec<Vote>, traits: &[&Trait], places: Places) -> Vec<Peers> {
     let (mut open, mut found) = (vec![Peers { votes, by: BTreeSet::new() }], Vec::new());
     while let Some(peers) = open.pop() {
         let all = Tally::of(&peers.votes);
@@ -187,7 +196,10 @@ pub fn find(votes: Vec<Vote>, traits: &[Trait], places: Places) -> Vec<Peers> {
         };
         let mut parts = BTreeMap::<Option<usize>, Vec<Vote>>::new();
         for &vote in &peers.votes {
-            parts.entry(best.apart.get(&traits[at].group[vote.0]).copied()).or_default().push(vote);
+            parts
+                .entry(best.apart.get(&traits[at].group[vote.seat]).copied())
+                .or_default()
+                .push(vote);
         }
         let by: BTreeSet<_> = peers.by.iter().copied().chain([at]).collect();
         open.extend(parts.into_values().rev().map(|votes| Peers { votes, by: by.clone() }));

@@ -1,19 +1,19 @@
 //! What one judging of the fleet came to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use indexmap::IndexMap;
 use jiff::Timestamp;
 
+use super::devices::{self, FindingRow};
+use super::elsewhere::FamilyDifference;
 use super::gaps::Gap;
 use super::keys::KeyChoice;
+use super::stories::{self, Story};
 use super::table::Voter;
-use crate::model::finding::{Finding, FindingKind};
-use crate::model::nodeset::fold;
+use crate::model::finding::Finding;
 use crate::model::text::count;
 use crate::model::{Fleet, NodeName, Text};
-
-/// A node with this many findings has one story.
-const STORY_KEYS: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Report {
@@ -25,6 +25,8 @@ pub struct Report {
     pub accepted: Vec<Finding>,
     /// Changes under way on peers alone, which the admin may want to carry on to the chosen nodes.
     pub on_peers: Vec<Finding>,
+    /// The lower tier, which has no fix and leaves the status as it is. Worst first.
+    pub family_differences: Vec<FamilyDifference>,
     /// Longest first.
     pub stories: Vec<Story>,
     /// The one node that was judged, if the others only served as its peers.
@@ -51,39 +53,6 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-/// Nodes that differ from their peers in the same many ways, which suggests a single cause.
-#[derive(Clone, Debug)]
-pub struct Story {
-    pub nodes: Vec<NodeName>,
-    /// In the order of the findings.
-    pub keys: Vec<Text>,
-    /// Whether most of them are changes under way.
-    under_way: bool,
-}
-
-impl Story {
-    pub fn text(&self) -> String {
-        let mut families = BTreeMap::<&str, usize>::new();
-        for key in &self.keys {
-            *families.entry(key.split_once('/').map_or("other", |key| key.0)).or_default() += 1;
-        }
-        let mut families: Vec<_> = families.into_iter().collect();
-        families.sort_by_key(|&(_, number)| std::cmp::Reverse(number));
-        let parts: Vec<_> = families.iter().map(|(name, n)| format!("{n} {name}")).collect();
-        let cause = match self.under_way {
-            true => "a change is under way, such as an upgrade",
-            false => "look for one cause, such as an old image or a missed reboot",
-        };
-        format!(
-            "{} {} in {} keys ({}): {cause}",
-            fold(&self.nodes),
-            if self.nodes.len() == 1 { "differs" } else { "differ" },
-            self.keys.len(),
-            parts.join(", ")
-        )
-    }
-}
-
 impl Report {
     pub(super) fn of(fleet: &Fleet) -> Self {
         let mut report = Self { time: fleet.now, ..Self::default() };
@@ -98,25 +67,13 @@ impl Report {
         report
     }
 
+    /// The findings as people read them, with each device's keys folded into one row.
+    pub fn rows(&self) -> Vec<FindingRow<'_>> {
+        devices::rows(&self.findings)
+    }
+
     pub(super) fn tell_stories(&mut self) {
-        let mut by_node = BTreeMap::<&NodeName, Vec<(Text, bool)>>::new();
-        for finding in self.findings.iter().filter(|finding| finding.kind == FindingKind::Drift) {
-            for node in &finding.nodes {
-                let row = (finding.key.clone(), finding.under_way.is_some());
-                by_node.entry(node).or_default().push(row);
-            }
-        }
-        let mut by_rows = BTreeMap::<_, Vec<NodeName>>::new();
-        for (node, rows) in by_node.into_iter().filter(|(_, rows)| rows.len() >= STORY_KEYS) {
-            by_rows.entry(rows).or_default().push(node.clone());
-        }
-        let story = |(rows, nodes): (Vec<(Text, bool)>, _)| Story {
-            nodes,
-            under_way: 2 * rows.iter().filter(|row| row.1).count() > rows.len(),
-            keys: rows.into_iter().map(|row| row.0).collect(),
-        };
-        self.stories = by_rows.into_iter().map(story).collect();
-        self.stories.sort_by_key(|story| std::cmp::Reverse(story.keys.len()));
+        self.stories = stories::told(&self.rows());
     }
 
     /// A node on which some pattern has no key that was judged has then not been judged.
@@ -127,6 +84,7 @@ impl Report {
         for findings in [&mut self.findings, &mut self.accepted, &mut self.on_peers] {
             findings.retain(|finding| choice.covers(&finding.key));
         }
+        self.family_differences.retain(|difference| choice.covers(&difference.key));
         self.undecided.retain(|(key, _)| choice.covers(key));
         self.gaps.retain_mut(|gap| {
             gap.keys.retain(|key| choice.reaches(key));
@@ -158,8 +116,9 @@ impl Report {
             finding.nodes.retain(&is_chosen);
             if finding.is_split() {
                 if finding.nodes.is_empty() && !finding.of_amount {
-                    let largest = finding.sides.iter().take(1).flat_map(|side| &side.nodes);
-                    finding.nodes = largest.filter(|it| is_chosen(it)).cloned().collect();
+                    let others = finding.sides.iter().flat_map(|side| &side.nodes);
+                    finding.nodes = others.filter(|it| is_chosen(it)).cloned().collect();
+                    finding.nodes.sort();
                 }
                 let named: BTreeSet<_> = finding.nodes.iter().collect();
                 let mut sides = finding.sides.iter();
@@ -171,6 +130,7 @@ impl Report {
         let others = self.findings.extract_if(.., |finding| !concerned(finding));
         self.on_peers = others.filter(|finding| finding.under_way.is_some()).collect();
         self.accepted.retain_mut(concerned);
+        self.family_differences.retain(|it| it.nodes.nodes.iter().any(&is_chosen));
 
         let keeps_some = |nodes: &mut Vec<NodeName>| {
             nodes.retain(&is_chosen);
@@ -200,10 +160,29 @@ impl Report {
         !self.findings.is_empty() || !self.unjudged().is_empty()
     }
 
+    /// That there is a lower tier: "12 differences between families, with no fix".
+    pub fn family_note(&self) -> Option<String> {
+        let number = Some(self.family_differences.len()).filter(|&number| number > 0)?;
+        Some(format!("{} between families, with no fix", count(number, "difference")))
+    }
+
+    /// The lower tier, under a heading for each two groups of nodes that differ.
+    pub fn family_lines(&self) -> Vec<String> {
+        let mut groups = IndexMap::<_, Vec<_>>::new();
+        for difference in &self.family_differences {
+            let pair = (&difference.nodes.set, &difference.others.set);
+            groups.entry(pair).or_default().push(format!("  {}", difference.summary()));
+        }
+        let lines = groups.into_iter().flat_map(|((nodes, others), lines)| {
+            std::iter::once(format!("{nodes}, beside {others}")).chain(lines)
+        });
+        self.family_note().map(|note| note + ":").into_iter().chain(lines).collect()
+    }
+
     /// "4 findings on 17 of 640 nodes; 2 not judged; 1 accepted, hidden".
     pub fn headline(&self) -> String {
         let nodes: BTreeSet<_> = self.findings.iter().flat_map(|finding| &finding.nodes).collect();
-        let (findings, unjudged) = (count(self.findings.len(), "finding"), self.unjudged().len());
+        let (findings, unjudged) = (count(self.rows().len(), "finding"), self.unjudged().len());
         let whole = match self.subject {
             Some(_) => self.judged.saturating_sub(unjudged),
             None => self.judged + self.unreachable.len() + self.unread.len() - unjudged,
@@ -230,7 +209,7 @@ impl Report {
             }
         }
         if !self.accepted.is_empty() {
-            line += &format!("; {} accepted, hidden", self.accepted.len());
+            line += &format!("; {} accepted, hidden", devices::rows(&self.accepted).len());
         }
         line
     }

@@ -1,18 +1,16 @@
 //! Telling a change that someone is making from a fault.
 
-use std::cmp::Ordering;
-
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::FxHashMap;
 
 use super::cases::twin;
 use super::keys::Keys;
 use super::past::Moves;
-use super::values::{alike, looks_like_a_version, version_order};
+use super::values::alike;
 use crate::model::change::Written;
 use crate::model::change::setting;
 use crate::model::facts::FactChange;
-use crate::model::finding::{Finding, RolloutSign, Side, UnderWay};
+use crate::model::finding::{Finding, RolloutSign, Side, Standing, UnderWay};
 use crate::model::{NodeName, Text};
 
 /// A rollout that waits for the next maintenance day is still under way.
@@ -38,13 +36,6 @@ fn gave(write: &Written, value: Option<&Text>) -> bool {
             words(text).contains(&words(value))
         }
     }
-}
-
-fn is_higher(keys: &Keys, key: &str, side: &Side, other: &Side) -> bool {
-    side.value.as_ref().zip(other.value.as_ref()).is_some_and(|(own, other)| {
-        (keys.versions.cover(key) || looks_like_a_version(own) && looks_like_a_version(other))
-            && version_order(own, other) == Some(Ordering::Greater)
-    })
 }
 
 impl<'a> Rollouts<'a> {
@@ -123,7 +114,10 @@ impl<'a> Rollouts<'a> {
             if let Some(movers) = movers.filter(|_| !others.iter().any(left)) {
                 return Some(RolloutSign::Moved(movers));
             }
-            let highest = others.iter().all(|other| is_higher(keys, key, side, other));
+            let highest = others.iter().all(|other| {
+                keys.standing(key, side.value.as_ref(), other.value.as_ref())
+                    == Some(Standing::Ahead)
+            });
             highest.then_some(RolloutSign::HigherVersion)
         };
 

@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 
 use super::keys::PeerKeys;
+use super::names::name_shape;
 use super::report::Report;
-use super::traits::name_shape;
 use super::verdicts::FEWEST_PEERS;
 use crate::model::text::sha256;
 use crate::model::{Fleet, Node, NodeName};
 
-/// A finding less probable than this is worth more peers.
+/// A split less probable than this is worth more peers.
 const SURE: f64 = 0.9;
+/// So is a node that fewer than this many outvote.
+const OUTVOTING: usize = 4;
 
 /// The nodes not yet asked.
 pub struct Candidates {
@@ -73,7 +75,10 @@ impl Report {
         if !self.few_peers.is_empty() || self.judged + self.peers < FEWEST_PEERS {
             return Some(Doubt::FewLikeNodes);
         }
-        let close = self.findings.iter().any(|finding| finding.probability < SURE);
+        let close = self.findings.iter().any(|finding| match finding.is_split() {
+            true => finding.probability < SURE,
+            false => !finding.fell && !finding.asked && finding.sides[0].nodes.len() < OUTVOTING,
+        });
         (close || !self.undecided.is_empty()).then_some(Doubt::CloseVote)
     }
 }

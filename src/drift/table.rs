@@ -24,6 +24,13 @@ pub fn voters(fleet: &Fleet) -> Vec<Voter<'_>> {
     fleet.nodes.iter().filter_map(|node| Voter::of(node)).collect()
 }
 
+/// A node's value of one key, or `None` where it is absent.
+#[derive(Clone, Copy)]
+pub struct Ballot<'a> {
+    pub node: usize,
+    pub value: Option<&'a Text>,
+}
+
 /// Neighbouring nodes with one value. Most keys are a single run, whatever the fleet's size.
 struct Run<'a> {
     start: usize,
@@ -46,21 +53,22 @@ impl<'a> Column<'a> {
         matches!(self.runs[..], [Run { start: 0, end, .. }] if end == voters)
     }
 
-    /// Each node that knows the key, with its value or `None` where it is absent.
-    pub fn votes(&self, voters: &[Voter]) -> Vec<(usize, Option<&'a Text>)> {
+    /// One for each node that knows the key.
+    pub fn ballots(&self, voters: &[Voter]) -> Vec<Ballot<'a>> {
         let absent = |from: usize, to: usize| {
             let absent =
                 (from..to).filter(|&at| voters[at].facts.missing(self.key) == Fact::Absent);
-            absent.map(|at| (at, None))
+            absent.map(|node| Ballot { node, value: None })
         };
-        let (mut votes, mut reached) = (Vec::with_capacity(voters.len()), 0);
+        let (mut ballots, mut reached) = (Vec::with_capacity(voters.len()), 0);
         for run in &self.runs {
-            votes.extend(absent(reached, run.start));
-            votes.extend((run.start..run.end).map(|at| (at, Some(run.value))));
+            ballots.extend(absent(reached, run.start));
+            ballots
+                .extend((run.start..run.end).map(|node| Ballot { node, value: Some(run.value) }));
             reached = run.end;
         }
-        votes.extend(absent(reached, voters.len()));
-        votes
+        ballots.extend(absent(reached, voters.len()));
+        ballots
     }
 }
 

@@ -38,8 +38,15 @@ pub struct Finding {
     pub expected: Option<Text>,
     pub probability: f64,
     pub harm: Harm,
-    /// Who the peers are, in words: "hw/product=R650".
+    /// The nodes that were compared, as a node set, or in words what else the nodes were held to.
     pub peers: String,
+    /// What the peers have in common: "cn*, PowerEdge R650". It stays when one of them goes down.
+    pub family: String,
+    /// How a version that was found stands to the expected one.
+    pub standing: Option<Standing>,
+    pub device: Option<Device>,
+    /// What to suspect if the nodes differ in many such keys.
+    pub cause: Option<String>,
     /// Each value among the peers, most common first.
     pub sides: Vec<Side>,
     /// When the value was first seen.
@@ -54,6 +61,56 @@ pub struct Finding {
     /// The admin asked for `expected`: by an intention, or by picking this finding out.
     pub asked: bool,
     pub because: Vec<Reason>,
+    /// The model's predicates that are true of most of the nodes, or of their peers.
+    pub evidence: Vec<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Behind,
+    Ahead,
+}
+
+/// The GPU, adapter or the like that a key describes.
+#[derive(Clone, Debug)]
+pub struct Device {
+    /// "GPU".
+    pub kind: String,
+    /// "3", or nothing where the key counts the devices.
+    pub id: String,
+    pub state: DeviceState,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum DeviceState {
+    Missing {
+        advice: String,
+    },
+    /// The peers have no such device.
+    Extra,
+    Differs,
+    Counted,
+}
+
+impl Device {
+    pub fn came_or_went(&self) -> bool {
+        matches!(self.state, DeviceState::Missing { .. } | DeviceState::Extra)
+    }
+}
+
+impl Standing {
+    pub fn is_ahead(self) -> bool {
+        self == Self::Ahead
+    }
+
+    pub fn name(self) -> &'static str {
+        if self.is_ahead() { "ahead" } else { "behind" }
+    }
+
+    /// As it stands before the other version.
+    pub fn words(self) -> &'static str {
+        if self.is_ahead() { "ahead of" } else { "behind" }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -135,6 +192,18 @@ impl Finding {
         self.kind == FindingKind::Split
     }
 
+    /// Whether the labelled cases that the model was fitted on have the like. They have no split,
+    /// no pair, and nothing that an intention or a node's own past settles.
+    pub fn has_probability(&self) -> bool {
+        let peers: usize = self.sides.iter().map(|side| side.nodes.len()).sum();
+        !self.is_split() && !self.fell && !self.asked && peers > 2
+    }
+
+    /// The probability or, where there is none to trust, the agreement.
+    pub fn strength(&self) -> String {
+        if self.has_probability() { format!("{:.2}", self.probability) } else { self.agreement() }
+    }
+
     /// The sides between which the admin must choose: none where one is plainly right.
     pub fn choices(&self) -> impl Iterator<Item = &Side> {
         let in_rollout = |side: &Side| [&self.found, &self.expected].contains(&&side.value);
@@ -178,7 +247,15 @@ impl Finding {
         }
     }
 
+    /// An older version that nodes are being taken back to is a change under way above all.
+    fn plain_standing(&self) -> Option<Standing> {
+        self.standing.filter(|standing| standing.is_ahead() || self.under_way.is_none())
+    }
+
     pub fn expected_text(&self) -> String {
+        if let Some(standing) = self.plain_standing() {
+            return format!("{} {}", standing.words(), shown(self.expected.as_ref()));
+        }
         match self.kind {
             _ if self.under_way.is_some() => "(under way)".to_owned(),
             FindingKind::Drift if self.fell => format!("was {}", shown(self.expected.as_ref())),
@@ -197,10 +274,18 @@ impl Finding {
 
     /// One line, without the nodes: "sysctl/vm.swappiness is 60, not 10 (627/640 peers)".
     pub fn summary(&self) -> String {
-        let (key, found, peers) = (inert(&self.key), self.found_text(), self.agreement());
+        self.summary_of(&inert(&self.key))
+    }
+
+    /// The same line, with other words for the key.
+    pub fn summary_of(&self, key: &str) -> String {
+        let (found, peers) = (self.found_text(), self.agreement());
         let expected = shown(self.expected.as_ref());
         match self.kind {
             FindingKind::Drift if self.fell => format!("{key} fell from {expected} to {found}"),
+            FindingKind::Drift if self.plain_standing().is_some() => {
+                format!("{key} is {found}, {} ({peers} peers)", self.expected_text())
+            }
             FindingKind::Drift if self.under_way.is_some() => {
                 format!("{key} is {found}, a change under way from {expected} ({peers} peers)")
             }

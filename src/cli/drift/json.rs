@@ -1,7 +1,7 @@
 //! What `kilter drift --json` prints.
 
-use crate::drift::{BRIEF, Report};
-use crate::model::finding::{Finding, RolloutSign};
+use crate::drift::{BRIEF, FamilyDifference, Report};
+use crate::model::finding::{Finding, RolloutSign, Standing};
 use crate::model::nodeset::fold;
 use crate::model::{NodeName, Text};
 use jiff::Timestamp;
@@ -13,6 +13,8 @@ pub struct Document<'a> {
     time: Timestamp,
     findings: Vec<Row<'a>>,
     accepted: Vec<Row<'a>>,
+    family_differences: Vec<BetweenFamilies<'a>>,
+    devices: Vec<Devices<'a>>,
     stories: Vec<Story<'a>>,
     polled: &'a [NodeName],
     judged: usize,
@@ -22,6 +24,25 @@ pub struct Document<'a> {
     unjudged: BTreeSet<&'a NodeName>,
     unjudged_keys: Vec<Gap<'a>>,
     notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct BetweenFamilies<'a> {
+    key: &'a str,
+    nodeset: &'a str,
+    found: &'a Option<Text>,
+    others: &'a str,
+    usual: &'a Option<Text>,
+    version: Option<&'static str>,
+    harm: &'static str,
+}
+
+/// Findings that the table shows as one row.
+#[derive(Serialize)]
+struct Devices<'a> {
+    summary: String,
+    nodes: &'a [NodeName],
+    keys: Vec<&'a Text>,
 }
 
 #[derive(Serialize)]
@@ -46,15 +67,19 @@ struct Row<'a> {
     nodes: &'a [NodeName],
     found: &'a Option<Text>,
     expected: &'a Option<Text>,
+    version: Option<&'static str>,
     probability: f64,
+    calibrated: bool,
     harm: &'static str,
     peers: &'a str,
+    family: &'a str,
     sides: Vec<Side<'a>>,
     since: Option<Timestamp>,
     after: Option<Timestamp>,
     fell: bool,
     under_way: Option<UnderWay<'a>>,
     because: Vec<Reason<'a>>,
+    evidence: &'a [&'static str],
 }
 
 #[derive(Serialize)]
@@ -78,6 +103,7 @@ struct Reason<'a> {
 struct Story<'a> {
     nodes: &'a [NodeName],
     keys: &'a [Text],
+    advice: &'a str,
 }
 
 #[derive(Serialize)]
@@ -102,9 +128,13 @@ impl<'a> Row<'a> {
             nodes: &finding.nodes,
             found: &finding.found,
             expected: &finding.expected,
+            version: finding.standing.map(Standing::name),
             probability: finding.probability,
+            calibrated: finding.has_probability(),
             harm: finding.harm.name(),
             peers: &finding.peers,
+            family: &finding.family,
+            evidence: &finding.evidence,
             sides: sides.collect(),
             since: finding.since,
             after: finding.after,
@@ -125,6 +155,20 @@ impl<'a> Row<'a> {
     }
 }
 
+impl<'a> BetweenFamilies<'a> {
+    fn of(difference: &'a FamilyDifference) -> Self {
+        Self {
+            key: &difference.key,
+            nodeset: &difference.nodes.set,
+            found: &difference.found,
+            others: &difference.others.set,
+            usual: &difference.usual,
+            version: difference.standing.map(Standing::name),
+            harm: difference.harm.name(),
+        }
+    }
+}
+
 impl<'a> Document<'a> {
     pub fn of(report: &'a Report) -> Self {
         let unreachable = report.unreachable.iter();
@@ -134,14 +178,22 @@ impl<'a> Document<'a> {
             nodeset: fold(&it.nodes),
             why: it.why.to_string(),
         });
+        let folded = report.rows().into_iter().filter(|row| row.is_folded());
+        let devices = folded.map(|row| Devices {
+            summary: row.summary(),
+            nodes: &row.first().nodes,
+            keys: row.findings.iter().map(|finding| &finding.key).collect(),
+        });
         Self {
             time: report.time,
             findings: report.findings.iter().map(Row::of).collect(),
             accepted: report.accepted.iter().map(Row::of).collect(),
+            family_differences: report.family_differences.iter().map(BetweenFamilies::of).collect(),
+            devices: devices.collect(),
             stories: report
                 .stories
                 .iter()
-                .map(|s| Story { nodes: &s.nodes, keys: &s.keys })
+                .map(|s| Story { nodes: &s.nodes, keys: &s.keys, advice: &s.advice })
                 .collect(),
             polled: &report.polled,
             judged: report.judged + report.subject.as_ref().map_or(0, |_| report.peers),

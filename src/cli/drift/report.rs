@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use super::json::Document;
 use super::require_known;
 use crate::cli::{Context, Status, output};
-use crate::drift::{BRIEF, KeyChoice, Report, explain};
+use crate::drift::{self, BRIEF, FindingRow, KeyChoice, Report};
 use crate::model::NodeName;
-use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::{clipped, inert};
 use crate::ops;
@@ -39,6 +38,9 @@ pub struct Arguments {
     /// Also list the findings that are accepted
     #[arg(long)]
     accepted: bool,
+    /// Also list the differences between families of nodes, which have no fix
+    #[arg(long)]
+    families: bool,
 }
 
 impl Arguments {
@@ -63,20 +65,20 @@ impl Arguments {
     fn print(&self, report: &Report) -> Result<()> {
         output::print(report.headline())?;
         // A story stands for the rows that are about its nodes alone.
-        let told = |finding: &&Finding| {
+        let told = |row: &&FindingRow| {
             let tells = |node| report.stories.iter().any(|story| story.nodes.contains(node));
-            !finding.is_split() && finding.nodes.iter().all(tells)
+            !row.first().is_split() && row.first().nodes.iter().all(tells)
         };
         let folding = self.key.is_empty() && self.node.is_none() && !self.explain;
-        let (folded, rows): (Vec<_>, Vec<_>) =
-            report.findings.iter().partition(|f| folding && told(f));
+        let rows = report.rows();
+        let (folded, rows): (Vec<_>, Vec<_>) = rows.iter().partition(|row| folding && told(row));
         self.list(&rows, report.time)?;
         for story in &report.stories {
             output::print(format!("\n{}", textwrap::fill(&story.text(), wrapping())))?;
-            let own = folded.iter().filter(|finding| finding.nodes.contains(&story.nodes[0]));
+            let own = folded.iter().filter(|row| row.first().nodes.contains(&story.nodes[0]));
             let own: Vec<_> = own.collect();
-            for finding in own.iter().take(5) {
-                output::print(format!("  {}", clipped(&finding.summary(), WIDTH - 2)))?;
+            for row in own.iter().take(5) {
+                output::print(format!("  {}", clipped(&row.summary(), WIDTH - 2)))?;
             }
             if own.len() > 5 {
                 let (more, node) = (own.len() - 5, &story.nodes[0]);
@@ -85,7 +87,16 @@ impl Arguments {
         }
         if self.accepted && !report.accepted.is_empty() {
             output::print("\nAccepted:")?;
-            self.list(&report.accepted.iter().collect::<Vec<_>>(), report.time)?;
+            self.list(&Vec::from_iter(&drift::rows(&report.accepted)), report.time)?;
+        }
+        if let Some(note) = report.family_note() {
+            let lines = match self.families || !self.key.is_empty() {
+                true => report.family_lines(),
+                false => vec![format!("{note} (see --families)")],
+            };
+            let options = wrapping().subsequent_indent("    ");
+            let lines: Vec<_> = lines.iter().map(|line| textwrap::fill(line, &options)).collect();
+            output::print(format!("\n{}", lines.join("\n")))?;
         }
         let notes = report.notes(if self.explain { usize::MAX } else { BRIEF });
         if !notes.is_empty() {
@@ -96,22 +107,26 @@ impl Arguments {
         Ok(())
     }
 
-    fn list(&self, findings: &[&Finding], now: Timestamp) -> Result<()> {
+    fn list(&self, rows: &[&FindingRow], now: Timestamp) -> Result<()> {
         match self.explain {
-            true => findings.iter().try_for_each(|finding| explained(finding, now)),
-            false if findings.is_empty() => Ok(()),
-            false => table(findings),
+            true => rows.iter().try_for_each(|row| explained(row, now)),
+            false if rows.is_empty() => Ok(()),
+            false => table(rows),
         }
     }
 }
 
-fn explained(finding: &Finding, now: Timestamp) -> Result<()> {
+fn explained(row: &FindingRow, now: Timestamp) -> Result<()> {
+    let finding = row.first();
     let (kind, harm) = (finding.kind.name(), finding.harm.name());
-    let verdict = format!("{kind} with probability {:.2}; {harm} harm", finding.probability);
+    let verdict = match finding.has_probability() {
+        true => format!("{kind} with probability {:.2}; {harm} harm", finding.probability),
+        false => format!("{kind}, with {} in agreement; {harm} harm", finding.agreement()),
+    };
     let nodes = (!finding.is_split()).then(|| ("nodes", fold(&finding.nodes)));
-    output::print(format!("\n{}", finding.summary()))?;
+    output::print(format!("\n{}", row.summary()))?;
     for (label, text) in
-        nodes.into_iter().chain([("verdict", verdict)]).chain(explain(finding, now))
+        nodes.into_iter().chain([("verdict", verdict)]).chain(row.explain(Some(now)))
     {
         let (first, rest) = (format!("  {label:<9} "), " ".repeat(14));
         let options = wrapping().initial_indent(&first).subsequent_indent(&rest);
@@ -120,14 +135,15 @@ fn explained(finding: &Finding, now: Timestamp) -> Result<()> {
     Ok(())
 }
 
-fn table(findings: &[&Finding]) -> Result<()> {
+fn table(findings: &[&FindingRow]) -> Result<()> {
     let header = ["P", "KEY", "FOUND", "EXPECTED", "AGREE", "NODES"];
-    let row = |finding: &&Finding| {
+    let row = |row: &&FindingRow| {
+        let finding = row.first();
         [
-            format!("{:.2}", finding.probability),
-            finding.key.to_string(),
-            clipped(&finding.found_text(), 16),
-            clipped(&finding.expected_text(), 14),
+            if finding.has_probability() { finding.strength() } else { "-".to_owned() },
+            row.subject(),
+            clipped(&row.found_text(), 16),
+            clipped(&row.expected_text(), if finding.standing.is_some() { 20 } else { 14 }),
             finding.agreement(),
             fold(&finding.nodes),
         ]
@@ -137,7 +153,7 @@ fn table(findings: &[&Finding]) -> Result<()> {
     let room = WIDTH.saturating_sub((0..5).map(|at| width(at) + 2).sum()).max(16);
     for (row, finding) in rows.iter_mut().zip(findings) {
         // A node set that is cut short would name other nodes.
-        if let [first, others @ ..] = &finding.nodes[..]
+        if let [first, others @ ..] = &finding.first().nodes[..]
             && row[5].len() > room
             && !others.is_empty()
         {

@@ -55,6 +55,12 @@ pub const ACTIONS: &[Action] = &[
     action("open", "enter", "evidence", "read all of the evidence", evidence),
     action("diff", "d", "diff", "compare the node, or the file, with an agreeing peer's", diff),
     action("notes", "n", "", "list every node and key that was not judged", notes),
+    action("families", "F", "", "list the differences between families of nodes", families),
+    action("unfold", "u", "", "show a device's keys as one row, or each as its own", |app| {
+        app.drift.unfolded = !app.drift.unfolded;
+        refilter(app);
+        Ok(())
+    }),
     action("accept-few", "", "", "accept that some nodes have too few peers", accept_few_peers),
     action("edit-rule", "e", "", "open the rule that weighs most in $EDITOR", edit_rule),
     action("accepted", "a", "", "show or hide accepted findings", |app| {
@@ -118,18 +124,28 @@ pub(super) fn narrowed(app: &App, entry: &Entry) -> Finding {
     Finding { nodes: admitted(app, &entry.finding).cloned().collect(), ..entry.finding.clone() }
 }
 
+/// Likewise, with the keys that its row folds. They are all about the same nodes.
+pub(super) fn all_narrowed(app: &App, entry: &Entry) -> Vec<Finding> {
+    let first = narrowed(app, entry);
+    let folded = entry.folded.iter().map(|it| Finding { nodes: first.nodes.clone(), ..it.clone() });
+    std::iter::once(first.clone()).chain(folded).collect()
+}
+
 pub(super) fn shown(app: &App) -> Result<Vec<&Entry>> {
     ensure!(!app.drift.shown.is_empty(), "there is no finding here");
     Ok(app.drift.shown.iter().map(|&at| &app.drift.rows[at]).collect())
 }
 
 fn accept(app: &mut App) -> Result<()> {
-    let finding = narrowed(app, app.drift.current()?);
+    let entry = app.drift.current()?;
+    let findings = all_narrowed(app, entry);
     // A split is accepted on all its sides, whatever the filter shows.
-    let nodes = fold(&Declaration::accepting(&finding, "", None).nodes);
-    let what = format!("{} on {nodes} is accepted as it is.", finding.key);
+    let nodes = fold(&Declaration::accepting(&findings[0], "", None).nodes);
+    let what = format!("{} on {nodes} is accepted as it is.", entry.cells[1]);
     declare(app, "Accept", what, move |cluster, reason, until| {
-        ops::drift::accept(cluster, &finding, reason, until)
+        findings
+            .iter()
+            .try_fold(String::new(), |_, it| ops::drift::accept(cluster, it, reason, until))
     });
     Ok(())
 }
@@ -153,7 +169,19 @@ fn notes(app: &mut App) -> Result<()> {
     Ok(())
 }
 
+fn families(app: &mut App) -> Result<()> {
+    let lines = app.drift.report.as_ref().context("no inference has finished")?.family_lines();
+    ensure!(!lines.is_empty(), "the families of nodes differ in nothing that they share");
+    dialog::read(app, "Between families", lines.join("\n"));
+    Ok(())
+}
+
 fn intend(app: &mut App) -> Result<()> {
+    let unfold = app.keymap.press("unfold");
+    ensure!(
+        app.drift.current()?.folded.is_empty(),
+        "this row has several keys; {unfold} shows each"
+    );
     let finding = app.drift.current()?.finding.clone();
     let choices: Vec<_> = finding.sides.iter().map(choice).collect();
     dialog::pick(
@@ -219,7 +247,7 @@ fn described(app: &App, entry: &Entry, wanted: fn(&str) -> bool) -> String {
     let parts = parts.map(|(label, text)| {
         format!("  {}{}\n", fit(&label, 10), text.replace('\n', "\n            "))
     });
-    format!("{}\n{}", narrowed(app, entry).summary(), parts.collect::<String>())
+    format!("{}\n{}", entry.row().summary(), parts.collect::<String>())
 }
 
 fn evidence(app: &mut App) -> Result<()> {
@@ -242,7 +270,7 @@ fn write_shown(app: &mut App) -> Result<()> {
     let judged = app.drift.report.as_ref().map_or(app.snapshot.now, |report| report.time);
     let mut text = format!("Differences from like nodes, {}\n", judged.strftime("%F %H:%M UTC"));
     text.extend(kinds.into_iter().map(|(kind, nodes)| format!("{}  {kind}\n", fold(nodes))));
-    let is_fact = |label: &str| !matches!(label, "chance" | "for" | "against" | "to fix");
+    let is_fact = |label: &str| !matches!(label, "for" | "against" | "to fix");
     text.extend(shown.iter().map(|entry| format!("\n{}", described(app, entry, is_fact))));
     files::write_file(
         app,

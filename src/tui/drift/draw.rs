@@ -6,9 +6,8 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 
 use super::{Entry, INFERRING};
-use crate::drift::{self, Hold};
+use crate::drift::{FindingRow, Hold};
 use crate::model::NodeName;
-use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::{age, clipped, count};
 use crate::tui::app::App;
@@ -18,7 +17,8 @@ use crate::tui::theme::Theme;
 const HEADER: [&str; 7] = ["   P", "SETTING", "FOUND", "EXPECTED", "AGREE", "NODES", "FIX"];
 const LABEL: usize = 10;
 
-pub fn cells(finding: &Finding, accepted: bool, hold: Option<Hold>) -> [String; 7] {
+pub fn cells(row: &FindingRow, accepted: bool, hold: Option<Hold>) -> [String; 7] {
+    let finding = row.first();
     let fix = match hold {
         _ if accepted => "accepted",
         None => "auto",
@@ -28,12 +28,11 @@ pub fn cells(finding: &Finding, accepted: bool, hold: Option<Hold>) -> [String; 
     };
     let nodes =
         if finding.is_split() { count(finding.nodes.len(), "node") } else { fold(&finding.nodes) };
-    let probability = format!("{:.2}", finding.probability);
     [
-        probability,
-        finding.key.to_string(),
-        finding.found_text(),
-        finding.expected_text(),
+        finding.strength(),
+        row.subject(),
+        row.found_text(),
+        row.expected_text(),
         finding.agreement(),
         nodes,
         fix.to_owned(),
@@ -63,7 +62,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     page.rule(&match app.filter.is_empty() {
         true => format!("{}{when}", state.headline),
         false => {
-            let all = count(report.findings.len(), "finding");
+            let all = count(report.rows().len(), "finding");
             format!("the filter leaves {} of {all}{when}", state.shown.len())
         }
     });
@@ -118,7 +117,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     );
 
     let entry = &state.rows[state.shown[cursor.at]];
-    page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.finding.key));
+    page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.cells[1]));
     let rows = |most| evidence(entry, app.snapshot.now, (width, most), &app.theme);
     // Long node sets must not push the reasons off the screen.
     let rows = Some(rows(usize::MAX))
@@ -130,9 +129,8 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 
 /// Each part of the evidence under its label.
 pub fn parts(entry: &Entry, now: Timestamp) -> Vec<(String, String)> {
-    let explained = drift::explain(&entry.finding, now)
-        .into_iter()
-        .map(|(label, text)| (label.to_string(), text));
+    let explained = entry.row().explain(Some(now));
+    let explained = explained.into_iter().map(|(label, text)| (label.to_string(), text));
     explained.chain(entry.hold.clone().map(|(_, advice)| ("to fix".to_owned(), advice))).collect()
 }
 
@@ -158,17 +156,19 @@ fn evidence(
 
 /// A node's findings, for its own screen.
 pub fn about_node(app: &App, node: &NodeName, width: usize) -> Vec<Row> {
-    let entries =
-        app.drift.rows.iter().filter(|entry| !entry.accepted && !entry.finding.is_split());
-    let lines = entries.filter(|entry| entry.finding.nodes.contains(node)).map(
-        |Entry { finding, cells, .. }| {
-            let [probability, key, found, expected, agree, _, fix] = cells;
-            if finding.fell || finding.under_way.is_some() {
-                return format!("{probability}  {}; fix: {fix}", finding.summary());
+    let entries = app.drift.rows.iter().filter(|it| !it.accepted && it.within.is_none());
+    let own = entries.filter(|it| !it.finding.is_split() && it.finding.nodes.contains(node));
+    let lines = own.map(|entry| {
+        let (finding, [strength, key, found, expected, agree, _, fix]) =
+            (&entry.finding, &entry.cells);
+        let is_plain = !finding.fell && finding.under_way.is_none() && finding.standing.is_none();
+        match is_plain && entry.folded.is_empty() {
+            true => {
+                format!("{strength}  {key} is {found}; {agree} peers have {expected}; fix: {fix}")
             }
-            format!("{probability}  {key} is {found}; {agree} peers have {expected}; fix: {fix}")
-        },
-    );
+            false => format!("{strength}  {}; fix: {fix}", entry.row().summary()),
+        }
+    });
     let lines: Vec<_> = lines.collect();
     let notes = app.drift.report.as_ref().map(|report| report.notes_on(node)).unwrap_or_default();
     let parts = [(count(lines.len(), "finding"), lines), ("not judged".to_owned(), notes)];

@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use super::app::{App, renewed};
 use super::fleet;
 use super::view::{Cursor, View};
-use crate::drift::{BRIEF, Hold, Report};
+use crate::drift::{self, BRIEF, FindingRow, Hold, Report};
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
@@ -49,6 +49,8 @@ pub struct State {
     shown: Vec<usize>,
     marked: BTreeSet<usize>,
     with_accepted: bool,
+    /// Each of a device's keys has a row of its own.
+    unfolded: bool,
     cursor: Cursor,
     /// For each node of the fleet that was judged, how often it has drifted.
     counts: Vec<Option<usize>>,
@@ -58,10 +60,20 @@ pub struct State {
 
 struct Entry {
     finding: Finding,
+    /// The other keys of a device, if this row folds them.
+    folded: Vec<Finding>,
+    /// The row that folds this one, and shows in its place.
+    within: Option<usize>,
     accepted: bool,
     /// Why it is not fixed unasked, and what to tell the admin.
     hold: Option<(Hold, String)>,
     cells: [String; 7],
+}
+
+impl Entry {
+    fn row(&self) -> FindingRow<'_> {
+        FindingRow { findings: std::iter::once(&self.finding).chain(&self.folded).collect() }
+    }
 }
 
 impl State {
@@ -134,12 +146,13 @@ pub fn plan_for(app: &mut App, symptom: &Symptom) -> Result<()> {
 
 fn take_report(app: &mut App, report: &Report) -> Result<()> {
     // A finding stays the same when a node joins or leaves it.
-    let identity = |Entry { finding: it, accepted, .. }: &Entry| {
+    let identity = |Entry { finding: it, accepted, within, .. }: &Entry| {
         (
             it.key.clone(),
             it.found.clone().filter(|_| !it.is_split()),
             it.expected.clone(),
-            it.peers.clone(),
+            it.family.clone(),
+            within.is_some(),
             *accepted,
         )
     };
@@ -148,29 +161,39 @@ fn take_report(app: &mut App, report: &Report) -> Result<()> {
         app.drift.marked.iter().map(|&at| identity(&app.drift.rows[at])).collect();
 
     let fixes = app.cluster.allowlist()?;
-    let open = report.findings.iter().cloned().map(|finding| (finding, false));
-    let rows = open.chain(report.accepted.iter().cloned().map(|finding| (finding, true))).map(
-        |(finding, accepted)| {
-            let mut hold = Hold::of(&finding, &fixes);
-            if let Some((Hold::Side | Hold::WholeFile, advice)) = &mut hold {
-                *advice += &format!(" Or press {}.", app.keymap.press("plan-fix"));
+    let entry = |row: &FindingRow, accepted, within| {
+        let mut hold = Hold::of(row.typical(), &fixes);
+        if let Some((Hold::Side | Hold::WholeFile, advice)) = &mut hold {
+            *advice += &format!(" Or press {}.", app.keymap.press("plan-fix"));
+        }
+        Entry {
+            cells: draw::cells(row, accepted, hold.as_ref().map(|hold| hold.0)),
+            hold,
+            finding: row.first().clone(),
+            folded: row.findings[1..].iter().copied().cloned().collect(),
+            within,
+            accepted,
+        }
+    };
+    let mut rows = Vec::new();
+    for (findings, accepted) in [(&report.findings, false), (&report.accepted, true)] {
+        for row in drift::rows(findings) {
+            let fold = rows.len();
+            rows.push(entry(&row, accepted, None));
+            for &finding in row.findings.iter().filter(|_| row.is_folded()) {
+                rows.push(entry(&FindingRow { findings: vec![finding] }, accepted, Some(fold)));
             }
-            Entry {
-                cells: draw::cells(&finding, accepted, hold.as_ref().map(|hold| hold.0)),
-                hold,
-                finding,
-                accepted,
-            }
-        },
-    );
+        }
+    }
     let state = &mut app.drift;
-    state.rows = rows.collect();
+    state.rows = rows;
     state.marked =
         (0..state.rows.len()).filter(|&at| marked.contains(&identity(&state.rows[at]))).collect();
     let fleet = &app.snapshot;
     (state.counts, state.firsts) =
         (vec![Some(0); fleet.nodes.len()], vec![None; fleet.nodes.len()]);
-    let mut findings: Vec<_> = report.findings.iter().enumerate().collect();
+    let open = state.rows.iter().enumerate().filter(|(_, it)| !it.accepted && it.within.is_none());
+    let mut findings: Vec<_> = open.map(|(row, entry)| (row, &entry.finding)).collect();
     findings.sort_by_key(|(_, finding)| finding.is_split());
     for (row, finding) in findings {
         for at in finding.nodes.iter().filter_map(|name| fleet.position(name)) {
@@ -183,6 +206,8 @@ fn take_report(app: &mut App, report: &Report) -> Result<()> {
         state.counts[at] = state.counts[at].filter(|&findings| findings > 0);
     }
     (state.headline, state.notes) = (report.headline(), report.notes(BRIEF));
+    let press = app.keymap.press("families");
+    state.notes.extend(report.family_note().map(|note| format!("{note}; {press} lists them")));
     fleet::refresh(app);
     refilter(app);
     let state = &mut app.drift;
@@ -206,9 +231,12 @@ fn admitted<'a>(app: &'a App, finding: &'a Finding) -> impl Iterator<Item = &'a 
 
 pub fn refilter(app: &mut App) {
     let state = &app.drift;
-    let shown = |entry: &Entry| {
-        (state.with_accepted || !entry.accepted) && admitted(app, &entry.finding).next().is_some()
+    let passes = |entry: &Entry| {
+        (state.with_accepted || !entry.accepted)
+            && (entry.folded.is_empty() || !state.unfolded)
+            && admitted(app, &entry.finding).next().is_some()
     };
+    let shown = |it: &Entry| passes(it) && !it.within.is_some_and(|fold| passes(&state.rows[fold]));
     app.drift.shown = (0..state.rows.len()).filter(|&at| shown(&state.rows[at])).collect();
     // What is out of sight must not end up in a plan.
     let State { marked, shown, .. } = &mut app.drift;

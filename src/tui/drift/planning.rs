@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::actions::{narrowed, shown};
+use super::actions::{all_narrowed, shown};
 use super::{Entry, admitted};
 use crate::drift::{Hold, twin};
 use crate::model::finding::{ABSENT, Finding, Side};
@@ -41,7 +41,7 @@ fn fixable(app: &App, entries: &[&Entry], asked: bool) -> Result<Vec<Finding>> {
             Hold::ByHand => bail!("{key}: {advice}"),
         }
     }
-    let findings = open.iter().map(|entry| narrowed(app, entry));
+    let findings = open.iter().flat_map(|entry| all_narrowed(app, entry));
     Ok(findings.map(|finding| Finding { asked: asked || finding.asked, ..finding }).collect())
 }
 
@@ -64,7 +64,7 @@ fn choose_side(app: &mut App, finding: Finding) {
         let rows = app.drift.rows.iter().filter(|entry| !entry.accepted).map(|it| &it.finding);
         let twins = rows.filter(|it| {
             twin.as_deref() == Some(&*it.key)
-                && it.peers == finding.peers
+                && it.family == finding.family
                 && it.choices().any(is_right)
         });
         let findings = twins.chain([&finding]).cloned().collect();

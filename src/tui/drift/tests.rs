@@ -80,3 +80,25 @@ fn sizes_are_accepted_node_by_node() {
     let text = std::fs::read_to_string(console.folder.path().join("intent.toml")).unwrap();
     assert!(text.contains("value = \"8\"\nnodes = \"n[15-16]\""), "{text}");
 }
+
+#[test]
+fn a_missing_gpu_is_one_row_until_it_is_unfolded_and_is_accepted_whole() {
+    let mut console = overnight(|node, line| match node {
+        8 => line["facts"]["hw/gpus"] = "3".into(),
+        _ => ["gpu/3/name", "gpu/3/ecc"].iter().for_each(|key| line["facts"][key] = "x".into()),
+    });
+    console.keys("2").shows("1 of 1: GPU 3").shows("missing").keys("I").shows("u shows each");
+    console.keys("u").shows("1 of 3: ").keys("u i lent enter enter").shows("No drift among 16");
+}
+
+#[test]
+fn differences_between_families_are_a_note_and_a_list() {
+    let mut console = overnight(|node, line| {
+        if node > 12 {
+            line["facts"]["hw/product"] = "X2".into();
+            line["facts"]["sysctl/vm.swappiness"] = "60".into();
+        }
+    });
+    console.keys("2").shows("No drift among 16").shows("1 difference between families");
+    console.keys("F").shows("n[13-16], beside n[01-12]").shows("is 60, not 10");
+}

@@ -1,4 +1,5 @@
 //! Drift findings as symptoms. Nodes that differ in the same ways have one problem.
+//! Differences between families are none.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,8 +8,8 @@ use jiff::Timestamp;
 
 use super::{UNJUDGED, unjudged};
 use crate::cluster::temps::Pace;
-use crate::drift::{self, FEW_PEERS, Report};
-use crate::model::finding::{Finding, Harm};
+use crate::drift::{FEW_PEERS, FindingRow, Report};
+use crate::model::finding::{DeviceState, Finding, Harm, Standing};
 use crate::model::problem::{Clue, Remedy, Severity, Symptom};
 use crate::model::text::{count, some_of};
 use crate::model::{Fleet, NodeName, Text};
@@ -19,33 +20,46 @@ const PATIENCE: Patience = Patience { opening: 0, opening_if_critical: 0, settli
 /// Facts that have missed this many rereadings no longer speak for a node.
 const STALE_PERIODS: f64 = 3.0;
 const FINDINGS_SHOWN: usize = 40;
+const NEXT: &str = "kilter fix plans the fix; if it is meant, kilter accept says so";
 
-/// `findings` are worst first.
-fn symptom(findings: &[&Finding], nodes: Vec<NodeName>, now: Timestamp) -> Option<Symptom> {
-    let (first, more) = findings.split_first()?;
-    let is_harmful = |it: &&Finding| it.harm > Harm::Low;
-    let subjects: BTreeSet<_> = findings.iter().map(|it| it.key.clone()).collect();
+/// Whether to tell someone: it does harm, and is not likelier to have been bought so.
+fn is_harmful(finding: &Finding) -> bool {
+    finding.harm > Harm::Low && !(finding.has_probability() && finding.probability < 0.5)
+}
+
+/// `rows` are worst first.
+fn symptom(rows: &[&FindingRow], nodes: Vec<NodeName>) -> Option<Symptom> {
+    let (first, more) = rows.split_first()?;
+    let findings = || rows.iter().flat_map(|row| row.findings.iter().copied());
+    let subjects: BTreeSet<_> = findings().map(|it| it.key.clone()).collect();
     let (mut summary, mut evidence) = (first.summary(), Vec::new());
     if more.is_empty() {
-        let parts = drift::explain(first, now).into_iter();
-        evidence.extend(parts.map(|(label, text)| Clue::new(&label.to_string(), text)));
+        let parts = first.explain(None).into_iter();
+        evidence.extend(parts.map(|(label, text)| Clue::new(label, text)));
     } else {
-        summary += &format!(", and {}", count(more.len(), "more key"));
-        let shown = findings.iter().take(FINDINGS_SHOWN);
+        summary += &match subjects.len().saturating_sub(first.findings.len()) {
+            0 => format!(", and {}", count(more.len(), "more value")),
+            keys => format!(", and {}", count(keys, "more key")),
+        };
+        let shown = rows.iter().take(FINDINGS_SHOWN);
         evidence.extend(shown.map(|it| Clue::new("differs", it.summary())));
     }
-    let earliest = findings.iter().filter(|it| it.since.is_some()).min_by_key(|it| it.since);
+    let earliest = findings().filter(|it| it.since.is_some()).min_by_key(|it| it.since);
+    let missing = match first.typical().device.as_ref().map(|device| &device.state) {
+        Some(DeviceState::Missing { advice }) => Some(advice.clone()),
+        _ => None,
+    };
     Some(Symptom {
         kind: "drift".into(),
-        cause: format!("{:?} {:?} {}", subjects, first.expected, first.peers),
+        cause: format!("{:?} {:?} {}", subjects, first.first().expected, first.first().family),
         subjects: subjects.into_iter().collect(),
-        severity: if findings.iter().any(is_harmful) { Severity::Warning } else { Severity::Note },
+        severity: if findings().any(is_harmful) { Severity::Warning } else { Severity::Note },
         nodes,
         summary,
         evidence,
-        next: "kilter fix plans the fix; if it is meant, kilter accept says so".to_owned(),
+        next: missing.unwrap_or_else(|| NEXT.to_owned()),
         remedy: Some(Remedy::Fix),
-        unfit: findings.iter().any(|it| is_harmful(it) && !it.is_split()),
+        unfit: findings().any(|it| is_harmful(it) && !it.is_split()),
         since: earliest.and_then(|it| it.since),
         after: earliest.and_then(|it| it.after),
         ..Symptom::default()
@@ -56,18 +70,27 @@ fn differences(report: &Report) -> Vec<Symptom> {
     let stories = report.stories.iter().enumerate();
     let story_of: BTreeMap<_, _> =
         stories.flat_map(|(at, story)| story.nodes.iter().map(move |node| (node, at))).collect();
-    let mut alike = BTreeMap::<(bool, Vec<NodeName>), Vec<&Finding>>::new();
-    for finding in &report.findings {
-        let story = |node| story_of.get(node).filter(|_| !finding.is_split());
+    let rows = report.rows();
+    // Nodes that lag behind one version have missed one update, whichever version each is on.
+    let lags = |it: &Finding| it.standing == Some(Standing::Behind);
+    let mut alike = BTreeMap::<(bool, Vec<NodeName>), Vec<&FindingRow>>::new();
+    for row in &rows {
+        let finding = row.first();
+        let story = |node: &NodeName| story_of.get(node).filter(|_| !finding.is_split());
         let told: BTreeSet<_> = finding.nodes.iter().filter_map(story).collect();
-        let rest: Vec<_> = finding.nodes.iter().filter(|it| story(it).is_none()).cloned().collect();
+        let lags_too = |it: &&Finding| {
+            lags(finding) && lags(it) && it.key == finding.key && it.expected == finding.expected
+        };
+        let laggards = report.findings.iter().filter(lags_too).flat_map(|it| &it.nodes);
+        let untold = finding.nodes.iter().any(|it| story(it).is_none());
+        let rest = finding.nodes.iter().chain(laggards).filter(|it| untold && story(it).is_none());
+        let rest = Vec::from_iter(BTreeSet::from_iter(rest.cloned()));
         let groups = told.into_iter().map(|&at| report.stories[at].nodes.clone()).chain([rest]);
-        for mut nodes in groups.filter(|nodes| !nodes.is_empty()) {
-            nodes.sort();
-            alike.entry((finding.is_split(), nodes)).or_default().push(finding);
+        for nodes in groups.filter(|nodes| !nodes.is_empty()) {
+            alike.entry((finding.is_split(), nodes)).or_default().push(row);
         }
     }
-    alike.into_iter().filter_map(|((_, nodes), all)| symptom(&all, nodes, report.time)).collect()
+    alike.into_iter().filter_map(|((_, nodes), all)| symptom(&all, nodes)).collect()
 }
 
 fn blind_spots(report: &Report, stale: Vec<NodeName>) -> Vec<Symptom> {

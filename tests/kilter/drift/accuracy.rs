@@ -92,7 +92,11 @@ fn generate(seed: u64) -> (Site, BTreeMap<(String, String), String>) {
         );
     };
     let in_full_racks = 0..machines.len() / RACK * RACK;
-    let outvoted: Vec<_> = in_full_racks.filter(|&at| machines[at].batch >= 6).collect();
+    // A node is judged among its family alone, so three of that must share its rack.
+    let kin = |it: &Machine| (it.model, it.role, it.memory_gb, it.rack);
+    let in_rack = |at: usize| machines.iter().filter(|it| kin(it) == kin(&machines[at])).count();
+    let outvoted = in_full_racks.filter(|&at| machines[at].batch >= 6 && in_rack(at) >= 3);
+    let outvoted: Vec<_> = outvoted.collect();
     for cause in CAUSES {
         plant(*outvoted.choose(rng).unwrap(), &format!("site/{cause}0"), "wrong");
         // The hardest kind of fault: a value that is right for other nodes.

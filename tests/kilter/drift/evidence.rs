@@ -75,7 +75,10 @@ fn many_differences_are_one_story_and_make_each_other_likelier() {
         packages.iter().fold(Site::alike(12), |s, key| s.set(1..=12, key, "2").set([7], key, "1"));
     let site = site.set([3], SWAPPINESS, "60");
     let report = site.report();
-    assert_eq!(report["stories"], json!([{"nodes": ["cn007"], "keys": packages}]));
+    assert_eq!(
+        report["stories"],
+        json!([{"nodes": ["cn007"], "keys": packages, "advice": "look for an old image"}])
+    );
     let [single, told] = [0, 1].map(|row| &report["findings"][row]);
     assert_eq!(single["key"], SWAPPINESS, "harm ranks before probability");
     assert!(told["probability"].as_f64() > single["probability"].as_f64());
@@ -96,9 +99,15 @@ fn one_difference_in_two_groups_is_one_row() {
 fn an_explanation_fits_the_screen_and_is_inert() {
     let site = Site::alike(40).racks_of(4).set(5..=8, SWAPPINESS, "6\u{1b}[2J0");
     let out = site.run("drift --explain").exits(1).out;
-    for part in
-        ["cn[005-008]", "10 on 36 nodes", "all nodes", "against", "share a rack", "model.mln:"]
-    {
+    for part in [
+        "cn[005-008]",
+        "10 on 36 nodes",
+        "cn[001-040]",
+        "cn*, R650",
+        "against",
+        "share a rack",
+        "model.mln:",
+    ] {
         assert!(out.contains(part), "no {part:?} in {out}");
     }
     assert!(!out.contains('\u{1b}') && out.lines().all(|line| line.len() <= 80), "{out}");

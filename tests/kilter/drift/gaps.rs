@@ -67,7 +67,7 @@ fn a_node_may_be_accepted_as_one_of_a_kind() {
     assert!(out.starts_with("No drift among 6 nodes; 1 not judged\n"), "{out}");
     site.run_in(&home, "accept peers/few -x cn001-cn006 --reason slip").refuses(&["cn[001-006]"]);
     site.run_in(&home, "accept peers/few -w head001 --reason 'the only head node'").exits(0);
-    assert_eq!(site.run_in(&home, "drift").exits(0).out, "No drift among 7 nodes\n");
+    assert!(site.run_in(&home, "drift").exits(0).out.starts_with("No drift among 7 nodes\n"));
 }
 
 #[test]

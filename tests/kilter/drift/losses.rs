@@ -69,8 +69,17 @@ fn more_nodes_with_one_fault_never_give_fewer_findings() {
         hits.dedup();
         let mut fewest = 1;
         for hit in hits {
-            let rows = broken(site.clone(), &order[..hit], fault).rows();
+            let report = broken(site.clone(), &order[..hit], fault).report();
+            let mut rows = rows(&report["findings"]);
             let case = format!("{fault:?} on {:?} of {size}: {rows:?}", &order[..hit]);
+            // One look cannot tell a batch that has no GPU at all from one that was bought so.
+            if fault[0] == (GPUS, "0") && rows.is_empty() {
+                let lower = report["family_differences"].as_array().unwrap();
+                assert!(hit >= 4 && lower.iter().any(|it| it["key"] == GPUS), "{case}");
+                continue;
+            }
+            // The count and the GPU's own keys are one row.
+            rows.retain(|row| !row.contains(" gpu/"));
             assert!(rows.len() >= fewest, "{case}");
             assert!(rows.iter().any(|row| row.split(' ').nth(1) == Some(fault[0].0)), "{case}");
             fewest = rows.len();

@@ -2,7 +2,9 @@
 
 mod accuracy;
 mod compare;
+mod devices;
 mod evidence;
+mod families;
 mod gaps;
 mod intent;
 mod lab;
@@ -11,6 +13,7 @@ mod peers;
 mod rollouts;
 mod rules;
 mod sample;
+mod versions;
 
 use serde_json::{Value, json};
 

@@ -51,12 +51,10 @@ fn a_kind_may_differ_but_its_members_may_not() {
 }
 
 #[test]
-fn a_small_kind_borrows_the_votes_of_those_it_agrees_with() {
+fn another_family_does_not_decide_between_two_nodes() {
     let site = Site::alike(20).with("login", 2, json!({"hw/product": "R650", SWAPPINESS: "10"}));
-    assert_eq!(
-        site.set([22], SWAPPINESS, "60").rows(),
-        ["drift sysctl/vm.swappiness login002 60>10"]
-    );
+    let out = site.set([22], SWAPPINESS, "60").run("drift").exits(1).out;
+    assert!(out.contains("Undecided: sysctl/vm.swappiness on login[001-002]"), "{out}");
 }
 
 #[test]
@@ -110,8 +108,8 @@ fn a_node_that_lost_a_part_stays_among_its_peers() {
     let site = site.set([2], "hw/memory_kb", "230125000").set([2], "site/cache_kb", "23012500");
     let site = site.set([2], "sysctl/kernel.threads-max", "1797851").set([2], TUNING, "off");
     let expected = [
-        "drift hw/gpus gpu005 3>4",
         "drift hw/memory_kb gpu002 230125000>263000000",
+        "drift hw/gpus gpu005 3>4",
         "drift site/tuning gpu002 off>on",
     ];
     assert_eq!(site.set([5], "hw/gpus", "3").rows(), expected);

@@ -7,6 +7,12 @@ fn built_in_model() -> String {
     std::fs::read_to_string(project("rules/config/model.mln")).unwrap()
 }
 
+fn weight(formula: &str) -> f64 {
+    let model = built_in_model();
+    let mut rules = model.lines().filter_map(|line| line.split_once(' '));
+    rules.find(|rule| rule.1 == formula).unwrap().0.parse().unwrap()
+}
+
 fn with_rules(files: &[(&str, &str)]) -> Home {
     let home = Home::new();
     files.iter().for_each(|(name, text)| drop(home.write(&format!("rules/{name}"), text)));
@@ -15,11 +21,18 @@ fn with_rules(files: &[(&str, &str)]) -> Home {
 
 #[test]
 fn the_probability_is_the_models_own() {
-    // Summed by hand over the worlds of four nodes, of which one differs.
-    let differing = (-7.5f64).exp() * (1.0 + 3.5f64.exp());
-    let split = 2.0 * (-3.5 - 4.0 * 0.8f64).exp();
-    let exact = (-4.0f64).exp() / (differing + differing.powi(3) + split);
     let finding = &Site::alike(4).set([1], SWAPPINESS, "60").report()["findings"][0];
+    assert_eq!(finding["evidence"], json!(["Alone", "FewPeers", "Uniform", "HasNorm"]));
+    // Either the one node differs or the three do, and a difference is a fault or is not.
+    let differs = (-4.0f64).exp() / ((-4.0f64).exp() + (-12.0f64).exp());
+    let rules = [
+        "In(n, g, k)",
+        "Alone(n, k)",
+        "In(n, g, k) ^ FewPeers(g, k)",
+        "In(n, g, k) ^ Uniform(g, k)",
+    ];
+    let log_odds: f64 = rules.map(|rule| weight(&format!("{rule} ^ Faulty(n, k)"))).iter().sum();
+    let exact = differs / (1.0 + (-log_odds).exp());
     assert!((finding["probability"].as_f64().unwrap() - exact).abs() < 1e-6, "{finding} {exact}");
 
     let model = built_in_model();
@@ -29,6 +42,58 @@ fn the_probability_is_the_models_own() {
         let comment = model.lines().nth(line.parse::<usize>().unwrap() - 2).unwrap();
         assert_eq!(comment.strip_prefix("// "), reason["text"].as_str());
     }
+}
+
+#[test]
+fn the_shipped_weights_list_even_the_least_likely_fault() {
+    // A link that the peers lack, on nodes that are numbered last, share a rack and have another BIOS.
+    let site = Site::alike(24).racks_of(4).set(1..=20, "firmware/bios", "1.0");
+    let site = site.set(21..=24, "firmware/bios", "2.0").set(21..=24, "net/eth1/speed", "1000");
+    let findings = site.set([1], SWAPPINESS, "60").report()["findings"].clone();
+    let chances = [0, 1, 2].map(|row| findings[row]["probability"].as_f64().unwrap());
+    assert_eq!(findings[0]["key"], SWAPPINESS);
+    assert!(chances[0] > 0.9 && chances[1] < 0.2 && chances[2] < 0.2, "{chances:?}");
+}
+
+#[test]
+fn what_the_model_holds_harmless_moves_to_the_lower_tier() {
+    let model = built_in_model() + "-9 Faulty(n, \"sysctl/vm.swappiness\")\n";
+    let home = with_rules(&[("config/model.mln", &model)]);
+    for size in [3, 12] {
+        let site = Site::alike(size).set([2], SWAPPINESS, "60");
+        let report = site.run_in(&home, "drift --json --rules rules").exits(0).json();
+        assert_eq!(report["family_differences"][0]["nodeset"], "cn002");
+    }
+}
+
+#[test]
+fn the_rules_that_a_site_copied_from_the_last_release_still_judge() {
+    let stored =
+        |name| std::fs::read_to_string(project(&format!("tests/kilter/drift/stored/{name}")));
+    let [model, keys] = ["model.mln", "keys.toml"].map(|name| stored(name).unwrap());
+    let home = with_rules(&[("config/model.mln", &model), ("config/keys.toml", &keys)]);
+    let facts = json!({"hw/gpus": "2", "gpu/1/ecc": "on", SWAPPINESS: "10", "site/tuning": "on"});
+    let site = Site::default().with("cn", 12, facts).set([2], SWAPPINESS, "60");
+    let site =
+        site.set(1..=5, "site/tuning", "off").set([9], "hw/gpus", "1").unset([9], "gpu/1/ecc");
+    let findings = &site.run_in(&home, "drift --json --rules rules").exits(1).json()["findings"];
+    let expected = [
+        "drift hw/gpus cn009 1>2",
+        "drift sysctl/vm.swappiness cn002 60>10",
+        "split site/tuning 7:5",
+    ];
+    assert_eq!(rows(findings), expected);
+    assert!((findings[1]["probability"].as_f64().unwrap() - 0.97).abs() < 0.005);
+}
+
+#[test]
+fn the_agreement_stands_in_where_there_is_no_probability_to_trust() {
+    let site = Site::alike(10).set([2], SWAPPINESS, "60").set(1..=4, "site/tuning", "off");
+    let findings = site.report()["findings"].clone();
+    assert_eq!([&findings[0]["calibrated"], &findings[1]["calibrated"]], [true, false]);
+    let out = site.run("drift").out;
+    let split = out.lines().find(|line| line.contains("(split)")).unwrap();
+    assert!(split.starts_with("- ") && split.contains("6/10"), "{out}");
 }
 
 #[test]
