@@ -64,7 +64,11 @@ impl Context {
         let Some(cluster) = self.cluster.get() else { return };
         let unsaved =
             cluster.history.flush().err().map(|error| format!("history was not saved: {error:#}"));
-        let warnings = [unsaved.or_else(|| cluster.history.warning()), cluster.slurm.warning()];
+        let warnings = [
+            unsaved.or_else(|| cluster.history.warning()),
+            cluster.slurm.warning(),
+            cluster.attachment.warning(),
+        ];
         for warning in warnings.into_iter().flatten() {
             output::note(format!("warning: {warning}"));
         }

@@ -128,12 +128,16 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
 
 /// Polling is thousands of small replies, and waking up for one costs more than handling it. So few
 /// threads share them, and each naps before it waits, which lets replies gather.
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    const NAP: std::time::Duration = std::time::Duration::from_millis(2);
+/// With nobody waiting the nap is longer.
+fn runtime(is_unattended: bool) -> std::io::Result<tokio::runtime::Runtime> {
+    let nap = move || {
+        let is_awaited = !is_unattended || crate::watch::socket::has_callers();
+        std::thread::sleep(std::time::Duration::from_millis(if is_awaited { 2 } else { 10 }));
+    };
     let workers =
         std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 8));
     let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    runtime.worker_threads(workers).on_thread_park(|| std::thread::sleep(NAP)).enable_all().build()
+    runtime.worker_threads(workers).on_thread_park(nap).enable_all().build()
 }
 
 fn execute(cli: Cli) -> Result<Status> {
@@ -141,7 +145,11 @@ fn execute(cli: Cli) -> Result<Status> {
         log_file::start(path, cli.options.log_level)?;
     }
     let cx = Context::new(cli.options);
-    let runtime = runtime()?;
+    let runtime = runtime(match &cli.command {
+        Some(Command::Watch(_)) => true,
+        Some(Command::Temps(command)) => command.is_paced(),
+        _ => false,
+    })?;
     let status = runtime.block_on(panics::catch_async(dispatch(cli.command, &cx)));
     cx.close();
     // A login that hangs on the blocking pool must not keep us from leaving.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::cluster::settings::{self, Settings};
 use crate::cluster::{Nodes, Options};
 use crate::demo;
-use crate::model::file::note_input;
+use crate::model::file::{note_input, note_state_folder};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -102,7 +102,9 @@ impl Global {
         };
         // Only ssh reads the one, and only some commands the other.
         settings.ssh_config.iter().chain(&settings.intent).for_each(|path| note_input(path));
-        let state = self.state.clone().map_or_else(settings::default_state_folder, Ok)?;
+        let state = self.state.as_ref().or(settings.state.as_ref()).cloned();
+        let state = state.map_or_else(settings::default_state_folder, Ok)?;
+        note_state_folder(&state);
         Ok(Options {
             nodes,
             take: self.take.clone(),

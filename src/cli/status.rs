@@ -103,7 +103,7 @@ impl Command {
 impl Arguments {
     async fn run(self, cx: &Context, watch: &Arc<Watch>) -> Result<Status> {
         let since = self.since.map(|text| past(&text, watch.cluster().now())).transpose()?;
-        cx.waiting("looking", async |control| watch.look(control).await).await?;
+        cx.waiting("looking", async |control| watch.ask_or_look(control).await).await?;
         let situation = watch.situation();
         let now = situation.fleet.now;
         if let Some(id) = &self.id {

@@ -9,6 +9,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use tokio::sync::Semaphore;
 
+use super::attach::wire::Reread;
 use super::{Cluster, compute};
 use crate::drift::fix::Allowlist;
 use crate::model::file::private_draft;
@@ -153,6 +154,12 @@ impl Cluster {
     }
 
     async fn facts_of(&self, node: &NodeName, probes: Arc<Probes>) -> Result<Observation> {
+        if self.reread_by_watcher(node, Reread::Facts).await.is_some()
+            && let Some(known) = self.node(node)
+            && let Some((facts, time)) = known.facts().cloned().zip(known.facts_time)
+        {
+            return Ok(Observation { facts: Some(facts), ..Observation::new(node.clone(), time) });
+        }
         let shown = self.gathering.ask(&**self.link(node)?, |shown| probes.sources(shown)).await;
         let mut seen = Observation::new(node.clone(), self.now());
         match shown {

@@ -1,5 +1,6 @@
 //! A cluster: its nodes, their past, its Slurm and its rules. Live, demo or replay is chosen in `open`.
 
+pub mod attach;
 pub mod facts;
 mod groups;
 pub mod history;
@@ -56,6 +57,7 @@ pub struct Cluster {
     /// As the watch last had them, if this process has one.
     problems: Mutex<Option<Arc<Vec<Problem>>>>,
     polling: temps::Polling,
+    pub attachment: attach::Attachment,
     pub gathering: facts::Gathering,
 }
 

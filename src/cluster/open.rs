@@ -206,7 +206,11 @@ impl Parts {
 impl Cluster {
     /// Contacts no node.
     pub fn open(options: &Options) -> Result<Arc<Self>> {
-        Self::read(options).map(Arc::new)
+        let mut cluster = Self::read(options)?;
+        Ok(Arc::new_cyclic(|shared| {
+            cluster.attachment.cluster = shared.clone();
+            cluster
+        }))
     }
 
     fn read(options: &Options) -> Result<Self> {
@@ -240,13 +244,14 @@ impl Cluster {
             is_narrowed: options.is_narrowed(),
             problems: Mutex::default(),
             polling: Default::default(),
+            attachment: Default::default(),
             gathering: Gathering::new(parts.masker),
         };
         cluster.seek(None);
         Ok(cluster)
     }
 
-    /// The same cluster as its files now have it. Nodes that are reached as before keep what is
+    /// A watcher's cluster as its files now have it. Nodes that are reached as before keep what is
     /// known of them and, if `keeps_logins`, their connections.
     pub fn reopen(&self, options: &Options, keeps_logins: bool) -> Result<Arc<Self>> {
         let mut options = options.clone();
@@ -274,6 +279,7 @@ impl Cluster {
             }
         }
         new.nodes = Mutex::new(nodes);
+        new.attachment.forbid();
         Ok(Arc::new(new))
     }
 }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::attach::wire::Reread;
 use super::facts::together;
 use super::history::HistorySource;
 use super::{Cluster, compute};
@@ -49,11 +50,6 @@ impl Start {
 }
 
 impl Cluster {
-    /// A chosen node or a peer, as it is known now.
-    fn known(&self, node: &NodeName) -> Option<Arc<Node>> {
-        Some(lock(&self.nodes)[self.position_with_peers(node)?].clone())
-    }
-
     /// The chosen nodes, and a sample of the others: their neighbours by name, who are most often
     /// their like, and some from all over.
     pub fn with_some_peers(&self) -> Vec<NodeName> {
@@ -74,7 +70,7 @@ impl Cluster {
     pub fn has_most_readings(&self) -> bool {
         let is_awaited = |it: &Arc<Node>| it.last_readings().is_none() && it.error.is_none();
         let nodes = self.with_some_peers();
-        let awaited = nodes.iter().filter_map(|it| self.known(it)).filter(is_awaited).count();
+        let awaited = nodes.iter().filter_map(|it| self.node(it)).filter(is_awaited).count();
         self.is_recorded() || 10 * awaited < nodes.len()
     }
 
@@ -95,8 +91,13 @@ impl Cluster {
         let period = self.settings.polling.readings();
         for round in 0_u64.. {
             // The sensors' rounds find out when a node is back, at a pace that spares it.
-            while self.known(&node).is_none_or(|it| !it.is_up()) {
-                sleep(GLANCE).await;
+            while self.node(&node).is_none_or(|it| !it.is_up()) || self.is_probed_by_watcher(&node)
+            {
+                match self.attachment.attached().filter(|_| self.is_probed_by_watcher(&node)) {
+                    Some(watcher) => watcher.ended().await,
+                    None => sleep(GLANCE).await,
+                }
+                self.attachment.watcher().await;
             }
             let extent = match round {
                 _ if round.is_multiple_of(ALL_EVERY) => Extent::All,
@@ -130,8 +131,11 @@ impl Cluster {
     /// What history has of those of these nodes that have not been read yet. History that cannot
     /// be read says so elsewhere, and makes this a first look.
     async fn kept_readings(self: &Arc<Self>, nodes: &[NodeName]) -> FxHashMap<NodeName, Readings> {
-        let is_new =
-            |name: &&NodeName| self.known(name).is_some_and(|it| it.last_readings().is_none());
+        self.attachment.watcher().await;
+        let is_new = |name: &&NodeName| {
+            !self.is_probed_by_watcher(name)
+                && self.node(name).is_some_and(|it| it.last_readings().is_none())
+        };
         let (cluster, new) = (self.clone(), Vec::from_iter(nodes.iter().filter(is_new).cloned()));
         let look_up = move || {
             let HistorySource::Disk(recorder, _) = &cluster.history else { return None };
@@ -147,7 +151,11 @@ impl Cluster {
         extent: Extent,
         kept: Option<Readings>,
     ) -> Result<Observation> {
-        let (link, known) = (self.link(node)?, self.known(node));
+        if self.reread_by_watcher(node, Reread::Readings).await.is_some() {
+            let readings = self.node(node).and_then(|it| it.last_readings().cloned());
+            return Ok(Observation { readings, ..Observation::new(node.clone(), self.now()) });
+        }
+        let (link, known) = (self.link(node)?, self.node(node));
         let host = self
             .position_with_peers(node)
             .and_then(|at| self.hosts.iter().chain(&self.peers).nth(at));

@@ -27,6 +27,8 @@ pub struct Settings {
     pub intent: Option<PathBuf>,
     /// The organization file.
     pub org: Option<PathBuf>,
+    /// The folder for history and journals, which a team may share.
+    pub state: Option<PathBuf>,
     pub read_only: bool,
     pub theme: Option<String>,
     pub ascii: bool,
@@ -66,6 +68,7 @@ impl Settings {
             &mut settings.rules,
             &mut settings.intent,
             &mut settings.org,
+            &mut settings.state,
         ];
         for path in paths.into_iter().flatten().filter(|path| Some(&**path) != of_slurm.as_ref()) {
             *path = folder.join(from_home(path)?);

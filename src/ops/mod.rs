@@ -7,7 +7,7 @@ pub mod drift;
 pub mod fitness;
 pub mod fix;
 pub mod forecast;
-mod gpus;
+pub mod gpus;
 pub mod health;
 pub mod heat;
 pub mod mln;

@@ -19,7 +19,7 @@ const SITE: &str = "(slurm)";
 type Addresses = BTreeMap<String, String>;
 
 /// All that an inventory says of which machine a name means.
-fn address(Host { name, login, .. }: &Host) -> String {
+pub fn address(Host { name, login, .. }: &Host) -> String {
     let Login { address, port, jump, ssh_options, .. } = login;
     let leads = |option: &&String| {
         ["-f", "-oproxy", "-ohostname", "-oport"]

@@ -129,6 +129,7 @@ impl App {
 
     fn take_situation(&mut self) {
         let warning = self.cluster.slurm.warning().or_else(|| self.cluster.history.warning());
+        let warning = self.cluster.attachment.warning().or(warning);
         if warning != self.warned {
             self.notice = warning.clone().map(|text| Notice { text, is_error: true });
             self.warned = warning;

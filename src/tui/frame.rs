@@ -138,7 +138,8 @@ fn freshness(app: &App) -> Row {
     };
     let problems =
         super::problems::badge(app).map(|(text, style)| styled(format!(" {text} "), style));
-    let rest = [plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(" ")];
+    let source = if app.cluster.attachment.attached().is_some() { ", attached " } else { " " };
+    let rest = [plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(source)];
     Line::from_iter(problems.into_iter().chain(rest))
 }
 

@@ -111,6 +111,7 @@ impl Watch {
                 () = cluster.clone().watch_readings() => {}
                 () = cluster.watch_peers() => {}
                 () = self.keep_time() => {}
+                () = self.relay() => {}
                 () = self.replaced.notified() => {}
             }
         }

@@ -65,6 +65,7 @@ impl Watch {
         let mut marked = None;
         self.revise(|book| marked = Some(mark(&mut book.problems)))
             .context("the mark was not saved")?;
+        cluster.attachment.attached().inspect(|watcher| watcher.ask_for_problems(true));
         marked.context("the mark was not saved")?
     }
 }

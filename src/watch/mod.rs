@@ -14,6 +14,7 @@ mod marks;
 pub mod requests;
 mod reread;
 mod situation;
+pub mod socket;
 mod symptoms;
 #[cfg(test)]
 mod tests;
@@ -27,7 +28,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::cluster::Cluster;
 use crate::model::lock;
-use crate::model::problem::Problem;
+use crate::model::problem::{Problem, Symptom};
 use book::{Book, Judgement};
 pub use due::Duty;
 pub use situation::Situation;
@@ -73,7 +74,8 @@ impl Watch {
     /// All that is known now, without waiting for anything.
     pub fn situation(&self) -> Situation {
         let fleet = self.cluster().snapshot();
-        Situation { fleet, ..lock(&self.situation).clone() }
+        let own = lock(&self.situation).clone();
+        self.with_watchers_duties(Situation { fleet, ..own })
     }
 
     /// The open problems, worst first, and then those that cleared within a day.
@@ -86,15 +88,19 @@ impl Watch {
         let cluster = self.cluster();
         let mut all = Vec::clone(&self.problems.borrow());
         let mut older = cluster.history.problems(since)?;
-        older.retain(|old| concerns(&cluster, old) && all.iter().all(|it| it.id != old.id));
+        older
+            .retain(|old| concerns(&cluster, &old.symptom) && all.iter().all(|it| it.id != old.id));
         all.append(&mut older);
         all.retain(|it| it.cleared.is_none_or(|cleared| cleared >= since));
         book::rank(&mut all);
         Ok(all)
     }
 
-    /// Takes judgements into the book.
+    /// Takes judgements into the book, unless a watcher keeps it.
     async fn enter(self: &Arc<Self>, judgements: Vec<Judgement>) -> Result<()> {
+        if self.keeper().await.is_some() {
+            return Ok(());
+        }
         let watch = self.clone();
         let take = |book: &mut Book| judgements.into_iter().for_each(|it| book.take(it));
         Ok(tokio::task::spawn_blocking(move || drop(watch.revise(take))).await?)
@@ -112,24 +118,28 @@ impl Watch {
         });
         change.into_iter().for_each(|change| change(&mut book));
         book.failure = saved.as_ref().err().map(|error| format!("{error:#}"));
+        self.publish(book.problems.clone(), book.unconfirmed().cloned().collect());
+        saved
+    }
 
-        let mut problems = book.problems.clone();
-        problems.retain(|it| concerns(&cluster, it));
+    fn publish(&self, mut problems: Vec<Problem>, mut unconfirmed: Vec<Symptom>) {
+        let cluster = self.cluster();
+        problems.retain(|it| concerns(&cluster, &it.symptom));
+        unconfirmed.retain(|it| concerns(&cluster, it));
         book::rank(&mut problems);
         let problems = Arc::new(problems);
         cluster.know_problems(problems.clone());
         let mut situation = lock(&self.situation);
-        situation.unconfirmed = Arc::new(book.unconfirmed().cloned().collect());
+        situation.unconfirmed = Arc::new(unconfirmed);
         if situation.problems != problems {
             situation.problems = problems.clone();
             self.problems.send_replace(problems);
         }
-        saved
     }
 }
 
 /// Under -w or -x, only the problems of the chosen nodes are shown.
-fn concerns(cluster: &Cluster, problem: &Problem) -> bool {
-    let nodes = &problem.symptom.nodes;
+fn concerns(cluster: &Cluster, symptom: &Symptom) -> bool {
+    let nodes = &symptom.nodes;
     !cluster.is_narrowed || nodes.is_empty() || nodes.iter().any(|it| cluster.is_chosen(it))
 }

@@ -10,9 +10,9 @@ use tokio::time::Instant;
 
 use super::Watch;
 use crate::cluster::Cluster;
-use crate::model::{Control, NodeName, lock};
+use crate::model::{Control, Facts, Node, NodeName, lock};
 
-/// A node that keeps coming and going is read no more often than this.
+/// A node that keeps coming and going waits this long to be read again, and then twice as long each time.
 const REST: Duration = Duration::from_secs(10);
 /// Sweeps to confirm a finding are at most this many to a period, which bounds the nodes' cost.
 const SWEEPS: u32 = 4;
@@ -33,11 +33,27 @@ pub struct Rereads {
 struct Turn {
     due: Instant,
     begun: Instant,
+    rest: Duration,
     /// When its latest finished reading began.
     tried: Timestamp,
     is_reading: bool,
     restarts: u32,
     was_down: bool,
+    /// As they last were, while a watcher reads them for us.
+    watchers: Option<Arc<Facts>>,
+}
+
+impl Turn {
+    /// Notes what a watcher has read, and says whether that is news.
+    fn follow(&mut self, node: &Node) -> bool {
+        let is_same = match (&self.watchers, node.facts()) {
+            (Some(old), Some(new)) => Arc::ptr_eq(old, new) || old.values() == new.values(),
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        (self.watchers, self.tried) =
+            (node.facts().cloned(), node.facts_time.unwrap_or(self.tried));
+        std::mem::take(&mut self.was_down) || !is_same
+    }
 }
 
 struct Read {
@@ -65,10 +81,12 @@ impl Rereads {
         let turns = fleet.nodes.iter().zip(1..).map(|(node, nth)| Turn {
             due: now + period.mul_f64(f64::from(nth) / fleet.nodes.len() as f64),
             begun: now,
+            rest: REST,
             tried: fleet.now,
             is_reading: false,
             restarts: node.restarts,
             was_down: node.facts().is_none(),
+            watchers: node.facts().filter(|_| cluster.is_probed_by_watcher(&node.name)).cloned(),
         });
         *self = Self {
             turns: turns.collect(),
@@ -94,19 +112,27 @@ impl Rereads {
         }
         let (now, period) = (Instant::now(), cluster.settings.polling.facts.0);
         let nodes = cluster.snapshot_with_peers().nodes;
+        let count = nodes.len();
         for (at, (turn, node)) in self.turns.iter_mut().zip(nodes).enumerate() {
             // Polling finds out when it is back, at a pace that spares it.
             if node.error.is_some() {
                 turn.was_down = true;
                 continue;
             }
+            if cluster.is_probed_by_watcher(&node.name) {
+                self.news += u64::from(turn.follow(&node));
+                turn.due = now + period.mul_f64(at as f64 / count as f64);
+                continue;
+            }
             let has_restarted = turn.was_down || turn.restarts != node.restarts;
-            let is_due = now >= turn.due || has_restarted && now >= turn.begun + REST;
+            let is_due = now >= turn.due || has_restarted && now >= turn.begun + turn.rest;
             if turn.is_reading || !is_due {
                 continue;
             }
             if now >= turn.due {
-                turn.due = (turn.due + period).max(now + period / 2);
+                (turn.due, turn.rest) = ((turn.due + period).max(now + period / 2), REST);
+            } else {
+                turn.rest = period.min(2 * turn.rest);
             }
             let was_down = std::mem::take(&mut turn.was_down);
             (turn.begun, turn.is_reading, turn.restarts) = (now, true, node.restarts);
@@ -144,7 +170,10 @@ impl Watch {
         if is_first {
             let (control, _shown) = (Control::default(), Sweeping(self));
             lock(&self.situation).sweep = Some(control.clone());
-            self.sweep(&control).await
+            self.take_watchers_facts(&control).await?;
+            let all = cluster.hosts.iter().chain(&cluster.peers).map(|host| host.name.clone());
+            let unread = Vec::from_iter(all.filter(|name| !cluster.is_probed_by_watcher(name)));
+            self.sweep_over(unread, false, &control).await
         } else if is_confirmation {
             // Unlike the first, it need not wait for the nodes that are known to be down.
             let mut up = cluster.snapshot_with_peers().nodes;

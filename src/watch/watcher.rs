@@ -8,15 +8,17 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Watch;
 use super::inputs::{Inputs, Resolve};
+use super::socket::WatcherSocket;
 use crate::cluster::Cluster;
+use crate::cluster::attach::wire::LOCK;
 use crate::model::file::{private_file, private_folder};
 use crate::ops;
-
-const LOCK: &str = "watch.lock";
 
 /// A watch that follows its files, and holds the state folder for as long as this lives.
 pub struct Watcher {
     pub watch: Arc<Watch>,
+    /// Paging matters more than attaching, so a watcher runs without it too.
+    pub socket: Result<WatcherSocket>,
     /// The kernel lets go of it however the process ends.
     _lock: File,
 }
@@ -45,6 +47,8 @@ impl Watcher {
             .set_len(0)
             .and_then(|()| writeln!(lock, "{}, process {}", ops::runs::who(), std::process::id()));
         let inputs = Inputs::new(resolve, &cluster);
-        Ok(Self { watch: Watch::following(cluster, Some(inputs)), _lock: lock })
+        cluster.attachment.forbid();
+        let watch = Watch::following(cluster.clone(), Some(inputs));
+        Ok(Self { socket: WatcherSocket::open(&cluster.state, watch.clone()), watch, _lock: lock })
     }
 }

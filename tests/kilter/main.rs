@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod apply;
+mod attach;
 mod console;
 mod drift;
 mod effects;

@@ -75,6 +75,11 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Command {
+    /// Whether it spends most of its time waiting for the next round.
+    pub fn is_paced(&self) -> bool {
+        matches!(self, Self::Gather(it) if it.rounds > 1 && it.interval != Some(Duration::ZERO))
+    }
+
     pub async fn run(self, cx: &Context) -> Result<Status> {
         match self {
             Self::Temps(args) => temps(args, cx).await,

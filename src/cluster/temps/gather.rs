@@ -20,6 +20,8 @@ use crate::store::recording::{self, Output};
 
 /// Waking the writer for each line would cost about as much as making the line.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
+/// Between rounds, waking so often would cost a fifth of what the rounds do.
+const IDLE_WRITE_EVERY: Duration = Duration::from_millis(250);
 /// How much may wait for the disk. Beyond that, the nodes wait.
 const PENDING_BYTES: usize = 4 << 20;
 /// A round waits this long for slow sources, or half an interval. A later answer joins a later line.
@@ -95,7 +97,9 @@ impl Cluster {
         let (mut output, mut lines) = (None, Vec::new());
         let cannot = || format!("cannot write {}", path.display());
         let done = loop {
-            let ended = timeout(WRITE_EVERY, &mut work).await.ok();
+            let is_idle = lines.is_empty() && !what.interval.is_zero();
+            let ended =
+                timeout(if is_idle { IDLE_WRITE_EVERY } else { WRITE_EVERY }, &mut work).await.ok();
             let over = ended.is_some() || control.is_cancelled();
             lines.clear();
             let mut pending = lock(&run.pending);
@@ -150,9 +154,14 @@ impl Run {
         let mut poller = self.cluster.slots()[at].poller.lock().await;
         let mut done = 0;
         while done < rounds {
-            let seen = self.line(at, &mut poller, done + 1 == rounds).await?;
+            let told = match self.what.temps {
+                true => self.cluster.round_by_watcher(&self.cluster.hosts[at].name).await,
+                false => None,
+            };
+            let is_own = told.is_none();
+            let seen = self.line(at, told, &mut poller, done + 1 == rounds).await?;
             let failed = seen.error.is_some();
-            self.record(seen).await?;
+            self.record(seen, is_own).await?;
             // A node that fell behind skips the rounds that it missed, and so ends with the others.
             let reached = match interval.is_zero() {
                 false => self.started.elapsed().div_duration_f64(interval) as u32,
@@ -171,7 +180,7 @@ impl Run {
         Ok(())
     }
 
-    async fn record(&self, seen: Observation) -> io::Result<()> {
+    async fn record(&self, seen: Observation, is_own: bool) -> io::Result<()> {
         while lock(&self.pending).lines.len() > PENDING_BYTES {
             sleep(WRITE_EVERY).await;
         }
@@ -184,8 +193,10 @@ impl Run {
                 gathered.unreachable.entry(why.clone()).or_default().insert(seen.node.clone());
             }
         }
-        // Reading the facts has taken them in already.
-        self.cluster.observe(Observation { facts: None, readings: None, ..seen });
+        // Reading the facts has taken them in already, and so has hearing from a watcher.
+        if is_own {
+            self.cluster.observe(Observation { facts: None, readings: None, ..seen });
+        }
         // A simulated node answers without ever waiting, and would keep the thread to itself.
         tokio::task::coop::consume_budget().await;
         Ok(())
@@ -207,11 +218,20 @@ impl Run {
         reached
     }
 
-    async fn line(&self, at: usize, poller: &mut Poller, last: bool) -> Result<Observation> {
+    /// `told` is the round that a watcher made for us.
+    async fn line(
+        &self,
+        at: usize,
+        told: Option<Observation>,
+        poller: &mut Poller,
+        last: bool,
+    ) -> Result<Observation> {
         let host = &self.cluster.hosts[at];
         let mut seen = Observation::new(host.name.clone(), Timestamp::now());
         seen.error = poller.backoff.holds(Instant::now()).cloned();
-        if seen.error.is_none() && self.what.temps {
+        if let Some(told) = told {
+            seen = told;
+        } else if seen.error.is_none() && self.what.temps {
             let patience =
                 if last { Duration::MAX } else { SLOW_PATIENCE.max(self.what.interval / 2) };
             seen = poller.round(Round::Whole { patience }).await;

@@ -12,8 +12,8 @@ mod slow;
 #[cfg(test)]
 mod tests;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -21,6 +21,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
+use super::attach::wire::{BEAT, Reread};
 use super::facts::together;
 use super::{Cluster, lock};
 use crate::model::sensor::Cooling;
@@ -40,7 +41,6 @@ const THROTTLE_WATCH: Duration = Duration::from_secs(1);
 pub(super) struct Polling {
     /// One for each link.
     slots: OnceLock<Vec<Slot>>,
-    focus: Mutex<Option<usize>>,
 }
 
 struct Slot {
@@ -49,6 +49,25 @@ struct Slot {
     wake: Notify,
     /// The user asked for a round, backoff or not.
     hurried: AtomicBool,
+    /// How many attached consoles have the node open.
+    opened: AtomicUsize,
+}
+
+/// While this lives, a chosen node's cores are read every round, for a console that is attached.
+pub struct OpenedNode(Arc<Cluster>, usize);
+
+impl OpenedNode {
+    pub fn new(cluster: &Arc<Cluster>, at: usize) -> Self {
+        cluster.slots()[at].opened.fetch_add(1, Relaxed);
+        cluster.slots()[at].wake.notify_one();
+        Self(cluster.clone(), at)
+    }
+}
+
+impl Drop for OpenedNode {
+    fn drop(&mut self) {
+        self.0.slots()[self.1].opened.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Cluster {
@@ -61,7 +80,7 @@ impl Cluster {
         self.polling.slots.get_or_init(|| {
             let slot = |(at, (host, link)): (usize, (&Host, &Arc<dyn Link>))| {
                 let poller = self.poller(host, link, self.seed ^ at as u64).into();
-                Slot { poller, wake: Notify::new(), hurried: AtomicBool::new(false) }
+                Slot { poller, wake: Notify::new(), hurried: false.into(), opened: 0.into() }
             };
             self.hosts.iter().chain(&self.peers).zip(&self.links).enumerate().map(slot).collect()
         })
@@ -75,14 +94,23 @@ impl Cluster {
     /// Reads every sensor of every node. A replay is left as it is.
     pub async fn read_temps(self: &Arc<Self>, control: &Control) {
         let read = async |at: usize| {
-            self.read_node(at, Round::Whole { patience: Duration::MAX }).await;
+            self.read_temps_of(at).await;
             Ok(())
         };
         // The only error is that the work was cancelled, which `control` tells.
         _ = together((0..self.slots().len()).map(read).collect(), control).await;
     }
 
+    /// Of the chosen node at this place.
+    pub async fn read_temps_of(&self, at: usize) {
+        self.read_node(at, Round::Whole { patience: Duration::MAX }).await;
+    }
+
     async fn read_node(&self, at: usize, round: Round) {
+        let name = lock(&self.nodes)[at].name.clone();
+        if self.reread_by_watcher(&name, Reread::Temps).await.is_some() {
+            return;
+        }
         let mut poller = self.slots_with_peers()[at].poller.lock().await;
         self.observe(poller.round(round).await);
         // Throttling shows only as a count that rises.
@@ -109,6 +137,7 @@ impl Cluster {
     async fn watch_node(self: Arc<Self>, at: usize) {
         let (slot, is_peer) = (&self.slots_with_peers()[at], at >= self.hosts.len());
         loop {
+            self.attachment.follow(at).await;
             let started = Instant::now();
             let mut poller = slot.poller.lock().await;
             if slot.hurried.swap(false, Relaxed) {
@@ -116,7 +145,7 @@ impl Cluster {
             }
             // A node that has since answered for its facts is back, whatever its backoff says.
             if poller.backoff.holds(started).is_none() || lock(&self.nodes)[at].is_up() {
-                let focused = *lock(&self.polling.focus) == Some(at);
+                let focused = self.attachment.is_focus(at) || slot.opened.load(Relaxed) > 0;
                 let round = if is_peer {
                     Round::Peer { patience: Duration::ZERO }
                 } else {
@@ -137,7 +166,7 @@ impl Cluster {
     /// The node that the user has opened, whose cores are read every round.
     pub fn focus(&self, node: Option<&NodeName>) {
         let at = node.and_then(|node| self.position(node));
-        let before = std::mem::replace(&mut *lock(&self.polling.focus), at);
+        let before = self.attachment.focus(at);
         if let Some(slot) = at.filter(|_| at != before).and_then(|at| self.slots().get(at)) {
             slot.wake.notify_one();
         }
@@ -145,6 +174,7 @@ impl Cluster {
 
     /// Polls every node now, even those that are waiting out a backoff or a refused login.
     pub fn poll_now(&self) {
+        self.attachment.hurry();
         for (slot, link) in self.slots_with_peers().iter().zip(&self.links) {
             link.retry();
             slot.hurried.store(true, Relaxed);
@@ -159,7 +189,9 @@ impl Cluster {
             true => STALE_IN_REPLAY.as_secs_f64(),
             false => {
                 let is_peer = !self.peers.is_empty() && self.position(&node.name).is_none();
-                3.0 * self.period(is_peer).as_secs_f64() + self.settings.timeouts.sensor_seconds
+                let watchers = self.attachment.attached().map(|it| it.round + BEAT);
+                let period = self.period(is_peer).max(watchers.unwrap_or_default());
+                3.0 * period.as_secs_f64() + self.settings.timeouts.sensor_seconds
             }
         };
         // A recording may have stopped renewing the very sensor that would speak for the node.

@@ -13,7 +13,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Diagnostic;
-pub use state::{make_private, note_state_folder, private_draft, private_file, private_folder};
+pub use state::{
+    make_private, note_state_folder, private_draft, private_file, private_folder, private_socket,
+};
 pub use write::{has_contents, inputs, note_input, refuse_input, replace, replace_input};
 
 /// The most that a file which people write may hold.

@@ -2,7 +2,10 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{
+    DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, fchown,
+};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -24,7 +27,7 @@ pub fn note_state_folder(path: &Path) {
 }
 
 /// The group that shares this path, if one does.
-pub fn team_of(path: &Path) -> Option<u32> {
+pub(super) fn team_of(path: &Path) -> Option<u32> {
     lock(&TEAMS).iter().find(|(folder, _)| path.starts_with(folder)).map(|(_, group)| *group)
 }
 
@@ -68,6 +71,19 @@ pub fn private_draft(folder: &Path) -> io::Result<NamedTempFile> {
     private_folder(folder)?;
     let draft = NamedTempFile::new_in(folder)?;
     admit_team(draft.as_file(), folder).map(|()| draft)
+}
+
+/// Gives a socket that was just bound to this user or team alone, whatever the umask.
+pub fn private_socket(path: &Path) -> io::Result<()> {
+    let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let socket = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    if !socket.metadata()?.file_type().is_socket() {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    // A socket's file cannot be opened, and this name cannot be made to lead elsewhere.
+    let same = format!("/proc/self/fd/{}", socket.as_raw_fd());
+    let is_shared = team_of(path).is_some_and(|group| chown(&same, None, Some(group)).is_ok());
+    fs::set_permissions(&same, Permissions::from_mode(if is_shared { 0o660 } else { 0o600 }))
 }
 
 /// Closes one's own file or folder to others. A group that may write to it was let in on purpose.

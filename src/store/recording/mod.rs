@@ -9,6 +9,7 @@ mod read;
 mod write;
 
 pub use index::Recording;
+pub use intern::Interner;
 pub use output::Output;
 #[cfg(test)]
 pub use tests::parse;
@@ -17,6 +18,14 @@ pub use write::write_line;
 
 /// The newest version that can be read, and the one written.
 const VERSION: u64 = 1;
+
+/// What `write_line` wrote.
+pub fn read_line(
+    line: &[u8],
+    texts: &mut Interner,
+) -> serde_json::Result<crate::model::Observation> {
+    serde_json::from_slice::<line::Line>(line).map(|line| line.into_observation(texts))
+}
 
 #[cfg(test)]
 mod tests;
