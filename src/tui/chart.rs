@@ -87,7 +87,9 @@ pub fn draw(
     // Spare rows go under the line: above it the axis would show heat that never was.
     let rows = rows.min((((most - bottom) / step).ceil() as usize).max(FEWEST_ROWS));
     let bottom = bottom.min(most.ceil() + step - step * rows as f64);
-    for row in (0..rows).rev() {
+    // Rows below zero would show counts and shares that cannot be.
+    for row in (0..rows).rev().filter(|row| least < 0.0 || bottom + step * (row + 1) as f64 >= 0.0)
+    {
         let floor = bottom + step * row as f64;
         let mut line = Line::from(styled(format!("{:>5.0} ┤", floor + step), page.theme.faint));
         let is_usual = usual.is_some_and(|usual| floor < usual && usual <= floor + step);

@@ -189,3 +189,41 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     chart::draw(&mut page, height, &points, (app.snapshot.now, seconds), None, |_| style);
     app.node.readings.cursor = cursor;
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::tui::tests::Console;
+
+    #[test]
+    fn the_reading_at_fault_comes_first_with_its_peers_and_a_chart() {
+        let line = |node: u32| {
+            let shifts = [
+                ("02:00", "02:01", 200),
+                ("02:30", "02:31", 400),
+                ("02:58", "02:59", 300),
+            ]
+            .map(|(from, to, by)| {
+                format!(
+                    r#"{{"from":"2026-01-05T{from}:00Z","to":"2026-01-05T{to}:00Z","by":{by}}}"#
+                )
+            });
+            let (errors, shifts) =
+                if node == 1 { (910, shifts.join(",")) } else { (node, String::new()) };
+            format!(
+                r#"{{"node":"n{node}","time":"2026-01-05T03:00:00Z","readings":{{"has_past":true,"values":[
+                {{"key":"fan/Fan1","value":9000,"unit":"rpm"}},
+                {{"key":"memory/mc0/corrected","value":{errors},"unit":"errors","counter":true,
+                "since":"2026-01-05T01:30:00Z","past":{{"shifts":[{shifts}]}}}}]}}}}"#
+            )
+            .replace('\n', "")
+                + "\n"
+        };
+        let lines: String = (1..=4).map(line).collect();
+        let recording = format!("{{\"kilter\":\"recording\",\"version\":1}}\n{lines}");
+        let mut console = Console::replay(&recording, Default::default());
+        console.keys("6").shows("910 errors corrected");
+        console.keys("n R").shows(">memory/mc0/corrected").shows("2 to 4 errors on 3 like nodes");
+        console.shows("up by 700 errors in the last hour").snapshot("readings");
+        console.keys("down").shows("fan/Fan1: as last seen").hides("like nodes");
+    }
+}

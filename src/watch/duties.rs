@@ -30,18 +30,24 @@ impl Watch {
         lock(&self.rereads).swept(&cluster, false);
         self.attend(Duty::Heat, self.take_heat(survey, true)).await?;
         self.perform(Duty::Drift, control).await?;
-        // A node that has just been waited for in vain is not waited for again.
-        let (mut nodes, fleet) = (cluster.with_some_peers(), cluster.snapshot_with_peers());
-        nodes.retain(|name| fleet.node(name).is_some_and(|node| node.is_up()));
-        cluster.read_readings(&nodes, Extent::All, control).await?;
-        self.perform(Duty::Health, control).await?;
+        self.read_health(control).await?;
         self.attend(Duty::Outages, self.judge_outages(true)).await
     }
 
-    /// Reads every node's configuration now, and judges it.
+    /// Reads every node's configuration and readings now, and judges them.
     pub async fn infer(self: &Arc<Self>, control: &Control) -> Result<()> {
         self.attend(Duty::Facts, self.sweep(control)).await?;
-        self.perform(Duty::Drift, control).await
+        self.perform(Duty::Drift, control).await?;
+        self.read_health(control).await
+    }
+
+    /// A node that has just been waited for in vain is not waited for again.
+    async fn read_health(self: &Arc<Self>, control: &Control) -> Result<()> {
+        let cluster = self.cluster();
+        let (mut nodes, fleet) = (cluster.with_some_peers(), cluster.snapshot_with_peers());
+        nodes.retain(|name| fleet.node(name).is_some_and(|node| node.is_up()));
+        cluster.read_readings(&nodes, Extent::All, control).await?;
+        self.perform(Duty::Health, control).await
     }
 
     /// Polls every node and asks Slurm now, and tries refused logins again.
