@@ -61,11 +61,13 @@ impl PlaceArgs {
     async fn run(self, cx: &Context) -> Result<Status> {
         let jobs = self.jobs.as_deref().map(read_jobs).transpose()?;
         let (cluster, survey) = survey(cx).await?;
-        let is_judged = survey.unknown.iter().all(Option::is_none);
+        let is_sound =
+            survey.unknown.iter().all(Option::is_none) && survey.room_warning().is_none();
         let judged =
-            |status| if status == Status::Well { Status::look_if(!is_judged) } else { status };
+            |status| if status == Status::Well { Status::look_if(!is_sound) } else { status };
         if self.simulate_day || self.weights || self.pin || self.submit {
             survey.unjudged().into_iter().for_each(output::note);
+            survey.room_warning().into_iter().for_each(|it| output::note(format!("warning: {it}")));
         }
         if self.simulate_day {
             let day = cx
@@ -98,7 +100,7 @@ impl PlaceArgs {
             .await
             .into_iter()
             .for_each(|it| output::note(format!("warning: {it}")));
-        let status = Status::look_if(!placement.unplaced.is_empty() || !is_judged);
+        let status = Status::look_if(!placement.unplaced.is_empty() || !is_sound);
         if !(self.pin || self.submit) || placement.placed.is_empty() {
             return print_placement(cx, placement).map(|()| status);
         }

@@ -47,7 +47,7 @@ pub struct Symptom {
     pub remedy: Option<Remedy>,
     /// Its nodes should be given no new work.
     pub unfit: bool,
-    /// The busy share at which it showed, if a lighter load could hide it.
+    /// The share of full power or load at which it showed, if less could hide it.
     pub load: Option<f64>,
     /// When it was first seen, if that was before this judgement.
     pub since: Option<Timestamp>,

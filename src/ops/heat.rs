@@ -8,9 +8,11 @@ use tokio::task::JoinSet;
 
 use crate::cluster::facts::together;
 use crate::cluster::{Cluster, compute};
-use crate::model::{Control, Node, SensorKind};
+use crate::model::{Control, Fleet, Node, SensorKind};
 use crate::slurm::SlurmError;
-use crate::thermal::{CoreCurve, Cores, Profile, Rules, Survey, Trace};
+use crate::thermal::{
+    CoreCurve, CoreReading, Cores, HeatReading, Profile, Rules, Survey, SurveyTerms, Trace,
+};
 
 /// Profiles are learned from this much history.
 const PAST: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -40,8 +42,21 @@ pub async fn survey(
     now: Timestamp,
     control: &Control,
 ) -> Result<Arc<Survey>> {
-    let (cluster, control, fleet) =
-        (cluster.clone(), control.clone(), cluster.snapshot_with_peers());
+    let (rules, shared) = (Rules::read(&cluster.rules)?, cluster.clone());
+    let is_chosen = move |node: &Node| shared.is_chosen(&node.name);
+    survey_of(cluster, rules, cluster.snapshot_with_peers(), is_chosen, now, control).await
+}
+
+/// The same for any of the cluster's nodes, under any rules. It writes nothing.
+pub async fn survey_of(
+    cluster: &Arc<Cluster>,
+    rules: Rules,
+    fleet: Fleet,
+    is_chosen: impl Fn(&Node) -> bool + Send + 'static,
+    now: Timestamp,
+    control: &Control,
+) -> Result<Arc<Survey>> {
+    let (cluster, control) = (cluster.clone(), control.clone());
     let mut warnings = Vec::new();
     let queue = match cluster.slurm.queue().await {
         Ok(queue) => Some(queue),
@@ -57,24 +72,30 @@ pub async fn survey(
             (Vec::from_iter(fleet.nodes.iter().map(|it| &it.name)), learning_begins(&cluster));
         let read = cluster.history.samples_of(&names, since, &control, |node, samples| {
             let Some(at) = fleet.position(node) else { return };
+            traces[at] = Trace::with_capacity(samples.len());
             for it in samples {
-                let sockets = it.sockets.iter().map(|socket| socket.map(|celsius| celsius.0));
-                let load = (it.busy.filter(|_| it.reached), it.cpus);
-                traces[at].push(it.time, load, it.celsius.map(|celsius| celsius.0), sockets);
+                traces[at].push(HeatReading {
+                    time: it.time,
+                    busy: it.busy.filter(|_| it.reached),
+                    cpus: it.cpus,
+                    celsius: it.celsius,
+                    sockets: &it.sockets,
+                    gpu: it.gpu_celsius,
+                    power: &it.power,
+                });
             }
         });
         control.check()?;
         warnings.extend(read.err().map(|error| format!("Judged without history: {error:#}")));
-        let (rules, is_stale) =
-            (Rules::read(&cluster.rules)?, |node: &Node| cluster.is_stale(node, now));
-        let mut survey = Survey::take(
-            fleet,
-            traces,
-            (|node: &Node| cluster.is_chosen(&node.name), is_stale),
-            queue.as_deref(),
-            (&rules, cluster.seed),
-            &control,
-        )?;
+        let terms = SurveyTerms {
+            is_chosen: &is_chosen,
+            is_stale: &|node| cluster.is_stale(node, now),
+            queue: queue.as_deref(),
+            rules: &rules,
+            seed: cluster.seed,
+            control: &control,
+        };
+        let mut survey = Survey::take(fleet, traces, &terms)?;
         survey.warnings = warnings;
         Ok(Arc::new(survey))
     })
@@ -84,8 +105,14 @@ pub async fn survey(
 /// From history and the present readings. Blocks on the disk.
 pub fn core_curves(cluster: &Cluster, node: &Node, profile: &Profile) -> Vec<CoreCurve> {
     let present = node.current_sensors().iter().filter(|it| it.kind == SensorKind::Core);
-    let present = present.filter_map(|it| Some((it.socket.unwrap_or(0), it.index?, it.celsius?.0)));
-    let (present, mut cores) = (present.collect::<Vec<_>>(), Cores::default());
+    let present = present.filter_map(|it| {
+        Some(CoreReading {
+            socket: it.socket.unwrap_or(0),
+            index: it.index?,
+            celsius: it.celsius?.0,
+        })
+    });
+    let (present, mut cores) = (present.collect::<Vec<_>>(), Cores::new(profile));
     if present.is_empty() {
         return Vec::new();
     }
@@ -94,9 +121,12 @@ pub fn core_curves(cluster: &Cluster, node: &Node, profile: &Profile) -> Vec<Cor
     for sample in
         cluster.history.core_samples(&node.name, learning_begins(cluster)).unwrap_or_default()
     {
-        let readings: Vec<_> =
-            sample.cores.iter().map(|it| (it.socket, it.index, it.celsius.0)).collect();
+        let readings: Vec<_> = sample
+            .cores
+            .iter()
+            .map(|it| CoreReading { socket: it.socket, index: it.index, celsius: it.celsius.0 })
+            .collect();
         cores.add(node, sample.busy, &readings);
     }
-    cores.curves(profile)
+    cores.curves()
 }

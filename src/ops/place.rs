@@ -3,6 +3,7 @@
 use crate::cluster::{Cluster, compute};
 use crate::model::{Control, TextFile, nodeset};
 use crate::ops;
+use crate::ops::fitness::Fitness;
 use crate::org::{JobTotals, Ledger};
 use crate::plan::Plan;
 use crate::resources::Preference;
@@ -60,6 +61,7 @@ pub async fn propose(
         }
         None => None,
     };
+    let fitness = Fitness::of(cluster, queue.clone()).await?;
     let (cluster, control) = (cluster.clone(), control.clone());
     compute(move || {
         let cores = |at: usize| {
@@ -74,7 +76,7 @@ pub async fn propose(
             scores.as_ref().map_or(1.0, |scores| scores.get(name).copied().unwrap_or(0.0))
         };
         let find = |jobs| {
-            let room = Room::of(&survey, &queue).preferring(score);
+            let room = room(&survey, &queue, &fitness).preferring(score);
             Placement::find((&survey, &queue, room), jobs, cores, cluster.seed, &control)
         };
         let whole_node = survey.fleet.nodes.iter().filter_map(|it| it.cpus).max().unwrap_or(1);
@@ -95,28 +97,34 @@ pub async fn propose(
     .await?
 }
 
+fn room(survey: &Survey, queue: &Queue, fitness: &Fitness) -> Room {
+    Room::of(survey, queue, |node| Some(fitness.fault(node)?.text()))
+}
+
 pub async fn simulate_day(
-    cluster: &Cluster,
+    cluster: &Arc<Cluster>,
     survey: Arc<Survey>,
     control: &Control,
 ) -> Result<Day> {
-    let room = Room::of(&survey, &*cluster.queue_or_empty().await?);
+    let queue = cluster.queue_or_empty().await?;
+    let room = room(&survey, &queue, &Fitness::of(cluster, queue.clone()).await?);
     ensure!(!room.sites.is_empty(), "no node is usable; kilter hot says which have no temperature");
     let (seed, control) = (cluster.seed, control.clone());
     Ok(compute(move || Day::simulate(&room, seed, &control)).await??)
 }
 
 /// Pins pending jobs to their nodes, or submits a file's jobs to theirs.
-pub async fn plan(cluster: &Cluster, proposal: &Proposal) -> Result<Plan> {
+pub async fn plan(cluster: &Arc<Cluster>, proposal: &Proposal) -> Result<Plan> {
     let (placed, queue) = (&proposal.placement.placed, cluster.queue_or_empty().await?);
     ensure!(!placed.is_empty(), "no job was placed, so there is nothing to plan");
     ensure!(
         proposal.made.elapsed() < GOOD_FOR,
         "this placement is over 5 minutes old; place again"
     );
-    for node in placed.iter().flat_map(|job| &job.nodes) {
-        if let Some(why) = queue.hindrance(node) {
-            bail!("{node} is now {why} in Slurm; place again");
+    let (fitness, fleet) = (Fitness::of(cluster, queue.clone()).await?, cluster.snapshot());
+    for node in placed.iter().flat_map(|job| &job.nodes).filter_map(|name| fleet.node(name)) {
+        if let Some(why) = fitness.unfit(node) {
+            bail!("{} is now left out, {}; place again", node.name, why.text());
         }
     }
     let (mut draft, mut tasks) = (Draft::new(&queue), Vec::new());
@@ -135,12 +143,13 @@ pub async fn plan(cluster: &Cluster, proposal: &Proposal) -> Result<Plan> {
 }
 
 /// Weights with which Slurm itself fills the coolest nodes first.
-pub async fn plan_weights(cluster: &Cluster, survey: &Survey) -> Result<Plan> {
+pub async fn plan_weights(cluster: &Arc<Cluster>, survey: &Survey) -> Result<Plan> {
     let known = survey.profiles.iter().any(Option::is_some);
     ensure!(known, "no node has a thermal profile; kilter hot says which have no temperature");
     let queue = cluster.queue_or_empty().await?;
-    let mut draft = Draft::new(&queue);
-    place::weights(survey).try_for_each(|(node, weight)| draft.weigh(node, weight))?;
+    let (mut draft, fitness) = (Draft::new(&queue), Fitness::of(cluster, queue.clone()).await?);
+    place::weights(survey, |node| fitness.fault(node).is_some())
+        .try_for_each(|(node, weight)| draft.weigh(node, weight))?;
     ops::slurm::plan(cluster, "weigh nodes by heat", draft).await
 }
 

@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use jiff::Timestamp;
+
+use super::series::Basis;
 use crate::model::finding::Reason;
 use crate::model::text::{count, some_of};
 use crate::model::{NodeName, nodeset};
@@ -21,11 +24,20 @@ pub enum Cause {
     Sensor,
     Room,
     Cooling,
+    Gpu,
 }
 
 impl Cause {
-    pub const ALL: [Self; 7] =
-        [Self::Busy, Self::Fan, Self::Rack, Self::Setting, Self::Sensor, Self::Room, Self::Cooling];
+    pub const ALL: [Self; 8] = [
+        Self::Busy,
+        Self::Fan,
+        Self::Rack,
+        Self::Setting,
+        Self::Sensor,
+        Self::Room,
+        Self::Cooling,
+        Self::Gpu,
+    ];
 
     /// Its name in JSON, its name for people, and what to do about it.
     fn words(self) -> [&'static str; 3] {
@@ -53,11 +65,18 @@ impl Cause {
                 "short of cooling",
                 "check its inlet air, fans and heat sinks; add no work",
             ],
+            Self::Gpu => {
+                ["gpu", "GPU cooling", "drain it, then check that GPU's fan and heat sink"]
+            }
         }
     }
 
     pub fn name(self) -> &'static str {
         self.words()[0]
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|it| it.name() == name)
     }
 }
 
@@ -72,7 +91,7 @@ impl fmt::Display for Cause {
 pub enum Doubt {
     Load,
     Peers,
-    Camps,
+    CoolerPeers,
 }
 
 impl Doubt {
@@ -80,13 +99,13 @@ impl Doubt {
         match self {
             Self::Load => "load unknown",
             Self::Peers => "too few peers",
-            Self::Camps => "some peers are far cooler",
+            Self::CoolerPeers => "some peers are far cooler",
         }
     }
 
     fn advice(self) -> &'static str {
         match self {
-            Self::Camps => {
+            Self::CoolerPeers => {
                 "compare their jobs, then their cooling; kilter hot --profiles lists all"
             }
             Self::Load => "find its load; without it the cause cannot be told",
@@ -97,20 +116,31 @@ impl Doubt {
     }
 }
 
+/// Nodes that are hot for one reason.
 #[derive(Clone, Debug)]
 pub struct Incident {
     pub cause: Cause,
     /// The mean over its nodes.
     pub probability: f64,
+    /// If all its nodes are in one.
     pub rack: Option<String>,
     pub nodes: Vec<NodeName>,
     /// What is lacking to call its nodes busy, if they are called that.
     pub doubt: Option<Doubt>,
-    /// The node nearest its limit, of which the next eight fields speak.
+    /// The node nearest its limit, of which the fields down to `because` speak.
     pub worst: NodeName,
+    /// Of its processors or, if they are the trouble, its GPUs.
     pub celsius: f64,
     pub limit: f64,
     pub load_known: bool,
+    /// What its heat was held against, and its watts and inlet where they were read.
+    pub basis: Option<Basis>,
+    pub watts: Option<f64>,
+    pub inlet: Option<f64>,
+    /// When the fault last showed, if the node has not been under such a load since.
+    pub last_shown: Option<Timestamp>,
+    /// Its watts or load as a share of full, if less could hide the fault.
+    pub drive: Option<f64>,
     pub above_peers: Option<f64>,
     pub above_past: Option<f64>,
     /// Degrees a minute.
@@ -149,8 +179,21 @@ impl Incident {
     pub fn place(&self) -> String {
         match (&self.rack, self.nodes.len()) {
             (Some(rack), size @ 2..) => format!("{rack} ({})", count(size, "node")),
-            (None, size @ 2..) if self.cause == Cause::Room => count(size, "node"),
+            (None, size @ 2..) if matches!(self.cause, Cause::Room | Cause::Busy) => {
+                count(size, "node")
+            }
             _ => nodeset::fold(&self.nodes),
+        }
+    }
+
+    /// What it is an incident of: one node, one rack, or nothing smaller than the fleet.
+    pub fn scope(&self) -> &str {
+        match self.cause {
+            Cause::Fan | Cause::Sensor | Cause::Gpu => &self.worst,
+            Cause::Rack | Cause::Setting | Cause::Cooling => {
+                self.rack.as_deref().unwrap_or_default()
+            }
+            Cause::Room | Cause::Busy => self.doubt.map_or("", Doubt::name),
         }
     }
 
@@ -166,6 +209,7 @@ impl Incident {
             all if all == self.nodes.len() => Some(word.to_owned()),
             part => Some(format!("{part} {word}")),
         };
+        let trend = self.last_shown.map_or(trend, |_| Some("not yet seen well".to_owned()));
         let words = [some(&self.throttling, "THROTTLING"), some(&self.drained, "drained"), trend];
         words.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
@@ -183,31 +227,51 @@ impl Incident {
         format!("{}  {celsius:.0}°C  {cause}  {}", self.place(), self.course())
     }
 
+    /// All that a report says of nodes that are merely busy.
+    pub fn aside(&self) -> String {
+        let (size, Self { worst, celsius, .. }) = (count(self.nodes.len(), "node"), self);
+        format!("Simply busy, no fault shows: {size}, up to {celsius:.0}°C on {worst}.")
+    }
+
     /// A reason to give Slurm for a drain.
     pub fn drain_reason(&self) -> String {
         let cause = if self.doubt.is_some() { "cause unknown" } else { self.cause.words()[1] };
-        format!("heat: {cause}, {:.0} C", self.celsius)
+        match self.last_shown {
+            Some(_) => format!("heat: {cause}, under load"),
+            None => format!("heat: {cause}, {:.0} C", self.celsius),
+        }
     }
 
     /// All that is known of it, as labelled lines.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
+        let part = if self.cause == Cause::Gpu { "'s GPU" } else { "" };
         let mut heat = match self.margin() {
-            margin @ 0.0.. => format!("{} is {margin:.0}°C from its limit", self.worst),
-            margin => format!("{} is {:.0}°C over its limit", self.worst, -margin),
+            margin @ 0.0.. => format!("{}{part} is {margin:.0}°C from its limit", self.worst),
+            margin => format!("{}{part} is {:.0}°C over its limit", self.worst, -margin),
         };
-        for (excess, of) in [(self.above_peers, "peers"), (self.above_past, "its past")] {
-            heat.extend(excess.map(|excess| format!(", {:+} on {of}", excess.round() as i64)));
+        let excesses = [(self.above_peers, "peers"), (self.above_past, "its past")];
+        let excesses = excesses.map(|(by, of)| Some(format!("{:+} on {of}", by?.round() as i64)));
+        let mut before = if self.last_shown.is_some() { "; under load it was " } else { ", " };
+        for excess in excesses.into_iter().flatten() {
+            heat.extend([std::mem::replace(&mut before, ", "), &excess]);
         }
         let mut lines = Vec::new();
         lines.extend((self.nodes.len() > 1).then(|| ("nodes", nodeset::fold(&self.nodes))));
         lines.push(("heat", heat));
         lines.extend(self.details.iter().map(|detail| ("seen", detail.clone())));
+        if self.basis == Some(Basis::Load) && matches!(self.cause, Cause::Fan | Cause::Rack) {
+            lines.push((
+                "caution",
+                "no watts were read, so a hotter job could look like this".into(),
+            ));
+        }
         lines.extend(self.jobs.as_ref().map(|jobs| ("running", describe_jobs(jobs, JOBS_NAMED))));
         let reasons =
             self.because.iter().filter(|it| it.weight >= 0.5 && self.doubt.is_none()).take(3);
         lines.extend(reasons.map(|it| ("because", format!("{} ({})", it.text, it.source))));
         let next = self.doubt.map_or(self.cause.words()[2], Doubt::advice);
-        lines.push(("next", next.to_owned()));
+        let proof = self.last_shown.map_or("", |_| "; it clears once it is well under such a load");
+        lines.push(("next", format!("{next}{proof}")));
         lines
     }
 }

@@ -1,26 +1,56 @@
-//! Thermal profiles, and how far each node now is from its own past and from its peers.
+//! How each node warms with load, which is all that is known of a job before it runs.
+//!
+//! The model is `celsius = idle + rise * load + below * load of the slot below`, where both loads
+//! are smoothed as a heat sink smooths them. The lag of that smoothing is found by trying several.
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::fit::{ANY_SERVER, Curve, Digest, Fit, Gap, Prior, Sums, USUAL_LAG};
+use super::fit::{Fit, HeatSink, Inputs, Line, Prior, Record, USUAL_LAG};
 use super::median;
-use super::signs::{NEAR_MARGIN, WARM_MARGIN};
-use super::trace::{Trace, share};
+use super::peers::{FEWEST_PEERS, Group};
+use super::series::Basis;
+use super::standing::Excess;
+use super::trace::{Point, Trace, share};
 use crate::model::text::count;
-use crate::model::{Cancelled, Control, Fleet, Node};
+use crate::model::{Cancelled, Control, Node};
 
-/// Fewer like nodes than this cannot say what is usual.
-pub(super) const FEWEST_PEERS: usize = 5;
-/// Slots may be rack units, and a node may be this many high.
-const TALLEST_NODE: i64 = 4;
-/// Less of a change than this is the room breathing.
-const LEAST_CHANGE: f64 = 5.0;
-/// The largest standard error, in degrees, at which a group's curve is used as a yardstick.
-const MOST_DOUBT: f64 = 5.0;
-/// Like nodes at equal load do not leave so wide a band of degrees empty.
-const RIFT: f64 = 12.0;
+const LAGS: [f64; 9] = [10.0, 20.0, 30.0, 45.0, 65.0, 95.0, 140.0, 210.0, 320.0];
+/// A node that was seen at this load is known at full load too.
+const FULL_ENOUGH: f64 = 0.85;
+/// What is assumed of a server before any has been seen.
+const ANY_SERVER: Prior = Prior { terms: [36.0, 32.0, 2.0], spread: [15.0, 15.0, 3.0] };
+
+/// A steady temperature as a function of load, which runs from 0 to 1.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Curve {
+    pub idle: f64,
+    /// Degrees that its own full load adds.
+    pub rise: f64,
+    /// Degrees that a full load in the slot below adds.
+    pub below: f64,
+}
+
+impl Curve {
+    pub fn at(&self, [load, below]: Inputs) -> f64 {
+        self.idle + self.rise * load + self.below * below
+    }
+
+    /// That of a socket or a core, from the line by which it differs from this one.
+    fn of_part(&self, difference: &Line) -> Option<Self> {
+        let [idle, rise] = difference.terms(0.2)?;
+        Some(Self { idle: self.idle + idle, rise: self.rise + rise, ..*self })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct SocketCurve {
+    pub socket: u32,
+    pub curve: Curve,
+    /// For each of the watts that the profile goes by.
+    pub celsius_per_watt: Option<f64>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -28,201 +58,224 @@ pub struct Profile {
     pub curve: Curve,
     /// Seconds to cover 63% of a step in load.
     pub lag: f64,
-    pub sockets: Vec<(u32, Curve)>,
+    pub sockets: Vec<SocketCurve>,
+    /// What the curves were fitted to.
+    pub goes_by: Basis,
     pub samples: usize,
     /// Its own history fixes the curve. Otherwise it leans on its peers.
     pub learned: bool,
     /// The other like nodes that have readings.
     pub peers: usize,
-    /// Degrees above what its older history predicts.
-    pub above_past: Option<Excess>,
-    /// Degrees above like nodes at equal load.
-    pub above_peers: Option<Excess>,
-    /// It is with most like nodes, but they are warm, and a few are far cooler at the same load.
-    pub is_in_hot_camp: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Excess {
-    pub degrees: f64,
-    /// The standard deviation of that figure on a healthy node.
-    pub usual: f64,
-}
-
-impl Excess {
-    pub(super) fn is_over(&self, degrees: f64, deviations: f64) -> bool {
-        self.degrees >= degrees.max(deviations * self.usual)
-    }
-
-    pub(super) fn is_change(&self) -> bool {
-        Self { degrees: self.degrees.abs(), ..*self }.is_over(LEAST_CHANGE, 3.5)
-    }
+    /// Load is the busy share of its threads times this, up to 1.
+    pub threads_per_core: f64,
+    /// The highest load at which it or a like node was seen.
+    pub most_load: f64,
+    /// Degrees above like nodes with as many busy cores, whatever power they draw.
+    pub(super) above_like_load: Option<f64>,
+    /// The mean load in the slot below, over its readings.
+    usual_below: f64,
 }
 
 impl Profile {
     /// Where it comes from, in words.
     pub fn basis(&self) -> String {
+        let reach = match self.most_load {
+            most @ ..FULL_ENOUGH => format!(", up to {:.0}% load", 100.0 * most),
+            _ => String::new(),
+        };
         match (self.learned, self.peers) {
-            (true, _) => format!("learned from {}", count(self.samples, "reading")),
+            (true, _) => {
+                format!(
+                    "learned from {} of {}{reach}",
+                    count(self.samples, "reading"),
+                    self.goes_by.name()
+                )
+            }
             (false, 0) => "little history and no like nodes: a usual server is assumed".to_owned(),
             (false, peers) => format!("little history: leans on {}", count(peers, "like node")),
         }
     }
-}
 
-/// Like nodes, by their place in the fleet: one product or, where that is unknown, one stem of the
-/// name; and one number of CPUs.
-pub fn peer_groups(fleet: &Fleet) -> Vec<Vec<usize>> {
-    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    for (at, node) in fleet.nodes.iter().enumerate() {
-        let fact = |key| node.facts().and_then(|facts| facts.value(key)).map(|value| &**value);
-        let stem = || node.name.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
-        let kind = (fact("hw/product").unwrap_or_else(stem), fact("hw/cpu_model"), node.cpus);
-        groups.entry(kind).or_default().push(at);
+    /// Its steady temperature. The curve holds only up to the loads that were seen: past them, it is
+    /// taken to warm no faster than a usual server.
+    pub fn at(&self, [load, below]: Inputs) -> f64 {
+        let seen = if self.most_load < FULL_ENOUGH { load.min(self.most_load) } else { load };
+        self.curve.at([seen, below]) + self.curve.rise.min(ANY_SERVER.terms[1]) * (load - seen)
     }
-    groups.into_values().collect()
-}
 
-/// The node under each node, by the labels `rack` and `slot`. None is under two.
-pub(super) fn nodes_below(fleet: &Fleet) -> Vec<Option<usize>> {
-    let placed = fleet.nodes.iter().enumerate().filter_map(|(at, node)| {
-        Some((node.label("rack")?, i64::from(node.label("slot")?.trim().parse::<u32>().ok()?), at))
-    });
-    let mut placed: Vec<_> = placed.collect();
-    placed.sort_unstable();
-    let mut below = vec![None; fleet.nodes.len()];
-    for (lower, upper) in placed.iter().zip(placed.iter().skip(1)) {
-        if lower.0 == upper.0 && (1..=TALLEST_NODE).contains(&(upper.1 - lower.1)) {
-            below[upper.2] = Some(lower.2);
+    /// The degrees that a full load adds.
+    pub fn rise(&self) -> f64 {
+        self.at([1.0, 0.0]) - self.curve.idle
+    }
+
+    /// Whether it, or a like node, was seen about as hot from work as this.
+    pub fn has_seen(&self, celsius: f64) -> bool {
+        celsius <= self.at([(self.most_load + 1.0 - FULL_ENOUGH).min(1.0), 1.0]) + 1.0
+    }
+
+    /// The share of the node's cores that are busy now.
+    pub fn load(&self, node: &Node) -> Option<f64> {
+        Some((share(node.current_busy(), node.cpus)? * self.threads_per_core).min(1.0))
+    }
+
+    /// Takes curves that were fitted to watts. These do not mistake a node's jobs for its cooling.
+    pub(super) fn go_by(&mut self, basis: Basis, mut sockets: Vec<SocketCurve>) {
+        let below = self.curve.below;
+        for SocketCurve { curve, .. } in &mut sockets {
+            *curve = Curve { idle: curve.idle - below * self.usual_below, below, ..*curve };
+        }
+        let hottest = |load| sockets.iter().map(|it| it.curve.at([load, 0.0])).reduce(f64::max);
+        let Some((idle, full)) = hottest(0.0).zip(hottest(1.0)) else { return };
+        (self.curve, self.goes_by) = (Curve { idle, rise: (full - idle).max(1.0), below }, basis);
+        if !self.sockets.is_empty() {
+            self.sockets = sockets;
         }
     }
-    below
 }
 
-/// The curve of a group. Each node has one vote, and one that fits badly has less.
-fn usual(digests: &[&Digest]) -> (Prior, Fit) {
-    let sums = digests.iter().map(|it| if it.has_past() { it.halves[0] } else { it.whole() });
-    let sums: Vec<_> = sums.collect();
-    let (mut fit, mut tolerance) = (Sums::default().fit(&ANY_SERVER, 0.0), f64::INFINITY);
-    for _ in 0..5 {
-        let pooled = sums.iter().fold(Sums::default(), |pooled, own| {
-            pooled.plus(own, 1.0 / (1.0 + own.error(&fit.curve) / tolerance) / own.count().max(1.0))
+/// A point whose load is known.
+struct Step {
+    seconds: i64,
+    loads: Inputs,
+    celsius: Option<f64>,
+}
+
+/// A node's readings at the lag that suits them best.
+#[derive(Clone)]
+struct Digest {
+    record: Record,
+    lag: Option<f64>,
+    /// As it is now.
+    sink: HeatSink,
+    /// How far each socket lies below the hottest.
+    sockets: Vec<Line>,
+}
+
+impl Digest {
+    /// `below` holds the load of the slot below at each point, or is empty.
+    fn of(points: &[Point], below: &[Option<f64>], threads_per_core: f64) -> Self {
+        // While the node below was silent its warmth is unknown, and would pass for this one's own.
+        let needs_below = 4 * below.iter().flatten().count() > points.len();
+        let (mut steps, mut previous) = (Vec::with_capacity(points.len()), None);
+        let mut sockets: Vec<Line> = Vec::new();
+        for (at, point) in points.iter().enumerate() {
+            let Some(load) = point.load(threads_per_core) else { continue };
+            let below = below.get(at).copied().flatten();
+            let seconds = previous.replace(point.second).map(|before| point.second - before);
+            steps.push(Step {
+                seconds: seconds.unwrap_or(i64::MAX),
+                loads: [load, below.unwrap_or(0.0)],
+                celsius: point.celsius.get().filter(|_| below.is_some() || !needs_below),
+            });
+            sockets.resize(sockets.len().max(point.sockets.len()), Line::default());
+            for (line, own) in sockets.iter_mut().zip(&point.sockets) {
+                if let Some((own, hottest)) = own.celsius.get().zip(point.celsius.get()) {
+                    line.add(load, own - hottest);
+                }
+            }
+        }
+        let empty = Record::for_steps(steps.iter().map(|it| it.seconds));
+        let at_lag = |lag: Option<f64>| {
+            let (mut record, mut sink) = (empty, HeatSink::new(lag.unwrap_or(USUAL_LAG)));
+            for (at, step) in steps.iter().enumerate() {
+                sink.step(step.seconds, step.loads);
+                if let Some(celsius) = step.celsius {
+                    record.half(at, steps.len()).add(sink.felt, celsius);
+                }
+            }
+            Self { record, lag, sink, sockets: Vec::new() }
+        };
+        let mut best = at_lag(None);
+        if best.record.whole().has_varied() {
+            let noise = |it: &Self| it.record.older.noise() * it.record.newer.noise().max(0.1);
+            let tried = LAGS.map(|lag| at_lag(Some(lag))).map(|it| (noise(&it), it));
+            best = tried.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(best, |it| it.1);
+        }
+        Self { sockets, ..best }
+    }
+
+    /// A node that has changed keeps the shape of its past, moved to where it is now.
+    fn curve(&self, prior: &Prior, now: Option<f64>) -> Curve {
+        let Self { record, sink: HeatSink { least, most, .. }, .. } = self;
+        let past = record.fit(&record.older, prior);
+        let change = now.filter(|_| record.has_past()).map(|now| Excess {
+            degrees: (now - past.at(*most)).max(0.0) + (now - past.at(*least)).min(0.0),
+            usual: past.doubt(*most).hypot(record.older.noise().sqrt()),
         });
-        fit = pooled.fit(&ANY_SERVER, 0.1);
-        tolerance = 4.0 * median(sums.iter().map(|own| own.error(&fit.curve))).unwrap_or(0.0) + 4.0;
+        let ([idle, rise, below], moved) = match change.filter(Excess::is_change) {
+            Some(change) => (past.terms, change.degrees),
+            None => (record.fit(&record.whole(), prior).terms, 0.0),
+        };
+        // Work never cools a node, whatever noise suggests.
+        Curve { idle: idle + moved, rise: rise.max(1.0), below: below.max(0.0) }
     }
-    let loose = if digests.len() < FEWEST_PEERS { 2.5 } else { 1.0 };
-    let spread = [3.0, 1.0 + 0.2 * fit.curve.rise.abs(), 1.0].map(|spread| spread * loose);
-    (Prior { curve: fit.curve, spread }, fit)
 }
 
-/// A node against its group's curve.
-#[derive(Clone, Copy)]
-struct Standing {
-    degrees: f64,
-    /// How widely like nodes spread at its load.
-    scale: f64,
-    /// To its limit.
-    margin: f64,
+/// The fleet and its past. Each list but `groups` has an entry for each node.
+pub(super) struct Past<'a> {
+    pub traces: &'a [Trace],
+    /// Whether a trace ends with a present reading.
+    pub is_present: &'a [bool],
+    pub groups: &'a [Group],
+    pub below: &'a [Option<usize>],
 }
 
-/// Where like nodes fall into a cool and a hot camp, keeps the cool one as the yardstick if it is the
-/// larger, or the other is near its limit. Otherwise the cool ones may as well have lighter work as
-/// the hot ones a fault, and this gives the degrees from which nodes are in that doubt.
-fn choose_yardstick(all: &mut Vec<Standing>) -> Option<f64> {
-    all.sort_by(|a, b| a.degrees.total_cmp(&b.degrees));
-    let is_rift = |at: &usize| all[*at].degrees - all[at - 1].degrees >= RIFT;
-    let rifts: Vec<_> = ((all.len() / 10).max(2)..all.len()).filter(is_rift).collect();
-    let margin = |from: usize| median(all[from..].iter().map(|it| it.margin));
-    let is_clear = |&at: &usize| {
-        at >= FEWEST_PEERS && (2 * at >= all.len() || margin(at) <= Some(NEAR_MARGIN))
-    };
-    if let Some(at) = rifts.iter().copied().find(is_clear) {
-        all.truncate(at);
-        return None;
+/// One for each node that has readings of both heat and load.
+pub(super) fn learn(past: &Past, control: &Control) -> Result<Vec<Option<Profile>>, Cancelled> {
+    let Past { traces, is_present, groups, below } = *past;
+    let mut threads = vec![1.0; traces.len()];
+    for group in groups {
+        group.members.iter().for_each(|&at| threads[at] = group.threads_per_core);
     }
-    let doubtful =
-        rifts.into_iter().find(|&at| 2 * at < all.len() && margin(at) <= Some(WARM_MARGIN));
-    doubtful.map(|at| all[at].degrees)
-}
-
-/// One for each node that has readings of both heat and load. `celsius` holds present readings,
-/// and `margins` how far they are from their limits.
-pub(super) fn learn(
-    traces: &[Trace],
-    (celsius, margins): (&[Option<f64>], &[Option<f64>]),
-    (groups, below): (&[Vec<usize>], &[Option<usize>]),
-    control: &Control,
-) -> Result<Vec<Option<Profile>>, Cancelled> {
-    let digests = traces.par_iter().zip(below).map(|(trace, below)| {
+    let digests = (0..traces.len()).into_par_iter().map(|at| {
         control.check()?;
-        let below = below.map(|below| traces[below].loads_at(&trace.points));
-        Ok(Digest::of(&trace.points, &below.unwrap_or_default()))
+        let points = &traces[at].points;
+        let below = below[at].map(|below| traces[below].loads_at(points, threads[below]));
+        Ok(Digest::of(points, &below.unwrap_or_default(), threads[at]))
     });
     let digests = digests.collect::<Result<Vec<_>, Cancelled>>()?;
     let mut profiles = vec![None; traces.len()];
     for group in groups {
-        let mut group = group.clone();
-        group.retain(|&at| digests[at].whole().count() > 0.0);
-        let (prior, pooled) = usual(&group.iter().map(|&at| &digests[at]).collect::<Vec<_>>());
-        let lag = median(group.iter().filter_map(|&at| digests[at].lag)).unwrap_or(USUAL_LAG);
-        let now = |at: usize| {
-            celsius[at].filter(|_| traces[at].points.last().is_some_and(|it| it.load.is_some()))
-        };
-        // Like nodes differ most in how well they shed heat, so they spread out under load.
-        let against_peers = |at: usize| {
-            let [_, most] = digests[at].felt;
-            // Peers that were never seen at such a load say nothing of it.
-            (pooled.doubt(most) <= MOST_DOUBT).then_some(Standing {
-                degrees: now(at)? - prior.curve.at(most),
-                scale: 0.4 + 0.6 * most[0],
-                margin: margins[at]?,
-            })
-        };
-        let mut gaps: Vec<_> = group.iter().filter_map(|&at| against_peers(at)).collect();
-        let hot_camp = choose_yardstick(&mut gaps);
-        let middle =
-            median(gaps.iter().map(|it| it.degrees)).filter(|_| gaps.len() >= FEWEST_PEERS);
-        let deviations = gaps.iter().filter_map(|it| Some((it.degrees - middle?).abs() / it.scale));
-        let deviation = 1.4826 * median(deviations).unwrap_or(0.0);
-        for &at in &group {
-            let digest = &digests[at];
-            let (curve, above_past) = own_curve(digest, &prior, now(at));
-            let sockets = (0..).zip(&traces[at].sockets);
+        let mut members = group.members.clone();
+        members.retain(|&at| digests[at].record.whole().count() > 0.0);
+        let votes: Vec<_> = members.iter().map(|&at| digests[at].record.vote()).collect();
+        let usual = Fit::of_group(&votes, &ANY_SERVER);
+        let loose = if members.len() < FEWEST_PEERS { 2.5 } else { 1.0 };
+        let spread = [3.0, 1.0 + 0.2 * usual.terms[1].abs(), 1.0].map(|spread| spread * loose);
+        let prior = Prior { terms: usual.terms, spread };
+        let lag = median(members.iter().filter_map(|&at| digests[at].lag)).unwrap_or(USUAL_LAG);
+        for &at in &members {
+            let (digest, whole) = (&digests[at], digests[at].record.whole());
+            let last = traces[at].points.last().filter(|it| it.busy.get().is_some());
+            let now = last.filter(|_| is_present[at]).and_then(|it| it.celsius.get());
+            let curve = digest.curve(&prior, now);
+            let sockets = (0..).zip(&digest.sockets).filter_map(|(socket, line)| {
+                Some(SocketCurve { socket, curve: curve.of_part(line)?, celsius_per_watt: None })
+            });
             profiles[at] = Some(Profile {
                 curve,
                 lag: digest.lag.unwrap_or(lag),
-                sockets: sockets.filter_map(|(n, gap)| Some((n, gap.upon(&curve)?))).collect(),
-                samples: digest.whole().count() as usize,
+                sockets: sockets.collect(),
+                goes_by: Basis::Load,
+                samples: whole.count() as usize,
                 learned: digest.lag.is_some(),
-                peers: group.len() - 1,
-                above_past,
-                above_peers: against_peers(at).zip(middle).map(|(own, middle)| Excess {
-                    degrees: own.degrees - middle,
-                    usual: deviation * own.scale,
-                }),
-                is_in_hot_camp: against_peers(at)
-                    .zip(hot_camp)
-                    .is_some_and(|(own, from)| own.degrees >= from),
+                peers: members.len() - 1,
+                threads_per_core: group.threads_per_core,
+                most_load: group.most_load,
+                above_like_load: now.map(|now| now - usual.at(digest.sink.most)),
+                usual_below: whole.mean_inputs()[1],
             });
         }
     }
     Ok(profiles)
 }
 
-/// A node that has changed keeps the shape of its past, moved to where it is now.
-fn own_curve(digest: &Digest, prior: &Prior, now: Option<f64>) -> (Curve, Option<Excess>) {
-    let (past, [least, most]) = (digest.fit(&digest.halves[0], prior), digest.felt);
-    let above_past = now.filter(|_| digest.has_past()).map(|now| Excess {
-        degrees: (now - past.curve.at(most)).max(0.0) + (now - past.curve.at(least)).min(0.0),
-        usual: past.doubt(most).hypot(digest.halves[0].noise().sqrt()),
-    });
-    let curve = match above_past.filter(Excess::is_change) {
-        Some(change) => Curve { idle: past.curve.idle + change.degrees, ..past.curve },
-        None => digest.fit(&digest.whole(), prior).curve,
-    };
-    // Work never cools a node, whatever noise suggests.
-    (Curve { rise: curve.rise.max(1.0), below: curve.below.max(0.0), ..curve }, above_past)
+/// What one core's sensor read.
+#[derive(Clone, Copy, Debug)]
+pub struct CoreReading {
+    pub socket: u32,
+    pub index: u32,
+    pub celsius: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -233,26 +286,33 @@ pub struct CoreCurve {
 }
 
 /// How far each core of a node lies below the hottest of its socket.
-#[derive(Debug, Default)]
-pub struct Cores(BTreeMap<(u32, u32), Gap>);
+#[derive(Debug)]
+pub struct Cores<'a> {
+    profile: &'a Profile,
+    lines: BTreeMap<(u32, u32), Line>,
+}
 
-impl Cores {
-    /// Each reading is a socket, a core and its temperature.
-    pub fn add(&mut self, node: &Node, busy: Option<f64>, readings: &[(u32, u32, f64)]) {
-        let Some(load) = share(busy, node.cpus) else { return };
-        let mut hottest = BTreeMap::new();
-        for &(socket, _, celsius) in readings {
+impl<'a> Cores<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        Self { profile, lines: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, node: &Node, busy: Option<f64>, readings: &[CoreReading]) {
+        let Some(busy) = share(busy, node.cpus) else { return };
+        let (load, mut hottest) =
+            ((busy * self.profile.threads_per_core).min(1.0), BTreeMap::new());
+        for &CoreReading { socket, celsius, .. } in readings {
             hottest.entry(socket).and_modify(|it| *it = celsius.max(*it)).or_insert(celsius);
         }
-        for &(socket, index, celsius) in readings {
-            self.0.entry((socket, index)).or_default().add(load, celsius - hottest[&socket]);
+        for &CoreReading { socket, index, celsius } in readings {
+            self.lines.entry((socket, index)).or_default().add(load, celsius - hottest[&socket]);
         }
     }
 
-    pub fn curves(&self, profile: &Profile) -> Vec<CoreCurve> {
-        let curves = self.0.iter().filter_map(|(&(socket, index), gap)| {
-            let whole = profile.sockets.iter().find(|it| it.0 == socket);
-            let curve = gap.upon(whole.map_or(&profile.curve, |it| &it.1))?;
+    pub fn curves(&self) -> Vec<CoreCurve> {
+        let curves = self.lines.iter().filter_map(|(&(socket, index), line)| {
+            let whole = self.profile.sockets.iter().find(|it| it.socket == socket);
+            let curve = whole.map_or(&self.profile.curve, |it| &it.curve).of_part(line)?;
             Some(CoreCurve { socket, index, curve })
         });
         curves.collect()

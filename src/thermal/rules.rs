@@ -30,16 +30,16 @@ pub struct Rules {
 
 /// `subject` holds of every node that is put to the model.
 fn read(rules: &RuleFiles, name: &str, subject: &str, answer: &str) -> Result<Model, LogicError> {
-    let signs = SIGNS.iter().map(|sign| (sign.1, 1));
-    let given: Vec<_> = signs.chain([(subject, 1), ("Label", 3), ("Blamed", 2)]).collect();
-    let manual = "docs/heat.md";
-    let vocabulary = Vocabulary { given: &given, answer, manual, ..Vocabulary::default() };
+    let signs = |added| SIGNS.iter().filter(move |it| it.0.is_added() == added).map(|it| (it.1, 1));
+    let given: Vec<_> = signs(false).chain([(subject, 1), ("Label", 3), ("Blamed", 2)]).collect();
+    let (added, manual) = (&Vec::from_iter(signs(true)), "docs/heat.md");
+    let vocabulary = Vocabulary { given: &given, added, answer, manual, ..Vocabulary::default() };
     Model::read(rules, "heat", name, &vocabulary)
 }
 
 fn state(model: &Model, premises: &mut Premises, subject: &str, (node, signs): Case) {
-    let held = SIGNS.iter().filter(|sign| signs.has(sign.0)).map(|sign| sign.1);
-    held.chain([subject]).for_each(|predicate| premises.state(predicate, &[&node.name]));
+    premises.state(subject, &[&node.name]);
+    signs.names().for_each(|sign| premises.state(sign, &[&node.name]));
     if model.declares("Label") {
         for (key, value) in node.labels.iter() {
             premises.state("Label", &[&node.name, key, value]);

@@ -2,98 +2,153 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
+use rayon::prelude::*;
+
+use super::compare::{self, Comparison, Comparisons};
 use super::incident::{Cause, Doubt, Incident};
-use super::profile::{self, Profile};
+use super::peers::{self, Group};
+use super::profile::{self, Past, Profile};
 use super::rules::{Fitness, Rules, Verdict};
-use super::signs::{self, Sign, Signs};
-use super::trace::{Trace, share};
-use super::unknown;
+use super::signs::{self, Headroom, NEAR_MARGIN, Sign, Signs, Subject, Surroundings};
+use super::standing::LIKE_DRIVE;
+use super::trace::Trace;
+use super::{median, unknown};
 use crate::model::text::count;
 use crate::model::{Control, Fleet, Node, NodeName, nodeset};
 use crate::probe::logic::LogicError;
-use crate::slurm::state::Queue;
+use crate::slurm::state::{Job, Queue};
 
-/// Of the chosen nodes. Each list but `incidents` has an entry for each node of `fleet`.
+/// An idle GPU is further than this from its limit.
+const WORKING_GPU: f64 = 45.0;
+
+/// Of the chosen nodes. Each list but `incidents` and `warnings` has an entry for each node of `fleet`.
 #[derive(Debug, Default)]
 pub struct Survey {
     pub fleet: Fleet,
     pub profiles: Vec<Option<Profile>>,
-    /// Nearest its limit first.
+    /// Nearest its limit first, and nodes that are merely busy last.
     pub incidents: Vec<Incident>,
     /// Why the temperature of a node, or of one of its sockets, is unknown.
     pub unknown: Vec<Option<&'static str>>,
     pub warnings: Vec<String>,
+    /// What the rules were told of each node with a present reading.
+    pub signs: Vec<Option<Signs>>,
+    /// What keeps a node from being compared with like nodes at equal load.
+    pub(super) doubts: Vec<Option<Doubt>>,
+    /// Its present watts or load, as a share of full.
+    drives: Vec<Option<f64>>,
     pub(super) fitness: Vec<Option<Fitness>>,
     pub(super) below: Vec<Option<usize>>,
     /// The load of the node in the slot below, which need not be a chosen one.
     pub(super) load_below: Vec<f64>,
 }
 
+/// All that a survey needs beside the nodes and their past.
+pub struct SurveyTerms<'a> {
+    /// The other nodes serve only for comparison.
+    pub is_chosen: &'a dyn Fn(&Node) -> bool,
+    pub is_stale: &'a dyn Fn(&Node) -> bool,
+    pub queue: Option<&'a Queue>,
+    pub rules: &'a Rules,
+    pub seed: u64,
+    pub control: &'a Control,
+}
+
 /// A node of an incident.
 struct Suspect<'a> {
-    at: usize,
-    celsius: f64,
+    node: &'a Node,
+    is_chosen: bool,
     signs: &'a Signs,
+    trace: &'a Trace,
     verdict: Verdict,
+    doubt: Option<Doubt>,
+    /// These two are of its processors or, if they are blamed, its GPUs.
+    headroom: Headroom,
+    comparison: Option<&'a Comparison>,
+}
+
+fn doubt(comparison: Option<&Comparison>) -> Option<Doubt> {
+    match comparison {
+        None => Some(Doubt::Load),
+        Some(it) if it.now.above_peers.is_none() => Some(Doubt::Peers),
+        Some(it) => it.has_far_cooler_peers.then_some(Doubt::CoolerPeers),
+    }
 }
 
 impl Survey {
-    /// `traces` holds each node's past, to which its present is added here. The nodes that are not
-    /// chosen serve only for comparison.
+    /// `traces` holds each node's past, to which its present is added here.
     pub fn take(
         fleet: Fleet,
         mut traces: Vec<Trace>,
-        (is_chosen, is_stale): (impl Fn(&Node) -> bool, impl Fn(&Node) -> bool),
-        queue: Option<&Queue>,
-        (rules, seed): (&Rules, u64),
-        control: &Control,
+        terms: &SurveyTerms,
     ) -> Result<Self, LogicError> {
-        let mut celsius = Vec::new();
+        let SurveyTerms { is_chosen, is_stale, queue, rules, seed, control } = *terms;
+        let mut is_present = Vec::new();
         for (node, trace) in fleet.nodes.iter().zip(&mut traces) {
-            let now = node.celsius().filter(|_| !is_stale(node)).map(|celsius| celsius.0);
-            celsius.push(now);
-            if let Some(time) = node.heat_time().filter(|_| node.is_up() && !is_stale(node)) {
-                trace.push(time, (node.busy, node.cpus), now, sockets(node));
-            }
+            let time = node.heat_time().filter(|_| node.is_up() && !is_stale(node));
+            time.into_iter().for_each(|time| trace.push_present(node, time));
+            is_present.push(time.and(node.celsius()).is_some());
         }
-        let (groups, below) = (profile::peer_groups(&fleet), profile::nodes_below(&fleet));
-        let margins: Vec<_> = fleet.nodes.iter().map(|node| signs::margin(node)).collect();
-        let profiles = profile::learn(&traces, (&celsius, &margins), (&groups, &below), control)?;
+        let (groups, below) = (Group::all(&fleet, &traces), peers::nodes_below(&fleet));
+        let past =
+            Past { traces: &traces, is_present: &is_present, groups: &groups, below: &below };
+        let mut profiles = profile::learn(&past, control)?;
+        let compared = compare::all(&fleet, &past, &mut profiles, control)?;
+        let signs = signs_of(&fleet, &past, &profiles, &compared);
+        let doubts: Vec<_> = compared.cpus.iter().map(|it| doubt(it.as_ref())).collect();
 
-        let own = |at: usize| {
-            Some(signs::own(&fleet.nodes[at], celsius[at]?, &traces[at], profiles[at].as_ref()))
+        let measured = || {
+            (0..signs.len()).filter_map(|at| Some((at, (&*fleet.nodes[at], signs[at].as_ref()?))))
         };
-        let mut signs: Vec<_> = (0..fleet.nodes.len()).map(own).collect();
-        groups.iter().for_each(|group| signs::among_peers(&fleet, group, &mut signs));
-        signs::among_neighbours(&fleet, (&profiles, &below), &mut signs);
-        signs::across_room(&fleet, &mut signs);
+        let (places, cases): (Vec<_>, Vec<_>) =
+            measured().filter(|(_, case)| case.1.is_suspect()).unzip();
+        let (mut suspects, mut blamed) = (Vec::new(), vec![None; signs.len()]);
+        let verdicts = rules.causes(&cases, seed, control)?;
+        for ((at, (node, signs)), verdict) in places.into_iter().zip(cases).zip(verdicts) {
+            let (headroom, comparison) = match Headroom::of_gpus(node) {
+                Some(gpus) if verdict.cause == Cause::Gpu => (Some(gpus), &compared.gpus[at]),
+                _ => (Headroom::of_cpus(node), &compared.cpus[at]),
+            };
+            let is_reported = signs.is_hot() || verdict.cause != Cause::Busy;
+            let Some(headroom) = headroom.filter(|_| is_reported) else { continue };
+            blamed[at] = Some(verdict.cause);
+            suspects.push(Suspect {
+                node,
+                is_chosen: is_chosen(node),
+                signs,
+                trace: &traces[at],
+                doubt: doubts[at].filter(|_| verdict.cause == Cause::Busy),
+                verdict,
+                headroom,
+                comparison: comparison.as_ref(),
+            });
+        }
+        let incidents = gather(&suspects, queue);
 
-        let measured =
-            || (0..signs.len()).filter_map(|at| Some((at, celsius[at]?, signs[at].as_ref()?)));
-        let suspected = || measured().filter(|(.., signs)| signs.is_suspect());
-        let cases: Vec<_> = suspected().map(|(at, _, signs)| (&*fleet.nodes[at], signs)).collect();
-        let suspects = suspected().zip(rules.causes(&cases, seed, control)?);
-        let suspects =
-            suspects.map(|((at, celsius, signs), verdict)| Suspect { at, celsius, signs, verdict });
-        let suspects: Vec<_> =
-            suspects.filter(|it| it.signs.is_hot() || it.verdict.cause != Cause::Busy).collect();
-
-        let blamed: BTreeMap<_, _> = suspects.iter().map(|it| (it.at, it.verdict.cause)).collect();
-        let cases =
-            measured().map(|(at, _, signs)| ((&*fleet.nodes[at], signs), blamed.get(&at).copied()));
-        let mut fitness = vec![None; fleet.nodes.len()];
-        for ((at, ..), own) in
-            measured().zip(rules.fitness(&cases.collect::<Vec<_>>(), seed, control)?)
-        {
+        let cases: Vec<_> = measured().map(|(at, case)| (case, blamed[at])).collect();
+        let mut fitness = vec![None; signs.len()];
+        for ((at, _), own) in measured().zip(rules.fitness(&cases, seed, control)?) {
             fitness[at] = Some(own);
         }
         let unknown = fleet.nodes.iter().map(|it| unknown::of_cpus(it, is_stale(it))).collect();
-        let load = |at: usize| share(fleet.nodes[at].current_busy(), fleet.nodes[at].cpus);
+        let load = |at: usize| profiles[at].as_ref()?.load(&fleet.nodes[at]);
         let load_below = below.iter().map(|at| at.and_then(load).unwrap_or(0.0)).collect();
         let chosen: Vec<_> = fleet.nodes.iter().map(|node| is_chosen(node)).collect();
-        let mut survey =
-            Self { fleet, profiles, unknown, fitness, below, load_below, ..Self::default() };
-        survey.incidents = survey.gather(&suspects, &chosen, &traces, queue);
+        let warnings = Vec::new();
+        let mut survey = Self {
+            fleet,
+            profiles,
+            incidents,
+            unknown,
+            warnings,
+            signs,
+            doubts,
+            drives: compared.cpus.iter().map(|it| Some(it.as_ref()?.now.drive)).collect(),
+            fitness,
+            below,
+            load_below,
+        };
         survey.narrow(&chosen);
         Ok(survey)
     }
@@ -109,173 +164,159 @@ impl Survey {
         keep(&mut self.fleet.nodes, chosen);
         keep(&mut self.profiles, chosen);
         keep(&mut self.unknown, chosen);
+        keep(&mut self.signs, chosen);
+        keep(&mut self.doubts, chosen);
+        keep(&mut self.drives, chosen);
         keep(&mut self.fitness, chosen);
         keep(&mut self.below, chosen);
         keep(&mut self.load_below, chosen);
-    }
-
-    /// What keeps a node from being compared with like nodes at equal load.
-    fn doubt(&self, at: usize) -> Option<Doubt> {
-        let node = &self.fleet.nodes[at];
-        match (
-            share(node.busy, node.cpus),
-            self.profiles[at].as_ref().and_then(|it| it.above_peers),
-        ) {
-            (None, _) => Some(Doubt::Load),
-            (_, None) => Some(Doubt::Peers),
-            _ => self.profiles[at].as_ref()?.is_in_hot_camp.then_some(Doubt::Camps),
-        }
-    }
-
-    /// The doubt that leaves a node unjudged: it is warm, in no incident, and has no past to go by.
-    fn open_doubt(&self, at: usize) -> Option<Doubt> {
-        let (node, doubt) = (&self.fleet.nodes[at], self.doubt(at)?);
-        let is_warm = doubt == Doubt::Camps || signs::margin(node)? <= signs::WARM_MARGIN;
-        let has_past = self.profiles[at].as_ref().is_some_and(|it| it.above_past.is_some());
-        let is_open = self.unknown[at].is_none() && is_warm && !has_past;
-        (is_open && self.incident_of(&node.name).is_none()).then_some(doubt)
-    }
-
-    /// A fan or a sensor is one node's trouble, and the room is one incident. The other causes make
-    /// one in each rack.
-    fn gather(
-        &self,
-        suspects: &[Suspect],
-        chosen: &[bool],
-        traces: &[Trace],
-        queue: Option<&Queue>,
-    ) -> Vec<Incident> {
-        let node = |suspect: &Suspect| &*self.fleet.nodes[suspect.at];
-        let mut groups: BTreeMap<_, Vec<&Suspect>> = BTreeMap::new();
-        for suspect in suspects {
-            let cause = suspect.verdict.cause;
-            let alone = matches!(cause, Cause::Fan | Cause::Sensor).then_some(suspect.at);
-            let rack = node(suspect).label("rack").filter(|_| cause != Cause::Room);
-            groups.entry((cause, rack, alone)).or_default().push(suspect);
-        }
-        let jobs = queue.map(Queue::jobs_by_node);
-        let incidents = groups.into_iter().filter_map(|((cause, rack, _), all)| {
-            let (members, peers): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| chosen[it.at]);
-            let reading = |it: &Suspect| {
-                signs::nearest_limit(node(it)).unwrap_or((it.celsius, super::USUAL_LIMIT))
-            };
-            let margin = |it: &Suspect| reading(it).1 - reading(it).0;
-            let worst = *members.iter().min_by(|a, b| margin(a).total_cmp(&margin(b)))?;
-            let names = |wanted: &dyn Fn(&Suspect) -> bool| -> Vec<NodeName> {
-                members.iter().filter(|it| wanted(it)).map(|it| node(it).name.clone()).collect()
-            };
-            let (nodes, profile) = (names(&|_| true), self.profiles[worst.at].as_ref());
-            let jobs = jobs.as_ref().map(|jobs| {
-                let mut seen = BTreeSet::new();
-                let running = nodes.iter().filter_map(|name| jobs.get(name)).flatten();
-                running.filter(|job| seen.insert(&job.id)).map(|&job| job.clone()).collect()
-            });
-            let shared = (!peers.is_empty()).then(|| {
-                let names = nodeset::fold(peers.iter().map(|it| &node(it).name));
-                format!("also on {}, not chosen: {names}", count(peers.len(), "peer"))
-            });
-            let doubts = members.iter().filter_map(|it| self.doubt(it.at));
-            let chances = members.iter().map(|it| it.verdict.probability);
-            Some(Incident {
-                cause,
-                probability: chances.sum::<f64>() / members.len() as f64,
-                rack: rack.map(str::to_owned),
-                doubt: doubts.min().filter(|_| cause == Cause::Busy),
-                worst: node(worst).name.clone(),
-                celsius: reading(worst).0,
-                limit: reading(worst).1,
-                load_known: self.doubt(worst.at) != Some(Doubt::Load),
-                above_peers: profile.and_then(|it| Some(it.above_peers?.degrees)),
-                above_past: profile.and_then(|it| Some(it.above_past?.degrees)),
-                trend: super::median(members.iter().filter_map(|it| traces[it.at].trend())),
-                details: worst.signs.details.iter().cloned().chain(shared).collect(),
-                because: worst.verdict.because.clone(),
-                throttling: names(&|it| it.signs.has(Sign::Throttling)),
-                drained: names(&|it| {
-                    queue.and_then(|queue| queue.node(&node(it).name)).is_some_and(|it| it.drained)
-                }),
-                jobs,
-                nodes,
-            })
-        });
-        let mut incidents: Vec<_> = incidents.collect();
-        incidents.sort_by(|a, b| a.margin().total_cmp(&b.margin()));
-        incidents
     }
 
     pub fn incident_of(&self, node: &NodeName) -> Option<&Incident> {
         self.incidents.iter().find(|incident| incident.nodes.binary_search(node).is_ok())
     }
 
+    /// Whether a node is now seen to be rid of a fault that showed at `drive`. It takes more than
+    /// to be out of an incident, so that a node on the edge does not come and go.
+    pub fn is_well(&self, at: usize, cause: Cause, drive: Option<f64>) -> bool {
+        let (node, Some(signs)) = (&self.fleet.nodes[at], &self.signs[at]) else { return false };
+        let is_tried = drive.is_none_or(|then| self.drives[at] >= Some(then - LIKE_DRIVE));
+        let is_over = match cause {
+            Cause::Fan => {
+                let stands_out = signs.has(Sign::AbovePeers) && signs.has(Sign::Warm);
+                is_tried && !stands_out && !signs.has_any(&[Sign::AbovePast, Sign::SocketRose])
+            }
+            Cause::Cooling => is_tried && signs::margin(node) > Some(NEAR_MARGIN + 2.0),
+            Cause::Rack | Cause::Room => is_tried && !signs.has(Sign::RackWarm),
+            Cause::Setting => is_tried || !signs.has(Sign::SettingDiffers),
+            // A GPU's load may be unknown, but only one that is at work gets this warm.
+            Cause::Gpu => Headroom::of_gpus(node).is_some_and(|it| it.margin() <= WORKING_GPU),
+            Cause::Sensor | Cause::Busy => true,
+        };
+        let is_blamed = self.incident_of(&node.name).is_some_and(|it| !it.is_benign());
+        is_over && !is_blamed && self.unknown[at].is_none()
+    }
+
     /// The probability that a node is fit for new jobs.
     pub fn fitness(&self, at: usize) -> Option<f64> {
         Some(self.fitness[at].as_ref()?.probability)
     }
-
-    /// The nodes that were not judged, or not in full, by the reason.
-    pub fn unknown_nodes(&self) -> BTreeMap<&'static str, Vec<&NodeName>> {
-        let mut nodes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (at, node) in self.fleet.nodes.iter().enumerate() {
-            let why = self.unknown[at].or_else(|| self.open_doubt(at).map(Doubt::name));
-            for why in why.into_iter().chain(unknown::of_gpus(node)) {
-                nodes.entry(why).or_default().push(&node.name);
-            }
-        }
-        nodes
-    }
-
-    /// Says so if profiles are borrowed, nodes had nothing to be compared with or sensors failed,
-    /// with any warnings.
-    pub fn notes(&self) -> Vec<String> {
-        let all = self.profiles.iter().flatten();
-        let borrowed = all.clone().filter(|profile| !profile.learned).count();
-        let note = (borrowed > 0).then(|| {
-            let all = count(all.count(), "profile");
-            format!("{borrowed} of {all} lean on like nodes, for want of history at varied load.")
-        });
-        let mut doubted: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        let is_judged = |&at: &usize| self.unknown[at].is_none() && self.open_doubt(at).is_none();
-        for at in (0..self.unknown.len()).filter(is_judged) {
-            let name = &self.fleet.nodes[at].name;
-            self.doubt(at).into_iter().for_each(|it| doubted.entry(it).or_default().push(name));
-        }
-        let doubted = doubted.into_iter().map(|(doubt, nodes)| {
-            format!("Not compared with like nodes, {}: {}", doubt.name(), nodeset::fold(nodes))
-        });
-        let failures = unknown::failures(self.fleet.nodes.iter().map(|node| &**node));
-        note.into_iter()
-            .chain(doubted)
-            .chain(failures)
-            .chain(self.warnings.iter().cloned())
-            .collect()
-    }
-
-    /// A line for each reason why nodes were not judged.
-    pub fn unjudged(&self) -> Vec<String> {
-        let unknown = self.unknown_nodes().into_iter();
-        unknown.map(|(why, nodes)| format!("Not judged, {why}: {}", nodeset::fold(nodes))).collect()
-    }
-
-    /// Every incident in full, and what could not be judged.
-    pub fn report(&self, width: usize) -> String {
-        let mut text: String = self.incidents.iter().map(|it| format!("{it:width$}\n")).collect();
-        let judged = count(self.unknown.iter().filter(|why| why.is_none()).count(), "node");
-        let total = format!("{} among {judged}.", count(self.incidents.len(), "incident"));
-        for line in [total].into_iter().chain(self.unjudged()).chain(self.notes()) {
-            text += &(textwrap::fill(&line, width) + "\n");
-        }
-        text
-    }
 }
 
-/// The hottest CPU sensor of each socket.
-fn sockets(node: &Node) -> Vec<Option<f64>> {
-    let mut sockets = Vec::new();
-    for sensor in node.current_sensors().iter().filter(|sensor| sensor.kind.is_cpu()) {
-        let Some((socket @ ..64, celsius)) = sensor.socket.zip(sensor.celsius) else { continue };
-        sockets.resize(sockets.len().max(socket as usize + 1), None);
-        let hottest: &mut Option<f64> = &mut sockets[socket as usize];
-        *hottest = Some(hottest.map_or(celsius.0, |it| it.max(celsius.0)));
+fn signs_of(
+    fleet: &Fleet,
+    past: &Past,
+    profiles: &[Option<Profile>],
+    compared: &Comparisons,
+) -> Vec<Option<Signs>> {
+    let own = (0..profiles.len()).into_par_iter().map(|at| {
+        let subject = Subject {
+            node: &fleet.nodes[at],
+            trace: &past.traces[at],
+            profile: profiles[at].as_ref(),
+            cpus: compared.cpus[at].as_ref(),
+            gpus: compared.gpus[at].as_ref(),
+        };
+        past.is_present[at].then(|| (subject.signs(fleet.now), subject.trace.inlet())).unzip()
+    });
+    let (mut signs, inlets): (Vec<_>, Vec<_>) =
+        own.map(|(signs, inlet)| (signs, inlet.flatten())).unzip();
+    past.groups
+        .iter()
+        .for_each(|group| signs::among_peers(fleet, past.traces, &group.members, &mut signs));
+    let around =
+        Surroundings { fleet, comparisons: &compared.cpus, inlets: &inlets, below: past.below };
+    signs::among_neighbours(&around, &mut signs);
+    signs
+}
+
+/// A fan, a sensor or a GPU is one node's trouble. The room is one incident, and so are all the nodes
+/// that are merely busy. The other causes make one in each rack.
+fn gather(suspects: &[Suspect], queue: Option<&Queue>) -> Vec<Incident> {
+    let mut groups: BTreeMap<_, Vec<&Suspect>> = BTreeMap::new();
+    for suspect in suspects {
+        let (cause, node) = (suspect.verdict.cause, suspect.node);
+        let place = match cause {
+            Cause::Fan | Cause::Sensor | Cause::Gpu => Some(&*node.name),
+            Cause::Rack | Cause::Setting | Cause::Cooling => node.label("rack"),
+            Cause::Room | Cause::Busy => None,
+        };
+        groups.entry((cause, place, suspect.doubt)).or_default().push(suspect);
     }
-    sockets
+    let jobs = queue.map(Queue::jobs_by_node);
+    let incidents = groups.into_values().filter_map(|all| {
+        let mut incident = incident(all, queue)?;
+        incident.jobs = jobs.as_ref().map(|jobs| {
+            let mut seen = BTreeSet::new();
+            let running = incident.nodes.iter().filter_map(|name| jobs.get(name)).flatten();
+            running.filter(|job| seen.insert(&job.id)).map(|&job| Job::clone(job)).collect()
+        });
+        Some(incident)
+    });
+    let mut incidents: Vec<_> = incidents.collect();
+    incidents
+        .sort_by(|a, b| a.is_benign().cmp(&b.is_benign()).then(a.margin().total_cmp(&b.margin())));
+    incidents
+}
+
+/// None if no node of it was chosen.
+fn incident(all: Vec<&Suspect>, queue: Option<&Queue>) -> Option<Incident> {
+    let (members, peers): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.is_chosen);
+    let worst =
+        *members.iter().min_by(|a, b| a.headroom.margin().total_cmp(&b.headroom.margin()))?;
+    let (cause, standing) = (worst.verdict.cause, worst.comparison.map(Comparison::worst));
+    let names = |wanted: &dyn Fn(&Suspect) -> bool| -> Vec<NodeName> {
+        members.iter().filter(|it| wanted(it)).map(|it| it.node.name.clone()).collect()
+    };
+    let shared = (!peers.is_empty() && cause != Cause::Busy).then(|| {
+        let names = nodeset::fold(peers.iter().map(|it| &it.node.name));
+        format!("also on {}, not chosen: {names}", count(peers.len(), "peer"))
+    });
+    let is_in = |rack: &&str| members.iter().all(|it| it.node.label("rack") == Some(rack));
+    let trends = members.iter().filter_map(|it| {
+        it.trace.trend(|point| if cause == Cause::Gpu { point.gpu.celsius } else { point.celsius })
+    });
+    let earlier = worst.comparison.and_then(|it| it.earlier).filter(|_| {
+        let is_own = matches!(cause, Cause::Fan | Cause::Gpu | Cause::Sensor | Cause::Setting);
+        is_own && worst.signs.has(Sign::Untested) && !worst.signs.is_strained()
+    });
+    // A warm inlet is left out of a node's own excess, but it is the whole of its rack's.
+    let [above_peers, above_past] = standing.map_or([None; 2], |it| match cause {
+        Cause::Rack | Cause::Room => [it.whole_above_peers, it.whole_above_past],
+        _ => [it.above_peers, it.above_past],
+    });
+    let shows_at_rest = matches!(cause, Cause::Rack | Cause::Room)
+        && (worst.signs.has(Sign::RackRose) || worst.node.power().inlet.is_some());
+    Some(Incident {
+        cause,
+        probability: members.iter().map(|it| it.verdict.probability).sum::<f64>()
+            / members.len() as f64,
+        rack: worst
+            .node
+            .label("rack")
+            .filter(is_in)
+            .filter(|_| cause != Cause::Room)
+            .map(str::to_owned),
+        nodes: names(&|_| true),
+        doubt: worst.doubt,
+        worst: worst.node.name.clone(),
+        celsius: worst.headroom.celsius,
+        limit: worst.headroom.limit,
+        load_known: worst.node.busy.and(worst.node.cpus).is_some(),
+        basis: worst.comparison.map(|it| it.basis),
+        watts: worst.node.power().watts.map(|it| it.0),
+        inlet: worst.node.power().inlet.map(|it| it.0),
+        last_shown: earlier.and_then(|it| Timestamp::from_second(it.second).ok()),
+        drive: standing.map(|it| it.drive).filter(|_| !shows_at_rest),
+        above_peers: above_peers.map(|it| it.degrees),
+        above_past: above_past.map(|it| it.degrees),
+        trend: median(trends),
+        details: worst.signs.details.iter().map(ToString::to_string).chain(shared).collect(),
+        because: worst.verdict.because.clone(),
+        throttling: names(&|it| it.signs.has(Sign::Throttling)),
+        drained: names(&|it| {
+            queue.and_then(|queue| queue.node(&it.node.name)).is_some_and(|it| it.drained)
+        }),
+        jobs: None,
+    })
 }

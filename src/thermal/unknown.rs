@@ -7,6 +7,7 @@ use crate::model::text::{inert, some_of};
 use crate::model::{Node, Sensor, SensorKind, nodeset};
 
 pub const STALE: &str = "stale";
+pub(super) const GPU_AT_LIMIT: &str = "GPU at its limit";
 /// A GPU holds itself just under its limit by slowing down.
 const GPU_MARGIN: f64 = 2.0;
 
@@ -22,7 +23,7 @@ pub fn of_cpus(node: &Node, is_stale: bool) -> Option<&'static str> {
     }
 }
 
-/// The rules do not weigh GPUs, but one that is unread or at its limit must not pass in silence.
+/// A GPU that is unread or at its limit must not pass in silence, whatever the rules say.
 pub fn of_gpus(node: &Node) -> Option<&'static str> {
     let is_gpu = |sensor: &&Sensor| sensor.kind == SensorKind::Gpu;
     let mut readings = node.current_sensors().iter().filter(is_gpu);
@@ -32,8 +33,12 @@ pub fn of_gpus(node: &Node) -> Option<&'static str> {
             .any(|it| {
                 it.celsius.zip(it.crit).is_some_and(|(now, crit)| crit.0 - now.0 <= GPU_MARGIN)
             })
-            .then_some("GPU at its limit"),
+            .then_some(GPU_AT_LIMIT),
     }
+}
+
+pub fn is_gpu_at_limit(node: &Node) -> bool {
+    of_gpus(node) == Some(GPU_AT_LIMIT)
 }
 
 /// A line for each way in which whole sockets or GPUs went unread, in the nodes' own words.

@@ -1,7 +1,7 @@
 """Placement's speed beside the cost of reading its input, and triage on public data.
 
 python3 tests/bench/heat.py                       1,000 jobs on 10,000 nodes
-python3 tests/bench/heat.py fasrc-snapshot.csv    what triage flags in FASRC's data (docs/heat.md)
+python3 tests/bench/heat.py fasrc-snapshot.csv    what triage flags in FASRC's data (docs/benchmarks.md)
 """
 
 import csv
@@ -17,7 +17,6 @@ from typing import Any
 from common import SCRATCH, kilter
 
 NODES, JOBS, ROUNDS, CPUS, SLOTS = 10_000, 1_000, 5, 32, 40
-FULL_WATTS = 800
 
 
 def recording(lines: Iterable[dict[str, Any]]) -> Path:
@@ -60,7 +59,7 @@ def speed() -> None:
 
 
 def fasrc_node(row: dict[str, str]) -> dict[str, Any]:
-    """Watts stand in for load. The data names no models, so like nodes share a row and a kind of cooling."""
+    """The data names no models, so like nodes share a row and a kind of cooling."""
     place = re.fullmatch(r"(holy(?:gpu)?)(\d[a-z])(\d\d)\d+", row["node"])
     cooling = "water" if row["inlet_water_c"] else "air"
     readings = [row[f"cpu{n}_c"] for n in (1, 2, 3, 4)]
@@ -71,8 +70,8 @@ def fasrc_node(row: dict[str, str]) -> dict[str, Any]:
         "facts": {"hw/product": f"{place[1] + place[2] if place else 'other'} {cooling}"},
         "sensors": [{"kind": "package", "socket": n, "celsius": float(c)} for n, c in enumerate(readings) if c],
     }
-    watts = float(row["cpu_w"] or 0)
-    return line | {"cpus": FULL_WATTS, "busy": watts} if watts else line
+    power = {"watts": row["cpu_w"], "inlet": row["inlet_water_c"] or row["ambient_c"]}
+    return line | {name: float(figure) for name, figure in power.items() if figure}
 
 
 def trial(snapshot: Path) -> None:

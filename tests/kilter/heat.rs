@@ -76,6 +76,53 @@ fn causes(home: &Home, options: &str) -> Vec<(String, usize)> {
     found["incidents"].as_array().unwrap().iter().map(cause).collect()
 }
 
+fn stored_rules(home: &Home, version: &str, names: &[&str]) {
+    for name in names {
+        let stored = std::fs::read_to_string(project(&format!("tests/fixtures/{version}/{name}")));
+        home.write(&format!("rules/heat/{name}"), stored.unwrap());
+    }
+}
+
+#[test]
+fn busy_nodes_are_one_line_and_leave_the_status_0() {
+    let home = Home::new();
+    room(&home, |node, line| line["sensors"][0]["celsius"] = (82 + node % 3).into());
+    let said = home.kilter("hot --from room.jsonl").exits(0).out;
+    assert!(said.contains("Simply busy, no fault shows: 24 nodes, up to 84°C on n02."), "{said}");
+    assert_eq!(
+        home.kilter("status --json --from room.jsonl").exits(0).json()["problems"],
+        json!([])
+    );
+}
+
+#[test]
+fn a_warm_room_is_one_critical_problem_and_place_warns_of_it() {
+    let (home, mut lines) = (Home::new(), String::new());
+    for (minute, node) in (0..16).flat_map(|minute| (0..16).map(move |node| (minute, node))) {
+        let line = json!({
+            "node": format!("n{node:02}"), "time": format!("2026-01-05T03:{minute:02}:00Z"),
+            "labels": { "rack": format!("r{}", node / 8) }, "cpus": 8, "busy": 4, "watts": 300,
+            "inlet": if minute < 13 { 18 } else { 25 },
+            "sensors": [{ "kind": "package", "socket": 0, "celsius": 55 + node % 3 }],
+        });
+        writeln!(lines, "{line}").unwrap();
+    }
+    home.write("room.jsonl", lines);
+    assert_eq!(causes(&home, ""), [("room".to_owned(), 16)]);
+    let problems = home.kilter("status --json --from room.jsonl").exits(1).json();
+    let [problem] = &problems["problems"].as_array().unwrap()[..] else { panic!("{problems}") };
+    assert_eq!(problem["severity"], "critical");
+    home.write("jobs.json", r#"{"jobs":[{"name":"j"}]}"#);
+    for options in ["jobs.json", "jobs.json --json", "--weights -o plan.json"] {
+        let said = home.kilter(&format!("place {options} --from room.jsonl"));
+        assert!(said.status != Some(0), "{said:?}");
+        assert!((said.out + said.err.as_str()).contains("The room is short of cooling (16 nodes)"));
+    }
+    let mut console = Terminal::open(&home, "--from room.jsonl", (80, 24));
+    console.sees("room cooling").press("5").press("\r").press("o").sees("job file");
+    console.press("jobs.json\r").sees("The room is short of cooling").press("q").exits(0);
+}
+
 #[test]
 fn a_room_that_throttles_is_never_busy_even_under_a_sites_older_rules() {
     let home = Home::new();
@@ -84,13 +131,11 @@ fn a_room_that_throttles_is_never_busy_even_under_a_sites_older_rules() {
     });
     assert_eq!(causes(&home, ""), [("room".to_owned(), 24)]);
     assert_eq!(causes(&home, "-w n03"), [("room".to_owned(), 1)]);
-    let copy = |name: &str| {
-        let stored = std::fs::read_to_string(project(&format!("tests/fixtures/heat-v1/{name}")));
-        home.write(&format!("rules/heat/{name}"), stored.unwrap());
-    };
-    copy("fitness.mln");
+    stored_rules(&home, "heat-v2", &["triage.mln", "fitness.mln"]);
     assert_eq!(causes(&home, "--rules rules"), [("room".to_owned(), 24)]);
-    copy("triage.mln");
+    stored_rules(&home, "heat-v1", &["fitness.mln"]);
+    assert_eq!(causes(&home, "--rules rules"), [("room".to_owned(), 24)]);
+    stored_rules(&home, "heat-v1", &["triage.mln"]);
     assert_eq!(causes(&home, "--rules rules"), vec![("cooling".to_owned(), 8); 3]);
 }
 
@@ -153,10 +198,15 @@ fn a_blind_socket_and_a_gpu_that_is_unread_or_at_its_limit_are_named() {
         3 => line["sensors"][1] = json!({ "kind": "gpu", "index": 0, "celsius": 87, "crit": 87 }),
         _ => {}
     });
-    assert_eq!(
-        home.kilter("hot --json --from room.jsonl").exits(1).json()["unknown"],
-        json!({ "failed CPU sensor": ["n01"], "unread GPU": ["n02"], "GPU at its limit": ["n03"] })
-    );
+    let unknown = |options| {
+        home.kilter(&format!("hot --json --from room.jsonl {options}")).exits(1).json()["unknown"]
+            .clone()
+    };
+    assert_eq!(unknown(""), json!({ "failed CPU sensor": ["n01"], "unread GPU": ["n02"] }));
+    assert_eq!(causes(&home, ""), [("gpu".to_owned(), 1)]);
+    // Stored rules know nothing of GPUs.
+    stored_rules(&home, "heat-v2", &["triage.mln", "fitness.mln"]);
+    assert_eq!(unknown("--rules rules")["GPU at its limit"], json!(["n03"]));
     for command in ["hot", "temps"] {
         let said =
             |node| home.kilter(&format!("{command} --from room.jsonl -w {node}")).exits(1).out;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Node, SensorKind};
+use crate::thermal::profile::SocketCurve;
 use crate::thermal::{CoreCurve, Profile};
 
 /// Where on one node a job runs coolest.
@@ -24,11 +25,11 @@ pub struct Seats {
 impl Seats {
     pub fn of(node: &Node, profile: &Profile, cores: &[CoreCurve]) -> Self {
         let mut sockets = profile.sockets.clone();
-        sockets.sort_by(|a, b| a.1.at([1.0, 0.0]).total_cmp(&b.1.at([1.0, 0.0])));
+        sockets.sort_by(|a, b| a.curve.at([1.0, 0.0]).total_cmp(&b.curve.at([1.0, 0.0])));
         let mut cores = cores.to_vec();
         cores.sort_by(|a, b| a.curve.at([1.0, 0.0]).total_cmp(&b.curve.at([1.0, 0.0])));
         let each = node.cpus.unwrap_or(0).min(1 << 16) as usize / sockets.len().max(1);
-        let free = sockets.iter().map(|&(socket, _)| {
+        let free = sockets.iter().map(|&SocketCurve { socket, .. }| {
             let sensors = || {
                 node.sensors()
                     .iter()

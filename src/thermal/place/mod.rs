@@ -8,11 +8,11 @@ mod room;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{CoreCurve, Survey};
 use crate::model::text::count;
-use crate::model::{Cancelled, Control, NodeName, nodeset};
+use crate::model::{Cancelled, Control, Node, NodeName, nodeset};
 use crate::slurm::state::Queue;
 pub use assign::Policy;
 use assign::{Assignment, Problem};
@@ -86,7 +86,7 @@ impl Placement {
         });
 
         let (mut placed, mut unplaced, mut seats) = (Vec::new(), Vec::new(), BTreeMap::new());
-        let mut too_hot = std::collections::BTreeSet::new();
+        let (mut too_hot, mut unseen) = (BTreeSet::new(), BTreeSet::new());
         for ((job, demand), mut sites) in jobs.into_iter().zip(&demands).zip(even.sites) {
             if sites.is_empty() {
                 let why = job.held.clone().unwrap_or_else(|| hindrance(&start, demand));
@@ -106,13 +106,20 @@ impl Placement {
                 too_hot.extend(
                     (celsius >= super::signs::limit(&nodes[at])).then_some(&nodes[at].name),
                 );
+                let is_unseen =
+                    survey.profiles[at].as_ref().is_some_and(|it| !it.has_seen(celsius));
+                unseen.extend(is_unseen.then_some(&nodes[at].name));
                 own.nodes.push(nodes[at].name.clone());
                 own.seats.push(seat.unwrap_or_default());
                 own.celsius = own.celsius.max(celsius);
             }
             placed.push(own);
         }
-        let mut notes = survey.notes();
+        let mut notes = Vec::from_iter(survey.room_warning().into_iter().chain(survey.notes()));
+        if !unseen.is_empty() {
+            let nodes = nodeset::fold(unseen);
+            notes.push(format!("Never seen at such a load, so their °C are a guess: {nodes}"));
+        }
         if !too_hot.is_empty() {
             notes.push(format!(
                 "Expected to reach their limit and throttle: {}",
@@ -196,13 +203,16 @@ fn hindrance(start: &Layout, demand: &Demand) -> String {
 
 /// Slurm fills the lowest weights first, so a node's is its predicted temperature at full load.
 /// Steps of two degrees keep noise from changing it.
-pub fn weights(survey: &Survey) -> impl Iterator<Item = (&NodeName, u32)> {
-    survey.fleet.nodes.iter().enumerate().map(|(at, node)| {
+pub fn weights(
+    survey: &Survey,
+    has_fault: impl Fn(&Node) -> bool,
+) -> impl Iterator<Item = (&NodeName, u32)> {
+    survey.fleet.nodes.iter().enumerate().map(move |(at, node)| {
         let weight = match survey.profiles[at].as_ref().zip(survey.fitness[at].as_ref()) {
             None => UNKNOWN_WEIGHT,
-            Some((_, fitness)) if fitness.unfit.is_some() => UNFIT_WEIGHT,
+            Some((_, fitness)) if fitness.unfit.is_some() || has_fault(node) => UNFIT_WEIGHT,
             Some((profile, _)) => {
-                2 * (profile.curve.at([1.0, 0.5]) / 2.0).round().clamp(1.0, 200.0) as u32
+                2 * (profile.at([1.0, 0.5]) / 2.0).round().clamp(1.0, 200.0) as u32
             }
         };
         (&node.name, weight)

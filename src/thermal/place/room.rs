@@ -7,7 +7,6 @@ use super::jobs::Wanted;
 use crate::model::{Node, NodeName, Text};
 use crate::slurm::state::{Queue, QueueNode};
 use crate::thermal::Survey;
-use crate::thermal::trace::share;
 
 /// What filling a node of no fitness would cost, in the squared degrees of the objective.
 const UNFITNESS: f64 = 400.0;
@@ -56,7 +55,7 @@ pub struct Room {
 }
 
 /// Without Slurm, a node is taken at its word. Memory and GPUs that are unknown cannot be promised.
-fn capacity(node: &Node, slurm: Option<&QueueNode>) -> Option<(u32, Amount)> {
+fn capacity(node: &Node, load: f64, slurm: Option<&QueueNode>) -> Option<(u32, Amount)> {
     if let Some(it) = slurm {
         let (cpus, gpus, memory_mb) = (it.free_cpus(), it.free_gpus(), it.free_memory_mb());
         return Some((it.cpus.max(1), Amount { cpus, gpus, memory_mb }));
@@ -64,7 +63,7 @@ fn capacity(node: &Node, slurm: Option<&QueueNode>) -> Option<(u32, Amount)> {
     let fact = |key| node.facts()?.value(key)?.parse::<u64>().ok();
     let all = node.cpus?;
     let amount = Amount {
-        cpus: all.saturating_sub(node.busy?.round() as u32),
+        cpus: all - (f64::from(all) * load).round() as u32,
         gpus: fact("hw/gpus").and_then(|gpus| gpus.try_into().ok()).unwrap_or(0),
         memory_mb: fact("hw/memory_kb").unwrap_or(0) / 1024,
     };
@@ -80,10 +79,9 @@ impl Room {
         self
     }
 
-    /// An empty `queue` stands for a cluster without Slurm.
-    pub fn of(survey: &Survey, queue: &Queue) -> Self {
+    /// An empty `queue` stands for a cluster without Slurm. `fault` says what else bars a node.
+    pub fn of(survey: &Survey, queue: &Queue, fault: impl Fn(&Node) -> Option<String>) -> Self {
         let nodes = &survey.fleet.nodes;
-        let load = |at: usize| share(nodes[at].current_busy(), nodes[at].cpus);
         let mut switches = BTreeMap::new();
         let mut site = |at: usize| {
             let (node, slurm) = (&*nodes[at], queue.node(&nodes[at].name));
@@ -96,8 +94,10 @@ impl Room {
             if let Some(unfit) = survey.fitness[at].as_ref().and_then(|it| it.unfit.as_ref()) {
                 return Err(format!("unfit: {} ({})", unfit.text, unfit.source));
             }
-            let known = survey.profiles[at].as_ref().zip(load(at)).zip(capacity(node, slurm));
-            let ((profile, own), (cpus, mut free)) = known.ok_or("load unknown")?;
+            fault(node).map_or(Ok(()), Err)?;
+            let profile = survey.profiles[at].as_ref().ok_or("load unknown")?;
+            let own = profile.load(node).ok_or("load unknown")?;
+            let (cpus, mut free) = capacity(node, own, slurm).ok_or("load unknown")?;
             // A GPU that is unread or at its limit may be the one that a job is given.
             if crate::thermal::unknown::of_gpus(node).is_some() {
                 free.gpus = 0;
@@ -108,9 +108,9 @@ impl Room {
                 node: at,
                 cpus,
                 free,
-                celsius: profile.curve.at([own, survey.load_below[at]]),
+                celsius: profile.at([own, survey.load_below[at]]),
                 idle: profile.curve.idle,
-                warms: profile.curve.rise / f64::from(cpus),
+                warms: profile.rise() / f64::from(cpus),
                 above: None,
                 reluctance: UNFITNESS * (1.0 - survey.fitness(at).unwrap_or(1.0)) / f64::from(cpus),
                 switch: *switches.entry(switch).or_insert(next),

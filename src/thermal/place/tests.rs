@@ -100,7 +100,7 @@ fn a_wide_job_stays_under_one_switch_where_it_fits() {
 fn no_job_goes_where_a_reservation_would_begin_before_it_ends() {
     let (survey, hour) = (Simulation::new(1, None).survey(60), jiff::SignedDuration::from_hours(1));
     let mut queue = Queue::default();
-    let room = Room::of(&survey, &queue);
+    let room = Room::of(&survey, &queue, |_| None);
     queue.reservations.push(crate::slurm::state::Reservation {
         name: "repairs".into(),
         nodes: [survey.fleet.nodes[room.sites[0].node].name.clone()].into(),
@@ -121,7 +121,7 @@ fn no_job_goes_where_a_reservation_would_begin_before_it_ends() {
 #[test]
 fn a_simulated_day_is_most_even_under_kilter() {
     const MOST: usize = 24;
-    let mut room = Room::of(&Simulation::new(1, None).survey(60), &Queue::default());
+    let mut room = Room::of(&Simulation::new(1, None).survey(60), &Queue::default(), |_| None);
     room.sites.truncate(MOST);
     room.sites[MOST - 1].above = None;
     let day = Day::simulate(&room, 1, &Control::default()).unwrap();

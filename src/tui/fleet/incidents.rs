@@ -305,7 +305,8 @@ pub fn profile(app: &App, width: usize) -> Vec<Row> {
     else {
         return Vec::new();
     };
-    let (Curve { idle, rise, below }, lag) = (profile.curve, profile.lag);
+    let (Curve { idle, below, .. }, lag) = (profile.curve, profile.lag);
+    let rise = profile.rise();
     let guess = if profile.learned { "" } else { "a guess: " };
     let text = format!(
         "{guess}idle {idle:.0}°C, {rise:+.0} at full load, {below:+.1} from the slot below, lag {lag:.0}s"

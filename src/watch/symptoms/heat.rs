@@ -1,57 +1,55 @@
 //! Heat incidents as symptoms.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{UNJUDGED, unjudged};
+use crate::model::NodeName;
 use crate::model::problem::{Clue, Remedy, Severity, Symptom};
-use crate::model::{Node, NodeName};
-use crate::thermal::{self, Incident, Survey};
+use crate::thermal::{self, Cause, Incident, Survey};
 use crate::watch::book::{Judgement, Patience};
 
 const PATIENCE: Patience = Patience { opening: 60, opening_if_critical: 0, settling: 45 };
-/// A busy share that is lower by more than this could hide the fault.
-const LIKE_LOAD: f64 = 0.25;
 
-fn load(node: &Node) -> Option<f64> {
-    Some(node.current_busy()? / f64::from(node.cpus.filter(|&cpus| cpus > 0)?))
+fn severity(incident: &Incident, survey: &Survey) -> Severity {
+    let mut nodes = incident.nodes.iter().filter_map(|name| survey.fleet.node(name));
+    let is_strained = !incident.throttling.is_empty()
+        || nodes.any(|it| thermal::is_near_limit(it) || thermal::unknown::is_gpu_at_limit(it));
+    match incident.cause {
+        // A room without cooling has minutes, however cool its nodes still are.
+        Cause::Room => Severity::Critical,
+        _ if is_strained => Severity::Critical,
+        Cause::Busy => Severity::Note,
+        _ => Severity::Warning,
+    }
 }
 
-fn symptom(incident: &Incident, survey: &Survey) -> Option<Symptom> {
-    let worst = survey.fleet.node(&incident.worst)?;
-    let is_strained = thermal::is_near_limit(worst) || !incident.throttling.is_empty();
-    let severity = match incident.is_benign() {
-        _ if is_strained => Severity::Critical,
-        true => return None,
-        false if incident.doubt.is_some() => Severity::Note,
-        false => Severity::Warning,
-    };
+fn symptom(incident: &Incident, survey: &Survey) -> Symptom {
     let mut lines = incident.lines();
     let next = lines.pop_if(|(label, _)| *label == "next").map(|(_, next)| next);
     lines.retain(|(label, _)| !matches!(*label, "nodes" | "running"));
     let place = incident.place();
     let headline = incident.headline();
     let words = headline.trim_start_matches(&place).split("  ").filter(|it| !it.is_empty());
-    let scope = incident.rack.as_deref().filter(|_| incident.nodes.len() > 1);
-    Some(Symptom {
+    let fitness = survey.fleet.position(&incident.worst).and_then(|at| survey.fitness(at));
+    let severity = severity(incident, survey);
+    Symptom {
         kind: "heat".into(),
-        cause: format!("{} {}", incident.cause.name(), scope.unwrap_or(&incident.worst)),
+        cause: format!("{} {}", incident.cause.name(), incident.scope()),
         severity,
         nodes: incident.nodes.clone(),
         summary: Vec::from_iter(words).join(", "),
         evidence: lines.into_iter().map(|(label, text)| Clue::new(label, text)).collect(),
         next: next.unwrap_or_default(),
         remedy: Some(Remedy::Drain { reason: incident.drain_reason() }),
-        unfit: severity > Severity::Note,
-        load: load(worst).filter(|_| severity > Severity::Note && !incident.is_benign()),
+        unfit: severity == Severity::Critical || fitness < Some(0.5),
+        load: incident.drive,
+        since: incident.last_shown,
         ..Symptom::default()
-    })
+    }
 }
 
 pub fn judge(survey: &Arc<Survey>) -> Judgement {
-    let mut symptoms: Vec<_> =
-        survey.incidents.iter().filter_map(|it| symptom(it, survey)).collect();
-    let hot: BTreeSet<NodeName> = symptoms.iter().flat_map(|it| it.nodes.clone()).collect();
+    let mut symptoms: Vec<_> = survey.faults().map(|it| symptom(it, survey)).collect();
     for (why, nodes) in survey.unknown_nodes() {
         // A node that does not answer is an outage.
         let is_up = |name: &&NodeName| survey.fleet.node(name).is_some_and(|it| it.is_up());
@@ -68,13 +66,11 @@ pub fn judge(survey: &Arc<Survey>) -> Judgement {
     let seen = survey.clone();
     let is_well = move |symptom: &Symptom, name: &NodeName| {
         let Some(at) = seen.fleet.position(name) else { return false };
-        let node = &seen.fleet.nodes[at];
         if &*symptom.kind == UNJUDGED {
-            return node.is_up();
+            return seen.fleet.nodes[at].is_up();
         }
-        let is_tried =
-            symptom.load.is_none_or(|then| load(node).is_some_and(|now| now >= then - LIKE_LOAD));
-        seen.unknown[at].is_none() && !hot.contains(name) && is_tried
+        let cause = symptom.cause.split(' ').next().and_then(Cause::named);
+        seen.is_well(at, cause.unwrap_or(Cause::Cooling), symptom.load)
     };
     Judgement { symptoms, ..Judgement::new("heat", survey.fleet.now, PATIENCE, Box::new(is_well)) }
 }
