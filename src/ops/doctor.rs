@@ -211,14 +211,16 @@ async fn examine(
     link: &dyn Link,
     mut poller: Poller,
 ) -> Result<Abilities, Unreachable> {
+    poller.hurry();
     let seen = poller.read(Round::Whole { patience: Duration::MAX }).await?;
     let (power, unmetered) = (metered(&seen), poller.unmetered(&seen));
     let nvidia = poller.layout().is_some_and(|layout| layout.nvidia_gpus().is_some());
+    let is_whole = poller.layout().is_some_and(Layout::is_whole);
+    // A hung ipmitool would keep the lane from the questions below.
+    drop(poller);
     let found = seen.sensors.unwrap_or_default();
     let mut sensor_advice = None;
-    if poller.layout().is_some_and(Layout::is_whole)
-        && !found.iter().any(|sensor| sensor.kind.is_cpu())
-    {
+    if is_whole && !found.iter().any(|sensor| sensor.kind.is_cpu()) {
         let answers = link.read(Lane::Slow, &[advice::request()]).await?;
         sensor_advice =
             Some(advice::for_processor(output(&answers, 0).map_or("", |it| &it.stdout)));

@@ -13,7 +13,7 @@ use crate::support::{Home, SshLab};
 const IPMITOOL: &str = r#"#!/bin/sh
 [ "$(id -u)" = 0 ] || { echo 'Could not open device at /dev/ipmi0' >&2; exit 1; }
 case $* in
-'mc info') cat /home/firmware ;;
+'mc info') [ -e /home/hung ] && sleep 600; cat /home/firmware ;;
 'sdr dump '*) echo dump >>/home/calls; [ -f "$3" ] && cat /home/sdr >"$3" ;;
 '-S '*' sdr list')
     [ -f "$2" ] && [ ! -L "$2" ] || exit 1
@@ -121,6 +121,11 @@ fn the_bmcs_list_is_fetched_once_for_each_firmware_and_nothing_stays_on_the_node
         temps();
         assert!(calls().starts_with("dump,"));
     });
+    // With so long a deadline, a command that waited for a hung BMC would seem to hang too.
+    put(&lab, 1, "home/hung", 0o644, "");
+    home.write("config/kilter/config.toml", "[timeouts]\nprobe_seconds = 900\n");
+    let doctor = home.kilter(&format!("doctor {}", lab.nodes())).exits(0).out;
+    assert!(doctor.contains("hung") && doctor.contains("the login is root"), "{doctor}");
     home.write("config/kilter/config.toml", "[polling]\nask_bmc = false\n");
     assert_eq!((&temps()["nodes"][0]["inlet"], &*calls()), (&Value::Null, ""));
     assert_eq!(lab.ssh(1, "ls -A /dev/shm"), "");

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use super::slow::{SlowNews, SlowSource};
+use super::slow::{LONGEST_WAIT, SlowNews, SlowSource};
 use crate::model::Observation;
 use crate::model::file::{private_folder, replace_input};
 use crate::probe::sensors::bmc::{Bmc, BmcFailure, BmcReadings, SensorList};
@@ -39,8 +39,10 @@ impl BmcPoller {
         }
         let started = Instant::now();
         loop {
-            let (request, left) =
-                (|| self.bmc.request(self.may_sudo), patience.saturating_sub(started.elapsed()));
+            let request = || self.bmc.request(self.may_sudo);
+            // Only a BMC that has just answered gets the time that its list takes.
+            let most = if self.bmc.is_fetching() { Duration::MAX } else { LONGEST_WAIT };
+            let left = patience.saturating_sub(started.elapsed()).min(most);
             let read = match self.slow.poll(link, request, self.period, left).await {
                 None => return,
                 Some(SlowNews::Answered(answers, time)) => self.bmc.read(&answers, time),
@@ -49,10 +51,10 @@ impl BmcPoller {
             };
             match &read {
                 Ok(None) => self.slow.hurry(),
-                Ok(Some(_)) => self.save().await,
-                Err(BmcFailure::Other(_)) => {}
+                Ok(Some(_)) | Err(BmcFailure::Other(_)) => {}
                 Err(_) => self.slow.rest(),
             }
+            self.save().await;
             if let Some(read) = read.transpose() {
                 self.latest = Some(read);
                 return;
@@ -92,13 +94,14 @@ impl BmcPoller {
     }
 
     pub fn hurry(&mut self) {
+        self.bmc.is_retrying = true;
         self.slow.hurry();
     }
 
-    /// As `hurry`, but a BMC that has failed is left alone.
+    /// Makes a reading due, unless the BMC has failed.
     pub fn refresh(&mut self) {
         if matches!(self.latest, Some(Ok(_))) {
-            self.hurry();
+            self.slow.hurry();
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::slow::{SlowNews, SlowSource};
+use super::slow::{LONGEST_WAIT, SlowNews, SlowSource};
 use crate::model::request::Answer;
 use crate::model::text::clipped;
 use crate::model::{Observation, SensorKind};
@@ -18,7 +18,7 @@ const UNSETTLED_PERIOD: Duration = Duration::from_secs(10);
 
 /// Decides when to count, and whether the watts still describe the packages.
 pub struct EnergyPoller {
-    may_sudo: bool,
+    pub may_sudo: bool,
     period: Duration,
     slow: SlowSource,
     /// The CPUs' temperatures at the two latest counts.
@@ -79,7 +79,7 @@ impl EnergyPoller {
     ) {
         let is_settled = !energy.has_one_count() && self.is_settled(celsius);
         let period = if is_settled { self.period } else { self.unsettled_period() };
-        let request = || vec![energy.request()];
+        let (request, patience) = (|| vec![energy.request()], patience.min(LONGEST_WAIT));
         let Some(news) = self.slow.poll(link, request, period, patience).await else { return };
         self.celsius_then = [self.celsius_then[1], celsius];
         let answer =

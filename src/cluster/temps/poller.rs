@@ -123,11 +123,13 @@ impl Poller {
             (Some(why), _) => Unmetered::CountersFailed(why),
             (None, energy) if energy.unknown().is_empty() => Unmetered::NoCounters,
             (None, energy) if energy.has_counted() => Unmetered::CountersStill,
-            (None, _) => Unmetered::CountersNeedRoot,
+            _ if self.energy.may_sudo => Unmetered::CountersFailed("no answer".to_owned()),
+            _ => Unmetered::CountersNeedRoot,
         };
         let inlet = match &self.bmc.latest {
             _ if !layout.has_bmc() => Unmetered::NoBmc,
-            None => Unmetered::BmcTurnedOff,
+            _ if !self.pace.ask_bmc => Unmetered::BmcTurnedOff,
+            None => Unmetered::BmcSilent,
             Some(Ok(_)) => Unmetered::NoInletSensor,
             Some(Err(why)) => Unmetered::BmcFailed(why.clone()),
         };

@@ -13,6 +13,8 @@ use crate::transport::{Lane, Link};
 
 /// How much longer than its period an answer may stand while the next is awaited.
 const GRACE: Duration = Duration::from_secs(10);
+/// For sudo or a BMC. Some BMC of a large cluster is always hung, and must not hold up each command.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// After a refusal that only an admin can lift. sudo logs each one, and may mail it to root.
 const REST: Duration = Duration::from_secs(3600);
 

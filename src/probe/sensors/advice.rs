@@ -12,6 +12,7 @@ pub enum Unmetered {
     CountersStill,
     NoBmc,
     BmcTurnedOff,
+    BmcSilent,
     BmcFailed(BmcFailure),
     NoInletSensor,
 }
@@ -33,8 +34,9 @@ impl Unmetered {
             Self::NoCounters => "no energy counters; on Intel and AMD, load intel_rapl_msr".into(),
             Self::CountersNeedRoot => format!("only root may read the energy counters; {ROOT}"),
             Self::CountersFailed(why) => format!("{why}; sudo must allow grep without a password"),
-            Self::CountersStill => "an energy counter stands still, as on virtual machines".into(),
+            Self::CountersStill => "the counters gave no watts; virtual ones never do".into(),
             Self::NoBmc => "no way to a BMC; if there is one, load ipmi_si and ipmi_devintf".into(),
+            Self::BmcSilent => "the BMC is slow or hung; a console or watch waits longer".into(),
             Self::BmcTurnedOff => "ask_bmc is off under [polling]".into(),
             Self::BmcFailed(why @ BmcFailure::NeedsRoot) => format!("{why}; {ROOT}"),
             Self::BmcFailed(BmcFailure::Sudo(why)) => {

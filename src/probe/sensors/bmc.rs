@@ -43,6 +43,8 @@ pub struct SensorList {
     identity: String,
     fetched: Timestamp,
     records: Vec<Vec<u8>>,
+    /// Why there are none, if fetching them failed. Trying is hard on a BMC, and slow for a command.
+    failure: Option<String>,
 }
 
 /// Only sensors that had a reading are here. A stopped fan has one.
@@ -85,6 +87,8 @@ enum Step {
 #[derive(Default)]
 pub struct Bmc {
     pub list: Option<SensorList>,
+    /// The user asked to try again, so a list that failed is fetched at once.
+    pub is_retrying: bool,
     step: Step,
 }
 
@@ -109,6 +113,10 @@ impl Bmc {
         }
     }
 
+    pub fn is_fetching(&self) -> bool {
+        matches!(self.step, Step::Fetch { .. })
+    }
+
     fn records(&self) -> &[Vec<u8>] {
         self.list.as_ref().map_or(&[], |list| &list.records)
     }
@@ -129,19 +137,30 @@ impl Bmc {
                 let about = printed(answers.first())?.to_owned();
                 let identity = about + printed(answers.get(1)).unwrap_or_default();
                 let identity = sha256(identity.as_bytes());
-                let holds = |list: &SensorList| {
-                    list.identity == identity && now.duration_since(list.fetched).abs() < LIST_LASTS
+                let is_retrying = std::mem::take(&mut self.is_retrying);
+                let holds = |list: &&SensorList| {
+                    let lasts = if list.failure.is_some() { CHECK_EVERY } else { LIST_LASTS };
+                    list.identity == identity && now.duration_since(list.fetched).abs() < lasts
                 };
-                self.step = match self.list.as_ref().is_some_and(holds) {
-                    true => Step::Read { checked: now, dcmi: true },
-                    false => Step::Fetch { identity },
+                self.step = match self.list.as_ref().filter(holds).map(|list| &list.failure) {
+                    Some(None) => Step::Read { checked: now, dcmi: true },
+                    Some(Some(why)) if !is_retrying => return Err(BmcFailure::Other(why.clone())),
+                    _ => Step::Fetch { identity },
                 };
                 Ok(None)
             }
             Step::Fetch { identity } => {
-                let records = wanted_records(printed(answers.first())?)
-                    .ok_or_else(|| BmcFailure::Other("its sensor list is cut short".to_owned()))?;
-                self.list = Some(SensorList { identity, fetched: now, records });
+                let cut = || BmcFailure::Other("its sensor list is cut short".to_owned());
+                let fetched =
+                    printed(answers.first()).and_then(|it| wanted_records(it).ok_or_else(cut));
+                let (records, failure) = match fetched {
+                    Ok(records) => (records, None),
+                    Err(BmcFailure::Other(why)) => (Vec::new(), Some(why)),
+                    Err(refusal) => return Err(refusal),
+                };
+                self.list =
+                    Some(SensorList { identity, fetched: now, records, failure: failure.clone() });
+                failure.map_or(Ok(()), |why| Err(BmcFailure::Other(why)))?;
                 self.step = Step::Read { checked: now, dcmi: true };
                 Ok(None)
             }

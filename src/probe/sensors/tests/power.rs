@@ -209,6 +209,8 @@ fn a_sensor_list_is_fetched_once_and_again_after_new_firmware() {
     };
     assert_eq!(step(&mut bmc, "mc sdr", &["Firmware 1", "Count 3"]), Ok(None));
     assert!(step(&mut bmc, "list", &[&list[..list.len() - 3]]).is_err(), "cut short");
+    assert!(step(&mut bmc, "mc sdr", &["Firmware 1", "Count 3"]).is_err(), "not fetched again yet");
+    bmc.is_retrying = true;
     assert_eq!(step(&mut bmc, "mc sdr", &["Firmware 1", "Count 3"]), Ok(None));
     assert_eq!(step(&mut bmc, "list", &[&list]), Ok(None));
     let Source::Command(words) = &bmc.request(false)[0] else { unreachable!() };
