@@ -16,7 +16,7 @@ use super::theme::Theme;
 use super::view::{Scroll, View};
 use super::{chart, drift, readings};
 use crate::model::text::{age, count};
-use crate::model::{Node, Sensor, SensorKind};
+use crate::model::{Node, Power, Sensor, SensorKind, Watts};
 use crate::ops;
 use crate::resources::forecast::Rise;
 
@@ -138,8 +138,10 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         Line::from(vec![styled(" forecast ", theme.faint), styled(rise.to_string(), theme.warning)])
     }));
     rows.extend(super::problems::about_node(app, &node.name, page.width()));
-    let mut parts =
-        [drift::about_node(app, &node.name, page.width()), sensors(node, page.width(), theme)];
+    let mut parts = [
+        drift::about_node(app, &node.name, page.width()),
+        sensors(node, !app.cluster.is_recorded(), page.width(), theme),
+    ];
     // What is wrong with it comes first, since at 80x24 the rest must be scrolled to.
     if app.fleet.readings[app.fleet.cursor()].band >= Band::Hot {
         parts.reverse();
@@ -199,7 +201,8 @@ fn degrees(node: &Node, sensor: &Sensor, theme: &Theme) -> Span<'static> {
     styled(format!("{:>4}", format!("{flag}{:.0}", celsius.0)), style)
 }
 
-fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
+/// `is_asked` is false for a recording, of which `doctor` can say nothing.
+fn sensors(node: &Node, is_asked: bool, width: usize, theme: &Theme) -> Vec<Row> {
     let mut rows = Vec::new();
     let on_cpus = || node.sensors().iter().filter(|sensor| sensor.kind.is_cpu());
     for socket in on_cpus().map(|sensor| sensor.socket).collect::<BTreeSet<_>>() {
@@ -246,11 +249,15 @@ fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
     let others: Vec<_> = of(SensorKind::Other)
         .filter_map(|sensor| Some(format!("{} {:.0}", label(sensor), sensor.celsius?.0)))
         .collect();
-    for line in textwrap::wrap(&others.join(", "), width.saturating_sub(10))
-        .iter()
-        .filter(|line| !line.is_empty())
-    {
-        rows.push(named("other", line.to_string()));
+    let power = match power(node.power()) {
+        text if text.is_empty() && is_asked && node.is_up() => {
+            "no watts or inlet; `kilter doctor` says why".to_owned()
+        }
+        text => text,
+    };
+    for (name, text) in [("power", power), ("other", others.join(", "))] {
+        let lines = textwrap::wrap(&text, width.saturating_sub(10));
+        rows.extend(lines.iter().filter(|it| !it.is_empty()).map(|it| named(name, it.to_string())));
     }
     if let Some(cooling) = &node.cooling {
         let fans: Vec<_> = cooling.fans.iter().map(|fan| fan.rpm.to_string()).collect();
@@ -274,6 +281,20 @@ fn sensors(node: &Node, width: usize, theme: &Theme) -> Vec<Row> {
         );
     }
     rows
+}
+
+fn power(power: &Power) -> String {
+    let parts = |name: &str, watts: &[Option<Watts>]| {
+        let each = watts.iter().map(|it| it.map_or("?".to_owned(), |it| format!("{:.0}", it.0)));
+        (!watts.is_empty()).then(|| format!("{name} {} W", Vec::from_iter(each).join(" ")))
+    };
+    let known = [
+        power.inlet.map(|it| format!("inlet {:.0}°C", it.0)),
+        power.watts.map(|it| format!("node {:.0} W", it.0)),
+        parts("sockets", &power.package_watts),
+        parts("GPUs", &power.gpu_watts),
+    ];
+    known.into_iter().flatten().collect::<Vec<_>>().join("   ")
 }
 
 /// Numbers over temperatures, in as many pairs of rows as it takes.

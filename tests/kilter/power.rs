@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, SshLab};
+use crate::support::{Home, SshLab, Terminal};
 
 /// As strict as a build with file security, and it knows only the sensors in the list that it is given.
 const IPMITOOL: &str = r#"#!/bin/sh
@@ -188,6 +188,11 @@ n2    60.0    socket 0 package  -       -     80 CPU  -
 n3    60.0    socket 0 package  -       -     -       -
 ";
     assert_eq!(&temps("").out[..table.len()], table);
+    let mut console = Terminal::open(&home, "--from r.jsonl -w n1", (80, 24));
+    console
+        .sees("1/1 up")
+        .press("\r")
+        .sees("inlet 21°C   node 910 W   sockets 150 90 W   GPUs 500 W");
     assert!(temps("--sensors").out.contains("150 W"));
     assert_eq!(temps("--json").json()["nodes"][2]["package_watts"], json!([80.0, null]));
     let csv = temps("--format csv").out;
