@@ -111,12 +111,17 @@ impl HistorySource {
         since: Timestamp,
         mut visit: impl FnMut(&NodeName, &[Sample]),
     ) -> Result<()> {
-        self.visit_samples(nodes, (since, usize::MAX), |node, samples| {
+        let spaced = |node: &NodeName, samples: &[Sample]| {
             let mut spaced = samples.to_vec();
             spaced.dedup_by_key(|it| it.time.as_second().div_euclid(step.as_secs()));
             visit(node, &spaced);
             ControlFlow::Continue(())
-        })
+        };
+        match self {
+            Self::Disk(recorder, None) => Ok(recorder
+                .look_up(|it| it.samples_every(nodes.iter().copied(), (since, step), spaced))?),
+            _ => self.visit_samples(nodes, (since, usize::MAX), spaced),
+        }
     }
 
     fn visit_samples(

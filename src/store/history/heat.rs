@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Row, params};
 use smallvec::SmallVec;
 
@@ -155,6 +155,30 @@ impl History {
         &self,
         nodes: impl IntoIterator<Item = &'a NodeName>,
         (since, most): (Timestamp, usize),
+        visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
+    ) -> Result<(), HistoryError> {
+        self.samples_in(nodes, since, |slots| thin(slots, most), visit)
+    }
+
+    /// The same, with the first sample in each `every`. The others are never read.
+    pub fn samples_every<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+        (since, every): (Timestamp, SignedDuration),
+        visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
+    ) -> Result<(), HistoryError> {
+        let spaced = |mut slots: Vec<Slot>| {
+            slots.dedup_by_key(|it| (it.slot * it.step / 1_000).div_euclid(every.as_secs()));
+            slots
+        };
+        self.samples_in(nodes, since, spaced, visit)
+    }
+
+    fn samples_in<'a>(
+        &self,
+        nodes: impl IntoIterator<Item = &'a NodeName>,
+        since: Timestamp,
+        choose: impl FnOnce(Vec<Slot>) -> Vec<Slot>,
         mut visit: impl FnMut(&NodeName, &[Sample]) -> ControlFlow<()>,
     ) -> Result<(), HistoryError> {
         self.read(|| {
@@ -163,7 +187,7 @@ impl History {
                 known.extend(self.find_id(node)?.map(|id| (id, node)));
             }
             known.sort_unstable();
-            let slots = thin(self.slots(since)?, most);
+            let slots = choose(self.slots(since)?);
             for chunk in known.chunk_by(|a, b| a.0 / NODES_AT_ONCE == b.0 / NODES_AT_ONCE) {
                 for ((_, node), samples) in chunk.iter().zip(self.scan(chunk, &slots, since)?) {
                     if !samples.is_empty() && visit(node, &samples).is_break() {

@@ -397,3 +397,19 @@ fn thinning_keeps_the_end_whole_and_the_start_in_view() {
     assert_eq!(thin((0..20).collect(), 8), [0, 4, 8, 12, 16, 17, 18, 19]);
     assert_eq!(thin(vec![1, 2], 8), [1, 2]);
 }
+
+#[test]
+fn weeks_are_read_at_one_pace_through_every_tier() {
+    let history = in_memory();
+    let seconds = (0..4 * 86_400).step_by(900).chain((4 * 86_400..4 * 86_400 + 7_200).step_by(30));
+    for second in seconds {
+        history.add_samples(&[(node(), Sample::of(&busy(second)))]).unwrap();
+    }
+    let mut times = Vec::new();
+    let keep = |_: &NodeName, samples: &[Sample]| {
+        times.extend(samples.iter().map(|sample| sample.time));
+        ControlFlow::Continue(())
+    };
+    history.samples_every([&node()], (at(0), SignedDuration::from_hours(1)), keep).unwrap();
+    assert_eq!(times, Vec::from_iter((0..98).map(|hour| at(3_600 * hour))));
+}
