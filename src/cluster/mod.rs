@@ -4,6 +4,7 @@ pub mod attach;
 pub mod facts;
 mod groups;
 pub mod history;
+pub mod notify;
 mod open;
 pub mod panics;
 mod readings;

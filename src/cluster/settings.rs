@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use serde::Deserialize;
 
 use super::inventory_host;
+use super::notify::{NotifySettings, without_urls};
 use super::temps::Pace;
 use crate::model::TextFile;
 use crate::slurm::SlurmSettings;
@@ -36,6 +37,7 @@ pub struct Settings {
     pub polling: Pace,
     pub timeouts: Timeouts,
     pub slurm: SlurmSettings,
+    pub notify: NotifySettings,
     /// Console actions, by name, with the keys that replace theirs.
     pub keys: BTreeMap<String, String>,
 }
@@ -59,8 +61,10 @@ impl Settings {
     /// Paths in the file are relative to its folder.
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join("config.toml");
-        let mut settings: Self =
-            if path.exists() { TextFile::read(&path)?.toml()? } else { Self::default() };
+        let read = if path.exists() { TextFile::read(&path)?.toml() } else { Ok(Self::default()) };
+        // A mistake is shown with its line, which may hold a receiver's token.
+        let mut settings =
+            read.map_err(|mistake| anyhow!("{}", without_urls(&mistake.to_string())))?;
         let of_slurm = settings.inventory.clone().filter(|it| inventory_host(it).is_some());
         let paths = [
             &mut settings.inventory,

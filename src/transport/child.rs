@@ -4,12 +4,15 @@ use std::io;
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 /// A command that ends within this time, as most do, is spared the cost of a guard.
 const QUICK: Duration = Duration::from_millis(200);
+/// In bytes.
+const KEPT_ERRORS: u64 = 16 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
@@ -52,6 +55,37 @@ pub async fn output(mut command: Command, limits: Limits) -> Result<Output, Unfi
         done = work => done,
         () = wait => Err(Unfinished::Late(limits.deadline)),
     }
+}
+
+/// Gives a command its input, and keeps the start of its standard error. It is done when it exits,
+/// whatever it has left running. If it is late, or this is dropped, it ends with its children.
+pub async fn feed(
+    mut command: Command,
+    input: &[u8],
+    deadline: Duration,
+) -> Result<Output, Unfinished> {
+    command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let (mut leader, mut stderr) = (Leader(command.spawn()?), Vec::new());
+    let (Some(mut to), Some(mut from)) = (leader.0.stdin.take(), leader.0.stderr.take()) else {
+        return Err(io::Error::from(io::ErrorKind::BrokenPipe).into());
+    };
+    // It need not read its input, nor is it stopped by what it prints.
+    let write = async move { to.write_all(input).await };
+    let listen = async {
+        (&mut from).take(KEPT_ERRORS).read_to_end(&mut stderr).await?;
+        tokio::io::copy(&mut from, &mut tokio::io::sink()).await
+    };
+    let pipes = futures_util::future::join(write, listen).then(|_| std::future::pending::<()>());
+    let status = tokio::select! {
+        biased;
+        () = pipes => return Err(Unfinished::Late(deadline)),
+        status = tokio::time::timeout(deadline, leader.0.wait()) => status,
+    };
+    Ok(Output {
+        status: status.map_err(|_| Unfinished::Late(deadline))??,
+        stdout: Vec::new(),
+        stderr,
+    })
 }
 
 /// `output`, for code that is not async. It has its own thread, as runtimes do not nest.
@@ -110,6 +144,21 @@ mod tests {
         let done = run("head -c 1048576 /dev/zero; sleep 0.3; echo no >&2; exit 3", 60.0).unwrap();
         assert_eq!((done.stdout.len(), &*done.stderr), (1 << 20, &b"no\n"[..]));
         assert_eq!(done.status.code(), Some(3));
+    }
+
+    #[tokio::test]
+    async fn a_fed_command_is_done_when_it_exits() {
+        let fed = async |script: &str, input: &[u8], seconds| {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", script]);
+            feed(shell, input, Duration::from_secs_f64(seconds)).await
+        };
+        let done = fed("cat >&2; sleep 0.1; exit 3", b"no", 60.0).await.unwrap();
+        assert_eq!((done.status.code(), &*done.stderr), (Some(3), &b"no"[..]));
+        // It reads nothing, says much, and leaves a child that holds its pipes for as long as we do.
+        let script = "head -c 999999 /dev/zero >&2; while echo >&2; do sleep 0.1; done &";
+        assert!(fed(script, &[0; 999_999], 60.0).await.unwrap().status.success());
+        assert!(matches!(fed("sleep 600", b"", 0.1).await, Err(Unfinished::Late(_))));
     }
 
     #[test]

@@ -16,6 +16,7 @@ mod reread;
 mod situation;
 pub mod socket;
 mod symptoms;
+pub mod tell;
 #[cfg(test)]
 mod tests;
 mod watcher;

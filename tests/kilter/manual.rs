@@ -83,7 +83,8 @@ fn every_example_runs() {
                     .sees(" up  ")
                     .press("q")
                     .exits(0);
-            } else {
+            // A watcher never ends, and its receivers are the reader's.
+            } else if !line.starts_with("watch") {
                 let ran = home.kilter(&on_the_demo(&line));
                 assert!(
                     matches!(ran.status, Some(0 | 1)),
@@ -102,6 +103,7 @@ fn every_example_runs() {
 fn every_file_that_is_shown_is_read() {
     let (settings, rules) = ("config/kilter/config.toml", "rules check site");
     let uses = [
+        ("alerts", "toml", vec![(settings, "rules check")]),
         ("console", "toml", vec![(settings, "rules check")]),
         ("ssh", "toml", vec![(settings, "rules check")]),
         ("temperatures", "toml", vec![(settings, "rules check")]),

@@ -2,7 +2,7 @@
 
 mod csv;
 mod json;
-mod prometheus;
+pub(super) mod prometheus;
 mod table;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -109,9 +109,22 @@ const METRICS: &[Metric] = &[
 ];
 
 pub fn write(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
-    for Metric { name, help, samples } in METRICS {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        writeln!(out, "# HELP kilter_{name} {help}\n# TYPE kilter_{name} {kind}")?;
+    write_some(out, fleet, "")
+}
+
+/// Without each sensor's and fan's series, which are far more.
+pub fn write_nodes(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
+    write_some(out, fleet, "node_")
+}
+
+pub fn heading(out: &mut dyn Write, name: &str, help: &str) -> io::Result<()> {
+    let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+    writeln!(out, "# HELP kilter_{name} {help}\n# TYPE kilter_{name} {kind}")
+}
+
+fn write_some(out: &mut dyn Write, fleet: &Fleet, prefix: &str) -> io::Result<()> {
+    for Metric { name, help, samples } in METRICS.iter().filter(|it| it.name.starts_with(prefix)) {
+        heading(out, name, help)?;
         for node in &fleet.nodes {
             for (labels, value) in samples(node) {
                 writeln!(out, "kilter_{name}{{node=\"{}\"{labels}}} {value}", node.name)?;
@@ -152,7 +165,8 @@ fn per_sensor(node: &Node, value: fn(&Sensor) -> Option<f64>) -> Samples {
     node.current_sensors().iter().filter_map(sample).collect()
 }
 
-fn label(name: &str, value: Option<impl ToString>) -> String {
+/// With a comma before it, or nothing without a value.
+pub fn label(name: &str, value: Option<impl ToString>) -> String {
     let quoted = |text: String| inert(&text).replace('\\', "\\\\").replace('"', "\\\"");
     value.map(|value| format!(",{name}=\"{}\"", quoted(value.to_string()))).unwrap_or_default()
 }

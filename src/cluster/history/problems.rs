@@ -1,5 +1,6 @@
 //! The cluster's problems in history. A recording's are kept nowhere.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use super::HistorySource;
 use crate::cluster::Cluster;
 use crate::model::lock;
 use crate::model::problem::Problem;
+use crate::store::history::{Heard, Told};
 
 impl HistorySource {
     /// The open ones, and those that have cleared since then. Blocks on the disk.
@@ -25,6 +27,18 @@ impl HistorySource {
     ) -> Result<()> {
         let Self::Disk(recorder, _) = self else { return Ok(()) };
         Ok(recorder.keep(|it| it.change_problems(since, change))?)
+    }
+
+    /// What a receiver has been told. Blocks on the disk.
+    pub fn heard(&self, receiver: &str, now: Timestamp) -> Result<Heard> {
+        let Self::Disk(recorder, _) = self else { return Ok(Heard::since(now)) };
+        Ok(recorder.keep(|it| it.heard(receiver, now))?)
+    }
+
+    /// Blocks on the disk.
+    pub fn add_told(&self, receiver: &str, all: &BTreeMap<String, Told>) -> Result<()> {
+        let Self::Disk(recorder, _) = self else { return Ok(()) };
+        Ok(recorder.keep(|it| it.add_told(receiver, all))?)
     }
 
     /// When, in this time, nobody polled the nodes. Blocks on the disk.

@@ -23,7 +23,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::attach::wire::{BEAT, Reread};
 use super::facts::together;
-use super::{Cluster, lock};
+use super::{Cluster, lock, panics};
 use crate::model::sensor::Cooling;
 use crate::model::{Control, Host, Node, NodeName};
 use crate::thermal;
@@ -151,7 +151,11 @@ impl Cluster {
                 } else {
                     Round::Paced { focused }
                 };
-                self.observe(poller.round(round).await);
+                // After a bug the node's readings go stale, and so show as unknown, until a round works.
+                match panics::catch_async(poller.round(round)).await {
+                    Ok(seen) => self.observe(seen),
+                    Err(_) => poller.hurry(),
+                }
             }
             drop(poller);
             let next = started + self.period(is_peer);

@@ -17,6 +17,7 @@ mod scrub;
 mod size_tests;
 #[cfg(test)]
 mod tests;
+mod told;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -33,6 +34,7 @@ use file::VERSION;
 pub use heat::thin;
 pub use recorder::Recorder;
 pub use sample::{CoreSample, Sample};
+pub use told::{Heard, Told};
 
 /// How far ahead another machine's clock may be before what it stored is taken for the future.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_mins(5);

@@ -29,3 +29,17 @@ CREATE TABLE reading_values (
     value REAL NOT NULL,
     PRIMARY KEY (node, key, time)
 ) WITHOUT ROWID;
+
+-- A watcher's receivers, by a hash of their command or URL, and what each has been told.
+CREATE TABLE receivers (
+    receiver TEXT PRIMARY KEY,
+    since INTEGER NOT NULL
+);
+CREATE TABLE told (
+    receiver TEXT,
+    problem TEXT,
+    revision INTEGER NOT NULL,
+    severity TEXT,              -- NULL once it has heard of the end
+    time INTEGER NOT NULL,
+    PRIMARY KEY (receiver, problem)
+) WITHOUT ROWID;
