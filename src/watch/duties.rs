@@ -75,7 +75,9 @@ impl Watch {
                     let queue = cluster.queue_or_empty().await?;
                     let known = &mut lock(&self.situation).queue;
                     // Without Slurm each answer is a new one, but is no news.
-                    known.take_if(|it| !it.nodes.is_empty() || it.time + QUIET <= queue.time);
+                    known.take_if(|it| {
+                        !it.nodes.is_empty() || queue.time.duration_since(it.time).abs() >= QUIET
+                    });
                     known.get_or_insert(queue);
                     Ok(())
                 }

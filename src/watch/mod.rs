@@ -39,6 +39,7 @@ pub use watcher::Watcher;
 pub struct Watch {
     /// A watcher replaces it when its files change.
     cluster: Mutex<Arc<Cluster>>,
+    started: Timestamp,
     replaced: Notify,
     situation: Mutex<Situation>,
     book: Mutex<Book>,
@@ -57,6 +58,7 @@ impl Watch {
 
     fn following(cluster: Arc<Cluster>, inputs: Option<inputs::Inputs>) -> Arc<Self> {
         Arc::new(Self {
+            started: cluster.now(),
             cluster: cluster.into(),
             replaced: Notify::new(),
             situation: Mutex::default(),
@@ -111,7 +113,9 @@ impl Watch {
     /// fails, the change holds in memory, and that failure is a problem too. Blocks on the disk.
     fn revise(&self, change: impl FnOnce(&mut Book)) -> Result<()> {
         let (cluster, mut book, mut change) = (self.cluster(), lock(&self.book), Some(change));
-        let since = cluster.now() - book::REMEMBERED;
+        let since = cluster.now().checked_sub(book::REMEMBERED).unwrap_or(Timestamp::MIN);
+        // Without history, an onset is only as first seen.
+        book.last_watched.get_or_insert_with(|| cluster.history.last_polled(self.started).ok()?);
         let saved = cluster.history.change_problems(since, |stored| {
             book.adopt(stored, since);
             change.take().into_iter().for_each(|change| change(&mut book));

@@ -56,6 +56,24 @@ fn a_problem_clears_only_when_its_node_is_seen_well() {
 }
 
 #[test]
+fn an_onset_that_nobody_saw_is_a_span() {
+    let mut book = Book::default();
+    book.last_watched = Some(Some(at(0)));
+    let hot = |node| Symptom { severity: Severity::Critical, ..symptom(node, node) };
+    judge(&mut book, 9_000..9_001, &[hot("n1")], true);
+    judge(&mut book, 9_015..9_016, &[hot("n1"), hot("n2")], true);
+    assert_eq!(Vec::from_iter(book.problems.iter().map(|it| it.after)), [Some(at(0)), None]);
+}
+
+#[test]
+fn a_fault_does_not_fade_into_a_note_when_the_load_drops() {
+    let (mut book, fan) = (Book::default(), symptom("fan", "n1"));
+    judge(&mut book, 0..90, &[Symptom { load: Some(1.0), unfit: true, ..fan.clone() }], false);
+    judge(&mut book, 90..900, &[Symptom { severity: Severity::Note, ..fan }], false);
+    assert!(book.problems[0].needs_a_look() && book.problems[0].symptom.unfit);
+}
+
+#[test]
 fn a_problem_that_spreads_keeps_its_id_and_ends_a_silence() {
     let mut book = Book::default();
     judge(&mut book, 0..90, &[symptom("fan n1", "n1"), symptom("fan n2", "n2")], true);

@@ -41,6 +41,12 @@ impl HistorySource {
         Ok(recorder.keep(|it| it.add_told(receiver, all))?)
     }
 
+    /// When the nodes were last polled before this time. Blocks on the disk.
+    pub fn last_polled(&self, before: Timestamp) -> Result<Option<Timestamp>> {
+        let Self::Disk(recorder, _) = self else { return Ok(None) };
+        Ok(recorder.look_up(|it| it.last_polled(before))?)
+    }
+
     /// When, in this time, nobody polled the nodes. Blocks on the disk.
     pub fn gaps(&self, from: Timestamp, to: Timestamp) -> Result<Vec<(Timestamp, Timestamp)>> {
         let Self::Disk(recorder, _) = self else { return Ok(Vec::new()) };

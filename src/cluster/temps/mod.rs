@@ -156,6 +156,9 @@ impl Cluster {
                     Ok(seen) => self.observe(seen),
                     Err(_) => poller.hurry(),
                 }
+                if std::mem::take(&mut poller.has_restarted) {
+                    Arc::make_mut(&mut lock(&self.nodes)[at]).restarts += 1;
+                }
             }
             drop(poller);
             let next = started + self.period(is_peer);

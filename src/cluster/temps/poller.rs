@@ -48,6 +48,8 @@ pub struct Poller {
     link: Arc<dyn Link>,
     pace: Pace,
     pub backoff: Backoff,
+    /// The node has rebooted, or its drivers have changed, since this was last taken.
+    pub has_restarted: bool,
     layout: Option<Layout>,
     /// Word of sensors that a survey no longer found, until a round carries it.
     withdrawn: Vec<Sensor>,
@@ -91,6 +93,7 @@ impl Poller {
             ),
             pace,
             backoff: Backoff::new(seed),
+            has_restarted: false,
             layout: None,
             withdrawn: Vec::new(),
             load: Load::default(),
@@ -206,9 +209,15 @@ impl Poller {
     async fn look(&mut self, round: Round, patience: Duration) -> Result<Look, Unreachable> {
         let (mut seen, depth) = match self.read_files(round).await? {
             Some(read) => read,
-            None => self.read_files(round).await?.ok_or_else(|| {
-                Unreachable::new("its sensors keep changing", "wait until it has finished booting")
-            })?,
+            None => {
+                self.has_restarted = true;
+                self.read_files(round).await?.ok_or_else(|| {
+                    Unreachable::new(
+                        "its sensors keep changing",
+                        "wait until it has finished booting",
+                    )
+                })?
+            }
         };
         let metered = seen.power.watts.take();
         if let Some(layout) = &mut self.layout {

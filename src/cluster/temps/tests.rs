@@ -181,7 +181,9 @@ async fn after_a_reboot_no_file_is_taken_for_the_sensor_that_it_was() {
     tree.chip(1, "coretemp", &[("Package id 0", 40)]);
     tree.set(BOOT_ID, "second");
     n.link.script().tree = tree;
+    assert!(!n.poller.has_restarted);
     n.paced().await;
+    assert!(n.poller.has_restarted);
     assert_eq!((n.node.celsius(), n.node.sensors().len()), (Some(Celsius(40.0)), 2));
 }
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use rusqlite::types::Type;
 use rusqlite::{Error, TransactionBehavior, params};
 
-use super::heat::COARSE;
+use super::heat::{COARSE, FINE};
 use super::{History, HistoryError, time_of};
 use crate::model::problem::Problem;
 
@@ -57,6 +57,16 @@ impl History {
                 self.db.execute(sql, [CLEARED_KEPT])?;
             }
             Ok(())
+        })
+    }
+
+    /// When any node was last sampled before this time, to the nearest slot.
+    pub fn last_polled(&self, before: Timestamp) -> Result<Option<Timestamp>, HistoryError> {
+        self.read(|| {
+            let sql = "SELECT max(slot) FROM samples WHERE step = ? AND slot < ?";
+            let slot: Option<i64> =
+                self.db.query_row(sql, [FINE.step, FINE.slot(before)], |row| row.get(0))?;
+            slot.map(|slot| time_of(slot * FINE.step)).transpose()
         })
     }
 

@@ -60,8 +60,8 @@ pub struct Book {
     pub problems: Vec<Problem>,
     /// Why history does not have the book as it is here.
     pub failure: Option<String>,
-    /// When the nodes were last polled before this Kilter started.
-    pub last_watched: Option<Timestamp>,
+    /// When the nodes were last polled before this Kilter started, once history has been asked.
+    pub last_watched: Option<Option<Timestamp>>,
     trails: BTreeMap<&'static str, Trail>,
 }
 
@@ -141,7 +141,7 @@ impl Book {
                 continue;
             };
             let at = fits.first().copied().unwrap_or_else(|| {
-                let after = trail.judged.or(self.last_watched);
+                let after = trail.judged.or(self.last_watched.flatten());
                 self.open(&symptom, first_seen, after, &judgement);
                 open.push(self.problems.len() - 1);
                 self.problems.len() - 1
