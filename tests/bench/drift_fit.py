@@ -155,7 +155,9 @@ def main() -> None:
         held_out += [(it.differs * faulty(it.signs, weights), it.is_fault) for it in own]
     report("kilter", held_out)
     report("family vote", [(case.vote, case.is_fault) for case in every])
-    real = [(score, case) for (score, _), case in zip(held_out, every, strict=True) if not case.is_made]
+    real = [
+        (score, case) for (score, _), case in zip(held_out, every, strict=True) if not case.is_made
+    ]
     print(f"Without what was planted or grafted on, {len(real)} cases:")
     report("kilter", [(score, case.is_fault) for score, case in real])
     report("family vote", [(case.vote, case.is_fault) for _, case in real])

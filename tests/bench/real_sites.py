@@ -127,7 +127,9 @@ def faults(facts: Facts) -> list[dict[str, str | None]]:
         return dict.fromkeys(key for key in facts if key.startswith(prefix))
 
     def moved(step: int) -> Callable[[str], str]:
-        return lambda version: re.sub(r"\d+", lambda n: str(abs(int(n[0]) + step)), version, count=1)
+        return lambda version: re.sub(
+            r"\d+", lambda n: str(abs(int(n[0]) + step)), version, count=1
+        )
 
     governor = changed("cpu/governor", lambda it: "ondemand" if it == "powersave" else "powersave")
     boost = changed("cpu/boost", lambda it: "0" if it == "1" else "1")
@@ -164,7 +166,10 @@ def planted(site: Site, rng: random.Random) -> Planted:
         possible = [it for it in faults(cluster[0].facts) if it.keys() <= agreed]
         if not possible:
             continue
-        fault, size = rng.choice(possible), rng.choice([n for n in (1, 1, 2, 4) if 2 * n < len(cluster)])
+        fault, size = (
+            rng.choice(possible),
+            rng.choice([n for n in (1, 1, 2, 4) if 2 * n < len(cluster)]),
+        )
         first = rng.randrange(len(cluster) - size + 1)
         victims = cluster[first : first + size] if size == 4 else rng.sample(cluster, size)
         for node in victims:
@@ -188,7 +193,11 @@ def extended(site: Site, rng: random.Random) -> Site:
         taken = {key: it for key, it in host.facts.items() if key.startswith(("gpu/", *OF_A_MODEL))}
         donors = []
         for other in every:
-            own = {key: it for key, it in other[0].facts.items() if not key.startswith(("gpu/", *OF_A_MODEL))}
+            own = {
+                key: it
+                for key, it in other[0].facts.items()
+                if not key.startswith(("gpu/", *OF_A_MODEL))
+            }
             if distance := len((own | taken).items() ^ host.facts.items()):
                 donors.append((distance, other[0].name, own | taken))
         if not donors:
