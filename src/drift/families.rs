@@ -107,10 +107,7 @@ impl<'a> Sorting<'a> {
     }
 
     fn name(&self, node: usize) -> FamilyName {
-        let (node, peers) = (self.voters[node].node, &self.keys.peers);
-        let places = node.labels.iter().filter(|(label, _)| peers.is_place(label));
-        let places: Vec<&str> = places.map(|(_, value)| &**value).collect();
-        FamilyName::of(&node.name, &peers.places, &places)
+        self.keys.peers.family_name(self.voters[node].node)
     }
 
     /// How the nodes' names go, if they all go one way.
@@ -133,7 +130,7 @@ impl<'a> Sorting<'a> {
                 batches.insert((name, model.clone()), nodes);
             }
         }
-        // Were a node whose model is partly unread a family of its own, it would have no peers.
+        // Were a few nodes whose model is partly unread a family of their own, they would have no peers.
         let unsure = batches.keys().filter(|(_, model)| model.contains(&None));
         for (name, model) in unsure.cloned().collect::<Vec<_>>() {
             let own = (name, model);
@@ -141,7 +138,10 @@ impl<'a> Sorting<'a> {
                 *other != own.1 && own.1.iter().zip(other).all(|(a, b)| a.is_none() || a == b)
             };
             let hosts = batches.iter().filter(|((name, model), nodes)| {
-                *name == own.0 && fits(model) && self.are_of_a_size(nodes, &batches[&own])
+                *name == own.0
+                    && fits(model)
+                    && nodes.len() > batches[&own].len()
+                    && self.are_of_a_size(nodes, &batches[&own])
             });
             if let Some((host, _)) = hosts.max_by_key(|(_, nodes)| nodes.len()) {
                 let (host, nodes) = (host.clone(), batches.remove(&own).unwrap_or_default());

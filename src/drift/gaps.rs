@@ -45,6 +45,10 @@ pub struct Gap {
 }
 
 impl Gap {
+    pub fn is_unread(&self) -> bool {
+        matches!(self.why, Unjudged::Unread(_))
+    }
+
     fn is_unseen(&self) -> bool {
         matches!(self.why, Unjudged::Unread(_) | Unjudged::NotLookedFor)
     }

@@ -1,6 +1,9 @@
 //! What a node's name says of it. Only its own name and labels count, so that no other node can
 //! change the answer.
 
+use super::keys::PeerKeys;
+use crate::model::Node;
+
 /// Words that any node's name may hold, whatever cluster it belongs to.
 const COMMON: [&str; 22] = [
     "node", "nodes", "compute", "comp", "host", "server", "blade", "sled", "worker", "work",
@@ -64,9 +67,17 @@ pub fn speaks_of_a_role(text: &str) -> bool {
     words(text).any(|word| is_among(word, &ROLES))
 }
 
+impl PeerKeys {
+    pub fn family_name(&self, node: &Node) -> FamilyName {
+        let places = node.labels.iter().filter(|(label, _)| self.is_place(label));
+        let places: Vec<&str> = places.map(|(_, value)| &**value).collect();
+        FamilyName::of(&node.name, &self.places, &places)
+    }
+}
+
 impl FamilyName {
     /// `places` are the words for a rack and the like, and `stands_in` says where this node stands.
-    pub fn of(name: &str, places: &[String], stands_in: &[&str]) -> Self {
+    fn of(name: &str, places: &[String], stands_in: &[&str]) -> Self {
         // Single letters mark a rack, a slot or a sled as often as a role.
         let is_telling = |word: &&str| word.len() > 1 && !is_among(word, stands_in);
         let is_proper = |word: &str| {

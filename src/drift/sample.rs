@@ -30,12 +30,12 @@ struct Candidate {
 impl Candidates {
     pub fn new(fleet: &Fleet, node: usize, keys: &PeerKeys, seed: u64) -> Self {
         let own = &fleet.nodes[node];
-        let shape = name_shape(&own.name);
-        let is_place = |label: &str| keys.places.iter().any(|p| p.eq_ignore_ascii_case(label));
+        let (shape, name) = (name_shape(&own.name), keys.family_name(own));
         let likeness = |other: &Node| {
-            let labels = own.labels.iter().filter(|(label, _)| !is_place(label));
+            let labels = own.labels.iter().filter(|(label, _)| !keys.is_place(label));
             labels.filter(|(label, value)| other.label(label) == Some(value)).count()
                 + usize::from(name_shape(&other.name) == shape)
+                + usize::from(keys.family_name(other) == name)
         };
         let others = fleet.nodes.iter().enumerate().filter(|(at, _)| *at != node);
         let candidates = others.map(|(at, other)| Candidate {

@@ -240,9 +240,14 @@ impl Finding {
                 let short = |value| {
                     self.gib(value).map_or_else(|| shown(value), |gib| format!("{gib:.0}G"))
                 };
-                let values = self.sides.iter().take(3).map(|side| short(side.value.as_ref()));
-                let more = (self.sides.len() > 3).then(|| "...".to_owned());
-                values.chain(more).collect::<Vec<_>>().join(" | ")
+                match &self.sides[..] {
+                    [first, others @ ..] if others.len() > 2 => {
+                        format!("{} | {} more", short(first.value.as_ref()), others.len())
+                    }
+                    all => {
+                        Vec::from_iter(all.iter().map(|it| short(it.value.as_ref()))).join(" | ")
+                    }
+                }
             }
         }
     }

@@ -105,8 +105,7 @@ fn blind_spots(report: &Report, stale: Vec<NodeName>) -> Vec<Symptom> {
     let reasons = reasons.into_iter().filter(|(_, nodes, _)| !nodes.is_empty());
     let mut found: Vec<_> =
         reasons.map(|(why, nodes, next)| unjudged("drift", why, nodes, next)).collect();
-    let unread: Vec<_> =
-        report.gaps.iter().filter(|gap| gap.why.to_string().starts_with("not read")).collect();
+    let unread: Vec<_> = report.gaps.iter().filter(|gap| gap.is_unread()).collect();
     if !unread.is_empty() {
         let nodes = unread.iter().flat_map(|gap| gap.nodes.clone()).collect();
         let keys: BTreeSet<&Text> = unread.iter().flat_map(|gap| &gap.keys).collect();

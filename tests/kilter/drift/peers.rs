@@ -108,11 +108,13 @@ fn a_node_that_lost_a_part_stays_among_its_peers() {
     let site = site.set([2], "hw/memory_kb", "230125000").set([2], "site/cache_kb", "23012500");
     let site = site.set([2], "sysctl/kernel.threads-max", "1797851").set([2], TUNING, "off");
     let expected = [
-        "drift hw/memory_kb gpu002 230125000>263000000",
         "drift hw/gpus gpu005 3>4",
+        "drift hw/memory_kb gpu002 230125000>263000000",
         "drift site/tuning gpu002 off>on",
     ];
-    assert_eq!(site.set([5], "hw/gpus", "3").rows(), expected);
+    let mut rows = site.set([5], "hw/gpus", "3").rows();
+    rows.sort();
+    assert_eq!(rows, expected);
 }
 
 #[test]

@@ -54,3 +54,11 @@ fn rare_hardware_is_looked_for_next_door() {
 fn an_unknown_node_is_refused() {
     Site::alike(3).run("drift --node cn9").refuses(&["cn9", "-w"]);
 }
+
+#[test]
+fn a_node_asks_its_own_cluster_of_a_series() {
+    let facts = json!({"hw/product": "R650", SWAPPINESS: "10"});
+    let site = Site::default().with("orion1-", 60, facts.clone()).with("orion2-", 6, facts);
+    let (_, polled) = ask(&site, "--node orion2-003 --peers 4", 0);
+    assert!(polled.len() == 5 && polled.iter().all(|it| it.starts_with("orion2-")), "{polled:?}");
+}
