@@ -22,9 +22,14 @@ const STALE_PERIODS: f64 = 3.0;
 const FINDINGS_SHOWN: usize = 40;
 const NEXT: &str = "kilter fix plans the fix; if it is meant, kilter accept says so";
 
-/// Whether to tell someone: it does harm, and is not likelier to have been bought so.
+/// Whether to tell someone. Other firmware or links that were likelier bought so can wait.
 fn is_harmful(finding: &Finding) -> bool {
-    finding.harm > Harm::Low && !(finding.has_probability() && finding.probability < 0.5)
+    let is_unlikely = finding.has_probability() && finding.probability < 0.5;
+    match finding.harm {
+        Harm::Low => false,
+        Harm::Medium => !(is_unlikely && finding.evidence.contains(&"Hardware")),
+        Harm::High => true,
+    }
 }
 
 /// `rows` are worst first.

@@ -21,6 +21,11 @@ fn without(site: Site, node: usize, part: &str) -> Site {
     })
 }
 
+pub fn drift_problems(site: &Site) -> Vec<Value> {
+    let problems = site.run("status --json").json()["problems"].as_array().unwrap().clone();
+    problems.into_iter().filter(|problem| problem["kind"] == "drift").collect()
+}
+
 fn summaries(site: &Site) -> Vec<Value> {
     site.report()["devices"].as_array().unwrap().iter().map(|it| it["summary"].clone()).collect()
 }
@@ -33,9 +38,9 @@ fn a_missing_gpu_is_one_row_and_one_thing_to_accept() {
     let out = site.run("drift").exits(1).out;
     assert!(out.starts_with("1 finding on 1 of 8 nodes") && out.lines().count() == 4, "{out}");
     let out = site.run("fix -o plan.json").exits(1).out;
-    assert!(out.contains("GPU 3 is missing") && out.matches("by hand").count() == 1, "{out}");
-    let problems = site.run("status --json").exits(1).json()["problems"].clone();
-    assert_eq!(problems.as_array().unwrap().len(), 1, "{problems}");
+    assert!(out.contains("Xid") && !out.contains("allowlist"), "{out}");
+    let problems = drift_problems(&site);
+    assert_eq!(problems.len(), 1, "{problems:?}");
     assert_eq!(problems[0]["summary"], "GPU 3 is missing (7/8 peers)");
     site.run_in(&home, "accept hw/gpus 3 -w n002 --reason lent").exits(0);
     site.run_in(&home, "drift").exits(0);

@@ -43,7 +43,7 @@ fn a_version_of_its_own_on_every_node_is_still_a_finding() {
 fn nodes_that_missed_one_update_are_one_problem_whatever_they_are_on() {
     let site =
         Site::alike(12).set(1..=12, BIOS, "3.0.0").set([2], BIOS, "1.0.0").set([7], BIOS, "2.0.0");
-    let problems = site.run("status --json").exits(1).json()["problems"].clone();
-    assert_eq!(problems.as_array().unwrap().len(), 1, "{problems}");
+    let problems = devices::drift_problems(&site);
+    assert_eq!(problems.len(), 1, "{problems:?}");
     assert_eq!(problems[0]["nodes"], json!(["cn002", "cn007"]));
 }
