@@ -21,9 +21,8 @@ use crate::probe::readings::{Exchange, Extent, HealthRound};
 
 /// Of the nodes that -w left out, so many are read for comparison.
 const PEERS: usize = 48;
-/// One round in so many runs the slow probes, and one in so many asks sudo again after a refusal.
-const SLOW_EVERY: u64 = 5;
-const ALL_EVERY: u64 = 60;
+/// One round in so many runs every probe, and so asks sudo again after a refusal.
+const ALL_EVERY: usize = 60;
 /// How often a node that is down is looked at again.
 const GLANCE: Duration = Duration::from_secs(1);
 
@@ -89,7 +88,7 @@ impl Cluster {
     /// All nodes begin at once. `phase`, from 0 to 1, spreads their later rounds over the period.
     async fn keep_reading(self: Arc<Self>, node: NodeName, phase: f64, mut kept: Option<Readings>) {
         let period = self.settings.polling.readings();
-        for round in 0_u64.. {
+        for round in 0_usize.. {
             // The sensors' rounds find out when a node is back, at a pace that spares it.
             while self.node(&node).is_none_or(|it| !it.is_up()) || self.is_probed_by_watcher(&node)
             {
@@ -101,8 +100,7 @@ impl Cluster {
             }
             let extent = match round {
                 _ if round.is_multiple_of(ALL_EVERY) => Extent::All,
-                _ if round.is_multiple_of(SLOW_EVERY) => Extent::Slow,
-                _ => Extent::Quick,
+                _ => Extent::Turn(round),
             };
             let next =
                 Instant::now() + if round == 0 { period.mul_f64(0.5 + phase) } else { period };

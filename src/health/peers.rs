@@ -23,10 +23,11 @@ impl PeerValues {
         self.values.len().saturating_sub(1)
     }
 
-    /// Of the others. It is rounded towards the middle, so that of two the lower counts.
+    /// Of the others. Of two, the median is the lower and the upper quartile the higher, so that
+    /// neither raises an alarm lightly.
     pub fn quantile(&self, share: f64, own: f64) -> Option<f64> {
         (self.others() >= FEWEST_PEERS)
-            .then(|| self.other((share * (self.others() - 1) as f64) as usize, own))
+            .then(|| self.other((share * self.others() as f64 - 0.5) as usize, own))
     }
 
     /// The least and the most of the others.

@@ -199,9 +199,9 @@ impl Wording<'_> {
                 "unknown: the counter is at its ceiling until it is cleared".to_owned()
             }
             (Some(last), _) if reading.unit.is_empty() => {
-                format!("it changed {} ago", ago(last.to))
+                format!("it changed between {} and {} ago", ago(last.from), ago(last.to))
             }
-            (Some(last), since) if is_moving => {
+            (Some(last), since) if is_moving && last.to.duration_since(last.from) <= hour => {
                 let span = since
                     .filter(|since| now.duration_since(*since) < hour)
                     .map_or("hour".to_owned(), ago);

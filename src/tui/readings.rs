@@ -222,7 +222,10 @@ mod tests {
         let recording = format!("{{\"kilter\":\"recording\",\"version\":1}}\n{lines}");
         let mut console = Console::replay(&recording, Default::default());
         console.keys("6").shows("910 errors corrected");
-        console.keys("n R").shows(">memory/mc0/corrected").shows("2 to 4 errors on 3 like nodes");
+        console
+            .keys("1 enter R")
+            .shows(">memory/mc0/corrected")
+            .shows("2 to 4 errors on 3 like nodes");
         console.shows("up by 700 errors in the last hour").snapshot("readings");
         console.keys("down").shows("fan/Fan1: as last seen").hides("like nodes");
     }

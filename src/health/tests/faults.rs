@@ -197,6 +197,8 @@ fn read_only_is_a_fault_unless_it_was_meant() {
         found(|node| _ = node.put(MOUNTS, mounted("ro", "ro"))),
         "warning filesystem-read-only"
     );
+    let overlay = format!("{DISKS}3 1 0:9 / /opt rw - overlay image ro,lowerdir=/a:/b\n");
+    assert_eq!(found(|node| _ = node.put(MOUNTS, &overlay)), "");
     let mut room = Room::new(4);
     for node in &mut room.nodes {
         node.put(MOUNTS, mounted("ro", "rw"))

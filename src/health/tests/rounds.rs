@@ -111,14 +111,18 @@ fn a_fault_does_not_end_by_going_unseen() {
 }
 
 #[test]
-fn a_quick_round_keeps_what_the_slow_probes_showed() {
+fn slow_probes_take_turns_and_what_they_showed_stands_in_between() {
     let mut room = Room::new(1);
     room.nodes[0].prints("systemctl", "munge.service loaded failed failed MUNGE\n");
     room.look();
-    let report = room.later(2).look_with(&SHIPPED, Extent::Quick);
-    assert!(report.faults.iter().any(|it| &*it.check == "vital-unit"));
-    let programs: Vec<_> = room.nodes[0].ran.iter().filter_map(|it| it.split(' ').next()).collect();
-    assert_eq!(programs, ["date", "dmesg", "stat"]);
+    let mut ran = Vec::new();
+    for round in 1..=5 {
+        let report = room.later(1).look_with(&SHIPPED, Extent::Turn(round));
+        assert!(report.faults.iter().any(|it| &*it.check == "vital-unit"));
+        ran.append(&mut room.nodes[0].ran);
+    }
+    let runs = |program| ran.iter().filter(|it| it.starts_with(program)).count();
+    assert_eq!(["dmesg", "stat", "systemctl", "nvidia-smi", "sh"].map(runs), [5, 5, 1, 1, 1]);
 }
 
 #[test]

@@ -22,13 +22,15 @@ const PRODUCT: &str = "/sys/class/dmi/id/product_name";
 /// Of one probe on one node. A log that names ever new devices must not fill our memory.
 const MOST_READINGS: usize = 1_000;
 
+/// A slow probe runs in one round of so many.
+const TURNS: usize = 5;
+
 /// Which probes a round runs. The others' readings stand as they were.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {
-    Quick,
-    /// Also those marked `slow`.
-    Slow,
-    /// Also those that need root and failed last time: each refusal by sudo is logged, or mailed.
+    /// A watcher's round with this number. The slow probes take turns, so that no round costs much.
+    /// One that needs root and failed is left out: each refusal by sudo is logged, or mailed.
+    Turn(usize),
     All,
 }
 
@@ -68,9 +70,20 @@ impl HealthRound<'_> {
         let may_be_refused = measure.as_root && self.may_sudo && self.earlier.is_some_and(failed);
         match self.extent {
             Extent::All => true,
-            Extent::Slow => !may_be_refused,
-            Extent::Quick => !may_be_refused && !measure.is_slow,
+            Extent::Turn(_) if may_be_refused => false,
+            Extent::Turn(round) => !measure.is_slow || round % TURNS == self.turn_of(probe),
         }
+    }
+
+    /// Of a slow probe. Those of one program share a turn, since one run may serve several.
+    fn turn_of(&self, probe: &Probe) -> usize {
+        let mut sources = indexmap::IndexSet::new();
+        let slow = self.probes.measuring().filter(|(_, measure)| measure.is_slow);
+        let places = slow.map(|(other, _)| match &other.input {
+            Input::Command { words, .. } => (other, sources.insert_full(&*words[0]).0),
+            _ => (other, sources.insert_full(other.keys[0].as_str()).0),
+        });
+        places.filter(|(other, _)| std::ptr::eq(*other, probe)).map(|it| it.1 % TURNS).sum()
     }
 
     /// The earlier readings, if the node has not rebooted since.

@@ -49,7 +49,7 @@ impl History {
                 SELECT time FROM (
                     SELECT time, row_number() OVER (ORDER BY time) AS nth FROM reading_values
                     WHERE node = ?1 AND key = ?2)
-                WHERE nth <= ?3 AND nth % 2 = 1)",
+                WHERE nth <= ?3 AND nth % 2 = 0)",
         )?;
         for reading in &new.values {
             let Some(before) = old.get(&reading.key).filter(|it| it.total() != reading.total())
@@ -90,5 +90,53 @@ impl History {
             let wanted = params![self.find_id(node)?, self.find_id(key)?, horizon()];
             select.query_map(wanted, |row| Ok((time_of(row.get(0)?)?, row.get(1)?)))?.collect()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::probe::facts::Masker;
+
+    fn round(minute: i64, fan: f64, errors: f64) -> Readings {
+        let reading = |key: &str, value, is_counter| Reading {
+            key: key.into(),
+            value,
+            unit: "u".into(),
+            is_counter,
+            ..Reading::default()
+        };
+        let values = vec![reading("a/errors", errors, true), reading("b/fan", fan, false)];
+        Readings {
+            time: Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute),
+            values,
+            ..Readings::default()
+        }
+    }
+
+    #[test]
+    fn a_first_error_is_kept_at_once_and_a_fan_in_its_turn() {
+        let news = |new| is_news(&round(0, 9.0, 0.0), &new);
+        assert_eq!(
+            [round(1, 8.0, 0.0), round(1, 9.0, 1.0), round(15, 9.0, 0.0)].map(news),
+            [false, true, true]
+        );
+    }
+
+    #[test]
+    fn a_long_past_is_thinned_and_what_never_changed_takes_no_room() {
+        let (folder, node) = (tempfile::tempdir().unwrap(), "n1".parse().unwrap());
+        let history = History::open(&folder.path().join("history"), &Masker::default()).unwrap();
+        let add = |nth: i64| history.add_readings(&node, &round(15 * nth, nth as f64, 0.0));
+        history.write(|| (0..700).try_for_each(add)).unwrap();
+        let values =
+            Vec::from_iter(history.reading_values(&node, "b/fan").unwrap().iter().map(|it| it.1));
+        assert!(
+            values.len() <= 96 && values[0] < 100.0 && values.ends_with(&[698.0, 699.0]),
+            "{values:?}"
+        );
+        assert_eq!(history.reading_values(&node, "a/errors").unwrap(), []);
+        let latest = history.latest_readings(&[node, "n2".parse().unwrap()]).unwrap();
+        assert_eq!(latest, [Some(round(15 * 699, 699.0, 0.0)), None]);
     }
 }
