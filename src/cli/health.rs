@@ -101,6 +101,12 @@ impl Command {
             .waiting("Reading", async |control| ops::health::find(&cluster, control).await)
             .await?;
         match (&output, readings, cx.global.json) {
+            (Some(path), ..) if !report.faults.iter().any(|it| it.drain) => {
+                output::note(format!(
+                    "No drain is proposed, so {} was not written.",
+                    path.display()
+                ));
+            }
             (Some(path), ..) => {
                 let plan = ops::health::plan_drains(&cluster, &report).await?;
                 plan.save(path)?;

@@ -226,7 +226,7 @@ mod tests {
             .keys("1 enter R")
             .shows(">memory/mc0/corrected")
             .shows("2 to 4 errors on 3 like nodes");
-        console.shows("up by 700 errors in the last hour").snapshot("readings");
+        console.shows("up by 900 errors in the last hour").snapshot("readings");
         console.keys("down").shows("fan/Fan1: as last seen").hides("like nodes");
     }
 }

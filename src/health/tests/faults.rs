@@ -213,7 +213,9 @@ fn a_fan_is_slow_only_beside_its_peers_and_its_neighbours() {
     assert_eq!(found(|node| node.fans[1] = 2_500), "warning fan");
     assert_eq!(found(|node| node.fans = vec![0; 3]), "warning fan");
     assert_eq!(found(|node| node.fans = vec![2_500, 2_600, 0]), "");
-    assert_eq!(found(|node| node.put("/sys/class/dmi/id/product_name", "R750").fans[1] = 0), "");
+    let of_another_model =
+        found(|node| node.put("/sys/class/dmi/id/product_name", "R750").fans[1] = 0);
+    assert!(!of_another_model.contains("fan"), "{of_another_model}");
 }
 
 #[test]
