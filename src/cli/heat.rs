@@ -10,7 +10,9 @@ use serde::Serialize;
 use super::{Context, Status, output};
 use crate::cluster::Cluster;
 use crate::model::NodeName;
+use crate::model::nodeset::fold;
 use crate::ops;
+use crate::ops::sample::PeerSample;
 use crate::thermal::{Curve, Incident, Survey};
 
 pub const WIDTH: usize = 80;
@@ -23,13 +25,27 @@ pub enum Command {
         /// Show each node's thermal profile instead
         #[arg(long)]
         profiles: bool,
+        /// Judge only this node, against a sample of its peers
+        #[arg(long, value_name = "NODE")]
+        node: Option<NodeName>,
+        /// How many peers to ask about --node; more are asked while the verdict is unsure
+        #[arg(long, value_name = "K", requires = "node", default_value_t = 8)]
+        #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+        peers: u32,
     },
 }
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
-        let Self::Hot { profiles } = self;
-        hot(cx, profiles).await
+        let Self::Hot { profiles, node, peers } = self;
+        let Some(node) = node else {
+            let (cluster, survey) = survey(cx).await?;
+            return hot(cx, &cluster, &survey, profiles, None);
+        };
+        let cluster = cx.cluster()?;
+        let mut sample = PeerSample::of(&cluster, &node, peers as usize)?;
+        let survey = cx.waiting("surveying", async |control| sample.heat(control).await).await?;
+        hot(cx, &cluster, &survey, profiles, Some(sample.peers().collect()))
     }
 }
 
@@ -40,24 +56,35 @@ pub async fn survey(cx: &Context) -> Result<(Arc<Cluster>, Arc<Survey>)> {
     Ok((cluster, survey))
 }
 
-async fn hot(cx: &Context, profiles: bool) -> Result<Status> {
-    let (cluster, survey) = survey(cx).await?;
+/// `peers` are those of a sample.
+fn hot(
+    cx: &Context,
+    cluster: &Cluster,
+    survey: &Survey,
+    profiles: bool,
+    peers: Option<Vec<&NodeName>>,
+) -> Result<Status> {
     let unknown = survey.unknown_nodes();
     let status = Status::look_if(!unknown.is_empty() || !profiles && survey.faults().count() > 0);
     match (profiles, cx.global.json) {
         (true, true) => {
             let nodes = 0..survey.fleet.nodes.len();
-            let profiles = nodes.filter_map(|at| ProfileJson::of(&cluster, &survey, at)).collect();
+            let profiles = nodes.filter_map(|at| ProfileJson::of(cluster, survey, at)).collect();
             output::json(&ProfilesJson { profiles, unknown })?;
         }
-        (true, false) => print_profiles(&survey)?,
+        (true, false) => print_profiles(survey)?,
         (false, true) => output::json(&HotJson {
             time: survey.fleet.now,
             incidents: survey.incidents.iter().map(IncidentJson::of).collect(),
             unknown,
             notes: survey.notes(),
+            peers,
         })?,
-        (false, false) => output::print(survey.report(WIDTH))?,
+        (false, false) => {
+            let asked =
+                peers.filter(|it| !it.is_empty()).map(|it| format!("Peers asked: {}", fold(it)));
+            output::print(survey.report(WIDTH) + asked.unwrap_or_default().as_str())?;
+        }
     }
     Ok(status)
 }
@@ -70,6 +97,8 @@ struct HotJson<'a> {
     incidents: Vec<IncidentJson<'a>>,
     unknown: NodesByReason<'a>,
     notes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    peers: Option<Vec<&'a NodeName>>,
 }
 
 #[derive(Serialize)]

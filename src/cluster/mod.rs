@@ -4,6 +4,7 @@ pub mod attach;
 pub mod facts;
 mod groups;
 pub mod history;
+mod models;
 pub mod notify;
 mod open;
 pub mod panics;
@@ -38,7 +39,9 @@ pub struct Cluster {
     pub peers: Vec<Host>,
     /// How -x missed the nodes that it must have meant.
     pub slip: Option<String>,
+    /// As they were when it was opened. For judging, see [`Cluster::models`].
     pub rules: RuleFiles,
+    models: models::Models,
     pub settings: Settings,
     /// This cluster's own folder for history and journals. It may not exist yet.
     pub state: PathBuf,

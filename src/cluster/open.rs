@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::facts::{Gathering, masker};
 use super::history::{HistorySource, Replay};
+use super::models::Models;
 use super::{Cluster, Settings, inventory_host};
 use crate::demo;
 use crate::inventory::{Choice, Inventory};
@@ -70,9 +71,10 @@ impl Options {
     }
 
     pub fn rules(&self) -> Result<RuleFiles> {
-        Ok(match &self.settings.rules {
-            Some(folder) => RuleFiles::with_site(folder)?,
-            None => RuleFiles::built_in(),
+        let folder = self.rules_folder();
+        Ok(match self.settings.rules.is_some() || folder.is_dir() {
+            true => RuleFiles::with_site(&folder)?,
+            false => RuleFiles::built_in(),
         })
     }
 
@@ -225,7 +227,9 @@ impl Cluster {
         hosts.iter_mut().chain(&mut peers).for_each(|host| parts.masker.labels(&mut host.labels));
         ensure!(!hosts.is_empty(), "the selection holds no nodes; check -w and -x");
         let nodes = hosts.iter().chain(&peers).map(|host| Arc::new(Node::new(host))).collect();
+        let demo_state = parts.demo.is_some().then_some(&*parts.state);
         let cluster = Self {
+            models: Models::read(options, &rules, demo_state)?,
             nodes: Mutex::new(nodes),
             origin: parts.origin,
             inventory: parts.inventory,

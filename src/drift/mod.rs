@@ -16,6 +16,7 @@ mod falls;
 mod families;
 pub mod fix;
 mod gaps;
+pub mod habits;
 mod hold;
 pub mod intent;
 mod judge;

@@ -79,7 +79,9 @@ pub async fn plan(cluster: &Arc<Cluster>, findings: &[Finding], control: &Contro
         [key] => format!("Fix {key}"),
         _ => format!("Fix {}", count(keys.len(), "key")),
     };
-    ops::plans::make(cluster, &title, steps, advice).await
+    let plan = ops::plans::make(cluster, &title, steps, advice).await?;
+    ops::drift::note_planned(cluster, findings, &plan, control).await;
+    Ok(plan)
 }
 
 /// A finding's fix, with a peer's file if it needs one; or the advice that takes its place.

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use crate::cluster::{Cluster, compute};
 pub use crate::health::HealthReport;
 use crate::health::HealthRules;
-use crate::model::Control;
+use crate::model::{Control, Fleet, NodeName, RuleFiles};
 use crate::ops;
 use crate::plan::Plan;
 use crate::probe::readings::Extent;
@@ -16,18 +16,35 @@ use crate::slurm::plan::Draft;
 
 /// Runs every probe of readings on the chosen nodes and a sample of their peers.
 pub async fn read(cluster: &Arc<Cluster>, control: &Control) -> Result<()> {
-    let nodes = cluster.with_some_peers();
-    cluster.read_sensors_of(&nodes, control).await?;
-    cluster.read_readings(&nodes, Extent::All, control).await.map(drop)
+    read_nodes(cluster, &cluster.with_some_peers(), control).await
+}
+
+pub(super) async fn read_nodes(
+    cluster: &Arc<Cluster>,
+    nodes: &[NodeName],
+    control: &Control,
+) -> Result<()> {
+    cluster.read_sensors_of(nodes, control).await?;
+    cluster.read_readings(nodes, Extent::All, control).await.map(drop)
 }
 
 /// Judges what is already known, without asking any node.
 pub async fn judge(cluster: &Arc<Cluster>, control: &Control) -> Result<HealthReport> {
+    let (shared, fleet) = (cluster.clone(), cluster.snapshot_with_peers());
+    judge_with(cluster, cluster.models(), fleet, move |node| shared.is_chosen(node), control).await
+}
+
+pub(super) async fn judge_with(
+    cluster: &Cluster,
+    rules: Arc<RuleFiles>,
+    fleet: Fleet,
+    is_chosen: impl Fn(&NodeName) -> bool + Send + 'static,
+    control: &Control,
+) -> Result<HealthReport> {
     let intent = ops::drift::intent_file(cluster)?.read(cluster.now())?;
-    let (cluster, control) = (cluster.clone(), control.clone());
+    let (seed, control) = (cluster.seed, control.clone());
     compute(move || {
-        let (rules, fleet) = (HealthRules::read(&cluster.rules)?, cluster.snapshot_with_peers());
-        Ok(rules.judge(&fleet, |node| cluster.is_chosen(node), &intent, cluster.seed, &control)?)
+        Ok(HealthRules::read(&rules)?.judge(&fleet, is_chosen, &intent, seed, &control)?)
     })
     .await?
 }
@@ -35,7 +52,7 @@ pub async fn judge(cluster: &Arc<Cluster>, control: &Control) -> Result<HealthRe
 /// Reads, and judges the chosen nodes.
 pub async fn find(cluster: &Arc<Cluster>, control: &Control) -> Result<HealthReport> {
     // Bad rules are told before any node is asked.
-    HealthRules::read(&cluster.rules)?;
+    HealthRules::read(&cluster.models())?;
     read(cluster, control).await?;
     judge(cluster, control).await
 }

@@ -23,7 +23,7 @@ fn learning_begins(cluster: &Cluster) -> Timestamp {
 
 /// Reads the chosen nodes and their peers once, and surveys them.
 pub async fn find(cluster: &Arc<Cluster>, control: &Control) -> Result<Arc<Survey>> {
-    Rules::read(&cluster.rules)?;
+    Rules::read(&cluster.models())?;
     let names: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
     // Waiting for a slow node must not make the others' readings stale.
     let asked = cluster.now();
@@ -42,7 +42,7 @@ pub async fn survey(
     now: Timestamp,
     control: &Control,
 ) -> Result<Arc<Survey>> {
-    let (rules, shared) = (Rules::read(&cluster.rules)?, cluster.clone());
+    let (rules, shared) = (Rules::read(&cluster.models())?, cluster.clone());
     let is_chosen = move |node: &Node| shared.is_chosen(&node.name);
     survey_of(cluster, rules, cluster.snapshot_with_peers(), is_chosen, now, control).await
 }

@@ -10,12 +10,14 @@ pub mod forecast;
 pub mod gpus;
 pub mod health;
 pub mod heat;
+pub mod inference;
 pub mod mln;
 pub mod org;
 pub mod place;
 pub mod plans;
 mod rewrite;
 pub mod runs;
+pub mod sample;
 pub mod schedule;
 pub mod select;
 pub mod sense;
@@ -25,7 +27,7 @@ pub mod workflow;
 /// Fails on any rule or intent file that is wrong. Contacts no node.
 pub fn check_rules(cluster: &crate::cluster::Cluster) -> anyhow::Result<()> {
     drift::check_rules(cluster)?;
-    crate::thermal::Rules::read(&cluster.rules)?;
-    crate::health::HealthRules::read(&cluster.rules)?;
+    crate::thermal::Rules::read(&cluster.models())?;
+    crate::health::HealthRules::read(&cluster.models())?;
     cluster.allowlist().map(drop)
 }

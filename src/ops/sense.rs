@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, compute};
 use crate::model::finding::Finding;
 use crate::model::fleet::Metrics;
 use crate::model::request::{Answer, Source};
-use crate::model::{Control, Fleet, Host, NodeName, Observation};
+use crate::model::{Control, Fleet, Host, NodeName, Observation, RuleFiles};
 use crate::ops;
 use crate::plan::changes::Direction;
 use crate::plan::{Plan, Sense, Step, StepAction, Target};
@@ -109,6 +109,7 @@ pub(super) async fn simulate_measurements(cluster: &Cluster) {
 /// The nodes of `fleet` that history shows to be slower than their like. Blocks on the disk.
 pub(super) fn slow_nodes(
     cluster: &Cluster,
+    rules: &RuleFiles,
     fleet: &Fleet,
     control: &Control,
 ) -> Result<Vec<Finding>> {
@@ -136,7 +137,7 @@ pub(super) fn slow_nodes(
     if measured.is_empty() {
         return Ok(Vec::new());
     }
-    let (judge, mut findings) = (Judge::read(&cluster.rules)?, Vec::new());
+    let (judge, mut findings) = (Judge::read(rules)?, Vec::new());
     for metric in SENSED {
         let measured = measured.get(metric.0).map_or(&[][..], Vec::as_slice);
         findings.extend(judge.judge(metric, measured, cluster.seed)?);

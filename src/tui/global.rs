@@ -28,6 +28,9 @@ pub const ACTIONS: &[Action] = &[
     action("org", "4", "", "go to the Org screen", |app| app.show(TABS[3])),
     action("schedule", "5", "", "go to the Schedule screen", |app| app.show(TABS[4])),
     action("problems", "6", "", "go to the Problems screen", |app| app.show(TABS[5])),
+    action("inference", "M", "", "try other rules or supposed facts on the models", |app| {
+        app.show(&super::inference::VIEW)
+    }),
     action("next-screen", "tab", "", "go to the next screen", |app| {
         app.show(TABS[(app.tab + 1) % TABS.len()])
     }),

@@ -11,6 +11,7 @@ mod filter;
 mod fleet;
 mod frame;
 mod global;
+mod inference;
 mod keys;
 mod mouse;
 mod node;
@@ -62,6 +63,7 @@ static VIEWS: &[&View] = &[
     &select::VIEW,
     &discover::VIEW,
     &problems::VIEW,
+    &inference::VIEW,
 ];
 
 /// Runs until the user quits. Whatever is wrong with a file is reported before the screen is taken.

@@ -46,8 +46,8 @@ fn stamps(cluster: &Cluster) -> Stamps {
             .iter()
             .flat_map(|it| ["config.toml", "intent.toml"].map(|name| it.join(name))),
     );
-    paths
-        .extend(cluster.settings.rules.iter().flat_map(|it| within(it)).flat_map(|it| within(&it)));
+    let folders = cluster.settings.rules.as_deref().into_iter().chain([cluster.models_folder()]);
+    paths.extend(folders.flat_map(within).flat_map(|it| within(&it)));
     let stamp = |path: PathBuf| {
         let about = path.metadata().ok()?;
         Some((path, (about.modified().ok()?, about.len())))

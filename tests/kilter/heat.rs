@@ -448,3 +448,20 @@ fn a_preference_decides_between_nodes_of_like_heat() {
         assert_eq!(placed["placements"][0]["nodes"], json!([node]));
     }
 }
+
+#[test]
+fn a_node_judges_its_own_heat_as_the_whole_fleet_would() {
+    let hot = |options: &str| Home::new().kilter(&format!("hot --json --demo=200 {options}"));
+    let all = hot("").json();
+    let faults = all["incidents"].as_array().unwrap().iter().filter(|it| it["cause"] != "busy");
+    let faults: Vec<_> = faults.collect();
+    assert!(faults.len() >= 2, "{all}");
+    for incident in faults {
+        let own = hot(&format!("--node {}", incident["worst"])).exits(1).json();
+        assert_eq!(own["incidents"][0]["cause"], incident["cause"], "{own}");
+        assert_eq!(own["incidents"][0]["nodes"], json!([incident["worst"]]));
+        assert!(own["peers"].as_array().unwrap().len() <= 36, "{own}");
+    }
+    hot("--node cn001").exits(0);
+    hot("--node elsewhere").refuses(&["elsewhere is not among"]);
+}

@@ -1,7 +1,12 @@
-//! What `kilter infer --json` and `kilter learn --json` print.
+//! What `kilter infer`, `learn` and `evidence` print with `--json`.
+
+use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
+use crate::drift::habits::Ruling;
+use crate::model::NodeName;
+use crate::ops::inference::{Fate, Proposal};
 use crate::ops::mln::{Cited, Explained};
 
 #[derive(Serialize)]
@@ -101,4 +106,93 @@ pub struct LearnedJson<'a> {
     pub converged: bool,
     pub cases: usize,
     pub log_likelihood: f64,
+}
+
+#[derive(Serialize)]
+pub struct EvidenceJson<'a> {
+    pub model: &'a str,
+    pub cases: usize,
+    pub command: &'a [String],
+    #[serde(serialize_with = "as_map")]
+    pub marginals: &'a [(String, f64)],
+}
+
+#[derive(Serialize)]
+pub struct ProposalsJson<'a> {
+    pub models: Vec<ProposalJson<'a>>,
+    pub saved: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct ProposalJson<'a> {
+    model: &'a str,
+    verdicts: &'a BTreeMap<Ruling, usize>,
+    left_out: usize,
+    held_out: HeldOutJson,
+    weights: Vec<WeightChangeJson<'a>>,
+    comes: Vec<ConclusionJson<'a>>,
+    goes: Vec<ConclusionJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct HeldOutJson {
+    true_findings: usize,
+    false_findings: usize,
+    shipped: VerdictScoreJson,
+    refitted: VerdictScoreJson,
+}
+
+#[derive(Serialize)]
+struct VerdictScoreJson {
+    true_listed: usize,
+    false_listed: usize,
+    log_loss: f64,
+}
+
+#[derive(Serialize)]
+struct WeightChangeJson<'a> {
+    formula: &'a str,
+    from: Option<f64>,
+    to: Option<f64>,
+}
+
+#[derive(Serialize)]
+struct ConclusionJson<'a> {
+    key: Option<&'a str>,
+    nodes: &'a [NodeName],
+    summary: &'a str,
+}
+
+impl<'a> From<&'a Proposal> for ProposalJson<'a> {
+    fn from(Proposal { trial, refit, rulings, weights, outcomes }: &'a Proposal) -> Self {
+        let [shipped, refitted] = refit.held_out.map(|it| VerdictScoreJson {
+            true_listed: it.true_listed,
+            false_listed: it.false_listed,
+            log_loss: it.log_loss,
+        });
+        let [comes, goes] = [Fate::Comes, Fate::Goes].map(|fate| {
+            let own = outcomes.iter().filter(|it| it.fate == fate).map(|it| &it.conclusion);
+            own.map(|it| ConclusionJson {
+                key: it.key.as_deref(),
+                nodes: &it.nodes,
+                summary: &it.summary,
+            })
+            .collect()
+        });
+        let weights = weights.iter().map(|it| WeightChangeJson {
+            formula: &it.formula,
+            from: it.from,
+            to: it.to,
+        });
+        let (true_findings, false_findings) = (refit.faults, refit.non_faults);
+        Self {
+            model: &trial.model,
+            verdicts: rulings,
+            left_out: refit.out_of_reach,
+            held_out: HeldOutJson { true_findings, false_findings, shipped, refitted },
+            weights: weights.collect(),
+            comes,
+            goes,
+        }
+    }
 }

@@ -1,6 +1,7 @@
-//! `kilter infer` and `kilter learn`.
+//! `kilter infer`, `learn` and `evidence`.
 
 mod json;
+mod site;
 
 use std::fmt::Write;
 use std::path::PathBuf;
@@ -22,17 +23,23 @@ pub enum Command {
         kilter infer model.mln -e facts.db -q Drifted,Norm --explain 'Drifted(N4)'"
     )]
     Infer(Infer),
-    /// Fit a Markov Logic model's weights to a training database
+    /// Fit a Markov Logic model's weights to a training database, or the site's to its verdicts
     #[command(
-        after_help = "Example:\n  kilter learn model.mln -e train.db -q Drifted -o learned.mln"
+        after_help = "Examples:\n  kilter learn model.mln -e train.db -q Drifted -o learned.mln\n  \
+        kilter learn --verdicts -i hosts.toml"
     )]
     Learn(Learn),
+    /// Write what Kilter tells a model of the fleet, as a file for `kilter infer`
+    #[command(after_help = "Examples:\n  kilter evidence --demo -o fleet.db -m drift.mln\n  \
+        kilter evidence heat --demo -o heat.db -m heat.mln")]
+    Evidence(site::EvidenceArguments),
 }
 
 #[derive(clap::Args)]
 struct Files {
     /// Declarations and formulas, in Alchemy's syntax
-    model: PathBuf,
+    #[arg(required = true)]
+    model: Option<PathBuf>,
     /// Ground atoms, one a line; may be repeated
     #[arg(short, long, value_name = "DB")]
     evidence: Vec<PathBuf>,
@@ -74,6 +81,7 @@ pub struct Infer {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("model", |model| model.required(false).required_unless_present("verdicts")))]
 pub struct Learn {
     #[command(flatten)]
     files: Files,
@@ -81,18 +89,26 @@ pub struct Learn {
     #[arg(short, long, value_name = "P,Q")]
     query: Vec<String>,
     /// Where to write the model with its weights
-    #[arg(short, long, value_name = "FILE")]
-    output: PathBuf,
+    #[arg(short, long, value_name = "FILE", required_unless_present = "verdicts")]
+    output: Option<PathBuf>,
     /// Standard deviation of the prior around each written weight, or zero
     #[arg(long, value_name = "S", default_value_t = 10.0)]
     prior_stddev: f64,
+    /// Refit the drift model to what was accepted, intended, fixed and undone here, and save it
+    #[arg(long, conflicts_with_all = ["model", "evidence", "query", "output", "prior_stddev", "max_groundings"])]
+    verdicts: bool,
+    /// Only show what would change
+    #[arg(long, conflicts_with = "model")]
+    dry_run: bool,
 }
 
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         match self {
             Self::Infer(infer) => infer.run(cx).await?,
+            Self::Learn(learn) if learn.verdicts => site::learn(cx, learn.dry_run).await?,
             Self::Learn(learn) => learn.run(cx).await?,
+            Self::Evidence(evidence) => evidence.run(cx).await?,
         }
         Ok(Status::Well)
     }
@@ -102,7 +118,14 @@ impl Files {
     fn problem(self, query: Vec<String>, open: Vec<String>, settings: Query) -> Problem {
         let settings = Query { max_groundings: self.max_groundings, ..settings };
         let warn = |warning| output::note(format!("warning: {warning}"));
-        Problem { model: self.model, evidence: self.evidence, query, open, settings, warn }
+        Problem {
+            model: self.model.unwrap_or_default(),
+            evidence: self.evidence,
+            query,
+            open,
+            settings,
+            warn,
+        }
     }
 }
 
@@ -211,9 +234,9 @@ fn explanation(explained: &Explained, exact: bool) -> Result<String> {
 impl Learn {
     async fn run(self, cx: &Context) -> Result<()> {
         let problem = self.files.problem(self.query, Vec::new(), Query::default());
-        let work = async |control: &_| {
-            mln::learn(problem, self.prior_stddev, self.output.clone(), control).await
-        };
+        let path = self.output.unwrap_or_default();
+        let work =
+            async |control: &_| mln::learn(problem, self.prior_stddev, path.clone(), control).await;
         let learned = cx.waiting("learning", work).await?;
         let formulas = learned.formulas.iter();
         if cx.global.json {
@@ -231,7 +254,7 @@ impl Learn {
         )?;
         output::print(format!(
             "wrote {}; mean log pseudo-likelihood {:.4} over {}",
-            self.output.display(),
+            path.display(),
             learned.log_likelihood,
             count(learned.cases, "case")
         ))

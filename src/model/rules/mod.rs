@@ -43,7 +43,12 @@ impl RuleFiles {
 
     /// The built-in files, replaced or added to by those in `folder`.
     pub fn with_site(folder: &Path) -> Result<Self, ReadError> {
-        let mut rules = Self::built_in();
+        Self::built_in().under(folder)
+    }
+
+    /// These files, replaced or added to by those in `folder`.
+    pub fn under(self, folder: &Path) -> Result<Self, ReadError> {
+        let mut rules = self;
         let entries = visible_entries(folder)?;
         // Passing over these would look like a site's rules at work.
         if let Some(name) = entries.iter().find(|name| DRIFT_FILES.contains(&name.as_str())) {

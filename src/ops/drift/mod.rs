@@ -1,8 +1,8 @@
 //! Finding drift: in the whole fleet, in one node among a few peers, or between two nodes.
 
 mod intent;
+mod verdicts;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -10,21 +10,21 @@ use jiff::Timestamp;
 
 use crate::cluster::{Cluster, compute};
 pub use crate::drift::Report;
-use crate::drift::sample::{Candidates, Doubt};
 use crate::drift::{Comparison, Judge};
-use crate::model::{Control, Facts, Fleet, NodeName};
+use crate::model::{Control, Facts, Fleet, NodeName, RuleFiles};
 use crate::ops;
+use crate::ops::sample::PeerSample;
 pub use intent::{IntentFile, accept, accept_few_peers, intend, intent_file};
+pub(super) use verdicts::{note_planned, note_run, standing};
 
-/// How often a sample of peers may double.
-const WIDENINGS: usize = 2;
-/// Silent peers are replaced until this many times the wanted number were tried.
-const TRIES_PER_PEER: usize = 4;
+pub(super) fn judge(cluster: &Cluster) -> Result<Judge> {
+    judge_by(cluster, &cluster.models())
+}
 
 /// The intent file is read anew each time, since people edit it while the console runs.
-pub(super) fn judge(cluster: &Cluster) -> Result<Arc<Judge>> {
+fn judge_by(cluster: &Cluster, rules: &RuleFiles) -> Result<Judge> {
     let intent = intent_file(cluster)?.read(cluster.now())?;
-    Ok(Arc::new(Judge::new(&cluster.rules, cluster.probes()?, intent, cluster.seed)?))
+    Ok(Judge::new(rules, cluster.probes()?, intent, cluster.seed)?)
 }
 
 /// Fails on a bad probe, model, key list or intent file. Contacts no node.
@@ -34,37 +34,43 @@ pub fn check_rules(cluster: &Cluster) -> Result<()> {
 
 /// Gathers facts from the chosen nodes and their peers, and judges the chosen.
 pub async fn find(cluster: &Arc<Cluster>, control: &Control) -> Result<Report> {
-    let judge = judge(cluster)?;
+    check_rules(cluster)?;
     let names = cluster.hosts.iter().chain(&cluster.peers).map(|host| host.name.clone());
     cluster.read_facts(&Vec::from_iter(names), control).await?;
-    judge_chosen(cluster, &judge, control).await
+    report(cluster, control).await
 }
 
 /// Judges what is already known, without asking any node.
 pub async fn report(cluster: &Arc<Cluster>, control: &Control) -> Result<Report> {
-    judge_chosen(cluster, &judge(cluster)?, control).await
+    let report =
+        report_with(cluster, cluster.models(), cluster.snapshot_with_peers(), control).await?;
+    verdicts::note_declared(cluster, &report, control).await;
+    Ok(report)
 }
 
-async fn judge_chosen(
+/// On the chosen nodes of `fleet`. Records nothing.
+pub(super) async fn report_with(
     cluster: &Arc<Cluster>,
-    judge: &Arc<Judge>,
+    rules: Arc<RuleFiles>,
+    fleet: Fleet,
     control: &Control,
 ) -> Result<Report> {
-    let mut report = judge_fleet(cluster, judge, cluster.snapshot_with_peers(), control).await?;
+    let mut report = judge_fleet(cluster, rules, fleet, control).await?;
     if !cluster.peers.is_empty() {
         report.keep_nodes(|node| cluster.is_chosen(node));
     }
     Ok(report)
 }
 
-async fn judge_fleet(
+pub(super) async fn judge_fleet(
     cluster: &Arc<Cluster>,
-    judge: &Arc<Judge>,
+    rules: Arc<RuleFiles>,
     fleet: Fleet,
     control: &Control,
 ) -> Result<Report> {
-    let (cluster, judge, control) = (cluster.clone(), judge.clone(), control.clone());
+    let (cluster, control) = (cluster.clone(), control.clone());
     compute(move || {
+        let judge = judge_by(&cluster, &rules)?;
         let mut warning = None;
         let writes = ops::runs::writes_in_effect(&cluster).unwrap_or_else(|error| {
             warning = Some(format!("Judged without Kilter's own runs: {error:#}"));
@@ -77,7 +83,7 @@ async fn judge_fleet(
             })
         };
         let mut report = judge.judge(&fleet, history, &writes, &control)?;
-        match ops::sense::slow_nodes(&cluster, &fleet, &control) {
+        match ops::sense::slow_nodes(&cluster, &rules, &fleet, &control) {
             Ok(slow) => judge.include(&mut report, slow, &fleet),
             Err(error) => _ = warning.get_or_insert(format!("Speed was not judged: {error:#}")),
         }
@@ -88,7 +94,7 @@ async fn judge_fleet(
 }
 
 /// A node's place in `snapshot_with_peers`.
-fn known(cluster: &Cluster, node: &NodeName) -> Result<usize> {
+pub(super) fn known(cluster: &Cluster, node: &NodeName) -> Result<usize> {
     cluster.snapshot_with_peers().position(node).with_context(|| {
         format!("{node} is not among the chosen nodes; check its name, -w, -x and -i")
     })
@@ -101,42 +107,7 @@ pub async fn find_on(
     peers: usize,
     control: &Control,
 ) -> Result<Report> {
-    let (judge, at) = (judge(cluster)?, known(cluster, node)?);
-    let all = cluster.snapshot_with_peers();
-    let mut candidates = Candidates::new(&all, at, judge.peer_keys(), cluster.seed);
-    let mut asked = BTreeSet::from([node.clone()]);
-    let sample = |asked: &BTreeSet<NodeName>| {
-        let mut fleet = cluster.snapshot_with_peers();
-        fleet.nodes.retain(|node| asked.contains(&node.name));
-        fleet
-    };
-    cluster.read_facts(std::slice::from_ref(node), control).await?;
-    if sample(&asked).nodes[0].facts().is_none() {
-        return judge_fleet(cluster, &judge, sample(&asked), control).await;
-    }
-
-    let (mut wanted, mut widenings) = (peers.min(all.nodes.len()), 0);
-    loop {
-        let answered = sample(&asked).nodes.iter().filter(|n| n.facts().is_some()).count();
-        let tries_left = (TRIES_PER_PEER * wanted + 1).saturating_sub(asked.len());
-        let next = candidates.take((wanted + 1).saturating_sub(answered).min(tries_left));
-        if !next.is_empty() {
-            cluster.read_facts(&next, control).await?;
-            asked.extend(next);
-            continue;
-        }
-        let mut report = judge_fleet(cluster, &judge, sample(&asked), control).await?;
-        report.narrow_to(node);
-        match report.doubt() {
-            Some(doubt) if widenings < WIDENINGS && asked.len() < all.nodes.len() => {
-                if doubt == Doubt::FewLikeNodes {
-                    candidates.prefer_neighbours();
-                }
-                (wanted, widenings) = (2 * wanted, widenings + 1);
-            }
-            _ => return Ok(report),
-        }
-    }
+    PeerSample::of(cluster, node, peers)?.drift(control).await
 }
 
 async fn present_facts<const N: usize>(

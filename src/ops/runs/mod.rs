@@ -158,6 +158,7 @@ pub async fn apply(
         cluster.slurm.expire().await;
     }
     let result = result?;
+    ops::drift::note_run(cluster, preview.direction(), &result);
     ops::sense::keep_measurements(cluster, preview)?;
     Ok(result)
 }

@@ -18,6 +18,7 @@ mod size_tests;
 #[cfg(test)]
 mod tests;
 mod told;
+mod verdicts;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,7 @@ pub use heat::thin;
 pub use recorder::Recorder;
 pub use sample::{CoreSample, Sample};
 pub use told::{Heard, Told};
+pub use verdicts::VERDICTS_KEPT;
 
 /// How far ahead another machine's clock may be before what it stored is taken for the future.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_mins(5);

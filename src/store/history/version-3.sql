@@ -1,5 +1,13 @@
 -- From version 2 to 3.
 
+CREATE TABLE verdicts (
+    id INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL,
+    ruled INTEGER NOT NULL,     -- 0 while its fix is only planned
+    verdict TEXT NOT NULL,      -- JSON
+    evidence TEXT NOT NULL      -- JSON
+);
+
 CREATE TABLE problems (
     id TEXT PRIMARY KEY,
     cleared INTEGER,            -- NULL while it is open

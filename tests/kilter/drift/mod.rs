@@ -8,6 +8,7 @@ mod families;
 mod gaps;
 mod intent;
 mod lab;
+mod learning;
 mod losses;
 mod peers;
 mod rollouts;
