@@ -158,7 +158,10 @@ impl Cluster {
             && let Some(known) = self.node(node)
             && let Some((facts, time)) = known.facts().cloned().zip(known.facts_time)
         {
-            return Ok(Observation { facts: Some(facts), ..Observation::new(node.clone(), time) });
+            let seen = Observation { facts: Some(facts), ..Observation::new(node.clone(), time) };
+            // Judging asks history what changed, sooner than the watcher saves. One reading is kept once.
+            self.history.note(&seen);
+            return Ok(seen);
         }
         let shown = self.gathering.ask(&**self.link(node)?, |shown| probes.sources(shown)).await;
         let mut seen = Observation::new(node.clone(), self.now());

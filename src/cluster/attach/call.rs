@@ -11,7 +11,6 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::timeout;
 
 use super::Detached;
 use super::wire::{
@@ -21,9 +20,6 @@ use crate::cluster::Cluster;
 use crate::model::{Facts, Observation, lock};
 use crate::store::cluster::address;
 use crate::store::recording::{self, Interner};
-
-/// A watcher that sends nothing for ten beats is stopped, or too busy to be believed.
-pub(super) const SILENCE: Duration = Duration::from_secs(5);
 
 /// A running watcher of the same cluster, as its caller sees it.
 pub struct WatcherLink {
@@ -83,12 +79,8 @@ impl WatcherLink {
 
 impl Call {
     pub async fn make(cluster: &Cluster) -> Result<Self, Detached> {
-        let greeted = async {
-            let socket = SocketPath::in_folder(&cluster.state)?;
-            let mut stream = UnixStream::connect(&socket.path).await?;
-            wire::receive_frame(&mut stream).await.map(|frame| (stream, frame))
-        };
-        let (stream, frame) = timeout(SILENCE, greeted).await.map_err(|_| Detached::Silent)??;
+        let mut stream = UnixStream::connect(&SocketPath::in_folder(&cluster.state)?.path).await?;
+        let frame = wire::receive_frame(&mut stream).await?;
         #[derive(Deserialize)]
         struct Head {
             version: String,
@@ -171,12 +163,11 @@ struct Hearer {
 impl Hearer {
     async fn listen(mut self, from: &mut OwnedReadHalf) -> Detached {
         loop {
-            let frame = match timeout(SILENCE, wire::receive_frame(from)).await {
-                Ok(Ok(_)) if self.cluster.strong_count() == 0 => return Detached::Ended,
-                Ok(Ok(frame)) if frame.is_empty() => continue,
-                Ok(Ok(frame)) => frame,
-                Ok(Err(_)) => return Detached::Ended,
-                Err(_) => return Detached::Silent,
+            let frame = match wire::receive_frame(from).await {
+                Ok(_) if self.cluster.strong_count() == 0 => return Detached::Ended,
+                Ok(frame) if frame.is_empty() => continue,
+                Ok(frame) => frame,
+                Err(error) => return error.into(),
             };
             let taken = tokio::task::spawn_blocking(move || self.take_in(&frame).map(|()| self));
             self = match taken.await.unwrap_or_else(|panic| Err(panic.into())) {

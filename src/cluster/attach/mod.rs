@@ -34,7 +34,7 @@ pub enum Detached {
     NoWatcher,
     #[error("the watcher has ended")]
     Ended,
-    #[error("the watcher has not answered for {} s", call::SILENCE.as_secs())]
+    #[error("the watcher has not answered for {} s", wire::SILENCE.as_secs())]
     Silent,
     #[error("the watcher is Kilter {0} and this is {ours}; restart it", ours = wire::VERSION)]
     OtherVersion(String),
@@ -51,8 +51,8 @@ impl From<io::Error> for Detached {
             // A watcher that was killed leaves its socket, and so does one on another machine.
             NotFound | NotADirectory | ConnectionRefused => Self::NoWatcher,
             UnexpectedEof | ConnectionReset => Self::Ended,
-            // Its queue of callers is full.
-            WouldBlock => Self::Silent,
+            // The first is a full queue of callers.
+            WouldBlock | TimedOut => Self::Silent,
             _ => Self::Unusable(error.to_string()),
         }
     }

@@ -14,6 +14,7 @@ use jiff::Timestamp;
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::time::timeout;
 
 use super::news::FactsNews;
 use crate::model::NodeName;
@@ -29,6 +30,9 @@ pub const LOCK: &str = "watch.lock";
 
 /// How often the watcher sends a frame, even an empty one.
 pub const BEAT: Duration = Duration::from_millis(500);
+
+/// A watcher that sends nothing for ten beats is stopped, or too busy to be believed.
+pub(super) const SILENCE: Duration = Duration::from_secs(5);
 
 const FRAME_LIMIT: u32 = 256 << 20;
 
@@ -156,11 +160,17 @@ pub async fn send_frame(to: &mut (impl AsyncWrite + Unpin), frame: &[u8]) -> io:
     to.write_all(frame).await
 }
 
+/// The limit is on each pause, since it may be the caller that was stopped halfway through a frame.
 pub(super) async fn receive_frame(from: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
-    let length = from.read_u32().await?;
+    let length = timeout(SILENCE, from.read_u32()).await??;
     if length > FRAME_LIMIT {
         return Err(io::ErrorKind::InvalidData.into());
     }
-    let mut frame = vec![0; length as usize];
-    from.read_exact(&mut frame).await.map(|_| frame)
+    let (mut frame, mut rest) = (Vec::with_capacity(length as usize), from.take(length.into()));
+    while rest.limit() > 0 {
+        if timeout(SILENCE, rest.read_buf(&mut frame)).await?? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    Ok(frame)
 }

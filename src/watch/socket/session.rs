@@ -25,7 +25,7 @@ use crate::watch::Watch;
 
 const REQUEST_LIMIT: u64 = 256;
 /// Nodes in one frame. A caller takes a frame in under a lock, and between frames hears a beat.
-const NODES_IN_A_FRAME: usize = 250;
+const NODES_IN_A_FRAME: usize = 500;
 
 /// A `Read` that has ended.
 struct Done {
@@ -194,18 +194,20 @@ impl Session {
         items: Vec<T>,
         write: fn(&mut Told, &[Arc<Node>], T, &mut Vec<u8>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut items = items.into_iter();
+        let (mut items, nodes) = (items.into_iter(), Arc::new(self.cluster.snapshot().nodes));
         while items.len() > 0 {
             let some: Vec<_> = items.by_ref().take(NODES_IN_A_FRAME).collect();
-            let (mut told, cluster) = (std::mem::take(&mut self.told), self.cluster.clone());
+            let (mut told, nodes) = (std::mem::take(&mut self.told), nodes.clone());
             let written = tokio::task::spawn_blocking(move || {
-                let (nodes, mut frame) = (cluster.snapshot().nodes, Vec::new());
+                let mut frame = Vec::new();
                 some.into_iter().try_for_each(|item| write(&mut told, &nodes, item, &mut frame))?;
                 io::Result::Ok((told, frame))
             });
             let frame;
             (self.told, frame) = written.await??;
-            wire::send_frame(&mut self.to, &frame).await?;
+            if !frame.is_empty() {
+                wire::send_frame(&mut self.to, &frame).await?;
+            }
         }
         Ok(())
     }

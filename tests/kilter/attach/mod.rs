@@ -90,7 +90,8 @@ fn commands_read_afresh_through_the_watcher_and_log_in_only_for_what_it_lacks() 
     assert_eq!(drift["findings"][0]["nodes"], serde_json::json!(["node0003"]));
     let temps = home.kilter(&format!("temps {four} --json")).exits(0).json();
     assert!(temps["nodes"][1].to_string().contains("71.0"), "{temps}");
-    for command in ["hot", "health", "status", "select 1", "gather -o all.jsonl"] {
+    for command in ["hot", "health", "status", "select -n 1 --prefer idle=1", "gather -o all.jsonl"]
+    {
         let ran = home.kilter(&format!("{command} {four}"));
         assert!(ran.status < Some(2), "{command}: {ran:?}");
     }
@@ -182,4 +183,38 @@ fn a_watcher_of_another_version_is_named_and_left_alone() {
     assert_eq!(older.join().unwrap(), 0);
     // The socket that it leaves is no news.
     assert_eq!(home.kilter("temps --demo=4").err, "");
+}
+
+#[test]
+fn a_watcher_on_another_machine_is_named() {
+    let home = Home::new();
+    let lock = home.write("state/kilter/demo/demo-4/watch.lock", "ops@faraway, process 7\n");
+    drop(UnixListener::bind(lock.with_extension("sock")).unwrap());
+    let ran = home.kilter("temps --demo=4");
+    assert!(ran.err.contains("another machine (ops@faraway, process 7)"), "{ran:?}");
+}
+
+#[test]
+fn status_gives_the_watchers_problems_with_the_latest_marks_and_outlasts_a_reload() {
+    let home = Home::new();
+    home.write("config/kilter/config.toml", "");
+    let watcher = Watcher::start(&home, "--demo=48", "state/kilter");
+    let first = |line: &str| home.kilter(line).exits(1).json()["problems"][0].clone();
+    let id = first("status --demo=48 --json --log own")["id"].as_str().unwrap().to_owned();
+    assert!(!home.read("own").contains("judged"), "{}", home.read("own"));
+    home.kilter(&format!("ack {id} --demo=48 --note mine")).exits(0);
+    assert!(home.kilter(&format!("status {id} --demo=48")).out.contains("mine"));
+
+    let mut console = Terminal::open(&home, "--demo=48", (80, 24));
+    console.sees("attached").press("6").sees("acknowledged");
+    let greeting = || {
+        let mut caller = UnixStream::connect(&watcher.socket).unwrap();
+        let mut start = [0; 100];
+        caller.read_exact(&mut start).map(|()| String::from_utf8_lossy(&start).into_owned())
+    };
+    home.write("config/kilter/config.toml", "[polling]\nround_seconds = 7\n");
+    until("the reload", || greeting().is_ok_and(|it| it.contains(r#""secs":7"#)));
+    home.kilter(&format!("silence {id} --demo=48 --note later")).exits(0);
+    console.sees("silenced").sees("attached");
+    assert!(!console.bytes().contains("has ended"));
 }

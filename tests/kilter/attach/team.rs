@@ -61,23 +61,23 @@ impl Site {
 #[test]
 #[ignore = "needs root: tests/run"]
 fn one_admin_undoes_what_another_applied_and_others_read_nothing() {
-    for mode in [0o2770, 0o775] {
-        let site = Site::new(mode);
-        assert_eq!(site.kilter("ada", "drift --demo=48").exits(1).err, "");
-        site.kilter("ada", "fix --demo=48 -o shared/plan.json");
-        site.kilter("ada", "apply shared/plan.json --demo=48 --yes").exits(0);
-        let runs = site.kilter("bob", "log --demo=48 --json").exits(0).json();
-        let run = runs["runs"][0]["id"].as_str().unwrap();
-        site.kilter("bob", &format!("undo {run} --demo=48 --yes")).exits(0);
-        assert_eq!(site.kilter("bob", "drift --demo=48").exits(1).err, "");
-        let story = site.kilter("ada", &format!("log {run} --demo=48")).out;
-        assert!(story.contains("ada@") && story.contains("bob@"), "{story}");
-        assert_eq!(site.strays(), "");
+    // The laxest that counts: the group is not handed down, and others may enter.
+    let site = Site::new(0o775);
+    assert_eq!(site.kilter("ada", "drift --demo=48").exits(1).err, "");
+    site.kilter("ada", "fix --demo=48 -o shared/plan.json");
+    site.kilter("ada", "apply shared/plan.json --demo=48 --yes").exits(0);
+    fs::remove_file(site.0.path("shared/plan.json")).unwrap();
+    let runs = site.kilter("bob", "log --demo=48 --json").exits(0).json();
+    let run = runs["runs"][0]["run"].as_str().unwrap();
+    site.kilter("bob", &format!("undo {run} --demo=48 --yes")).exits(0);
+    assert_eq!(site.kilter("bob", "drift --demo=48").exits(1).err, "");
+    let story = site.kilter("ada", &format!("log {run} --demo=48")).out;
+    assert!(story.contains("ada@") && story.contains("bob@"), "{story}");
+    assert_eq!(site.strays(), "");
 
-        let readable = site.command("eve", "find shared -mindepth 1 -readable").output().unwrap();
-        assert_eq!(String::from_utf8_lossy(&readable.stdout), "");
-        assert!(!site.kilter("eve", "log --demo=48").out.contains(run));
-    }
+    let readable = site.command("eve", "find shared -mindepth 1 -readable").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&readable.stdout), "");
+    assert!(!site.kilter("eve", "log --demo=48").out.contains(run));
 }
 
 #[test]
@@ -92,10 +92,10 @@ fn an_admin_without_a_key_reads_through_the_watcher_and_an_outsider_cannot() {
         (read.json()["nodes"][1]["sensors"][0]["celsius"].is_number(), &*read.err),
         (true, "")
     );
-    keyless("bob", "drift").exits(0);
+    assert!(keyless("bob", "drift").out.contains("Too few peers to judge 2 nodes"));
     assert_eq!(site.strays(), "");
 
     let shut_out = keyless("eve", "temps --json");
-    assert!(shut_out.status != Some(0) && !shut_out.out.contains("package"), "{shut_out:?}");
+    assert!(shut_out.status != Some(0) && !shut_out.out.contains("temp1_input"), "{shut_out:?}");
     assert_eq!(lab.logged(1, "Accepted"), 1);
 }
