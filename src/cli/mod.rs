@@ -1,5 +1,6 @@
 //! The commands: arguments in, text or JSON out. All else is in `watch` and `ops`.
 
+mod check;
 mod context;
 mod doctor;
 mod drift;
@@ -61,6 +62,8 @@ enum Command {
     #[command(flatten)]
     Doctor(doctor::Command),
     #[command(flatten)]
+    Check(check::Command),
+    #[command(flatten)]
     Drift(drift::Command),
     #[command(flatten)]
     Fix(fix::Command),
@@ -110,6 +113,7 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Temps(command)) => command.run(cx).await,
         Some(Command::Hosts(command)) => command.run(cx).await,
         Some(Command::Doctor(command)) => command.run(cx).await,
+        Some(Command::Check(command)) => command.run(cx).await,
         Some(Command::Drift(command)) => command.run(cx).await,
         Some(Command::Fix(command)) => command.run(cx).await,
         Some(Command::Rules(command)) => command.run(cx),

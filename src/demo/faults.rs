@@ -18,14 +18,23 @@ pub enum Fault {
     Repaired,
     /// A rollout has come this far.
     RolledOut,
+    /// One module's corrected errors keep rising.
+    FailingMemory,
+    /// Its InfiniBand link goes down every quarter of an hour.
+    FlappingLink,
+    /// One GPU logs double-bit errors.
+    FailingGpu,
 }
 
-/// Faults fall on the first kind of compute node, which has the most peers to tell them by.
+/// Most faults fall on the first kind of compute node, which has the most peers to tell them by.
 pub fn plant(machines: &mut [Machine]) {
     let (size, xeons) =
         (machines.len(), machines.iter().filter(|m| m.model.product == XEON.product).count());
     let at = |percent: usize| xeons * percent / 100;
     let warm_rack = machines.get(at(70)).filter(|_| size >= 80).map(Machine::rack);
+    let gpus = machines.iter().position(|machine| machine.model.gpus > 0);
+    // In a smaller room, few nodes would be left with nothing wrong.
+    let is_large = size >= 120;
     for machine in machines {
         let place = machine.place;
         let planted = [
@@ -36,6 +45,9 @@ pub fn plant(machines: &mut [Machine]) {
             (Fault::ShortTimeout, place == at(95)),
             (Fault::Repaired, place == at(20)),
             (Fault::RolledOut, place % 5 < 2 && size >= 16),
+            (Fault::FailingMemory, is_large && place == at(109)),
+            (Fault::FlappingLink, is_large && place == at(55)),
+            (Fault::FailingGpu, is_large && gpus.is_some_and(|first| place == first + 6)),
         ];
         machine.faults.extend(planted.iter().filter(|(_, here)| *here).map(|(fault, _)| *fault));
     }
@@ -73,6 +85,7 @@ pub fn files(machine: &Machine) -> Vec<(String, String)> {
             }
             Fault::RolledOut => set("/proc/sys/net/ipv4/tcp_keepalive_time", "600"),
             Fault::WarmAir | Fault::FailingFan | Fault::Down => {}
+            Fault::FailingMemory | Fault::FlappingLink | Fault::FailingGpu => {}
         }
     }
     set(SITE_CONF_PATH, &site);

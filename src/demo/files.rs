@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use glob::{MatchOptions, Pattern};
 
 use super::hardware::{self, Model};
-use super::software;
+use super::{health, software};
 use crate::model::{Text, lock};
 
 /// A file whose text depends on the node and the time.
@@ -48,6 +48,7 @@ impl Image {
         let mut image = Self::default();
         hardware::install(model, &mut image);
         software::install(model, &mut image);
+        health::install(&mut image);
         image
     }
 

@@ -4,6 +4,7 @@
 mod faults;
 mod files;
 mod hardware;
+mod health;
 mod heat;
 mod layout;
 mod load;

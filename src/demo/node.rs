@@ -16,7 +16,7 @@ use super::files::{self, File, Gauge, Image};
 use super::hardware::{ENERGY_RANGE, SOCKETS};
 use super::heat::Warmth;
 use super::layout::{Machine, chance};
-use super::{heat, load, programs};
+use super::{health, heat, load, programs};
 use crate::model::change::{Change, Outcome, reads_as};
 use crate::model::request::{Answer, Entry, Output, Source, Unreachable};
 use crate::model::text::sha256;
@@ -24,7 +24,7 @@ use crate::model::{Text, lock};
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
 
 /// In seconds since 1970.
-const BOOTED: f64 = 1.7e9;
+pub const BOOTED: f64 = 1.7e9;
 
 /// Files that differ from the image. `None` is one that was removed.
 type Overlay = BTreeMap<String, Option<String>>;
@@ -101,9 +101,10 @@ impl Node {
                 format!("delete {}", self.disk.display()),
             )
         })?;
-        let planted =
-            faults::files(&self.machine).into_iter().map(|(path, text)| (path, Some(text)));
         let now = Timestamp::now();
+        let planted =
+            faults::files(&self.machine).into_iter().chain(health::files(&self.machine, now));
+        let planted = planted.map(|(path, text)| (path, Some(text)));
         let warmth = Warmth::at(&self.machine, now);
         Ok(Moment { node: self, now, warmth, own: planted.chain(written).collect() })
     }

@@ -8,12 +8,15 @@ use super::faults::Fault;
 use super::hardware::{ARM, XEON};
 use super::heat::Warmth;
 use super::layout::{Machine, chance};
-use super::load;
+use super::{health, load};
 use crate::model::Text;
 use crate::model::request::Output;
 use crate::resources::{ALONE, LINK, SENSED};
 
 pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
+    if let Some(stdout) = health::program(machine, words, now) {
+        return Output { stdout, ..Output::default() };
+    }
     let stdout = match words.first().map(|program| &**program) {
         Some("rpm") => "glibc 2.34-100.el9\nmunge 0.5.13-13.el9\nslurm 23.11.6-1.el9\n".to_owned(),
         Some("sshd") => "passwordauthentication no\npermitrootlogin without-password\n".to_owned(),
@@ -51,12 +54,12 @@ fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
     // A link is known only once a plan has measured it.
     let figures = figures.filter(|(name, _)| as_it_is || *name != LINK);
     let metrics = BTreeMap::from_iter(figures.chain([(ALONE, f64::from(busy == 0.0))]));
-    serde_json::json!({ "metrics": metrics }).to_string()
+    serde_json::to_string(&BTreeMap::from([("metrics", metrics)])).unwrap_or_default()
 }
 
 fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {
-    let fields =
-        words.iter().find_map(|word| word.strip_prefix("--query-gpu=")).unwrap_or_default();
+    let query = words.iter().find_map(|word| word.strip_prefix("--query-")?.split_once('='));
+    let fields = query.map_or("", |(_, fields)| fields);
     let warmth = Warmth::at(machine, now);
     let row = |gpu: usize| {
         let celsius = warmth.gpu(gpu);
@@ -73,7 +76,7 @@ fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {
             "power.draw" => format!("{:.2}", warmth.gpu_watts),
             "power.limit" => "700.00".to_owned(),
             "pcie.link.width.current" => "16".to_owned(),
-            _ => "[N/A]".to_owned(),
+            _ => health::gpu_field(machine, gpu, field).unwrap_or("[N/A]".to_owned()),
         };
         fields.split(',').map(value).collect::<Vec<_>>().join(", ") + "\n"
     };

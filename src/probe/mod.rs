@@ -2,5 +2,6 @@
 
 pub mod facts;
 pub mod logic;
+pub mod parts;
 pub mod readings;
 pub mod sensors;

@@ -45,6 +45,7 @@ pub static VIEW: View = View {
             action("refresh", "r", "", "poll now, and try refused logins again", fleet::poll),
         ],
         fleet::incidents::ACTIONS,
+        fleet::check::ACTIONS,
         drift::NODE_ACTIONS,
         drift::COMPARE,
     ],

@@ -4,6 +4,7 @@
 //! runs it with nobody there.
 
 mod book;
+pub mod check;
 pub mod describe;
 mod due;
 mod duties;

@@ -42,7 +42,8 @@ fn quiet_lab(size: usize, home: &Home) -> SshLab {
 }
 
 fn faults(report: &Value) -> Vec<String> {
-    let line = |it: &Value| format!("{} {} {}", it["node"], it["severity"], it["key"]).replace('"', "");
+    let line =
+        |it: &Value| format!("{} {} {}", it["node"], it["severity"], it["key"]).replace('"', "");
     let mut lines: Vec<_> = report["faults"].as_array().unwrap().iter().map(line).collect();
     lines.sort();
     lines
@@ -63,9 +64,22 @@ fn real_filesystems_fans_and_counters_are_judged_and_history_gives_rates() {
 
     put(&lab, 1, CORRECTED, 217);
     put(&lab, 2, "sys/class/hwmon/hwmon2/fan1_input", 0);
-    put(&lab, 2, "home/log", "<5>[    0.000000] Linux version 6.1\n<4>[    9.000000] NVRM: Xid (PCI:0000:9b:00): 79, gone");
-    output_of(&mut inside(&lab, 3, "mount -n -o remount,size=1m /tmp; head -c 1040000 /dev/zero >/tmp/core"));
-    output_of(&mut inside(&lab, 4, "mount -n -o remount,nr_inodes=40 /tmp; cd /tmp; touch $(seq 39)"));
+    put(
+        &lab,
+        2,
+        "home/log",
+        "<5>[    0.000000] Linux version 6.1\n<4>[    9.000000] NVRM: Xid (PCI:0000:9b:00): 79, gone",
+    );
+    output_of(&mut inside(
+        &lab,
+        3,
+        "mount -n -o remount,size=1m /tmp; head -c 1040000 /dev/zero >/tmp/core",
+    ));
+    output_of(&mut inside(
+        &lab,
+        4,
+        "mount -n -o remount,nr_inodes=40 /tmp; cd /tmp; touch $(seq 39)",
+    ));
     output_of(&mut inside(&lab, 5, "mount -n -o remount,ro /tmp"));
     let wanted = [
         "node0001 warning memory/mc0/corrected",
@@ -80,7 +94,12 @@ fn real_filesystems_fans_and_counters_are_judged_and_history_gives_rates() {
     // The line of the log is counted once, however often it is read.
     let readings = kilter("health --readings --json").exits(0).json();
     let of = |node: &str, key: &str| {
-        readings["readings"].as_array().unwrap().iter().find(|it| it["node"] == node && it["key"] == key).unwrap()
+        readings["readings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["node"] == node && it["key"] == key)
+            .unwrap()
     };
     assert_eq!(of("node0002", "xid/0000:9b:00/79")["total"], 1.0);
     assert_eq!(of("node0001", "memory/mc0/corrected")["last_hour"], 200.0);
@@ -112,9 +131,14 @@ fn a_mount_that_hangs_is_found_and_costs_no_other_reading() {
     let _server = DeadServer(inside(&lab, 1, mount).stdin(Stdio::piped()).spawn().unwrap());
     until("the mount", || lab.ssh(1, "cat /proc/self/mountinfo").contains("/home/shared"));
     put(&lab, 1, CORRECTED, 18_234);
-    let report = home.kilter(&format!("health --json --rules rules {}", lab.nodes())).exits(1).json();
-    let wanted = ["node0001 warning memory/mc0/corrected", "node0001 warning shared/home/shared/answers"];
-    assert_eq!((faults(&report), &report["unread"]), (wanted.map(String::from).to_vec(), &json!([])));
+    let report =
+        home.kilter(&format!("health --json --rules rules {}", lab.nodes())).exits(1).json();
+    let wanted =
+        ["node0001 warning memory/mc0/corrected", "node0001 warning shared/home/shared/answers"];
+    assert_eq!(
+        (faults(&report), &report["unread"]),
+        (wanted.map(String::from).to_vec(), &json!([]))
+    );
     assert_eq!(lab.ssh(1, "cat /proc/[0-9]*/comm | grep -cx stat || true"), "0\n");
 }
 
@@ -129,11 +153,17 @@ fn a_recording_made_by_hand_is_judged_by_a_sites_own_domain() {
     home.write("disks.jsonl", format!("{{\"kilter\":\"recording\",\"version\":1}}\n{lines}"));
     let manual = std::fs::read_to_string(crate::support::project("docs/rules.md")).unwrap();
     for name in ["site-rules/disk/probes.toml", "site-rules/disk/signs.toml"] {
-        home.write(name, manual.split_once(&format!("# {name}")).unwrap().1.split("```").next().unwrap());
+        home.write(
+            name,
+            manual.split_once(&format!("# {name}")).unwrap().1.split("```").next().unwrap(),
+        );
     }
     home.kilter("rules check site-rules").exits(0);
     let out = home.kilter("health --from disks.jsonl --rules site-rules").exits(1).out;
-    assert!(out.contains("n3: scratch is 99% full") && out.contains("31 to 55% on 3 like nodes"), "{out}");
+    assert!(
+        out.contains("n3: scratch is 99% full") && out.contains("31 to 55% on 3 like nodes"),
+        "{out}"
+    );
     home.kilter("intend disk/* 90..10 --reason slip").refuses(&["this range is empty"]);
 
     home.write("site-rules/disk/signs-more.toml", "[[check]]\nname = 'x'\nkeys = 'dsik/*'\n");

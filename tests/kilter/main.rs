@@ -7,10 +7,12 @@
 mod alerts;
 mod apply;
 mod attach;
+mod check;
 mod console;
 mod drift;
 mod effects;
 mod facts;
+mod health;
 mod heat;
 mod inventory;
 mod layers;

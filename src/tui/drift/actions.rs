@@ -1,6 +1,5 @@
 //! What can be done about findings.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,12 +11,12 @@ use crate::drift::intent::{self, Declaration};
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
-use crate::model::text::inert;
+use crate::model::problem::{Clue, Symptom};
 use crate::ops;
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
-use crate::tui::{dialog, files, global};
+use crate::tui::{dialog, files, fleet, global};
 
 pub const ACTIONS: &[Action] = &[
     action(
@@ -238,45 +237,28 @@ fn declare(
     });
 }
 
-fn described(app: &App, entry: &Entry, wanted: fn(&str) -> bool) -> String {
-    let mut under = true;
-    let parts = draw::parts(entry, app.snapshot.now).into_iter().filter(|(label, _)| {
-        under = if label.is_empty() { under } else { wanted(label) };
-        under
-    });
-    let parts = parts.map(|(label, text)| {
+fn evidence(app: &mut App) -> Result<()> {
+    let entry = app.drift.current()?;
+    let parts = draw::parts(entry, app.snapshot.now).into_iter().map(|(label, text)| {
         format!("  {}{}\n", fit(&label, 10), text.replace('\n', "\n            "))
     });
-    format!("{}\n{}", entry.row().summary(), parts.collect::<String>())
-}
-
-fn evidence(app: &mut App) -> Result<()> {
-    let text = described(app, app.drift.current()?, |_| true);
+    let text = format!("{}\n{}", entry.row().summary(), parts.collect::<String>());
     dialog::read(app, "Evidence", text);
     Ok(())
 }
 
-/// For someone who has no Kilter: which machines, when, and no talk of rules.
 fn write_shown(app: &mut App) -> Result<()> {
-    let (shown, mut kinds) = (shown(app)?, BTreeMap::<_, Vec<_>>::new());
-    let nodes: BTreeSet<_> = shown.iter().flat_map(|it| admitted(app, &it.finding)).collect();
-    for node in nodes.into_iter().filter_map(|name| app.snapshot.node(name)) {
-        let facts = ["hw/product", "hw/cpu_model"].map(|key| node.facts()?.value(key).cloned());
-        kinds
-            .entry(Vec::from_iter(facts.into_iter().flatten()).join(", "))
-            .or_default()
-            .push(&node.name);
+    let mut symptoms = Vec::new();
+    for entry in shown(app)? {
+        let parts = draw::parts(entry, app.snapshot.now).into_iter();
+        symptoms.push(Symptom {
+            nodes: narrowed(app, entry).nodes,
+            summary: entry.row().summary(),
+            evidence: parts.map(|(label, text)| Clue { label, text }).collect(),
+            ..Symptom::default()
+        });
     }
-    let judged = app.drift.report.as_ref().map_or(app.snapshot.now, |report| report.time);
-    let mut text = format!("Differences from like nodes, {}\n", judged.strftime("%F %H:%M UTC"));
-    text.extend(kinds.into_iter().map(|(kind, nodes)| format!("{}  {kind}\n", fold(nodes))));
-    let is_fact = |label: &str| !matches!(label, "for" | "against" | "to fix");
-    text.extend(shown.iter().map(|entry| format!("\n{}", described(app, entry, is_fact))));
-    files::write_file(
-        app,
-        "findings.txt",
-        text.lines().map(|line| format!("{}\n", inert(line))).collect(),
-    );
+    fleet::check::report(app, symptoms);
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! The Fleet screen: every node at a glance.
 
+pub mod check;
 pub mod incidents;
 pub mod layout;
 mod map;
@@ -37,6 +38,7 @@ pub static VIEW: View = View {
             ),
         ],
         incidents::ACTIONS,
+        check::ACTIONS,
         &[
             action(
                 "filter",

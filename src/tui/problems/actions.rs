@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::current;
 use crate::drift::intent::{expiry, past};
-use crate::model::problem::{MarkKind, Problem, Remedy};
+use crate::model::problem::{MarkKind, Problem, Remedy, Symptom};
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
@@ -29,6 +29,12 @@ pub const ACTIONS: &[Action] = &[
     action("nodes", "n", "nodes", "go to its node, or mark its nodes on the map", nodes),
     action("cleared", "c", "cleared", "show or hide those that cleared within a day", |app| {
         app.problems.with_cleared = !app.problems.with_cleared;
+        Ok(())
+    }),
+    fleet::check::CHECK,
+    action("vendor-report", "W", "", "write a report for the vendor, with serial numbers", |app| {
+        let Problem { since, symptom, .. } = problem(app)?;
+        fleet::check::report(app, vec![Symptom { since: Some(since), ..symptom }]);
         Ok(())
     }),
     action("handover", "w", "handover", "write a handover in Markdown", handover),

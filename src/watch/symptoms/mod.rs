@@ -10,7 +10,7 @@ use crate::model::NodeName;
 use crate::model::problem::{Severity, Symptom};
 
 /// The kind of a problem that says only what Kilter cannot see.
-const UNJUDGED: &str = "unjudged";
+pub const UNJUDGED: &str = "unjudged";
 
 /// `what` could not be judged on these nodes, for one reason.
 fn unjudged(what: &str, why: &str, mut nodes: Vec<NodeName>, next: &str) -> Symptom {
