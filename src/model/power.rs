@@ -36,6 +36,7 @@ pub struct Power {
     /// Of the whole node.
     pub watts: Option<Watts>,
     pub package_watts: WattsByPart,
+    /// By the `index` of each GPU's sensors.
     pub gpu_watts: WattsByPart,
     pub inlet: Option<Celsius>,
 }
@@ -47,11 +48,6 @@ impl Power {
 
     pub fn of_socket(&self, socket: usize) -> Option<Watts> {
         *self.package_watts.get(socket)?
-    }
-
-    /// By the `index` of the GPU's sensors.
-    pub fn of_gpu(&self, gpu: usize) -> Option<Watts> {
-        *self.gpu_watts.get(gpu)?
     }
 
     pub fn set_socket(&mut self, socket: usize, watts: Option<Watts>) {
