@@ -111,7 +111,10 @@ impl Watch {
         let state = situation.duties.entry(duty).or_default();
         let (name, ms) = (duty.name(), begun.elapsed().as_millis());
         match &failure {
-            Some(why) if state.failure != failure => tracing::warn!(duty = name, why, "failed"),
+            Some(why) if state.failure != failure => {
+                // The other lines quote a file, which may hold a password.
+                tracing::warn!(duty = name, why = why.lines().next(), "failed");
+            }
             None if matches!(duty, Duty::Heat | Duty::Drift | Duty::Health) => {
                 tracing::info!(duty = name, ms, "judged");
             }

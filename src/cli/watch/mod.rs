@@ -147,6 +147,9 @@ impl Command {
             (open > 0).then(|| format!("; {} still open (kilter status)", count(open, "problem"))),
         );
         output::note(greeting);
+        if let Err(why) = &watcher.socket {
+            output::note(format!("warning: {why:#}; consoles cannot attach"));
+        }
 
         parts.spawn(teller.run(watch.clone()));
         parts.spawn(watch.run());

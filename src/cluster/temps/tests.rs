@@ -28,6 +28,7 @@ struct Script {
     tree: Tree,
     down: Option<Unreachable>,
     frozen: bool,
+    panics: bool,
     /// What nvidia-smi prints; without it, it hangs.
     gpus: Option<&'static str>,
     /// What sudo prints of the energy counters; without it, it refuses.
@@ -57,6 +58,7 @@ impl Scripted {
     fn answer(&self, lane: Lane, sources: &[Source]) -> Option<Result<Vec<Answer>, Unreachable>> {
         let mut script = self.script();
         script.reads += 1;
+        assert!(!script.panics, "a bug");
         script.surveys += usize::from(matches!(sources[0], Source::Paths(_)));
         match (&sources[0], script.down.clone()) {
             _ if script.frozen => None,
@@ -288,11 +290,10 @@ fn three_nodes() -> (Arc<Cluster>, [Arc<Scripted>; 3], TempDir) {
         state: folder.path().into(),
         seed: None,
     };
-    let mut cluster = Cluster::open(&options).unwrap();
+    let mut cluster = Arc::into_inner(Cluster::open(&options).unwrap()).unwrap();
     let links = [(); 3].map(|()| Scripted::new());
-    Arc::get_mut(&mut cluster).unwrap().links =
-        links.iter().map(|link| link.clone() as _).collect();
-    (cluster, links, folder)
+    cluster.links = links.iter().map(|link| link.clone() as _).collect();
+    (Arc::new(cluster), links, folder)
 }
 
 async fn until(holds: impl Fn() -> bool) {
@@ -321,6 +322,22 @@ async fn nodes_recover_by_themselves_but_a_refused_login_waits_for_the_user() {
     let read = fleet.nodes[1].heat_time().unwrap();
     assert!(!cluster.is_stale(&fleet.nodes[1], read + SignedDuration::from_secs(1)));
     assert!(cluster.is_stale(&fleet.nodes[1], read + SignedDuration::from_secs(60)));
+}
+
+#[tokio::test]
+async fn a_node_whose_polling_panics_goes_stale_alone_and_comes_back() {
+    let (cluster, [buggy, ..], _folder) = three_nodes();
+    tokio::spawn(cluster.clone().watch_temps());
+    let read = |at: usize| cluster.snapshot().nodes[at].heat_time();
+    until(|| read(0).is_some()).await;
+    buggy.script().panics = true;
+    let (last, reads) = (read(0), buggy.script().reads);
+    until(|| buggy.script().reads > reads + 2 && read(1) > last).await;
+    assert_eq!(read(0), last);
+    let later = last.unwrap() + SignedDuration::from_secs(4);
+    assert!(cluster.is_stale(&cluster.snapshot().nodes[0], later));
+    buggy.script().panics = false;
+    until(|| read(0) > last).await;
 }
 
 #[tokio::test]

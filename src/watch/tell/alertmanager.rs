@@ -184,9 +184,13 @@ impl Alertmanager {
         let there = serde_json::from_slice(&self.0.get("/api/v2/silences").await?);
         let mut there: Vec<Silence> =
             there.ok().context("its list of silences is not Alertmanager's")?;
-        let own = matcher("cluster", cluster);
+        // Another watcher's cluster may have the same name, but not the same problems.
+        let is_own =
+            |it: &Matcher| it.name == "problem" && ledger.problems().any(|own| own.id == it.value);
         there.retain(|it| {
-            it.created_by == AUTHOR && it.status.state != "expired" && it.matchers.contains(&own)
+            it.created_by == AUTHOR
+                && it.status.state != "expired"
+                && it.matchers.iter().any(is_own)
         });
         for (problem, ends_at) in silenced(ledger, now) {
             let matchers = vec![matcher("cluster", cluster), matcher("problem", &problem.id)];

@@ -8,11 +8,14 @@ use crate::support::SshLab;
 fn the_log_has_logins_rounds_judgements_and_steps_and_no_values() {
     let (home, lab) = (Home::new(), SshLab::up(6));
     lab.ssh(3, "echo 73737 >/proc/sys/net/ipv4/tcp_fin_timeout");
-    lab.ssh(2, "echo 'options x password=hunter2' >/etc/modprobe.d/x.conf");
+    lab.ssh(
+        2,
+        "mkdir -p /etc/modprobe.d; echo 'options x password=hunter2' >/etc/modprobe.d/x.conf",
+    );
     lab.stop(6);
     let flags = format!("{} --log log --log-level debug", lab.nodes());
     home.kilter(&format!("status {flags}")).exits(1);
-    home.kilter(&format!("fix sysctl/net.ipv4.tcp_fin_timeout -o plan.json {flags}"));
+    home.kilter(&format!("fix --key sysctl/net.ipv4.tcp_fin_timeout -o plan.json {flags}"));
     home.kilter(&format!("apply plan.json --yes {flags}")).exits(0);
 
     let log = home.read("log");

@@ -84,8 +84,9 @@ impl Hook {
                 let mut reader = BufReader::new(&stream);
                 let lines = reader.by_ref().lines().map_while(Result::ok);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let length =
-                    head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+                let length = head.iter().find_map(|it| {
+                    it.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+                });
                 let body =
                     std::io::read_to_string(reader.take(length.unwrap_or(0))).unwrap_or_default();
                 let status = status(&body);
@@ -150,9 +151,13 @@ fn each_receiver_hears_of_each_problem_once_whatever_the_others_do_and_across_a_
     until("the failure", || {
         metrics().contains("kilter_receiver_failing{receiver=\"program broken\"} 1")
     });
-    until("the pages to be saved", || {
-        metrics().contains("kilter_receiver_waiting{receiver=\"program pager\"} 0")
-    });
+    for receiver in ["program pager", "standard output"] {
+        until("the pages to be saved", || {
+            let page = metrics();
+            let is_0 = |name| page.contains(&format!("_{name}{{receiver=\"{receiver}\"}} 0"));
+            is_0("waiting") && !is_0("sent_total")
+        });
+    }
     assert!(
         home.read("err")
             .contains("cannot tell program broken: it ended with exit status: 3 (no route to")

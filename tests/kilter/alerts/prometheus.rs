@@ -83,7 +83,7 @@ fn prometheus_scrapes_the_problems_and_alerts_on_a_dead_watcher() {
 
     let has = |path: &str, words: &str| ask(&address, path)["data"].to_string().contains(words);
     until("a temperature", || {
-        has("/api/v1/query?query=kilter_node_temperature_celsius", "\"node\":\"cn001\"")
+        has("/api/v1/query?query=kilter_node_temperature_celsius", "\"node\":\"cn01\"")
     });
     until("the problems' alerts", || ids.iter().all(|id| has("/api/v1/alerts", id)));
     let page = File::open(home.write("page", get(&target, "/metrics").unwrap())).unwrap();
