@@ -152,7 +152,9 @@ fn log_round(before: &Node, seen: &Observation) {
         Some(why) if before.error != seen.error => tracing::warn!(node, why, "round failed"),
         Some(why) => tracing::debug!(node, why, "round failed"),
         None if seen.facts.is_some() => tracing::info!(node, "configuration read"),
-        None if !before.is_up() => tracing::info!(node, sensors, "round"),
+        None if !before.is_up() || sensors > Some(0) && before.sensors().is_empty() => {
+            tracing::info!(node, sensors, "round")
+        }
         None => tracing::debug!(node, sensors, "round"),
     }
 }
