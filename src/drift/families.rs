@@ -62,7 +62,11 @@ impl Families {
             for (roles, nodes) in sorting.by_role(nodes) {
                 // A cluster's own name says more than a GPU's: some of its nodes may have another.
                 let parts = if is_named { vec![(vec![], nodes)] } else { sorting.by_parts(nodes) };
-                for (parts, nodes) in parts {
+                let apart = parts.into_iter().flat_map(|(parts, nodes)| {
+                    let size = if sorting.were_bought_unlike(&nodes) { 1 } else { nodes.len() };
+                    Vec::from_iter(nodes.chunks(size).map(|it| (parts.clone(), it.to_vec())))
+                });
+                for (parts, nodes) in apart {
                     let hardware =
                         model.iter().flatten().copied().chain(parts).map(|it| it.to_string());
                     let name = sorting.pattern(name, &nodes);
@@ -231,6 +235,19 @@ impl<'a> Sorting<'a> {
         let runs = without.chunk_by(|a, b| rank(a) == rank(b)).count();
         let is_a_purchase = 4 * without.len() > whole.len() && without.len() >= BATCH * runs;
         !is_a_purchase && self.are_of_a_size(without, whole)
+    }
+
+    /// Whether these are two nodes of which each has more of something, which no one failure explains.
+    fn were_bought_unlike(&self, nodes: &[usize]) -> bool {
+        let &[a, b] = nodes else { return false };
+        let has_more = |a, b| {
+            let mut sizes =
+                self.keys.sources().filter_map(|key| self.value(a, key).zip(self.value(b, key)));
+            sizes.any(|(a, b)| {
+                amount(Some(a)) > amount(Some(b)) && !alike(Some(a), Some(b), Tolerance::Jitter)
+            })
+        };
+        has_more(a, b) && has_more(b, a)
     }
 
     /// Whether two groups typically have the same memory and CPUs, as far as that is known.

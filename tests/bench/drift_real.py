@@ -32,7 +32,9 @@ def tally(name: str, site: Site, judge: Callable[[Site], Rows]) -> Counter[str]:
     named = set().union(*rows)
     odd = {pair for pair, label in known.items() if label}
     counts = Counter(rows=len(rows), odd=len(odd), named=len(odd & named))
-    counts["noise"] = sum(not row & known.keys() for row in rows)
+    of = {node.name: node.cluster for node in site}
+    disputed = {(of[node], key) for node, key in known}
+    counts["noise"] = sum(all((of[node], key) not in disputed for node, key in it) for it in rows)
     for cluster in clusters(site):
         members = {node.name for node in cluster}
         own = {pair for pair in named if pair[0] in members}

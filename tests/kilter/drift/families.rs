@@ -155,3 +155,11 @@ fn in_a_named_cluster_another_gpu_excuses_its_own_keys_and_not_a_bios() {
         Site::default().with("orion-", 9, gpu("A100", "400")).with("orion-", 1, gpu("H100", "700"));
     assert_eq!(site.set([10], BIOS, "1.0.0").rows(), ["drift firmware/bios orion-010 1.0.0>2.0.0"]);
 }
+
+#[test]
+fn two_nodes_that_each_have_more_of_something_are_no_family() {
+    let built = |cpus, kb| json!({"hw/product": "R740", "hw/cpus": cpus, "hw/memory_kb": kb});
+    let beside = |other| Site::default().with("n", 1, built("48", "200000")).with("n", 1, other);
+    assert_eq!(beside(built("64", "190000")).rows(), NOTHING);
+    assert_eq!(beside(built("24", "100000")).rows(), ["split hw/memory_kb 1:1"]);
+}
