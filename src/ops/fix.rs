@@ -7,9 +7,9 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::cluster::facts::together;
 use crate::cluster::{Cluster, compute};
-use crate::drift::Hold;
 use crate::drift::fix::watched::{self, FileVersion, Watched};
 use crate::drift::fix::{Allowlist, Fix, FixDraft, Planned, plan_node};
+use crate::drift::{self, Hold};
 use crate::model::finding::{Finding, Side};
 use crate::model::request::Source;
 use crate::model::text::count;
@@ -46,14 +46,29 @@ pub fn take_side(
 pub async fn plan(cluster: &Arc<Cluster>, findings: &[Finding], control: &Control) -> Result<Plan> {
     let (allowlist, fleet) = (cluster.allowlist()?, cluster.snapshot());
     let (mut fixes, mut proposal) = (Vec::new(), FixDraft::default());
-    let prepared = findings.iter().enumerate().map(|(at, finding)| {
+    let mut open = Vec::new();
+    for row in drift::rows(findings) {
+        let device = row.typical().device.as_ref().filter(|_| row.is_folded());
+        // A device that came or went gets one piece of advice, however many keys it has.
+        match device
+            .filter(|it| it.came_or_went())
+            .and_then(|_| Hold::of(row.typical(), &allowlist))
+        {
+            Some((_, advice)) => {
+                let Finding { key, nodes, .. } = row.first();
+                proposal.advise(key, nodes, format!("{}. {advice}", row.summary()));
+            }
+            None => open.extend(row.findings),
+        }
+    }
+    let prepared = open.iter().enumerate().map(|(at, &finding)| {
         let fix = prepare(cluster, &allowlist, finding);
         async move { Ok((at, fix.await)) }
     });
     for (at, fix) in together(prepared.collect(), control).await? {
         match fix {
             Ok(fix) => fixes.push(fix),
-            Err(why) => proposal.advise(&findings[at].key, &findings[at].nodes, why),
+            Err(why) => proposal.advise(&open[at].key, &open[at].nodes, why),
         }
     }
     let mut by_node: BTreeMap<&NodeName, Vec<usize>> = BTreeMap::new();

@@ -38,7 +38,7 @@ fn a_missing_gpu_is_one_row_and_one_thing_to_accept() {
     let out = site.run("drift").exits(1).out;
     assert!(out.starts_with("1 finding on 1 of 8 nodes") && out.lines().count() == 4, "{out}");
     let out = site.run("fix -o plan.json").exits(1).out;
-    assert!(out.contains("Xid") && !out.contains("allowlist"), "{out}");
+    assert!(out.contains("GPU 3 is missing") && out.matches("by hand").count() == 1, "{out}");
     let problems = drift_problems(&site);
     assert_eq!(problems.len(), 1, "{problems:?}");
     assert_eq!(problems[0]["summary"], "GPU 3 is missing (7/8 peers)");
