@@ -172,7 +172,7 @@ fn a_damaged_variant_is_compared_with_the_nearest_whole_one() {
         "drift hw/memory_kb n045 90000>96000",
     ];
     let mut rows = site.set([3], "hw/memory_kb", "168000").rows();
-    rows.sort_by_key(|row| row.starts_with("drift"));
+    rows.sort_by_key(|row| (row.starts_with("drift"), row.clone()));
     assert_eq!(rows, expected);
 }
 
