@@ -86,7 +86,7 @@ async fn runs_slurm(node: TargetNode<'_>) -> Result<bool, Trouble> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::demo::Room;
+    use crate::demo::DemoRoom;
     use crate::model::request::{Output, Unreachable};
     use crate::slurm::Absent;
     use crate::slurm::state::{NodeState, QueueNode};
@@ -128,7 +128,7 @@ mod tests {
 
     #[tokio::test]
     async fn slurms_word_counts_before_the_nodes_load() {
-        let (room, state) = (Room::new(240).unwrap(), tempfile::tempdir().unwrap());
+        let (room, state) = (DemoRoom::new(240).unwrap(), tempfile::tempdir().unwrap());
         let queue = room.slurm(state.path()).queue().await.unwrap();
         // It cannot show its load, so only Slurm can vouch for it.
         let down = queue.nodes.iter().find(|node| node.state == NodeState::Down).unwrap();

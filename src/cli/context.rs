@@ -15,6 +15,7 @@ use crate::model::Control;
 /// Work that ends sooner shows no progress bar.
 const TICK: Duration = Duration::from_millis(250);
 
+/// One command's options, and the cluster that it opened, to be closed after it.
 pub struct Context {
     pub global: Global,
     cluster: OnceLock<Arc<Cluster>>,

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{Context, Status, output};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
-use crate::ops::doctor::{Abilities, Group, Root, SlurmPresence};
+use crate::ops::doctor::{Abilities, AlikeNodes, Root, SlurmPresence};
 use crate::transport::Route;
 
 #[derive(clap::Subcommand)]
@@ -65,7 +65,7 @@ struct AbilitiesJson<'a> {
     slurm_version: Option<&'a str>,
 }
 
-fn group(group: &Group) -> GroupJson<'_> {
+fn group(group: &AlikeNodes) -> GroupJson<'_> {
     let (path, why) = match &group.route {
         Route::BuiltIn => ("built-in", None),
         Route::SystemSsh(why) => ("system-ssh", Some(&**why)),

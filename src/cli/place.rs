@@ -2,13 +2,15 @@
 
 use super::runs::WriteOrApply;
 use super::{Context, Status, output};
+use crate::model::NodeName;
 use crate::model::text::count;
 use crate::ops;
 use crate::ops::place::read_jobs;
 use crate::resources::Preference;
-use crate::thermal::place::{Day, Outlook, Placed, Placement};
+use crate::thermal::place::{Day, Placed, Placement, RoomOutlook, Unplaced};
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::heat::{WIDTH, survey};
@@ -104,7 +106,7 @@ impl PlaceArgs {
         if !(self.pin || self.submit) || placement.placed.is_empty() {
             return print_placement(cx, placement).map(|()| status);
         }
-        for (job, why) in &placement.unplaced {
+        for Unplaced { job, why } in &placement.unplaced {
             output::note(format!("warning: job {} is not placed: {why}", job.title()));
         }
         let plan = ops::place::plan(&cluster, &proposal).await?;
@@ -113,32 +115,74 @@ impl PlaceArgs {
     }
 }
 
+#[derive(Serialize)]
+struct PlacementJson<'a> {
+    placements: Vec<PlacedJson<'a>>,
+    unplaced: Vec<&'a str>,
+    reasons: BTreeMap<&'a str, &'a str>,
+    predicted: BTreeMap<&'static str, OutlookJson>,
+    left_out: &'a BTreeMap<String, Vec<NodeName>>,
+    notes: &'a [String],
+}
+
+#[derive(Serialize)]
+struct PlacedJson<'a> {
+    job: &'a str,
+    user: Option<&'a str>,
+    nodes: &'a [NodeName],
+    celsius: f64,
+    seats: Vec<SeatJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct SeatJson<'a> {
+    node: &'a str,
+    sockets: &'a [u32],
+    cpus: &'a [u32],
+}
+
+#[derive(Serialize)]
+struct OutlookJson {
+    spread: f64,
+    peak: f64,
+    mean: f64,
+    placed: usize,
+}
+
 fn print_placement(cx: &Context, placement: &Placement) -> Result<()> {
     let Placement { placed, unplaced, outlooks, left_out, notes } = placement;
     if cx.global.json {
-        let placed = placed.iter().map(|Placed { job, nodes, seats, celsius }| {
-            let seats = nodes.iter().zip(seats).map(|(node, it)| json!({ "node": node, "sockets": it.sockets, "cpus": it.cpus }));
-            json!({ "job": job.name, "user": job.user, "nodes": nodes, "celsius": celsius, "seats": Value::from_iter(seats) })
+        let placements = placed.iter().map(|Placed { job, nodes, seats, celsius }| {
+            let seats = nodes.iter().zip(seats).map(|(node, it)| SeatJson {
+                node,
+                sockets: &it.sockets,
+                cpus: &it.cpus,
+            });
+            PlacedJson {
+                job: &job.name,
+                user: job.user.as_deref(),
+                nodes,
+                celsius: *celsius,
+                seats: seats.collect(),
+            }
         });
-        let outlooks = outlooks.iter().map(|Outlook { name, evenness: it, placed, .. }| {
-            (
-                *name,
-                json!({ "spread": it.spread, "peak": it.peak, "mean": it.mean, "placed": placed }),
-            )
+        let predicted =
+            outlooks.iter().map(|&RoomOutlook { name, evenness: ref it, placed, .. }| {
+                (name, OutlookJson { spread: it.spread, peak: it.peak, mean: it.mean, placed })
+            });
+        return output::json(&PlacementJson {
+            placements: placements.collect(),
+            unplaced: unplaced.iter().map(|it| &*it.job.name).collect(),
+            reasons: unplaced.iter().map(|it| (&*it.job.name, &*it.why)).collect(),
+            predicted: predicted.collect(),
+            left_out,
+            notes,
         });
-        return output::json(&json!({
-            "placements": Value::from_iter(placed),
-            "unplaced": Value::from_iter(unplaced.iter().map(|(job, _)| &*job.name)),
-            "reasons": Value::from_iter(unplaced.iter().map(|(job, why)| (&*job.name, &**why))),
-            "predicted": Value::from_iter(outlooks),
-            "left_out": left_out,
-            "notes": notes,
-        }));
     }
     if !placed.is_empty() {
         output::table(Placed::HEADER, placed.iter().map(Placed::cells))?;
         output::print("")?;
-        output::table(Outlook::HEADER, outlooks.iter().map(Outlook::cells))?;
+        output::table(RoomOutlook::HEADER, outlooks.iter().map(RoomOutlook::cells))?;
         output::print("")?;
     }
     let total = format!(
@@ -146,28 +190,49 @@ fn print_placement(cx: &Context, placement: &Placement) -> Result<()> {
         count(placed.len(), "job"),
         unplaced.len()
     );
-    let unplaced = unplaced.iter().map(|(job, why)| format!("Not placed {}: {why}", job.title()));
+    let unplaced =
+        unplaced.iter().map(|Unplaced { job, why }| format!("Not placed {}: {why}", job.title()));
     let mut lines = unplaced.chain(placement.remarks()).chain([total]);
     lines.try_for_each(|line| {
         output::print(textwrap::fill(&line, textwrap::Options::new(WIDTH).subsequent_indent("  ")))
     })
 }
 
+#[derive(Serialize)]
+struct DayJson {
+    simulated: bool,
+    nodes: usize,
+    jobs: usize,
+    policies: BTreeMap<&'static str, PolicyJson>,
+}
+
+#[derive(Serialize)]
+struct PolicyJson {
+    variance: f64,
+    mean_peak: f64,
+    peak: f64,
+    mean_wait_minutes: f64,
+    started: usize,
+}
+
 fn print_day(cx: &Context, Day { nodes, jobs, figures }: &Day) -> Result<()> {
     if cx.global.json {
         let policies = figures.iter().map(|it| {
-            (
-                it.policy.name(),
-                json!({
-                    "variance": it.variance, "mean_peak": it.mean_peak, "peak": it.peak,
-                    "mean_wait_minutes": it.mean_wait_minutes, "started": it.started,
-                }),
-            )
+            let figures = PolicyJson {
+                variance: it.variance,
+                mean_peak: it.mean_peak,
+                peak: it.peak,
+                mean_wait_minutes: it.mean_wait_minutes,
+                started: it.started,
+            };
+            (it.policy.name(), figures)
         });
-        let policies = Value::from_iter(policies);
-        return output::json(
-            &json!({ "simulated": true, "nodes": nodes, "jobs": jobs, "policies": policies }),
-        );
+        return output::json(&DayJson {
+            simulated: true,
+            nodes: *nodes,
+            jobs: *jobs,
+            policies: policies.collect(),
+        });
     }
     output::print(format!(
         "A simulated day: {} arrive at the profiles of {}.\n\n",

@@ -46,7 +46,7 @@ pub struct Cluster {
     /// This cluster's own folder for history and journals. It may not exist yet.
     pub state: PathBuf,
     /// The room, if the nodes are simulated.
-    pub demo: Option<Arc<crate::demo::Room>>,
+    pub demo: Option<Arc<crate::demo::DemoRoom>>,
     pub seed: u64,
     /// For choosing among equals, where one fixed seed would send every job to the same nodes.
     pub draw_seed: u64,

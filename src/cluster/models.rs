@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::{Cluster, Options};
 use crate::model::{RuleFiles, lock};
 
+/// The rules in force, which a saved model replaces without a restart.
 pub(super) struct Models {
     /// Laid over the built-in rules, in this order.
     folders: [PathBuf; 2],

@@ -10,7 +10,7 @@ use super::history::{HistorySource, Replay};
 use super::models::Models;
 use super::{Cluster, Settings, inventory_host};
 use crate::demo;
-use crate::inventory::{Choice, Inventory};
+use crate::inventory::{ChosenHosts, Inventory};
 use crate::model::text::sha256;
 use crate::model::{Host, Node, NodeName, RuleFiles, lock};
 use crate::plan::{Origin, OriginKind};
@@ -28,6 +28,7 @@ pub enum Nodes {
     Recorded(PathBuf),
 }
 
+/// Which cluster to open, and which of its nodes to choose.
 #[derive(Clone, Debug)]
 pub struct Options {
     pub nodes: Nodes,
@@ -97,11 +98,11 @@ impl Options {
 struct Parts {
     origin: Origin,
     inventory: Inventory,
-    choice: Choice,
+    choice: ChosenHosts,
     links: Vec<Arc<dyn Link>>,
     state: PathBuf,
     history: HistorySource,
-    demo: Option<Arc<demo::Room>>,
+    demo: Option<Arc<demo::DemoRoom>>,
     masker: Masker,
     controller: Controller,
 }
@@ -140,7 +141,7 @@ impl Parts {
     }
 
     fn demo(options: &Options, size: usize) -> Result<Self> {
-        let room = Arc::new(demo::Room::new(size)?);
+        let room = Arc::new(demo::DemoRoom::new(size)?);
         Self::linked(
             options,
             Some(room.clone()),
@@ -153,7 +154,7 @@ impl Parts {
 
     fn linked(
         options: &Options,
-        demo: Option<Arc<demo::Room>>,
+        demo: Option<Arc<demo::DemoRoom>>,
         cluster: String,
         inventory: Inventory,
         controller: impl FnOnce(&Path) -> Controller,
@@ -223,7 +224,7 @@ impl Cluster {
             Nodes::Demo(size) => Parts::demo(options, *size)?,
             Nodes::Recorded(path) => Parts::recorded(options, path)?,
         };
-        let Choice { mut hosts, mut peers, slip } = parts.choice;
+        let ChosenHosts { mut hosts, mut peers, slip } = parts.choice;
         hosts.iter_mut().chain(&mut peers).for_each(|host| parts.masker.labels(&mut host.labels));
         ensure!(!hosts.is_empty(), "the selection holds no nodes; check -w and -x");
         let nodes = hosts.iter().chain(&peers).map(|host| Arc::new(Node::new(host))).collect();

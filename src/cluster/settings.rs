@@ -18,6 +18,7 @@ use crate::transport::Timeouts;
 /// What `kilter init` writes.
 pub const STARTER: &str = include_str!("starter.toml");
 
+/// What holds for every command, unless its options say otherwise.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {

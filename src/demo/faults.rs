@@ -1,11 +1,12 @@
 //! What is wrong in the simulated room.
 
 use super::hardware::{SOCKETS, XEON};
-use super::layout::Machine;
+use super::layout::DemoMachine;
 use super::software::{SITE_CONF, SITE_CONF_PATH};
 
+/// Something that is wrong with a simulated node from the start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub enum PlantedFault {
     /// Its rack is short of cold air.
     WarmAir,
     FailingFan,
@@ -27,34 +28,37 @@ pub enum Fault {
 }
 
 /// Most faults fall on the first kind of compute node, which has the most peers to tell them by.
-pub fn plant(machines: &mut [Machine]) {
+pub fn plant(machines: &mut [DemoMachine]) {
     let (size, xeons) =
         (machines.len(), machines.iter().filter(|m| m.model.product == XEON.product).count());
     let at = |percent: usize| xeons * percent / 100;
-    let warm_rack = machines.get(at(70)).filter(|_| size >= 80).map(Machine::rack);
+    let warm_rack = machines.get(at(70)).filter(|_| size >= 80).map(DemoMachine::rack);
     let gpus = machines.iter().position(|machine| machine.model.gpus > 0);
     // In a smaller room, few nodes would be left with nothing wrong.
     let is_large = size >= 120;
     for machine in machines {
         let place = machine.place;
         let planted = [
-            (Fault::WarmAir, Some(machine.rack()) == warm_rack),
-            (Fault::FailingFan, place == at(12)),
-            (Fault::Down, place == at(45) && size >= 4),
-            (Fault::Swappiness, (at(32)..at(32) + (xeons / 30).clamp(1, 13)).contains(&place)),
-            (Fault::ShortTimeout, place == at(95)),
-            (Fault::Repaired, place == at(20)),
-            (Fault::RolledOut, place % 5 < 2 && size >= 16),
-            (Fault::FailingMemory, is_large && place == at(109)),
-            (Fault::FlappingLink, is_large && place == at(55)),
-            (Fault::FailingGpu, is_large && gpus.is_some_and(|first| place == first + 6)),
+            (PlantedFault::WarmAir, Some(machine.rack()) == warm_rack),
+            (PlantedFault::FailingFan, place == at(12)),
+            (PlantedFault::Down, place == at(45) && size >= 4),
+            (
+                PlantedFault::Swappiness,
+                (at(32)..at(32) + (xeons / 30).clamp(1, 13)).contains(&place),
+            ),
+            (PlantedFault::ShortTimeout, place == at(95)),
+            (PlantedFault::Repaired, place == at(20)),
+            (PlantedFault::RolledOut, place % 5 < 2 && size >= 16),
+            (PlantedFault::FailingMemory, is_large && place == at(109)),
+            (PlantedFault::FlappingLink, is_large && place == at(55)),
+            (PlantedFault::FailingGpu, is_large && gpus.is_some_and(|first| place == first + 6)),
         ];
         machine.faults.extend(planted.iter().filter(|(_, here)| *here).map(|(fault, _)| *fault));
     }
 }
 
 /// The files in which a machine differs from its model's image.
-pub fn files(machine: &Machine) -> Vec<(String, String)> {
+pub fn files(machine: &DemoMachine) -> Vec<(String, String)> {
     let mut files = vec![("/proc/sys/kernel/hostname".to_owned(), format!("{}\n", machine.name))];
     let mut set =
         |path: &str, text: &str| files.push((path.to_owned(), format!("{}\n", text.trim_end())));
@@ -62,12 +66,12 @@ pub fn files(machine: &Machine) -> Vec<(String, String)> {
     let mut memory_kb = machine.model.memory_kb - machine.place as u64 % 3 * 260;
     for fault in &machine.faults {
         match fault {
-            Fault::Swappiness => {
+            PlantedFault::Swappiness => {
                 site = site.replace("vm.swappiness = 10", "vm.swappiness = 60");
                 set("/proc/sys/vm/swappiness", "60");
             }
-            Fault::ShortTimeout => set("/proc/sys/net/ipv4/tcp_fin_timeout", "7"),
-            Fault::Repaired => {
+            PlantedFault::ShortTimeout => set("/proc/sys/net/ipv4/tcp_fin_timeout", "7"),
+            PlantedFault::Repaired => {
                 memory_kb = memory_kb / 16 * 15;
                 set("/sys/class/dmi/id/bios_version", "1.6.5");
                 set("/sys/kernel/mm/transparent_hugepage/enabled", "[always] madvise never");
@@ -83,9 +87,10 @@ pub fn files(machine: &Machine) -> Vec<(String, String)> {
                     );
                 }
             }
-            Fault::RolledOut => set("/proc/sys/net/ipv4/tcp_keepalive_time", "600"),
-            Fault::WarmAir | Fault::FailingFan | Fault::Down => {}
-            Fault::FailingMemory | Fault::FlappingLink | Fault::FailingGpu => {}
+            PlantedFault::RolledOut => set("/proc/sys/net/ipv4/tcp_keepalive_time", "600"),
+            PlantedFault::WarmAir | PlantedFault::FailingFan | PlantedFault::Down => {}
+            PlantedFault::FailingMemory | PlantedFault::FlappingLink | PlantedFault::FailingGpu => {
+            }
         }
     }
     set(SITE_CONF_PATH, &site);

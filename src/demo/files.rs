@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use glob::{MatchOptions, Pattern};
 
-use super::hardware::{self, Model};
+use super::hardware::{self, ServerModel};
 use super::{health, software};
 use crate::model::{Text, lock};
 
@@ -30,21 +30,23 @@ pub enum Gauge {
     LoadAverage,
 }
 
+/// Fixed text, or text that is worked out when it is read.
 #[derive(Debug)]
-pub enum File {
+pub enum SimulatedFile {
     Text(String),
     Gauge(Gauge),
 }
 
+/// The files that a model's nodes have, before faults and writes.
 #[derive(Debug, Default)]
 pub struct Image {
-    files: BTreeMap<String, File>,
+    files: BTreeMap<String, SimulatedFile>,
     /// Thousands of nodes are asked for the same patterns.
     matches: Mutex<HashMap<Text, Arc<BTreeSet<String>>>>,
 }
 
 impl Image {
-    pub fn of(model: &Model) -> Self {
+    pub fn of(model: &ServerModel) -> Self {
         let mut image = Self::default();
         hardware::install(model, &mut image);
         software::install(model, &mut image);
@@ -53,7 +55,8 @@ impl Image {
     }
 
     pub fn set(&mut self, path: impl Into<String>, text: impl AsRef<str>) {
-        self.files.insert(path.into(), File::Text(format!("{}\n", text.as_ref().trim_end())));
+        self.files
+            .insert(path.into(), SimulatedFile::Text(format!("{}\n", text.as_ref().trim_end())));
     }
 
     pub fn folder(&mut self, folder: &str, files: &[(&str, &str)]) {
@@ -61,10 +64,10 @@ impl Image {
     }
 
     pub fn gauge(&mut self, path: impl Into<String>, gauge: Gauge) {
-        self.files.insert(path.into(), File::Gauge(gauge));
+        self.files.insert(path.into(), SimulatedFile::Gauge(gauge));
     }
 
-    pub fn get(&self, path: &str) -> Option<&File> {
+    pub fn get(&self, path: &str) -> Option<&SimulatedFile> {
         self.files.get(path)
     }
 

@@ -15,8 +15,9 @@ enum Driver {
     ThermalZones,
 }
 
+/// One make of server: its processors, memory and GPUs.
 #[derive(Debug)]
-pub struct Model {
+pub struct ServerModel {
     pub product: &'static str,
     cpu: &'static str,
     driver: Driver,
@@ -31,7 +32,7 @@ pub struct Model {
     pub resistance: f64,
 }
 
-pub const XEON: Model = Model {
+pub const XEON: ServerModel = ServerModel {
     product: "Demo X650",
     cpu: "Intel(R) Xeon(R) Gold 6326 CPU @ 2.90GHz",
     driver: Driver::Coretemp,
@@ -42,7 +43,7 @@ pub const XEON: Model = Model {
     most_watts: 185.0,
     resistance: 0.205,
 };
-pub const EPYC: Model = Model {
+pub const EPYC: ServerModel = ServerModel {
     product: "Demo E525",
     cpu: "AMD EPYC 7313 16-Core Processor",
     driver: Driver::K10temp,
@@ -51,8 +52,9 @@ pub const EPYC: Model = Model {
     resistance: 0.22,
     ..XEON
 };
-pub const GPU: Model = Model { product: "Demo G545", memory_kb: 1_056_300_000, gpus: 4, ..EPYC };
-pub const ARM: Model = Model {
+pub const GPU: ServerModel =
+    ServerModel { product: "Demo G545", memory_kb: 1_056_300_000, gpus: 4, ..EPYC };
+pub const ARM: ServerModel = ServerModel {
     product: "Demo A221",
     cpu: "Neoverse-V2",
     driver: Driver::ThermalZones,
@@ -62,9 +64,9 @@ pub const ARM: Model = Model {
     resistance: 0.215,
     ..XEON
 };
-pub const MODELS: [&Model; 4] = [&XEON, &EPYC, &GPU, &ARM];
+pub const MODELS: [&ServerModel; 4] = [&XEON, &EPYC, &GPU, &ARM];
 
-impl Model {
+impl ServerModel {
     pub fn cpus(&self) -> usize {
         SOCKETS * self.cores
     }
@@ -80,7 +82,7 @@ impl Model {
     }
 }
 
-pub fn install(model: &Model, image: &mut Image) {
+pub fn install(model: &ServerModel, image: &mut Image) {
     processors(model, image);
     for socket in 0..SOCKETS {
         sensors(model, socket, image);
@@ -125,7 +127,7 @@ pub fn install(model: &Model, image: &mut Image) {
     );
 }
 
-fn meters(model: &Model, image: &mut Image) {
+fn meters(model: &ServerModel, image: &mut Image) {
     let mut meter = |socket: Option<usize>| {
         let folder = format!("/sys/class/hwmon/hwmon{}/device", 3 + socket.unwrap_or(0));
         let about = socket.map_or("Node".to_owned(), |socket| format!("CPU Power Socket {socket}"));
@@ -145,7 +147,7 @@ fn meters(model: &Model, image: &mut Image) {
     }
 }
 
-fn processors(model: &Model, image: &mut Image) {
+fn processors(model: &ServerModel, image: &mut Image) {
     let root = "/sys/devices/system/cpu";
     image.folder(root, &[("online", &format!("0-{}", model.cpus() - 1)), ("smt/control", "off")]);
     let mut cpuinfo = String::new();
@@ -178,7 +180,7 @@ fn processors(model: &Model, image: &mut Image) {
     image.gauge("/proc/loadavg", Gauge::LoadAverage);
 }
 
-fn sensors(model: &Model, socket: usize, image: &mut Image) {
+fn sensors(model: &ServerModel, socket: usize, image: &mut Image) {
     let (hwmon, critical) =
         (format!("/sys/class/hwmon/hwmon{socket}"), (CRITICAL * 1000.0).to_string());
     let mut channel = |number: usize, label: String, part: Option<usize>| {

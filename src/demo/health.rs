@@ -2,10 +2,10 @@
 
 use jiff::Timestamp;
 
-use super::faults::Fault;
+use super::faults::PlantedFault;
 use super::files::Image;
-use super::hardware::{Model, SOCKETS};
-use super::layout::{Machine, chance};
+use super::hardware::{SOCKETS, ServerModel};
+use super::layout::{DemoMachine, chance};
 use super::node::BOOTED;
 use crate::model::Text;
 
@@ -22,7 +22,7 @@ fn module_label(socket: usize, module: usize) -> String {
     format!("DIMM_{}{}", char::from(b'A' + socket as u8), module + 1)
 }
 
-fn module_mb(model: &Model) -> u64 {
+fn module_mb(model: &ServerModel) -> u64 {
     (model.memory_kb / 1024 / (SOCKETS * MODULES_OF_A_SOCKET) as u64).next_power_of_two()
 }
 
@@ -30,7 +30,7 @@ fn gpu_address(gpu: usize) -> String {
     format!("{:02x}:00", 0x41 + 0x20 * gpu)
 }
 
-fn serial(machine: &Machine, part: &str) -> String {
+fn serial(machine: &DemoMachine, part: &str) -> String {
     format!("D{:07X}", (chance((part, machine.place)) * f64::from(1 << 28)) as u32)
 }
 
@@ -54,20 +54,21 @@ pub fn install(image: &mut Image) {
 }
 
 /// The files that differ from node to node, or with the time.
-pub fn files(machine: &Machine, now: Timestamp) -> Vec<(String, String)> {
+pub fn files(machine: &DemoMachine, now: Timestamp) -> Vec<(String, String)> {
     let mut files = Vec::new();
     let mut set = |path: &str, text: String| files.push((path.to_owned(), text + "\n"));
     // The site clears its counters each night, so a faulty one never reaches its ceiling.
     let today = now.as_second() % DAY;
     let few = |what: &str, most: f64| (chance((what, machine.place)) * most) as i64;
-    let corrected = match machine.has(Fault::FailingMemory) {
+    let corrected = match machine.has(PlantedFault::FailingMemory) {
         true => 900 + today / 6,
         false => few("corrected", 4.0),
     };
-    let module = if machine.has(Fault::FailingMemory) { BAD_MODULE } else { machine.place % 4 };
+    let module =
+        if machine.has(PlantedFault::FailingMemory) { BAD_MODULE } else { machine.place % 4 };
     set(&format!("{EDAC}/mc0/ce_count"), corrected.to_string());
     set(&format!("{EDAC}/mc0/dimm{module}/dimm_ce_count"), corrected.to_string());
-    if machine.has(Fault::FlappingLink) {
+    if machine.has(PlantedFault::FlappingLink) {
         set(&format!("{PORT}/link_downed"), (14 + today / 900).to_string());
     }
     set("/sys/class/dmi/id/product_serial", serial(machine, "system"));
@@ -77,11 +78,12 @@ pub fn files(machine: &Machine, now: Timestamp) -> Vec<(String, String)> {
     files
 }
 
-fn kernel_log(machine: &Machine, now: Timestamp) -> String {
+fn kernel_log(machine: &DemoMachine, now: Timestamp) -> String {
     let mut log =
         "<6>[    9.120034] mlx5_core 0000:21:00.0: Port module event: Cable plugged\n".to_owned();
     let latest = now.as_second() / XID_EVERY * XID_EVERY - BOOTED as i64;
-    for time in [latest - XID_EVERY, latest].into_iter().filter(|_| machine.has(Fault::FailingGpu))
+    for time in
+        [latest - XID_EVERY, latest].into_iter().filter(|_| machine.has(PlantedFault::FailingGpu))
     {
         log += &format!(
             "<4>[{time}.000000] NVRM: Xid (PCI:0000:{}): 48, pid=4242, name=python, An uncorrectable \
@@ -92,11 +94,11 @@ fn kernel_log(machine: &Machine, now: Timestamp) -> String {
     log
 }
 
-fn memory_devices(machine: &Machine) -> String {
+fn memory_devices(machine: &DemoMachine) -> String {
     let device = |at: usize| {
         let (socket, module) = (at / MODULES_OF_A_SOCKET, at % MODULES_OF_A_SOCKET);
         let label = module_label(socket, module);
-        let size = match machine.has(Fault::Repaired) && at == MODULES_OF_A_SOCKET {
+        let size = match machine.has(PlantedFault::Repaired) && at == MODULES_OF_A_SOCKET {
             true => "No Module Installed".to_owned(),
             false => format!("{} GB", module_mb(machine.model) / 1024),
         };
@@ -110,8 +112,8 @@ fn memory_devices(machine: &Machine) -> String {
 }
 
 /// A field of `nvidia-smi --query-gpu` or `--query-remapped-rows` that is about health or identity.
-pub fn gpu_field(machine: &Machine, gpu: usize, field: &str) -> Option<String> {
-    let is_bad = machine.has(Fault::FailingGpu) && gpu == BAD_GPU;
+pub fn gpu_field(machine: &DemoMachine, gpu: usize, field: &str) -> Option<String> {
+    let is_bad = machine.has(PlantedFault::FailingGpu) && gpu == BAD_GPU;
     Some(match field {
         "pci.bus_id" | "gpu_bus_id" => format!("00000000:{}.0", gpu_address(gpu).to_uppercase()),
         "serial" => serial(machine, &format!("gpu{gpu}")),
@@ -124,7 +126,7 @@ pub fn gpu_field(machine: &Machine, gpu: usize, field: &str) -> Option<String> {
 }
 
 /// What a program prints, if it is one that the health probes or the vendor's report run.
-pub fn program(machine: &Machine, words: &[Text], now: Timestamp) -> Option<String> {
+pub fn program(machine: &DemoMachine, words: &[Text], now: Timestamp) -> Option<String> {
     let words: Vec<&str> = words.iter().map(|word| &**word).collect();
     Some(match words[..] {
         ["dmesg", ..] => kernel_log(machine, now),

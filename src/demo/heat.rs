@@ -5,9 +5,9 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::faults::Fault;
+use super::faults::PlantedFault;
 use super::hardware::{FANS, SOCKETS};
-use super::layout::{Machine, chance};
+use super::layout::{DemoMachine, chance};
 use super::load;
 
 /// Above this a simulated socket slows itself down, and it sheds power to stay at `HELD_AT`.
@@ -24,7 +24,7 @@ const FAILING_FAN: usize = 1;
 
 /// How hard a node works, from 0 to 1.
 #[derive(Clone, Copy)]
-pub struct Effort {
+pub struct Exertion {
     pub now: f64,
     /// Over the last minutes, as a heat sink smooths it.
     pub felt: f64,
@@ -32,8 +32,8 @@ pub struct Effort {
     pub felt_below: f64,
 }
 
-impl Effort {
-    pub fn at(machine: &Machine, now: Timestamp) -> Self {
+impl Exertion {
+    pub fn at(machine: &DemoMachine, now: Timestamp) -> Self {
         Self {
             now: load::effort(machine, now),
             felt: felt(|time| load::effort(machine, time), now),
@@ -64,23 +64,23 @@ pub struct Warmth {
 }
 
 impl Warmth {
-    pub fn at(machine: &Machine, now: Timestamp) -> Self {
-        Self::of(machine, Effort::at(machine, now), 1.0, now)
+    pub fn at(machine: &DemoMachine, now: Timestamp) -> Self {
+        Self::of(machine, Exertion::at(machine, now), 1.0, now)
     }
 
     /// `faulty` runs from 0, before the machine's faults set in, to 1.
-    pub fn of(machine: &Machine, effort: Effort, faulty: f64, now: Timestamp) -> Self {
+    pub fn of(machine: &DemoMachine, effort: Exertion, faulty: f64, now: Timestamp) -> Self {
         let (model, place) = (machine.model, machine.place);
         let degree_of = |fault| if machine.has(fault) { faulty } else { 0.0 };
         let inlet = 19.5
             + 2.0 * chance(("inlet", place))
             + 0.06 * machine.slot() as f64
             + 1.5 * effort.felt_below
-            + 18.0 * degree_of(Fault::WarmAir);
+            + 18.0 * degree_of(PlantedFault::WarmAir);
         let warming = effort.now + LAGGING * (effort.felt - effort.now);
         let draw = |effort: f64| model.idle_watts + (model.most_watts - model.idle_watts) * effort;
         // The air that the sockets' lane loses is not made up for by the other lanes' fans.
-        let stalled = degree_of(Fault::FailingFan);
+        let stalled = degree_of(PlantedFault::FailingFan);
         let sinks: [f64; SOCKETS] = std::array::from_fn(|socket| {
             model.resistance
                 * (0.95 + 0.1 * chance(("sink", place, socket)))
@@ -119,7 +119,7 @@ impl Warmth {
 }
 
 /// A core or a chiplet, which is never hotter than its package.
-pub fn part(machine: &Machine, package: f64, socket: usize, part: usize) -> f64 {
+pub fn part(machine: &DemoMachine, package: f64, socket: usize, part: usize) -> f64 {
     package - 6.0 * chance(("part", machine.place, socket, part))
 }
 
@@ -128,8 +128,8 @@ mod tests {
     use super::*;
     use crate::demo::layout::machines;
 
-    fn steady(machine: &Machine, effort: f64) -> Warmth {
-        let effort = Effort { now: effort, felt: effort, felt_below: 0.0 };
+    fn steady(machine: &DemoMachine, effort: f64) -> Warmth {
+        let effort = Exertion { now: effort, felt: effort, felt_below: 0.0 };
         Warmth::of(machine, effort, 1.0, Timestamp::UNIX_EPOCH)
     }
 
@@ -138,7 +138,7 @@ mod tests {
         for machine in machines(240) {
             let [light, heavy] = [0.5, 1.0].map(|effort| steady(&machine, effort));
             let is_throttled = heavy.packages[1] > THROTTLES_AT;
-            assert_eq!(is_throttled, machine.has(Fault::FailingFan), "{}", machine.name);
+            assert_eq!(is_throttled, machine.has(PlantedFault::FailingFan), "{}", machine.name);
             if is_throttled {
                 assert!(heavy.package_watts[1] < machine.model.most_watts);
                 assert!(heavy.fans[FAILING_FAN] < light.fans[0] / 2.0);

@@ -2,24 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::faults::{self, Fault};
-use super::hardware::{ARM, EPYC, GPU, Model, XEON};
+use super::faults::{self, PlantedFault};
+use super::hardware::{ARM, EPYC, GPU, ServerModel, XEON};
 use crate::model::{Host, NodeName};
 
 const SLOTS: usize = 40;
 
+/// One server: its place in the room, its model and its faults.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct DemoMachine {
     /// Counts up each rack from its bottom, rack after rack.
     pub place: usize,
     pub name: NodeName,
     pub role: &'static str,
-    pub model: &'static Model,
-    pub faults: Vec<Fault>,
+    pub model: &'static ServerModel,
+    pub faults: Vec<PlantedFault>,
     pub bookings: super::load::SharedBookings,
 }
 
-impl Machine {
+impl DemoMachine {
     pub fn rack(&self) -> usize {
         self.place / SLOTS + 1
     }
@@ -28,7 +29,7 @@ impl Machine {
         self.place % SLOTS + 1
     }
 
-    pub fn has(&self, fault: Fault) -> bool {
+    pub fn has(&self, fault: PlantedFault) -> bool {
         self.faults.contains(&fault)
     }
 
@@ -47,7 +48,7 @@ impl Machine {
 }
 
 /// Two generations share the compute nodes' names, as they do at real sites.
-pub fn machines(size: usize) -> Vec<Machine> {
+pub fn machines(size: usize) -> Vec<DemoMachine> {
     let digits = size.to_string().len().max(2);
     let mut numbers = BTreeMap::new();
     let machine = |place: usize| {
@@ -59,7 +60,14 @@ pub fn machines(size: usize) -> Vec<Machine> {
         };
         let number = numbers.entry(prefix).and_modify(|number| *number += 1).or_insert(1);
         let name = format!("{prefix}{number:0digits$}").parse().ok()?;
-        Some(Machine { place, name, role, model, faults: Vec::new(), bookings: Default::default() })
+        Some(DemoMachine {
+            place,
+            name,
+            role,
+            model,
+            faults: Vec::new(),
+            bookings: Default::default(),
+        })
     };
     let mut machines: Vec<_> = (0..size).filter_map(machine).collect();
     faults::plant(&mut machines);

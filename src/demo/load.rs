@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use jiff::Timestamp;
 
-use super::faults::Fault;
-use super::layout::{Machine, chance};
+use super::faults::PlantedFault;
+use super::layout::{DemoMachine, chance};
 use crate::model::lock;
 
 /// Neighbours that run one job together.
@@ -27,6 +27,7 @@ pub struct Bookings {
     pub runs: Vec<(Range<i64>, f64)>,
 }
 
+/// The simulated Slurm books jobs here, and the node's load follows them.
 pub type SharedBookings = Arc<Mutex<Bookings>>;
 
 /// The stretch of time that one job of a place's group has.
@@ -46,22 +47,23 @@ pub fn share_at(place: usize, time: Timestamp) -> f64 {
 }
 
 /// The share that someone else's job has. It gives way to a plan's, so that nobody waits for a demo.
-pub fn background(machine: &Machine, time: Timestamp) -> f64 {
+pub fn background(machine: &DemoMachine, time: Timestamp) -> f64 {
     // The failing fan always has something to cool, so that every visitor sees it.
-    let wanted = if machine.has(Fault::FailingFan) { 1.0 } else { share_at(machine.place, time) };
+    let wanted =
+        if machine.has(PlantedFault::FailingFan) { 1.0 } else { share_at(machine.place, time) };
     let (start, bookings) = (turn(machine.place, time).start, lock(&machine.bookings));
     let since =
         bookings.runs.iter().filter(|(run, _)| run.start <= time.as_second() && run.end > start);
     let crowded = wanted + since.map(|(_, share)| share).sum::<f64>() > 1.0 + 1e-9;
     let closed = bookings.closed.iter().any(|span| span.contains(&start));
-    if crowded || closed || machine.has(Fault::Down) { 0.0 } else { wanted }
+    if crowded || closed || machine.has(PlantedFault::Down) { 0.0 } else { wanted }
 }
 
-pub fn share(machine: &Machine, time: Timestamp) -> f64 {
+pub fn share(machine: &DemoMachine, time: Timestamp) -> f64 {
     background(machine, time) + planned(machine, time)
 }
 
-fn planned(machine: &Machine, time: Timestamp) -> f64 {
+fn planned(machine: &DemoMachine, time: Timestamp) -> f64 {
     let bookings = lock(&machine.bookings);
     let runs = bookings.runs.iter().filter(|(run, _)| run.contains(&time.as_second()));
     runs.map(|(_, share)| share).sum()
@@ -73,14 +75,14 @@ fn intensity_at(place: usize, time: Timestamp) -> f64 {
 }
 
 /// How hard its CPUs work, from 0 to 1. Two nodes that are equally busy may differ twofold.
-pub fn effort(machine: &Machine, time: Timestamp) -> f64 {
-    let is_dense = machine.has(Fault::FailingFan);
+pub fn effort(machine: &DemoMachine, time: Timestamp) -> f64 {
+    let is_dense = machine.has(PlantedFault::FailingFan);
     let intensity = if is_dense { 1.0 } else { intensity_at(machine.place, time) };
     background(machine, time) * intensity + planned(machine, time) * PLANNED_INTENSITY
 }
 
 /// Of the node below in the rack, as if no plan interfered.
-pub fn effort_below(machine: &Machine, time: Timestamp) -> f64 {
+pub fn effort_below(machine: &DemoMachine, time: Timestamp) -> f64 {
     let below = (machine.slot() > 1).then(|| machine.place - 1);
     below.map_or(0.0, |place| share_at(place, time) * intensity_at(place, time))
 }

@@ -21,11 +21,12 @@ use std::sync::Arc;
 use crate::model::{Host, NodeName};
 use crate::transport::Link;
 use files::Image;
-use layout::Machine;
+use layout::DemoMachine;
 
 pub const DEFAULT_SIZE: usize = 240;
 const LARGEST: usize = 20_000;
 
+/// What was asked of the demo that it does not have.
 #[derive(Debug, thiserror::Error)]
 pub enum DemoError {
     #[error("the demo has from 1 to {LARGEST} nodes, not {0}")]
@@ -34,12 +35,13 @@ pub enum DemoError {
     NoSuchNode(NodeName),
 }
 
-pub struct Room {
-    machines: BTreeMap<NodeName, Arc<Machine>>,
+/// All the simulated machines, from which links and a Slurm are made.
+pub struct DemoRoom {
+    machines: BTreeMap<NodeName, Arc<DemoMachine>>,
     images: BTreeMap<&'static str, Arc<Image>>,
 }
 
-impl Room {
+impl DemoRoom {
     pub fn new(size: usize) -> Result<Self, DemoError> {
         if !(1..=LARGEST).contains(&size) {
             return Err(DemoError::Size(size));
@@ -59,7 +61,7 @@ impl Room {
     pub fn link(&self, name: &NodeName, state: &Path) -> Result<Arc<dyn Link>, DemoError> {
         let machine = self.machines.get(name).ok_or_else(|| DemoError::NoSuchNode(name.clone()))?;
         let image = self.images[machine.model.product].clone();
-        Ok(Arc::new(node::Node::new(
+        Ok(Arc::new(node::DemoNode::new(
             machine.clone(),
             image,
             state.join(format!("nodes/{name}.json")),

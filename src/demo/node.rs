@@ -11,14 +11,14 @@ use glob::Pattern;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::faults::{self, Fault};
-use super::files::{self, File, Gauge, Image};
+use super::faults::{self, PlantedFault};
+use super::files::{self, Gauge, Image, SimulatedFile};
 use super::hardware::{ENERGY_RANGE, SOCKETS};
 use super::heat::Warmth;
-use super::layout::{Machine, chance};
+use super::layout::{DemoMachine, chance};
 use super::{health, heat, load, programs};
 use crate::model::change::{Change, Outcome, reads_as};
-use crate::model::request::{Answer, Entry, Output, Source, Unreachable};
+use crate::model::request::{Answer, FileEntry, Output, Source, Unreachable};
 use crate::model::text::sha256;
 use crate::model::{Text, lock};
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
@@ -35,29 +35,37 @@ struct Written {
     files: Overlay,
 }
 
-pub struct Node {
-    machine: Arc<Machine>,
+/// The link to one simulated machine.
+pub struct DemoNode {
+    machine: Arc<DemoMachine>,
     image: Arc<Image>,
     /// Holds what plans have written.
     disk: PathBuf,
-    /// When /proc/stat was last read, and its busy and idle ticks.
-    ticks: Mutex<(Timestamp, f64, f64)>,
+    ticks: Mutex<CpuTicks>,
     /// When each socket's energy was last read, and its microjoules.
     energy: Mutex<[(Timestamp, u64); SOCKETS]>,
 }
 
+/// What /proc/stat showed when it was last read.
+struct CpuTicks {
+    since: Timestamp,
+    busy: f64,
+    idle: f64,
+}
+
 /// A node at one instant.
 struct Moment<'a> {
-    node: &'a Node,
+    node: &'a DemoNode,
     now: Timestamp,
     warmth: Warmth,
     own: Overlay,
 }
 
-impl Node {
-    pub fn new(machine: Arc<Machine>, image: Arc<Image>, disk: PathBuf) -> Self {
+impl DemoNode {
+    pub fn new(machine: Arc<DemoMachine>, image: Arc<Image>, disk: PathBuf) -> Self {
         let now = Timestamp::now();
-        let (ticks, energy) = ((now, 1e6, 1e6).into(), [(now, 0); SOCKETS].into());
+        let (ticks, energy) =
+            (CpuTicks { since: now, busy: 1e6, idle: 1e6 }.into(), [(now, 0); SOCKETS].into());
         Self { machine, image, disk, ticks, energy }
     }
 
@@ -89,7 +97,7 @@ impl Node {
         let delay = milliseconds * (0.5 + chance(("delay", self.machine.place)));
         tokio::time::sleep(Duration::from_secs_f64(delay / 1e3)).await;
         let unreachable = |reason, advice| Unreachable { reason, advice, needs_user: false };
-        if self.machine.has(Fault::Down) {
+        if self.machine.has(PlantedFault::Down) {
             return Err(unreachable(
                 "no route to host".into(),
                 "check its power and its cable".into(),
@@ -114,8 +122,8 @@ impl Moment<'_> {
     fn text(&self, path: &str) -> Option<String> {
         match (self.own.get(path), self.node.image.get(path)) {
             (Some(own), _) => own.clone(),
-            (None, Some(File::Text(text))) => Some(text.clone()),
-            (None, Some(File::Gauge(gauge))) => Some(self.gauge(*gauge) + "\n"),
+            (None, Some(SimulatedFile::Text(text))) => Some(text.clone()),
+            (None, Some(SimulatedFile::Gauge(gauge))) => Some(self.gauge(*gauge) + "\n"),
             (None, None) => None,
         }
     }
@@ -156,7 +164,7 @@ impl Moment<'_> {
                 format!("{0:.2} {0:.2} {0:.2} 1/512 4242", cpus * load::share(machine, self.now))
             }
             Gauge::Ticks => {
-                let (since, busy, idle) = &mut *lock(&self.node.ticks);
+                let CpuTicks { since, busy, idle } = &mut *lock(&self.node.ticks);
                 let ticks = 100.0 * cpus * self.now.duration_since(*since).as_secs_f64().max(0.0);
                 let share = load::share(machine, self.now);
                 (*since, *busy, *idle) =
@@ -182,7 +190,7 @@ impl Moment<'_> {
 
     fn answer(&self, source: &Source) -> Answer {
         let entries = |paths: BTreeSet<String>, show: fn(String) -> String| {
-            let entry = |path: String| Some(Entry { text: Ok(show(self.text(&path)?)), path });
+            let entry = |path: String| Some(FileEntry { text: Ok(show(self.text(&path)?)), path });
             Answer::Files(paths.into_iter().filter_map(entry).collect())
         };
         let value = |text: String| text.strip_suffix('\n').unwrap_or(&text).to_owned();
@@ -212,7 +220,7 @@ impl Moment<'_> {
             Source::Paths(patterns) => Answer::Files(
                 self.expand(patterns)
                     .into_iter()
-                    .map(|path| Entry { text: Ok(path.clone()), path })
+                    .map(|path| FileEntry { text: Ok(path.clone()), path })
                     .collect(),
             ),
             Source::Command(words) => {
@@ -253,7 +261,7 @@ fn set_to(text: &str, value: &str) -> String {
     choices.join(" ") + "\n"
 }
 
-impl Link for Node {
+impl Link for DemoNode {
     fn address(&self) -> BoxFuture<'_, Result<String, Unreachable>> {
         Box::pin(async { Ok(format!("simulated {}", self.machine.name)) })
     }

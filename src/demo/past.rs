@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::faults::Fault;
-use super::heat::{Effort, LAG_SECONDS, THROTTLES_AT, Warmth};
-use super::layout::Machine;
-use super::{Room, load};
+use super::faults::PlantedFault;
+use super::heat::{Exertion, LAG_SECONDS, THROTTLES_AT, Warmth};
+use super::layout::DemoMachine;
+use super::{DemoRoom, load};
 use crate::model::{Celsius, NodeName, Power, Watts};
 use crate::store::history::Sample;
 
@@ -15,10 +15,10 @@ use crate::store::history::Sample;
 const PAST_SECONDS: i64 = 3 * 3_600;
 const FAULTS_BEGAN_SECONDS: i64 = 1_500;
 
-impl Room {
+impl DemoRoom {
     /// A node at the end of `span`, in about `most` samples. Its faults set in during that time.
     pub fn past(&self, name: &NodeName, span: Range<Timestamp>, most: usize) -> Vec<Sample> {
-        let Some(machine) = self.machines.get(name).filter(|it| !it.has(Fault::Down)) else {
+        let Some(machine) = self.machines.get(name).filter(|it| !it.has(PlantedFault::Down)) else {
             return Vec::new();
         };
         let step = match most {
@@ -34,7 +34,7 @@ impl Room {
             let [felt, felt_below] =
                 *felt.insert([0, 1].map(|of| now[of] + (before[of] - now[of]) * kept));
             let faulty = ((FAULTS_BEGAN_SECONDS - ago) as f64 / 600.0).clamp(0.0, 1.0);
-            let effort = Effort { now: now[0], felt, felt_below };
+            let effort = Exertion { now: now[0], felt, felt_below };
             sample(machine, &Warmth::of(machine, effort, faulty, time), time)
         };
         let seconds = PAST_SECONDS.min(span.end.as_second() - span.start.as_second());
@@ -42,7 +42,7 @@ impl Room {
     }
 }
 
-fn sample(machine: &Machine, warmth: &Warmth, time: Timestamp) -> Sample {
+fn sample(machine: &DemoMachine, warmth: &Warmth, time: Timestamp) -> Sample {
     let (degrees, watts) = (|it: f64| Some(Celsius(it.round())), |it: f64| Some(Watts(it.round())));
     let (model, hottest) = (machine.model, warmth.packages.into_iter().fold(0.0, f64::max));
     let last_gpu = model.gpus.checked_sub(1);

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::faults::Fault;
+use super::faults::PlantedFault;
 use super::hardware::{ARM, XEON};
 use super::heat::Warmth;
-use super::layout::{Machine, chance};
+use super::layout::{DemoMachine, chance};
 use super::{health, load};
 use crate::model::Text;
 use crate::model::request::Output;
 use crate::resources::{ALONE, LINK, SENSED};
 
-pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
+pub fn run(machine: &DemoMachine, words: &[Text], now: Timestamp) -> Output {
     if let Some(stdout) = health::program(machine, words, now) {
         return Output { stdout, ..Output::default() };
     }
@@ -36,14 +36,14 @@ pub fn run(machine: &Machine, words: &[Text], now: Timestamp) -> Output {
 }
 
 /// Without arguments, the figures of the node at rest; with them, what it has to spare now.
-fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
+fn sense(machine: &DemoMachine, as_it_is: bool, now: Timestamp) -> String {
     let usual = match machine.model.product {
         product if product == XEON.product => [52e3, 61e3, 480.0, 4_100.0, 1_170.0],
         product if product == ARM.product => [58e3, 96e3, 1_300.0, 5_200.0, 2_900.0],
         _ if machine.model.gpus > 0 => [66e3, 78e3, 2_900.0, 4_700.0, 2_900.0],
         _ => [66e3, 78e3, 1_400.0, 4_700.0, 2_900.0],
     };
-    let faults = [(Fault::Repaired, 0.68), (Fault::FailingFan, 0.72)];
+    let faults = [(PlantedFault::Repaired, 0.68), (PlantedFault::FailingFan, 0.72)];
     let health = faults.iter().find(|(fault, _)| machine.has(*fault)).map_or(1.0, |it| it.1);
     let busy = if as_it_is { load::share(machine, now) } else { 0.0 };
     let slowed = [health * (1.0 - busy / 2.0), 1.0 - busy / 3.0, 1.0, 1.0, 1.0];
@@ -57,7 +57,7 @@ fn sense(machine: &Machine, as_it_is: bool, now: Timestamp) -> String {
     serde_json::to_string(&BTreeMap::from([("metrics", metrics)])).unwrap_or_default()
 }
 
-fn nvidia_smi(machine: &Machine, words: &[Text], now: Timestamp) -> String {
+fn nvidia_smi(machine: &DemoMachine, words: &[Text], now: Timestamp) -> String {
     let query = words.iter().find_map(|word| word.strip_prefix("--query-")?.split_once('='));
     let fields = query.map_or("", |(_, fields)| fields);
     let warmth = Warmth::at(machine, now);

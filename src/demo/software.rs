@@ -1,7 +1,7 @@
 //! The operating system that every simulated node was installed with.
 
 use super::files::Image;
-use super::hardware::Model;
+use super::hardware::ServerModel;
 
 pub const SITE_CONF_PATH: &str = "/etc/sysctl.d/90-hpc.conf";
 pub const SITE_CONF: &str = "\
@@ -48,7 +48,7 @@ const FILES: &[(&str, &str)] = &[
     ("/sys/module/mlx5_core/version", "24.01-0.3.3"),
 ];
 
-pub fn install(model: &Model, image: &mut Image) {
+pub fn install(model: &ServerModel, image: &mut Image) {
     image.folder("/proc/sys", SYSCTLS);
     FILES.iter().for_each(|(path, text)| image.set(*path, text));
     // These differ by hardware, and are no drift.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::Domain;
 use super::elsewhere::Elsewhere;
-use super::intent::Entry;
+use super::intent::IntentEntry;
 use super::table::Ballot;
 use super::values::{Tolerance, alike, classify};
 use crate::model::Text;
@@ -25,7 +25,7 @@ pub struct Case<'a> {
     /// Largest first. Of versions that are equally common, the newest.
     pub sides: Vec<ValueGroup>,
     pub tolerance: Tolerance,
-    pub intended: Option<&'a Entry>,
+    pub intended: Option<&'a IntentEntry>,
     /// The sides are the sizes of nodes that are alike in all else.
     pub of_sizes: bool,
     pub elsewhere: Elsewhere,

@@ -13,8 +13,9 @@ use crate::model::text::clipped;
 use crate::model::text::{count, inert, some_of};
 use crate::model::{Facts, Text};
 
+/// How two nodes differ, or one node and its past.
 #[derive(Clone, Debug, Default)]
-pub struct Comparison {
+pub struct FactsDiff {
     /// What the two sides are called.
     pub names: [String; 2],
     /// In key order.
@@ -24,6 +25,7 @@ pub struct Comparison {
     pub unknown: Vec<Text>,
 }
 
+/// A key with its value on each side.
 #[derive(Clone, Debug)]
 pub struct Difference {
     pub key: Text,
@@ -32,7 +34,7 @@ pub struct Difference {
 }
 
 /// A table with long values cut short; in the alternate form, `{:#}`, they are whole.
-impl fmt::Display for Comparison {
+impl fmt::Display for FactsDiff {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let most = if f.alternate() { usize::MAX } else { 22 };
         let mut rows = vec![("KEY".into(), self.names.clone())];
@@ -63,8 +65,8 @@ impl fmt::Display for Comparison {
 
 impl Judge {
     /// Leaves out the keys that are never flagged, and forgives jitter where hardware causes it.
-    pub fn compare(&self, names: [String; 2], sides: [&Facts; 2]) -> Comparison {
-        let mut comparison = Comparison { names, ..Comparison::default() };
+    pub fn compare(&self, names: [String; 2], sides: [&Facts; 2]) -> FactsDiff {
+        let mut comparison = FactsDiff { names, ..FactsDiff::default() };
         for (key, a, b) in sides[0].beside(sides[1]) {
             let known = self.keys_for(key);
             if known.never_flag.cover(key) {

@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use super::cases::{Case, ValueGroup, by_value};
 use super::families::Families;
-use super::survey::{Survey, Surveyed};
+use super::survey::{KeySurvey, Surveyed};
 use super::table::{Ballot, Voter};
 use super::values::{Tolerance, alike};
 use super::verdicts::FEWEST_PEERS;
-use crate::model::finding::{Harm, Standing, shown};
+use crate::model::finding::{Harm, VersionStanding, shown};
 use crate::model::nodeset::fold;
 use crate::model::text::inert;
 use crate::model::{NodeName, Text};
@@ -39,7 +39,7 @@ pub struct Elsewhere {
 }
 
 impl Elsewhere {
-    pub fn of(case: &Case, found: &Surveyed, survey: &Survey) -> Self {
+    pub fn of(case: &Case, found: &Surveyed, survey: &KeySurvey) -> Self {
         let ([first, second, ..], None) = (&case.sides[..], case.intended) else {
             return Self::default();
         };
@@ -101,7 +101,7 @@ pub struct FamilyDifference {
     pub others: Arc<FamilyNodes>,
     /// The others' value.
     pub usual: Option<Text>,
-    pub standing: Option<Standing>,
+    pub standing: Option<VersionStanding>,
     pub harm: Harm,
 }
 
@@ -109,7 +109,7 @@ impl FamilyDifference {
     /// One line, without the nodes: "firmware/bios is 2.24.0, behind 2.25.0".
     pub fn summary(&self) -> String {
         let (found, usual) = (shown(self.found.as_ref()), shown(self.usual.as_ref()));
-        let relation = self.standing.map_or("not", Standing::words);
+        let relation = self.standing.map_or("not", VersionStanding::words);
         format!("{} is {found}, {relation} {usual}", inert(&self.key))
     }
 }

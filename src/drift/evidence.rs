@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::cases::{Case, ValueGroup, twin};
-use super::past::Past;
-use super::survey::Survey;
+use super::past::CasePast;
+use super::survey::KeySurvey;
 use super::values::{Tolerance, alike, amount, in_proportion};
-use crate::model::finding::Standing;
+use crate::model::finding::VersionStanding;
 
 /// A node in a small minority on this many other keys is odd.
 const ODD_KEYS: usize = 3;
@@ -14,6 +14,7 @@ const ODD_KEYS: usize = 3;
 const FEW: usize = 3;
 const MANY: usize = 16;
 
+/// What speaks for or against one node's value being drift.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct NodeSigns {
     pub accepted: bool,
@@ -35,7 +36,7 @@ pub struct SideSigns {
     pub in_batch: bool,
     pub numbered_last: bool,
     pub shares_place: bool,
-    pub standing: Option<Standing>,
+    pub standing: Option<VersionStanding>,
     pub lacks: bool,
     pub extra: bool,
     pub has_less: bool,
@@ -44,6 +45,7 @@ pub struct SideSigns {
     pub usual_elsewhere: bool,
 }
 
+/// How far a group of peers can be trusted to show a norm.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PeerSigns {
     pub few: bool,
@@ -67,10 +69,11 @@ pub struct Cohort {
     pub nodes: Vec<usize>,
 }
 
+/// All that the model is told of one case.
 #[derive(Clone)]
 pub struct CaseEvidence<'a> {
     pub case: &'a Case<'a>,
-    pub past: &'a Past,
+    pub past: &'a CasePast,
     pub cohorts: Vec<Cohort>,
     /// One for each of the case's.
     pub sides: Vec<SideSigns>,
@@ -159,7 +162,7 @@ fn has_more(case: &Case, side: &ValueGroup) -> bool {
     case.of_sizes && case.sides.iter().any(|it| it.nodes.len() >= side.nodes.len() && has_less(it))
 }
 
-impl Survey<'_> {
+impl KeySurvey<'_> {
     pub fn oddities(&self, cases: &[Case]) -> Vec<Oddity> {
         let mut oddities = vec![Oddity::default(); self.voters.len()];
         for case in cases {
@@ -208,7 +211,7 @@ impl Survey<'_> {
     pub fn evidence<'e>(
         &self,
         case: &'e Case,
-        past: &'e Past,
+        past: &'e CasePast,
         oddities: &[Oddity],
     ) -> CaseEvidence<'e> {
         let largest = &case.sides[0].nodes;
@@ -264,7 +267,7 @@ impl Survey<'_> {
         }
     }
 
-    fn cohorts(&self, case: &Case, past: &Past, oddities: &[Oddity]) -> Vec<Cohort> {
+    fn cohorts(&self, case: &Case, past: &CasePast, oddities: &[Oddity]) -> Vec<Cohort> {
         let twin = twin(case.key);
         let is_accepted_anywhere = self.intent.accepted_for(case.key).next().is_some();
         let mut cohorts = BTreeMap::<(usize, NodeSigns), Vec<usize>>::new();

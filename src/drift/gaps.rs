@@ -38,13 +38,13 @@ impl fmt::Display for Unjudged {
 
 /// Keys, or prefixes that end in `/`, which were not judged on these nodes.
 #[derive(Clone, Debug)]
-pub struct Gap {
+pub struct UnjudgedKeys {
     pub why: Unjudged,
     pub keys: Vec<Text>,
     pub nodes: Vec<NodeName>,
 }
 
-impl Gap {
+impl UnjudgedKeys {
     pub fn is_unread(&self) -> bool {
         matches!(self.why, Unjudged::Unread(_))
     }
@@ -75,13 +75,16 @@ pub fn unread<'a>(voters: &[Voter<'a>]) -> impl Iterator<Item = Skipped<'a>> {
 
 /// Keys with the same reason and nodes share a gap. What a few nodes lack comes first, since
 /// what all lack is more often their nature than a fault.
-pub fn gathered<'a>(skipped: impl Iterator<Item = Skipped<'a>>, voters: &[Voter]) -> Vec<Gap> {
+pub fn gathered<'a>(
+    skipped: impl Iterator<Item = Skipped<'a>>,
+    voters: &[Voter],
+) -> Vec<UnjudgedKeys> {
     let mut keys = BTreeMap::<_, Vec<Text>>::new();
     for Skipped { key, why, mut nodes } in skipped.filter(|it| !it.nodes.is_empty()) {
         nodes.sort_unstable();
         keys.entry((why, nodes)).or_default().push(key.clone());
     }
-    let gap = |((why, nodes), keys): ((_, Vec<usize>), _)| Gap {
+    let gap = |((why, nodes), keys): ((_, Vec<usize>), _)| UnjudgedKeys {
         why,
         keys,
         nodes: nodes.iter().map(|&node| voters[node].node.name.clone()).collect(),
@@ -136,7 +139,7 @@ impl Report {
             few_peers: own(&self.few_peers),
             undecided: self.undecided.iter().filter(|it| it.1.contains(node)).cloned().collect(),
             gaps: gaps
-                .map(|it| Gap {
+                .map(|it| UnjudgedKeys {
                     why: it.why.clone(),
                     keys: it.keys.clone(),
                     nodes: vec![node.clone()],
@@ -186,7 +189,7 @@ impl Report {
             ));
         }
         let (shown, rest) = self.gaps.split_at(most.min(self.gaps.len()));
-        for Gap { why, keys, nodes } in shown {
+        for UnjudgedKeys { why, keys, nodes } in shown {
             notes.push(format!("Not judged: {} on {} ({why})", some_of(keys, most), fold(nodes)));
         }
         if !rest.is_empty() {

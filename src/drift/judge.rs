@@ -11,13 +11,13 @@ use super::evidence::CaseEvidence;
 use super::falls::Falls;
 use super::families::Families;
 use super::gaps::{self, FEW_PEERS, Skipped, Unjudged};
-use super::intent::{Entry, Intent};
+use super::intent::{Intent, IntentEntry};
 use super::keys::Keys;
 use super::model::{Model, Reasons};
-use super::past::{Moves, Past};
+use super::past::{CasePast, Moves};
 use super::report::Report;
 use super::rollout::Rollouts;
-use super::survey::Survey;
+use super::survey::KeySurvey;
 use super::table::{self, Voter};
 use super::verdicts::{FEWEST_PEERS, Judged, Listing, ranked};
 use crate::model::change::Written;
@@ -36,7 +36,7 @@ pub struct Domain {
     pub(super) keys: Keys,
     pub(super) model: Model,
     /// The values that `keys` calls healthy, as intentions that every site has.
-    pub(super) healthy: Vec<Entry>,
+    pub(super) healthy: Vec<IntentEntry>,
 }
 
 impl Domain {
@@ -44,7 +44,8 @@ impl Domain {
         let owner = if rules.get(name, "model.mln").is_some() { name } else { CONFIG };
         let keys = rules.get(name, "keys.toml").map(|file| file.first_version()).transpose()?;
         let (keys, model): (Keys, _) = (keys.unwrap_or_default(), Model::read(rules, owner)?);
-        let healthy = keys.healthy.iter().map(|(key, value)| Entry::healthy(key, value, name));
+        let healthy =
+            keys.healthy.iter().map(|(key, value)| IntentEntry::healthy(key, value, name));
         Ok(Self { name: name.to_owned(), healthy: healthy.collect(), keys, model })
     }
 }
@@ -124,7 +125,7 @@ impl Judge {
         let falls =
             Falls::find(&self.config, &falling, &voters, &Moves::new(&earlier), writes, intent);
         let survey =
-            Survey { voters: &voters, families: &families, intent, peer_keys, falls: &falls };
+            KeySurvey { voters: &voters, families: &families, intent, peer_keys, falls: &falls };
         control.begin(columns.len());
         let surveyed = columns.par_iter().map(|column| {
             control.advance(1);
@@ -146,7 +147,7 @@ impl Judge {
         control.begin(cases.len());
         let outcomes = cases.par_iter().map(|case| {
             control.advance(1);
-            let past = Past::of(case, &moves, &voters, fleet.now);
+            let past = CasePast::of(case, &moves, &voters, fleet.now);
             self.decide(survey.evidence(case, &past, &oddities), &voters, control)
         });
         let outcomes = outcomes.collect::<Result<Vec<_>, _>>()?;
@@ -218,7 +219,7 @@ impl Judge {
     }
 
     fn accepts_on(&self, key: &str, value: Option<&Text>, voter: &Voter) -> bool {
-        let allows = |entry: &&Entry| entry.allows(value, self.keys_for(key).tolerance(key));
+        let allows = |entry: &&IntentEntry| entry.allows(value, self.keys_for(key).tolerance(key));
         self.intent.accepted_for(key).filter(allows).any(|entry| entry.covers(voter))
     }
 

@@ -10,9 +10,10 @@ use super::devices::DeviceKind;
 use super::names::{is_among, words};
 use super::values::{Tolerance, looks_like_a_version, version_order};
 use crate::model::Text;
-use crate::model::finding::{Harm, Standing, shown};
+use crate::model::finding::{Harm, VersionStanding, shown};
 use crate::probe::facts::spelling;
 
+/// Key patterns, of which any one may match.
 #[derive(Debug, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
 pub struct Patterns(Vec<WildMatch>);
@@ -35,6 +36,7 @@ impl Patterns {
     }
 }
 
+/// How a domain's keys are to be compared, and how much each matters.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Keys {
@@ -56,13 +58,13 @@ pub struct Keys {
     #[serde(rename = "device")]
     pub devices: Vec<DeviceKind>,
     #[serde(rename = "cause")]
-    pub causes: Vec<Cause>,
+    pub causes: Vec<KeyCause>,
 }
 
 /// What to suspect when a node differs in many of these keys.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Cause {
+pub struct KeyCause {
     pub keys: Patterns,
     pub text: String,
 }
@@ -74,6 +76,7 @@ struct Harms {
     low: Patterns,
 }
 
+/// The keys and labels that decide which nodes are alike.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PeerKeys {
@@ -99,16 +102,16 @@ impl Keys {
         key: &str,
         own: Option<&Text>,
         other: Option<&Text>,
-    ) -> Option<Standing> {
+    ) -> Option<VersionStanding> {
         let (own, other) = own.zip(other)?;
         if !self.versions.cover(key) && !(looks_like_a_version(own) && looks_like_a_version(other))
         {
             return None;
         }
         match version_order(own, other)? {
-            Ordering::Less => Some(Standing::Behind),
+            Ordering::Less => Some(VersionStanding::Behind),
             Ordering::Equal => None,
-            Ordering::Greater => Some(Standing::Ahead),
+            Ordering::Greater => Some(VersionStanding::Ahead),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::evidence::{CaseEvidence, Cohort, NodeSigns, PeerSigns, SideSigns};
 use super::table::Voter;
-use crate::model::finding::{Reason, Standing};
+use crate::model::finding::{Reason, VersionStanding};
 use crate::model::{Control, RuleFiles, Text};
 use crate::probe::logic::{self, LogicError, Premises, Vocabulary};
 
@@ -38,8 +38,8 @@ const SIDE_SIGNS: [Sign<SideSigns>; 12] = [
     ("InBatch", |side| side.in_batch),
     ("NumberedLast", |side| side.numbered_last),
     ("SharesPlace", |side| side.shares_place),
-    ("Behind", |side| side.standing == Some(Standing::Behind)),
-    ("Ahead", |side| side.standing == Some(Standing::Ahead)),
+    ("Behind", |side| side.standing == Some(VersionStanding::Behind)),
+    ("Ahead", |side| side.standing == Some(VersionStanding::Ahead)),
     ("Lacks", |side| side.lacks),
     ("Extra", |side| side.extra),
     ("HasLess", |side| side.has_less),
@@ -98,6 +98,7 @@ impl CaseEvidence<'_> {
 
 pub struct Model(pub(super) logic::Model);
 
+/// A probability, with the rules that most moved it.
 #[derive(Clone, Default)]
 pub struct Belief {
     pub probability: f64,
@@ -113,7 +114,8 @@ pub enum Reasons {
     Skipped,
 }
 
-pub struct Verdict {
+/// The model's probabilities for one case.
+pub struct DriftVerdict {
     pub split: Belief,
     /// One for each cohort.
     pub drifted: Vec<Belief>,
@@ -225,7 +227,7 @@ impl Model {
         reasons: Reasons,
         seed: u64,
         control: &Control,
-    ) -> Result<Verdict, LogicError> {
+    ) -> Result<DriftVerdict, LogicError> {
         let case = evidence.case;
         let tells_apart = self.0.declares("Differs") && self.0.declares("Faulty");
         let (group, key, mut premises) = (&*case.about, &**case.key, Premises::default());
@@ -254,7 +256,7 @@ impl Model {
                 norms.retain(|value| odds(value) > 0.0);
                 norms.sort_by(|a, b| odds(b).total_cmp(&odds(a)));
             }
-            Verdict { split: belief("Split", &[group, key]), drifted, norms }
+            DriftVerdict { split: belief("Split", &[group, key]), drifted, norms }
         })
     }
 }

@@ -44,6 +44,7 @@ pub struct FamilyName {
     pub kind: NameKind,
 }
 
+/// How much a node's name says of which cluster it is in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum NameKind {
     /// It could be any node's: cn017, r17-gpu08.

@@ -51,8 +51,9 @@ impl<'a> Moves<'a> {
     }
 }
 
+/// How a case's values came to be, as far as history knows.
 #[derive(Default)]
-pub struct Past {
+pub struct CasePast {
     /// When each node took its present value, where that is known.
     pub arrivals: BTreeMap<usize, Arrival>,
     /// The side that nodes have been moving to.
@@ -60,7 +61,7 @@ pub struct Past {
     pub restless: bool,
 }
 
-impl Past {
+impl CasePast {
     pub fn of(case: &Case, moves: &Moves, voters: &[Voter], now: Timestamp) -> Self {
         let by_node = moves.of(case.key, case.tolerance);
         let mut past = Self::default();

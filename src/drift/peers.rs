@@ -14,6 +14,7 @@ const BITS_PER_GROUP: f64 = 8.0;
 /// A difference between groups that chance gives about once in 400,000 tries.
 const SIGNIFICANT_BITS: f64 = 16.0;
 
+/// One node's value, as peers are found by.
 #[derive(Clone, Copy)]
 pub struct Vote {
     /// The node's seat in its family.
@@ -22,6 +23,7 @@ pub struct Vote {
     pub class: usize,
 }
 
+/// Nodes that should agree on one key.
 pub struct Peers {
     pub votes: Vec<Vote>,
     /// The traits that set them apart.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::devices::{self, FindingRow};
 use super::elsewhere::FamilyDifference;
-use super::gaps::Gap;
+use super::gaps::UnjudgedKeys;
 use super::keys::KeyChoice;
 use super::stories::{self, Story};
 use super::table::Voter;
@@ -15,6 +15,7 @@ use crate::model::finding::Finding;
 use crate::model::text::count;
 use crate::model::{Fleet, NodeName, Text};
 
+/// The findings of one judgement, and all that it could not judge.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     /// Of the snapshot that was judged.
@@ -43,7 +44,7 @@ pub struct Report {
     pub unread: Vec<NodeName>,
     /// Nodes on which too little of what was asked could be compared.
     pub barely_read: Vec<NodeName>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<UnjudgedKeys>,
     /// Nodes with fewer than two others like them.
     pub few_peers: Vec<NodeName>,
     /// Keys on which two peers differ, and nothing says which is right.
@@ -96,7 +97,7 @@ impl Report {
                 self.gaps.iter().filter(|gap| gap.keys.iter().any(|key| pattern.reaches(key)));
             let gaps: Vec<_> = gaps.collect();
             let judged_none = |name: &&NodeName| {
-                let skips = |key: &Text, gap: &Gap| {
+                let skips = |key: &Text, gap: &UnjudgedKeys| {
                     gap.keys.contains(key) && gap.nodes.binary_search(*name).is_ok()
                 };
                 let facts = fleet.node(name).and_then(|node| node.facts());

@@ -10,7 +10,7 @@ use super::values::alike;
 use crate::model::change::Written;
 use crate::model::change::setting;
 use crate::model::facts::FactChange;
-use crate::model::finding::{Finding, RolloutSign, Side, Standing, UnderWay};
+use crate::model::finding::{Finding, RolloutSign, Side, UnderWay, VersionStanding};
 use crate::model::{NodeName, Text};
 
 /// A rollout that waits for the next maintenance day is still under way.
@@ -20,6 +20,7 @@ const SEVERAL: usize = 2;
 /// Of a split with more, the smallest sides are not looked at.
 const MOST_SIDES: usize = 12;
 
+/// Recent changes and Kilter's own writes, which show what is being rolled out.
 pub struct Rollouts<'a> {
     moves: &'a Moves<'a>,
     writes: FxHashMap<(&'a NodeName, &'a str), &'a Written>,
@@ -116,7 +117,7 @@ impl<'a> Rollouts<'a> {
             }
             let highest = others.iter().all(|other| {
                 keys.standing(key, side.value.as_ref(), other.value.as_ref())
-                    == Some(Standing::Ahead)
+                    == Some(VersionStanding::Ahead)
             });
             highest.then_some(RolloutSign::HigherVersion)
         };

@@ -65,20 +65,20 @@ impl Candidates {
 
 /// Why a report on one node calls for more peers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doubt {
+pub enum SampleDoubt {
     FewLikeNodes,
     CloseVote,
 }
 
 impl Report {
-    pub fn doubt(&self) -> Option<Doubt> {
+    pub fn doubt(&self) -> Option<SampleDoubt> {
         if !self.few_peers.is_empty() || self.judged + self.peers < FEWEST_PEERS {
-            return Some(Doubt::FewLikeNodes);
+            return Some(SampleDoubt::FewLikeNodes);
         }
         let close = self.findings.iter().any(|finding| match finding.is_split() {
             true => finding.probability < SURE,
             false => !finding.fell && !finding.asked && finding.sides[0].nodes.len() < OUTVOTING,
         });
-        (close || !self.undecided.is_empty()).then_some(Doubt::CloseVote)
+        (close || !self.undecided.is_empty()).then_some(SampleDoubt::CloseVote)
     }
 }

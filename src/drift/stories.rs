@@ -10,6 +10,7 @@ use crate::model::{NodeName, Text};
 /// A node with this many rows has one story.
 const STORY_ROWS: usize = 4;
 
+/// Several findings on the same nodes, told as one.
 #[derive(Clone, Debug)]
 pub struct Story {
     pub nodes: Vec<NodeName>,

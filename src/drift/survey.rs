@@ -11,7 +11,7 @@ use super::gaps::{Skipped, Unjudged};
 use super::intent::Intent;
 use super::keys::PeerKeys;
 use super::peers::{self, Places, Tally, Vote};
-use super::table::{Ballot, Column, Voter};
+use super::table::{Ballot, KeyColumn, Voter};
 use super::values::{
     Tolerance, alike, amount, classify, looks_like_a_version, looks_like_an_address,
 };
@@ -21,7 +21,8 @@ use crate::model::{Fact, Text};
 /// This many nodes with a value each are per-host, even on a key that should be uniform.
 const PLAINLY_PER_HOST: usize = 10;
 
-pub struct Survey<'a> {
+/// All that is needed to divide a key's nodes into cases.
+pub struct KeySurvey<'a> {
     pub voters: &'a [Voter<'a>],
     pub families: &'a Families,
     pub intent: &'a Intent,
@@ -63,8 +64,8 @@ fn differ(votes: &[Vote]) -> bool {
     votes.windows(2).any(|pair| pair[0].class != pair[1].class)
 }
 
-impl<'a> Survey<'a> {
-    pub fn of(&self, column: &Column<'a>, domain: &'a Domain) -> Surveyed<'a> {
+impl<'a> KeySurvey<'a> {
+    pub fn of(&self, column: &KeyColumn<'a>, domain: &'a Domain) -> Surveyed<'a> {
         let key = column.key;
         let mut found = Surveyed { key, domain, cases: vec![], skipped: vec![], customs: vec![] };
         let is_bound = !self.intent.intended_for(key).is_empty()

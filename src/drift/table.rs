@@ -38,7 +38,8 @@ struct Run<'a> {
     value: &'a Text,
 }
 
-pub struct Column<'a> {
+/// One key's values over all nodes.
+pub struct KeyColumn<'a> {
     pub key: &'a Text,
     runs: Vec<Run<'a>>,
 }
@@ -48,7 +49,7 @@ pub fn same(a: &Text, b: &Text) -> bool {
     Arc::ptr_eq(a, b) || a == b
 }
 
-impl<'a> Column<'a> {
+impl<'a> KeyColumn<'a> {
     pub fn is_unanimous(&self, voters: usize) -> bool {
         matches!(self.runs[..], [Run { start: 0, end, .. }] if end == voters)
     }
@@ -77,12 +78,12 @@ pub fn columns<'a>(
     voters: &[Voter<'a>],
     also: impl Iterator<Item = &'a Text>,
     control: &Control,
-) -> Result<Vec<Column<'a>>, Cancelled> {
-    let mut columns: Vec<Column> = Vec::new();
+) -> Result<Vec<KeyColumn<'a>>, Cancelled> {
+    let mut columns: Vec<KeyColumn> = Vec::new();
     let mut places = FxHashMap::<&str, usize>::default();
-    let mut place_of = |key: &'a Text, columns: &mut Vec<Column<'a>>| {
+    let mut place_of = |key: &'a Text, columns: &mut Vec<KeyColumn<'a>>| {
         *places.entry(key).or_insert_with(|| {
-            columns.push(Column { key, runs: Vec::new() });
+            columns.push(KeyColumn { key, runs: Vec::new() });
             columns.len() - 1
         })
     };

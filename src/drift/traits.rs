@@ -86,6 +86,7 @@ pub struct Traits {
     pub like: Vec<usize>,
 }
 
+/// Hardware of which a node has less than its family.
 pub struct Shortfall {
     pub key: String,
     pub size: f64,

@@ -12,6 +12,7 @@ const JITTER: f64 = 0.015;
 /// Nobody chooses a value this close to the usual one.
 const HAIR: f64 = 1e-4;
 
+/// How far a key's numbers may differ and still count as one value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tolerance {
     Exact,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::elsewhere::{FamilyDifference, FamilyNodes};
 use super::evidence::{CaseEvidence, Cohort};
-use super::model::{Belief, Verdict};
+use super::model::{Belief, DriftVerdict};
 use super::table::Voter;
 use super::values::amount;
 use crate::model::NodeName;
@@ -33,7 +33,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn of(evidence: &CaseEvidence, verdict: &Verdict) -> Self {
+    pub fn of(evidence: &CaseEvidence, verdict: &DriftVerdict) -> Self {
         let (mut listing, mut likeliest) = (Self::default(), 0.0_f64);
         for (at, (cohort, belief)) in evidence.cohorts.iter().zip(&verdict.drifted).enumerate() {
             let is_excused =
@@ -60,6 +60,7 @@ impl Listing {
     }
 }
 
+/// A case, with what is needed to word its findings.
 pub struct Judged<'a> {
     pub evidence: &'a CaseEvidence<'a>,
     pub listing: &'a Listing,
@@ -69,7 +70,7 @@ pub struct Judged<'a> {
 impl Judged<'_> {
     /// `verdict` is on all the evidence. Other families give the numbers, and may show that a drift
     /// is one side of a wider split, but they neither add a node nor take one away.
-    pub fn findings(&self, verdict: &Verdict) -> Vec<Finding> {
+    pub fn findings(&self, verdict: &DriftVerdict) -> Vec<Finding> {
         let (case, mut findings) = (self.evidence.case, Vec::new());
         let drifted = self.by_side(&self.listing.drifted);
         if self.listing.is_split {
@@ -142,7 +143,7 @@ impl Judged<'_> {
         nodes.iter().map(|&node| self.voters[node].node.name.clone()).collect()
     }
 
-    fn split(&self, side: usize, mut nodes: Vec<usize>, verdict: &Verdict) -> Finding {
+    fn split(&self, side: usize, mut nodes: Vec<usize>, verdict: &DriftVerdict) -> Finding {
         let CaseEvidence { case, past, cohorts, .. } = self.evidence;
         nodes.sort_unstable();
         let last = past.changed_last.and_then(|side| past.began(&case.sides[side].nodes));

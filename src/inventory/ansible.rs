@@ -16,7 +16,7 @@ use super::{Inventory, InventoryError, ListedHosts, USUAL_LABELS, ssh_arguments,
 use crate::model::name::Login;
 use crate::model::text::clipped;
 use crate::model::{Host, Labels, NodeName, TextFile};
-use crate::transport::child::{Limits, Unfinished, blocking_output};
+use crate::transport::child::{ChildLimits, Unfinished, blocking_output};
 
 /// The list repeats a group's variables for each of its hosts.
 const OUTPUT_LIMIT_MB: u64 = 250;
@@ -54,7 +54,7 @@ pub fn run(path: &Path, deadline: Duration) -> Result<Inventory, InventoryError>
         .env("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "true")
         .env("ANSIBLE_INVENTORY_EXPORT", "false")
         .env("ANSIBLE_NOCOLOR", "true");
-    let output = blocking_output(command, Limits { deadline, output_mb: OUTPUT_LIMIT_MB });
+    let output = blocking_output(command, ChildLimits { deadline, output_mb: OUTPUT_LIMIT_MB });
     let output = output.map_err(|why| {
         let problem = match why {
             Unfinished::Io(error) if error.kind() == ErrorKind::NotFound => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::groups::Resolver;
+use super::groups::GroupResolver;
 use super::{Inventory, InventoryError, find};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset::{self, NODE_LIMIT};
@@ -18,7 +18,7 @@ const NEIGHBOURS: usize = 4;
 
 /// Both lists are in name order.
 #[derive(Debug)]
-pub struct Choice {
+pub struct ChosenHosts {
     pub hosts: Vec<Host>,
     /// The inventory's hosts that -w did not take and -x did not leave out.
     pub peers: Vec<Host>,
@@ -28,8 +28,8 @@ pub struct Choice {
 
 impl Inventory {
     /// The hosts that `take` names (all, if it is empty) and `leave` does not.
-    pub fn choose(&self, take: &[String], leave: &[String]) -> Result<Choice, InventoryError> {
-        let mut resolver = Resolver::new(self);
+    pub fn choose(&self, take: &[String], leave: &[String]) -> Result<ChosenHosts, InventoryError> {
+        let mut resolver = GroupResolver::new(self);
         let listed = || self.hosts.iter().map(|host| &host.name);
         let mut taken = BTreeSet::new();
         if take.is_empty() {
@@ -57,7 +57,7 @@ impl Inventory {
         let is_peer = |host: &&Host| !taken.contains(&host.name) && !left.contains(&host.name);
         let peers = self.hosts.iter().filter(is_peer).cloned().collect();
         let hosts = taken.difference(&left).map(|name| self.host(name.clone())).collect();
-        Ok(Choice { hosts, peers, slip })
+        Ok(ChosenHosts { hosts, peers, slip })
     }
 
     pub(super) fn host(&self, name: NodeName) -> Host {
@@ -117,7 +117,7 @@ impl<'a> Known<'a> {
     }
 }
 
-impl Choice {
+impl ChosenHosts {
     /// Keeps enough peers to judge by, so that asking about one node does not ask the whole fleet.
     pub fn sample_peers(&mut self) {
         if self.peers.len() <= FEW_PEERS {
@@ -153,7 +153,7 @@ impl Choice {
 mod tests {
     use super::*;
 
-    fn choose(all: &str, take: &[&str], leave: &[&str]) -> Choice {
+    fn choose(all: &str, take: &[&str], leave: &[&str]) -> ChosenHosts {
         let hosts = nodeset::expand(all).unwrap().into_iter().enumerate().map(|(at, name)| Host {
             labels: [("rack".to_owned(), (at / 40).to_string())].into(),
             ..name.into()

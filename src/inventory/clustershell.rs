@@ -12,7 +12,7 @@ use yaml_rust2::{Yaml, YamlLoader};
 
 use crate::model::TextFile;
 use crate::model::nodeset::SyntaxFault;
-use crate::transport::child::{Limits, Unfinished, blocking_output};
+use crate::transport::child::{ChildLimits, Unfinished, blocking_output};
 
 /// Enough for the most nodes that a set may have, with long names.
 const OUTPUT_LIMIT_MB: u64 = 16;
@@ -171,7 +171,7 @@ impl GroupSources {
         };
         let mut shell = Command::new("sh");
         shell.args(["-c", &substitute(template, &values)]).current_dir(folder);
-        let limits = Limits { deadline: self.deadline, output_mb: OUTPUT_LIMIT_MB };
+        let limits = ChildLimits { deadline: self.deadline, output_mb: OUTPUT_LIMIT_MB };
         let output = blocking_output(shell, limits).map_err(|why| match why {
             Unfinished::Late(_) => fault(why.to_string(), "; [timeouts] has group_seconds"),
             _ => fault(why.to_string(), ""),

@@ -19,7 +19,7 @@ const SEARCH_LIMIT: usize = 500 * nodeset::NODE_LIMIT;
 type Members = Result<Vec<NodeName>, SyntaxFault>;
 
 /// Expands group references, each once, and refuses those that go round in a circle.
-pub struct Resolver<'a> {
+pub struct GroupResolver<'a> {
     inventory: &'a Inventory,
     /// Read when first needed.
     sources: Option<GroupSources>,
@@ -29,7 +29,7 @@ pub struct Resolver<'a> {
     searched: usize,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> GroupResolver<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
         let sources = inventory.self_contained.then(GroupSources::default);
         Self { inventory, sources, done: HashMap::new(), open: Vec::new(), searched: 0 }

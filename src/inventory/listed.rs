@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::groups::Resolver;
+use super::groups::GroupResolver;
 use super::{Inventory, InventoryError};
 use crate::model::name::Login;
 use crate::model::nodeset::{self, NODE_LIMIT};
@@ -50,7 +50,7 @@ impl ListedHosts {
     /// A node set that stands within `place`. The names that it takes out again count here.
     pub fn expand(
         &mut self,
-        resolver: &mut Resolver,
+        resolver: &mut GroupResolver,
         nodes: &str,
         file: &TextFile,
         place: Range<usize>,

@@ -19,8 +19,8 @@ use crate::model::nodeset::{BadNodeSet, NODE_LIMIT};
 use crate::model::room::{self, NoRoom};
 use crate::model::{Diagnostic, Host, NodeName};
 use crate::transport::Timeouts;
-pub use choice::Choice;
-use groups::Resolver;
+pub use choice::ChosenHosts;
+use groups::GroupResolver;
 use listed::{ListedHosts, MENTION_LIMIT};
 
 /// About what a small group takes to make and print.
@@ -102,7 +102,7 @@ impl Inventory {
 
     /// The names in a node set, which may use this inventory's groups.
     pub fn expand(&self, expression: &str) -> Result<Vec<NodeName>, BadNodeSet> {
-        Resolver::new(self).expand(expression)
+        GroupResolver::new(self).expand(expression)
     }
 
     /// Each named group and `label:value` that holds some of `hosts`, which are in name order.

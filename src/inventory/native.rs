@@ -8,7 +8,7 @@ use regex::Regex;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::groups::Resolver;
+use super::groups::GroupResolver;
 use super::listed::mentions;
 use super::login::check_word;
 use super::{Inventory, InventoryError, ListedHosts, find};
@@ -147,7 +147,7 @@ fn hosts(
     entries: &[Checked],
     nothing: &Inventory,
 ) -> Result<ListedHosts, InventoryError> {
-    let (mut listed, mut resolver) = (ListedHosts::default(), Resolver::new(nothing));
+    let (mut listed, mut resolver) = (ListedHosts::default(), GroupResolver::new(nothing));
     for entry in entries {
         let names = nodes(file, entry.nodes, &mut resolver, &mut listed)?;
         listed.mention(names.len() * mentions(&entry.labels, &entry.login))?;
@@ -176,7 +176,7 @@ fn add_groups(
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, value)| value.span().start);
     for (name, value) in groups {
-        let members = nodes(file, &value, &mut Resolver::new(&inventory), &mut listed)?;
+        let members = nodes(file, &value, &mut GroupResolver::new(&inventory), &mut listed)?;
         listed.mention(members.len())?;
         let strangers =
             nodeset::fold(members.iter().filter(|it| find(&inventory.hosts, it).is_none()));
@@ -193,7 +193,7 @@ fn add_groups(
 fn nodes(
     file: &TextFile,
     value: &Spanned<Value>,
-    resolver: &mut Resolver,
+    resolver: &mut GroupResolver,
     listed: &mut ListedHosts,
 ) -> Result<Vec<NodeName>, InventoryError> {
     let items = value.get_ref().as_array().map_or(std::slice::from_ref(value.get_ref()), |it| it);

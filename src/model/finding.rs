@@ -8,6 +8,7 @@ use super::{NodeName, Text};
 /// Stands for the value of a key that a node lacks, on the screen and in models.
 pub const ABSENT: &str = "(absent)";
 
+/// Whether there is a norm to go back to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FindingKind {
     /// These nodes differ from a norm.
@@ -17,6 +18,7 @@ pub enum FindingKind {
     Split,
 }
 
+/// How much a key's differing matters, as the rules rate it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Harm {
     Low,
@@ -43,7 +45,7 @@ pub struct Finding {
     /// What the peers have in common: "cn*, PowerEdge R650". It stays when one of them goes down.
     pub family: String,
     /// How a version that was found stands to the expected one.
-    pub standing: Option<Standing>,
+    pub standing: Option<VersionStanding>,
     pub device: Option<Device>,
     /// What to suspect if the nodes differ in many such keys.
     pub cause: Option<String>,
@@ -65,8 +67,9 @@ pub struct Finding {
     pub evidence: Vec<&'static str>,
 }
 
+/// Whether a version is lower or higher than the peers'.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum VersionStanding {
     Behind,
     Ahead,
 }
@@ -81,6 +84,7 @@ pub struct Device {
     pub state: DeviceState,
 }
 
+/// How a whole device compares with the peers'.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DeviceState {
     Missing {
@@ -98,7 +102,7 @@ impl Device {
     }
 }
 
-impl Standing {
+impl VersionStanding {
     pub fn is_ahead(self) -> bool {
         self == Self::Ahead
     }
@@ -113,6 +117,7 @@ impl Standing {
     }
 }
 
+/// The nodes that hold one of the values in a split.
 #[derive(Clone, Debug)]
 pub struct Side {
     pub value: Option<Text>,
@@ -128,6 +133,7 @@ pub struct UnderWay {
     pub sign: RolloutSign,
 }
 
+/// What suggests that a difference is being made on purpose.
 #[derive(Clone, Debug)]
 pub enum RolloutSign {
     /// Kilter's run with this id wrote the value.
@@ -253,7 +259,7 @@ impl Finding {
     }
 
     /// An older version that nodes are being taken back to is a change under way above all.
-    fn plain_standing(&self) -> Option<Standing> {
+    fn plain_standing(&self) -> Option<VersionStanding> {
         self.standing.filter(|standing| standing.is_ahead() || self.under_way.is_none())
     }
 

@@ -12,6 +12,7 @@ const STANDS_FOR: SignedDuration = SignedDuration::from_mins(2);
 /// More sockets or GPUs than any machine has; a larger number from a node must not size a list.
 pub const MOST_PARTS: usize = 64;
 
+/// Power drawn, typed so that it is not mixed up with the kernel's microwatts.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub struct Watts(pub f64);
 

@@ -45,7 +45,7 @@ pub fn as_root(words: impl IntoIterator<Item = Text>, may_sudo: bool) -> Vec<Tex
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// By path as asked. A file that does not exist has no entry.
-    Files(Vec<Entry>),
+    Files(Vec<FileEntry>),
     /// For `FirstLines`: a line for each path, in their order.
     Lines(String),
     Output(Output),
@@ -55,7 +55,7 @@ pub enum Answer {
 
 /// One file that matched, with its text or why there is none.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct FileEntry {
     pub path: String,
     pub text: Result<String, Unread>,
 }

@@ -12,19 +12,19 @@ use crate::cluster::temps::{Poller, Round};
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::{beside, count};
 use crate::model::{Control, Host, NodeName, Observation, Sensor, SensorKind, nodeset};
-use crate::probe::sensors::Layout;
+use crate::probe::sensors::SensorLayout;
 use crate::probe::sensors::advice::{self, Unmetered};
 use crate::transport::{Lane, Link, Route};
 
 /// Nodes with trouble come first. `Display` folds it to the given width, or to 80 columns.
 #[derive(Clone, Debug)]
 pub struct Checkup {
-    pub groups: Vec<Group>,
+    pub groups: Vec<AlikeNodes>,
 }
 
 /// Nodes of which the same is true.
 #[derive(Clone, Debug)]
-pub struct Group {
+pub struct AlikeNodes {
     pub nodes: Vec<NodeName>,
     pub route: Route,
     pub found: Result<Abilities, Unreachable>,
@@ -107,7 +107,7 @@ impl Abilities {
     }
 }
 
-impl Group {
+impl AlikeNodes {
     /// Labelled lines, for any layout.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
         let path = match &self.route {
@@ -188,7 +188,7 @@ pub async fn checkup(cluster: &Cluster, control: &Control) -> Result<Checkup> {
     }
     let groups = alike.into_iter().map(|((route, found), mut nodes)| {
         nodes.sort();
-        Group { nodes, route, found }
+        AlikeNodes { nodes, route, found }
     });
     let mut groups: Vec<_> = groups.collect();
     groups.sort_by_key(|group| (group.found.is_ok(), group.nodes.first().cloned()));
@@ -215,7 +215,7 @@ async fn examine(
     let seen = poller.read(Round::Whole { patience: Duration::MAX }).await?;
     let (power, unmetered) = (metered(&seen), poller.unmetered(&seen));
     let nvidia = poller.layout().is_some_and(|layout| layout.nvidia_gpus().is_some());
-    let is_whole = poller.layout().is_some_and(Layout::is_whole);
+    let is_whole = poller.layout().is_some_and(SensorLayout::is_whole);
     // A hung ipmitool would keep the lane from the questions below.
     drop(poller);
     let found = seen.sensors.unwrap_or_default();

@@ -15,7 +15,7 @@ use crate::probe::logic;
 const EVIDENCE_LIMIT_MB: u64 = 2048;
 
 /// Files and predicates, as the user named them.
-pub struct Problem {
+pub struct InferenceFiles {
     pub model: PathBuf,
     pub evidence: Vec<PathBuf>,
     pub query: Vec<String>,
@@ -26,6 +26,7 @@ pub struct Problem {
     pub warn: fn(String),
 }
 
+/// What the user wants inferred.
 pub enum Goal {
     Marginals,
     MostProbable,
@@ -33,7 +34,8 @@ pub enum Goal {
     Explain(Vec<String>, usize),
 }
 
-pub struct Answer {
+/// The atoms that were asked for, and how exact their probabilities are.
+pub struct Inferred {
     pub exact: bool,
     pub error: f64,
     pub chains_disagree: bool,
@@ -42,6 +44,7 @@ pub struct Answer {
     pub explained: Vec<Explained>,
 }
 
+/// An atom's explanation, with its rules in the model's own words.
 pub struct Explained {
     pub atom: String,
     pub explanation: Explanation,
@@ -50,6 +53,7 @@ pub struct Explained {
     pub forced_by: Vec<Cited>,
 }
 
+/// A rule as its file has it, with its place.
 pub struct Cited {
     /// `file:line`.
     pub source: String,
@@ -57,14 +61,14 @@ pub struct Cited {
     pub comment: Option<String>,
 }
 
-pub async fn infer(problem: Problem, goal: Goal, control: &Control) -> Result<Answer> {
+pub async fn infer(problem: InferenceFiles, goal: Goal, control: &Control) -> Result<Inferred> {
     let control = control.clone();
     crate::cluster::compute(move || problem.infer(&goal, &control)).await?
 }
 
 /// Writes the fitted model to `output`. `spread` is the standard deviation of each weight's prior.
 pub async fn learn(
-    problem: Problem,
+    problem: InferenceFiles,
     spread: f64,
     output: PathBuf,
     control: &Control,
@@ -87,8 +91,8 @@ pub async fn learn(
     .await?
 }
 
-impl Problem {
-    fn infer(&self, goal: &Goal, control: &Control) -> Result<Answer> {
+impl InferenceFiles {
+    fn infer(&self, goal: &Goal, control: &Control) -> Result<Inferred> {
         let model = TextFile::read(&self.model)?;
         let program = logic::parse(&model)?;
         let query =
@@ -128,7 +132,7 @@ impl Problem {
             solve(&evidence, &query, control).map_err(|error| self.placed(&model, error))?;
         let Marginals { exact, error, chains_disagree, .. } = marginals;
         let mut answer =
-            Answer { exact, error, chains_disagree, atoms: Vec::new(), explained: Vec::new() };
+            Inferred { exact, error, chains_disagree, atoms: Vec::new(), explained: Vec::new() };
         for &predicate in query.predicates.iter().filter(|_| query.every_atom) {
             let atoms = marginals
                 .atoms(predicate)

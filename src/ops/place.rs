@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 const GOOD_FOR: Duration = Duration::from_secs(300);
 
 /// A placement, with what it was found from.
-pub struct Proposal {
+pub struct ProposedPlacement {
     pub survey: Arc<Survey>,
     pub placement: Placement,
     made: Instant,
@@ -44,7 +44,7 @@ pub async fn propose(
     org: Option<&Path>,
     prefer: Option<&Preference>,
     control: &Control,
-) -> Result<Proposal> {
+) -> Result<ProposedPlacement> {
     let queue = match jobs {
         Some(_) => cluster.queue_or_empty().await?,
         None => cluster
@@ -86,13 +86,13 @@ pub async fn propose(
         if holds {
             // A job that found no room must not use up a limit that another could.
             let roomless: BTreeMap<_, _> =
-                placement.unplaced.iter().map(|(job, why)| (&job.name, why)).collect();
+                placement.unplaced.iter().map(|it| (&it.job.name, &it.why)).collect();
             for (job, _) in jobs.iter_mut().zip(&limited).filter(|it| it.1.held.is_none()) {
                 job.held = roomless.get(&job.name).map(|&why| why.clone());
             }
             placement = find(within_limits(&jobs, ledger, whole_node))?;
         }
-        Ok(Proposal { survey, placement, made: Instant::now() })
+        Ok(ProposedPlacement { survey, placement, made: Instant::now() })
     })
     .await?
 }
@@ -114,7 +114,7 @@ pub async fn simulate_day(
 }
 
 /// Pins pending jobs to their nodes, or submits a file's jobs to theirs.
-pub async fn plan(cluster: &Arc<Cluster>, proposal: &Proposal) -> Result<Plan> {
+pub async fn plan(cluster: &Arc<Cluster>, proposal: &ProposedPlacement) -> Result<Plan> {
     let (placed, queue) = (&proposal.placement.placed, cluster.queue_or_empty().await?);
     ensure!(!placed.is_empty(), "no job was placed, so there is nothing to plan");
     ensure!(

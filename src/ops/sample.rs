@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::cluster::Cluster;
 use crate::drift::Report;
-use crate::drift::sample::{Candidates, Doubt};
+use crate::drift::sample::{Candidates, SampleDoubt};
 use crate::health::HealthReport;
 use crate::model::{Control, Fleet, Node, NodeName};
 use crate::ops;
@@ -87,12 +87,12 @@ impl PeerSample {
     }
 
     /// Returns whether there are more peers to ask, and a reason to.
-    fn widen(&mut self, doubt: Option<Doubt>) -> bool {
+    fn widen(&mut self, doubt: Option<SampleDoubt>) -> bool {
         let has_more = self.asked.len() < self.cluster.hosts.len() + self.cluster.peers.len();
         if doubt.is_none() || self.widenings == WIDENINGS || !has_more {
             return false;
         }
-        if doubt == Some(Doubt::FewLikeNodes) {
+        if doubt == Some(SampleDoubt::FewLikeNodes) {
             self.candidates.prefer_neighbours();
         }
         (self.wanted, self.widenings) = (2 * self.wanted, self.widenings + 1);
@@ -141,10 +141,10 @@ impl PeerSample {
             let survey = survey.await?;
             let is_alone = survey.profiles.iter().flatten().any(|it| it.peers + 1 < FEWEST_ALIKE);
             let doubt = match survey.incidents.is_empty() {
-                _ if is_alone => Some(Doubt::FewLikeNodes),
+                _ if is_alone => Some(SampleDoubt::FewLikeNodes),
                 true => None,
                 // Whether the fault is the node's, the rack's or the room's takes more than a few peers.
-                false => (self.widenings == 0).then_some(Doubt::CloseVote),
+                false => (self.widenings == 0).then_some(SampleDoubt::CloseVote),
             };
             if !answered || !self.widen(doubt) {
                 return Ok(survey);
@@ -164,7 +164,8 @@ impl PeerSample {
             let like = fleet.nodes.iter().filter(|node| product(node) == own).count();
             let report =
                 ops::health::judge_with(cluster, rules, fleet, self.is_subject(), control).await?;
-            if !answered || !self.widen((like < FEWEST_ALIKE).then_some(Doubt::FewLikeNodes)) {
+            if !answered || !self.widen((like < FEWEST_ALIKE).then_some(SampleDoubt::FewLikeNodes))
+            {
                 return Ok(report);
             }
         }

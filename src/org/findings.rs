@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
 use super::limit::Limit;
-use super::overdraft::{Claim, Overdraft, overdrafts};
+use super::overdraft::{Overdraft, PromisedAmount, overdrafts};
 use super::policy::{BuiltIn, Policy};
 use super::{AccountTree, Organization, PropertyId, UnitId, Value, ValueKind, some_of};
 
@@ -299,7 +299,7 @@ impl Organization {
             if amount > 0.0 && weigh(parents, children, amount) {
                 parents.iter().for_each(|&parent| closed[parent] = true);
             } else if amount > 0.0 {
-                claims.push(Claim { parents, amount });
+                claims.push(PromisedAmount { parents, amount });
                 claimants.push(children);
             }
         }

@@ -12,7 +12,7 @@ use super::UnitId;
 const REACH: usize = 1_000;
 
 /// What one unit is promised, and the parents that may supply it.
-pub struct Claim<'a> {
+pub struct PromisedAmount<'a> {
     pub parents: &'a [UnitId],
     pub amount: f64,
 }
@@ -28,7 +28,7 @@ pub struct Overdraft {
 type Reached = IndexMap<UnitId, Option<(usize, usize)>, FxBuildHasher>;
 
 struct Flow<'a> {
-    claims: &'a [Claim<'a>],
+    claims: &'a [PromisedAmount<'a>],
     spare: Vec<f64>,
     /// For each parent, what each claim draws on it.
     drawn: FxHashMap<UnitId, IndexMap<usize, f64, FxBuildHasher>>,
@@ -37,10 +37,10 @@ struct Flow<'a> {
 }
 
 /// `spare` is what each unit has to spare. An overdraft that involves a `closed` unit is left out.
-pub fn overdrafts(claims: &[Claim], spare: Vec<f64>, closed: Vec<bool>) -> Vec<Overdraft> {
+pub fn overdrafts(claims: &[PromisedAmount], spare: Vec<f64>, closed: Vec<bool>) -> Vec<Overdraft> {
     // Nearly always each claim fits one of its parents, and then nothing needs to be remembered.
     let mut left = spare.clone();
-    let mut fits = |claim: &Claim| {
+    let mut fits = |claim: &PromisedAmount| {
         let roomy = claim.parents.iter().find(|&&parent| left[parent] >= claim.amount);
         roomy.map(|&parent| left[parent] -= claim.amount).is_some()
     };
@@ -145,7 +145,8 @@ mod tests {
             let mut pair =
                 || members(1 << random.random_range(0..6) | 1 << random.random_range(0..6));
             let sets: Vec<_> = (0..5).map(|_| pair()).collect();
-            let amount = |parents| Claim { parents, amount: random.random_range(1..6).into() };
+            let amount =
+                |parents| PromisedAmount { parents, amount: random.random_range(1..6).into() };
             let claims: Vec<_> = sets.iter().map(Vec::as_slice).map(amount).collect();
             let is_short = |parents: &[usize], among: &[usize]| {
                 let among = among.iter().map(|&at| &claims[at]);

@@ -6,7 +6,7 @@ use super::build::OrgBuilder;
 use super::import::{ImportedUnit, write};
 use super::layout::{LIMIT_NAMES, Limit};
 use super::{Value, ValueKind};
-use crate::model::sheet::{Notation, Row, Sheet, TwoReadings, is_total};
+use crate::model::sheet::{Notation, Sheet, SheetRow, TwoReadings, is_total};
 use crate::model::text::{inert, some_of};
 use crate::model::{Diagnostic, RuleFiles, TextFile};
 
@@ -15,12 +15,12 @@ const UNIT_HEADINGS: [&str; 5] = ["unit", "units", "name", "account", "group"];
 const UNIT_FIELDS: [&str; 2] = ["account", "export"];
 const BETWEEN_NAMES: [char; 4] = [';', ',', '|', '\n'];
 
-fn cell(row: &Row, column: usize) -> &str {
+fn cell(row: &SheetRow, column: usize) -> &str {
     row.get(column).unwrap_or("")
 }
 
 /// "Max Jobs" is `max_jobs`, and so is Slurm's own "MaxJobs".
-fn headings(row: &Row) -> Vec<String> {
+fn headings(row: &SheetRow) -> Vec<String> {
     let heading = |cell: &str| {
         let name = cell.split_whitespace().collect::<Vec<_>>().join("_").to_lowercase();
         Limit::meant_by(&name).map_or(name, String::from)
@@ -36,7 +36,7 @@ fn unit_column(headings: &[String]) -> Option<usize> {
     UNIT_HEADINGS.iter().find_map(|name| headings.iter().position(|heading| heading == name))
 }
 
-fn is_header(row: &Row) -> bool {
+fn is_header(row: &SheetRow) -> bool {
     let headings = headings(row);
     unit_column(&headings).is_some() && headings.iter().any(|it| is_parents(it))
 }

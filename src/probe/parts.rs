@@ -24,7 +24,7 @@ const BLANKS: [&str; 9] = [
 
 /// Something in a node that could be replaced.
 #[derive(Debug, PartialEq)]
-pub struct Part {
+pub struct HardwarePart {
     /// Its slot or its device: `system`, `DIMM_A4`, `GPU 2`, `mlx5_0`.
     pub place: String,
     pub model: String,
@@ -77,14 +77,14 @@ fn part<'a>(
     model: impl IntoIterator<Item = &'a str>,
     label: &str,
     identity: Result<&str, String>,
-) -> Part {
+) -> HardwarePart {
     let identity = match identity.map(stated) {
         Ok(Some(text)) => format!("{label} {text}"),
         Ok(None) => format!("no {label} given"),
         Err(why) => format!("{label} unread: {why}"),
     };
     let model = Vec::from_iter(model.into_iter().filter_map(stated)).join(" ");
-    Part { place: place.to_owned(), model, identity }
+    HardwarePart { place: place.to_owned(), model, identity }
 }
 
 fn printed<'a>(shown: &'a Shown, program: &str, source: &Source) -> Result<&'a str, String> {
@@ -98,7 +98,7 @@ fn printed<'a>(shown: &'a Shown, program: &str, source: &Source) -> Result<&'a s
 }
 
 /// The entries of type 17 in SMBIOS, as dmidecode prints them. Empty slots are left out.
-fn memory(text: &str) -> impl Iterator<Item = Part> {
+fn memory(text: &str) -> impl Iterator<Item = HardwarePart> {
     text.split("\n\n").filter_map(|entry| {
         let field = |name: &str| {
             entry.lines().find_map(|line| line.trim().strip_prefix(name)?.strip_prefix(':'))
@@ -113,7 +113,7 @@ fn memory(text: &str) -> impl Iterator<Item = Part> {
 }
 
 /// All that the node would show. A kind of part that could not be listed has one entry saying why.
-pub fn parts(shown: &Shown, may_sudo: bool) -> Vec<Part> {
+pub fn parts(shown: &Shown, may_sudo: bool) -> Vec<HardwarePart> {
     let files = files();
     let read = |path: String| shown.text(&files, &path).map(Option::unwrap_or_default);
     let text = |folder: &str, name: &str| read(format!("{folder}/{name}")).unwrap_or_default();
@@ -168,7 +168,7 @@ pub fn parts(shown: &Shown, may_sudo: bool) -> Vec<Part> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::request::{Answer, Entry, Output, Unread};
+    use crate::model::request::{Answer, FileEntry, Output, Unread};
 
     const MODULES: &str = "# dmidecode 3.4\n\nHandle 0x1100, DMI type 17, 92 bytes\nMemory Device\n\
         \tSize: 32 GB\n\tLocator: A1\n\tBank Locator: Not Specified\n\tManufacturer: Acme\n\
@@ -177,7 +177,7 @@ mod tests {
 
     /// What a login that is not root is shown.
     fn listed(may_sudo: bool) -> Vec<String> {
-        let entry = |path: &str, text: Result<&str, Unread>| Entry {
+        let entry = |path: &str, text: Result<&str, Unread>| FileEntry {
             path: path.replace('~', DMI),
             text: text.map(str::to_owned),
         };
@@ -203,7 +203,7 @@ mod tests {
             let answers = wanted.iter().map(answer).collect();
             shown.add(wanted, answers);
         }
-        let line = |it: Part| format!("{}|{}|{}", it.place, it.model, it.identity);
+        let line = |it: HardwarePart| format!("{}|{}|{}", it.place, it.model, it.identity);
         parts(&shown, may_sudo).into_iter().map(line).collect()
     }
 

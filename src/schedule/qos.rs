@@ -15,7 +15,7 @@ pub struct Service {
     pub versions: Vec<Option<usize>>,
     pub refused: Vec<RefusedTask>,
     /// Ours, then the baselines'.
-    pub scores: Vec<Score>,
+    pub scores: Vec<ServiceScore>,
 }
 
 /// A task that is left out, with the demand that could not be met.
@@ -28,7 +28,7 @@ pub struct RefusedTask {
 
 /// How well one method served the tasks, for comparing methods.
 #[derive(Clone, Copy, Debug)]
-pub struct Score {
+pub struct ServiceScore {
     pub method: &'static str,
     pub success_ratio: f64,
     pub net_utility: f64,
@@ -129,9 +129,9 @@ impl Queues<'_> {
         self.chosen[offer.task] = Some(offer);
     }
 
-    fn score(&self, method: &'static str) -> Score {
+    fn score(&self, method: &'static str) -> ServiceScore {
         let served = self.chosen.iter().flatten();
-        Score {
+        ServiceScore {
             method,
             success_ratio: served.clone().count() as f64 / self.chosen.len() as f64,
             net_utility: served.fold(0.0, |sum, offer| sum + offer.net),

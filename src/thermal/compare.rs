@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::fit::{Fit, Line, Prior, Record, Sums, USUAL_LAG};
+use super::fit::{Fit, FitRecord, Line, Prior, Sums, USUAL_LAG};
 use super::peers::{self, FEWEST_PEERS, Group, Offset, Yardstick};
 use super::profile::{Curve, Past, Profile, SocketCurve};
 use super::series::{Basis, Meter, Row, record};
@@ -54,7 +54,7 @@ pub(super) struct Comparisons {
 struct Member<'a> {
     at: usize,
     meter: Meter<'a>,
-    records: Vec<Record>,
+    records: Vec<FitRecord>,
     present: Row,
     least_drive: f64,
     drive_by_load: Line,

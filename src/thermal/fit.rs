@@ -47,6 +47,7 @@ pub struct Sums {
     yy: f64,
 }
 
+/// Fitted terms, and how firmly the data fix them.
 #[derive(Clone, Copy, Debug)]
 pub struct Fit {
     pub terms: [f64; 3],
@@ -135,7 +136,7 @@ impl Sums {
 
 /// One part's readings.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Record {
+pub struct FitRecord {
     /// The half that a recent fault has not touched.
     pub older: Sums,
     pub newer: Sums,
@@ -143,7 +144,7 @@ pub struct Record {
     independence: f64,
 }
 
-impl Record {
+impl FitRecord {
     /// An empty one, for readings that come these seconds apart.
     pub fn for_steps(steps: impl ExactSizeIterator<Item = i64>) -> Self {
         let count = steps.len().max(1) as f64;

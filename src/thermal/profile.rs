@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::fit::{Fit, HeatSink, Inputs, Line, Prior, Record, USUAL_LAG};
+use super::fit::{Fit, FitRecord, HeatSink, Inputs, Line, Prior, USUAL_LAG};
 use super::median;
 use super::peers::{FEWEST_PEERS, Group};
 use super::series::Basis;
@@ -44,6 +44,7 @@ impl Curve {
     }
 }
 
+/// How one socket warms with load, and with power where that is known.
 #[derive(Clone, Copy, Debug)]
 pub struct SocketCurve {
     pub socket: u32,
@@ -52,6 +53,7 @@ pub struct SocketCurve {
     pub celsius_per_watt: Option<f64>,
 }
 
+/// How warm one node gets at each load, and how fast.
 #[derive(Clone, Debug)]
 pub struct Profile {
     /// Of the hottest CPU sensor.
@@ -143,7 +145,7 @@ struct Step {
 /// A node's readings at the lag that suits them best.
 #[derive(Clone)]
 struct Digest {
-    record: Record,
+    record: FitRecord,
     lag: Option<f64>,
     /// As it is now.
     sink: HeatSink,
@@ -174,7 +176,7 @@ impl Digest {
                 }
             }
         }
-        let empty = Record::for_steps(steps.iter().map(|it| it.seconds));
+        let empty = FitRecord::for_steps(steps.iter().map(|it| it.seconds));
         let at_lag = |lag: Option<f64>| {
             let (mut record, mut sink) = (empty, HeatSink::new(lag.unwrap_or(USUAL_LAG)));
             for (at, step) in steps.iter().enumerate() {
@@ -278,6 +280,7 @@ pub struct CoreReading {
     pub celsius: f64,
 }
 
+/// How one core warms with load, by which the coolest cores are chosen.
 #[derive(Clone, Copy, Debug)]
 pub struct CoreCurve {
     pub socket: u32,

@@ -7,8 +7,9 @@ use crate::model::{Control, Node, RuleFiles};
 use crate::probe::logic::{Beliefs, LogicError, Model, Premises, Vocabulary};
 
 /// A node with a present reading, and its signs.
-pub(super) type Case<'a> = (&'a Node, &'a Signs);
+pub(super) type HeatCase<'a> = (&'a Node, &'a Signs);
 
+/// The likeliest cause of a node's heat, and the rules that speak for it.
 #[derive(Clone, Debug)]
 pub struct Verdict {
     pub cause: Cause,
@@ -16,6 +17,7 @@ pub struct Verdict {
     pub because: Vec<Reason>,
 }
 
+/// What the heat rules make of giving a node more work.
 #[derive(Clone, Debug)]
 pub struct Fitness {
     pub probability: f64,
@@ -23,6 +25,7 @@ pub struct Fitness {
     pub unfit: Option<Reason>,
 }
 
+/// The heat models, parsed and bound to Kilter's signs.
 pub struct Rules {
     triage: Model,
     fitness: Model,
@@ -37,7 +40,7 @@ fn read(rules: &RuleFiles, name: &str, subject: &str, answer: &str) -> Result<Mo
     Model::read(rules, "heat", name, &vocabulary)
 }
 
-fn state(model: &Model, premises: &mut Premises, subject: &str, (node, signs): Case) {
+fn state(model: &Model, premises: &mut Premises, subject: &str, (node, signs): HeatCase) {
     premises.state(subject, &[&node.name]);
     signs.names().for_each(|sign| premises.state(sign, &[&node.name]));
     if model.declares("Label") {
@@ -58,14 +61,14 @@ impl Rules {
 
     pub(super) fn causes(
         &self,
-        cases: &[Case],
+        cases: &[HeatCase],
         seed: u64,
         control: &Control,
     ) -> Result<Vec<Verdict>, LogicError> {
         let mut premises = Premises::default();
         cases.iter().for_each(|&case| state(&self.triage, &mut premises, "Suspect", case));
         let causes = Cause::ALL.map(|cause| (cause, format!("{cause:?}")));
-        let verdict = |beliefs: &Beliefs, (node, signs): Case| {
+        let verdict = |beliefs: &Beliefs, (node, signs): HeatCase| {
             let chances = causes
                 .each_ref()
                 .map(|it| (beliefs.probability("Cause", &[&node.name, &it.1]), it));
@@ -86,7 +89,7 @@ impl Rules {
 
     pub(super) fn fitness(
         &self,
-        cases: &[(Case, Option<Cause>)],
+        cases: &[(HeatCase, Option<Cause>)],
         seed: u64,
         control: &Control,
     ) -> Result<Vec<Fitness>, LogicError> {

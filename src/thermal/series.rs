@@ -5,7 +5,7 @@
 
 use smallvec::SmallVec;
 
-use super::fit::{HeatSink, Inputs, Prior, Record};
+use super::fit::{FitRecord, HeatSink, Inputs, Prior};
 use super::trace::{Point, Trace};
 use crate::model::{Node, SensorKind};
 
@@ -174,8 +174,8 @@ impl<'a> Meter<'a> {
 }
 
 /// What a fit needs of one part's cells.
-pub(super) fn record(rows: &[Row], part: usize) -> Record {
-    let mut record = Record::for_steps(rows.iter().map(|row| row.seconds));
+pub(super) fn record(rows: &[Row], part: usize) -> FitRecord {
+    let mut record = FitRecord::for_steps(rows.iter().map(|row| row.seconds));
     for (at, row) in rows.iter().enumerate() {
         if let Cell { celsius: Some(celsius), felt, .. } = row.cells[part] {
             record.half(at, rows.len()).add(felt, celsius);

@@ -59,6 +59,7 @@ pub(super) struct Part {
     pub watts: Figure,
 }
 
+/// A node's load and temperature at one time.
 #[derive(Clone, Debug)]
 pub(super) struct Point {
     pub second: i64,
@@ -107,6 +108,7 @@ pub(super) struct Inlet {
     pub rise: Option<f64>,
 }
 
+/// A node's points, oldest first.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
     pub(super) points: Vec<Point>,

@@ -14,8 +14,9 @@ const QUICK: Duration = Duration::from_millis(200);
 /// In bytes.
 const KEPT_ERRORS: u64 = 16 << 10;
 
+/// When a local command is given up on.
 #[derive(Clone, Copy, Debug)]
-pub struct Limits {
+pub struct ChildLimits {
     pub deadline: Duration,
     /// For standard output, and again for standard error.
     pub output_mb: u64,
@@ -33,7 +34,7 @@ pub enum Unfinished {
 }
 
 /// What the command printed. If it passes a limit, or this is dropped, it ends with its children.
-pub async fn output(mut command: Command, limits: Limits) -> Result<Output, Unfinished> {
+pub async fn output(mut command: Command, limits: ChildLimits) -> Result<Output, Unfinished> {
     command.process_group(0).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut leader = Leader(command.spawn()?);
     let group = leader.group();
@@ -89,7 +90,7 @@ pub async fn feed(
 }
 
 /// `output`, for code that is not async. It has its own thread, as runtimes do not nest.
-pub fn blocking_output(command: Command, limits: Limits) -> Result<Output, Unfinished> {
+pub fn blocking_output(command: Command, limits: ChildLimits) -> Result<Output, Unfinished> {
     let thread = std::thread::Builder::new().spawn(move || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(output(command, limits))
@@ -136,7 +137,10 @@ mod tests {
     fn run(script: &str, seconds: f64) -> Result<Output, Unfinished> {
         let mut shell = Command::new("sh");
         shell.args(["-c", script]);
-        blocking_output(shell, Limits { deadline: Duration::from_secs_f64(seconds), output_mb: 1 })
+        blocking_output(
+            shell,
+            ChildLimits { deadline: Duration::from_secs_f64(seconds), output_mb: 1 },
+        )
     }
 
     #[test]

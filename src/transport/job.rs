@@ -4,7 +4,7 @@ use std::io::Write;
 
 use memchr::memmem;
 
-use super::shell::Reply;
+use super::shell::JobReply;
 use crate::model::Text;
 use crate::model::request::Unread;
 
@@ -69,7 +69,7 @@ pub fn walk(root: &str, skip: &[Text]) -> Vec<u8> {
 
 /// The names from `expand` or `walk`. Folders that could not be entered are among them, so that
 /// they show as denied.
-pub fn listed(reply: &Reply) -> Result<Vec<Vec<u8>>, Unread> {
+pub fn listed(reply: &JobReply) -> Result<Vec<Vec<u8>>, Unread> {
     let names = reply.output.split(|&byte| byte == 0).filter(|name| !name.is_empty());
     let shut: Vec<_> = reply.errors.lines().filter_map(complaint).collect();
     if reply.status > 1 || (reply.status == 1 && shut.is_empty()) {
@@ -87,7 +87,7 @@ pub fn first_lines(paths: &[Text]) -> Vec<u8> {
 }
 
 /// No file gives two lines, so if there are as many lines as files, each is in its place.
-pub fn lines(reply: Reply, files: usize) -> Option<String> {
+pub fn lines(reply: JobReply, files: usize) -> Option<String> {
     let count = memchr::memchr_iter(b'\n', &reply.output).count();
     String::from_utf8(reply.output).ok().filter(|_| reply.status == 0 && count == files)
 }
@@ -134,7 +134,7 @@ impl Want {
     }
 
     /// The reply to a job of one file, which is never ambiguous.
-    pub fn one(self, name: &[u8], reply: &Reply) -> Found {
+    pub fn one(self, name: &[u8], reply: &JobReply) -> Found {
         if reply.status != 0 {
             return match reply.status {
                 1 | 2 => refusal(reply.errors.rsplit(": ").next().unwrap_or_default()),
@@ -157,7 +157,7 @@ impl Want {
 
     /// The reply to a job of many files. `None` unless it has exactly one reading, as when a file
     /// holds what looks like a heading: then each file must be asked for alone.
-    pub fn many(self, names: &[&[u8]], reply: &Reply) -> Option<Vec<Found>> {
+    pub fn many(self, names: &[&[u8]], reply: &JobReply) -> Option<Vec<Found>> {
         let mut complaints = reply.errors.lines().peekable();
         let mut parts = self.parts(&reply.output)?.into_iter();
         let mut found = Vec::with_capacity(names.len());
@@ -230,7 +230,7 @@ fn refusal(reason: &str) -> Found {
 }
 
 /// The tool itself failed.
-fn failure(reply: &Reply) -> Unread {
+fn failure(reply: &JobReply) -> Unread {
     Unread::Failed(match reply.errors.lines().next() {
         Some(line) => line.chars().take(200).collect(),
         None => format!("no usable answer (status {})", reply.status),
@@ -243,8 +243,12 @@ mod tests {
 
     use super::*;
 
-    fn reply(output: &str, errors: &str) -> Reply {
-        Reply { output: output.into(), status: (!errors.is_empty()).into(), errors: errors.into() }
+    fn reply(output: &str, errors: &str) -> JobReply {
+        JobReply {
+            output: output.into(),
+            status: (!errors.is_empty()).into(),
+            errors: errors.into(),
+        }
     }
 
     #[test]
@@ -264,7 +268,7 @@ mod tests {
 
     #[test]
     fn a_reply_that_was_cut_short_is_not_believed() {
-        let killed = Reply { status: 137, ..reply("==> /a <==\n4", "") };
+        let killed = JobReply { status: 137, ..reply("==> /a <==\n4", "") };
         assert_eq!(Want::Bytes.many(&[b"/a"], &killed), None);
         assert!(matches!(Want::Bytes.one(b"/a", &killed), Some(Err(Unread::Failed(_)))));
     }
@@ -278,7 +282,7 @@ mod tests {
             status in 0..3,
         ) {
             for output in [output.into_bytes(), bytes] {
-                let reply = Reply { output, status, errors: errors.clone() };
+                let reply = JobReply { output, status, errors: errors.clone() };
                 let _ = listed(&reply);
                 for want in [Want::Bytes, Want::Hash, Want::Path] {
                     want.one(b"/a", &reply);

@@ -8,7 +8,7 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 
 use super::pipe::Pipe;
-use super::reading::{Reader, Reading};
+use super::reading::{LaneReader, ReadInProgress};
 use super::shell::{Broken, Purpose, Shell};
 use super::ssh::Remote;
 use super::{Lane, Link, Permit, Route, Run, Timeouts, WriteError, job};
@@ -16,13 +16,13 @@ use crate::model::NodeName;
 use crate::model::request::{Answer, Output, Source, Unreachable};
 
 /// Where shells come from.
-pub enum Target {
+pub enum ShellTarget {
     /// With a search path, `sh` and the tools come from there.
     Local(Option<PathBuf>),
     Ssh(Box<Remote>, NodeName),
 }
 
-impl Target {
+impl ShellTarget {
     pub async fn open(&self, purpose: Purpose) -> Result<Shell, Unreachable> {
         match self {
             // Boxed, so that a round on an open shell does not carry the state of a login.
@@ -59,13 +59,15 @@ async fn open_local(tools: Option<&PathBuf>, purpose: Purpose) -> Result<Shell, 
 
 #[derive(Default)]
 struct ReadingLane {
-    reader: Mutex<Reader>,
+    reader: Mutex<LaneReader>,
     /// What was set aside gets another chance at the next read.
     forgive: AtomicBool,
 }
 
+/// A link that renders requests as shell text. Its shells are apart, so a slow read delays no
+/// round.
 pub struct ShellLink {
-    target: Target,
+    target: ShellTarget,
     timeouts: Timeouts,
     may_sudo: bool,
     lanes: [ReadingLane; 2],
@@ -73,7 +75,7 @@ pub struct ShellLink {
 }
 
 impl ShellLink {
-    pub fn new(target: Target, timeouts: Timeouts, may_sudo: bool) -> Self {
+    pub fn new(target: ShellTarget, timeouts: Timeouts, may_sudo: bool) -> Self {
         Self { target, timeouts, may_sudo, lanes: Default::default(), writer: Mutex::default() }
     }
 
@@ -119,8 +121,8 @@ impl Link for ShellLink {
     fn address(&self) -> BoxFuture<'_, Result<String, Unreachable>> {
         Box::pin(async move {
             match &self.target {
-                Target::Ssh(remote, _) => remote.address().await,
-                Target::Local(_) => {
+                ShellTarget::Ssh(remote, _) => remote.address().await,
+                ShellTarget::Local(_) => {
                     Ok(format!("local:{}", rustix::system::uname().nodename().to_string_lossy()))
                 }
             }
@@ -139,7 +141,8 @@ impl Link for ShellLink {
                 reader.forgive();
             }
             let patience = self.timeouts.reading(lane);
-            let reading = Reading::new(&self.target, &mut reader, patience, lane == Lane::Fast);
+            let reading =
+                ReadInProgress::new(&self.target, &mut reader, patience, lane == Lane::Fast);
             // A node that was away may have rebooted, which cures most hangs.
             reading.answer(sources).await.inspect_err(|_| self.forgive())
         })
@@ -151,22 +154,22 @@ impl Link for ShellLink {
 
     fn retry(&self) {
         self.forgive();
-        if let Target::Ssh(remote, _) = &self.target {
+        if let ShellTarget::Ssh(remote, _) = &self.target {
             remote.retry();
         }
     }
 
     fn login(&self, _: Permit) -> Option<std::process::Command> {
         match &self.target {
-            Target::Ssh(remote, _) => Some(remote.login()),
-            Target::Local(_) => None,
+            ShellTarget::Ssh(remote, _) => Some(remote.login()),
+            ShellTarget::Local(_) => None,
         }
     }
 
     fn route(&self) -> Route {
         match &self.target {
-            Target::Ssh(remote, _) => remote.route(),
-            Target::Local(_) => Route::Local,
+            ShellTarget::Ssh(remote, _) => remote.route(),
+            ShellTarget::Local(_) => Route::Local,
         }
     }
 }

@@ -27,7 +27,7 @@ use crate::model::Host;
 use crate::model::change::{Change, Outcome};
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::positive;
-use link::{ShellLink, Target};
+use link::{ShellLink, ShellTarget};
 
 /// Reads on one lane never wait for those on the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +58,7 @@ pub struct Run {
     pub deadline: Duration,
 }
 
+/// Why a write has no answer, and whether it may have happened all the same.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum WriteError {
     /// The node certainly did not get the request.
@@ -195,13 +196,15 @@ impl Connector {
     }
 
     pub fn ssh(&self, host: &Host) -> Arc<dyn Link> {
-        let target =
-            Target::Ssh(Box::new(ssh::Remote::new(self.client.clone(), host)), host.name.clone());
+        let target = ShellTarget::Ssh(
+            Box::new(ssh::Remote::new(self.client.clone(), host)),
+            host.name.clone(),
+        );
         Arc::new(ShellLink::new(target, self.timeouts, host.login.sudo.unwrap_or(true)))
     }
 
     /// This machine, without SSH.
     pub fn local(&self) -> Arc<dyn Link> {
-        Arc::new(ShellLink::new(Target::Local(None), self.timeouts, true))
+        Arc::new(ShellLink::new(ShellTarget::Local(None), self.timeouts, true))
     }
 }

@@ -19,10 +19,11 @@ pub const CHATTER_LIMIT: usize = 1 << 20;
 /// Dropping a pipe closes the shell's input.
 pub enum Pipe {
     Channel(Channel),
-    Process(Box<Process>),
+    Process(Box<PipedProcess>),
 }
 
-pub struct Process {
+/// A child whose input and output serve as a shell's.
+pub struct PipedProcess {
     child: Child,
     input: ChildStdin,
     output: ChildStdout,
@@ -42,7 +43,7 @@ impl Pipe {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         let errors = tokio::spawn(drain(errors));
-        Ok(Self::Process(Box::new(Process { child, input, output, errors, kill_on_drop })))
+        Ok(Self::Process(Box::new(PipedProcess { child, input, output, errors, kill_on_drop })))
     }
 
     /// False once the other end has gone.
@@ -80,7 +81,7 @@ async fn drain(errors: ChildStderr) -> Vec<u8> {
     words
 }
 
-impl Drop for Process {
+impl Drop for PipedProcess {
     fn drop(&mut self) {
         self.errors.abort();
         // The child has not been waited for, so its id is still its own.

@@ -9,10 +9,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::aside::Aside;
 use super::job::{self, Found, Want};
-use super::link::Target;
-use super::shell::{Broken, Purpose, REPLY_LIMIT, Reply, Shell};
+use super::link::ShellTarget;
+use super::shell::{Broken, JobReply, Purpose, REPLY_LIMIT, Shell};
 use crate::model::Text;
-use crate::model::request::{Answer, Entry, Source, Unreachable, Unread};
+use crate::model::request::{Answer, FileEntry, Source, Unreachable, Unread};
 
 /// Files that one process reads; far below any limit on arguments.
 const FILES_PER_JOB: usize = 400;
@@ -26,14 +26,14 @@ const IRREGULAR_FOR: Duration = Duration::from_secs(600);
 
 /// What a lane keeps between reads.
 #[derive(Default)]
-pub struct Reader {
+pub struct LaneReader {
     shell: Option<Shell>,
     aside: Aside,
     /// Hashes of the requests for first lines in which some file gave none, and when.
     irregular: FxHashMap<u64, Instant>,
 }
 
-impl Reader {
+impl LaneReader {
     /// Gives whatever gave trouble another chance.
     pub fn forgive(&mut self) {
         (self.aside, self.irregular) = Default::default();
@@ -41,9 +41,9 @@ impl Reader {
 }
 
 /// One read in progress. It holds the shell, so that cancelling it leaves no half-read reply.
-pub struct Reading<'a> {
-    target: &'a Target,
-    lane: &'a mut Reader,
+pub struct ReadInProgress<'a> {
+    target: &'a ShellTarget,
+    lane: &'a mut LaneReader,
     shell: Option<Shell>,
     patience: Duration,
     recurs: bool,
@@ -59,7 +59,7 @@ struct Job {
     shared: bool,
 }
 
-type Outcome = Result<Reply, Unread>;
+type Outcome = Result<JobReply, Unread>;
 /// Each file once, however many sources ask for it.
 type Files<'s> = IndexMap<(Want, Cow<'s, [u8]>), Found, FxBuildHasher>;
 
@@ -72,8 +72,13 @@ enum Recipe {
     Unread(Unread),
 }
 
-impl<'a> Reading<'a> {
-    pub fn new(target: &'a Target, lane: &'a mut Reader, patience: Duration, recurs: bool) -> Self {
+impl<'a> ReadInProgress<'a> {
+    pub fn new(
+        target: &'a ShellTarget,
+        lane: &'a mut LaneReader,
+        patience: Duration,
+        recurs: bool,
+    ) -> Self {
         let shell = lane.shell.take();
         let shell_is_old = shell.is_some();
         Self { target, lane, shell, patience, recurs, hangs: 0, shell_is_old, bytes: 0 }
@@ -329,7 +334,7 @@ fn file_job(files: &Files, group: &[usize]) -> Job {
     Job { script: want.script(names), shared: group.len() > 1 }
 }
 
-fn entries(source: &Source, places: &[usize], files: &Files) -> Vec<Entry> {
+fn entries(source: &Source, places: &[usize], files: &Files) -> Vec<FileEntry> {
     let text = |bytes: &[u8]| match source {
         Source::Contents(_) => String::from_utf8(bytes.to_vec())
             .map_err(|_| Unread::Failed("not UTF-8 text".to_owned())),
@@ -343,7 +348,7 @@ fn entries(source: &Source, places: &[usize], files: &Files) -> Vec<Entry> {
     for &at in places.iter().filter(|&&at| !std::mem::replace(&mut seen[at], true)) {
         if let Some(((_, name), Some(found))) = files.get_index(at) {
             let text = found.as_deref().map_err(Unread::clone).and_then(text);
-            entries.push(Entry { path: lossy(name), text });
+            entries.push(FileEntry { path: lossy(name), text });
         }
     }
     entries

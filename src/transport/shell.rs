@@ -25,6 +25,7 @@ static PRELUDE: LazyLock<String> = LazyLock::new(|| {
     lines.filter(|line| !line.starts_with('#')).flat_map(|line| [line, "\n"]).collect()
 });
 
+/// What a shell is opened for. Writes have a shell of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Reading,
@@ -72,19 +73,20 @@ impl From<Broken> for Unreachable {
 
 /// What one job printed.
 #[derive(Debug, Default)]
-pub struct Reply {
+pub struct JobReply {
     pub output: Vec<u8>,
     pub status: i32,
     pub errors: String,
 }
 
-impl From<Reply> for Output {
-    fn from(reply: Reply) -> Self {
+impl From<JobReply> for Output {
+    fn from(reply: JobReply) -> Self {
         let stdout = String::from_utf8_lossy(&reply.output).into_owned();
         Self { status: reply.status, stdout, stderr: reply.errors }
     }
 }
 
+/// One open shell, with the requests that it has been taught and need not be sent again.
 pub struct Shell {
     pipe: Pipe,
     mark: Finder<'static>,
@@ -175,11 +177,11 @@ impl Shell {
         }
     }
 
-    pub async fn reply(&mut self, patience: Duration) -> Result<Reply, Broken> {
+    pub async fn reply(&mut self, patience: Duration) -> Result<JobReply, Broken> {
         timeout(patience, self.next_reply(REPLY_LIMIT)).await.unwrap_or(Err(Broken::Stalled))
     }
 
-    async fn next_reply(&mut self, limit: usize) -> Result<Reply, Broken> {
+    async fn next_reply(&mut self, limit: usize) -> Result<JobReply, Broken> {
         let width = self.mark.needle().len();
         let (mut marks, mut searched) = ([0; 3], 0);
         for mark in &mut marks {
@@ -204,6 +206,6 @@ impl Shell {
         let status = field(0).parse().map_err(|_| Broken::Flooded)?;
         let errors = field(1).into_owned();
         output.truncate(marks[0]);
-        Ok(Reply { output, status, errors })
+        Ok(JobReply { output, status, errors })
     }
 }

@@ -24,13 +24,13 @@ const BLOCK: usize = 256 << 10;
 static TURN: Mutex<()> = Mutex::const_new(());
 
 /// A port that is open for one node's stream.
-pub struct Receiver {
+pub struct SpeedReceiver {
     listener: TcpListener,
     /// Said first, so that a node never sends to anything else that has this address.
     pub greeting: String,
 }
 
-impl Receiver {
+impl SpeedReceiver {
     pub async fn open(address: IpAddr) -> io::Result<Self> {
         let listener = TcpListener::bind((address, 0)).await?;
         Ok(Self { listener, greeting: format!("kilter-{:016x}", rand::random::<u64>()) })
@@ -103,7 +103,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_silent_node_has_no_speed() {
-        let receiver = Receiver::open(Ipv4Addr::LOCALHOST.into()).await.unwrap();
+        let receiver = SpeedReceiver::open(Ipv4Addr::LOCALHOST.into()).await.unwrap();
         let _silent = TcpStream::connect(receiver.address().unwrap()).unwrap();
         assert!(receiver.receive().await.is_err());
     }

@@ -42,7 +42,7 @@ impl Node {
         }
         let search = PathBuf::from(format!("{}:/usr/bin:/bin", tools.display()));
         let timeouts = Timeouts { sensor_seconds: 1.5, probe_seconds: 60.0, ..Timeouts::default() };
-        Self { link: ShellLink::new(Target::Local(Some(search)), timeouts, true), folder }
+        Self { link: ShellLink::new(ShellTarget::Local(Some(search)), timeouts, true), folder }
     }
 
     fn path(&self, name: impl AsRef<[u8]>) -> PathBuf {

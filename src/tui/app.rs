@@ -21,6 +21,7 @@ use crate::watch::{Situation, Watch};
 /// What finished work does to the console.
 pub type Update = Box<dyn FnOnce(&mut App) -> Result<()> + Send>;
 
+/// What an action leaves for the loop to do.
 pub enum Effect {
     /// Runs in the background.
     Work(BoxFuture<'static, Update>),
@@ -34,17 +35,19 @@ pub enum Effect {
 }
 
 /// Background work that has not ended.
-pub struct Job {
+pub struct BackgroundJob {
     pub doing: &'static str,
     pub control: Control,
     id: u64,
 }
 
+/// A message in the console's last line.
 pub struct Notice {
     pub text: String,
     pub is_error: bool,
 }
 
+/// All that the console shows and remembers, with each screen's own state.
 pub struct App {
     pub watch: Arc<Watch>,
     pub cluster: Arc<Cluster>,
@@ -65,7 +68,7 @@ pub struct App {
     pub notice: Option<Notice>,
     /// The warning that has been shown already.
     warned: Option<String>,
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<BackgroundJob>,
     jobs_started: u64,
     pub effects: Vec<Effect>,
 
@@ -241,7 +244,7 @@ impl App {
         self.jobs_started += 1;
         let (id, control) = (self.jobs_started, Control::default());
         let work = work(self.cluster.clone(), control.clone());
-        self.jobs.push(Job { doing, control, id });
+        self.jobs.push(BackgroundJob { doing, control, id });
         self.effects.push(Effect::Work(Box::pin(async move {
             let result = panics::catch_async(work).await;
             Box::new(move |app: &mut App| match app.jobs.iter().position(|job| job.id == id) {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::fleet::Reading;
+use super::fleet::NodeFigures;
 use crate::cluster::Cluster;
 use crate::model::{Node, NodeName};
 
@@ -20,7 +20,7 @@ pub const HELP: &str = "A node must match every word; ! before a word turns it r
 enum Test {
     Among(HashSet<NodeName>),
     Label(String, String),
-    Compare(fn(&Reading) -> Option<f64>, fn(&f64, &f64) -> bool, f64),
+    Compare(fn(&NodeFigures) -> Option<f64>, fn(&f64, &f64) -> bool, f64),
     State(fn(&Node) -> bool),
     Word(String),
 }
@@ -47,7 +47,7 @@ impl Filter {
     }
 
     /// `about` is other text in which a plain word may be found.
-    pub fn admits(&self, node: &Node, reading: &Reading, about: &str) -> bool {
+    pub fn admits(&self, node: &Node, reading: &NodeFigures, about: &str) -> bool {
         self.tests.iter().all(|(test, wanted)| {
             let holds = match test {
                 Test::Among(names) => names.contains(&node.name),
@@ -83,7 +83,7 @@ fn test(word: &str, cluster: &Cluster) -> Result<Test> {
     if let Some(((name, limit), compare)) =
         signs.iter().find_map(|(sign, is)| Some((word.split_once(sign)?, *is)))
     {
-        let measure: fn(&Reading) -> Option<f64> = match &*name.to_lowercase() {
+        let measure: fn(&NodeFigures) -> Option<f64> = match &*name.to_lowercase() {
             "temp" => |reading| reading.celsius,
             "load" => |reading| reading.load,
             "drift" => |reading| reading.findings.map(|count| count as f64),

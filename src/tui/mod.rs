@@ -40,7 +40,7 @@ use crate::cluster::{Cluster, settings};
 use crate::ops;
 use app::App;
 use keys::Keymap;
-use theme::{Depth, Theme};
+use theme::{ColourDepth, Theme};
 use view::View;
 
 static TABS: &[&View] =
@@ -72,7 +72,7 @@ pub async fn open(cluster: Arc<Cluster>) -> Result<()> {
     let theme = Theme::load(
         settings.theme.as_deref(),
         &settings::config_folder()?.join("themes"),
-        Depth::of_terminal(),
+        ColourDepth::of_terminal(),
     )?;
     let keymap = Keymap::new(&settings.keys)?;
     ops::check_rules(&cluster)?;

@@ -58,6 +58,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The chart's range and points, and how far the page is scrolled.
 #[derive(Default)]
 pub struct State {
     range: usize,

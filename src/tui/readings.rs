@@ -33,6 +33,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The cursor among a node's readings, and the charted one's past.
 #[derive(Default)]
 pub struct State {
     cursor: Cursor,

@@ -14,14 +14,14 @@ static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/themes");
 
 /// How many colours the terminal can show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Depth {
+pub enum ColourDepth {
     None,
     Named,
     Indexed,
     True,
 }
 
-impl Depth {
+impl ColourDepth {
     pub fn of_terminal() -> Self {
         let variable = |name| std::env::var(name).unwrap_or_default();
         if !variable("NO_COLOR").is_empty() {
@@ -85,8 +85,8 @@ pub fn built_in() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 impl Theme {
     /// `name` is a file in the user's `themes` folder, a built-in theme, or a path.
-    pub fn load(name: Option<&str>, folder: &Path, depth: Depth) -> Result<Self> {
-        let name = if depth == Depth::None { "monochrome" } else { name.unwrap_or("dark") };
+    pub fn load(name: Option<&str>, folder: &Path, depth: ColourDepth) -> Result<Self> {
+        let name = if depth == ColourDepth::None { "monochrome" } else { name.unwrap_or("dark") };
         let own = folder.join(format!("{name}.toml"));
         let file = match built_in().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             _ if own.is_file() => TextFile::read(&own)?,
@@ -104,7 +104,7 @@ impl Theme {
         Self::parse(&file, depth)
     }
 
-    fn parse(file: &TextFile, depth: Depth) -> Result<Self> {
+    fn parse(file: &TextFile, depth: ColourDepth) -> Result<Self> {
         let color = |choices: &[Spanned<String>]| -> Result<Option<Color>> {
             let parsed = choices.iter().map(|name| {
                 let hint = "write \"#rrggbb\", a number to 255, or a name such as \"cyan\"";
@@ -113,7 +113,7 @@ impl Theme {
                     .map_err(|_| file.error(name.span(), "unknown colour", hint))
             });
             let colors = parsed.collect::<Result<Vec<_>, _>>()?;
-            Ok(colors.into_iter().find(|&color| Depth::needed_for(color) <= depth))
+            Ok(colors.into_iter().find(|&color| ColourDepth::needed_for(color) <= depth))
         };
         let style = |role: Written| -> Result<Style> {
             let mut modifier = Modifier::empty();
@@ -152,31 +152,33 @@ impl Theme {
 mod tests {
     use super::*;
 
-    fn load(name: &str, depth: Depth) -> Theme {
+    fn load(name: &str, depth: ColourDepth) -> Theme {
         Theme::load(Some(name), Path::new("/nonexistent"), depth).unwrap()
     }
 
     #[test]
     fn each_terminal_gets_the_best_colour_it_can_show() {
-        assert_eq!(load("dark", Depth::True).warm.fg, Some(Color::Rgb(0xfe, 0xe0, 0x90)));
-        assert_eq!(load("dark", Depth::Indexed).warm.fg, Some(Color::Indexed(222)));
-        assert_eq!(load("dark", Depth::Named).warm.fg, Some(Color::Yellow));
+        assert_eq!(load("dark", ColourDepth::True).warm.fg, Some(Color::Rgb(0xfe, 0xe0, 0x90)));
+        assert_eq!(load("dark", ColourDepth::Indexed).warm.fg, Some(Color::Indexed(222)));
+        assert_eq!(load("dark", ColourDepth::Named).warm.fg, Some(Color::Yellow));
     }
 
     #[test]
     fn every_theme_loads_and_has_no_colour_when_asked() {
         assert_eq!(built_in().count(), 4);
         for (name, _) in built_in() {
-            assert!(load(name, Depth::True).cursor.add_modifier.contains(Modifier::REVERSED));
-            let alarm = load(name, Depth::None).alarm;
+            assert!(load(name, ColourDepth::True).cursor.add_modifier.contains(Modifier::REVERSED));
+            let alarm = load(name, ColourDepth::None).alarm;
             assert_eq!((alarm.fg, alarm.bg), (None, None));
         }
     }
 
     #[test]
     fn a_bad_colour_has_its_place() {
-        let error =
-            Theme::parse(&TextFile::new("mine.toml", "\nhot = { fg = [\"ornge\"] }"), Depth::True);
+        let error = Theme::parse(
+            &TextFile::new("mine.toml", "\nhot = { fg = [\"ornge\"] }"),
+            ColourDepth::True,
+        );
         assert!(error.unwrap_err().to_string().contains("mine.toml:2:15"));
     }
 }

@@ -84,11 +84,13 @@ impl Duty {
     }
 }
 
+/// A row for each duty.
 #[derive(Default)]
-pub(super) struct Timetable([Row; Duty::ALL.len()]);
+pub(super) struct Timetable([DutyRow; Duty::ALL.len()]);
 
+/// One duty's turn, and when it was last taken.
 #[derive(Default)]
-pub(super) struct Row {
+pub(super) struct DutyRow {
     /// Held while the duty is being done.
     pub turn: tokio::sync::Mutex<()>,
     /// When it last began, and the news as it then stood.
@@ -96,7 +98,7 @@ pub(super) struct Row {
 }
 
 impl Timetable {
-    pub fn row(&self, duty: Duty) -> &Row {
+    pub fn row(&self, duty: Duty) -> &DutyRow {
         &self.0[duty as usize]
     }
 }

@@ -19,7 +19,8 @@ pub type Resolve = Arc<dyn Fn() -> Result<Options> + Send + Sync>;
 /// Each file's time and length.
 type Stamps = BTreeMap<PathBuf, (SystemTime, u64)>;
 
-pub struct Inputs {
+/// The files that a watcher was started with, as it last saw them.
+pub struct FollowedFiles {
     resolve: Resolve,
     seen: Mutex<Seen>,
 }
@@ -61,7 +62,7 @@ fn same_hosts(a: &Cluster, b: &Cluster) -> bool {
     a.eq(b)
 }
 
-impl Inputs {
+impl FollowedFiles {
     pub fn new(resolve: Resolve, cluster: &Cluster) -> Self {
         let taken = stamps(cluster);
         let seen = Seen { latest: taken.clone(), taken, read: Instant::now(), failure: None };

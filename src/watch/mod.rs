@@ -48,7 +48,7 @@ pub struct Watch {
     timetable: due::Timetable,
     rereads: Mutex<reread::Rereads>,
     /// Only a watcher follows its files.
-    inputs: Option<inputs::Inputs>,
+    inputs: Option<inputs::FollowedFiles>,
 }
 
 impl Watch {
@@ -57,7 +57,7 @@ impl Watch {
         Self::following(cluster, None)
     }
 
-    fn following(cluster: Arc<Cluster>, inputs: Option<inputs::Inputs>) -> Arc<Self> {
+    fn following(cluster: Arc<Cluster>, inputs: Option<inputs::FollowedFiles>) -> Arc<Self> {
         Arc::new(Self {
             started: cluster.now(),
             cluster: cluster.into(),

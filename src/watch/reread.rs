@@ -17,6 +17,7 @@ const REST: Duration = Duration::from_secs(10);
 /// Sweeps to confirm a finding are at most this many to a period, which bounds the nodes' cost.
 const SWEEPS: u32 = 4;
 
+/// Whose configuration is read next, and which reads are under way.
 #[derive(Default)]
 pub struct Rereads {
     /// For each chosen node and peer, in name order. Empty until all have been read once.
@@ -63,7 +64,7 @@ struct Read {
 }
 
 /// What a judgement of drift rests on.
-pub struct Basis {
+pub struct FactsBasis {
     /// Every node has been asked since then.
     pub oldest: Timestamp,
     pub is_one_sweep: bool,
@@ -97,10 +98,10 @@ impl Rereads {
         };
     }
 
-    pub fn basis(&mut self) -> Basis {
+    pub fn basis(&mut self) -> FactsBasis {
         let asked = self.turns.iter().filter(|it| !it.was_down).map(|it| it.tried);
         let oldest = asked.min().unwrap_or(Timestamp::MAX);
-        Basis { oldest, is_one_sweep: std::mem::take(&mut self.is_fresh) }
+        FactsBasis { oldest, is_one_sweep: std::mem::take(&mut self.is_fresh) }
     }
 
     /// Starts the readings that are due, and waits for none.

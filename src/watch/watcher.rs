@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Watch;
-use super::inputs::{Inputs, Resolve};
+use super::inputs::{FollowedFiles, Resolve};
 use super::socket::WatcherSocket;
 use crate::cluster::Cluster;
 use crate::cluster::attach::wire::LOCK;
@@ -46,7 +46,7 @@ impl Watcher {
         _ = lock
             .set_len(0)
             .and_then(|()| writeln!(lock, "{}, process {}", ops::runs::who(), std::process::id()));
-        let inputs = Inputs::new(resolve, &cluster);
+        let inputs = FollowedFiles::new(resolve, &cluster);
         cluster.attachment.forbid();
         let watch = Watch::following(cluster.clone(), Some(inputs));
         Ok(Self { socket: WatcherSocket::open(&cluster.state, watch.clone()), watch, _lock: lock })

@@ -36,7 +36,7 @@ fn files(path: &Path) -> Vec<PathBuf> {
 }
 
 /// Each source file's module, path and text, without comments and tests.
-fn sources() -> Vec<(String, String, String)> {
+pub fn sources() -> Vec<(String, String, String)> {
     let root = project("src");
     let comment = Regex::new(r"(?m)^\s*//.*$").unwrap();
     let source = |path: PathBuf| {

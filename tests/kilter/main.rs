@@ -26,6 +26,7 @@ mod reach;
 mod resources;
 mod schedule;
 mod slurm;
+mod style;
 mod support;
 mod temps;
 mod watch;

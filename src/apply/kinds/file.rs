@@ -5,7 +5,7 @@ use crate::model::change::Change;
 use crate::model::text::sha256;
 use crate::plan::changes::Direction;
 use crate::plan::{EditLine, FileEdits, ReplaceFile, StepAction};
-use crate::probe::facts::{Effect, Shown};
+use crate::probe::facts::{LineEffect, Shown};
 use crate::transport::Lane;
 
 fn elsewhere(path: &str, text: Option<&str>) -> TargetState<Change> {
@@ -60,7 +60,8 @@ impl StepKind for EditLine {
         };
         let wanted = site.direction == Direction::Apply;
         if std::mem::replace(&mut made[own], wanted) == wanted {
-            let effect = Effect::of(&self.path, &self.to, &site.step.subject).filter(|_| wanted);
+            let effect =
+                LineEffect::of(&self.path, &self.to, &site.step.subject).filter(|_| wanted);
             let Some(effect) = effect else { return Ok(TargetState::Arrived) };
             let link = site.node()?.link;
             let read = |sources: Vec<_>| async move { link.read(Lane::Slow, &sources).await };

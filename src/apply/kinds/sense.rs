@@ -12,7 +12,7 @@ use crate::model::request::Output;
 use crate::plan::Sense;
 use crate::plan::changes::Direction;
 use crate::resources::{ALONE, LINK};
-use crate::transport::speed::Receiver;
+use crate::transport::speed::SpeedReceiver;
 use crate::transport::{Run, WriteError};
 
 /// Still the running program, even if its file has been replaced since.
@@ -84,7 +84,7 @@ async fn link_speed(node: TargetNode<'_>, program: &str) -> Result<f64, String> 
     let seen = run(node, &["printenv", "SSH_CONNECTION"], Vec::new()).await?;
     let address = seen.split(' ').next().and_then(|address| address.parse().ok());
     let address = address.ok_or("sshd does not say where the login comes from")?;
-    let receiver = Receiver::open(address).await.map_err(|error| {
+    let receiver = SpeedReceiver::open(address).await.map_err(|error| {
         format!("cannot listen at {address} ({error}); is a jump host or NAT in between?")
     })?;
     let port = receiver.address().map_err(|error| error.to_string())?.to_string();

@@ -9,7 +9,7 @@ use tokio::sync::{Notify, watch};
 
 use super::*;
 use crate::model::change::{Change, Outcome, reads_as};
-use crate::model::request::{Answer, Entry, Output, Source, Unreachable};
+use crate::model::request::{Answer, FileEntry, Output, Source, Unreachable};
 use crate::model::{Control, NodeName};
 use crate::transport::{Lane, Link, Permit, Run, WriteError};
 
@@ -177,7 +177,7 @@ impl Link for Node {
         let answer = |world: &World, source: &Source| match source {
             Source::Contents(paths) | Source::Files(paths) => {
                 let entry = |path: String| {
-                    Some(Entry {
+                    Some(FileEntry {
                         text: Ok(world.files.get(&(self.0, path.clone()))?.clone()),
                         path,
                     })

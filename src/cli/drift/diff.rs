@@ -7,7 +7,7 @@ use super::require_known;
 use crate::cli::{Context, Status, output};
 use crate::cluster::Nodes;
 use crate::drift::intent::past;
-use crate::drift::{Comparison, KeyChoice};
+use crate::drift::{FactsDiff, KeyChoice};
 use crate::model::{NodeName, Text};
 use crate::ops;
 
@@ -90,7 +90,7 @@ impl Arguments {
         let unsure = !comparison.unknown.is_empty() && (!choice.is_all() || comparison.same == 0);
         let status = Status::look_if(!differences.is_empty() || unsure);
         if cx.global.json {
-            let Comparison { names: [a, b], same, unknown, .. } = &comparison;
+            let FactsDiff { names: [a, b], same, unknown, .. } = &comparison;
             output::json(&Document { a, b, differences, same: *same, unknown })?;
         } else {
             match self.key.is_empty() {

@@ -1,13 +1,14 @@
 //! What `kilter drift --json` prints.
 
 use crate::drift::{BRIEF, FamilyDifference, Report};
-use crate::model::finding::{Finding, RolloutSign, Standing};
+use crate::model::finding::{Finding, RolloutSign, VersionStanding};
 use crate::model::nodeset::fold;
 use crate::model::{NodeName, Text};
 use jiff::Timestamp;
 use serde::Serialize;
 use std::collections::BTreeSet;
 
+/// The findings, with what could not be judged.
 #[derive(Serialize)]
 pub struct Document<'a> {
     time: Timestamp,
@@ -128,7 +129,7 @@ impl<'a> Row<'a> {
             nodes: &finding.nodes,
             found: &finding.found,
             expected: &finding.expected,
-            version: finding.standing.map(Standing::name),
+            version: finding.standing.map(VersionStanding::name),
             probability: finding.probability,
             calibrated: finding.has_probability(),
             harm: finding.harm.name(),
@@ -163,7 +164,7 @@ impl<'a> BetweenFamilies<'a> {
             found: &difference.found,
             others: &difference.others.set,
             usual: &difference.usual,
-            version: difference.standing.map(Standing::name),
+            version: difference.standing.map(VersionStanding::name),
             harm: difference.harm.name(),
         }
     }

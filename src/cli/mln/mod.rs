@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::{Context, Status, output};
 use crate::mln::Query;
 use crate::model::text::count;
-use crate::ops::mln::{self, Answer, Explained, Goal, Problem};
+use crate::ops::mln::{self, Explained, Goal, InferenceFiles, Inferred};
 use json::{LearnedJson, MarginalsJson, WorldJson};
 
 #[derive(clap::Subcommand)]
@@ -115,10 +115,10 @@ impl Command {
 }
 
 impl Files {
-    fn problem(self, query: Vec<String>, open: Vec<String>, settings: Query) -> Problem {
+    fn problem(self, query: Vec<String>, open: Vec<String>, settings: Query) -> InferenceFiles {
         let settings = Query { max_groundings: self.max_groundings, ..settings };
         let warn = |warning| output::note(format!("warning: {warning}"));
-        Problem {
+        InferenceFiles {
             model: self.model.unwrap_or_default(),
             evidence: self.evidence,
             query,
@@ -147,7 +147,7 @@ impl Infer {
         let answer = cx
             .waiting("inferring", async |control| mln::infer(problem, goal, control).await)
             .await?;
-        let Answer { exact, error, chains_disagree, ref atoms, ref explained } = answer;
+        let Inferred { exact, error, chains_disagree, ref atoms, ref explained } = answer;
         let names = || atoms.iter().map(|(atom, _)| atom.as_str());
         match (cx.global.json, self.map) {
             (true, true) => output::json(&WorldJson { exact, r#true: names().collect() }),

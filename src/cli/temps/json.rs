@@ -11,13 +11,19 @@ use serde::Serialize;
 use crate::cli::output;
 use crate::cluster::temps::Gathered;
 use crate::model::{Fleet, Labels, Node, NodeName, Sensor, Watts};
-use crate::plan::Origin;
+use crate::plan::{Origin, OriginKind};
 
 #[derive(Serialize)]
 struct Temps<'a> {
-    origin: &'a Origin,
+    origin: OriginJson<'a>,
     time: Timestamp,
     nodes: Vec<NodeTemps<'a>>,
+}
+
+#[derive(Serialize)]
+struct OriginJson<'a> {
+    kind: &'static str,
+    cluster: &'a str,
 }
 
 #[derive(Serialize)]
@@ -107,6 +113,12 @@ fn node_temps(node: &Node) -> NodeTemps<'_> {
 
 pub fn temps(fleet: &Fleet, origin: &Origin) -> Result<()> {
     let nodes = fleet.nodes.iter().map(|node| node_temps(node)).collect();
+    let kind = match origin.kind {
+        OriginKind::Live => "live",
+        OriginKind::Demo => "demo",
+        OriginKind::Replay => "replay",
+    };
+    let origin = OriginJson { kind, cluster: &origin.cluster };
     output::json(&Temps { origin, time: fleet.now, nodes })
 }
 

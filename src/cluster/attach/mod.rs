@@ -60,7 +60,7 @@ impl From<io::Error> for Detached {
 
 /// Where a cluster gets its readings just now.
 #[derive(Clone)]
-pub enum Standing {
+pub enum AttachState {
     Calling,
     Attached(Arc<WatcherLink>),
     Alone(Detached),
@@ -70,7 +70,7 @@ pub enum Standing {
 #[derive(Default)]
 pub struct Attachment {
     pub(super) cluster: Weak<Cluster>,
-    standing: OnceLock<watch::Receiver<Standing>>,
+    standing: OnceLock<watch::Receiver<AttachState>>,
     /// The node that the user has opened.
     focus: Mutex<Option<usize>>,
 }
@@ -78,17 +78,20 @@ pub struct Attachment {
 impl Attachment {
     /// For a watcher's own cluster, before anything is read.
     pub fn forbid(&self) {
-        self.standing.get_or_init(|| watch::channel(Standing::Alone(Detached::NoWatcher)).1);
+        self.standing.get_or_init(|| watch::channel(AttachState::Alone(Detached::NoWatcher)).1);
     }
 
     /// Its changes. It keeps looking for a watcher for as long as the cluster lives.
-    pub fn standings(&self) -> &watch::Receiver<Standing> {
+    pub fn standings(&self) -> &watch::Receiver<AttachState> {
         self.standing.get_or_init(|| {
             let cluster = self.cluster.upgrade().filter(|it| !it.is_recorded());
             let has_socket =
                 cluster.as_ref().is_some_and(|it| it.state.join(wire::SOCKET).exists());
-            let first =
-                if has_socket { Standing::Calling } else { Standing::Alone(Detached::NoWatcher) };
+            let first = if has_socket {
+                AttachState::Calling
+            } else {
+                AttachState::Alone(Detached::NoWatcher)
+            };
             let (standing, standings) = watch::channel(first);
             if cluster.is_some() {
                 tokio::spawn(keep_attached(self.cluster.clone(), standing));
@@ -99,8 +102,8 @@ impl Attachment {
 
     /// The watcher, once it is known whether there is one.
     pub async fn watcher(&self) -> Option<Arc<WatcherLink>> {
-        if matches!(*self.standings().borrow(), Standing::Calling) {
-            _ = self.standings().clone().wait_for(|it| !matches!(it, Standing::Calling)).await;
+        if matches!(*self.standings().borrow(), AttachState::Calling) {
+            _ = self.standings().clone().wait_for(|it| !matches!(it, AttachState::Calling)).await;
         }
         self.attached()
     }
@@ -108,7 +111,7 @@ impl Attachment {
     /// The watcher, without waiting.
     pub fn attached(&self) -> Option<Arc<WatcherLink>> {
         match &*self.standing.get()?.borrow() {
-            Standing::Attached(watcher) => Some(watcher.clone()),
+            AttachState::Attached(watcher) => Some(watcher.clone()),
             _ => None,
         }
     }
@@ -116,7 +119,7 @@ impl Attachment {
     /// That there is or was a watcher, and why it is not used.
     pub fn warning(&self) -> Option<String> {
         match &*self.standing.get()?.borrow() {
-            Standing::Alone(why) if *why != Detached::NoWatcher => {
+            AttachState::Alone(why) if *why != Detached::NoWatcher => {
                 Some(format!("{why}; Kilter reads the nodes itself"))
             }
             _ => None,
@@ -155,7 +158,7 @@ impl Attachment {
     }
 }
 
-async fn keep_attached(cluster: Weak<Cluster>, standing: watch::Sender<Standing>) {
+async fn keep_attached(cluster: Weak<Cluster>, standing: watch::Sender<AttachState>) {
     let mut was_attached = false;
     while let Some(strong) = cluster.upgrade() {
         let call = Call::make(&strong).await.map_err(|why| match why {
@@ -168,24 +171,25 @@ async fn keep_attached(cluster: Weak<Cluster>, standing: watch::Sender<Standing>
         match call {
             Ok(call) => {
                 was_attached = true;
-                standing.send_replace(Standing::Attached(call.watcher.clone()));
+                standing.send_replace(AttachState::Attached(call.watcher.clone()));
                 let ending = |why| {
                     // A watcher that takes up new rules hangs up, and is back at once.
                     let is_due_back = why == Detached::Ended && began.elapsed() > wire::BEAT;
-                    let next = if is_due_back { Standing::Calling } else { Standing::Alone(why) };
+                    let next =
+                        if is_due_back { AttachState::Calling } else { AttachState::Alone(why) };
                     standing.send_replace(next);
                 };
                 call.keep(cluster.clone(), ending).await;
             }
             Err(why) => {
                 standing.send_if_modified(|standing| {
-                    let is_news = !matches!(standing, Standing::Alone(known) if *known == why);
-                    *standing = Standing::Alone(why);
+                    let is_news = !matches!(standing, AttachState::Alone(known) if *known == why);
+                    *standing = AttachState::Alone(why);
                     is_news
                 });
             }
         }
-        if !matches!(*standing.borrow(), Standing::Calling) {
+        if !matches!(*standing.borrow(), AttachState::Calling) {
             tokio::time::sleep(LOOK_AGAIN).await;
         }
     }

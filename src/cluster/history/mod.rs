@@ -27,13 +27,13 @@ const FLEET_SAMPLES: usize = 1_000_000;
 /// Where a cluster's past is kept.
 pub enum HistorySource {
     /// The demo has a simulated past before its first sample, so that it has something to show.
-    Disk(Recorder, Option<Arc<demo::Room>>),
+    Disk(Recorder, Option<Arc<demo::DemoRoom>>),
     Replay(Box<Replay>),
 }
 
 impl HistorySource {
     /// Touches the disk only once there is something to keep or to look up.
-    pub fn on_disk(folder: Folder, masker: Masker, demo: Option<Arc<demo::Room>>) -> Self {
+    pub fn on_disk(folder: Folder, masker: Masker, demo: Option<Arc<demo::DemoRoom>>) -> Self {
         Self::Disk(Recorder::new(folder, masker), demo)
     }
 

@@ -10,7 +10,7 @@ use super::HistorySource;
 use crate::cluster::Cluster;
 use crate::model::lock;
 use crate::model::problem::Problem;
-use crate::store::history::{Heard, Told};
+use crate::store::history::{Heard, ToldRecord};
 
 impl HistorySource {
     /// The open ones, and those that have cleared since then. Blocks on the disk.
@@ -36,7 +36,7 @@ impl HistorySource {
     }
 
     /// Blocks on the disk.
-    pub fn add_told(&self, receiver: &str, all: &BTreeMap<String, Told>) -> Result<()> {
+    pub fn add_told(&self, receiver: &str, all: &BTreeMap<String, ToldRecord>) -> Result<()> {
         let Self::Disk(recorder, _) = self else { return Ok(()) };
         Ok(recorder.keep(|it| it.add_told(receiver, all))?)
     }

@@ -11,6 +11,7 @@ use crate::model::{Host, Node};
 use crate::probe::facts::Masker;
 use crate::store::recording::Recording;
 
+/// Stands in for history on disk, and for the clock, while a recording is open.
 pub struct Replay {
     recording: Mutex<Recording>,
     steps: OnceLock<Vec<Timestamp>>,

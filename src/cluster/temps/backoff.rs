@@ -11,6 +11,7 @@ use crate::model::request::Unreachable;
 
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 
+/// Waits longer after each failure, so that dead nodes cost little.
 pub struct Backoff {
     failures: u32,
     /// The latest failure, and when to try again: never, if only the user can mend it.

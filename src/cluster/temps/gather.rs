@@ -16,7 +16,7 @@ use super::poller::{Poller, Round};
 use crate::cluster::{Cluster, lock};
 use crate::model::{Control, NodeName, Observation, Text};
 use crate::probe::readings::Extent;
-use crate::store::recording::{self, Output};
+use crate::store::recording::{self, RecordingFile};
 
 /// Waking the writer for each line would cost about as much as making the line.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
@@ -27,6 +27,7 @@ const PENDING_BYTES: usize = 4 << 20;
 /// A round waits this long for slow sources, or half an interval. A later answer joins a later line.
 const SLOW_PATIENCE: Duration = Duration::from_secs(1);
 
+/// What a recording is to hold, and how often it is read.
 #[derive(Clone, Copy, Debug)]
 pub struct Gather {
     pub temps: bool,
@@ -36,6 +37,7 @@ pub struct Gather {
     pub interval: Duration,
 }
 
+/// What went into a recording, and who is missing from it.
 #[derive(Debug, Default)]
 pub struct Gathered {
     pub lines: u64,
@@ -109,7 +111,7 @@ impl Cluster {
             if !lines.is_empty() {
                 let output = match &mut output {
                     Some(output) => output,
-                    None => output.insert(Output::create(path).with_context(cannot)?),
+                    None => output.insert(RecordingFile::create(path).with_context(cannot)?),
                 };
                 if let Err(error) = output.append(&lines).with_context(cannot) {
                     break Err(error);
@@ -127,7 +129,7 @@ impl Cluster {
 }
 
 /// A file that was there gives way only to a recording that is whole and has an answer in it.
-fn finish(mut output: Output, path: &Path, done: Result<Gathered>) -> Result<Gathered> {
+fn finish(mut output: RecordingFile, path: &Path, done: Result<Gathered>) -> Result<Gathered> {
     let shown = path.display();
     match done {
         Ok(Gathered { has_answers: false, unreachable, .. }) if output.replaces_a_file() => {

@@ -11,6 +11,7 @@ use crate::model::power::WattsByPart;
 use crate::probe::sensors::nvidia::Gpus;
 use crate::transport::Link;
 
+/// Asks for one node's GPUs beside its rounds, since the driver can hang.
 #[derive(Default)]
 pub struct GpuPoller {
     gpus: Gpus,

@@ -37,6 +37,7 @@ const STALE_IN_REPLAY: Duration = Duration::from_secs(600);
 
 const THROTTLE_WATCH: Duration = Duration::from_secs(1);
 
+/// Every node's poller, and the node that a screen has open.
 #[derive(Default)]
 pub(super) struct Polling {
     /// One for each link.

@@ -22,6 +22,7 @@ impl TryFrom<f64> for Period {
     }
 }
 
+/// The period of each kind of reading. Dear ones are read less often.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Pace {

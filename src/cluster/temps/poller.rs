@@ -15,7 +15,7 @@ use super::pace::{Pace, Period};
 use crate::model::request::Unreachable;
 use crate::model::{Host, NodeName, Observation, Sensor, SensorKind, Watts};
 use crate::probe::sensors::advice::Unmetered;
-use crate::probe::sensors::{Depth, Layout, Load, survey_sources};
+use crate::probe::sensors::{Depth, Load, SensorLayout, survey_sources};
 use crate::transport::{Lane, Link};
 
 /// Once the packages have moved this many degrees, the cores' last readings no longer describe them.
@@ -43,6 +43,7 @@ pub enum Round {
     Peer { patience: Duration },
 }
 
+/// What one node's rounds carry over: its sensors' files, its counters and its failures.
 pub struct Poller {
     node: NodeName,
     link: Arc<dyn Link>,
@@ -50,7 +51,7 @@ pub struct Poller {
     pub backoff: Backoff,
     /// The node has rebooted, or its drivers have changed, since this was last taken.
     pub has_restarted: bool,
-    layout: Option<Layout>,
+    layout: Option<SensorLayout>,
     /// Word of sensors that a survey no longer found, until a round carries it.
     withdrawn: Vec<Sensor>,
     load: Load,
@@ -115,7 +116,7 @@ impl Poller {
     }
 
     /// From the latest survey.
-    pub fn layout(&self) -> Option<&Layout> {
+    pub fn layout(&self) -> Option<&SensorLayout> {
         self.layout.as_ref()
     }
 
@@ -180,7 +181,7 @@ impl Poller {
             look = self.look(round, patience).await?;
         }
         let Look { mut seen, depth, psys } = look;
-        let gpus = match (self.layout.as_ref().and_then(Layout::nvidia_gpus), round) {
+        let gpus = match (self.layout.as_ref().and_then(SensorLayout::nvidia_gpus), round) {
             (_, Round::Peer { .. }) => Vec::new(),
             (None, _) => self.gpus.withdraw(seen.time),
             (Some(due), Round::Paced { .. }) => {
@@ -197,7 +198,7 @@ impl Poller {
         if !self.gpus.watts().is_empty() {
             seen.power.gpu_watts = self.gpus.watts().clone();
         }
-        if self.pace.ask_bmc && self.layout.as_ref().is_some_and(Layout::has_bmc) {
+        if self.pace.ask_bmc && self.layout.as_ref().is_some_and(SensorLayout::has_bmc) {
             self.bmc.poll(&self.link, patience).await;
             self.bmc.show(&mut seen, depth >= Depth::Cores);
         }
@@ -242,13 +243,14 @@ impl Poller {
         &mut self,
         round: Round,
     ) -> Result<Option<(Observation, Depth)>, Unreachable> {
-        let whole = self.layout.as_ref().is_some_and(Layout::is_whole);
+        let whole = self.layout.as_ref().is_some_and(SensorLayout::is_whole);
         let period = if whole { self.pace.survey } else { Some(self.pace.cores) };
         let holds = period.map_or(self.surveyed.is_some(), |period| !due(self.surveyed, period));
         let layout = match &mut self.layout {
             Some(layout) if holds => layout,
             old => {
-                let mut new = Layout::new(&self.link.read(Lane::Fast, survey_sources()).await?);
+                let mut new =
+                    SensorLayout::new(&self.link.read(Lane::Fast, survey_sources()).await?);
                 old.iter_mut().for_each(|old| new.energy().go_on_from(old.energy()));
                 self.withdrawn
                     .extend(old.iter().flat_map(|old| old.withdrawn(&new, Timestamp::now())));

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::crowd;
-use crate::demo::faults::Fault;
-use crate::demo::layout::Machine;
+use crate::demo::faults::PlantedFault;
+use crate::demo::layout::DemoMachine;
 use crate::demo::load::{self, Bookings};
 use crate::model::NodeName;
 use crate::slurm::state::{
@@ -23,11 +23,12 @@ const USUAL_SECONDS: i64 = 120;
 /// A pinned job starts after this long, which leaves time to try its undo.
 const PIN_SECONDS: i64 = 60;
 
-pub type Machines = BTreeMap<NodeName, Arc<Machine>>;
+/// The simulated machines, by name.
+pub type Machines = BTreeMap<NodeName, Arc<DemoMachine>>;
 
 /// Times are in seconds since 1970.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Book {
+pub struct OrderBook {
     pub version: u32,
     pub drained: BTreeMap<NodeName, (i64, String)>,
     /// Each node's latest drain that is over.
@@ -41,6 +42,7 @@ pub struct Book {
     submissions: u32,
 }
 
+/// A job that a plan submitted, and what has become of it.
 #[derive(Serialize, Deserialize)]
 pub struct Booked {
     /// As it waits, but for `nodes`.
@@ -89,13 +91,13 @@ impl Booked {
     }
 
     /// Of one of its machines.
-    fn share(&self, machine: &Machine) -> f64 {
+    fn share(&self, machine: &DemoMachine) -> f64 {
         let cpus = f64::from(self.job.cpus_per_node()) / machine.model.cpus() as f64;
         if self.job.exclusive { 1.0 } else { cpus }
     }
 }
 
-impl Book {
+impl OrderBook {
     /// `others` are the jobs of the crowd that are waiting now.
     pub fn take(
         &mut self,
@@ -223,13 +225,15 @@ impl Book {
         machines: &'a Machines,
         runs: &BTreeMap<NodeName, Bookings>,
         time: Timestamp,
-    ) -> Option<Vec<&'a Machine>> {
-        let open = |it: &&Machine| !self.drained.contains_key(&it.name) && !it.has(Fault::Down);
+    ) -> Option<Vec<&'a DemoMachine>> {
+        let open =
+            |it: &&DemoMachine| !self.drained.contains_key(&it.name) && !it.has(PlantedFault::Down);
         let pins = job.pins.iter().map(|name| machines.get(name).map(|it| &**it).filter(open));
         let mut nodes = pins.collect::<Option<Vec<_>>>()?;
         let missing = (job.node_count as usize).saturating_sub(nodes.len());
         if missing > 0 {
-            let fits = |it: &&Machine| job.partitions[0] == it.role && !job.pins.contains(&it.name);
+            let fits =
+                |it: &&DemoMachine| job.partitions[0] == it.role && !job.pins.contains(&it.name);
             let mut rest: Vec<_> =
                 machines.values().map(|it| &**it).filter(open).filter(fits).collect();
             rest.sort_by_cached_key(|it| {
@@ -266,7 +270,7 @@ fn request(
     time: Timestamp,
 ) -> Result<Job, String> {
     let gpus = job.gpus.unwrap_or(0);
-    let fits = |it: &&Arc<Machine>| {
+    let fits = |it: &&Arc<DemoMachine>| {
         job.partition.as_ref().is_none_or(|partition| **partition == *it.role)
             && job.cpus.unwrap_or(1) as usize <= it.model.cpus()
             && job.memory_mb.unwrap_or(0) <= it.model.memory_kb / 1024
@@ -328,11 +332,12 @@ fn ready(
 /// The first time at which each of its nodes has room for the whole of its run.
 fn earliest(
     booked: &Booked,
-    nodes: &[&Machine],
+    nodes: &[&DemoMachine],
     runs: &BTreeMap<NodeName, Bookings>,
     from: i64,
 ) -> i64 {
-    let runs_on = |machine: &Machine| runs.get(&machine.name).into_iter().flat_map(|it| &it.runs);
+    let runs_on =
+        |machine: &DemoMachine| runs.get(&machine.name).into_iter().flat_map(|it| &it.runs);
     let mut start = from;
     loop {
         let blocked = nodes.iter().filter_map(|machine| {

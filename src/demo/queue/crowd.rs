@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::people::{self, PROGRAMS, Program};
-use crate::demo::faults::Fault;
-use crate::demo::layout::{Machine, chance};
+use super::people::{self, Application, PROGRAMS};
+use crate::demo::faults::PlantedFault;
+use crate::demo::layout::{DemoMachine, chance};
 use crate::demo::load::{self, NODES_A_JOB};
 use crate::slurm::state::{FinishedJob, Job, JobId, JobState};
 
@@ -51,8 +51,8 @@ pub fn job(id: JobId, name: &str, user: &str, account: &str, partition: &str) ->
 }
 
 /// A job on `nodes` machines like this one, with a share of each.
-fn sized(id: i64, machine: &Machine, nodes: usize, share: f64) -> Job {
-    let Program { name, user, account, .. } = people::program_for(machine.model.gpus > 0, id);
+fn sized(id: i64, machine: &DemoMachine, nodes: usize, share: f64) -> Job {
+    let Application { name, user, account, .. } = people::program_for(machine.model.gpus > 0, id);
     let part = |of: usize| (of as f64 * share).ceil() as u32 * nodes as u32;
     let cpus = part(machine.model.cpus());
     Job {
@@ -65,11 +65,11 @@ fn sized(id: i64, machine: &Machine, nodes: usize, share: f64) -> Job {
 }
 
 /// The jobs behind the heat model's load. `machines` are in order of place.
-pub fn running(machines: &[Arc<Machine>], now: Timestamp) -> Vec<Job> {
-    let kind = |it: &Machine| {
-        (it.place / NODES_A_JOB, it.role, it.model.product, it.has(Fault::FailingFan))
+pub fn running(machines: &[Arc<DemoMachine>], now: Timestamp) -> Vec<Job> {
+    let kind = |it: &DemoMachine| {
+        (it.place / NODES_A_JOB, it.role, it.model.product, it.has(PlantedFault::FailingFan))
     };
-    let job = |group: &[Arc<Machine>]| {
+    let job = |group: &[Arc<DemoMachine>]| {
         let loads = group.iter().map(|machine| (machine, load::background(machine, now)));
         let busy: Vec<_> = loads.filter(|(_, share)| *share > 0.0).collect();
         let (place, turn) = (group[0].place, load::turn(group[0].place, now));
@@ -88,7 +88,7 @@ pub fn running(machines: &[Arc<Machine>], now: Timestamp) -> Vec<Job> {
 }
 
 /// Jobs that wait until a plan pins them.
-pub fn waiting(machines: &[Arc<Machine>], now: Timestamp) -> Vec<Job> {
+pub fn waiting(machines: &[Arc<DemoMachine>], now: Timestamp) -> Vec<Job> {
     let job = |place: usize| {
         let offset = (chance(("wait", place)) * WAIT_SECONDS as f64) as i64;
         let round = (now.as_second() + offset) / WAIT_SECONDS;
@@ -109,7 +109,12 @@ pub fn waiting(machines: &[Arc<Machine>], now: Timestamp) -> Vec<Job> {
 }
 
 /// A run a day of a program that the simulated users know.
-pub fn past(machines: &[Arc<Machine>], name: &str, days: u32, now: Timestamp) -> Vec<FinishedJob> {
+pub fn past(
+    machines: &[Arc<DemoMachine>],
+    name: &str,
+    days: u32,
+    now: Timestamp,
+) -> Vec<FinishedJob> {
     let Some(program) = PROGRAMS.iter().find(|program| program.name == name) else {
         return Vec::new();
     };

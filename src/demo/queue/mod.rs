@@ -14,40 +14,44 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Room;
-use super::faults::Fault;
+use super::DemoRoom;
+use super::faults::PlantedFault;
 use super::hardware::SOCKETS;
-use super::layout::Machine;
+use super::layout::DemoMachine;
 use crate::model::lock;
 use crate::slurm::state::{
     Accounts, FinishedFilter, FinishedJob, Job, JobId, NodeState, Order, Queue, QueueNode,
 };
 use crate::slurm::{Slurm, SlurmError, SlurmReply};
 use crate::transport::Permit;
-use book::{Book, Machines, VERSION};
+use book::{Machines, OrderBook, VERSION};
 
 /// Slurm's MinJobAge.
 const LINGER_SECONDS: i64 = 300;
 
-pub struct Simulated {
+/// A controller that answers from the clock and from what plans have told it.
+pub struct SimulatedSlurm {
     machines: Machines,
-    by_place: Vec<Arc<Machine>>,
+    by_place: Vec<Arc<DemoMachine>>,
     path: PathBuf,
 }
 
-impl Room {
-    pub fn slurm(&self, state: &Path) -> Simulated {
+impl DemoRoom {
+    pub fn slurm(&self, state: &Path) -> SimulatedSlurm {
         let mut by_place: Vec<_> = self.machines.values().cloned().collect();
         by_place.sort_by_key(|machine| machine.place);
-        let slurm =
-            Simulated { machines: self.machines.clone(), by_place, path: state.join("slurm.json") };
+        let slurm = SimulatedSlurm {
+            machines: self.machines.clone(),
+            by_place,
+            path: state.join("slurm.json"),
+        };
         // The nodes feel what was booked. Whoever asks for the queue hears of a damaged book.
         drop(slurm.open());
         slurm
     }
 }
 
-impl Simulated {
+impl SimulatedSlurm {
     fn trouble(&self, cause: impl std::fmt::Display) -> SlurmError {
         let path = self.path.display();
         SlurmError::Failed(format!(
@@ -55,7 +59,7 @@ impl Simulated {
         ))
     }
 
-    fn open(&self) -> Result<Book, SlurmError> {
+    fn open(&self) -> Result<OrderBook, SlurmError> {
         #[derive(serde::Deserialize)]
         struct Head {
             version: u32,
@@ -68,14 +72,14 @@ impl Simulated {
                 return Err(self.trouble("a newer Kilter wrote it"));
             }
             Ok(bytes) => serde_json::from_slice(&bytes).map_err(|error| self.trouble(error))?,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Book::default(),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => OrderBook::default(),
             Err(error) => return Err(self.trouble(error)),
         };
         self.publish(&book);
         Ok(book)
     }
 
-    fn publish(&self, book: &Book) {
+    fn publish(&self, book: &OrderBook) {
         let mut bookings = book.bookings(&self.machines);
         for machine in &self.by_place {
             *lock(&machine.bookings) = bookings.remove(&machine.name).unwrap_or_default();
@@ -114,7 +118,7 @@ impl Simulated {
         let default_partition = self.by_place.first().map(|machine| machine.role.into());
         let mut queue = Queue { time, jobs, reservations, default_partition, ..Queue::default() };
         let by_node = queue.jobs_by_node();
-        let node = |machine: &Arc<Machine>| {
+        let node = |machine: &Arc<DemoMachine>| {
             node(machine, by_node.get(&machine.name).map_or(&[], Vec::as_slice), &book, time)
         };
         queue.nodes = self.machines.values().map(node).collect();
@@ -161,8 +165,8 @@ impl Simulated {
     }
 }
 
-fn node(machine: &Machine, jobs: &[&Job], book: &Book, now: Timestamp) -> QueueNode {
-    let (name, model, down) = (&machine.name, machine.model, machine.has(Fault::Down));
+fn node(machine: &DemoMachine, jobs: &[&Job], book: &OrderBook, now: Timestamp) -> QueueNode {
+    let (name, model, down) = (&machine.name, machine.model, machine.has(PlantedFault::Down));
     let drained = book.drained.get(name).map(|(_, reason)| reason.clone());
     let mut reservations = book.reservations.iter().filter(|it| (it.start..it.end).contains(&now));
     QueueNode {
@@ -191,7 +195,7 @@ fn node(machine: &Machine, jobs: &[&Job], book: &Book, now: Timestamp) -> QueueN
     }
 }
 
-impl Slurm for Simulated {
+impl Slurm for SimulatedSlurm {
     fn address(&self) -> SlurmReply<'_, String> {
         Box::pin(async { Ok("the simulated queue".to_owned()) })
     }

@@ -16,7 +16,8 @@ const ACCOUNTS: [(&str, &str, u32, &[&str]); 7] = [
     ("chemistry", "physical-sciences", 45, &["snovak", "dsilva"]),
 ];
 
-pub struct Program {
+/// Something that a simulated user runs, with its appetite.
+pub struct Application {
     pub name: &'static str,
     pub user: &'static str,
     pub account: &'static str,
@@ -27,12 +28,12 @@ pub struct Program {
     pub io_mb_per_second: f64,
 }
 
-const fn program(names: [&'static str; 3], gpus: bool, [cpu, memory, io]: [f64; 3]) -> Program {
+const fn program(names: [&'static str; 3], gpus: bool, [cpu, memory, io]: [f64; 3]) -> Application {
     let [name, user, account] = names;
-    Program { name, user, account, gpus, cpu, memory, io_mb_per_second: io }
+    Application { name, user, account, gpus, cpu, memory, io_mb_per_second: io }
 }
 
-pub const PROGRAMS: [Program; 9] = [
+pub const PROGRAMS: [Application; 9] = [
     program(["gromacs", "akim", "biology"], false, [0.97, 0.10, 0.4]),
     program(["blast", "rpatel", "biology"], false, [0.45, 0.55, 310.0]),
     program(["gatk", "jokafor", "medicine"], false, [0.35, 0.85, 180.0]),
@@ -44,7 +45,7 @@ pub const PROGRAMS: [Program; 9] = [
     program(["nbody", "ychen", "physics"], true, [0.25, 0.20, 3.0]),
 ];
 
-pub fn program_for(gpus: bool, occasion: impl Hash) -> &'static Program {
+pub fn program_for(gpus: bool, occasion: impl Hash) -> &'static Application {
     let fitting: Vec<_> = PROGRAMS.iter().filter(|program| program.gpus == gpus).collect();
     fitting[(chance(("program", occasion)) * fitting.len() as f64) as usize]
 }

@@ -6,9 +6,9 @@ use crate::demo::load;
 use crate::model::NodeName;
 use crate::slurm::state::{Dependency, JobState, Submission};
 
-fn simulated() -> (Simulated, TempDir) {
+fn simulated() -> (SimulatedSlurm, TempDir) {
     let folder = TempDir::new().unwrap();
-    (Room::new(100).unwrap().slurm(folder.path()), folder)
+    (DemoRoom::new(100).unwrap().slurm(folder.path()), folder)
 }
 
 fn after(seconds: i64) -> Timestamp {
@@ -19,7 +19,7 @@ fn name(text: &str) -> NodeName {
     text.parse().unwrap()
 }
 
-fn submit(slurm: &Simulated, node: &str, dependency: Dependency) -> JobId {
+fn submit(slurm: &SimulatedSlurm, node: &str, dependency: Dependency) -> JobId {
     let word = || "akim".parse().unwrap();
     let job = Submission {
         nodes: vec![name(node)],
@@ -35,7 +35,7 @@ fn needs(jobs: &[&JobId]) -> Dependency {
     Dependency::All { succeeded: jobs.iter().copied().cloned().collect(), ended: Vec::new() }
 }
 
-fn states<const N: usize>(slurm: &Simulated, ids: [&JobId; N], time: i64) -> [JobState; N] {
+fn states<const N: usize>(slurm: &SimulatedSlurm, ids: [&JobId; N], time: i64) -> [JobState; N] {
     let queue = slurm.queue_at(after(time)).unwrap();
     ids.map(|id| queue.jobs.iter().find(|job| job.id == *id).unwrap().state)
 }
@@ -77,7 +77,8 @@ fn jobs_wait_for_release_for_room_and_for_one_another() {
 #[test]
 fn a_drained_node_finishes_its_job_and_takes_no_other() {
     let (slurm, _folder) = simulated();
-    let fan = slurm.by_place.iter().find(|it| it.has(Fault::FailingFan)).unwrap().name.clone();
+    let fan =
+        slurm.by_place.iter().find(|it| it.has(PlantedFault::FailingFan)).unwrap().name.clone();
     slurm
         .take(
             &Order::Drain { nodes: vec![fan.clone()], reason: "fan".into(), failing: false },

@@ -37,19 +37,19 @@ impl fmt::Display for Risk {
 #[derive(Debug)]
 pub(super) struct FixRule {
     pub keys: Vec<Spanned<Pattern>>,
-    pub ruling: Ruling,
+    pub ruling: FixRuling,
 }
 
 /// Whether Kilter may fix a key, or only tell a person how to.
 #[derive(Debug)]
-pub(super) enum Ruling {
-    Fix(Remedy),
+pub(super) enum FixRuling {
+    Fix(FixTerms),
     Advice(String),
 }
 
 /// The terms on which a key may be fixed.
 #[derive(Debug)]
-pub(super) struct Remedy {
+pub(super) struct FixTerms {
     pub risk: Risk,
     pub note: Option<String>,
     pub add: Option<Addition>,
@@ -93,7 +93,7 @@ pub(super) struct Allowed<'a> {
     pub key: &'a str,
     pub probe: &'a Probe,
     pub method: Method,
-    pub remedy: &'a Remedy,
+    pub remedy: &'a FixTerms,
     pub pattern: &'a Pattern,
 }
 
@@ -133,7 +133,7 @@ impl Allowlist {
         let (mut rules, mut warnings) = (Vec::new(), Vec::new());
         for (_, file) in files.all_of("fixes") {
             let own = language::read(file)?;
-            let fixes = own.iter().filter(|rule| matches!(rule.ruling, Ruling::Fix(_)));
+            let fixes = own.iter().filter(|rule| matches!(rule.ruling, FixRuling::Fix(_)));
             let mut keys: Vec<_> = fixes.flat_map(|rule| &rule.keys).collect();
             keys.dedup_by_key(|key| key.span());
             warnings.extend(keys.into_iter().filter_map(|key| {
@@ -194,12 +194,12 @@ impl Allowlist {
         });
         let probe = self.probes.of(key);
         match (rule, never(key, probe)) {
-            (Some((Ruling::Advice(text), _)), _) => Err(text.clone()),
+            (Some((FixRuling::Advice(text), _)), _) => Err(text.clone()),
             (_, Some(why)) => Err(format!("Never applied: {why}.")),
             (None, None) => {
                 Err("Not on the allowlist. To allow it, add it to a fixes.toml.".to_owned())
             }
-            (Some((Ruling::Fix(remedy), pattern)), None) => {
+            (Some((FixRuling::Fix(remedy), pattern)), None) => {
                 let probe = probe
                     .ok_or("No probe reads this key, so Kilter cannot tell where it is set.")?;
                 let method =

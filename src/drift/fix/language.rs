@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::allowlist::{Addition, FixRule, Remedy, Risk, Ruling};
+use super::allowlist::{Addition, FixRule, FixRuling, FixTerms, Risk};
 use crate::model::rules::Words;
 use crate::model::{Diagnostic, TextFile};
 use crate::probe::facts::{Pattern, Template, spelling};
@@ -54,7 +54,7 @@ pub fn read(file: &TextFile) -> Result<Vec<FixRule>, Diagnostic> {
     for advice in written.advice {
         let (span, advice) = (advice.span(), advice.into_inner());
         let keys = keys(file, span, advice.keys, advice.sysctls)?;
-        rules.push(FixRule { keys, ruling: Ruling::Advice(advice.text) });
+        rules.push(FixRule { keys, ruling: FixRuling::Advice(advice.text) });
     }
     for fix in written.fix {
         let (span, fix) = (fix.span(), fix.into_inner());
@@ -62,7 +62,7 @@ pub fn read(file: &TextFile) -> Result<Vec<FixRule>, Diagnostic> {
         let add = fix.add.map(|add| addition(file, add, &keys)).transpose()?;
         rules.push(FixRule {
             keys,
-            ruling: Ruling::Fix(Remedy { risk: fix.risk, note: fix.note, add }),
+            ruling: FixRuling::Fix(FixTerms { risk: fix.risk, note: fix.note, add }),
         });
     }
     Ok(rules)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, Value};
 
-use super::{Entry, Intent};
+use super::{Intent, IntentEntry};
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::toml_edit::{put, with_line_ends_of};
 use crate::model::{Diagnostic, NodeName, Text, TextFile, nodeset};
@@ -14,6 +14,7 @@ const HEADER: &str = "# Values that are intended, and findings that are accepted
 version = 1
 ";
 
+/// Whether an entry states a wanted value, or excuses a found one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Intend,
@@ -94,7 +95,7 @@ impl Declaration {
         }
     }
 
-    fn replaces(&self, entry: &Entry) -> bool {
+    fn replaces(&self, entry: &IntentEntry) -> bool {
         let nodes = (!self.nodes.is_empty()).then(|| self.nodes.iter().cloned().collect());
         let conditions = entry.conditions.iter().map(|(name, value)| (name, &**value));
         *entry.key == *self.key.trim()
@@ -106,7 +107,7 @@ impl Declaration {
     /// The file's new text, and the entry's place in it. An entry for the same key and nodes is
     /// brought up to date where it stands.
     pub fn written_into(&self, file: &TextFile) -> Result<(String, String), Diagnostic> {
-        let (name, pick): (_, fn(Intent) -> Vec<Entry>) = match self.verb {
+        let (name, pick): (_, fn(Intent) -> Vec<IntentEntry>) = match self.verb {
             Verb::Intend => ("intend", |intent| intent.intended),
             Verb::Accept => ("accept", |intent| intent.accepted),
         };

@@ -43,8 +43,9 @@ struct Written {
     until: Option<Spanned<Value>>,
 }
 
+/// One intention or acceptance, with the keys and nodes that it covers.
 #[derive(Debug)]
-pub struct Entry {
+pub struct IntentEntry {
     pub key: Text,
     pattern: WildMatch,
     /// One if intended. An acceptance with none is of any value.
@@ -61,14 +62,15 @@ pub struct Entry {
 /// The entries in force.
 #[derive(Debug, Default)]
 pub struct Intent {
-    intended: Vec<Entry>,
-    accepted: Vec<Entry>,
+    intended: Vec<IntentEntry>,
+    accepted: Vec<IntentEntry>,
     /// The places of those that have expired.
     pub lapsed: Vec<String>,
     /// The places of those whose masks were made with another key.
     foreign: Vec<String>,
 }
 
+/// Why a typed time or expiry was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum BadTime {
     #[error(
@@ -152,7 +154,7 @@ impl Written {
         Ok(values)
     }
 
-    fn entry(&self, file: &TextFile, verb: Verb) -> Result<Entry, Diagnostic> {
+    fn entry(&self, file: &TextFile, verb: Verb) -> Result<IntentEntry, Diagnostic> {
         let key = self.key.get_ref().trim();
         if !key.contains('/') && !key.contains('*') {
             let hint = format!("write it as `kilter drift` does, such as sysctl/{key}");
@@ -191,7 +193,7 @@ impl Written {
         });
         let conditions = self.conditions.iter();
         let conditions = conditions.map(|(name, value)| Ok((name.clone(), scalar(file, value)?)));
-        Ok(Entry {
+        Ok(IntentEntry {
             key: key.into(),
             pattern: WildMatch::new(key),
             values,
@@ -204,7 +206,7 @@ impl Written {
     }
 }
 
-impl Entry {
+impl IntentEntry {
     /// A value that a domain's `keys.toml` calls healthy.
     pub(super) fn healthy(key: &str, value: &str, domain: &str) -> Self {
         Self {
@@ -270,7 +272,7 @@ impl Intent {
 
     /// In order of precedence: the last in the file first, and for a boot value, after its own
     /// entries, those of the running value.
-    pub(super) fn intended_for(&self, key: &str) -> Vec<&Entry> {
+    pub(super) fn intended_for(&self, key: &str) -> Vec<&IntentEntry> {
         let running = twin(key).filter(|_| key.starts_with("sysctl-boot/"));
         let keys = std::iter::once(key).chain(running.as_deref());
         let entries =
@@ -278,9 +280,12 @@ impl Intent {
         entries.filter(|entry| entry.range().is_none()).collect()
     }
 
-    pub(super) fn accepted_for<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Entry> {
+    pub(super) fn accepted_for<'a>(
+        &'a self,
+        key: &'a str,
+    ) -> impl Iterator<Item = &'a IntentEntry> {
         let running = twin(key).filter(|_| key.starts_with("sysctl-boot/"));
-        let covers = move |entry: &&Entry| {
+        let covers = move |entry: &&IntentEntry| {
             entry.pattern.matches(key)
                 || running.as_ref().is_some_and(|key| entry.pattern.matches(key))
         };

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Entry, Intent};
+use super::{Intent, IntentEntry};
 use crate::drift::table::Voter;
 use crate::model::{Facts, Node};
 
@@ -11,7 +11,7 @@ pub struct IntendedRange<'a> {
     /// A key, or a pattern for keys.
     pub key: &'a str,
     range: RangeInclusive<f64>,
-    entry: &'a Entry,
+    entry: &'a IntentEntry,
 }
 
 /// `10..90`, `..90` or `10..`.
@@ -42,7 +42,7 @@ impl IntendedRange<'_> {
     }
 }
 
-impl Entry {
+impl IntentEntry {
     pub(super) fn range(&self) -> Option<RangeInclusive<f64>> {
         parse(self.value()?)
     }
@@ -70,7 +70,7 @@ impl Intent {
 
     /// An acceptance of one value ends when the reading moves on.
     pub fn accepts_number(&self, node: &Node, key: &str, value: f64) -> bool {
-        let allows = |entry: &Entry| {
+        let allows = |entry: &IntentEntry| {
             let mut values = entry.values.iter().flatten();
             entry.values.is_empty()
                 || entry.has_in_range(&value.to_string())

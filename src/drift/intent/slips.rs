@@ -4,7 +4,7 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Entry, Intent};
+use super::{Intent, IntentEntry};
 use crate::model::{Fleet, NodeName, Text};
 
 /// Without case, punctuation and leading zeros.
@@ -39,7 +39,7 @@ struct Spellings<'a> {
     nodes: BTreeMap<String, &'a NodeName>,
 }
 
-impl Entry {
+impl IntentEntry {
     fn label_meant(&self, known: &Spellings) -> Option<String> {
         let mut unmet =
             self.conditions.iter().filter(|(name, wanted)| !known.labels.contains(&(name, wanted)));

@@ -2,11 +2,11 @@
 
 use wildmatch::WildMatch;
 
-use super::{Declaration, Entry, Intent};
+use super::{Declaration, Intent, IntentEntry};
 use crate::model::Text;
 use crate::probe::facts::{Masker, spelling};
 
-impl Entry {
+impl IntentEntry {
     /// One for each key that it stands for.
     fn respelt(&self, masker: &Masker) -> Vec<Self> {
         let usual =

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Names, is_heading, lines};
-use crate::inventory::groups::Resolver;
+use crate::inventory::groups::GroupResolver;
 use crate::inventory::listed::MENTION_BYTES;
 use crate::inventory::{Inventory, InventoryError, ListedHosts};
 use crate::model::{Host, TextFile};
@@ -37,7 +37,7 @@ pub fn genders(file: &TextFile) -> Result<Inventory, InventoryError> {
     let (mut listed, mut groups) = (ListedHosts::default(), BTreeMap::<&str, Vec<_>>::new());
     file.need_room(file.weigh(&[(",", 48)]))?;
     let nothing = Inventory::of(Vec::new());
-    let mut names = Names::of(file, Resolver::new(&nothing));
+    let mut names = Names::of(file, GroupResolver::new(&nothing));
     for (place, line) in lines(&file.text) {
         let (nodes, text) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let text = text.trim_start();

@@ -7,7 +7,7 @@ mod table;
 
 use std::ops::Range;
 
-use super::groups::Resolver;
+use super::groups::GroupResolver;
 use super::{InventoryError, ListedHosts};
 use crate::model::{NodeName, TextFile};
 pub use foreign::explain;
@@ -60,7 +60,7 @@ fn is_titled(word: &str) -> bool {
 /// What the readers of one file share.
 struct Names<'a> {
     file: &'a TextFile,
-    resolver: Resolver<'a>,
+    resolver: GroupResolver<'a>,
     /// It is MPICH's kind of file, where `cn01:16` counts processes.
     has_counts: bool,
     /// Some names are in lower case, and no header says where the names begin.
@@ -70,7 +70,7 @@ struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    fn of(file: &'a TextFile, resolver: Resolver<'a>) -> Self {
+    fn of(file: &'a TextFile, resolver: GroupResolver<'a>) -> Self {
         let firsts = || lines(&file.text).filter_map(|(_, line)| line.split_whitespace().next());
         let has_counts = firsts()
             .flat_map(|it| it.split(','))

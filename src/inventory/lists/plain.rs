@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use super::{Names, explain, is_heading, is_titled, lines, raw_lines, table};
-use crate::inventory::groups::Resolver;
+use crate::inventory::groups::GroupResolver;
 use crate::inventory::{Inventory, InventoryError, ListedHosts};
 use crate::model::{Host, NodeName, TextFile};
 use crate::transport::Timeouts;
@@ -58,7 +58,7 @@ fn read(
     nothing: &Inventory,
     listed: &mut ListedHosts,
 ) -> Result<(), InventoryError> {
-    let mut names = Names::of(file, Resolver::new(nothing));
+    let mut names = Names::of(file, GroupResolver::new(nothing));
     match table::find(file) {
         Some(sheet) => table::read(&sheet, &mut names, listed)?,
         None => read_lines(&mut names, listed)?,

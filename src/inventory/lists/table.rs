@@ -5,16 +5,16 @@ use std::ops::Range;
 use super::plain::is_prose;
 use super::{Names, is_heading, is_titled, lines};
 use crate::inventory::{InventoryError, ListedHosts, USUAL_LABELS};
-use crate::model::sheet::{Row, Sheet, is_missing, is_total};
+use crate::model::sheet::{Sheet, SheetRow, is_missing, is_total};
 use crate::model::{Host, TextFile};
 
 /// `hostname` is surer than `name`.
-fn name_columns(header: &Row) -> Vec<usize> {
+fn name_columns(header: &SheetRow) -> Vec<usize> {
     let among = |is_likely| (0..header.len()).filter(move |&at| is_heading(&header[at], is_likely));
     among(among(false).next().is_none()).collect()
 }
 
-fn is_sure(header: &Row) -> bool {
+fn is_sure(header: &SheetRow) -> bool {
     header.iter().any(|cell| is_heading(cell, false))
 }
 
@@ -29,7 +29,7 @@ fn nodes_above(sheet: &Sheet) -> Option<Range<usize>> {
 }
 
 pub fn find(file: &TextFile) -> Option<Sheet<'_>> {
-    let is_header = |row: &Row| {
+    let is_header = |row: &SheetRow| {
         let text = row.as_slice();
         row.iter().filter(|cell| !cell.is_empty()).count() > 1
             && !(text.starts_with('#') || text.contains("# "))

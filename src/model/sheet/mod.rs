@@ -20,18 +20,18 @@ const MISSING: [&str; 7] = ["", "na", "n/a", "#n/a", "nan", "null", "-"];
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 
 /// Its cells are trimmed.
-pub type Row = StringRecord;
+pub type SheetRow = StringRecord;
 
 /// A table whose separator and header have been found.
 pub struct Sheet<'a> {
     pub file: &'a TextFile,
     pub separator: u8,
-    pub header: Row,
+    pub header: SheetRow,
     /// How many rows the header and what is above it take.
     above: usize,
 }
 
-fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
+fn rows(text: &str, separator: u8) -> impl Iterator<Item = SheetRow> {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(separator).has_headers(false).flexible(true).trim(Trim::All);
     // Reading text from memory into rows of any length cannot fail.
@@ -66,15 +66,15 @@ pub fn is_total(label: &str) -> bool {
 }
 
 /// What is most likely the header of a file in which none was found.
-pub fn first_row(file: &TextFile) -> Row {
+pub fn first_row(file: &TextFile) -> SheetRow {
     let firsts = SEPARATORS.into_iter().filter_map(|separator| rows(&file.text, separator).next());
-    firsts.max_by_key(Row::len).unwrap_or_default()
+    firsts.max_by_key(SheetRow::len).unwrap_or_default()
 }
 
 impl<'a> Sheet<'a> {
     pub fn find(
         file: &'a TextFile,
-        is_header: impl Fn(&Row) -> bool,
+        is_header: impl Fn(&SheetRow) -> bool,
     ) -> Result<Option<Self>, Diagnostic> {
         check_size(file)?;
         Ok(SEPARATORS.into_iter().find_map(|separator| {
@@ -92,7 +92,7 @@ impl<'a> Sheet<'a> {
     }
 
     /// The rows below the header. A quote that is never closed would swallow those after it.
-    pub fn body(&self) -> impl Iterator<Item = Result<Row, Diagnostic>> {
+    pub fn body(&self) -> impl Iterator<Item = Result<SheetRow, Diagnostic>> {
         let mut rows = rows(&self.file.text, self.separator).skip(self.above).peekable();
         std::iter::from_fn(move || {
             let row = rows.next()?;
@@ -107,12 +107,12 @@ impl<'a> Sheet<'a> {
     }
 
     /// From the row's first character on.
-    pub fn span(&self, row: &Row) -> Range<usize> {
+    pub fn span(&self, row: &SheetRow) -> Range<usize> {
         let (text, start) = (&self.file.text, row.position().map_or(0, |it| it.byte() as usize));
         text.len() - text.get(start..).unwrap_or("").trim_start().len()..text.len()
     }
 
-    pub fn error(&self, row: &Row, cell: &str, message: &str, hint: &str) -> Diagnostic {
+    pub fn error(&self, row: &SheetRow, cell: &str, message: &str, hint: &str) -> Diagnostic {
         let span = self.span(row);
         let start = span.start + self.file.text[span].find(cell).unwrap_or(0);
         self.file.error(start..start + cell.len(), message, hint)

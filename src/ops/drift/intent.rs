@@ -17,6 +17,7 @@ use crate::probe::facts::Masker;
 
 const NAME: &str = "intent.toml";
 
+/// The file of intended values and accepted findings, which need not exist yet.
 pub struct IntentFile {
     path: PathBuf,
     /// A file that was named must exist to be read: a slip in its name would drop every intention.

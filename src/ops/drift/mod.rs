@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use crate::cluster::{Cluster, compute};
 pub use crate::drift::Report;
-use crate::drift::{Comparison, Judge};
+use crate::drift::{FactsDiff, Judge};
 use crate::model::{Control, Facts, Fleet, NodeName, RuleFiles};
 use crate::ops;
 use crate::ops::sample::PeerSample;
@@ -134,7 +134,7 @@ pub async fn diff_nodes(
     a: &NodeName,
     b: &NodeName,
     control: &Control,
-) -> Result<Comparison> {
+) -> Result<FactsDiff> {
     let judge = judge(cluster)?;
     let facts = present_facts(cluster, [a, b], control).await?;
     Ok(judge.compare([a.to_string(), b.to_string()], [&facts[0], &facts[1]]))
@@ -146,7 +146,7 @@ pub async fn diff_past(
     node: &NodeName,
     time: Timestamp,
     control: &Control,
-) -> Result<Comparison> {
+) -> Result<FactsDiff> {
     let judge = judge(cluster)?;
     known(cluster, node)?;
     let (shared, name) = (cluster.clone(), node.clone());

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::shown::{Shown, tokens};
 use super::{Pattern, secrets};
-use crate::model::request::{Entry, Output, Source};
+use crate::model::request::{FileEntry, Output, Source};
 use crate::model::{Facts, Text};
 
 /// A shell's status for a program that it cannot find.
@@ -54,6 +54,6 @@ pub fn pci_bus() -> Source {
 /// Whether the PCI bus was read, and has no device of this kind.
 pub fn lacks_device(shown: &Shown, kind: &Pattern) -> bool {
     let devices = shown.entries(&pci_bus()).unwrap_or_default();
-    let is_other = |device: &Entry| device.text.as_ref().is_ok_and(|it| !kind.matches(it));
+    let is_other = |device: &FileEntry| device.text.as_ref().is_ok_and(|it| !kind.matches(it));
     !devices.is_empty() && devices.iter().all(is_other)
 }

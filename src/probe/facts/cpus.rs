@@ -2,7 +2,7 @@
 
 use super::Pattern;
 use super::shown::Shown;
-use crate::model::request::{Entry, Source, Unread};
+use crate::model::request::{FileEntry, Source, Unread};
 
 const ROOT: &str = "/sys/devices/system/cpu/";
 const ONLINE: &str = "/sys/devices/system/cpu/online";
@@ -21,7 +21,7 @@ pub fn source(paths: &[Pattern]) -> Option<Source> {
 }
 
 /// Tells whether a file is a setting of CPUs that are offline.
-pub fn is_offline(shown: &Shown) -> impl Fn(&Entry) -> bool {
+pub fn is_offline(shown: &Shown) -> impl Fn(&FileEntry) -> bool {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.parse::<u32>().ok()?..=last.parse().ok()?)

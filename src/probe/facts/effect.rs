@@ -5,7 +5,7 @@ use super::{Input, Pattern};
 use crate::model::request::Source;
 
 /// One line of a file that is read together with others.
-pub struct Effect {
+pub struct LineEffect {
     input: Input,
     /// The settings that the line gives a value, by name.
     wanted: Vec<(String, String)>,
@@ -18,7 +18,7 @@ fn setting(record: &Record) -> (String, String) {
     (name.map(|part| format!("/{part}")).collect(), value)
 }
 
-impl Effect {
+impl LineEffect {
     /// For a line of a limits or sysctl file. Of a line that sets several keys, only `key` counts.
     pub fn of(path: &str, line: &str, key: &str) -> Option<Self> {
         let reads = |input: &Input| {

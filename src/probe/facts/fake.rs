@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{Pattern, Probes, Shown, Texts};
-use crate::model::request::{Answer, Entry, Output, Source, Unread};
+use crate::model::request::{Answer, FileEntry, Output, Source, Unread};
 use crate::model::text::sha256;
 use crate::model::{Facts, RuleFiles, Text, TextFile};
 
+/// Answers requests from maps, with no shell.
 #[derive(Clone, Debug, Default)]
 pub struct FakeNode {
     pub files: BTreeMap<String, Result<String, Unread>>,
@@ -68,7 +69,7 @@ impl FakeNode {
     ) -> Answer {
         let entries = paths.filter_map(|path| {
             let text = self.files.get(self.target(path))?.clone().map(|text| show(&text));
-            Some(Entry { path: path.clone(), text })
+            Some(FileEntry { path: path.clone(), text })
         });
         Answer::Files(entries.collect())
     }
@@ -88,7 +89,7 @@ impl FakeNode {
                 self.read(under.filter(|path| !path.split('/').any(skipped)), trimmed)
             }
             Source::Paths(patterns) => {
-                let entry = |path: &String| Entry {
+                let entry = |path: &String| FileEntry {
                     path: path.clone(),
                     text: Ok(self.target(path).into()),
                 };

@@ -8,9 +8,10 @@ use super::shown::{Place, Record, Shown, numbered_lines};
 use super::{Pattern, boot, cpus, includes, limits, mounts, secrets, sysctl};
 use crate::model::Text;
 use crate::model::change::setting;
-use crate::model::request::{Answer, Entry, Source};
+use crate::model::request::{Answer, FileEntry, Source};
 use crate::probe::readings::Builtin;
 
+/// Where a probe's text comes from.
 #[derive(Debug)]
 pub enum Input {
     /// With `lines`, each match in each line is a record; without, each file is.
@@ -126,7 +127,7 @@ impl Input {
     pub fn shown_alone(&self, path: &str, text: &str) -> Shown {
         let mut shown = Shown::default();
         let sources = self.sources(&shown);
-        let mut file = Some(Entry { path: path.to_owned(), text: Ok(text.to_owned()) });
+        let mut file = Some(FileEntry { path: path.to_owned(), text: Ok(text.to_owned()) });
         let answers = sources.iter().map(|_| Answer::Files(Vec::from_iter(file.take()))).collect();
         shown.add(sources, answers);
         shown
@@ -170,7 +171,7 @@ impl Input {
         lines: Option<&'a Regex>,
     ) -> Result<Vec<Record<'a>>, String> {
         let entries = shown.entries(&self.sources(shown)[0])?;
-        let matched = |entry: &'a Entry| {
+        let matched = |entry: &'a FileEntry| {
             let mut paths = self.paths().iter().enumerate();
             paths.find_map(|(rank, path)| Some((rank, entry, path.capture_path(&entry.path)?)))
         };
@@ -198,7 +199,7 @@ impl Input {
     }
 
     /// A pattern that could not be listed comes back as a file of that name.
-    fn unlisted<'a>(&'a self, entry: &'a Entry) -> Option<Record<'a>> {
+    fn unlisted<'a>(&'a self, entry: &'a FileEntry) -> Option<Record<'a>> {
         let why = entry.text.as_ref().err()?;
         let pattern =
             self.paths().iter().find(|it| it.as_str() == entry.path && it.stem() != entry.path)?;

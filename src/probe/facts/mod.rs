@@ -25,7 +25,7 @@ use super::readings::Measure;
 use crate::model::request::Source;
 pub use crate::model::text::Texts;
 use crate::model::{Diagnostic, Facts, RuleFiles};
-pub use effect::Effect;
+pub use effect::LineEffect;
 pub use input::{Input, is_kernel_file, split};
 pub use pattern::{Pattern, Template};
 pub use probe::{Probe, Repeats};

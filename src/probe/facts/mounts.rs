@@ -31,6 +31,7 @@ const PER_HOST: [&str; 18] = [
     "password",
 ];
 
+/// One line of mountinfo, with its escapes undone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount<'a> {
     pub point: String,

@@ -11,6 +11,7 @@ use super::{Pattern, Template, command, includes, spelling};
 use crate::model::facts::covers;
 use crate::probe::readings::Measure;
 
+/// A rule for turning what a node shows into keys and values.
 #[derive(Debug)]
 pub struct Probe {
     pub domain: String,
@@ -28,14 +29,14 @@ pub struct Probe {
     pub otherwise: Option<String>,
     /// Fields that count in lower case.
     pub lowercase: Vec<String>,
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<StatusKey>,
     /// With one, it yields readings.
     pub measure: Option<Box<Measure>>,
 }
 
 /// A key that tells how a command fared, so that its failing is itself a difference.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct StatusKey {
     pub key: String,
     /// Those of the `unknown` values that tell of a fault.
     pub faults: Vec<Pattern>,
@@ -57,8 +58,9 @@ pub enum Repeats {
     Sum,
 }
 
+/// A key's value, and the lines that a fix would have to change.
 #[derive(Debug, PartialEq)]
-pub struct Reading<'a> {
+pub struct ProbedValue<'a> {
     pub key: String,
     pub value: String,
     /// The places that decide the value, with what each holds.
@@ -67,16 +69,16 @@ pub struct Reading<'a> {
 
 /// What a probe made of one node.
 #[derive(Debug, Default)]
-pub struct Readings<'a> {
+pub struct ProbedValues<'a> {
     /// In key order.
-    pub values: Vec<Reading<'a>>,
+    pub values: Vec<ProbedValue<'a>>,
     /// Keys, or prefixes ending in `/`, with the reason.
     pub unread: Vec<(String, String)>,
 }
 
-impl<'a> Readings<'a> {
+impl<'a> ProbedValues<'a> {
     /// `None` is an absent key; the error says why it is not known.
-    pub fn get(&self, key: &str) -> Result<Option<&Reading<'a>>, String> {
+    pub fn get(&self, key: &str) -> Result<Option<&ProbedValue<'a>>, String> {
         match self.unread.iter().find(|(name, _)| covers(name, key)) {
             Some((_, why)) => Err(why.clone()),
             None => Ok(self.values.iter().find(|reading| reading.key == key)),
@@ -99,7 +101,7 @@ fn name_of(keys: &Pattern) -> String {
 
 impl Probe {
     /// `None` when there was nothing to look at, so that its keys are unknown and not absent.
-    pub fn read<'a>(&'a self, shown: &'a Shown) -> Option<Readings<'a>> {
+    pub fn read<'a>(&'a self, shown: &'a Shown) -> Option<ProbedValues<'a>> {
         let mut readings = match self.input.records(shown) {
             Ok(records) => self.readings(records?),
             Err(why) => self.all_unread(&why),
@@ -120,7 +122,7 @@ impl Probe {
         keys.map(|key| Pattern::new(&key).stem().to_owned().into()).collect()
     }
 
-    fn add_outcome(&self, shown: &Shown, readings: &mut Readings) {
+    fn add_outcome(&self, shown: &Shown, readings: &mut ProbedValues) {
         let (Some(outcome), Input::Command { words, lines, .. }) = (&self.outcome, &self.input)
         else {
             return;
@@ -141,7 +143,9 @@ impl Probe {
         }
         readings.unread.retain(|(name, _)| *name != outcome.key);
         let at = readings.values.partition_point(|reading| reading.key < outcome.key);
-        readings.values.insert(at, Reading { key: outcome.key.clone(), value, places: Vec::new() });
+        readings
+            .values
+            .insert(at, ProbedValue { key: outcome.key.clone(), value, places: Vec::new() });
     }
 
     /// Puts the fields that `lowercase` names in lower case.
@@ -152,7 +156,7 @@ impl Probe {
         }
     }
 
-    fn readings<'a>(&self, mut records: Vec<Record<'a>>) -> Readings<'a> {
+    fn readings<'a>(&self, mut records: Vec<Record<'a>>) -> ProbedValues<'a> {
         self.lower(&mut records);
         let (mut found, mut unread) = (Vec::new(), Vec::new());
         for record in records.iter().filter(|record| record.is_pattern || self.admits(record)) {
@@ -184,7 +188,7 @@ impl Probe {
             found.chunk_by(|a, b| a.0 == b.0).map(|s| self.settle(s)).collect();
         if let Some(value) = self.otherwise.as_ref().filter(|_| values.is_empty()) {
             let keys = self.facts.iter().map(|(key, _)| key.fill(|_| None));
-            values.extend(keys.map(|key| Reading {
+            values.extend(keys.map(|key| ProbedValue {
                 key,
                 value: value.clone(),
                 places: Vec::new(),
@@ -192,12 +196,12 @@ impl Probe {
         }
         // A value that is known only in part must not vote.
         values.retain(|reading| !unread.iter().any(|(name, _)| covers(name, &reading.key)));
-        Readings { values, unread }
+        ProbedValues { values, unread }
     }
 
-    fn all_unread(&self, why: &str) -> Readings<'static> {
+    fn all_unread(&self, why: &str) -> ProbedValues<'static> {
         let unread = self.keys.iter().map(|keys| (name_of(keys), why.to_owned())).collect();
-        Readings { values: Vec::new(), unread }
+        ProbedValues { values: Vec::new(), unread }
     }
 
     /// A field that could not be read passes, so that the failure is reported.
@@ -210,7 +214,7 @@ impl Probe {
     }
 
     /// `same` holds one or more findings of one key, in the order read.
-    fn settle<'a>(&self, same: &[(String, String, Option<&Place<'a>>)]) -> Reading<'a> {
+    fn settle<'a>(&self, same: &[(String, String, Option<&Place<'a>>)]) -> ProbedValue<'a> {
         let deciding = match self.repeats {
             Repeats::Distinct => same,
             Repeats::First => &same[..1],
@@ -224,6 +228,6 @@ impl Probe {
         };
         let places =
             deciding.iter().filter_map(|(_, value, at)| Some(((*at)?.clone(), value.clone())));
-        Reading { key: same[0].0.clone(), value, places: places.collect() }
+        ProbedValue { key: same[0].0.clone(), value, places: places.collect() }
     }
 }

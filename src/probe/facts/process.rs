@@ -7,6 +7,7 @@ use crate::model::request::Source;
 /// The most processes that are looked at. A unit's cgroup may also hold what the daemon started.
 const CANDIDATES: usize = 256;
 
+/// How a probe finds a daemon, and which of its files it reads.
 #[derive(Debug)]
 pub struct Process {
     /// Each lists process ids, one to a line.

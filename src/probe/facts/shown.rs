@@ -7,7 +7,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::model::request::{Answer, Entry, Output, Source};
+use crate::model::request::{Answer, FileEntry, Output, Source};
 
 /// What one node has answered so far.
 #[derive(Clone, Debug, Default)]
@@ -43,7 +43,7 @@ impl Shown {
         wanted.collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
 
-    pub fn entries(&self, source: &Source) -> Result<&[Entry], String> {
+    pub fn entries(&self, source: &Source) -> Result<&[FileEntry], String> {
         match self.0.get(source) {
             Some(Answer::Files(entries)) => Ok(entries),
             Some(Answer::Unread(why)) => Err(why.to_string()),
@@ -73,7 +73,7 @@ impl Shown {
                 && patterns.iter().any(|pattern| names(pattern))
             {
                 entries.retain(|entry| entry.path != path);
-                entries.push(Entry { path: path.to_owned(), text: Ok(text.to_owned()) });
+                entries.push(FileEntry { path: path.to_owned(), text: Ok(text.to_owned()) });
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Fans, frequency and throttle counters.
 
 use super::hwmon::Chip;
-use super::survey::{CPU, Survey};
+use super::survey::{CPU, SensorSurvey};
 use super::topology::Topology;
 use crate::model::Text;
 use crate::model::sensor::{Cooling, Fan};
@@ -9,6 +9,7 @@ use crate::model::sensor::{Cooling, Fan};
 /// Reading a frequency may interrupt its CPU, so only this many are asked.
 const FREQUENCY_SAMPLE: usize = 8;
 
+/// The files that a survey found for a node's fans, clocks and throttle counts.
 pub struct CoolingFiles {
     /// Each fan's file and name.
     fans: Vec<(Text, Text)>,
@@ -18,7 +19,7 @@ pub struct CoolingFiles {
 }
 
 impl CoolingFiles {
-    pub fn new(survey: &Survey, topology: &Topology, chips: &[Chip]) -> Self {
+    pub fn new(survey: &SensorSurvey, topology: &Topology, chips: &[Chip]) -> Self {
         let per_cpu = |cpus: Vec<u32>, name: &str| {
             let path = |cpu| Text::from(format!("{CPU}/cpu{cpu}/{name}"));
             survey.has(&path(0)).then(|| cpus.into_iter().map(path).collect::<Vec<_>>())
@@ -68,7 +69,7 @@ impl CoolingFiles {
     }
 }
 
-fn fans(survey: &Survey, chips: &[Chip]) -> Vec<(Text, Text)> {
+fn fans(survey: &SensorSurvey, chips: &[Chip]) -> Vec<(Text, Text)> {
     let mut fans = Vec::new();
     for (at, chip) in chips.iter().enumerate() {
         let stem = format!("{}/fan", chip.folder);

@@ -1,7 +1,7 @@
 //! Each package's power, from the RAPL energy counters of Intel and AMD. The facts are from the
 //! kernel's powercap.rst and intel_rapl_common.c.
 
-use super::survey::{RAPL_ZONES, Survey};
+use super::survey::{RAPL_ZONES, SensorSurvey};
 use super::topology::Topology;
 use crate::model::power::{MOST_PARTS, WattsByPart};
 use crate::model::request::Source;
@@ -43,7 +43,7 @@ pub struct EnergyCounters {
 
 impl EnergyCounters {
     /// `is_amd`: its counter is the whole package's, though some kernels list it for each die.
-    pub(super) fn new(survey: &Survey, topology: &Topology, is_amd: bool) -> Self {
+    pub(super) fn new(survey: &SensorSurvey, topology: &Topology, is_amd: bool) -> Self {
         let mut counters = Vec::<Counter>::new();
         for zone in survey.after(RAPL_ZONES).filter_map(|rest| rest.strip_suffix("/name")) {
             let file = |name| format!("{RAPL_ZONES}{zone}/{name}");

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::survey::{CPU, HWMON};
-use crate::model::request::{Answer, Entry, Source, Unread};
+use crate::model::request::{Answer, FileEntry, Source, Unread};
 
+/// Files by path, each with its text or why it cannot be read.
 #[derive(Clone, Default)]
 pub struct Tree(pub BTreeMap<String, Result<String, Unread>>);
 
@@ -56,7 +57,7 @@ impl Tree {
             for (path, text) in self.0.iter().filter(|file| pattern.matches_with(file.0, options)) {
                 let listed = matches!(source, Source::Paths(_)) && !path.ends_with("/device");
                 let text = if listed { Ok(path.clone()) } else { text.clone() };
-                entries.push(Entry { path: path.clone(), text });
+                entries.push(FileEntry { path: path.clone(), text });
             }
         }
         Answer::Files(entries)

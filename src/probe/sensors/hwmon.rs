@@ -1,11 +1,12 @@
 //! Sensors under /sys/class/hwmon. The numbers in `hwmonN` and `tempN` change between boots and
 //! kernels, so a sensor's meaning comes only from its driver's name and its label.
 
-use super::survey::{HWMON, Survey};
+use super::survey::{HWMON, SensorSurvey};
 use super::topology::Topology;
 use super::{processors, value};
 use crate::model::{Sensor, SensorKind};
 
+/// One hwmon device, known by its driver and its place, since its number changes.
 pub struct Chip<'a> {
     pub driver: &'a str,
     /// `hwmonN`, or on old kernels `hwmonN/device`.
@@ -32,7 +33,7 @@ fn is_gpu(driver: &str, pci_class: Option<&str>) -> bool {
 }
 
 /// In the order of their devices, which for PCI and ACPI is the order of the sockets.
-pub fn chips<'a>(survey: &Survey<'a>) -> Vec<Chip<'a>> {
+pub fn chips<'a>(survey: &SensorSurvey<'a>) -> Vec<Chip<'a>> {
     let chip = |number| {
         let new = format!("{HWMON}/hwmon{number}");
         let old = format!("{new}/device");
@@ -54,7 +55,7 @@ pub fn chips<'a>(survey: &Survey<'a>) -> Vec<Chip<'a>> {
     chips
 }
 
-pub fn sensors(survey: &Survey, topology: &Topology, chips: &[Chip]) -> Vec<Sensor> {
+pub fn sensors(survey: &SensorSurvey, topology: &Topology, chips: &[Chip]) -> Vec<Sensor> {
     let mut found: Vec<_> = chips.iter().map(|chip| (chip, chip.inputs(survey))).collect();
     found.retain(|(_, sensors)| !sensors.is_empty());
     processors::place(&mut found, survey, topology);
@@ -83,7 +84,7 @@ impl Chip<'_> {
     }
 
     /// Each is `Other` until its driver is known to mean more.
-    fn inputs(&self, survey: &Survey) -> Vec<Sensor> {
+    fn inputs(&self, survey: &SensorSurvey) -> Vec<Sensor> {
         let stem = format!("{}/temp", self.folder);
         let input = |number| Sensor {
             index: Some(number),

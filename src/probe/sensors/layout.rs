@@ -11,7 +11,7 @@ use super::energy::EnergyCounters;
 use super::load::{LOAD_AVERAGE, Load, STAT};
 use super::meters::PowerMeters;
 use super::survey::{
-    BMC_DEVICE, BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, NVIDIA_GPUS, RAPL_NAMES, Survey,
+    BMC_DEVICE, BOOT_ID, CHIP_NAMES, HWMON, NVIDIA_DRIVER, NVIDIA_GPUS, RAPL_NAMES, SensorSurvey,
 };
 use super::topology::Topology;
 use super::{hwmon, value, zones};
@@ -49,7 +49,8 @@ struct Channel {
     present: bool,
 }
 
-pub struct Layout {
+/// What a survey found, so that later rounds need not look for it again.
+pub struct SensorLayout {
     /// Shallowest first.
     channels: Vec<Channel>,
     cooling: CoolingFiles,
@@ -67,10 +68,10 @@ fn is_landmark(path: &str) -> bool {
     [BOOT_ID, NVIDIA_DRIVER, BMC_DEVICE].contains(&path) || path.ends_with("/name")
 }
 
-impl Layout {
+impl SensorLayout {
     /// From the answers to [`super::survey_sources`].
     pub fn new(answers: &[Answer]) -> Self {
-        let survey = Survey::new(answers);
+        let survey = SensorSurvey::new(answers);
         let topology = Topology::new(&survey);
         let copies = zones::copies(&survey);
         let mut chips = hwmon::chips(&survey);
@@ -203,7 +204,7 @@ fn files(answer: &Answer) -> impl Iterator<Item = (&str, &Result<String, Unread>
     entries.iter().map(|entry| (&*entry.path, &entry.text))
 }
 
-fn channels(mut sensors: Vec<Sensor>, survey: &Survey) -> Vec<Channel> {
+fn channels(mut sensors: Vec<Sensor>, survey: &SensorSurvey) -> Vec<Channel> {
     sensors.sort_by_key(|sensor| (sensor.kind, sensor.socket));
     let packages = sensors.iter().filter(|sensor| sensor.kind == SensorKind::Package);
     let with_package: FxHashSet<_> = packages.map(|sensor| sensor.socket).collect();

@@ -4,7 +4,7 @@ use super::energy::EnergyCounters;
 use super::hwmon::Chip;
 use super::layout::Depth;
 use super::names;
-use super::survey::Survey;
+use super::survey::SensorSurvey;
 use super::topology::Topology;
 use crate::model::power::{MOST_PARTS, plausible_inlet};
 use crate::model::{Celsius, Power, Sensor, SensorKind, Text, Watts};
@@ -37,7 +37,7 @@ pub struct PowerMeters {
 impl PowerMeters {
     /// `has_nvidia`: GPUs then go by nvidia-smi's numbers.
     pub(super) fn new(
-        survey: &Survey,
+        survey: &SensorSurvey,
         topology: &Topology,
         (chips, sensors): (&[Chip], &[Sensor]),
         has_nvidia: bool,
@@ -104,7 +104,7 @@ impl PowerMeters {
 }
 
 /// Each meter's label and file. The mean is steadier than the instant, where a driver has both.
-fn meters<'a>(survey: &Survey<'a>, chip: &Chip) -> Vec<(&'a str, Text)> {
+fn meters<'a>(survey: &SensorSurvey<'a>, chip: &Chip) -> Vec<(&'a str, Text)> {
     let stem = format!("{}/power", chip.folder);
     let meter = |number| {
         let file = |name| format!("{stem}{number}_{name}");

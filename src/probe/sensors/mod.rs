@@ -1,6 +1,6 @@
 //! Temperatures, and what goes with them: load, power, fans, frequency and throttling.
 //!
-//! A node is surveyed once a boot, which yields its [`Layout`]. Each round then asks for one list of
+//! A node is surveyed once a boot, which yields its [`SensorLayout`]. Each round then asks for one list of
 //! files.
 
 pub mod advice;
@@ -24,7 +24,7 @@ mod value;
 mod zones;
 
 pub use energy::EnergyCounters;
-pub use layout::{Depth, Layout};
+pub use layout::{Depth, SensorLayout};
 pub use load::Load;
 pub use survey::sources as survey_sources;
 pub use value::plausible;

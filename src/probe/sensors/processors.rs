@@ -3,7 +3,7 @@
 //! cpu_hwmon, in their vendors' trees.
 
 use super::hwmon::Chip;
-use super::survey::Survey;
+use super::survey::SensorSurvey;
 use super::topology::Topology;
 use super::zones::names_cpu;
 use crate::model::{Sensor, SensorKind};
@@ -32,7 +32,7 @@ impl Rank {
 }
 
 /// Gives each CPU sensor its kind, socket and CPUs. The chips are in the order of their devices.
-pub fn place(chips: &mut [(&Chip, Vec<Sensor>)], survey: &Survey, topology: &Topology) {
+pub fn place(chips: &mut [(&Chip, Vec<Sensor>)], survey: &SensorSurvey, topology: &Topology) {
     let coretemps = chips.iter().filter(|(chip, _)| chip.driver == "coretemp");
     let mut numbers: Vec<_> =
         coretemps.filter_map(|(chip, sensors)| coretemp_number(sensors, chip, topology)).collect();
@@ -173,7 +173,7 @@ fn peci(sensors: &mut Vec<Sensor>, suffix: &str) {
 }
 
 /// A BMC's view of one POWER chip. Labels are bare numbers, and part type 0 is a core.
-fn occ(sensors: &mut [Sensor], chip: &Chip, rank: Rank, survey: &Survey) {
+fn occ(sensors: &mut [Sensor], chip: &Chip, rank: Rank, survey: &SensorSurvey) {
     for sensor in sensors {
         let part = format!("{}/temp{}_fru_type", chip.folder, sensor.index.unwrap_or_default());
         if survey.text(&part) == Some("0") {

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use crate::model::request::{Answer, Entry, Source, Unread};
+use crate::model::request::{Answer, FileEntry, Source, Unread};
 
 pub const HWMON: &str = "/sys/class/hwmon";
 pub const THERMAL: &str = "/sys/class/thermal";
@@ -54,13 +54,13 @@ pub fn sources() -> &'static [Source] {
 }
 
 /// The answers by path: a file's text or, for one that was only listed, where it leads.
-pub struct Survey<'a> {
+pub struct SensorSurvey<'a> {
     files: BTreeMap<&'a str, Option<&'a str>>,
     /// Why a part is missing, if one is.
     pub gap: Option<&'a Unread>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SensorSurvey<'a> {
     pub fn new(answers: &'a [Answer]) -> Self {
         let mut survey = Self { files: BTreeMap::new(), gap: None };
         for answer in answers {
@@ -73,7 +73,7 @@ impl<'a> Survey<'a> {
         survey
     }
 
-    fn add(&mut self, entry: &'a Entry) {
+    fn add(&mut self, entry: &'a FileEntry) {
         // A limit can be done without; a listing, name or label that may come next time cannot.
         let is_limit = entry.path.ends_with("_crit") || entry.path.contains("/trip_point_");
         match &entry.text {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::survey::{CPU, Survey};
+use super::survey::{CPU, SensorSurvey};
 
 #[derive(Clone, Copy)]
 struct Cpu {
@@ -12,6 +12,7 @@ struct Cpu {
     core: Option<u32>,
 }
 
+/// A piece of silicon in a package. Some drivers report one temperature for each.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Die {
     /// The rank of `package`, which on Arm is any number that the firmware likes.
@@ -29,7 +30,7 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub fn new(survey: &Survey) -> Self {
+    pub fn new(survey: &SensorSurvey) -> Self {
         let online = survey.text(&format!("{CPU}/online"));
         let file = |cpu: u32, name: &str| format!("{CPU}/cpu{cpu}/topology/{name}");
         let found: Vec<(u32, i64)> = (survey.numbered(&format!("{CPU}/cpu"), "/topology/"))

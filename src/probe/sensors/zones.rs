@@ -1,13 +1,13 @@
 //! Thermal zones, which are all that most Arm servers have.
 
-use super::survey::{Survey, THERMAL};
+use super::survey::{SensorSurvey, THERMAL};
 use super::topology::Topology;
 use super::value;
 use crate::model::{Sensor, SensorKind};
 
 const INTEL_PACKAGE: &str = "x86_pkg_temp";
 
-fn zones<'a>(survey: &Survey<'a>) -> impl Iterator<Item = (u32, String, &'a str)> {
+fn zones<'a>(survey: &SensorSurvey<'a>) -> impl Iterator<Item = (u32, String, &'a str)> {
     survey.numbered(&format!("{THERMAL}/thermal_zone"), "/").into_iter().map(|number| {
         let folder = format!("{THERMAL}/thermal_zone{number}");
         let kind = survey.text(&format!("{folder}/type")).unwrap_or("zone");
@@ -16,7 +16,7 @@ fn zones<'a>(survey: &Survey<'a>) -> impl Iterator<Item = (u32, String, &'a str)
 }
 
 /// The names under which the kernel repeats zones, without their descriptions, in hwmon.
-pub fn copies(survey: &Survey) -> Vec<String> {
+pub fn copies(survey: &SensorSurvey) -> Vec<String> {
     zones(survey).map(|(_, _, kind)| kind.replace('-', "_")).collect()
 }
 
@@ -49,7 +49,7 @@ pub fn names_cpu(text: &str) -> bool {
     words(text).any(|word| is_part(&word)) && !words(text).any(|word| NOT.contains(&&*word))
 }
 
-pub fn sensors(survey: &Survey, topology: &Topology, has_coretemp: bool) -> Vec<Sensor> {
+pub fn sensors(survey: &SensorSurvey, topology: &Topology, has_coretemp: bool) -> Vec<Sensor> {
     let sensor = |(number, folder, kind): (u32, String, &str)| {
         let input = format!("{folder}/temp");
         let disabled = survey.text(&format!("{folder}/mode")) == Some("disabled");

@@ -1,8 +1,8 @@
 //! One column of a CSV file, as people and spreadsheets save it.
 
-use super::times::Order;
+use super::times::RowOrder;
 use crate::model::diagnostic::did_you_mean;
-use crate::model::sheet::{self, Notation, Row, Sheet, TwoReadings};
+use crate::model::sheet::{self, Notation, Sheet, SheetRow, TwoReadings};
 use crate::model::text::some_of;
 use crate::model::{Diagnostic, TextFile};
 
@@ -33,12 +33,12 @@ fn notation(sheet: &Sheet, at: usize) -> (Notation, bool) {
     (notation, has_percent)
 }
 
-fn has_digit(row: &Row) -> bool {
+fn has_digit(row: &SheetRow) -> bool {
     row.as_slice().contains(|c: char| c.is_ascii_digit())
 }
 
 /// How many empty lines the reader passed over to reach a row.
-fn empty_lines_before(text: &str, row: &Row) -> usize {
+fn empty_lines_before(text: &str, row: &SheetRow) -> usize {
     let start = row.position().map_or(0, |position| position.byte() as usize);
     let end = text.get(..start).map_or(0, |above| above.trim_end_matches(['\r', '\n']).len());
     let gap = text[end..].chars().take_while(|c| matches!(c, '\r' | '\n'));
@@ -70,7 +70,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<TimedColumn, Diagnostic> {
     // Where rows begin with names, `max` may be one.
     let first = sheet.body().flatten().next().unwrap_or_default();
     let has_names = first.as_slice().starts_with(char::is_alphabetic);
-    let value = |row: Row| {
+    let value = |row: SheetRow| {
         if let Some(extra) = row.iter().skip(header.len()).find(|cell| !cell.is_empty()) {
             let hint = "write decimals with a point, and quote cells that hold the separator";
             return Err(sheet.error(&row, extra, "this row has more cells than the header", hint));
@@ -129,7 +129,7 @@ pub fn column(file: &TextFile, name: &str) -> Result<TimedColumn, Diagnostic> {
 fn require_one_series<'a>(
     sheet: &'a Sheet,
     values_at: usize,
-) -> Result<Option<Order<'a>>, Diagnostic> {
+) -> Result<Option<RowOrder<'a>>, Diagnostic> {
     let mut rows = sheet.body().flatten().filter(has_digit);
     let Some(first) = rows.next() else { return Ok(None) };
     let owner = sheet.header.iter().position(|it| OWNERS.contains(&&*it.to_lowercase()));
@@ -139,7 +139,7 @@ fn require_one_series<'a>(
             && first.get(at).is_some_and(|it| it.parse::<u64>().is_ok())
     };
     let owner = owner.filter(|&at| at != values_at && !counts(at));
-    let mut order = Order::of(&sheet.header, &first, values_at);
+    let mut order = RowOrder::of(&sheet.header, &first, values_at);
     let dated = order.as_ref().map(|order| order.column);
     let (mut last, mut undated) = (first.clone(), 0);
     for row in rows {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, Weekday};
 use regex::Regex;
 
-use crate::model::sheet::Row;
+use crate::model::sheet::SheetRow;
 
 const MONTHS: [&str; 12] =
     ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -109,7 +109,7 @@ fn clock(cell: &str) -> Option<(f64, &str)> {
 }
 
 /// The row's time in each of the `READINGS`. A date's clock may have the next column.
-fn moments(header: &Row, row: &Row, at: usize) -> [Option<Moment>; 3] {
+fn moments(header: &SheetRow, row: &SheetRow, at: usize) -> [Option<Moment>; 3] {
     let cell = row.get(at).unwrap_or_default();
     let heading = header.get(at).unwrap_or_default().to_lowercase();
     let is_time = HEADINGS.contains(&&*heading);
@@ -143,21 +143,22 @@ struct Reading {
     /// How many rows had no time, and how many had a later one.
     unread: usize,
     later: usize,
-    earlier: Option<Row>,
+    earlier: Option<SheetRow>,
 }
 
-pub struct Order<'a> {
+/// The rows' times so far, under each way of reading them.
+pub struct RowOrder<'a> {
     pub column: usize,
     /// The times are bare numbers.
     pub is_count: bool,
-    header: &'a Row,
-    first: Row,
+    header: &'a SheetRow,
+    first: SheetRow,
     readings: [Reading; 3],
 }
 
-impl<'a> Order<'a> {
+impl<'a> RowOrder<'a> {
     /// Goes by the first column that has a time in the first row.
-    pub fn of(header: &'a Row, first: &Row, values_at: usize) -> Option<Self> {
+    pub fn of(header: &'a SheetRow, first: &SheetRow, values_at: usize) -> Option<Self> {
         let has_time =
             |at| at != values_at && moments(header, first, at).iter().any(Option::is_some);
         let column = (0..first.len()).find(|&at| has_time(at))?;
@@ -169,7 +170,7 @@ impl<'a> Order<'a> {
     }
 
     /// Says whether the row has a time.
-    pub fn see(&mut self, row: &Row) -> bool {
+    pub fn see(&mut self, row: &SheetRow) -> bool {
         let moments = moments(self.header, row, self.column);
         for (reading, now) in self.readings.iter_mut().zip(moments) {
             let Some(now) = now else {
@@ -198,7 +199,7 @@ impl<'a> Order<'a> {
     }
 
     /// A row that is out of order in every reading that fits the column best.
-    pub fn fault(&self) -> Option<(&Row, &'static str)> {
+    pub fn fault(&self) -> Option<(&SheetRow, &'static str)> {
         let (_, best) = self.best()?;
         Some(match best.earlier.as_ref()? {
             _ if best.later == 0 => (&self.first, "the newest row is first"),
@@ -207,7 +208,7 @@ impl<'a> Order<'a> {
     }
 
     /// A row's time, once all rows have been seen. A clock without a date counts from its midnight.
-    pub fn seconds(&self, row: &Row) -> Option<f64> {
+    pub fn seconds(&self, row: &SheetRow) -> Option<f64> {
         moments(self.header, row, self.column)[self.best()?.0]?.unix_seconds()
     }
 }

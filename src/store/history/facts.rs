@@ -18,6 +18,7 @@ use crate::model::{Fact, Facts, NodeName, Text};
 pub const CHANGES_OF_A_KEY: i64 = 16;
 pub const CHANGES_OF_A_NODE: i64 = 4_000;
 
+/// A node's facts as they are stored, with each key as a number.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Packed {
     pub values: Vec<(i64, Text)>,

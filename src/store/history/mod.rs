@@ -35,12 +35,13 @@ use file::VERSION;
 pub use heat::thin;
 pub use recorder::Recorder;
 pub use sample::{CoreSample, Sample};
-pub use told::{Heard, Told};
+pub use told::{Heard, ToldRecord};
 pub use verdicts::VERDICTS_KEPT;
 
 /// How far ahead another machine's clock may be before what it stored is taken for the future.
 const CLOCK_SLACK: SignedDuration = SignedDuration::from_mins(5);
 
+/// Why history could not be opened, read or saved.
 #[derive(Debug, thiserror::Error)]
 pub enum HistoryError {
     #[error("cannot create {0}: {1}; name another state directory with --state")]
@@ -69,6 +70,7 @@ impl HistoryError {
     }
 }
 
+/// A connection to the file, with the names that it stores as numbers.
 pub struct History {
     path: PathBuf,
     db: Connection,

@@ -27,6 +27,7 @@ const FACTS_IN_A_WRITE: usize = 200;
 
 const GPUS_STAND_FOR: SignedDuration = SignedDuration::from_secs(30);
 
+/// Takes observations without blocking, and saves them in batches.
 pub struct Recorder {
     shared: Arc<Shared>,
     /// Dropping it has the writer save once more, and end.

@@ -95,6 +95,7 @@ pub struct CoreSample {
     pub cores: Vec<Core>,
 }
 
+/// One core's temperature in a sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Core {
     pub socket: u32,

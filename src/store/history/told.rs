@@ -13,7 +13,7 @@ const UNSAVED: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// The last that a receiver heard of a problem.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Told {
+pub struct ToldRecord {
     pub revision: u32,
     /// None once it has heard of the end.
     pub severity: Option<Severity>,
@@ -25,7 +25,7 @@ pub struct Told {
 pub struct Heard {
     /// When a watcher first had this receiver. What had cleared before is none of its business.
     pub since: Timestamp,
-    pub told: BTreeMap<String, Told>,
+    pub told: BTreeMap<String, ToldRecord>,
 }
 
 impl Heard {
@@ -49,7 +49,8 @@ impl History {
                 let name = row.get_ref(2)?.as_str_or_null()?;
                 let all = [Severity::Note, Severity::Warning, Severity::Critical];
                 let severity = all.into_iter().find(|it| Some(it.name()) == name);
-                let told = Told { revision: row.get(1)?, severity, time: time_of(row.get(3)?)? };
+                let told =
+                    ToldRecord { revision: row.get(1)?, severity, time: time_of(row.get(3)?)? };
                 Ok((row.get(0)?, told))
             })?;
             Ok(Heard { since, told: rows.collect::<Result<_, _>>()? })
@@ -60,11 +61,11 @@ impl History {
     pub fn add_told(
         &self,
         receiver: &str,
-        all: &BTreeMap<String, Told>,
+        all: &BTreeMap<String, ToldRecord>,
     ) -> Result<(), HistoryError> {
         self.write(|| {
             let mut insert = self.db.prepare_cached("REPLACE INTO told VALUES (?, ?, ?, ?, ?)")?;
-            for (id, Told { revision, severity, time }) in all {
+            for (id, ToldRecord { revision, severity, time }) in all {
                 let severity = severity.map(Severity::name);
                 insert.execute(params![receiver, id, revision, severity, time.as_millisecond()])?;
             }

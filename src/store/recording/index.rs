@@ -14,7 +14,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Params, ToSql, params};
 use rustc_hash::FxHashMap;
 
-use super::read::{Reader, RecordingError, Span};
+use super::read::{LineSpan, RecordingError, RecordingReader};
 use crate::model::{Host, Labels, Node, NodeName, Observation, Power};
 use crate::probe::facts::{Masker, spelling};
 use crate::store::history::{CoreSample, Sample};
@@ -32,8 +32,9 @@ const TABLES: &str = "
     CREATE TABLE changes (key, node, time, after, old, new);
     CREATE INDEX changes_by_key ON changes (key, node, time);";
 
+/// An open recording, with where each node's lines are.
 pub struct Recording {
-    reader: Reader,
+    reader: RecordingReader,
     masker: Masker,
     pub(super) db: Connection,
     pub(super) tracks: BTreeMap<NodeName, Track>,
@@ -52,7 +53,7 @@ pub(super) struct Track {
     /// Until a line says otherwise, a node stands where the recording first places it.
     first_labels: Option<(Timestamp, Labels)>,
     /// The latest line of each shape.
-    latest: FxHashMap<i64, (Span, Observation)>,
+    latest: FxHashMap<i64, (LineSpan, Observation)>,
 }
 
 /// A time as SQLite sorts it, to the nanosecond.
@@ -108,7 +109,7 @@ fn shape(line: &Observation) -> i64 {
 }
 
 impl Track {
-    fn add(&mut self, span: Span, shape: i64, line: Observation) {
+    fn add(&mut self, span: LineSpan, shape: i64, line: Observation) {
         self.lines_with_facts += usize::from(line.facts.is_some());
         if let Some(labels) = &line.labels
             && self.first_labels.as_ref().is_none_or(|(first, _)| line.time < *first)
@@ -124,7 +125,7 @@ impl Track {
 impl Recording {
     /// Secrets are masked in what it gives, since an old recording may hold some.
     pub fn read(path: &Path, masker: Masker) -> Result<Self, RecordingError> {
-        let (mut reader, db) = (Reader::open(path)?, Connection::open("")?);
+        let (mut reader, db) = (RecordingReader::open(path)?, Connection::open("")?);
         let (mut tracks, mut end) = (FxHashMap::<NodeName, Track>::default(), Timestamp::MIN);
         db.execute_batch(TABLES)?;
         let all = db.unchecked_transaction()?;
@@ -292,6 +293,6 @@ fn as_today(masker: &Masker, line: &mut Observation) {
     }
 }
 
-fn span(row: &rusqlite::Row) -> rusqlite::Result<Span> {
-    Ok(Span { start: row.get(0)?, length: row.get(1)? })
+fn span(row: &rusqlite::Row) -> rusqlite::Result<LineSpan> {
+    Ok(LineSpan { start: row.get(0)?, length: row.get(1)? })
 }

@@ -16,6 +16,7 @@ const ORDERS_KEPT: usize = 256;
 
 const FEW_TEXTS: usize = 50_000;
 
+/// Shares the keys and values that every node repeats.
 #[derive(Default)]
 pub struct Interner {
     texts: HashSet<Text>,

@@ -15,9 +15,10 @@ use crate::model::readings::Readings;
 use crate::model::sensor::{Cooling, Fan};
 use crate::model::{Celsius, NodeName, Observation, Power, Sensor, SensorKind, Watts};
 
+/// What one node showed at one time. Any part may be missing.
 #[derive(Deserialize)]
 #[serde(expecting = "an object with `node` and `time`")]
-pub struct Line<'a> {
+pub struct RecordedLine<'a> {
     node: NodeName,
     time: Timestamp,
     #[serde(borrow)]
@@ -64,7 +65,7 @@ struct CoolingFields {
     throttling: bool,
 }
 
-impl Line<'_> {
+impl RecordedLine<'_> {
     pub fn into_observation(self, shared: &mut Interner) -> Observation {
         let facts = (self.facts.is_some() || self.unread.is_some()).then(|| {
             let mut facts = shared.facts(&self.facts.unwrap_or_default().0);

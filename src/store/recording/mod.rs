@@ -10,7 +10,7 @@ mod write;
 
 pub use index::Recording;
 pub use intern::Interner;
-pub use output::Output;
+pub use output::RecordingFile;
 #[cfg(test)]
 pub use tests::parse;
 use write::write_header;
@@ -24,7 +24,7 @@ pub fn read_line(
     line: &[u8],
     texts: &mut Interner,
 ) -> serde_json::Result<crate::model::Observation> {
-    serde_json::from_slice::<line::Line>(line).map(|line| line.into_observation(texts))
+    serde_json::from_slice::<line::RecordedLine>(line).map(|line| line.into_observation(texts))
 }
 
 #[cfg(test)]

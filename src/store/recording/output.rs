@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use super::write_header;
 use crate::model::file::{has_contents, make_private, refuse_input};
 
-pub struct Output {
+/// A new recording, and the old file that it replaces once it has something to show.
+pub struct RecordingFile {
     file: File,
     /// The file's real path, and where the old one waits.
     old: Option<(PathBuf, PathBuf)>,
@@ -26,7 +27,7 @@ fn beside(path: &Path, ending: &str) -> PathBuf {
     name
 }
 
-impl Output {
+impl RecordingFile {
     pub fn create(path: &Path) -> io::Result<Self> {
         refuse_input(path)?;
         let open = |path: &Path| File::options().append(true).create(true).mode(0o600).open(path);
@@ -74,7 +75,7 @@ impl Output {
     }
 }
 
-impl Drop for Output {
+impl Drop for RecordingFile {
     fn drop(&mut self) {
         if let Some((path, aside)) = self.old.take() {
             _ = fs::rename(aside, path);

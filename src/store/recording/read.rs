@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::VERSION;
 use super::intern::Interner;
-use super::line::Line;
+use super::line::RecordedLine;
 use crate::model::Observation;
 use crate::model::file::{ReadError, note_input, open};
 
@@ -18,6 +18,7 @@ const LINE_LIMIT_MB: u64 = 16;
 
 const LINE_SHAPE: &str = r#"each line of a recording is one object, such as {"node":"cn001","time":"2026-01-05T03:00:00Z"}"#;
 
+/// Why a recording cannot be read, with the line where there is one.
 #[derive(Debug, thiserror::Error)]
 pub enum RecordingError {
     #[error(transparent)]
@@ -40,12 +41,13 @@ pub enum RecordingError {
 
 /// Where a line is in the file.
 #[derive(Clone, Copy, Debug)]
-pub struct Span {
+pub struct LineSpan {
     pub start: i64,
     pub length: u32,
 }
 
-pub struct Reader {
+/// Turns a recording's lines into observations, in order or from any place.
+pub struct RecordingReader {
     path: String,
     /// UTF-8, and open to reading at any place.
     file: File,
@@ -61,7 +63,7 @@ struct Header {
     version: u64,
 }
 
-impl Reader {
+impl RecordingReader {
     pub fn open(source: &Path) -> Result<Self, RecordingError> {
         let path = source.display().to_string();
         let failed = |cause| ReadError::Io { path: path.clone(), cause };
@@ -83,7 +85,7 @@ impl Reader {
     }
 
     /// A line that [`Self::each_line`] has given before.
-    pub fn line(&mut self, span: Span) -> Result<Observation, RecordingError> {
+    pub fn line(&mut self, span: LineSpan) -> Result<Observation, RecordingError> {
         let mut bytes = vec![0; span.length as usize];
         let read = self.file.read_exact_at(&mut bytes, span.start.cast_unsigned());
         match read.ok().and_then(|()| parse(&bytes).ok()) {
@@ -95,7 +97,7 @@ impl Reader {
     /// In the file's order. Gives a warning if the file ends in the middle of a line.
     pub fn each_line(
         &mut self,
-        mut visit: impl FnMut(Span, Observation) -> Result<(), RecordingError>,
+        mut visit: impl FnMut(LineSpan, Observation) -> Result<(), RecordingError>,
     ) -> Result<Option<String>, RecordingError> {
         let (path, mut copy) = (self.path.clone(), self.stream.is_some().then_some(&self.file));
         let input: Box<dyn Read> = match self.stream.take() {
@@ -125,7 +127,7 @@ impl Reader {
             match parse(&bytes) {
                 Ok(parsed) => {
                     is_empty = false;
-                    let span = Span { start, length: bytes.len() as u32 };
+                    let span = LineSpan { start, length: bytes.len() as u32 };
                     visit(span, parsed.into_observation(&mut self.shared))?;
                 }
                 Err(error) if error.is_eof() && !bytes.ends_with(b"\n") => {
@@ -140,7 +142,7 @@ impl Reader {
 }
 
 /// Checking the whole line as UTF-8 is quicker than checking each string in it.
-fn parse(bytes: &[u8]) -> serde_json::Result<Line<'_>> {
+fn parse(bytes: &[u8]) -> serde_json::Result<RecordedLine<'_>> {
     match std::str::from_utf8(bytes.trim_ascii_end()) {
         Ok(text) => serde_json::from_str(text),
         Err(_) => serde_json::from_slice(bytes),

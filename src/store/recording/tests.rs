@@ -20,7 +20,7 @@ pub fn parse(bytes: impl AsRef<[u8]>) -> Result<Parsed, String> {
     let (file, mut lines) = (tempfile::NamedTempFile::new().unwrap(), Vec::new());
     std::fs::write(&file, bytes).unwrap();
     let renamed = |said: String| said.replace(file.path().to_str().unwrap(), "r");
-    let read = read::Reader::open(file.path()).unwrap().each_line(|_, line| {
+    let read = read::RecordingReader::open(file.path()).unwrap().each_line(|_, line| {
         lines.push(line);
         Ok(())
     });

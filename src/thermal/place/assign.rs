@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use rand::{RngExt, SeedableRng};
 
-use super::room::{Demand, Layout};
+use super::room::{NodeDemand, Occupancy};
 use crate::model::{Cancelled, Control};
 
 /// The search takes at most this many steps, however many jobs there are.
@@ -17,15 +17,16 @@ const FIRST_HEAT: f64 = 15.0;
 /// Rounding must not count as a higher peak.
 const SLACK: f64 = 1e-6;
 
+/// How a job's nodes are chosen. The two simple ones are baselines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Policy {
+pub enum PlacementPolicy {
     /// Kilter's own.
     Even,
     CoolestFirst,
     FirstFit,
 }
 
-impl Policy {
+impl PlacementPolicy {
     pub const ALL: [Self; 3] = [Self::Even, Self::CoolestFirst, Self::FirstFit];
 
     pub fn name(self) -> &'static str {
@@ -42,19 +43,20 @@ impl Policy {
 pub struct Assignment<'a> {
     /// The sites of each job; none for one that is not placed.
     pub sites: Vec<Vec<usize>>,
-    pub layout: Layout<'a>,
+    pub layout: Occupancy<'a>,
 }
 
-pub struct Problem<'a, 'd> {
-    pub start: &'d Layout<'a>,
+/// The jobs to place, and the room as they find it.
+pub struct PlacementSearch<'a, 'd> {
+    pub start: &'d Occupancy<'a>,
     /// Most urgent first.
-    pub demands: &'d [Demand],
+    pub demands: &'d [NodeDemand],
     pub control: &'d Control,
 }
 
 /// The sites of least `price` that hold a job: under one switch if any has enough, else under as
 /// few as can be.
-fn choose(layout: &Layout, demand: &Demand, price: impl Fn(usize) -> f64) -> Vec<usize> {
+fn choose(layout: &Occupancy, demand: &NodeDemand, price: impl Fn(usize) -> f64) -> Vec<usize> {
     let fitting = (0..layout.sites.len()).filter(|&site| layout.fits(demand, site));
     let priced = fitting.map(|site| (price(site), site));
     let cheaper = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
@@ -95,22 +97,22 @@ impl Assignment<'_> {
         self.sites.iter().filter(|sites| self.is_split(sites)).count()
     }
 
-    fn put(&mut self, job: usize, demand: &Demand, sites: Vec<usize>) {
+    fn put(&mut self, job: usize, demand: &NodeDemand, sites: Vec<usize>) {
         sites.iter().for_each(|&site| self.layout.add(demand, site));
         self.sites[job] = sites;
     }
 
-    fn lift(&mut self, job: usize, demand: &Demand) -> Vec<usize> {
+    fn lift(&mut self, job: usize, demand: &NodeDemand) -> Vec<usize> {
         self.sites[job].iter().for_each(|&site| self.layout.remove(demand, site));
         std::mem::take(&mut self.sites[job])
     }
 }
 
-impl<'a> Problem<'a, '_> {
+impl<'a> PlacementSearch<'a, '_> {
     fn greedy(
         &self,
         order: impl IntoIterator<Item = usize>,
-        price: impl Fn(&Layout, &Demand, usize) -> f64,
+        price: impl Fn(&Occupancy, &NodeDemand, usize) -> f64,
     ) -> Result<Assignment<'a>, Cancelled> {
         let mut all =
             Assignment { sites: vec![Vec::new(); self.demands.len()], layout: self.start.clone() };
@@ -141,18 +143,19 @@ impl<'a> Problem<'a, '_> {
     ) -> Result<Assignment<'a>, Cancelled> {
         let mut largest: Vec<_> = (0..self.demands.len()).collect();
         largest.sort_by_key(|&job| {
-            let Demand { nodes, amount, exclusive, .. } = self.demands[job];
+            let NodeDemand { nodes, amount, exclusive, .. } = self.demands[job];
             Reverse((nodes, exclusive, amount.gpus, amount.cpus))
         });
         let reference = coolest.layout.evenness();
-        let evenly =
-            |layout: &Layout, demand: &Demand, site| layout.price(demand, site, reference.mean);
+        let evenly = |layout: &Occupancy, demand: &NodeDemand, site| {
+            layout.price(demand, site, reference.mean)
+        };
         let mut starts =
             vec![coolest.clone(), first.clone(), self.greedy(largest.clone(), evenly)?];
         if starts.iter().all(|start| start.placed().contains(&false) || start.splits() > 0) {
             // Room is short, so pack tightly, and leave the evening out to the search.
             let tightly =
-                |layout: &Layout, _: &Demand, site: usize| f64::from(layout.free[site].cpus);
+                |layout: &Occupancy, _: &NodeDemand, site: usize| f64::from(layout.free[site].cpus);
             starts.extend([
                 self.greedy(largest, tightly)?,
                 self.greedy(0..self.demands.len(), tightly)?,
@@ -246,8 +249,8 @@ impl<'a> Problem<'a, '_> {
 
 /// Moves one part from a site to another and any other part the opposite way, if they fit.
 fn exchange(
-    layout: &mut Layout,
-    (one, other): (&Demand, Option<&Demand>),
+    layout: &mut Occupancy,
+    (one, other): (&NodeDemand, Option<&NodeDemand>),
     from: usize,
     to: usize,
 ) -> bool {

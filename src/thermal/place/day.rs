@@ -3,8 +3,8 @@
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::assign::{Policy, Problem};
-use super::room::{Amount, Demand, Layout, Room, Site};
+use super::assign::{PlacementPolicy, PlacementSearch};
+use super::room::{Amount, NodeDemand, Occupancy, Room, Site};
 use crate::model::{Cancelled, Control};
 
 /// A larger fleet is simulated by this many of its nodes.
@@ -18,7 +18,7 @@ const EFFORT: usize = 100;
 /// How hot and how uneven the room was under one policy, and how long jobs waited.
 #[derive(Clone, Copy, Debug)]
 pub struct DayFigures {
-    pub policy: Policy,
+    pub policy: PlacementPolicy,
     /// Of the nodes' temperatures, averaged over the day.
     pub variance: f64,
     /// The hottest node's temperature: its average over the day, and its highest.
@@ -40,7 +40,7 @@ pub struct Day {
 struct Arrival {
     tick: usize,
     ticks: usize,
-    demand: Demand,
+    demand: NodeDemand,
 }
 
 /// From an eighth of a node to four whole ones, for 20 minutes to four hours.
@@ -57,7 +57,7 @@ fn arrivals(sites: &[Site], seed: u64) -> Vec<Arrival> {
         let (tick, ticks) = (random.random_range(0..TICKS), random.random_range(4..=48));
         wanted -= (nodes * ticks) as f64 * cpus / node_cpus;
         let amount = Amount { cpus: cpus as u32, ..Amount::default() };
-        let demand = Demand { nodes, amount, exclusive: false, allowed: allowed.clone() };
+        let demand = NodeDemand { nodes, amount, exclusive: false, allowed: allowed.clone() };
         arrivals.push(Arrival { tick, ticks, demand });
     }
     arrivals.sort_by_key(|arrival| arrival.tick);
@@ -75,8 +75,9 @@ impl Day {
         });
         let sites: Vec<_> = emptied.collect();
         let arrivals = arrivals(&sites, seed);
-        control.begin(Policy::ALL.len() * TICKS);
-        let figures = Policy::ALL.into_iter().map(|it| run(it, &sites, &arrivals, seed, control));
+        control.begin(PlacementPolicy::ALL.len() * TICKS);
+        let figures =
+            PlacementPolicy::ALL.into_iter().map(|it| run(it, &sites, &arrivals, seed, control));
         Ok(Self {
             nodes: sites.len(),
             jobs: arrivals.len(),
@@ -86,15 +87,15 @@ impl Day {
 }
 
 fn run(
-    policy: Policy,
+    policy: PlacementPolicy,
     sites: &[Site],
     arrivals: &[Arrival],
     seed: u64,
     control: &Control,
 ) -> Result<DayFigures, Cancelled> {
-    let (mut layout, mut coming) = (Layout::new(sites), arrivals.iter().peekable());
+    let (mut layout, mut coming) = (Occupancy::new(sites), arrivals.iter().peekable());
     let mut waiting: Vec<&Arrival> = Vec::new();
-    let mut running: Vec<(usize, &Demand, Vec<usize>)> = Vec::new();
+    let mut running: Vec<(usize, &NodeDemand, Vec<usize>)> = Vec::new();
     let mut day = DayFigures {
         policy,
         variance: 0.0,
@@ -109,11 +110,11 @@ fn run(
         }
         waiting.extend(std::iter::from_fn(|| coming.next_if(|job| job.tick == tick)));
         let demands: Vec<_> = waiting.iter().map(|job| job.demand.clone()).collect();
-        let problem = Problem { start: &layout, demands: &demands, control };
+        let problem = PlacementSearch { start: &layout, demands: &demands, control };
         let chosen = match policy {
-            Policy::FirstFit => problem.first_fit()?,
-            Policy::CoolestFirst => problem.coolest_first()?,
-            Policy::Even => {
+            PlacementPolicy::FirstFit => problem.first_fit()?,
+            PlacementPolicy::CoolestFirst => problem.coolest_first()?,
+            PlacementPolicy::Even => {
                 problem.even([&problem.coolest_first()?, &problem.first_fit()?], EFFORT, seed)?
             }
         };

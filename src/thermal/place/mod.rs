@@ -14,14 +14,14 @@ use super::{CoreCurve, Survey};
 use crate::model::text::count;
 use crate::model::{Cancelled, Control, Node, NodeName, nodeset};
 use crate::slurm::state::Queue;
-pub use assign::Policy;
-use assign::{Assignment, Problem};
+pub use assign::PlacementPolicy;
+use assign::{Assignment, PlacementSearch};
 pub use cores::Seat;
 use cores::Seats;
 pub use day::Day;
 pub use jobs::Wanted;
-use room::{Demand, Layout};
 pub use room::{Evenness, Room};
+use room::{NodeDemand, Occupancy};
 
 /// Steps of search for each node of each job.
 const EFFORT: usize = 6_000;
@@ -29,6 +29,7 @@ const EFFORT: usize = 6_000;
 const UNKNOWN_WEIGHT: u32 = 500;
 const UNFIT_WEIGHT: u32 = 1_000;
 
+/// A job with its nodes, and its CPUs on each.
 #[derive(Clone, Debug)]
 pub struct Placed {
     pub job: Wanted,
@@ -41,7 +42,7 @@ pub struct Placed {
 
 /// The room's predicted steady state.
 #[derive(Clone, Debug)]
-pub struct Outlook {
+pub struct RoomOutlook {
     /// "before", or the policy.
     pub name: &'static str,
     pub evenness: Evenness,
@@ -50,13 +51,13 @@ pub struct Outlook {
     pub celsius: Vec<Option<f64>>,
 }
 
+/// Where the jobs would go, and how the room would fare.
 #[derive(Clone, Debug)]
 pub struct Placement {
     pub placed: Vec<Placed>,
-    /// With the reason.
-    pub unplaced: Vec<(Wanted, String)>,
+    pub unplaced: Vec<Unplaced>,
     /// Before, then each policy, Kilter's first.
-    pub outlooks: [Outlook; 4],
+    pub outlooks: [RoomOutlook; 4],
     pub left_out: BTreeMap<String, Vec<NodeName>>,
     pub notes: Vec<String>,
 }
@@ -70,15 +71,15 @@ impl Placement {
         seed: u64,
         control: &Control,
     ) -> Result<Self, Cancelled> {
-        let (start, demands) = (Layout::new(&room.sites), room.demands(survey, queue, &jobs));
-        let problem = Problem { start: &start, demands: &demands, control };
+        let (start, demands) = (Occupancy::new(&room.sites), room.demands(survey, queue, &jobs));
+        let problem = PlacementSearch { start: &start, demands: &demands, control };
         let (coolest, first) = (problem.coolest_first()?, problem.first_fit()?);
         let even = problem.even([&coolest, &first], EFFORT, seed)?;
         let before = Assignment { sites: Vec::new(), layout: start.clone() };
-        let [ours, simple, packed] = Policy::ALL.map(Policy::name);
+        let [ours, simple, packed] = PlacementPolicy::ALL.map(PlacementPolicy::name);
         let all = [("before", &before), (ours, &even), (simple, &coolest), (packed, &first)];
         let nodes = &survey.fleet.nodes;
-        let outlooks = all.map(|(name, Assignment { sites, layout })| Outlook {
+        let outlooks = all.map(|(name, Assignment { sites, layout })| RoomOutlook {
             name,
             evenness: layout.evenness(),
             placed: sites.iter().filter(|sites| !sites.is_empty()).count(),
@@ -90,7 +91,7 @@ impl Placement {
         for ((job, demand), mut sites) in jobs.into_iter().zip(&demands).zip(even.sites) {
             if sites.is_empty() {
                 let why = job.held.clone().unwrap_or_else(|| hindrance(&start, demand));
-                unplaced.push((job, why));
+                unplaced.push(Unplaced { job, why });
                 continue;
             }
             sites.sort_unstable();
@@ -138,6 +139,13 @@ impl Placement {
     }
 }
 
+/// A job that no nodes were found for, with the reason.
+#[derive(Clone, Debug)]
+pub struct Unplaced {
+    pub job: Wanted,
+    pub why: String,
+}
+
 impl Placed {
     pub const HEADER: [&'static str; 6] = ["JOB", "USER", "SIZE", "NODES", "°C", "SOCKET"];
 
@@ -165,7 +173,7 @@ impl Placed {
     }
 }
 
-impl Outlook {
+impl RoomOutlook {
     pub const HEADER: [&'static str; 5] =
         ["PREDICTED", "SPREAD °C", "PEAK °C", "MEAN °C", "PLACED"];
 
@@ -177,7 +185,7 @@ impl Outlook {
 }
 
 /// Why a job found no room.
-fn hindrance(start: &Layout, demand: &Demand) -> String {
+fn hindrance(start: &Occupancy, demand: &NodeDemand) -> String {
     let allowed = || (0..start.sites.len()).filter(|&site| demand.allowed[site]);
     let (need, nodes) = (demand.amount, demand.nodes);
     let lacking = |has: &dyn Fn(usize) -> bool| allowed().filter(|&site| has(site)).count() < nodes;

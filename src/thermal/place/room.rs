@@ -11,6 +11,7 @@ use crate::thermal::Survey;
 /// What filling a node of no fitness would cost, in the squared degrees of the objective.
 const UNFITNESS: f64 = 400.0;
 
+/// The resources that a node has free, or that a job takes of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Amount {
     pub cpus: u32,
@@ -38,7 +39,7 @@ pub struct Site {
 
 /// What one job asks of each of its nodes.
 #[derive(Clone, Debug)]
-pub struct Demand {
+pub struct NodeDemand {
     pub nodes: usize,
     /// No CPUs stands for all of a node's.
     pub amount: Amount,
@@ -47,6 +48,7 @@ pub struct Demand {
     pub allowed: Arc<[bool]>,
 }
 
+/// The nodes that may take jobs, and why the others may not.
 #[derive(Debug, Default)]
 pub struct Room {
     pub sites: Vec<Site>,
@@ -139,7 +141,7 @@ impl Room {
     }
 
     /// Jobs that may use the same nodes share one list of them.
-    pub fn demands(&self, survey: &Survey, queue: &Queue, jobs: &[Wanted]) -> Vec<Demand> {
+    pub fn demands(&self, survey: &Survey, queue: &Queue, jobs: &[Wanted]) -> Vec<NodeDemand> {
         let mut lists = BTreeMap::new();
         let demands = jobs.iter().map(|job| {
             let queued = job.queued.as_ref().map(|it| (&it.constraint, &it.pins, &it.excluded));
@@ -152,7 +154,7 @@ impl Room {
                     .map(|node| admits(job, node, queue) && is_clear(node))
                     .collect::<Arc<[bool]>>()
             });
-            Demand {
+            NodeDemand {
                 nodes: job.nodes.get() as usize,
                 amount: Amount {
                     cpus: job.cpus().unwrap_or(0),
@@ -195,7 +197,7 @@ fn admits(job: &Wanted, node: &Node, queue: &Queue) -> bool {
 
 /// The sites with some work on them. Adding or removing a job's part takes constant time.
 #[derive(Clone)]
-pub struct Layout<'a> {
+pub struct Occupancy<'a> {
     pub sites: &'a [Site],
     pub celsius: Vec<f64>,
     pub free: Vec<Amount>,
@@ -213,7 +215,7 @@ pub struct Evenness {
     pub mean: f64,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Occupancy<'a> {
     pub fn new(sites: &'a [Site]) -> Self {
         let celsius: Vec<_> = sites.iter().map(|site| site.celsius).collect();
         Self {
@@ -226,7 +228,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub fn fits(&self, demand: &Demand, site: usize) -> bool {
+    pub fn fits(&self, demand: &NodeDemand, site: usize) -> bool {
         let (free, Amount { cpus, gpus, memory_mb }) = (&self.free[site], demand.amount);
         free.cpus >= cpus
             && demand.allowed[site]
@@ -236,7 +238,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The part must fit.
-    pub fn add(&mut self, demand: &Demand, site: usize) {
+    pub fn add(&mut self, demand: &NodeDemand, site: usize) {
         let (taken, free) = (self.taken(demand, site), &mut self.free[site]);
         free.cpus -= taken.cpus;
         free.gpus -= taken.gpus;
@@ -244,7 +246,7 @@ impl<'a> Layout<'a> {
         self.heat(site, self.busy(demand, site));
     }
 
-    pub fn remove(&mut self, demand: &Demand, site: usize) {
+    pub fn remove(&mut self, demand: &NodeDemand, site: usize) {
         let (taken, free) = (self.taken(demand, site), &mut self.free[site]);
         free.cpus += taken.cpus;
         free.gpus += taken.gpus;
@@ -252,11 +254,11 @@ impl<'a> Layout<'a> {
         self.heat(site, -self.busy(demand, site));
     }
 
-    fn busy(&self, demand: &Demand, site: usize) -> f64 {
+    fn busy(&self, demand: &NodeDemand, site: usize) -> f64 {
         f64::from(if demand.amount.cpus == 0 { self.sites[site].cpus } else { demand.amount.cpus })
     }
 
-    fn taken(&self, demand: &Demand, site: usize) -> Amount {
+    fn taken(&self, demand: &NodeDemand, site: usize) -> Amount {
         let cpus = if demand.exclusive { self.sites[site].cpus } else { demand.amount.cpus };
         Amount { cpus, ..demand.amount }
     }
@@ -282,7 +284,7 @@ impl<'a> Layout<'a> {
     }
 
     /// What a part would add to the cost, were the mean to end at `mean`.
-    pub fn price(&self, demand: &Demand, site: usize, mean: f64) -> f64 {
+    pub fn price(&self, demand: &NodeDemand, site: usize, mean: f64) -> f64 {
         let (Site { warms, above, reluctance, .. }, cpus) =
             (&self.sites[site], self.busy(demand, site));
         let warming = |site: usize, by: f64| by * (2.0 * (self.celsius[site] - mean) + by);

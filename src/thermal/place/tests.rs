@@ -9,7 +9,7 @@ use crate::model::TextFile;
 use crate::thermal::tests::Simulation;
 
 /// Sites in one column, three to a switch, and jobs of up to `widest` nodes.
-fn case(seed: u64, size: usize, jobs: usize, widest: usize) -> (Vec<Site>, Vec<Demand>) {
+fn case(seed: u64, size: usize, jobs: usize, widest: usize) -> (Vec<Site>, Vec<NodeDemand>) {
     let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(seed);
     let site = |node: usize| Site {
         node,
@@ -22,7 +22,7 @@ fn case(seed: u64, size: usize, jobs: usize, widest: usize) -> (Vec<Site>, Vec<D
         ..Site::default()
     };
     let sites = (0..size).map(site).collect();
-    let demand = |_| Demand {
+    let demand = |_| NodeDemand {
         nodes: random.random_range(1..=widest),
         amount: Amount {
             cpus: random.random_range(1..=4),
@@ -36,14 +36,15 @@ fn case(seed: u64, size: usize, jobs: usize, widest: usize) -> (Vec<Site>, Vec<D
 }
 
 /// Kilter's assignment, and coolest-first's.
-fn solve<'a>(sites: &'a [Site], demands: &[Demand], effort: usize) -> [Assignment<'a>; 2] {
-    let problem = Problem { start: &Layout::new(sites), demands, control: &Control::default() };
+fn solve<'a>(sites: &'a [Site], demands: &[NodeDemand], effort: usize) -> [Assignment<'a>; 2] {
+    let problem =
+        PlacementSearch { start: &Occupancy::new(sites), demands, control: &Control::default() };
     let (coolest, first) = (problem.coolest_first().unwrap(), problem.first_fit().unwrap());
     [problem.even([&coolest, &first], effort, 0).unwrap(), coolest]
 }
 
 /// The variance and peak of an assignment, worked out afresh; none if it breaks a constraint.
-fn judge(sites: &[Site], demands: &[Demand], chosen: &[Vec<usize>]) -> Option<(f64, f64)> {
+fn judge(sites: &[Site], demands: &[NodeDemand], chosen: &[Vec<usize>]) -> Option<(f64, f64)> {
     let mut celsius: Vec<_> = sites.iter().map(|site| site.celsius).collect();
     for (at, site) in sites.iter().enumerate() {
         let here = || demands.iter().zip(chosen).filter(|it| it.1.contains(&at)).map(|it| it.0);
@@ -89,7 +90,7 @@ fn a_wide_job_stays_under_one_switch_where_it_fits() {
     (0..9).step_by(3).for_each(|at| sites[at].celsius = 10.0);
     let amount = Amount { cpus: 2, ..Amount::default() };
     for (nodes, switches) in [(3, 1), (5, 2)] {
-        let demand = Demand { nodes, amount, exclusive: false, allowed: [true; 9].into() };
+        let demand = NodeDemand { nodes, amount, exclusive: false, allowed: [true; 9].into() };
         let [ours, _] = solve(&sites, &[demand], 500);
         let used: std::collections::BTreeSet<_> = ours.sites[0].iter().map(|at| at / 3).collect();
         assert_eq!(used.len(), switches);

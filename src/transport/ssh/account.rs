@@ -8,9 +8,9 @@ use rustix::process::getuid;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use crate::transport::child::{self, Limits};
+use crate::transport::child::{self, ChildLimits};
 
-const LIMITS: Limits = Limits { deadline: Duration::from_secs(5), output_mb: 1 };
+const LIMITS: ChildLimits = ChildLimits { deadline: Duration::from_secs(5), output_mb: 1 };
 /// Long enough for a cluster's logins, and short enough to notice a `kinit`.
 const FRESH: Duration = Duration::from_secs(10);
 

@@ -57,8 +57,9 @@ fn endpoint(text: &str) -> (Option<&str>, &str, Option<u16>) {
     (user, host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host), port)
 }
 
+/// What OpenSSH would do to reach one host.
 #[derive(Debug, Default)]
-pub struct Settings {
+pub struct SshSettings {
     pub user: String,
     pub hostname: String,
     pub port: u16,
@@ -85,7 +86,7 @@ pub struct Settings {
     overrides: Vec<String>,
 }
 
-impl Settings {
+impl SshSettings {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let lines = || text.lines().filter_map(|line| line.split_once(' '));
         let all: HashMap<_, _> = lines().collect();
@@ -235,7 +236,7 @@ mod tests {
 
     #[test]
     fn what_we_cannot_follow_goes_to_the_system() {
-        let why = |more| Settings::parse(&format!("{PLAIN}{more}")).unwrap().needs_system_ssh();
+        let why = |more| SshSettings::parse(&format!("{PLAIN}{more}")).unwrap().needs_system_ssh();
         assert_eq!(why("gssapiauthentication yes\ngssapikeyexchange no"), None);
         assert_eq!(why("revokedhostkeys /krl").unwrap(), "RevokedHostKeys is set");
         assert!(why("preferredauthentications gssapi-with-mic").is_some());
@@ -248,7 +249,7 @@ mod tests {
 
     #[test]
     fn an_alias_is_looked_up_without_the_port() {
-        let name = |more| Settings::parse(&format!("{PLAIN}{more}")).unwrap().known_as();
+        let name = |more| SshSettings::parse(&format!("{PLAIN}{more}")).unwrap().known_as();
         assert_eq!(name(""), "cn1");
         assert_eq!(name("port 2222"), "[cn1]:2222");
         assert_eq!(name("port 2222\nhostkeyalias Pool"), "pool");
@@ -257,7 +258,7 @@ mod tests {
     proptest! {
         #[test]
         fn no_text_causes_a_panic(text in "(identityagent |proxyjump |proxycommand ssh |-q |W |\\$|\n|[@:\\[\\]]|\\PC){0,20}") {
-            let _ = Settings::parse(&format!("{PLAIN}{text}"));
+            let _ = SshSettings::parse(&format!("{PLAIN}{text}"));
             prop_assert!(text.contains(endpoint(&text).1));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::config::Settings;
+use super::config::SshSettings;
 use super::gate::Failed;
 use crate::model::request::Unreachable;
 
@@ -76,7 +76,7 @@ pub fn cannot_start(error: &io::Error) -> Unreachable {
 }
 
 /// Why the system's ssh gave no shell.
-pub fn of_ssh(said: &str, settings: &Settings) -> Failed {
+pub fn of_ssh(said: &str, settings: &SshSettings) -> Failed {
     let hop = settings.proxy.failed_hop(said);
     let mut why = recognise(said).unwrap_or_else(|| {
         let last = said.lines().map(str::trim).rfind(|line| !line.is_empty());

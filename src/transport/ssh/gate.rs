@@ -20,22 +20,24 @@ const STRIKES: usize = 3;
 /// How long a dead jump host is left alone.
 const REST: Duration = Duration::from_secs(5);
 
+/// Admits so many logins at a time.
 pub struct Gate(Semaphore);
 
+/// Leave to log in, which is given back when dropped.
 #[derive(Default)]
-pub struct Turn<'a>(Vec<SemaphorePermit<'a>>);
+pub struct LoginTurn<'a>(Vec<SemaphorePermit<'a>>);
 
 impl Gate {
     pub fn new(width: usize) -> Self {
         Self(Semaphore::new(width))
     }
 
-    pub async fn enter(&self) -> Turn<'_> {
-        Turn(self.0.acquire().await.into_iter().collect())
+    pub async fn enter(&self) -> LoginTurn<'_> {
+        LoginTurn(self.0.acquire().await.into_iter().collect())
     }
 }
 
-impl Turn<'_> {
+impl LoginTurn<'_> {
     /// Does the work, but lets the next in line go ahead if it takes longer than `time`.
     pub async fn keep_for<T>(&mut self, time: Duration, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
@@ -101,7 +103,7 @@ pub async fn through<T>(
     hops: &[Arc<JumpHost>],
     login: impl Future<Output = Result<T, Failed>>,
 ) -> Result<T, Unreachable> {
-    let (mut turn, mut alone) = (Turn::default(), vec![false; hops.len()]);
+    let (mut turn, mut alone) = (LoginTurn::default(), vec![false; hops.len()]);
     // The farthest first, so that those who wait for it keep nobody from the nearer ones.
     for (hop, alone) in hops.iter().zip(&mut alone).rev() {
         turn.0.extend(hop.gate.enter().await.0);

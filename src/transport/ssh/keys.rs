@@ -9,11 +9,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use libssh2_sys::{LIBSSH2_ERROR_AUTHENTICATION_FAILED, LIBSSH2_ERROR_PUBLICKEY_UNVERIFIED};
 use ssh2::{Agent, ErrorCode, MethodType, PublicKey, Session};
 
-use super::config::{Settings, beside};
+use super::config::{SshSettings, beside};
 
 /// The signatures that an RSA key can make.
 const RSA: [&str; 3] = ["rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"];
 
+/// An identity to offer: one that the agent holds, or a file.
 #[derive(Debug, PartialEq)]
 pub enum Key {
     /// By its public half.
@@ -21,7 +22,8 @@ pub enum Key {
     File(PathBuf),
 }
 
-pub enum Verdict {
+/// What a server made of the keys that were offered.
+pub enum KeyVerdict {
     Accepted,
     /// The server turned every key down, as it would for ssh.
     Refused,
@@ -40,13 +42,13 @@ struct KeyFile<'a> {
 
 /// The keys in ssh's order: those both configured and in the agent, the agent's others, files.
 /// This blocks on the agent.
-pub fn list(settings: &Settings) -> Result<Vec<Key>, &'static str> {
+pub fn list(settings: &SshSettings) -> Result<Vec<Key>, &'static str> {
     let session = Session::new().map_err(|_| "the built-in client did not start")?;
     let held = agent(&session, settings).map(|(_, keys)| keys).unwrap_or_default();
     choose(settings, held.iter().map(|key| key.blob().to_vec()).collect())
 }
 
-fn choose(settings: &Settings, mut held: Vec<Vec<u8>>) -> Result<Vec<Key>, &'static str> {
+fn choose(settings: &SshSettings, mut held: Vec<Vec<u8>>) -> Result<Vec<Key>, &'static str> {
     let files: Vec<_> = settings.identity_files.iter().map(|path| KeyFile::read(path)).collect();
     let is_named = |key: &Vec<u8>| files.iter().any(|file| file.public.as_ref() == Some(key));
     held.retain(|key| is_allowed(key, settings) && (is_named(key) || !settings.identities_only));
@@ -64,7 +66,7 @@ fn choose(settings: &Settings, mut held: Vec<Vec<u8>>) -> Result<Vec<Key>, &'sta
 }
 
 /// By PubkeyAcceptedAlgorithms and RequiredRSASize.
-fn is_allowed(key: &[u8], settings: &Settings) -> bool {
+fn is_allowed(key: &[u8], settings: &SshSettings) -> bool {
     let accepts = |name: &str| {
         settings.key_algorithms.is_empty() || settings.key_algorithms.split(',').any(|n| n == name)
     };
@@ -83,13 +85,13 @@ pub fn rsa_bits(key: &[u8]) -> usize {
 }
 
 /// Logs in on a session that blocks.
-pub fn offer(session: &Session, settings: &Settings, keys: &[Key]) -> Verdict {
+pub fn offer(session: &Session, settings: &SshSettings, keys: &[Key]) -> KeyVerdict {
     // Like ssh, asks first what the server wants, which may be nothing.
     match session.auth_methods(&settings.user) {
-        _ if session.authenticated() => return Verdict::Accepted,
+        _ if session.authenticated() => return KeyVerdict::Accepted,
         Ok(methods) if methods.contains("publickey") => {}
-        Ok(_) => return Verdict::Refused,
-        Err(_) => return Verdict::Unsure,
+        Ok(_) => return KeyVerdict::Refused,
+        Err(_) => return KeyVerdict::Unsure,
     }
     let signatures = settings.key_algorithms.split(',').filter(|name| RSA.contains(name));
     let signatures: Vec<_> = signatures.collect();
@@ -97,7 +99,7 @@ pub fn offer(session: &Session, settings: &Settings, keys: &[Key]) -> Verdict {
         let _ = session.method_pref(MethodType::SignAlgo, &signatures.join(","));
     }
     let agent = agent(session, settings);
-    let mut verdict = Verdict::Refused;
+    let mut verdict = KeyVerdict::Refused;
     for (refused, key) in keys.iter().enumerate() {
         let tried = match key {
             Key::InAgent(public) => agent.as_ref().and_then(|(agent, held)| {
@@ -110,12 +112,14 @@ pub fn offer(session: &Session, settings: &Settings, keys: &[Key]) -> Verdict {
             }
         };
         match tried.as_ref().and_then(|tried| tried.as_ref().err()) {
-            _ if session.authenticated() => return Verdict::Accepted,
+            _ if session.authenticated() => return KeyVerdict::Accepted,
             Some(error) if is(error, LIBSSH2_ERROR_AUTHENTICATION_FAILED) => {}
-            Some(error) if refused > 0 && matches!(verdict, Verdict::Refused) && hung_up(error) => {
-                return Verdict::TooMany;
+            Some(error)
+                if refused > 0 && matches!(verdict, KeyVerdict::Refused) && hung_up(error) =>
+            {
+                return KeyVerdict::TooMany;
             }
-            _ => verdict = Verdict::Unsure,
+            _ => verdict = KeyVerdict::Unsure,
         }
     }
     verdict
@@ -131,7 +135,7 @@ fn hung_up(error: &ssh2::Error) -> bool {
         && error.message() == "Waiting for USERAUTH response"
 }
 
-fn agent(session: &Session, settings: &Settings) -> Option<(Agent, Vec<PublicKey>)> {
+fn agent(session: &Session, settings: &SshSettings) -> Option<(Agent, Vec<PublicKey>)> {
     let mut agent = session.agent().ok()?;
     agent.set_identity_path(settings.agent.as_deref()?).ok()?;
     agent.connect().ok()?;
@@ -186,7 +190,7 @@ mod tests {
     fn a_key_on_a_token_is_left_to_ssh_unless_ssh_would_skip_it() {
         let key = |kind: &str| [&(kind.len() as u32).to_be_bytes(), kind.as_bytes()].concat();
         let held = || vec![key("sk-ssh-ed25519@openssh.com"), key("ssh-ed25519")];
-        let mut settings = Settings::default();
+        let mut settings = SshSettings::default();
         assert!(choose(&settings, held()).unwrap_err().contains("FIDO"));
         settings.key_algorithms = "ssh-ed25519".into();
         assert_eq!(choose(&settings, held()).unwrap(), [Key::InAgent(key("ssh-ed25519"))]);

@@ -11,7 +11,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
 use wildmatch::WildMatch;
 
-use super::config::Settings;
+use super::config::SshSettings;
 use super::keys::rsa_bits;
 use crate::model::lock;
 
@@ -37,8 +37,14 @@ struct File {
     revoked: Vec<(Option<Hosts>, Vec<u8>)>,
 }
 
-/// Inode, size and time of change.
-type Stamp = (u64, u64, i64, i64);
+/// What tells that a file has changed.
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    seconds: i64,
+    nanoseconds: i64,
+}
 
 /// The files, each parsed again only when it changes.
 #[derive(Default)]
@@ -133,7 +139,12 @@ impl KnownHosts {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Arc::default()),
             status => status?,
         };
-        let stamp = (status.ino(), status.size(), status.ctime(), status.ctime_nsec());
+        let stamp = Stamp {
+            inode: status.ino(),
+            size: status.size(),
+            seconds: status.ctime(),
+            nanoseconds: status.ctime_nsec(),
+        };
         let mut files = lock(&self.0);
         if let Some((_, file)) = files.get(path).filter(|(read, _)| *read == stamp) {
             return Ok(file.clone());
@@ -145,7 +156,7 @@ impl KnownHosts {
     }
 
     /// The host's plain keys, or why only the system's ssh can judge it.
-    pub fn trust(&self, settings: &Settings) -> Result<Trust, &'static str> {
+    pub fn trust(&self, settings: &SshSettings) -> Result<Trust, &'static str> {
         let files = settings.known_hosts.iter().map(|path| self.file(path));
         let files = files.collect::<Result<_, _>>().map_err(|_| "known_hosts cannot be read")?;
         Trust::of(&settings.known_as(), files)
@@ -189,7 +200,7 @@ impl Trust {
     pub fn check(
         &self,
         shown: &[u8],
-        settings: &Settings,
+        settings: &SshSettings,
         address: &str,
     ) -> Result<(), &'static str> {
         if self.files.iter().any(|file| file.revoked.iter().any(|(_, key)| key == shown)) {
@@ -224,7 +235,7 @@ mod tests {
     fn verdict(text: &str) -> Result<(), &'static str> {
         let key = |n| format!("ssh-ed25519 {}", BASE64_STANDARD.encode(blob("ssh-ed25519", n)));
         let file = File::parse(&text.replace("KEY", &key(1)).replace("OTHER", &key(2)));
-        let mut settings = Settings::default();
+        let mut settings = SshSettings::default();
         settings.check_host_ip = true;
         Trust::of("cn1", vec![file.into()])?.check(&blob("ssh-ed25519", 1), &settings, "10.0.0.1")
     }

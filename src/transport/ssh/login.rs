@@ -9,15 +9,16 @@ use ssh2::{MethodType, Session};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::config::Settings;
+use super::config::SshSettings;
 use super::faults;
-use super::keys::{self, Key, Verdict};
+use super::keys::{self, Key, KeyVerdict};
 use super::known_hosts::Trust;
 use super::session::{Connection, Wire};
 use crate::model::request::Unreachable;
 use crate::transport::shell::Broken;
 
-pub enum Failure {
+/// Why the built-in client did not log in, and whether the system's ssh might.
+pub enum LoginFailure {
     /// The system's ssh would fare no better.
     Down(Unreachable),
     /// It might, for this reason, which we knew before we connected.
@@ -26,23 +27,29 @@ pub enum Failure {
     Tried(&'static str),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for LoginFailure {
     fn from(error: io::Error) -> Self {
         Self::Down(faults::of_socket(&error))
     }
 }
 
 /// The keys to offer. libssh2 blocks on the agent whatever its mode.
-pub async fn keys(settings: &Arc<Settings>, patience: Duration) -> Result<Vec<Key>, Failure> {
+pub async fn keys(
+    settings: &Arc<SshSettings>,
+    patience: Duration,
+) -> Result<Vec<Key>, LoginFailure> {
     let settings = settings.clone();
     match timeout(patience, tokio::task::spawn_blocking(move || keys::list(&settings))).await {
-        Ok(Ok(keys)) => keys.map_err(Failure::Unable),
-        _ => Err(Failure::Down(Unreachable::new("ssh-agent does not answer", "try `ssh-add -l`"))),
+        Ok(Ok(keys)) => keys.map_err(LoginFailure::Unable),
+        _ => Err(LoginFailure::Down(Unreachable::new(
+            "ssh-agent does not answer",
+            "try `ssh-add -l`",
+        ))),
     }
 }
 
 /// Tries each of the host's addresses in turn, as ssh does.
-pub async fn dial(settings: &Settings, patience: Duration) -> Result<TcpStream, Failure> {
+pub async fn dial(settings: &SshSettings, patience: Duration) -> Result<TcpStream, LoginFailure> {
     let wanted = |address: &SocketAddr| match &*settings.address_family {
         "inet" => address.is_ipv4(),
         "inet6" => address.is_ipv6(),
@@ -62,20 +69,22 @@ pub async fn dial(settings: &Settings, patience: Duration) -> Result<TcpStream, 
 
 pub async fn log_in(
     socket: TcpStream,
-    settings: &Arc<Settings>,
+    settings: &Arc<SshSettings>,
     trust: &Trust,
     keys: Vec<Key>,
     patience: Duration,
-) -> Result<Connection, Failure> {
+) -> Result<Connection, LoginFailure> {
     let address = settings.with_port(&socket.peer_addr()?.ip().to_string());
     let wire = Wire::new(socket)?;
-    let stalled = |_| Failure::Down(Broken::Stalled.into());
-    prefer(&wire.session, settings, trust)
-        .map_err(|_| Failure::Tried("the built-in client has none of the allowed algorithms"))?;
+    let stalled = |_| LoginFailure::Down(Broken::Stalled.into());
+    prefer(&wire.session, settings, trust).map_err(|_| {
+        LoginFailure::Tried("the built-in client has none of the allowed algorithms")
+    })?;
     let shaken = timeout(patience, wire.handshake()).await.map_err(stalled)?;
     let shown = shaken.ok().and_then(|()| wire.session.host_key());
-    let (shown, _) = shown.ok_or(Failure::Tried("the built-in client's key exchange failed"))?;
-    trust.check(shown, settings, &address).map_err(Failure::Tried)?;
+    let (shown, _) =
+        shown.ok_or(LoginFailure::Tried("the built-in client's key exchange failed"))?;
+    trust.check(shown, settings, &address).map_err(LoginFailure::Tried)?;
 
     // If we stop waiting, dropping the wire shuts the socket, which frees the thread.
     let (session, settings) = (wire.session.clone(), settings.clone());
@@ -86,15 +95,15 @@ pub async fn log_in(
         verdict
     });
     match timeout(patience, verdict).await.map_err(stalled)? {
-        Ok(Verdict::Accepted) => Ok(Connection::start(wire)),
-        Ok(Verdict::Refused) => Err(Failure::Down(faults::of_words(faults::REFUSED))),
-        Ok(Verdict::TooMany) => Err(Failure::Down(faults::of_words(faults::TOO_MANY_KEYS))),
-        _ => Err(Failure::Tried("the built-in client's keys were not accepted")),
+        Ok(KeyVerdict::Accepted) => Ok(Connection::start(wire)),
+        Ok(KeyVerdict::Refused) => Err(LoginFailure::Down(faults::of_words(faults::REFUSED))),
+        Ok(KeyVerdict::TooMany) => Err(LoginFailure::Down(faults::of_words(faults::TOO_MANY_KEYS))),
+        _ => Err(LoginFailure::Tried("the built-in client's keys were not accepted")),
     }
 }
 
 /// Offers only what the user's settings allow. libssh2 drops the names that it does not know.
-fn prefer(session: &Session, settings: &Settings, trust: &Trust) -> Result<(), ssh2::Error> {
+fn prefer(session: &Session, settings: &SshSettings, trust: &Trust) -> Result<(), ssh2::Error> {
     // libssh2's post-quantum exchanges do not yet work with OpenSSH's.
     let exchanges = settings.key_exchanges.split(',');
     let exchanges: Vec<_> = exchanges.filter(|name| !name.starts_with("mlkem")).collect();

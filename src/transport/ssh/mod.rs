@@ -29,11 +29,11 @@ use super::{Lane, Route, Timeouts};
 use crate::model::request::Unreachable;
 use crate::model::{Host, lock};
 use account::Kerberos;
-use config::Settings;
+use config::SshSettings;
 use detours::Detours;
 use gate::{Failed, Gate, JumpHost};
 use known_hosts::KnownHosts;
-use login::Failure;
+use login::LoginFailure;
 use resolve::Resolver;
 pub use session::Channel;
 use session::Connection;
@@ -66,7 +66,7 @@ impl Client {
         self.detours.0.get_or_init(|| folder);
     }
 
-    fn hops(&self, settings: &Settings) -> Vec<Arc<JumpHost>> {
+    fn hops(&self, settings: &SshSettings) -> Vec<Arc<JumpHost>> {
         let mut known = lock(&self.jump_hosts);
         settings
             .proxy
@@ -77,7 +77,7 @@ impl Client {
     }
 
     /// Why the built-in client should not even try.
-    async fn needs_system_ssh(&self, settings: &Settings) -> Option<String> {
+    async fn needs_system_ssh(&self, settings: &SshSettings) -> Option<String> {
         match settings.needs_system_ssh() {
             Some(why) => Some(why),
             None if settings.allows_kerberos && self.kerberos.has_ticket().await => {
@@ -90,7 +90,7 @@ impl Client {
 
 #[derive(Default)]
 struct State {
-    settings: Option<Arc<Settings>>,
+    settings: Option<Arc<SshSettings>>,
     /// When they were read.
     resolved: Option<Instant>,
     connection: Option<Connection>,
@@ -140,14 +140,14 @@ impl Remote {
         }
     }
 
-    async fn settings(&self) -> Result<Arc<Settings>, Unreachable> {
+    async fn settings(&self) -> Result<Arc<SshSettings>, Unreachable> {
         if let Some(settings) = lock(&self.state).settings.clone() {
             return Ok(settings);
         }
         self.resolve().await
     }
 
-    async fn resolve(&self) -> Result<Arc<Settings>, Unreachable> {
+    async fn resolve(&self) -> Result<Arc<SshSettings>, Unreachable> {
         let settings = Arc::new(self.client.resolver.settings(&self.arguments).await?);
         let mut state = lock(&self.state);
         state.resolved = Some(Instant::now());
@@ -195,9 +195,9 @@ impl Remote {
                 lock(&self.state).system = None;
                 match self.built_in(&settings, purpose).await {
                     Ok(shell) => return Ok(shell),
-                    Err(Failure::Down(why)) => return Err(why),
-                    Err(Failure::Unable(why)) => (why.to_owned(), false),
-                    Err(Failure::Tried(why)) => (why.to_owned(), true),
+                    Err(LoginFailure::Down(why)) => return Err(why),
+                    Err(LoginFailure::Unable(why)) => (why.to_owned(), false),
+                    Err(LoginFailure::Tried(why)) => (why.to_owned(), true),
                 }
             }
         };
@@ -221,23 +221,27 @@ impl Remote {
         Ok(shell)
     }
 
-    async fn built_in(&self, settings: &Arc<Settings>, purpose: Purpose) -> Result<Shell, Failure> {
+    async fn built_in(
+        &self,
+        settings: &Arc<SshSettings>,
+        purpose: Purpose,
+    ) -> Result<Shell, LoginFailure> {
         let (known_hosts, patience) = (&self.client.known_hosts, self.client.timeouts.connect());
         let mut turn = self.client.direct.enter().await;
-        let trust = known_hosts.trust(settings).map_err(Failure::Unable)?;
+        let trust = known_hosts.trust(settings).map_err(LoginFailure::Unable)?;
         let keys = turn.keep_for(gate::LOGIN, login::keys(settings, patience)).await?;
         let socket = turn.keep_for(gate::TCP, login::dial(settings, patience)).await?;
         let rest = async {
             let connection = login::log_in(socket, settings, &trust, keys, patience).await?;
             self.shell_on(connection, purpose).await.map_err(|none| match none.broken {
-                Broken::Closed => Failure::Tried("the built-in client got no shell"),
-                broken => Failure::Down(broken.into()),
+                Broken::Closed => LoginFailure::Tried("the built-in client got no shell"),
+                broken => LoginFailure::Down(broken.into()),
             })
         };
         turn.keep_for(gate::LOGIN, rest).await
     }
 
-    async fn system(&self, settings: &Settings, purpose: Purpose) -> Result<Shell, Unreachable> {
+    async fn system(&self, settings: &SshSettings, purpose: Purpose) -> Result<Shell, Unreachable> {
         let login = async {
             let patience = self.client.timeouts.connect();
             let mut ssh = self.client.resolver.ssh();

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// The route to a node, which is empty for a direct one.
 #[derive(Debug, Default)]
 pub struct Proxy {
     /// A name for each hop, which holds the hops before it. Nodes that share a hop share its name.

@@ -113,6 +113,7 @@ pub struct Connection {
     opened: AtomicU64,
 }
 
+/// One command's streams, served by the session's task.
 pub struct Channel {
     id: u64,
     orders: mpsc::UnboundedSender<Order>,

@@ -60,6 +60,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The standing requests, and the nodes that could serve them.
 #[derive(Default)]
 pub struct State {
     node_pools: Option<Arc<NodePools>>,

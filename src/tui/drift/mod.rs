@@ -36,6 +36,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The latest report, arranged as rows, and the cursor among them.
 #[derive(Default)]
 pub struct State {
     report: Option<Arc<Report>>,

@@ -27,6 +27,7 @@ pub const ACTIONS: &[Action] = &[
     action("incidents", "I", "evidence", "read every heat incident, with its evidence", report),
 ];
 
+/// Heat incidents and jobs, arranged for drawing.
 #[derive(Default)]
 pub struct State {
     survey: Option<Arc<Survey>>,

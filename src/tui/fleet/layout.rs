@@ -249,12 +249,16 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::demo::Room;
+    use crate::demo::DemoRoom;
     use crate::model::Node;
 
     fn fleet(size: usize) -> Fleet {
-        let nodes =
-            Room::new(size).unwrap().hosts().iter().map(|host| Arc::new(Node::new(host))).collect();
+        let nodes = DemoRoom::new(size)
+            .unwrap()
+            .hosts()
+            .iter()
+            .map(|host| Arc::new(Node::new(host)))
+            .collect();
         Fleet { nodes, ..Fleet::default() }
     }
 

@@ -22,7 +22,7 @@ use super::view::{Cursor, Move, View};
 use super::{dialog, node};
 use crate::model::{Labels, NodeName};
 use reading::Metric;
-pub use reading::{Band, Reading, condition, is_throttling};
+pub use reading::{Band, NodeFigures, condition, is_throttling};
 
 pub static VIEW: View = View {
     name: "Fleet",
@@ -102,7 +102,7 @@ enum Zoom {
 /// Nodes are known by their place in the snapshot, which never changes.
 #[derive(Default)]
 pub struct State {
-    pub readings: Vec<Reading>,
+    pub readings: Vec<NodeFigures>,
     /// Until the user moves it, the cursor is on the worst node.
     pub cursor: Option<usize>,
     worst: usize,
@@ -115,7 +115,7 @@ pub struct State {
     drawn: map::Drawn,
     longest: table::Longest,
     labels: Vec<Arc<Labels>>,
-    peers: reading::Peers,
+    peers: reading::LikeNodes,
     list: Cursor,
     pub heat: incidents::State,
 }

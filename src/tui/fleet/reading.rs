@@ -59,6 +59,7 @@ impl Band {
     }
 }
 
+/// What the map's cells are coloured by.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Metric {
     #[default]
@@ -120,7 +121,7 @@ impl Metric {
 
 /// `None` is unknown.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reading {
+pub struct NodeFigures {
     pub celsius: Option<f64>,
     pub limit: Option<f64>,
     pub above_peers: Option<f64>,
@@ -132,7 +133,7 @@ pub struct Reading {
     pub admitted: bool,
 }
 
-impl Reading {
+impl NodeFigures {
     pub fn value(&self, metric: Metric) -> Option<f64> {
         match metric {
             Metric::Heat => self.celsius,
@@ -175,14 +176,14 @@ pub fn condition(app: &App, at: usize) -> String {
 
 /// Like nodes. Finding them among 10,000 takes as long as a frame, so it is not done for each.
 #[derive(Default)]
-pub struct Peers {
+pub struct LikeNodes {
     groups: Vec<Vec<usize>>,
     /// For each node, what its group was found from.
     known: Vec<(Option<Timestamp>, Option<u32>)>,
     found: Option<Timestamp>,
 }
 
-impl Peers {
+impl LikeNodes {
     pub fn keep_up(&mut self, fleet: &Fleet) {
         let known = || fleet.nodes.iter().map(|it| (it.facts().and(it.facts_time), it.cpus));
         // While a large fleet's facts come in, there is news at every refresh.
@@ -199,20 +200,20 @@ impl Peers {
 }
 
 /// Reads every node of the snapshot, starting from the bands that they were in.
-pub fn read_all(app: &App) -> Vec<Reading> {
+pub fn read_all(app: &App) -> Vec<NodeFigures> {
     let (fleet, metric) = (&app.snapshot, app.fleet.metric);
     let read = |(at, node): (usize, &std::sync::Arc<Node>)| {
         let stale = app.cluster.is_stale(node, fleet.now);
         let hottest = node.hottest().filter(|_| !stale);
         let load = node.busy.zip(node.cpus).filter(|(_, cpus)| node.is_up() && !stale && *cpus > 0);
-        Reading {
+        NodeFigures {
             celsius: hottest.and_then(|sensor| sensor.celsius).map(|celsius| celsius.0),
             limit: hottest.and_then(|sensor| sensor.crit).map(|celsius| celsius.0),
             load: load.map(|(busy, cpus)| 100.0 * busy / f64::from(cpus)),
             findings: app.drift.count_on(at).filter(|_| node.facts().is_some()),
             stale,
             band: app.fleet.readings.get(at).map(|before| before.band).unwrap_or_default(),
-            ..Reading::default()
+            ..NodeFigures::default()
         }
     };
     let mut readings: Vec<_> = fleet.nodes.iter().enumerate().map(read).collect();

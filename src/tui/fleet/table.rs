@@ -7,7 +7,7 @@ use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
 use super::incidents;
-use super::reading::{Metric, Reading, condition};
+use super::reading::{Metric, NodeFigures, condition};
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::{clipped, count};
@@ -38,8 +38,9 @@ fn ranked(app: &App, by_name: bool) -> Vec<usize> {
 /// The first few of those ranked by the metric, without sorting the rest.
 fn highest(app: &App, most: usize) -> Vec<usize> {
     let admitted = app.fleet.readings.iter().enumerate().filter(|(_, reading)| reading.admitted);
-    let rank =
-        |(at, it): (_, &Reading)| Some((Reverse(it.value(app.fleet.metric)?.round() as i64), at));
+    let rank = |(at, it): (_, &NodeFigures)| {
+        Some((Reverse(it.value(app.fleet.metric)?.round() as i64), at))
+    };
     let mut nodes: Vec<_> = admitted.filter_map(rank).collect();
     if nodes.len() > most {
         nodes.select_nth_unstable(most);

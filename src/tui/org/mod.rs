@@ -41,6 +41,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The open organization, and an edit that waits to be saved.
 #[derive(Default)]
 pub struct State {
     file: Option<OrgFile>,

@@ -5,8 +5,8 @@ use ratatui::layout::Rect;
 
 use super::PLACING;
 use crate::model::text::count;
-use crate::ops::place::Proposal;
-use crate::thermal::place::{Outlook, Placed};
+use crate::ops::place::ProposedPlacement;
+use crate::thermal::place::{Placed, RoomOutlook, Unplaced};
 use crate::tui::app::App;
 use crate::tui::fleet::layout::Map;
 use crate::tui::paint::{Page, Table, fit, plain, styled};
@@ -42,8 +42,8 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         chosen.iter().filter_map(|node| proposal.survey.fleet.position(node)).collect();
     maps(&proposal, map, 1 + state.policy, &chosen, &mut page);
 
-    let figures: Vec<_> = placement.outlooks.iter().map(Outlook::cells).collect();
-    let table = Table::new(Outlook::HEADER, &figures, page.width());
+    let figures: Vec<_> = placement.outlooks.iter().map(RoomOutlook::cells).collect();
+    let table = Table::new(RoomOutlook::HEADER, &figures, page.width());
     page.row(table.header(&theme));
     for (at, cells) in figures.iter().enumerate() {
         let text = format!(" {}", table.line(cells));
@@ -56,7 +56,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     for text in state.trouble.iter().chain(&placement.notes).take(page.rows_left() / 4) {
         page.row(styled(format!(" {}", fit(text, page.width().saturating_sub(1))), theme.warning));
     }
-    let waiting = placement.unplaced.iter().map(|(job, why)| {
+    let waiting = placement.unplaced.iter().map(|Unplaced { job, why }| {
         let user = job.user.as_ref().map_or("-".to_owned(), ToString::to_string);
         [job.title(), user, job.size(), why.clone(), String::new(), String::new()]
     });
@@ -70,7 +70,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 }
 
 /// The Fleet screen's bands are too wide to show a few degrees, so these span what is predicted.
-fn maps(proposal: &Proposal, map: &Map, after: usize, chosen: &[usize], page: &mut Page) {
+fn maps(proposal: &ProposedPlacement, map: &Map, after: usize, chosen: &[usize], page: &mut Page) {
     let (outlooks, theme) = (&proposal.placement.outlooks, page.theme);
     let all = || outlooks.iter().flat_map(|it| it.celsius.iter().flatten().copied());
     let (least, most) =

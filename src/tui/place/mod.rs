@@ -15,7 +15,7 @@ use super::view::{Cursor, View};
 use super::{dialog, files, plan};
 use crate::cluster::compute;
 use crate::ops;
-use crate::ops::place::{Proposal, read_jobs};
+use crate::ops::place::{ProposedPlacement, read_jobs};
 
 const PLACING: &str = "placing";
 
@@ -63,11 +63,12 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The jobs to place, and the latest proposal for them.
 #[derive(Default)]
 pub struct State {
     /// Without one, Slurm's pending jobs are placed.
     file: Option<PathBuf>,
-    proposal: Option<Arc<Proposal>>,
+    proposal: Option<Arc<ProposedPlacement>>,
     /// Why there is no proposal, or what else is amiss.
     trouble: Option<String>,
     /// Which policy's outcome is mapped.
@@ -112,7 +113,7 @@ fn solve(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-fn proposal(app: &App) -> Result<Arc<Proposal>> {
+fn proposal(app: &App) -> Result<Arc<ProposedPlacement>> {
     app.place.proposal.clone().context("nothing has been placed yet")
 }
 

@@ -44,6 +44,7 @@ pub static LOG: View = View {
     ..View::BLANK
 };
 
+/// The runs on record, and the story of the one at the cursor.
 #[derive(Default)]
 pub struct State {
     runs: Vec<Listing>,

@@ -18,6 +18,7 @@ pub use log::LOG;
 pub use preview::VIEW;
 pub use running::{RUN, is_running};
 
+/// A plan that waits, the latest run, and the log.
 #[derive(Default)]
 pub struct State {
     waiting: Option<preview::WaitingPlan>,

@@ -39,6 +39,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// Which problems are listed, and which one the cursor is on.
 #[derive(Default)]
 pub struct State {
     cursor: Cursor,

@@ -48,6 +48,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// What is asked for, and the latest clusters and draw.
 pub struct State {
     wish: Wish,
     count: usize,

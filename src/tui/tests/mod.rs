@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::app::{App, Effect};
 use super::frame;
 use super::keys::{self, Keymap};
-use super::theme::{Depth, Theme};
+use super::theme::{ColourDepth, Theme};
 use crate::cluster::settings::Settings;
 use crate::cluster::{Cluster, Nodes, Options};
 
@@ -50,7 +50,7 @@ impl Console {
             seed: Some(1),
         };
         let cluster = runtime.block_on(async { Cluster::open(&options) }).unwrap();
-        let theme = Theme::load(None, folder.path(), Depth::Indexed).unwrap();
+        let theme = Theme::load(None, folder.path(), ColourDepth::Indexed).unwrap();
         let app = App::new(cluster, theme, Keymap::new(&Default::default()).unwrap());
         Self { app, asked: Vec::new(), folder, runtime }
     }

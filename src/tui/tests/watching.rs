@@ -80,7 +80,7 @@ fn no_filter_key_or_theme_causes_a_panic() {
         let _ = Keymap::new(&[("quit".to_owned(), typed.clone())].into());
         for text in [format!("hot = {{ fg = ['{typed}'] }}").into_bytes(), bytes] {
             std::fs::write(&theme, text).unwrap();
-            let _ = Theme::load(Some("own"), console.folder.path(), Depth::Indexed);
+            let _ = Theme::load(Some("own"), console.folder.path(), ColourDepth::Indexed);
         }
     });
 }

@@ -51,6 +51,7 @@ enum Pane {
     Run,
 }
 
+/// The open workflow, its schedules and its run.
 #[derive(Default)]
 pub struct State {
     /// Unset for the example.

@@ -55,6 +55,7 @@ pub struct Patience {
     pub settling: i64,
 }
 
+/// The open and lately cleared problems, with what is still to be confirmed.
 #[derive(Default)]
 pub struct Book {
     pub problems: Vec<Problem>,

@@ -45,7 +45,7 @@ async fn parts_of(cluster: &Cluster, node: &NodeName) -> Result<Vec<String>> {
         Err(unreachable) => return unread(&unreachable.reason),
     };
     let width = parts.iter().map(|it| it.place.chars().count()).max().unwrap_or(0);
-    let line = |it: &parts::Part| {
+    let line = |it: &parts::HardwarePart| {
         let comma = if it.model.is_empty() { "" } else { ", " };
         format!("  {:width$}  {}{comma}{}", it.place, it.model, it.identity)
     };

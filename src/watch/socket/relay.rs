@@ -9,7 +9,7 @@ use jiff::SignedDuration;
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::attach::wire::{self, Conclusions, Reread};
-use crate::cluster::attach::{Standing, WatcherLink};
+use crate::cluster::attach::{AttachState, WatcherLink};
 use crate::cluster::facts::together;
 use crate::model::Control;
 use crate::watch::{Duty, Situation, Watch};
@@ -49,7 +49,7 @@ impl Watch {
         let mut standings = self.cluster().attachment.standings().clone();
         loop {
             let standing = standings.borrow_and_update().clone();
-            if let Standing::Attached(watcher) = standing {
+            if let AttachState::Attached(watcher) = standing {
                 watcher.ask_for_problems(false);
                 let mut conclusions = watcher.conclusions().clone();
                 let mut shown = None::<Conclusions>;

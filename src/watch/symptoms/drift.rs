@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{UNJUDGED, unjudged};
 use crate::cluster::temps::Pace;
 use crate::drift::{FEW_PEERS, FindingRow, Report};
-use crate::model::finding::{DeviceState, Finding, Harm, Standing};
+use crate::model::finding::{DeviceState, Finding, Harm, VersionStanding};
 use crate::model::problem::{Clue, Remedy, Severity, Symptom};
 use crate::model::text::{count, some_of};
 use crate::model::{Fleet, NodeName, Text};
@@ -77,7 +77,7 @@ fn differences(report: &Report) -> Vec<Symptom> {
         stories.flat_map(|(at, story)| story.nodes.iter().map(move |node| (node, at))).collect();
     let rows = report.rows();
     // Nodes that lag behind one version have missed one update, whichever version each is on.
-    let lags = |it: &Finding| it.standing == Some(Standing::Behind);
+    let lags = |it: &Finding| it.standing == Some(VersionStanding::Behind);
     let mut alike = BTreeMap::<(bool, Vec<NodeName>), Vec<&FindingRow>>::new();
     for row in &rows {
         let finding = row.first();

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::ProblemEvent;
 use super::http::Endpoint;
-use super::ledger::Ledger;
+use super::ledger::ToldLedger;
 use crate::model::problem::{MarkKind, Problem, Severity};
 use crate::model::text::{clipped, inert};
 use crate::watch::describe;
@@ -68,13 +68,13 @@ struct SilenceStatus {
 
 /// Changes whenever Alertmanager must be told something before its next turn.
 #[derive(PartialEq)]
-pub struct Outline {
+pub struct AlertOutline {
     owed: Vec<(String, u32)>,
     silenced: Vec<(String, Timestamp)>,
 }
 
-impl Outline {
-    pub fn of(ledger: &Ledger, now: Timestamp) -> Self {
+impl AlertOutline {
+    pub fn of(ledger: &ToldLedger, now: Timestamp) -> Self {
         Self {
             owed: ledger.owed(now).map(|(_, it)| (it.id.clone(), it.revision)).collect(),
             silenced: silenced(ledger, now).map(|(it, until)| (it.id.clone(), until)).collect(),
@@ -83,7 +83,7 @@ impl Outline {
 }
 
 /// The problems that fire there although they are silenced here, and until when.
-fn silenced(ledger: &Ledger, now: Timestamp) -> impl Iterator<Item = (&Problem, Timestamp)> {
+fn silenced(ledger: &ToldLedger, now: Timestamp) -> impl Iterator<Item = (&Problem, Timestamp)> {
     let firing = ledger.problems().filter(|it| it.is_open() && ledger.open_as(it).is_some());
     firing.filter_map(move |problem| {
         let mark = problem.mark(now).filter(|it| it.kind == MarkKind::Silenced)?;
@@ -137,7 +137,12 @@ impl Alertmanager {
     }
 
     /// Sends all that fires, and resolves what no longer does.
-    pub async fn send_alerts(&self, cluster: &str, ledger: &Ledger, now: Timestamp) -> Result<()> {
+    pub async fn send_alerts(
+        &self,
+        cluster: &str,
+        ledger: &ToldLedger,
+        now: Timestamp,
+    ) -> Result<()> {
         let mut alerts = Vec::new();
         for problem in ledger.problems() {
             let was = ledger.open_as(problem);
@@ -170,7 +175,7 @@ impl Alertmanager {
     pub async fn match_silences(
         &self,
         cluster: &str,
-        ledger: &Ledger,
+        ledger: &ToldLedger,
         now: Timestamp,
     ) -> Result<()> {
         if !ledger.problems().flat_map(|it| &it.marks).any(|it| it.kind == MarkKind::Silenced) {

@@ -11,14 +11,14 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, timeout};
 
 use super::Deliveries;
-use super::alertmanager::{Alertmanager, Outline};
+use super::alertmanager::{AlertOutline, Alertmanager};
 use super::event::ProblemEvent;
-use super::ledger::Ledger;
+use super::ledger::ToldLedger;
 use super::receiver::{Receiver, Way};
 use crate::cluster::Cluster;
 use crate::cluster::panics::catch_async;
 use crate::model::lock;
-use crate::store::history::{Heard, Told};
+use crate::store::history::{Heard, ToldRecord};
 use crate::watch::Watch;
 
 /// How often silences and retries are looked at. A new problem is not kept waiting for it.
@@ -35,23 +35,23 @@ pub struct Courier<'a> {
     receiver: &'a Receiver,
     deliveries: &'a Mutex<Deliveries>,
     warn: fn(String),
-    ledger: Ledger,
+    ledger: ToldLedger,
     /// The failures of each problem's revision, so that one which is refused holds up no other.
     failed: BTreeMap<(String, u32), u32>,
     backoff: Duration,
     retry_at: Instant,
     /// What Alertmanager was last sent, and when.
-    sent: Option<(Outline, Instant)>,
+    sent: Option<(AlertOutline, Instant)>,
     /// Gives back what it could not save.
-    saving: Option<JoinHandle<BTreeMap<String, Told>>>,
+    saving: Option<JoinHandle<BTreeMap<String, ToldRecord>>>,
 }
 
 /// What a receiver has heard, and the ends that it is owed of problems that the watch no longer lists.
-fn recall(cluster: &Cluster, key: &str, pages: bool, now: Timestamp) -> Result<Ledger> {
+fn recall(cluster: &Cluster, key: &str, pages: bool, now: Timestamp) -> Result<ToldLedger> {
     let heard = cluster.history.heard(key, now)?;
     let open = heard.told.values().filter(|it| it.severity.is_some());
     let problems = cluster.history.problems(open.map(|it| it.time).fold(now, Timestamp::min))?;
-    let mut ledger = Ledger::new(pages, heard);
+    let mut ledger = ToldLedger::new(pages, heard);
     ledger.update(&problems, now);
     Ok(ledger)
 }
@@ -67,7 +67,7 @@ impl<'a> Courier<'a> {
         let (cluster, key, pages) = (watch.cluster(), receiver.key.clone(), receiver.pages());
         let recalled = spawn_blocking(move || recall(&cluster, &key, pages, start)).await;
         // Without history, a page too many is better than none. That history fails is a problem of its own.
-        let afresh = || Ledger::new(pages, Heard::since(start));
+        let afresh = || ToldLedger::new(pages, Heard::since(start));
         let ledger = recalled.ok().and_then(Result::ok).unwrap_or_else(afresh);
         let (failed, backoff, sent, saving) = Default::default();
         Self {
@@ -144,7 +144,7 @@ impl<'a> Courier<'a> {
 
     async fn send_alerts(&mut self, server: &Alertmanager) -> Option<Result<()>> {
         let (now, is_failing) = (Timestamp::now(), !self.backoff.is_zero());
-        let outline = Outline::of(&self.ledger, now);
+        let outline = AlertOutline::of(&self.ledger, now);
         let is_due = match &self.sent {
             Some((sent, _)) if *sent != outline => true,
             _ if is_failing => Instant::now() >= self.retry_at,
@@ -161,7 +161,7 @@ impl<'a> Courier<'a> {
             tracing::debug!(receiver = self.receiver.name, news = told.len(), "told");
             outcome = server.match_silences(&cluster, &self.ledger, now).await;
         }
-        self.sent = Some((Outline::of(&self.ledger, now), Instant::now()));
+        self.sent = Some((AlertOutline::of(&self.ledger, now), Instant::now()));
         Some(outcome)
     }
 
@@ -210,7 +210,7 @@ impl<'a> Courier<'a> {
         }
     }
 
-    fn take_back(&mut self, mut unsaved: BTreeMap<String, Told>) {
+    fn take_back(&mut self, mut unsaved: BTreeMap<String, ToldRecord>) {
         unsaved.append(&mut self.ledger.unsaved);
         self.ledger.unsaved = unsaved;
     }

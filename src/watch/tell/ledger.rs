@@ -6,19 +6,19 @@ use jiff::Timestamp;
 
 use super::event::Happening;
 use crate::model::problem::{Problem, Severity};
-use crate::store::history::{Heard, Told};
+use crate::store::history::{Heard, ToldRecord};
 
 /// One receiver's account. It has no clock and no disk of its own.
-pub struct Ledger {
+pub struct ToldLedger {
     /// Notes and silenced problems are kept from it.
     pages: bool,
     heard: Heard,
     problems: BTreeMap<String, Problem>,
     /// What history has yet to be given.
-    pub unsaved: BTreeMap<String, Told>,
+    pub unsaved: BTreeMap<String, ToldRecord>,
 }
 
-impl Ledger {
+impl ToldLedger {
     pub fn new(pages: bool, heard: Heard) -> Self {
         Self { pages, heard, problems: BTreeMap::new(), unsaved: BTreeMap::new() }
     }
@@ -68,7 +68,7 @@ impl Ledger {
 
     pub fn note_told(&mut self, problem: &Problem, time: Timestamp) {
         let severity = problem.is_open().then_some(problem.symptom.severity);
-        let told = Told { revision: problem.revision, severity, time };
+        let told = ToldRecord { revision: problem.revision, severity, time };
         self.heard.told.insert(problem.id.clone(), told);
         self.unsaved.insert(problem.id.clone(), told);
     }

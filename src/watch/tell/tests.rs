@@ -2,7 +2,7 @@ use jiff::SignedDuration;
 use proptest::prelude::*;
 
 use super::event::Happening::{self, Changed, Cleared, Opened};
-use super::ledger::Ledger;
+use super::ledger::ToldLedger;
 use super::*;
 use crate::model::problem::{Mark, MarkKind, Problem};
 use crate::store::history::Heard;
@@ -13,8 +13,8 @@ fn at(second: i64) -> Timestamp {
 }
 
 /// Of a receiver that has been known since second 10.
-fn ledger(pages: bool) -> Ledger {
-    Ledger::new(pages, Heard::since(at(10)))
+fn ledger(pages: bool) -> ToldLedger {
+    ToldLedger::new(pages, Heard::since(at(10)))
 }
 
 fn problem(severity: Severity) -> Problem {
@@ -26,7 +26,7 @@ fn cleared(problem: &Problem, second: i64) -> Problem {
     Problem { cleared: Some(at(second)), revision: problem.revision + 1, ..problem.clone() }
 }
 
-fn tell(ledger: &mut Ledger, problems: &[&Problem], second: i64) -> Option<Happening> {
+fn tell(ledger: &mut ToldLedger, problems: &[&Problem], second: i64) -> Option<Happening> {
     ledger.update(&Vec::from_iter(problems.iter().copied().cloned()), at(second));
     ledger.forget_ended();
     let (happening, problem) = ledger.owed(at(second)).next().map(|(a, b)| (a, b.clone()))?;

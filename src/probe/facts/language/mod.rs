@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::input::{Input, is_kernel_file};
-use super::probe::{Outcome, Probe, Repeats};
+use super::probe::{Probe, Repeats, StatusKey};
 use super::process::Process;
 use super::{Pattern, Template, secrets, sysctl};
 use crate::model::diagnostic::did_you_mean;
@@ -165,14 +165,14 @@ impl Reader<'_> {
         })
     }
 
-    fn outcome(&self, written: WrittenOutcome, input: &Input) -> Result<Outcome, Diagnostic> {
+    fn outcome(&self, written: WrittenOutcome, input: &Input) -> Result<StatusKey, Diagnostic> {
         if !matches!(input, Input::Command { lines: Some(_), .. }) {
             let message = "`outcome` goes with `command` and `match`";
             return Err(self.file.error(written.key.span(), message, ""));
         }
         self.key(&written.key, &[])?;
         let faults = written.faults.map_or(Ok(Vec::new()), |words| self.patterns(&words))?;
-        Ok(Outcome {
+        Ok(StatusKey {
             key: written.key.into_inner(),
             faults,
             device: written.device.as_deref().map(Pattern::new),

@@ -36,6 +36,7 @@ const FOLDERS: &str = "etc run var usr opt home root srv tmp dev sys proc lib bo
 const COMMON_VARIABLES: &str =
     "LANG LANGUAGE TZ TERM PATH DIR HOME SHELL EDITOR PROXY THREADS CONF UMASK";
 
+/// What a name says of its value, which decides how it is masked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Promise {
     Secret,

@@ -10,18 +10,18 @@ use serde_json::{Value, json};
 use super::fake::Tree;
 use super::nvidia::Gpus;
 use super::survey::{CPU, HWMON, THERMAL};
-use super::{Depth, Layout, Load, survey_sources};
+use super::{Depth, Load, SensorLayout, survey_sources};
 
 use crate::model::request::{Answer, Output, Unread};
 use crate::model::{Celsius, Observation, Sensor};
 
 const NOW: Timestamp = Timestamp::UNIX_EPOCH;
 
-fn survey(tree: &Tree) -> Layout {
-    Layout::new(&tree.answers(survey_sources()))
+fn survey(tree: &Tree) -> SensorLayout {
+    SensorLayout::new(&tree.answers(survey_sources()))
 }
 
-fn round(layout: &mut Layout, tree: &Tree, depth: Depth) -> Observation {
+fn round(layout: &mut SensorLayout, tree: &Tree, depth: Depth) -> Observation {
     let mut seen = Observation::new("n1".parse().unwrap(), NOW);
     assert!(layout.read(
         depth,
@@ -194,7 +194,7 @@ fn each_way_to_fail_keeps_its_name_and_costs_one_sensor() {
 
 #[test]
 fn a_failed_survey_is_not_a_node_without_sensors() {
-    let mut layout = Layout::new(&[Answer::Unread(Unread::TimedOut)]);
+    let mut layout = SensorLayout::new(&[Answer::Unread(Unread::TimedOut)]);
     assert!(!layout.is_whole());
     let found = round(&mut layout, &Tree::default(), Depth::All).sensors.unwrap();
     assert_eq!(lines(&found), ["other: sensor list = timed out"]);

@@ -27,7 +27,7 @@ fn count(tree: &mut Tree, uptime: f64, zones: &[(&str, &str, u64)]) {
     }
 }
 
-fn power(layout: &mut Layout, tree: &Tree, depth: Depth) -> Power {
+fn power(layout: &mut SensorLayout, tree: &Tree, depth: Depth) -> Power {
     let mut power = round(layout, tree, depth).power;
     if !layout.energy().unknown().is_empty() {
         layout.energy().show(&mut power);

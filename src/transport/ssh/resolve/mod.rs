@@ -19,12 +19,12 @@ use tokio::process::Command;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::timeout;
 
-use super::config::Settings;
+use super::config::SshSettings;
 use super::faults;
 use crate::model::lock;
 use crate::model::request::Unreachable;
-use crate::transport::child::{self, Limits, Unfinished};
-use outline::{Likeness, Outline};
+use crate::transport::child::{self, ChildLimits, Unfinished};
+use outline::{ConfigOutline, Likeness};
 
 /// How long an answer serves. An edit to a file ends it sooner, but a new file in an `Include` does not.
 pub const FRESH: Duration = Duration::from_secs(2);
@@ -40,6 +40,7 @@ static SSH_IS_A_PROGRAM: LazyLock<bool> = LazyLock::new(|| {
         && start == *b"\x7fELF"
 });
 
+/// Runs `ssh -G`, and shares each answer among the hosts that it holds for.
 pub struct Resolver {
     /// As in `ssh -F`.
     config: Option<PathBuf>,
@@ -52,7 +53,7 @@ pub struct Resolver {
 /// What ssh has said of the files as they were at one time.
 struct Answers {
     since: Instant,
-    outline: Option<Outline>,
+    outline: Option<ConfigOutline>,
     by_lines: Mutex<HashMap<String, Arc<OnceCell<Option<String>>>>>,
 }
 
@@ -77,8 +78,8 @@ impl Resolver {
     }
 
     /// `arguments` name the host to ssh.
-    pub async fn settings(&self, arguments: &[String]) -> Result<Settings, Unreachable> {
-        if let Some(shared) = self.shared(arguments).await.as_deref().and_then(Settings::parse) {
+    pub async fn settings(&self, arguments: &[String]) -> Result<SshSettings, Unreachable> {
+        if let Some(shared) = self.shared(arguments).await.as_deref().and_then(SshSettings::parse) {
             return Ok(shared);
         }
         let advice = "see what `ssh -G NODE` says";
@@ -89,7 +90,7 @@ impl Resolver {
             }
             Unfinished::Flood(_) => Unreachable::new(format!("ssh -G {why}"), advice),
         })?;
-        let settings = Settings::parse(&String::from_utf8_lossy(&output.stdout));
+        let settings = SshSettings::parse(&String::from_utf8_lossy(&output.stdout));
         settings.filter(|_| output.status.success()).ok_or_else(|| {
             let said = String::from_utf8_lossy(&output.stderr);
             faults::recognise(&said).unwrap_or_else(|| {
@@ -103,7 +104,7 @@ impl Resolver {
         let _turn = self.children.acquire().await;
         let mut ssh = self.ssh();
         ssh.arg("-G").args(flags).args(arguments);
-        child::output(ssh, Limits { deadline: self.patience, output_mb: 1 }).await
+        child::output(ssh, ChildLimits { deadline: self.patience, output_mb: 1 }).await
     }
 
     /// What `ssh -G` would print for the host, if the answer for another will do.
@@ -138,7 +139,7 @@ impl Resolver {
         let mut latest = self.latest.lock().await;
         let serves = |answers: &&Arc<Answers>| {
             asked.saturating_duration_since(answers.since) < FRESH
-                && answers.outline.as_ref().is_none_or(Outline::is_current)
+                && answers.outline.as_ref().is_none_or(ConfigOutline::is_current)
         };
         if let Some(answers) = latest.as_ref().filter(serves) {
             return answers.clone();
@@ -148,11 +149,11 @@ impl Resolver {
         latest.insert(Arc::new(answers)).clone()
     }
 
-    async fn outline(&self, name: &str) -> Option<Outline> {
+    async fn outline(&self, name: &str) -> Option<ConfigOutline> {
         SSH_IS_A_PROGRAM.then_some(())?;
         let output = self.ask(&["-vvv", "--"], &[name.to_owned()]).await.ok()?;
         let log = String::from_utf8(output.stderr).ok().filter(|_| output.status.success())?;
-        tokio::task::spawn_blocking(move || Outline::read(&log)).await.ok()?
+        tokio::task::spawn_blocking(move || ConfigOutline::read(&log)).await.ok()?
     }
 }
 

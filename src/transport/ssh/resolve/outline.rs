@@ -18,7 +18,7 @@ const BARE_CRITERIA: [&str; 3] = ["all", "canonical", "final"];
 const CRITERIA: [&str; 4] = ["user", "localuser", "localnetwork", "tagged"];
 
 /// The files that ssh reads, with no more meaning than choosing among their lines needs.
-pub struct Outline {
+pub struct ConfigOutline {
     files: Vec<Vec<Line>>,
     /// Every pattern of `Match host` and `Match originalhost`.
     matched: Vec<WildMatch>,
@@ -74,7 +74,7 @@ fn stamp(path: &str) -> Option<Stamp> {
 /// By `FILE line N`, what each `Include` read.
 type Includes<'a> = HashMap<&'a str, Vec<&'a str>>;
 
-impl Outline {
+impl ConfigOutline {
     /// `log` is what `ssh -vvv -G` said on standard error, where it names every file that it read.
     pub fn read(log: &str) -> Option<Self> {
         let (mut top, mut includes, mut is_included) = (Vec::new(), Includes::new(), false);
