@@ -6,6 +6,7 @@ use std::fmt;
 use jiff::Timestamp;
 
 use super::series::Basis;
+use super::signs::NEAR_MARGIN;
 use crate::model::finding::Reason;
 use crate::model::text::{count, some_of};
 use crate::model::{NodeName, nodeset};
@@ -92,6 +93,7 @@ pub enum Doubt {
     Load,
     Peers,
     CoolerPeers,
+    Watts,
 }
 
 impl Doubt {
@@ -100,6 +102,7 @@ impl Doubt {
             Self::Load => "load unknown",
             Self::Peers => "too few peers",
             Self::CoolerPeers => "some peers are far cooler",
+            Self::Watts => "above its peers, watts unknown",
         }
     }
 
@@ -108,6 +111,7 @@ impl Doubt {
             Self::CoolerPeers => {
                 "compare their jobs, then their cooling; kilter hot --profiles lists all"
             }
+            Self::Watts => "a hotter job would look the same; kilter doctor says how to read watts",
             Self::Load => "find its load; without it the cause cannot be told",
             Self::Peers => {
                 "the cause cannot be told without like nodes at such a load; -i names them"
@@ -259,15 +263,18 @@ impl Incident {
         lines.extend((self.nodes.len() > 1).then(|| ("nodes", nodeset::fold(&self.nodes))));
         lines.push(("heat", heat));
         lines.extend(self.details.iter().map(|detail| ("seen", detail.clone())));
-        if self.basis == Some(Basis::Load) && matches!(self.cause, Cause::Fan | Cause::Rack) {
+        let is_mild = self.margin() > NEAR_MARGIN && self.throttling.is_empty();
+        let is_guess = self.basis == Some(Basis::Load) && self.inlet.is_none() && is_mild;
+        if is_guess && matches!(self.cause, Cause::Fan | Cause::Rack) {
             lines.push((
                 "caution",
                 "no watts were read, so a hotter job could look like this".into(),
             ));
         }
         lines.extend(self.jobs.as_ref().map(|jobs| ("running", describe_jobs(jobs, JOBS_NAMED))));
+        // A share is small where the next likeliest cause has the same sign, but it is still a reason.
         let reasons =
-            self.because.iter().filter(|it| it.weight >= 0.5 && self.doubt.is_none()).take(3);
+            self.because.iter().filter(|it| it.weight > 1e-6 && self.doubt.is_none()).take(3);
         lines.extend(reasons.map(|it| ("because", format!("{} ({})", it.text, it.source))));
         let next = self.doubt.map_or(self.cause.words()[2], Doubt::advice);
         let proof = self.last_shown.map_or("", |_| "; it clears once it is well under such a load");

@@ -18,7 +18,7 @@ impl Survey {
     fn open_doubt(&self, at: usize) -> Option<Doubt> {
         let (doubt, signs) = (self.doubts[at]?, self.signs[at].as_ref()?);
         let is_warm = doubt == Doubt::CoolerPeers || signs.has(Sign::Warm);
-        let has_past = signs.has_any(&[Sign::LikePast, Sign::AbovePast]);
+        let has_past = signs.has_any(&[Sign::LikePast, Sign::AbovePast]) && doubt != Doubt::Watts;
         let is_open = self.unknown[at].is_none() && is_warm && !has_past;
         (is_open && self.incident_of(&self.fleet.nodes[at].name).is_none()).then_some(doubt)
     }

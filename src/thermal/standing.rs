@@ -162,7 +162,8 @@ struct Excesses {
 impl Usual {
     /// Whether it is known how the work is divided among the sockets.
     pub fn is_divided(basis: Basis, row: &Row) -> bool {
-        basis == Basis::PackageWatts || row.load.is_some_and(|load| load >= EVERY_SOCKET)
+        let load = row.load.unwrap_or_else(|| row.mean(|it| it.felt[0]));
+        basis == Basis::PackageWatts || load >= EVERY_SOCKET
     }
 
     /// Degrees above the group's curve.

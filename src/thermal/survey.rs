@@ -96,7 +96,7 @@ impl Survey {
         let mut profiles = profile::learn(&past, control)?;
         let compared = compare::all(&fleet, &past, &mut profiles, control)?;
         let signs = signs_of(&fleet, &past, &profiles, &compared);
-        let doubts: Vec<_> = compared.cpus.iter().map(|it| doubt(it.as_ref())).collect();
+        let mut doubts: Vec<_> = compared.cpus.iter().map(|it| doubt(it.as_ref())).collect();
 
         let measured = || {
             (0..signs.len()).filter_map(|at| Some((at, (&*fleet.nodes[at], signs[at].as_ref()?))))
@@ -110,6 +110,10 @@ impl Survey {
                 Some(gpus) if verdict.cause == Cause::Gpu => (Some(gpus), &compared.gpus[at]),
                 _ => (Headroom::of_cpus(node), &compared.cpus[at]),
             };
+            let is_unexplained = [Sign::Unmetered, Sign::FarAbovePeers, Sign::Warm];
+            if verdict.cause == Cause::Busy && is_unexplained.iter().all(|&it| signs.has(it)) {
+                doubts[at].get_or_insert(Doubt::Watts);
+            }
             let is_reported = signs.is_hot() || verdict.cause != Cause::Busy;
             let Some(headroom) = headroom.filter(|_| is_reported) else { continue };
             blamed[at] = Some(verdict.cause);

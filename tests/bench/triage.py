@@ -50,6 +50,9 @@ def evidence() -> str:
         for it in hot(room.recording(view), "--profiles")["profiles"]:
             is_strained = {"NearLimit", "Throttling"} & set(it["signs"])
             cause = planted[it["node"]] or ("cooling" if is_strained else "busy")
+            # A hard rule bars this verdict, so the weights can learn nothing from it.
+            if cause == "room" and not {"RoomWarm", "RoomNearLimit"} & set(it["signs"]):
+                continue
             kind = (cause,) if planted[it["node"]] else (cause, *it["signs"])
             alike[kind] += it["suspect"]
             if it["suspect"] and alike[kind] <= MOST_ALIKE:
