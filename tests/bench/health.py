@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from common import KILTER, SCRATCH, kilter
-from polling import CONFIG, LAB, lab, nodes_cpu
+from polling import CONFIG, LAB, control, lab, nodes_cpu
 
 ROUNDS = 60
 PERIOD = 0.5
@@ -55,15 +55,19 @@ def watching(readings_seconds: float) -> float:
     return used
 
 
-def on_a_node() -> None:
+def on_a_node(shell: str) -> None:
     with lab(1):
+        (LAB / "nodes/node0001/bin").mkdir()
+        (LAB / "nodes/node0001/bin/sh").symlink_to(shell)
+        control("stop", 1)
+        control("start", 1)
         furnish(LAB / "nodes/node0001/sys")
         sleepers = f"for n in $(seq {PROCESSES}); do setsid sleep 600 </dev/null >/dev/null 2>&1 & done"
         subprocess.run(["ssh", "-F", str(CONFIG), "node0001", sleepers], check=True)
         listed = kilter("health", "--readings", "--json", "-w", "node0001", "-F", CONFIG)
         each = (watching(PERIOD) - watching(600)) / ROUNDS
-    print(f"A node with {len(listed.json['readings'])} readings and {PROCESSES} processes")
-    print(f"  {1000 * each:.1f} ms of CPU a round, of which one in five runs the slow probes")
+    print(f"A node with {len(listed.json['readings'])} readings and {PROCESSES} processes, whose sh is {shell}")
+    print(f"  {1000 * each:.1f} ms of CPU a round, with the slow probes taking turns")
 
 
 def line(node: int, rng: random.Random, everywhere: bool) -> str:
@@ -94,5 +98,6 @@ def judging() -> None:
 
 
 if __name__ == "__main__":
-    on_a_node()
+    on_a_node("dash")
+    on_a_node("bash")
     judging()

@@ -102,6 +102,7 @@ fn every_example_runs() {
 #[test]
 fn every_file_that_is_shown_is_read() {
     let (settings, rules) = ("config/kilter/config.toml", "rules check site");
+    let rule_files = ["probes-a", "probes-b", "probes-c", "signs-a", "fixes-a"];
     let uses = [
         ("alerts", "toml", vec![(settings, "rules check")]),
         ("console", "toml", vec![(settings, "rules check")]),
@@ -114,7 +115,7 @@ fn every_file_that_is_shown_is_read() {
         ("organizations", "toml", vec![("f", "org check f")]),
         ("organizations", "rust", vec![("site/org/half.rhai", rules)]),
         ("schedules", "toml", vec![("f", "schedule f --demo=8")]),
-        ("rules", "toml", ["probes-a", "probes-b", "fixes-a"].map(|name| (name, rules)).into()),
+        ("rules", "toml", rule_files.map(|name| (name, rules)).into()),
     ];
     for (name, language, uses) in &uses {
         let text = page(name);
