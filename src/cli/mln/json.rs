@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
-use crate::drift::habits::Ruling;
+use crate::drift::habits::VerdictKind;
 use crate::model::NodeName;
-use crate::ops::inference::{Fate, Proposal};
+use crate::ops::inference::{Fate, LearnedModel};
 use crate::ops::mln::{Cited, Explained};
 
 #[derive(Serialize)]
@@ -126,7 +126,7 @@ pub struct ProposalsJson<'a> {
 #[derive(Serialize)]
 pub struct ProposalJson<'a> {
     model: &'a str,
-    verdicts: &'a BTreeMap<Ruling, usize>,
+    verdicts: &'a BTreeMap<VerdictKind, usize>,
     left_out: usize,
     held_out: HeldOutJson,
     weights: Vec<WeightChangeJson<'a>>,
@@ -163,8 +163,8 @@ struct ConclusionJson<'a> {
     summary: &'a str,
 }
 
-impl<'a> From<&'a Proposal> for ProposalJson<'a> {
-    fn from(Proposal { trial, refit, rulings, weights, outcomes }: &'a Proposal) -> Self {
+impl<'a> From<&'a LearnedModel> for ProposalJson<'a> {
+    fn from(LearnedModel { trial, refit, rulings, weights, outcomes }: &'a LearnedModel) -> Self {
         let [shipped, refitted] = refit.held_out.map(|it| VerdictScoreJson {
             true_listed: it.true_listed,
             false_listed: it.false_listed,

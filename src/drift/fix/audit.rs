@@ -7,7 +7,7 @@ use crate::drift::check_domain;
 use crate::health::{self, HealthRules};
 use crate::model::RuleFiles;
 use crate::model::diagnostic::did_you_mean;
-use crate::model::rules::DRIFT_FILES;
+use crate::model::rules::{DRIFT_FILES, Inquiry};
 use crate::probe::facts::Probes;
 use crate::resources::{Preferences, slow};
 
@@ -28,7 +28,8 @@ pub struct Domain {
 }
 
 pub fn audit(rules: &RuleFiles) -> Audit {
-    let mut audit = Audit::default();
+    let (mut audit, inquiry) = (Audit::default(), Arc::new(Inquiry::default()));
+    let rules = &rules.clone().with_inquiry(inquiry.clone());
     let probes = Probes::load(rules).map_err(|error| audit.errors.push(error.to_string())).ok();
     let probes = probes.map(Arc::new);
     // Without the probes, the fixes' own mistakes still show, but not which are in vain.
@@ -83,5 +84,6 @@ pub fn audit(rules: &RuleFiles) -> Audit {
         }
         audit.domains.push(domain);
     }
+    audit.warnings.extend(inquiry.take_transcript().warnings);
     audit
 }

@@ -13,8 +13,8 @@ use crate::mln::{self, Weight};
 use crate::model::finding::ABSENT;
 use crate::model::text::inert;
 use crate::model::{Control, RuleFiles, TextFile};
-use crate::probe::logic::{self, Draft, DraftRule, Freedom, Lesson, LogicError, log_loss};
-pub use verdict::{AdminVerdict, Grounds, Hearing, Ruling};
+use crate::probe::logic::{self, DraftRule, Freedom, Lesson, LogicError, ModelDraft, log_loss};
+pub use verdict::{AdminVerdict, Grounds, Hearing, VerdictKind};
 
 /// The prior's standard deviations, in log-odds: of a weight that all keys share, and of a habit.
 const SHARED_SPREAD: f64 = 0.15;
@@ -72,12 +72,12 @@ fn label((verdict, _): &Taught) -> bool {
 
 impl Learner {
     pub fn new(rules: &RuleFiles, domain: &str, site: &TextFile) -> Result<Self, LogicError> {
-        let mut draft = Draft::read(site)?;
+        let mut draft = ModelDraft::read(site)?;
         let shipped =
-            RuleFiles::built_in().get(domain, "model.mln").map(Draft::read).transpose()?;
+            RuleFiles::built_in().get(domain, "model.mln").map(ModelDraft::read).transpose()?;
         // A weight means what it does among its fellows, so an older or a home-made model keeps its own.
         let weighs_faults =
-            |it: &Draft| it.rules.iter().any(|rule| rule.formula.contains("Faulty("));
+            |it: &ModelDraft| it.rules.iter().any(|rule| rule.formula.contains("Faulty("));
         let shipped = shipped.filter(|it| weighs_faults(it) == weighs_faults(&draft));
         for rule in draft.rules.iter_mut().filter(|it| it.is_on && it.weight != Weight::Hard) {
             let mut theirs = shipped.iter().flat_map(|it| &it.rules);
@@ -153,7 +153,7 @@ impl Learner {
         let lessons: Vec<_> = taught.iter().map(|one| (one.1, label(one))).collect();
         let fitted = model.refitted(&lessons, &Vec::from_iter(free), control)?;
 
-        let mut draft = Draft::read(&file)?;
+        let mut draft = ModelDraft::read(&file)?;
         for (at, rule) in fitted.program().rules.iter().enumerate() {
             let source = fitted.program().place(at);
             let is_same = |it: &&mut DraftRule| it.source == source && it.formula == rule.text;
@@ -177,7 +177,7 @@ impl Learner {
         let fault = if model.declares("Faulty") { "Faulty" } else { "Drifted" };
         let mut rules = Vec::new();
         for (key, verdicts) in by_key {
-            let is_guarded = |it: &&AdminVerdict| it.is_harmful || it.ruling == Ruling::Upheld;
+            let is_guarded = |it: &&AdminVerdict| it.is_harmful || it.ruling == VerdictKind::Upheld;
             let Some(name) = quoted(key).filter(|_| !verdicts.iter().any(is_guarded)) else {
                 continue;
             };
@@ -193,7 +193,7 @@ impl Learner {
             // That one value is in order says nothing of the others.
             let is_varied =
                 values.values().sum::<usize>() + FEWEST_FOR_ANY_VALUE <= excused().count();
-            if is_varied && verdicts.iter().all(|it| it.ruling != Ruling::Intended) {
+            if is_varied && verdicts.iter().all(|it| it.ruling != VerdictKind::Intended) {
                 let formula = format!("In(n, g, {name}) ^ {fault}(n, {name})");
                 rules.extend(
                     model.declares("In").then(|| (format!("nodes differ in {key}"), formula)),

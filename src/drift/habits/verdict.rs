@@ -9,13 +9,13 @@ use crate::drift::Report;
 use crate::drift::intent::Intent;
 use crate::drift::table::Voter;
 use crate::model::finding::{ABSENT, Finding, Harm};
-use crate::model::rules::{Claim, Inference, Transcript};
+use crate::model::rules::{GroundAtom, Inference, Transcript};
 use crate::model::{Fleet, NodeName, Text};
 use crate::probe::logic::Lesson;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Ruling {
+pub enum VerdictKind {
     /// A fix was planned, which says nothing until it is applied.
     Planned,
     Accepted,
@@ -29,7 +29,7 @@ pub enum Ruling {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AdminVerdict {
-    pub ruling: Ruling,
+    pub ruling: VerdictKind,
     pub time: Timestamp,
     pub key: Text,
     pub found: Option<Text>,
@@ -48,7 +48,7 @@ pub struct Grounds {
     pub lesson: Lesson,
 }
 
-impl Ruling {
+impl VerdictKind {
     /// Whether the finding was a fault.
     pub fn is_fault(self) -> Option<bool> {
         match self {
@@ -71,7 +71,7 @@ impl Ruling {
 }
 
 impl AdminVerdict {
-    pub fn on(finding: &Finding, ruling: Ruling, time: Timestamp) -> Self {
+    pub fn on(finding: &Finding, ruling: VerdictKind, time: Timestamp) -> Self {
         let mut nodes = finding.nodes.clone();
         nodes.sort();
         Self {
@@ -103,7 +103,7 @@ impl AdminVerdict {
                     .or_default()
                     .push(name.clone());
             }
-            let whole = Self::on(finding, Ruling::Accepted, report.time);
+            let whole = Self::on(finding, VerdictKind::Accepted, report.time);
             verdicts.extend(by_entries.into_values().map(|mut nodes| {
                 nodes.sort();
                 Self { nodes, ..whole.clone() }
@@ -112,14 +112,14 @@ impl AdminVerdict {
         let is_intended =
             |it: &&Finding| it.asked && intent.intended_keys().any(|key| **key == *it.key);
         for finding in report.findings.iter().filter(is_intended) {
-            verdicts.push(Self::on(finding, Ruling::Intended, report.time));
+            verdicts.push(Self::on(finding, VerdictKind::Intended, report.time));
             let mut sides = finding.sides.iter();
             let few = sides
                 .find(|it| it.value == finding.expected && it.nodes.len() < finding.nodes.len());
             verdicts.extend(few.map(|side| Self {
                 found: side.value.clone(),
                 nodes: side.nodes.clone(),
-                ..Self::on(finding, Ruling::Upheld, report.time)
+                ..Self::on(finding, VerdictKind::Upheld, report.time)
             }));
         }
         verdicts
@@ -137,7 +137,8 @@ impl AdminVerdict {
 
     /// Whether it adds to those on record, which are oldest first.
     pub fn is_news<'a>(&self, known: impl DoubleEndedIterator<Item = &'a Self>) -> bool {
-        let counts = |it: &&Self| it.ruling != Ruling::Planned || self.ruling == Ruling::Planned;
+        let counts =
+            |it: &&Self| it.ruling != VerdictKind::Planned || self.ruling == VerdictKind::Planned;
         let latest = known.filter(counts).rfind(|it| it.is_like(self));
         latest.is_none_or(|it| it.ruling != self.ruling)
     }
@@ -151,8 +152,8 @@ impl AdminVerdict {
             self.fixed.extend(own);
         }
         match self.fixed.is_empty() {
-            false => (self.ruling, self.time) = (Ruling::Fixed, time),
-            true if was_fixed => (self.ruling, self.time) = (Ruling::Undone, time),
+            false => (self.ruling, self.time) = (VerdictKind::Fixed, time),
+            true if was_fixed => (self.ruling, self.time) = (VerdictKind::Undone, time),
             true => {}
         }
     }
@@ -162,7 +163,8 @@ impl AdminVerdict {
         cases.iter().filter(|case| case.key == self.key).find_map(|case| {
             let inference = case.inferences.iter().find(|it| !states(it, "Accepted"))?;
             let members = || inference.premises.claims().filter(|it| &*it.predicate == "In");
-            let is_own = |it: &Claim| it.arguments[0].parse().is_ok_and(|node| self.is_on(&node));
+            let is_own =
+                |it: &GroundAtom| it.arguments[0].parse().is_ok_and(|node| self.is_on(&node));
             // A large side is shown to the model by a sample of its nodes.
             let stand_in = || {
                 let mut heard = case.inferences.iter().flat_map(|it| it.premises.claims());
@@ -175,8 +177,10 @@ impl AdminVerdict {
             };
             let member = members().find(is_own).or_else(stand_in)?;
             let [node, group, key] = member.words()[..] else { return None };
-            let claims =
-                vec![Claim::new("Drifted", [node, key]), Claim::new("Split", [group, key])];
+            let claims = vec![
+                GroundAtom::new("Drifted", [node, key]),
+                GroundAtom::new("Split", [group, key]),
+            ];
             let premises = inference.premises.clone().without("Intended");
             Some(Grounds { model: inference.model.clone(), lesson: Lesson { premises, claims } })
         })

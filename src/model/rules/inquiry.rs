@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use super::{Claim, Premises};
+use super::{GroundAtom, Premises};
 use crate::model::finding::Reason;
 use crate::model::lock;
 
@@ -18,7 +18,7 @@ pub struct Inquiry {
 pub struct Supposition {
     /// `DOMAIN/FILE`.
     pub model: String,
-    pub claim: Claim,
+    pub claim: GroundAtom,
     pub holds: bool,
 }
 
@@ -26,6 +26,8 @@ pub struct Supposition {
 pub struct Transcript {
     /// For each model, the predicates that Kilter states to it.
     pub given: BTreeMap<String, BTreeSet<String>>,
+    /// What is likely a mistake in a model.
+    pub warnings: BTreeSet<String>,
     /// Those of one case are in the order in which they were made.
     pub inferences: Vec<Inference>,
     /// The suppositions that bore on some inference.
@@ -37,12 +39,12 @@ pub struct Transcript {
 pub struct Inference {
     pub model: String,
     pub premises: Premises,
-    pub answers: Vec<Reply>,
+    pub answers: Vec<ModelReply>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Reply {
-    pub claim: Claim,
+pub struct ModelReply {
+    pub claim: GroundAtom,
     pub probability: f64,
     /// Empty unless the judgement asked why.
     pub because: Vec<Reason>,

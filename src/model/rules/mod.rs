@@ -12,8 +12,8 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use super::file::{ReadError, TextFile};
-pub use inquiry::{Inference, Inquiry, Reply, Supposition, Transcript};
-pub use premises::{Claim, Premises};
+pub use inquiry::{Inference, Inquiry, ModelReply, Supposition, Transcript};
+pub use premises::{GroundAtom, Premises};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/rules");
 

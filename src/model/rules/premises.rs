@@ -9,7 +9,7 @@ use crate::model::Text;
 
 /// One ground atom, such as `Hot(cn07)`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Claim {
+pub struct GroundAtom {
     pub predicate: Text,
     pub arguments: Vec<Text>,
 }
@@ -33,7 +33,7 @@ pub struct Premise {
     pub is_supposed: bool,
 }
 
-impl Claim {
+impl GroundAtom {
     pub fn new<'a>(predicate: &str, arguments: impl IntoIterator<Item = &'a str>) -> Self {
         Self {
             predicate: predicate.into(),
@@ -59,7 +59,7 @@ impl Premises {
     }
 
     /// Takes the place of whatever was stated of the claim.
-    pub fn suppose(&mut self, claim: &Claim, holds: bool) {
+    pub fn suppose(&mut self, claim: &GroundAtom, holds: bool) {
         let atom = self.premise(&claim.predicate, &claim.words(), holds);
         self.atoms.retain(|it| (it.predicate, &it.arguments) != (atom.predicate, &atom.arguments));
         self.atoms.push(Premise { is_supposed: true, ..atom });
@@ -99,8 +99,8 @@ impl Premises {
     }
 
     /// The atoms that hold.
-    pub fn claims(&self) -> impl Iterator<Item = Claim> {
-        self.atoms.iter().filter(|atom| atom.holds).map(|atom| Claim {
+    pub fn claims(&self) -> impl Iterator<Item = GroundAtom> {
+        self.atoms.iter().filter(|atom| atom.holds).map(|atom| GroundAtom {
             predicate: self.word(atom.predicate).clone(),
             arguments: atom.arguments.iter().map(|&at| self.word(at).clone()).collect(),
         })

@@ -9,7 +9,7 @@ use super::{Report, intent_file, report_with};
 use crate::apply::RunProgress;
 use crate::cluster::history::HistorySource;
 use crate::cluster::{Cluster, compute};
-use crate::drift::habits::{AdminVerdict, Grounds, Hearing, Ruling};
+use crate::drift::habits::{AdminVerdict, Grounds, Hearing, VerdictKind};
 use crate::model::finding::Finding;
 use crate::model::rules::Inquiry;
 use crate::model::{Control, NodeName, RuleFiles};
@@ -99,7 +99,8 @@ pub async fn note_planned(
 ) {
     let has_step = |finding: &&Finding| plan.steps.iter().any(|step| *step.subject == *finding.key);
     let planned = findings.iter().filter(has_step);
-    let planned = planned.map(|finding| AdminVerdict::on(finding, Ruling::Planned, cluster.now()));
+    let planned =
+        planned.map(|finding| AdminVerdict::on(finding, VerdictKind::Planned, cluster.now()));
     excuse(record(cluster, planned.collect(), control).await);
 }
 
@@ -118,7 +119,7 @@ pub fn note_run(cluster: &Cluster, direction: Direction, progress: &RunProgress)
         let Some(nodes) = written.get_mut(&*verdict.key) else { return false };
         let is_own = |node: &mut NodeName| match verdict.ruling {
             _ if is_undo => verdict.fixed.contains(node),
-            Ruling::Planned | Ruling::Fixed | Ruling::Undone => verdict.is_on(node),
+            VerdictKind::Planned | VerdictKind::Fixed | VerdictKind::Undone => verdict.is_on(node),
             _ => false,
         };
         let own: Vec<_> = nodes.extract_if(.., is_own).collect();
@@ -142,8 +143,10 @@ pub async fn standing(
     compute(move || {
         let mut all = in_history(&cluster, |history| {
             history.add_verdicts(&fresh)?;
-            let ruled =
-                history.verdicts()?.into_iter().filter(|it| it.verdict.ruling != Ruling::Planned);
+            let ruled = history
+                .verdicts()?
+                .into_iter()
+                .filter(|it| it.verdict.ruling != VerdictKind::Planned);
             ruled.map(|it| Ok((it.verdict, history.grounds(it.id)?))).collect::<Result<Vec<_>, _>>()
         })?;
         if cluster.is_recorded() {
@@ -157,7 +160,7 @@ pub async fn standing(
                     facts.is_some_and(|facts| *is_split || facts.value(key) == found.as_ref())
                 };
                 let mut holders = nodes.iter().filter(holds).peekable();
-                *ruling == Ruling::Accepted
+                *ruling == VerdictKind::Accepted
                     && holders.peek().is_some()
                     && !holders.any(|node| judge.accepts(key, found.as_ref(), node, &fleet))
             };

@@ -15,7 +15,7 @@ pub enum Fate {
 
 /// A conclusion, on those of its nodes that share one fate.
 #[derive(Clone, Debug)]
-pub struct Outcome {
+pub struct FatedConclusion {
     pub fate: Fate,
     /// As it was, if it goes.
     pub conclusion: Conclusion,
@@ -31,7 +31,7 @@ fn by_node(conclusions: &[Conclusion]) -> FxHashMap<(&str, &NodeName), f64> {
 }
 
 /// Those that come are first, then those that go.
-pub fn compare(before: &[Conclusion], after: &[Conclusion]) -> Vec<Outcome> {
+pub fn compare(before: &[Conclusion], after: &[Conclusion]) -> Vec<FatedConclusion> {
     let (was, is) = (by_node(before), by_node(after));
     let mut outcomes = IndexMap::new();
     for (conclusions, other, alone) in [(after, &was, Fate::Comes), (before, &is, Fate::Goes)] {
@@ -42,7 +42,7 @@ pub fn compare(before: &[Conclusion], after: &[Conclusion]) -> Vec<Outcome> {
                     continue;
                 }
                 let fate = if was.is_some() { Fate::Stays } else { alone };
-                let outcome = outcomes.entry((fate as u8, at)).or_insert_with(|| Outcome {
+                let outcome = outcomes.entry((fate as u8, at)).or_insert_with(|| FatedConclusion {
                     fate,
                     conclusion: Conclusion { nodes: Vec::new(), ..conclusion.clone() },
                     was,
@@ -57,7 +57,7 @@ pub fn compare(before: &[Conclusion], after: &[Conclusion]) -> Vec<Outcome> {
 }
 
 /// "2 come, 1 goes, 9 stay".
-pub fn tally(outcomes: &[Outcome]) -> String {
+pub fn tally(outcomes: &[FatedConclusion]) -> String {
     let words = [
         (Fate::Comes, "comes", "come"),
         (Fate::Goes, "goes", "go"),

@@ -6,26 +6,26 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::{Fate, Outcome, Trial, compare, tally};
+use super::{Fate, FatedConclusion, Trial, compare, tally};
 use crate::cluster::{Cluster, compute};
-use crate::drift::habits::{Learner, Refit, Ruling};
+use crate::drift::habits::{Learner, Refit, VerdictKind};
 use crate::mln::Weight;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::model::{Control, RuleFiles};
 use crate::ops;
-use crate::probe::logic::Draft;
+use crate::probe::logic::ModelDraft;
 
 /// Of each model's verdicts, the latest so many are learned from.
 const MOST_VERDICTS: usize = 300;
 
-pub struct Proposal {
+pub struct LearnedModel {
     pub trial: Trial,
     pub refit: Refit,
-    pub rulings: BTreeMap<Ruling, usize>,
+    pub rulings: BTreeMap<VerdictKind, usize>,
     pub weights: Vec<WeightChange>,
     /// What becomes of the present findings.
-    pub outcomes: Vec<Outcome>,
+    pub outcomes: Vec<FatedConclusion>,
 }
 
 pub struct WeightChange {
@@ -37,7 +37,7 @@ pub struct WeightChange {
 }
 
 /// One proposal for each model that has verdicts. Asks no node.
-pub async fn learn(cluster: &Arc<Cluster>, control: &Control) -> Result<Vec<Proposal>> {
+pub async fn learn(cluster: &Arc<Cluster>, control: &Control) -> Result<Vec<LearnedModel>> {
     let (rules, mut learners) = (cluster.models(), BTreeMap::new());
     let mut unlearned = RuleFiles::clone(&rules);
     for (model, file) in rules.models() {
@@ -69,15 +69,15 @@ pub async fn learn(cluster: &Arc<Cluster>, control: &Control) -> Result<Vec<Prop
         let refit = compute(refit).await??;
         let before = trial.judge(cluster, &trial.file, &[], control).await?;
         let after = trial.judge(cluster, &refit.file, &[], control).await?;
-        let weights = changes(&Draft::read(&trial.file)?, &Draft::read(&refit.file)?);
+        let weights = changes(&ModelDraft::read(&trial.file)?, &ModelDraft::read(&refit.file)?);
         let outcomes = compare(&before.conclusions, &after.conclusions);
-        proposals.push(Proposal { trial, refit, rulings, weights, outcomes });
+        proposals.push(LearnedModel { trial, refit, rulings, weights, outcomes });
     }
     Ok(proposals)
 }
 
-fn changes(old: &Draft, new: &Draft) -> Vec<WeightChange> {
-    let weight = |draft: &Draft, formula| match draft.rule(formula)?.weight {
+fn changes(old: &ModelDraft, new: &ModelDraft) -> Vec<WeightChange> {
+    let weight = |draft: &ModelDraft, formula| match draft.rule(formula)?.weight {
         Weight::Soft(weight) => Some(weight),
         _ => None,
     };
@@ -91,7 +91,7 @@ fn changes(old: &Draft, new: &Draft) -> Vec<WeightChange> {
     all.filter(|it| it.from != it.to).collect()
 }
 
-impl fmt::Display for Proposal {
+impl fmt::Display for LearnedModel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Refit { faults, non_faults, out_of_reach, held_out: [before, after], .. } = self.refit;
         let rulings =
@@ -118,7 +118,9 @@ impl fmt::Display for Proposal {
             "  {:24}{:10.3}{:10.3}",
             "log loss, 0 is best", before.log_loss, after.log_loss
         )?;
-        if after.log_loss >= before.log_loss || after.true_listed < before.true_listed {
+        if after.true_listed < before.true_listed {
+            writeln!(f, "The refitted weights would have missed a true finding.")?;
+        } else if after.log_loss >= before.log_loss {
             writeln!(f, "The refitted weights do no better on these; more verdicts may help.")?;
         }
         if self.weights.is_empty() {
@@ -131,7 +133,7 @@ impl fmt::Display for Proposal {
             writeln!(f, "  {from:>6} to {to:>6}  {}", change.meaning)?;
         }
         writeln!(f, "\nOf the present findings, {}.", tally(&self.outcomes))?;
-        for Outcome { fate, conclusion, .. } in
+        for FatedConclusion { fate, conclusion, .. } in
             self.outcomes.iter().filter(|it| it.fate != Fate::Stays)
         {
             let word = if *fate == Fate::Comes { "comes" } else { "goes " };

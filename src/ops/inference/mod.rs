@@ -4,9 +4,9 @@
 //! it never opens, clears or tells of a problem.
 
 mod compare;
+mod conclusion;
 mod learn;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,22 +17,23 @@ use crate::drift::Report;
 use crate::drift::habits::Hearing;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::file::private_folder;
-use crate::model::finding::Reason;
-use crate::model::rules::{Inference, Inquiry, Reply, Supposition, Transcript};
+use crate::model::rules::{Inquiry, Supposition, Transcript};
 use crate::model::text::{count, some_of};
-use crate::model::{Control, Fleet, Node, NodeName, RuleFiles, Text, TextFile};
+use crate::model::{Control, Fleet, Node, NodeName, RuleFiles, TextFile};
 use crate::ops;
 use crate::ops::rewrite::rewrite;
-use crate::probe::logic::{self, Export};
+use crate::probe::logic::{self, ExportedEvidence};
 use crate::thermal;
-pub use compare::{Fate, Outcome, compare, tally};
-pub use learn::{Proposal, learn};
+pub use compare::{Fate, FatedConclusion, compare, tally};
+pub use conclusion::{Conclusion, reply_on};
+use conclusion::{add_priors, unfit};
+pub use learn::{LearnedModel, learn};
 
 pub const DRIFT_MODEL: &str = "config/model.mln";
 
 /// Whose judgement a model serves.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
+enum ModelUse {
     Drift,
     Speed,
     Heat,
@@ -40,7 +41,7 @@ enum Purpose {
     Health,
 }
 
-impl Purpose {
+impl ModelUse {
     fn of(model: &str) -> Option<Self> {
         Some(match model {
             "heat/triage.mln" => Self::Heat,
@@ -56,34 +57,20 @@ impl Purpose {
 /// Each model's `DOMAIN/FILE`, and what it decides.
 pub fn models(rules: &RuleFiles) -> Vec<(&str, &'static str)> {
     let models = rules.models().filter_map(|(name, _)| {
-        let decides = match Purpose::of(name)? {
-            Purpose::Drift => "which differences are drift",
-            Purpose::Speed => "which nodes are slow",
-            Purpose::Heat => "why a node is hot",
-            Purpose::Fitness => "which nodes are too hot for new jobs",
-            Purpose::Health => "which readings are faults",
+        let decides = match ModelUse::of(name)? {
+            ModelUse::Drift => "which differences are drift",
+            ModelUse::Speed => "which nodes are slow",
+            ModelUse::Heat => "why a node is hot",
+            ModelUse::Fitness => "which nodes are too hot for new jobs",
+            ModelUse::Health => "which readings are faults",
         };
         Some((name, decides))
     });
     models.collect()
 }
 
-/// A finding, an incident or a fault.
-#[derive(Clone, Debug)]
-pub struct Conclusion {
-    /// The same for the same conclusion on other nodes.
-    pub identity: String,
-    /// The key or the reading, if it is about one.
-    pub key: Option<Text>,
-    /// Without the nodes.
-    pub summary: String,
-    pub nodes: Vec<NodeName>,
-    pub probability: f64,
-    pub because: Vec<Reason>,
-}
-
 #[derive(Debug)]
-pub struct Judgement {
+pub struct TrialResult {
     pub conclusions: Vec<Conclusion>,
     /// How many nodes could not be judged.
     pub unjudged: usize,
@@ -98,7 +85,7 @@ pub struct Trial {
     /// As it is in effect.
     pub file: TextFile,
     pub fleet: Fleet,
-    purpose: Purpose,
+    purpose: ModelUse,
     rules: Arc<RuleFiles>,
 }
 
@@ -113,7 +100,7 @@ impl Trial {
         };
         let is_named = |model: &str| model == name || model.split('/').next() == Some(name);
         let mut known = rules.models().filter(|it| is_named(it.0));
-        let found = known.find_map(|(model, file)| Some((model, file, Purpose::of(model)?)));
+        let found = known.find_map(|(model, file)| Some((model, file, ModelUse::of(model)?)));
         let (model, file, purpose) = found.with_context(|| {
             let names = || models(&rules).into_iter().map(|it| it.0);
             let hint = did_you_mean(name, names());
@@ -127,9 +114,9 @@ impl Trial {
     /// As `begin`, after reading from the nodes what the model needs.
     pub async fn read(cluster: &Arc<Cluster>, name: &str, control: &Control) -> Result<Self> {
         match Self::begin(cluster, name)?.purpose {
-            Purpose::Drift | Purpose::Speed => drop(ops::drift::find(cluster, control).await?),
-            Purpose::Heat | Purpose::Fitness => drop(ops::heat::find(cluster, control).await?),
-            Purpose::Health => drop(ops::health::find(cluster, control).await?),
+            ModelUse::Drift | ModelUse::Speed => drop(ops::drift::find(cluster, control).await?),
+            ModelUse::Heat | ModelUse::Fitness => drop(ops::heat::find(cluster, control).await?),
+            ModelUse::Health => drop(ops::health::find(cluster, control).await?),
         }
         Self::begin(cluster, name)
     }
@@ -141,17 +128,17 @@ impl Trial {
         file: &TextFile,
         supposed: &[Supposition],
         control: &Control,
-    ) -> Result<Judgement> {
+    ) -> Result<TrialResult> {
         let inquiry = Arc::new(Inquiry::supposing(supposed.to_vec()));
         let mut rules = RuleFiles::clone(&self.rules).with_inquiry(inquiry.clone());
         rules.insert(&self.model, file.clone());
         let (rules, fleet) = (Arc::new(rules), self.fleet.clone());
         let (mut conclusions, unjudged) = match self.purpose {
-            Purpose::Drift | Purpose::Speed => {
+            ModelUse::Drift | ModelUse::Speed => {
                 let report = ops::drift::report_with(cluster, rules, fleet, control).await?;
                 (self.findings(&report), report.unjudged().len())
             }
-            Purpose::Heat | Purpose::Fitness => {
+            ModelUse::Heat | ModelUse::Fitness => {
                 let (shared, now) = (cluster.clone(), fleet.now);
                 let rules = thermal::Rules::read(&rules)?;
                 let is_chosen = move |node: &Node| shared.is_chosen(&node.name);
@@ -167,7 +154,7 @@ impl Trial {
                 });
                 (incidents.collect(), survey.unknown.iter().flatten().count())
             }
-            Purpose::Health => {
+            ModelUse::Health => {
                 let shared = cluster.clone();
                 let is_chosen = move |node: &NodeName| shared.is_chosen(node);
                 let report =
@@ -186,13 +173,13 @@ impl Trial {
         let mut transcript = inquiry.take_transcript();
         transcript.inferences.retain(|it| it.model == self.model);
         match self.purpose {
-            Purpose::Fitness => conclusions = unfit(&transcript, |node| cluster.is_chosen(node)),
-            Purpose::Heat | Purpose::Health => {
+            ModelUse::Fitness => conclusions = unfit(&transcript, |node| cluster.is_chosen(node)),
+            ModelUse::Heat | ModelUse::Health => {
                 conclusions.iter_mut().for_each(|it| add_priors(it, &transcript))
             }
             _ => {}
         }
-        Ok(Judgement { conclusions, unjudged, transcript })
+        Ok(TrialResult { conclusions, unjudged, transcript })
     }
 
     /// The findings of the domains that this model judges.
@@ -224,18 +211,19 @@ impl Trial {
     pub fn export(
         &self,
         file: &TextFile,
-        judgement: &Judgement,
+        judgement: &TrialResult,
         paths: [&str; 2],
     ) -> Result<EvidenceFile> {
         let transcript = &judgement.transcript;
         let inferences: Vec<_> = match self.purpose {
-            Purpose::Drift => {
+            ModelUse::Drift => {
                 Hearing::all(transcript).iter().filter_map(Hearing::fullest).collect()
             }
             _ => transcript.inferences.iter().collect(),
         };
         let given = transcript.given.get(&self.model).cloned().unwrap_or_default();
-        let Export { atoms, options, answers } = logic::export(file, &given, &inferences)?;
+        let ExportedEvidence { atoms, options, answers } =
+            logic::export(file, &given, &inferences)?;
         let words = ["kilter", "infer", paths[0], "-e", paths[1]].map(str::to_owned);
         let command: Vec<_> = words.into_iter().chain(options).collect();
         let typed = shlex::try_join(command.iter().map(String::as_str))?.replace('\n', " ");
@@ -280,71 +268,4 @@ pub struct EvidenceFile {
     pub typed: String,
     pub answers: Vec<(String, f64)>,
     pub cases: usize,
-}
-
-/// The nodes that are to get no jobs, by the rule that speaks most against them.
-fn unfit(transcript: &Transcript, is_chosen: impl Fn(&NodeName) -> bool) -> Vec<Conclusion> {
-    let mut by_reason = BTreeMap::<&str, Conclusion>::new();
-    let replies = transcript.inferences.iter().flat_map(|it| &it.answers);
-    for reply in replies.filter(|it| it.probability < 0.5) {
-        let node = reply.claim.arguments.first().and_then(|it| it.parse().ok());
-        let Some(node) = node.filter(&is_chosen) else { continue };
-        let against = reply.because.iter().find(|it| it.weight < 0.0);
-        let why = against.map_or("A hard rule bars it", |it| &it.text);
-        let conclusion = by_reason.entry(why).or_insert_with(|| Conclusion {
-            identity: "unfit".to_owned(),
-            key: None,
-            summary: format!("gets no jobs: {why}"),
-            nodes: Vec::new(),
-            probability: 1.0 - reply.probability,
-            because: reply
-                .because
-                .iter()
-                .map(|it| Reason { weight: -it.weight, ..it.clone() })
-                .collect(),
-        });
-        conclusion.nodes.push(node);
-    }
-    by_reason.into_values().collect()
-}
-
-/// The model's likeliest explained answer on one of a conclusion's nodes.
-pub fn reply_on<'a>(
-    transcript: &'a Transcript,
-    conclusion: &Conclusion,
-) -> Option<(&'a Inference, &'a Reply)> {
-    let is_about = |reply: &Reply| {
-        let arguments = &reply.claim.arguments;
-        conclusion.key.as_ref().is_none_or(|key| arguments.contains(key))
-            && arguments
-                .first()
-                .is_some_and(|first| conclusion.nodes.iter().any(|it| **it == **first))
-    };
-    let replies =
-        transcript.inferences.iter().flat_map(|it| it.answers.iter().map(move |reply| (it, reply)));
-    replies.filter(|it| is_about(it.1)).max_by(|(_, a), (_, b)| {
-        b.because
-            .is_empty()
-            .cmp(&a.because.is_empty())
-            .then(a.probability.total_cmp(&b.probability))
-    })
-}
-
-/// An incident's or a fault's own reasons leave out the rules that hold of every node.
-fn add_priors(conclusion: &mut Conclusion, transcript: &Transcript) {
-    let Some((inference, own)) = reply_on(transcript, conclusion) else { return };
-    // Of nodes with the same signs, only one may have been explained.
-    let explains = |reply: &&Reply| {
-        let has = |it: &Reason| {
-            reply.because.iter().any(|own| (&own.source, own.weight) == (&it.source, it.weight))
-        };
-        let is_alike = (reply.probability - conclusion.probability).abs() < 1e-9;
-        is_alike && !reply.because.is_empty() && conclusion.because.iter().all(has)
-    };
-    let reply = Some(own)
-        .filter(|it| !it.because.is_empty())
-        .or_else(|| inference.answers.iter().find(explains));
-    if let Some(reply) = reply {
-        conclusion.because = reply.because.clone();
-    }
 }

@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::export::typed;
 use super::parse;
-use crate::model::rules::{Claim, Premises};
+use crate::model::rules::{GroundAtom, Premises};
 use crate::model::{Diagnostic, TextFile};
 
 /// What is stated of the answer's node and key, and then what could have been, each with its truth.
 pub fn evidence_around(
-    answer: &Claim,
+    answer: &GroundAtom,
     premises: &Premises,
     model: &TextFile,
     given: &BTreeSet<String>,
-) -> Result<Vec<(Claim, bool)>, Diagnostic> {
+) -> Result<Vec<(GroundAtom, bool)>, Diagnostic> {
     let program = parse(model)?;
     let mut meant: BTreeMap<_, _> = typed(&program, answer).collect();
-    let is_near = |claim: &Claim| {
+    let is_near = |claim: &GroundAtom| {
         typed(&program, claim).all(|(kind, it)| meant.get(kind).is_none_or(|own| *own == it))
     };
     let stated: Vec<_> =
@@ -30,7 +30,7 @@ pub fn evidence_around(
     let possible = program.predicates().filter(|&it| given.contains(program.name(it))).filter_map(
         |predicate| {
             let arguments = program.types(predicate).map(|kind| meant.get(kind).map(|it| &***it));
-            Some(Claim::new(program.name(predicate), arguments.collect::<Option<Vec<_>>>()?))
+            Some(GroundAtom::new(program.name(predicate), arguments.collect::<Option<Vec<_>>>()?))
         },
     );
     let unstated = possible.filter(|claim| !stated.contains(claim)).map(|claim| (claim, false));

@@ -12,7 +12,7 @@ use super::vocabulary::Vocabulary;
 use super::{LogicError, Premises, error, parse};
 use crate::mln::{self, Const, Evidence, Marginals, Predicate, Program, Query, Weight};
 use crate::model::finding::Reason;
-use crate::model::rules::{Claim, Inference, Inquiry, Reply, Supposition};
+use crate::model::rules::{GroundAtom, Inference, Inquiry, ModelReply, Supposition};
 use crate::model::{Control, RuleFiles, TextFile};
 
 const FAINTEST: f64 = 1e-3;
@@ -35,7 +35,7 @@ pub struct Beliefs<'a> {
     evidence: &'a Evidence<'a>,
     marginals: Marginals<'a>,
     /// What has been asked, if there is an inquiry.
-    replies: Option<RefCell<IndexMap<Claim, Reply>>>,
+    replies: Option<RefCell<IndexMap<GroundAtom, ModelReply>>>,
 }
 
 /// A judgement counts its own progress, in cases or nodes.
@@ -65,7 +65,10 @@ impl Model {
         let given = vocabulary.bind(&file, &program)?;
         let (name, inquiry) = (format!("{domain}/{name}"), rules.inquiry.clone());
         if let Some(inquiry) = &inquiry {
-            inquiry.note(|it| _ = it.given.insert(name.clone(), given.keys().cloned().collect()));
+            inquiry.note(|transcript| {
+                transcript.given.insert(name.clone(), given.keys().cloned().collect());
+                transcript.warnings.extend(vocabulary.undefined(&file, &program, &given));
+            });
         }
         Ok(Self { name, file, program, given, inquiry })
     }
@@ -110,7 +113,7 @@ impl Model {
 
     /// Whether a claim is about these premises' nodes and keys. It may bring a new value, or one of
     /// the model's own constants.
-    fn is_about(&self, claim: &Claim, premises: &Premises) -> bool {
+    fn is_about(&self, claim: &GroundAtom, premises: &Premises) -> bool {
         let Some(predicate) = self.program.find(&claim.predicate) else { return false };
         let is_own = |word: &str| {
             Evidence::new(&self.program).known(word).is_some() && self.quoted().all(|it| it != word)
@@ -182,15 +185,15 @@ impl Beliefs<'_> {
         let Some((found, constants)) = self.atom(predicate, arguments) else { return 0.0 };
         let probability = self.marginals.probability(found, &constants);
         if let Some(replies) = &self.replies {
-            let claim = Claim::new(predicate, arguments.iter().copied());
-            let reply = Reply { claim: claim.clone(), probability, because: Vec::new() };
+            let claim = GroundAtom::new(predicate, arguments.iter().copied());
+            let reply = ModelReply { claim: claim.clone(), probability, because: Vec::new() };
             replies.borrow_mut().entry(claim).or_insert(reply);
         }
         probability
     }
 
     /// For each rule that bears on a claim, how its log-odds change with the rule's weight.
-    pub(super) fn slopes(&self, claim: &Claim) -> Vec<(usize, f64)> {
+    pub(super) fn slopes(&self, claim: &GroundAtom) -> Vec<(usize, f64)> {
         let atom = self.atom(&claim.predicate, &claim.words());
         let shares = atom.into_iter().flat_map(|it| self.marginals.explain(it.0, &it.1).shares);
         shares.map(|share| (share.rule, share.groundings)).collect()
@@ -229,7 +232,7 @@ impl Beliefs<'_> {
             reasons.collect()
         };
         if let Some(replies) = &self.replies {
-            let claim = Claim::new(predicate, arguments.iter().copied());
+            let claim = GroundAtom::new(predicate, arguments.iter().copied());
             replies.borrow_mut().entry(claim).and_modify(|it| it.because = reasons(&|_| true));
         }
         reasons(&is_wanted)

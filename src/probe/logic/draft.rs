@@ -10,7 +10,7 @@ use crate::model::{Diagnostic, TextFile};
 const OFF: &str = "// switched off: ";
 
 #[derive(Clone, Debug)]
-pub struct Draft {
+pub struct ModelDraft {
     /// With every rule switched on.
     file: TextFile,
     pub rules: Vec<DraftRule>,
@@ -51,7 +51,7 @@ impl DraftRule {
     }
 }
 
-impl Draft {
+impl ModelDraft {
     pub fn read(file: &TextFile) -> Result<Self, Diagnostic> {
         let (mut text, mut marks) = (String::new(), Vec::new());
         for piece in file.text.split(OFF) {

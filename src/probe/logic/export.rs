@@ -7,14 +7,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::parse;
 use crate::mln::{self, Evidence, Predicate, Program};
-use crate::model::rules::{Claim, Inference};
+use crate::model::rules::{GroundAtom, Inference};
 use crate::model::text::inert;
 use crate::model::{Diagnostic, Text, TextFile};
 
 /// Atoms that belong to no case are listed as false, unless there are more than this.
 const MOST_IDLE: usize = 5_000_000;
 
-pub struct Export {
+pub struct ExportedEvidence {
     /// The atoms, one a line.
     pub atoms: String,
     /// What `kilter infer` needs besides the two files.
@@ -24,18 +24,18 @@ pub struct Export {
 }
 
 /// One inference, as far as the model declares it.
-struct Sheet<'p> {
-    stated: IndexSet<(Claim, bool)>,
-    answers: Vec<(Claim, f64)>,
+struct ExportedCase<'p> {
+    stated: IndexSet<(GroundAtom, bool)>,
+    answers: Vec<(GroundAtom, f64)>,
     /// The constants of each type.
     domains: FxHashMap<&'p str, IndexSet<Text>>,
 }
 
-impl<'p> Sheet<'p> {
+impl<'p> ExportedCase<'p> {
     fn new(
         program: &'p Program,
-        stated: IndexSet<(Claim, bool)>,
-        answers: Vec<(Claim, f64)>,
+        stated: IndexSet<(GroundAtom, bool)>,
+        answers: Vec<(GroundAtom, f64)>,
     ) -> Self {
         let mut domains = FxHashMap::<_, IndexSet<_>>::default();
         for (claim, _) in &stated {
@@ -52,24 +52,24 @@ impl<'p> Sheet<'p> {
             let predicate = premises.word(atom.predicate).clone();
             let arguments = atom.arguments.iter().map(|&at| premises.word(at).clone()).collect();
             let counts = atom.is_supposed || given.contains(&*predicate);
-            counts.then_some((Claim { predicate, arguments }, atom.holds))
+            counts.then_some((GroundAtom { predicate, arguments }, atom.holds))
         });
         let answers = inference.answers.iter().map(|it| (it.claim.clone(), it.probability));
         Self::new(program, stated.collect(), answers.collect())
     }
 
-    fn knows(&self, program: &Program, claim: &Claim) -> bool {
+    fn knows(&self, program: &Program, claim: &GroundAtom) -> bool {
         typed(program, claim)
             .all(|(kind, it)| self.domains.get(kind).is_some_and(|all| all.contains(it)))
     }
 
     /// Whether it takes for false an atom that another states.
-    fn denies(&self, program: &Program, (claim, holds): &(Claim, bool)) -> bool {
+    fn denies(&self, program: &Program, (claim, holds): &(GroundAtom, bool)) -> bool {
         *holds && self.knows(program, claim) && !self.stated.contains(&(claim.clone(), true))
     }
 
     /// Every atom of a predicate over its constants.
-    fn atoms(&self, program: &Program, predicate: Predicate) -> Vec<Claim> {
+    fn atoms(&self, program: &Program, predicate: Predicate) -> Vec<GroundAtom> {
         let mut tuples = vec![Vec::new()];
         for kind in program.types(predicate) {
             let longer = tuples.iter().flat_map(|start| {
@@ -81,12 +81,12 @@ impl<'p> Sheet<'p> {
         let predicate = Text::from(program.name(predicate));
         tuples
             .into_iter()
-            .map(|arguments| Claim { predicate: predicate.clone(), arguments })
+            .map(|arguments| GroundAtom { predicate: predicate.clone(), arguments })
             .collect()
     }
 
     fn renamed(self, program: &'p Program, words: &FxHashSet<Text>, number: usize) -> Self {
-        let rename = |mut claim: Claim| {
+        let rename = |mut claim: GroundAtom| {
             for word in claim.arguments.iter_mut().filter(|word| words.contains(*word)) {
                 *word = format!("{word} #{number}").into();
             }
@@ -100,7 +100,7 @@ impl<'p> Sheet<'p> {
 
 pub(super) fn typed<'p, 'c>(
     program: &'p Program,
-    claim: &'c Claim,
+    claim: &'c GroundAtom,
 ) -> impl Iterator<Item = (&'p str, &'c Text)> {
     let types = program.find(&claim.predicate).into_iter().flat_map(|it| program.types(it));
     types.zip(&claim.arguments)
@@ -108,25 +108,25 @@ pub(super) fn typed<'p, 'c>(
 
 /// The cases so far, which do not bear on each other.
 #[derive(Default)]
-struct Merged<'p> {
-    sheets: Vec<Sheet<'p>>,
+struct ExportedCases<'p> {
+    sheets: Vec<ExportedCase<'p>>,
     /// The sheets that name each constant.
     naming: FxHashMap<Text, Vec<usize>>,
     /// What is stated, by its least common constant at the time.
-    stated: FxHashMap<Text, FxHashSet<(Claim, bool)>>,
+    stated: FxHashMap<Text, FxHashSet<(GroundAtom, bool)>>,
     /// The unknown atoms that belong to some case.
-    unknown: FxHashSet<Claim>,
+    unknown: FxHashSet<GroundAtom>,
 }
 
-impl<'p> Merged<'p> {
-    fn rarest<'c>(&self, claim: &'c Claim) -> Option<&'c Text> {
+impl<'p> ExportedCases<'p> {
+    fn rarest<'c>(&self, claim: &'c GroundAtom) -> Option<&'c Text> {
         claim.arguments.iter().min_by_key(|it| self.naming.get(*it).map_or(0, Vec::len))
     }
 
     /// A constant of which a new case says something else than an earlier one is numbered there,
     /// as in `cn07 #12`.
-    fn add(&mut self, program: &'p Program, mut sheet: Sheet<'p>, inferred: &[Predicate]) {
-        let unknown = |sheet: &Sheet| -> Vec<_> {
+    fn add(&mut self, program: &'p Program, mut sheet: ExportedCase<'p>, inferred: &[Predicate]) {
+        let unknown = |sheet: &ExportedCase| -> Vec<_> {
             inferred.iter().flat_map(|&predicate| sheet.atoms(program, predicate)).collect()
         };
         let shared = unknown(&sheet).into_iter().filter(|claim| self.unknown.contains(claim));
@@ -159,7 +159,7 @@ impl<'p> Merged<'p> {
 }
 
 /// An atom as a `.db` file has it.
-pub fn spell(claim: &Claim) -> String {
+pub fn spell(claim: &GroundAtom) -> String {
     let arguments: Vec<_> = claim.arguments.iter().map(|it| mln::spell(&inert(it))).collect();
     format!("{}({})", claim.predicate, arguments.join(", "))
 }
@@ -169,9 +169,10 @@ pub fn export(
     model: &TextFile,
     given: &BTreeSet<String>,
     inferences: &[&Inference],
-) -> Result<Export, Diagnostic> {
+) -> Result<ExportedEvidence, Diagnostic> {
     let program = parse(model)?;
-    let mut sheets: Vec<_> = inferences.iter().map(|it| Sheet::of(&program, it, given)).collect();
+    let mut sheets: Vec<_> =
+        inferences.iter().map(|it| ExportedCase::of(&program, it, given)).collect();
     sheets.sort_by_cached_key(|it| {
         it.answers.first().map(|it| Vec::from_iter(it.0.arguments.iter().rev().cloned()))
     });
@@ -179,18 +180,19 @@ pub fn export(
     let inferred = program.predicates().filter(|&it| !given.contains(program.name(it)));
     let inferred: Vec<_> = inferred.collect();
     let plain: Vec<_> = inferred.iter().copied().filter(|&it| !program.has_blocks(it)).collect();
-    let mut merged = Merged::default();
+    let mut merged = ExportedCases::default();
     sheets.into_iter().for_each(|sheet| merged.add(&program, sheet, &plain));
 
     let answers = merged.sheets.iter().flat_map(|sheet| sheet.answers.iter().cloned());
     let stated = merged.sheets.iter().flat_map(|sheet| sheet.stated.iter().cloned());
-    let all = Sheet::new(&program, stated.collect(), answers.collect());
+    let all = ExportedCase::new(&program, stated.collect(), answers.collect());
     let is_asked =
         |it: &Predicate| all.answers.iter().any(|answer| *answer.0.predicate == *program.name(*it));
     let (asked, open): (Vec<_>, Vec<_>) =
         inferred.iter().copied().partition(|it| all.answers.is_empty() || is_asked(it));
 
-    let line = |claim: &Claim, holds| format!("{}{}\n", if holds { "" } else { "!" }, spell(claim));
+    let line =
+        |claim: &GroundAtom, holds| format!("{}{}\n", if holds { "" } else { "!" }, spell(claim));
     let mut atoms: String = all.stated.iter().map(|(claim, holds)| line(claim, *holds)).collect();
     merged.unknown.extend(all.answers.iter().map(|it| it.0.clone()));
     let size = |it: Predicate| -> usize {
@@ -221,5 +223,5 @@ pub fn export(
             claim.arguments.iter().map(|it| evidence.constant(&inert(it))).collect();
         Some((evidence.spell(program.find(&claim.predicate)?, &constants), *probability))
     });
-    Ok(Export { atoms, options, answers: answers.collect() })
+    Ok(ExportedEvidence { atoms, options, answers: answers.collect() })
 }

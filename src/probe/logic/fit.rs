@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{LogicError, Model, Premises};
 use crate::model::Control;
-use crate::model::rules::Claim;
+use crate::model::rules::GroundAtom;
 
 const ROUNDS: usize = 5;
 const SWEEPS: usize = 300;
@@ -23,7 +23,7 @@ const OUT_OF_REACH: f64 = 12.0;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Lesson {
     pub premises: Premises,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<GroundAtom>,
 }
 
 /// A weight that may move, with a Gaussian prior around the one written.

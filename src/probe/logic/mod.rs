@@ -10,13 +10,13 @@ mod tests;
 mod vocabulary;
 
 use crate::mln::{self, Evidence, Mistake, Program};
-use crate::model::rules::Claim;
+use crate::model::rules::GroundAtom;
 pub use crate::model::rules::Premises;
 use crate::model::{Cancelled, Control, Diagnostic, TextFile, diagnostic::did_you_mean};
 pub use around::evidence_around;
 pub use binder::{Beliefs, Model};
-pub use draft::{Draft, DraftRule};
-pub use export::{Export, export, spell};
+pub use draft::{DraftRule, ModelDraft};
+pub use export::{ExportedEvidence, export, spell};
 pub use fit::{Freedom, Lesson, log_loss};
 pub use vocabulary::Vocabulary;
 
@@ -49,7 +49,10 @@ pub fn parse(model: &TextFile) -> Result<Program, Diagnostic> {
 }
 
 /// Atoms as a `.db` file has them, each with its truth.
-pub fn read_claims(model: &TextFile, typed: &TextFile) -> Result<Vec<(Claim, bool)>, Diagnostic> {
+pub fn read_claims(
+    model: &TextFile,
+    typed: &TextFile,
+) -> Result<Vec<(GroundAtom, bool)>, Diagnostic> {
     let program = parse(model)?;
     let mut evidence = Evidence::new(&program);
     let undeclared = evidence.read(&typed.text).map_err(|mistake| diagnostic(typed, &mistake))?;
@@ -57,7 +60,7 @@ pub fn read_claims(model: &TextFile, typed: &TextFile) -> Result<Vec<(Claim, boo
         return Err(diagnostic(typed, mistake));
     }
     let atoms = evidence.settled();
-    Ok(atoms.map(|(name, arguments, holds)| (Claim::new(name, arguments), holds)).collect())
+    Ok(atoms.map(|(name, arguments, holds)| (GroundAtom::new(name, arguments), holds)).collect())
 }
 
 /// The known name that a mistake is likely a misspelling of, as a question.

@@ -55,6 +55,22 @@ fn a_stored_model_keeps_a_name_that_kilter_took_later() {
 }
 
 #[test]
+fn a_predicate_that_nothing_defines_is_warned_of() {
+    let model = "Hot(node)\nFit(node)\nOnFire(node)\n-6 OnFire(n) ^ Fit(n)\n";
+    let warnings = |text: &str| {
+        let mut rules = RuleFiles::built_in();
+        rules.insert("heat/fitness.mln", TextFile::new("fitness.mln", text));
+        crate::drift::fix::audit::audit(&rules).warnings
+    };
+    let said = warnings(model);
+    assert!(
+        said.len() == 1 && said[0].starts_with("fitness.mln:4:") && said[0].contains("`OnFire`"),
+        "{said:?}"
+    );
+    assert!(warnings(&format!("{model}OnFire(n) <=> Hot(n).")).is_empty());
+}
+
+#[test]
 fn slips_are_refused() {
     assert!(refusal(&OLD.replace("Noisy", "Nosiy")).contains("did you mean `Noisy`?"));
     assert!(refusal(&format!("{OLD}Smoking(node)\nLeaning(node)")).contains("`Leaking`"));
@@ -72,7 +88,7 @@ fn premises(atoms: &[(&str, &str)]) -> Premises {
 fn a_supposition_bears_only_on_the_cases_that_it_is_about() {
     let suppose = |node, holds| Supposition {
         model: "x/x.mln".to_owned(),
-        claim: Claim::new("Noisy", [node]),
+        claim: GroundAtom::new("Noisy", [node]),
         holds,
     };
     let inquiry = Arc::new(Inquiry::supposing(vec![suppose("cn1", false), suppose("cn9", true)]));
@@ -88,7 +104,7 @@ fn a_supposition_bears_only_on_the_cases_that_it_is_about() {
 #[test]
 fn a_draft_changes_only_what_it_is_told_to() {
     let text = "P(t)\r\nQ(t)\r\n// Why\r\n1e0 P(x) ^\r\n  Q(x) // and more\r\nP(x) => Q(x).\r\n-2!P(x) v *Q(x)";
-    let mut draft = Draft::read(&TextFile::new("m.mln", text)).unwrap();
+    let mut draft = ModelDraft::read(&TextFile::new("m.mln", text)).unwrap();
     assert_eq!((draft.rules.len(), &*draft.file().text), (3, text));
     draft.rules[0].is_on = false;
     (draft.rules[1].weight, draft.rules[2].weight) = (Weight::Soft(0.25), Weight::Hard);
@@ -97,7 +113,7 @@ fn a_draft_changes_only_what_it_is_told_to() {
     let lines: Vec<_> = rules.iter().map(|rule| (rule.line, rule.weight)).collect();
     assert_eq!(lines, [(6, Weight::Soft(0.25)), (7, Weight::Hard), (7, Weight::Hard)]);
 
-    let mut again = Draft::read(&changed).unwrap();
+    let mut again = ModelDraft::read(&changed).unwrap();
     assert_eq!((again.rules[0].is_on, again.rules[0].meaning()), (false, "Why"));
     again.rules[0].is_on = true;
     assert!(again.file().text.starts_with(&text[..text.find("P(x) =>").unwrap()]));
@@ -107,7 +123,7 @@ fn a_draft_changes_only_what_it_is_told_to() {
 fn the_fit_is_the_most_probable_weight() {
     let lesson = Lesson {
         premises: premises(&[("Noisy", "cn1")]),
-        claims: vec![Claim::new("Broken", ["cn1"])],
+        claims: vec![GroundAtom::new("Broken", ["cn1"])],
     };
     let lessons = [false, false, false, true].map(|holds| (&lesson, holds));
     let free = [Freedom { rule: 0, spread: 2.0 }];
@@ -122,7 +138,7 @@ fn the_fit_is_the_most_probable_weight() {
 fn stored_premises_are_checked() {
     let stored = serde_json::to_string(&premises(&[("Noisy", "cn1")])).unwrap();
     let read: Premises = serde_json::from_str(&stored).unwrap();
-    assert_eq!(Vec::from_iter(read.claims()), [Claim::new("Noisy", ["cn1"])]);
+    assert_eq!(Vec::from_iter(read.claims()), [GroundAtom::new("Noisy", ["cn1"])]);
     assert!(serde_json::from_str::<Premises>(&stored.replace("[0,1]", "[0,2]")).is_err());
 }
 

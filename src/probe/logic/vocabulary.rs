@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{LogicError, error};
-use crate::mln::{Predicate, Program};
+use crate::mln::{Predicate, Program, Rule, Weight};
 use crate::model::TextFile;
 
 /// Each predicate with its number of arguments. A model may do without any but `answer`. A
@@ -65,6 +65,35 @@ impl Vocabulary<'_> {
             return Err(file.error(0..0, &message, &hint).into());
         }
         Ok(given)
+    }
+
+    /// A warning for each predicate that is used like evidence, but that Kilter does not state and
+    /// no rule defines. It would be inferred as half true of everything.
+    pub(super) fn undefined(
+        &self,
+        file: &TextFile,
+        program: &Program,
+        given: &FxHashMap<String, Predicate>,
+    ) -> Vec<String> {
+        let asked = self.also_asked.iter().map(|word| word.0).chain([self.asked().0]);
+        let asked: Vec<_> = asked.filter_map(|name| program.find(name)).collect();
+        let defines =
+            |rule: &Rule| rule.weight == Weight::Hard || !asked.iter().any(|&it| rule.mentions(it));
+        let own = program
+            .predicates()
+            .filter(|it| !asked.contains(it) && !given.contains_key(program.name(*it)));
+        let undefined = own.filter_map(|predicate| {
+            let rules = || program.rules.iter().filter(|rule| rule.mentions(predicate));
+            let first = rules().next().filter(|_| !rules().any(defines))?;
+            Some(format!(
+                "{}:{}: Kilter states no evidence called `{}`, and no rule defines it; {} lists what it states",
+                file.path,
+                first.line,
+                program.name(predicate),
+                self.manual
+            ))
+        });
+        undefined.collect()
     }
 }
 

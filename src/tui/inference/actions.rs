@@ -9,10 +9,10 @@ use crate::cluster::Cluster;
 use crate::mln::Weight;
 use crate::model::TextFile;
 use crate::model::nodeset::fold;
-use crate::model::rules::{Claim, Supposition};
+use crate::model::rules::{GroundAtom, Supposition};
 use crate::model::text::count;
 use crate::ops::inference::{self, Fate, reply_on, tally};
-use crate::probe::logic::{self, Draft, DraftRule, spell};
+use crate::probe::logic::{self, DraftRule, ModelDraft, spell};
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::{dialog, files};
@@ -37,6 +37,7 @@ pub const ACTIONS: &[Action] = &[
     action("suppose", "s", "suppose", "suppose a fact of the finding's node, or of any", suppose),
     action("choose-model", "m", "model", "turn to another model: drift, heat, health", choose),
     action("learn", "L", "learn", "refit the weights to the site's verdicts, as a trial", learn),
+    action("next-rule", "n", "next", "go to the next rule that bears on the finding", next_rule),
     action("heavier", "+", "", "add 0.5 to the rule's weight", |app| nudge(app, NUDGE)),
     action("lighter", "-", "", "take 0.5 from the rule's weight", |app| nudge(app, -NUDGE)),
     action("open", "enter", "", "weigh the rule, or read the finding's evidence", |app| {
@@ -49,6 +50,17 @@ pub const ACTIONS: &[Action] = &[
 fn rule(app: &mut App) -> Result<&mut DraftRule> {
     let at = app.inference.rules.at;
     app.inference.bench()?.draft.rules.get_mut(at).context("this model has no rules")
+}
+
+fn next_rule(app: &mut App) -> Result<()> {
+    let state = &mut app.inference;
+    let (bench, outcome) =
+        state.bench.as_ref().zip(state.outcome()).context("there is no finding here")?;
+    let rules = &bench.draft.rules;
+    let mut later = (1..=rules.len()).map(|step| (state.rules.at + step) % rules.len());
+    let next = later.find(|&at| bench.share(&rules[at], outcome).is_some());
+    state.rules.at = next.context("no weight bears on this finding")?;
+    Ok(())
 }
 
 fn change(app: &mut App, edit: impl FnOnce(&mut DraftRule)) -> Result<()> {
@@ -88,7 +100,7 @@ fn weigh(app: &mut App) -> Result<()> {
 }
 
 /// The evidence on the cursor's finding, and what could have been.
-fn evidence(app: &App) -> Result<Vec<(Claim, bool)>> {
+fn evidence(app: &App) -> Result<Vec<(GroundAtom, bool)>> {
     let Some((bench, outcome)) = app.inference.bench.as_ref().zip(app.inference.outcome()) else {
         return Ok(Vec::new());
     };
@@ -116,7 +128,7 @@ fn explain(app: &mut App) -> Result<()> {
     Ok(())
 }
 
-fn assume(app: &mut App, claims: Vec<(Claim, bool)>) -> Result<()> {
+fn assume(app: &mut App, claims: Vec<(GroundAtom, bool)>) -> Result<()> {
     let bench = app.inference.bench()?;
     for (claim, holds) in claims {
         bench.supposed.retain(|it| it.claim != claim);
@@ -247,7 +259,7 @@ fn learn(app: &mut App) -> Result<()> {
                 "Nothing is saved yet: after esc, {keep} keeps this and {drop} drops it.\n\n"
             ),
         };
-        let draft = Draft::read(&proposal.refit.file)?;
+        let draft = ModelDraft::read(&proposal.refit.file)?;
         app.inference.bench = Some(Bench { draft, ..Bench::new(proposal.trial)? });
         dialog::read(app, "Learned", next + text.as_str());
         judge(app)

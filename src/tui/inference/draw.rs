@@ -8,7 +8,7 @@ use super::{Bench, State, TRYING};
 use crate::mln::Weight;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
-use crate::ops::inference::{Fate, Outcome, tally};
+use crate::ops::inference::{Fate, FatedConclusion, tally};
 use crate::probe::logic::{DraftRule, spell};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, Table, fit, prose, styled};
@@ -30,7 +30,7 @@ fn share(share: Option<f64>) -> String {
     share.map(|share| format!("{share:+6.1}")).unwrap_or_default()
 }
 
-fn rule_cells(bench: &Bench, rule: &DraftRule, chosen: Option<&Outcome>) -> [String; 6] {
+fn rule_cells(bench: &Bench, rule: &DraftRule, chosen: Option<&FatedConclusion>) -> [String; 6] {
     let shares: Vec<_> = bench.outcomes.iter().filter_map(|it| bench.share(rule, it)).collect();
     let [speaks_for, against] =
         [1.0, -1.0].map(|sign| match shares.iter().filter(|&it| sign * it > 0.0).count() {
@@ -49,8 +49,12 @@ fn rule_cells(bench: &Bench, rule: &DraftRule, chosen: Option<&Outcome>) -> [Str
     ]
 }
 
-fn finding_cells(bench: &Bench, outcome: &Outcome, chosen: Option<&DraftRule>) -> [String; 6] {
-    let Outcome { fate, conclusion, was } = outcome;
+fn finding_cells(
+    bench: &Bench,
+    outcome: &FatedConclusion,
+    chosen: Option<&DraftRule>,
+) -> [String; 6] {
+    let FatedConclusion { fate, conclusion, was } = outcome;
     let chance = format!("{:.2}", conclusion.probability);
     let (word, now, was) = match fate {
         Fate::Comes => ("comes", chance, String::new()),

@@ -14,8 +14,8 @@ use super::view::{Cursor, Move, View};
 use crate::cluster::Cluster;
 use crate::model::TextFile;
 use crate::model::rules::Supposition;
-use crate::ops::inference::{DRIFT_MODEL, Fate, Judgement, Outcome, Trial, compare};
-use crate::probe::logic::{Draft, DraftRule};
+use crate::ops::inference::{DRIFT_MODEL, Fate, FatedConclusion, Trial, TrialResult, compare};
+use crate::probe::logic::{DraftRule, ModelDraft};
 
 const TRYING: &str = "trying the model";
 
@@ -49,19 +49,19 @@ pub struct State {
 struct Bench {
     trial: Trial,
     /// The rules in effect, and what they find.
-    base: Draft,
-    before: Option<Arc<Judgement>>,
-    draft: Draft,
+    base: ModelDraft,
+    before: Option<Arc<TrialResult>>,
+    draft: ModelDraft,
     supposed: Vec<Supposition>,
     /// What the draft and the suppositions come to, once that is known.
-    after: Option<Arc<Judgement>>,
-    outcomes: Vec<Outcome>,
+    after: Option<Arc<TrialResult>>,
+    outcomes: Vec<FatedConclusion>,
     failure: Option<String>,
 }
 
 impl Bench {
     fn new(trial: Trial) -> Result<Self> {
-        let base = Draft::read(&trial.file)?;
+        let base = ModelDraft::read(&trial.file)?;
         let (before, supposed, after, outcomes, failure) = Default::default();
         Ok(Self { draft: base.clone(), base, trial, before, supposed, after, outcomes, failure })
     }
@@ -83,7 +83,7 @@ impl Bench {
     }
 
     /// A rule's share of an outcome's log-odds. One that goes is explained as it was.
-    fn share(&self, rule: &DraftRule, outcome: &Outcome) -> Option<f64> {
+    fn share(&self, rule: &DraftRule, outcome: &FatedConclusion) -> Option<f64> {
         let rule = if outcome.fate == Fate::Goes { self.base.rule(&rule.formula)? } else { rule };
         let own = outcome.conclusion.because.iter().filter(|it| it.source == rule.source);
         own.map(|reason| reason.weight).reduce(|a, b| a + b).filter(|share| share.abs() >= 0.005)
@@ -95,7 +95,7 @@ impl State {
         self.bench.as_mut().context("no model is open")
     }
 
-    fn outcome(&self) -> Option<&Outcome> {
+    fn outcome(&self) -> Option<&FatedConclusion> {
         self.bench.as_ref()?.outcomes.get(self.findings.at)
     }
 
@@ -169,7 +169,7 @@ fn judge(app: &mut App) -> Result<()> {
             after.as_ref().map(|it| compare(were, &it.conclusions)).unwrap_or_default();
         bench.failure = after.as_ref().err().map(|error| format!("{error:#}"));
         (bench.before, bench.after) = (before, after.ok());
-        let is_same = |Outcome { conclusion, .. }: &Outcome| {
+        let is_same = |FatedConclusion { conclusion, .. }: &FatedConclusion| {
             at_cursor.as_ref().is_some_and(|it| {
                 it.identity == conclusion.identity && it.nodes.contains(&conclusion.nodes[0])
             })

@@ -35,7 +35,8 @@ fn a_trial_changes_nothing_until_it_is_kept() {
     let mut console = drifted();
     let (problems, saved) =
         (console.problem_ids(), console.folder.path().join("rules/config/model.mln"));
-    console.keys("M").shows("1 finding").shows(FINDING).on_rule("In(n, g, k) ^ Faulty(n, k)");
+    console.keys("M").shows("1 finding").shows(FINDING);
+    console.keys("n G n").shows("In(n, g, k) ^ Faulty(n, k)");
     console.keys("= much enter").shows("write a number").keys("esc = -20 enter");
     console
         .shows("0 come, 1 goes")
@@ -69,10 +70,10 @@ fn a_trial_changes_nothing_until_it_is_kept() {
 fn a_model_that_changed_meanwhile_is_not_overwritten() {
     let mut console = drifted();
     let saved = console.folder.path().join("rules/config/model.mln");
-    console.keys("M space");
+    console.keys("M g space");
     std::fs::create_dir_all(saved.parent().unwrap()).unwrap();
     std::fs::write(&saved, "Drifted(node, key)\n").unwrap();
-    console.keys("K yes enter").shows("changed meanwhile");
+    console.keys("K yes enter").shows("nothing was saved");
     assert_eq!(std::fs::read_to_string(saved).unwrap(), "Drifted(node, key)\n");
 }
 
@@ -92,7 +93,7 @@ fn a_fact_is_supposed_and_withdrawn() {
 
 #[test]
 fn heat_and_health_are_tried_in_the_same_way() {
-    let mut console = Console::demo(64);
+    let mut console = Console::demo(40);
     console
         .keys("M m triage enter")
         .shows("heat/triage.mln")
@@ -109,7 +110,7 @@ fn heat_and_health_are_tried_in_the_same_way() {
 
 #[test]
 fn verdicts_are_learned_as_a_trial() {
-    let mut console = Console::demo(64);
+    let mut console = Console::demo(16);
     console.keys("M L").shows("no verdicts");
-    console.keys("2 i ours enter enter M L").shows("1 verdict (1 accepted)");
+    console.keys("2 i ours enter enter M L").shows("accepted)").shows("refitted");
 }
