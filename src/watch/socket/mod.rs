@@ -14,6 +14,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use tokio::net::UnixListener;
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use super::Watch;
@@ -33,7 +35,8 @@ pub fn has_callers() -> bool {
 
 /// A watcher's socket, which answers until this is dropped.
 pub struct WatcherSocket {
-    _answering: JoinSet<()>,
+    /// Dropping it ends the thread that answers.
+    _answering: oneshot::Sender<()>,
     place: SocketPath,
 }
 
@@ -43,18 +46,28 @@ impl WatcherSocket {
         let open = || {
             let place = SocketPath::in_folder(folder)?;
             _ = fs::remove_file(&place.path);
-            let listener = UnixListener::bind(&place.path)?;
+            let listener = std::os::unix::net::UnixListener::bind(&place.path)?;
+            listener.set_nonblocking(true)?;
             private_socket(&folder.join(SOCKET))?;
-            std::io::Result::Ok(Self {
-                _answering: JoinSet::from_iter([answer(listener, watch)]),
-                place,
-            })
+            // On the threads that poll, each step of an answer would wait behind a whole round.
+            let (polling, (alive, ended)) = (Handle::current(), oneshot::channel());
+            std::thread::Builder::new().name("socket".to_owned()).spawn(move || {
+                Builder::new_current_thread().enable_all().build()?.block_on(async {
+                    let listener = UnixListener::from_std(listener)?;
+                    tokio::select! {
+                        () = answer(listener, watch, polling) => {}
+                        _ = ended => {}
+                    }
+                    std::io::Result::Ok(())
+                })
+            })?;
+            std::io::Result::Ok(Self { _answering: alive, place })
         };
         open().with_context(|| format!("cannot make {}", folder.join(SOCKET).display()))
     }
 }
 
-async fn answer(listener: UnixListener, watch: Arc<Watch>) {
+async fn answer(listener: UnixListener, watch: Arc<Watch>, polling: Handle) {
     let mut sessions = JoinSet::new();
     loop {
         tokio::select! {
@@ -62,7 +75,8 @@ async fn answer(listener: UnixListener, watch: Arc<Watch>) {
             caller = listener.accept(), if sessions.len() < MOST_CALLERS => match caller {
                 Ok((stream, _)) => {
                     let counted = CALLERS.clone();
-                    sessions.spawn(session::serve(stream, watch.clone()).map(|()| drop(counted)));
+                    let session = session::serve(stream, watch.clone(), polling.clone());
+                    sessions.spawn(session.map(|()| drop(counted)));
                 }
                 // Out of descriptors, most likely, which may pass.
                 Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,

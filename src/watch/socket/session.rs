@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio::task::coop::unconstrained;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use crate::cluster::Cluster;
@@ -23,6 +26,8 @@ use crate::ops;
 use crate::probe::readings::Extent;
 use crate::watch::Watch;
 
+/// The beat goes on even if polling is stuck, so a read that cannot begin for so long is declined.
+const STUCK: Duration = Duration::from_secs(20);
 const REQUEST_LIMIT: u64 = 256;
 /// Nodes in one frame. A caller takes a frame in under a lock, and between frames hears a beat.
 const NODES_IN_A_FRAME: usize = 500;
@@ -39,6 +44,8 @@ struct Session {
     watch: Arc<Watch>,
     /// The one that the caller was greeted with.
     cluster: Arc<Cluster>,
+    /// The runtime that the nodes' connections live on.
+    polling: Handle,
     to: OwnedWriteHalf,
     told: Told,
     followed: BTreeMap<usize, NodeParts>,
@@ -50,11 +57,12 @@ struct Session {
     conclusions: Option<Conclusions>,
 }
 
-pub(super) async fn serve(stream: UnixStream, watch: Arc<Watch>) {
+pub(super) async fn serve(stream: UnixStream, watch: Arc<Watch>, polling: Handle) {
     let ((from, to), (asked, requests)) = (stream.into_split(), mpsc::channel(4096));
     let session = Session {
         cluster: watch.cluster(),
         watch,
+        polling,
         to,
         told: Told::default(),
         followed: BTreeMap::new(),
@@ -64,7 +72,7 @@ pub(super) async fn serve(stream: UnixStream, watch: Arc<Watch>) {
         conclusions: None,
     };
     let ended = tokio::select! {
-        ended = listen(from, asked) => ended,
+        ended = unconstrained(listen(from, asked)) => ended,
         ended = session.run(requests) => ended,
     };
     tracing::debug!(?ended, "a caller has gone");
@@ -115,7 +123,7 @@ impl Session {
                 }
             }
             CallerRequest::Read { id, node, what } => {
-                let outcome = reread(cluster.clone(), known(node)?, what);
+                let outcome = reread(self.polling.clone(), cluster.clone(), known(node)?, what);
                 self.reads.spawn(outcome.map(move |outcome| Done { id, node, what, outcome }));
             }
             CallerRequest::Focus(node) => {
@@ -213,14 +221,22 @@ impl Session {
     }
 }
 
-async fn reread(cluster: Arc<Cluster>, number: usize, what: Reread) -> RereadOutcome {
+async fn reread(
+    polling: Handle,
+    cluster: Arc<Cluster>,
+    number: usize,
+    what: Reread,
+) -> RereadOutcome {
     let name = &cluster.hosts[number].name;
     // The caller will try for itself anyway, and should not wait out a dead node twice.
     let Some(node) = cluster.node(name).filter(|node| node.error.is_none()) else {
         return RereadOutcome::NoAnswer;
     };
+    if timeout(STUCK, polling.spawn(async {})).await.is_err() {
+        return RereadOutcome::NoAnswer;
+    }
     // A read that is dropped halfway costs its shell, so it outlives a caller who hangs up.
-    let read = tokio::spawn(async move {
+    let read = polling.spawn(async move {
         match what {
             Reread::Temps => cluster.read_temps_of(number).await,
             Reread::KnownFacts if node.facts().is_some() => {}
