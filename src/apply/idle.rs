@@ -90,7 +90,7 @@ mod tests {
     use crate::model::request::{Output, Unreachable};
     use crate::slurm::Absent;
     use crate::slurm::state::{NodeState, QueueNode};
-    use crate::transport::{Link, Permit, Run, WriteError};
+    use crate::transport::{Invocation, Link, Permit, WriteError};
     use futures_util::future::BoxFuture;
 
     /// A node with no load, on which a command ends with this status.
@@ -111,7 +111,7 @@ mod tests {
             Box::pin(async { Ok(vec![Answer::Output(output)]) })
         }
 
-        fn run(&self, _: Permit, _: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+        fn run(&self, _: Permit, _: Invocation) -> BoxFuture<'_, Result<Output, WriteError>> {
             unreachable!()
         }
     }

@@ -21,7 +21,7 @@ use crate::model::change::{Change, Outcome, reads_as};
 use crate::model::request::{Answer, FileEntry, Output, Source, Unreachable};
 use crate::model::text::sha256;
 use crate::model::{Text, lock};
-use crate::transport::{Lane, Link, Permit, Run, WriteError};
+use crate::transport::{Invocation, Lane, Link, Permit, WriteError};
 
 /// In seconds since 1970.
 pub const BOOTED: f64 = 1.7e9;
@@ -277,7 +277,7 @@ impl Link for DemoNode {
         })
     }
 
-    fn run(&self, _: Permit, run: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+    fn run(&self, _: Permit, run: Invocation) -> BoxFuture<'_, Result<Output, WriteError>> {
         Box::pin(async move {
             let moment = self.reach(100.0).await.map_err(WriteError::NotSent)?;
             let words: Vec<Text> = run.words.into_iter().map(Text::from).collect();

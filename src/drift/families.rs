@@ -17,6 +17,7 @@ const WITHOUT_A_SCHEME: usize = 5;
 /// Nodes are bought, and numbered, at least this many at a time.
 const BATCH: usize = 4;
 
+/// Nodes that were bought and set up alike, and so are each other's peers.
 pub struct Family {
     /// In name order.
     pub nodes: Vec<usize>,
@@ -29,6 +30,7 @@ pub struct Family {
     pub traits: Traits,
 }
 
+/// Every node's family, found once for all keys.
 pub struct Families {
     pub all: Vec<Family>,
     /// Each node's family.

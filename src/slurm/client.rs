@@ -17,7 +17,7 @@ use crate::model::text::count;
 use crate::slurm::state::{
     Accounts, FinishedFilter, FinishedJob, Holder, JobId, Order, Queue, UnreadLine, Word,
 };
-use crate::transport::{Lane, Link, Permit, Run, WriteError};
+use crate::transport::{Invocation, Lane, Link, Permit, WriteError};
 
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -186,8 +186,12 @@ impl SlurmClient {
             }
             _ => (self.through(PLAINLY, &[], command), String::new()),
         };
-        let run =
-            Run { words, stdin: stdin.into(), as_root: self.settings.sudo, deadline: DEADLINE };
+        let run = Invocation {
+            words,
+            stdin: stdin.into(),
+            as_root: self.settings.sudo,
+            deadline: DEADLINE,
+        };
         match self.link.run(permit, run).await {
             Ok(output) => self.stdout(&command[0], output),
             Err(WriteError::NotSent(why)) => Err(SlurmError::Failed(self.unreachable(&why))),

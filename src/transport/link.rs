@@ -11,7 +11,7 @@ use super::pipe::Pipe;
 use super::reading::{LaneReader, ReadInProgress};
 use super::shell::{Broken, Purpose, Shell};
 use super::ssh::Remote;
-use super::{Lane, Link, Permit, Route, Run, Timeouts, WriteError, job};
+use super::{Invocation, Lane, Link, Permit, Route, Timeouts, WriteError, job};
 use crate::model::NodeName;
 use crate::model::request::{Answer, Output, Source, Unreachable};
 
@@ -94,7 +94,7 @@ impl ShellLink {
         Ok(self.target.open(Purpose::Writing).await?.exchange(request, patience).await?)
     }
 
-    async fn write(&self, run: Run) -> Result<Output, WriteError> {
+    async fn write(&self, run: Invocation) -> Result<Output, WriteError> {
         if run.words.iter().any(|word| word.contains('\0')) {
             let why = Unreachable::new("an argument holds a NUL byte", "take it out of the value");
             return Err(WriteError::NotSent(why));
@@ -148,7 +148,7 @@ impl Link for ShellLink {
         })
     }
 
-    fn run(&self, _: Permit, run: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+    fn run(&self, _: Permit, run: Invocation) -> BoxFuture<'_, Result<Output, WriteError>> {
         Box::pin(self.write(run))
     }
 

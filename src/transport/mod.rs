@@ -50,7 +50,7 @@ impl Permit {
 
 /// A program to run on the shell that is kept for writes, where no polling deadline applies.
 #[derive(Clone, Debug)]
-pub struct Run {
+pub struct Invocation {
     pub words: Vec<String>,
     pub stdin: Vec<u8>,
     /// Through `sudo -n`, unless the login is root or the inventory says not to.
@@ -92,7 +92,7 @@ pub trait Link: Send + Sync {
         sources: &'a [Source],
     ) -> BoxFuture<'a, Result<Vec<Answer>, Unreachable>>;
 
-    fn run(&self, permit: Permit, run: Run) -> BoxFuture<'_, Result<Output, WriteError>>;
+    fn run(&self, permit: Permit, run: Invocation) -> BoxFuture<'_, Result<Output, WriteError>>;
 
     fn change<'a>(
         &'a self,

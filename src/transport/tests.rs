@@ -76,7 +76,7 @@ impl Node {
     async fn run(&self, script: &str, stdin: Vec<u8>, seconds: f64) -> Result<Output, WriteError> {
         let words = ["sh", "-c", script, self.path("").to_str().unwrap()].map(String::from).into();
         let deadline = Duration::from_secs_f64(seconds);
-        self.link.run(Permit(()), Run { words, stdin, as_root: false, deadline }).await
+        self.link.run(Permit(()), Invocation { words, stdin, as_root: false, deadline }).await
     }
 }
 

@@ -13,7 +13,7 @@ use crate::plan::Sense;
 use crate::plan::changes::Direction;
 use crate::resources::{ALONE, LINK};
 use crate::transport::speed::SpeedReceiver;
-use crate::transport::{Run, WriteError};
+use crate::transport::{Invocation, WriteError};
 
 /// Still the running program, even if its file has been replaced since.
 const OWN_PROGRAM: &str = "/proc/self/exe";
@@ -23,7 +23,10 @@ const DEADLINE: Duration = Duration::from_secs(60);
 
 async fn run(node: TargetNode<'_>, words: &[&str], stdin: Vec<u8>) -> Result<String, String> {
     let (program, words) = (words[0], words.iter().map(|&word| word.to_owned()).collect());
-    match node.link.run(node.permit, Run { words, stdin, as_root: false, deadline: DEADLINE }).await
+    match node
+        .link
+        .run(node.permit, Invocation { words, stdin, as_root: false, deadline: DEADLINE })
+        .await
     {
         Ok(Output { status: 0, stdout, .. }) => Ok(stdout),
         Ok(Output { status: 126, .. }) => {

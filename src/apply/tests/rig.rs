@@ -11,7 +11,7 @@ use super::*;
 use crate::model::change::{Change, Outcome, reads_as};
 use crate::model::request::{Answer, FileEntry, Output, Source, Unreachable};
 use crate::model::{Control, NodeName};
-use crate::transport::{Lane, Link, Permit, Run, WriteError};
+use crate::transport::{Invocation, Lane, Link, Permit, WriteError};
 
 /// By (node, path).
 pub type Files = BTreeMap<(usize, String), String>;
@@ -165,7 +165,7 @@ impl Link for Node {
         unreachable!()
     }
 
-    fn run(&self, _: Permit, _: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+    fn run(&self, _: Permit, _: Invocation) -> BoxFuture<'_, Result<Output, WriteError>> {
         unreachable!()
     }
 

@@ -17,7 +17,7 @@ use crate::cluster::{Cluster, Nodes, Options, lock};
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
 use crate::model::{Celsius, Control, Host, Node, NodeName};
 use crate::probe::sensors::fake::Tree;
-use crate::transport::{Lane, Link, Permit, Run, WriteError};
+use crate::transport::{Invocation, Lane, Link, Permit, WriteError};
 
 const PACKAGE: &str = "/sys/class/hwmon/hwmon0/temp1_input";
 const CORE: &str = "/sys/class/hwmon/hwmon0/temp2_input";
@@ -95,7 +95,7 @@ impl Link for Scripted {
         }
     }
 
-    fn run(&self, _: Permit, _: Run) -> BoxFuture<'_, Result<Output, WriteError>> {
+    fn run(&self, _: Permit, _: Invocation) -> BoxFuture<'_, Result<Output, WriteError>> {
         unreachable!("polling writes nothing")
     }
 }

@@ -14,7 +14,7 @@ use crate::model::request::{Answer, Source, Unreachable, Unread};
 use crate::model::text::sha256;
 use crate::model::{Host, NodeName};
 use crate::transport::tests::{command, eventually};
-use crate::transport::{Connector, Lane, Link, Permit, Route, Run, Timeouts, WriteError};
+use crate::transport::{Connector, Invocation, Lane, Link, Permit, Route, Timeouts, WriteError};
 use lab::SshLab;
 
 const BOTH: [usize; 2] = [1, 2];
@@ -43,9 +43,9 @@ async fn hostname(link: &dyn Link) -> Result<String, Unreachable> {
     Ok(entries[0].text.clone().unwrap())
 }
 
-fn run(script: &str, stdin: Vec<u8>) -> Run {
+fn run(script: &str, stdin: Vec<u8>) -> Invocation {
     let words = ["sh", "-c", script].map(String::from).into();
-    Run { words, stdin, as_root: true, deadline: Duration::from_secs(120) }
+    Invocation { words, stdin, as_root: true, deadline: Duration::from_secs(120) }
 }
 
 /// Runs a scenario on both paths at once.

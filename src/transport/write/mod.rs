@@ -8,7 +8,7 @@ mod tests;
 
 use std::time::Duration;
 
-use super::Run;
+use super::Invocation;
 use crate::model::change::{Change, LOCK_SECONDS, Outcome, setting};
 use crate::model::request::Output;
 use crate::model::text::sha256;
@@ -45,7 +45,7 @@ const OBSTACLES: [(&str, &str); 14] = [
     ),
 ];
 
-pub fn script(change: &Change) -> Run {
+pub fn script(change: &Change) -> Invocation {
     let hash =
         |text: &Option<String>| text.as_ref().map_or("none".into(), |t| sha256(t.as_bytes()));
     match change {
@@ -63,14 +63,14 @@ pub fn script(change: &Change) -> Run {
     }
 }
 
-fn shell(body: &str, arguments: &[&str], stdin: &str) -> Run {
+fn shell(body: &str, arguments: &[&str], stdin: &str) -> Invocation {
     // sudo logs the whole command line, so the comments stay here.
     let lines = COMMON.lines().chain(body.lines()).map(str::trim_start);
     let script = lines.filter(|line| !line.is_empty() && !line.starts_with('#'));
     let script = script.collect::<Vec<_>>().join("\n");
     let words =
         ["sh", "-c", &script, "kilter", LOCK_FOLDER].into_iter().chain(arguments.iter().copied());
-    Run {
+    Invocation {
         words: words.map(str::to_owned).collect(),
         stdin: stdin.into(),
         as_root: true,

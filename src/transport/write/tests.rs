@@ -42,7 +42,7 @@ impl Node {
         self.disk.path().read_dir().unwrap().count()
     }
 
-    fn run(&self, run: Run) -> Outcome {
+    fn run(&self, run: Invocation) -> Outcome {
         let mut command = Command::new(&run.words[0]);
         if let Some(tools) = &self.tools {
             command.env("PATH", tools.path());
@@ -67,7 +67,7 @@ impl Node {
         }))
     }
 
-    fn replacing(&self, name: &str, from: Option<&str>, to: Option<&str>) -> Run {
+    fn replacing(&self, name: &str, from: Option<&str>, to: Option<&str>) -> Invocation {
         let (from, to) = (from.map(Into::into), to.map(Into::into));
         script(&Change::ReplaceFile { path: self.path(name), from, to })
     }
@@ -119,7 +119,8 @@ fn files(node: &Node) {
 
     assert_eq!(replace("link", Some("older"), Some("new")), moved("other text"));
     assert_eq!(replace("link", None, Some("new")), moved("other text"));
-    let cut_short = Run { stdin: b"ne".into(), ..node.replacing("link", Some("old"), Some("new")) };
+    let cut_short =
+        Invocation { stdin: b"ne".into(), ..node.replacing("link", Some("old"), Some("new")) };
     fails(node.run(cut_short), "did not arrive whole");
     assert_eq!((node.read("link").as_str(), node.names()), ("old", 2));
 
