@@ -234,7 +234,8 @@ def line(node: Node, step: int, rng: random.Random) -> dict[str, Any]:
     if step < STEPS - 1:
         return told
     for n, celsius in enumerate(body.sockets * model.has_cores):
-        sensors += [{"kind": "core", "socket": n, "index": c, "celsius": round(celsius - rng.uniform(0, 5))} for c in (0, 1)]
+        for core in (0, 1):
+            sensors.append({"kind": "core", "socket": n, "index": core, "celsius": round(celsius - rng.uniform(0, 5))})
     fans = [{"name": f"fan{n}", "rpm": round(7000 + 8000 * body.fans) * (n > 0 or not flaw.dead_fan)} for n in (0, 1)]
     governor = "performance" if flaw.power > 1 else "schedutil"
     return told | {

@@ -96,8 +96,8 @@ def score() -> None:
     for view, it in counts.items():
         print(f"{view:16} right {it['found']} of {it['due']}, a false alarm in {it['alarmed']} of {it['rooms']} rooms")
     for _, alike in sorted(shown.items()):
-        mean, right = (sum(column) / len(alike) for column in zip(*alike, strict=True))
-        print(f"shown at {mean:.2f} on average: {right:.2f} of {len(alike)} incidents are right")
+        mean, share = (sum(column) / len(alike) for column in zip(*alike, strict=True))
+        print(f"shown at {mean:.2f} on average: {share:.2f} of {len(alike)} incidents are right")
 
 
 def far_above_the_rest(latest: Iterable[dict[str, Any]]) -> set[str]:
@@ -123,7 +123,7 @@ def real(path: Path, minutes: int, faulty: str | None) -> None:
         looks.append({"kilter": {node for it in told for node in it["nodes"]}, "baseline": baseline})
     for judge in ("kilter", "baseline"):
         others, found = sum(len(it[judge] - {faulty}) for it in looks), sum(faulty in it[judge] for it in looks)
-        print(f"{judge}: {others} others blamed in {size * len(looks)} node-looks; the bad node in {found} of {len(looks)}")
+        print(f"{judge}: {others} others blamed of {size * len(looks)}; the bad node in {found} of {len(looks)} looks")
 
 
 if __name__ == "__main__":

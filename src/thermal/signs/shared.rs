@@ -150,8 +150,9 @@ impl Rack<'_> {
         let inlet_rose = all_or_part(medians.inlet_rise >= Some(RACK_INLET_RISE), &|at, _| {
             around.inlets[at].and_then(|it| it.rise) >= Some(1.5 * RACK_INLET_RISE)
         });
-        let mut rose = all_or_part(medians.has_risen(), &|at, _| {
-            around.proven(at).is_some_and(|it| it.is_over(8.0, 3.5))
+        // A few nodes that have only caught up with their peers say nothing of the rack.
+        let mut rose = all_or_part(medians.has_risen(), &|at, it| {
+            around.proven(at).is_some_and(|it| it.is_over(8.0, 3.5)) && !it.has(Sign::LikePeers)
         });
         rose.extend(&inlet_rose);
         let lead = medians.above_peers.zip(usual).map(|(own, usual)| own - usual);
