@@ -56,8 +56,6 @@ pub struct App {
     pub mouse: bool,
 
     pub situation: Situation,
-    /// The situation's fleet.
-    pub snapshot: crate::model::Fleet,
     /// The situation is kept while polling goes on.
     pub frozen: bool,
     pub filter: Filter,
@@ -92,7 +90,6 @@ impl App {
         let mut app = Self {
             watch: Watch::new(cluster.clone()),
             situation: Situation::default(),
-            snapshot: Default::default(),
             mouse: cluster.settings.mouse,
             cluster,
             theme,
@@ -142,7 +139,6 @@ impl App {
         discover::refresh(self);
         if !self.frozen {
             self.situation = self.watch.situation();
-            self.snapshot = self.situation.fleet.clone();
             fleet::refresh(self);
             drift::refresh(self);
             (self.view().refreshed)(self);

@@ -123,7 +123,7 @@ fn place(app: &App) -> Row {
 }
 
 fn freshness(app: &App) -> Row {
-    let fleet = &app.snapshot;
+    let fleet = &app.situation.fleet;
     let up = fleet.nodes.iter().filter(|node| node.is_up()).count();
     let newest = fleet.nodes.iter().filter_map(|node| node.answered).max();
     let seconds = newest.map(|time| app.cluster.now().as_second() - time.as_second());

@@ -77,13 +77,14 @@ impl State {
 }
 
 fn opened(app: &App) -> &Node {
-    &app.snapshot.nodes[app.fleet.cursor()]
+    &app.situation.fleet.nodes[app.fleet.cursor()]
 }
 
 fn shown(app: &mut App) -> Result<()> {
     app.fleet.cursor = Some(app.fleet.cursor());
     app.node = State { range: app.node.range, ..State::default() };
-    let (name, since) = (opened(app).name.clone(), app.snapshot.now.checked_sub(app.node.kept())?);
+    let (name, since) =
+        (opened(app).name.clone(), app.situation.fleet.now.checked_sub(app.node.kept())?);
     app.cluster.focus(Some(&name));
     refresh(app);
     app.start_blocking(
@@ -104,7 +105,7 @@ fn shown(app: &mut App) -> Result<()> {
 }
 
 fn refresh(app: &mut App) {
-    let (now, celsius) = (app.snapshot.now, app.fleet.readings[app.fleet.cursor()].celsius);
+    let (now, celsius) = (app.situation.fleet.now, app.fleet.readings[app.fleet.cursor()].celsius);
     let (kept, points) = (app.node.kept(), &mut app.node.points);
     if points.last().is_none_or(|(time, _)| time.as_second() < now.as_second()) {
         points.push((now, celsius));
@@ -118,7 +119,7 @@ fn refresh(app: &mut App) {
 }
 
 fn sibling(app: &mut App, direction: isize) -> Result<()> {
-    let (state, size) = (&mut app.fleet, app.snapshot.nodes.len() as isize);
+    let (state, size) = (&mut app.fleet, app.situation.fleet.nodes.len() as isize);
     let mut others =
         (1..=size).map(|nth| (state.cursor() as isize + nth * direction).rem_euclid(size) as usize);
     state.cursor = others.find(|&at| state.readings[at].admitted).or(state.cursor);
@@ -164,7 +165,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         &mut page,
         height,
         &app.node.points,
-        (app.snapshot.now, seconds),
+        (app.situation.fleet.now, seconds),
         usual,
         |celsius| {
             // The line has no glyph to set against a background.

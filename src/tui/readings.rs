@@ -44,7 +44,7 @@ pub struct State {
 }
 
 fn opened(app: &App) -> &Node {
-    &app.snapshot.nodes[app.fleet.cursor()]
+    &app.situation.fleet.nodes[app.fleet.cursor()]
 }
 
 fn faults(app: &App) -> Vec<&HealthFault> {
@@ -136,7 +136,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let Some(readings) = node.last_readings().filter(|_| !all.is_empty()) else {
         return page.text(&format!("{} has given no readings yet.", node.name));
     };
-    let ago = age(app.snapshot.now.duration_since(readings.time).as_secs());
+    let ago = age(app.situation.fleet.now.duration_since(readings.time).as_secs());
     let unread = readings.unread.first().map(|first| match readings.unread.len() {
         1 => format!("  unread: {}: {}", first.name, first.why),
         all => format!("  {all} unread, as {}: {}", first.name, first.why),
@@ -187,7 +187,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let points: Vec<_> =
         points.into_iter().map(|(time, value)| (time, Some(value * factor))).collect();
     let (height, style) = (page.rows_left(), fault.map_or(Default::default(), |_| theme.warning));
-    chart::draw(&mut page, height, &points, (app.snapshot.now, seconds), None, |_| style);
+    chart::draw(&mut page, height, &points, (app.situation.fleet.now, seconds), None, |_| style);
     app.node.readings.cursor = cursor;
 }
 

@@ -1,6 +1,7 @@
 //! The book's promises on made-up judgements, and the timetable on paused time.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::SignedDuration;
 use proptest::prelude::*;
@@ -184,6 +185,34 @@ fn demo(state: &std::path::Path) -> Arc<Watch> {
     let (take, leave, settings) = Default::default();
     let (nodes, state) = (Nodes::Demo(12), state.to_owned());
     Watch::new(Cluster::open(&Options { nodes, take, leave, settings, state, seed: None }).unwrap())
+}
+
+#[tokio::test]
+async fn duties_come_due_by_the_table_and_rereading_is_spread_over_its_period() {
+    let (state, control) = (tempfile::tempdir().unwrap(), Control::default());
+    let watch = demo(state.path());
+    assert_eq!(watch.due(), [Duty::Facts, Duty::Slurm, Duty::Heat, Duty::Outages]);
+    watch.look(&control).await.unwrap();
+    assert!(watch.situation().awaited().is_empty());
+
+    let read = || Vec::from_iter(watch.situation().fleet.nodes.iter().map(|it| it.facts_time));
+    let (first, up) = (read(), read().iter().flatten().count());
+    let renewed = || read().iter().zip(&first).filter(|(now, then)| now != then).count();
+    let pass = async |seconds| {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        tokio::time::resume();
+    };
+    pass(16).await;
+    assert!(watch.due().contains(&Duty::Heat));
+    pass(440).await;
+    assert!(watch.due().contains(&Duty::Drift));
+    watch.perform(Duty::Facts, &control).await.unwrap();
+    let due = first[..6].iter().flatten().count();
+    while renewed() < due {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert!(due < up && read()[7..] == first[7..]);
 }
 
 #[tokio::test]

@@ -153,7 +153,7 @@ fn the_readmes_commands_find_fix_and_undo_on_the_demo() {
             .status
             .unwrap()
     });
-    assert_eq!(statuses.collect::<Vec<_>>(), [1, 1, 1, 0, 0]);
+    assert_eq!(statuses.collect::<Vec<_>>(), [1, 1, 1, 1, 0, 0]);
 }
 
 #[test]

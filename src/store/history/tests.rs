@@ -124,12 +124,19 @@ fn what_is_noted_is_read_back() {
 
 #[test]
 fn every_version_opens_and_is_left_private_and_without_a_write_ahead_log() {
-    for (name, after) in [("history-v1.sqlite", None), ("history-v2.sqlite", Some(at(0)))] {
+    for (version, after) in [(1, None), (2, Some(at(0))), (3, Some(at(0)))] {
         let (folder, recorder) = recorder();
         let path = folder.path().join("history.sqlite");
-        std::fs::copy(fixture(name), &path).unwrap();
+        std::fs::copy(fixture(&format!("history-v{version}.sqlite")), &path).unwrap();
         std::fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).unwrap();
         assert_holds_the_fixture(&recorder, after);
+        let problems = recorder.look_up(|it| it.problems(Timestamp::MIN)).unwrap();
+        let notes = Vec::from_iter(problems.iter().flat_map(|it| &it.marks).map(|it| &*it.note));
+        let verdicts = recorder.look_up(|it| it.verdicts()).unwrap();
+        assert_eq!(
+            (notes == ["parts ordered"], !verdicts.is_empty()),
+            (version >= 3, version >= 3)
+        );
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
         let db = Connection::open(path).unwrap();
         let journal: String =

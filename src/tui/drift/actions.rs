@@ -219,8 +219,9 @@ fn declare(
         let (reason, save) = (reason.to_owned(), save.clone());
         let question = "Until when? Write 30d or 2027-03-01, or nothing for ever.";
         dialog::ask(app, title, question, "", move |app, until| {
-            let until =
-                (!until.is_empty()).then(|| intent::expiry(until, app.snapshot.now)).transpose()?;
+            let until = (!until.is_empty())
+                .then(|| intent::expiry(until, app.situation.fleet.now))
+                .transpose()?;
             let (reason, save) = (reason.clone(), save.clone());
             app.start_blocking(
                 "saving",
@@ -239,7 +240,7 @@ fn declare(
 
 fn evidence(app: &mut App) -> Result<()> {
     let entry = app.drift.current()?;
-    let parts = draw::parts(entry, app.snapshot.now).into_iter().map(|(label, text)| {
+    let parts = draw::parts(entry, app.situation.fleet.now).into_iter().map(|(label, text)| {
         format!("  {}{}\n", fit(&label, 10), text.replace('\n', "\n            "))
     });
     let text = format!("{}\n{}", entry.row().summary(), parts.collect::<String>());
@@ -250,7 +251,7 @@ fn evidence(app: &mut App) -> Result<()> {
 fn write_shown(app: &mut App) -> Result<()> {
     let mut symptoms = Vec::new();
     for entry in shown(app)? {
-        let parts = draw::parts(entry, app.snapshot.now).into_iter();
+        let parts = draw::parts(entry, app.situation.fleet.now).into_iter();
         symptoms.push(Symptom {
             nodes: narrowed(app, entry).nodes,
             summary: entry.row().summary(),
@@ -304,10 +305,10 @@ fn compare(app: &mut App) -> Result<()> {
             dialog::ask(app, &format!("Compare {node}"), question, "", move |app, typed| {
                 ensure!(!typed.is_empty(), "give a node or a time");
                 let node = node.clone();
-                match typed.parse().ok().filter(|other| app.snapshot.node(other).is_some()) {
+                match typed.parse().ok().filter(|other| app.situation.fleet.node(other).is_some()) {
                     Some(other) => diff_nodes(app, node, other),
                     None => {
-                        let time = intent::past(typed, app.snapshot.now)
+                        let time = intent::past(typed, app.situation.fleet.now)
                             .context("that is no node here")?;
                         let work = move |cluster: std::sync::Arc<Cluster>, control| async move {
                             Ok(ops::drift::diff_past(&cluster, &node, time, &control)

@@ -56,7 +56,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
             ),
         });
     };
-    let seconds = app.snapshot.now.as_second() - report.time.as_second();
+    let seconds = app.situation.fleet.now.as_second() - report.time.as_second();
     let when =
         if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
     page.rule(&match app.filter.is_empty() {
@@ -118,7 +118,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 
     let entry = &state.rows[state.shown[cursor.at]];
     page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.cells[1]));
-    let rows = |most| evidence(entry, app.snapshot.now, (width, most), &app.theme);
+    let rows = |most| evidence(entry, app.situation.fleet.now, (width, most), &app.theme);
     // Long node sets must not push the reasons off the screen.
     let rows = Some(rows(usize::MAX))
         .filter(|all| all.len() <= page.rows_left())

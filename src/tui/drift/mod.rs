@@ -190,7 +190,7 @@ fn take_report(app: &mut App, report: &Report) -> Result<()> {
     state.rows = rows;
     state.marked =
         (0..state.rows.len()).filter(|&at| marked.contains(&identity(&state.rows[at]))).collect();
-    let fleet = &app.snapshot;
+    let fleet = &app.situation.fleet;
     (state.counts, state.firsts) =
         (vec![Some(0); fleet.nodes.len()], vec![None; fleet.nodes.len()]);
     let open = state.rows.iter().enumerate().filter(|(_, it)| !it.accepted && it.within.is_none());
@@ -224,9 +224,9 @@ fn take_report(app: &mut App, report: &Report) -> Result<()> {
 fn admitted<'a>(app: &'a App, finding: &'a Finding) -> impl Iterator<Item = &'a NodeName> {
     finding.nodes.iter().filter(|name| {
         let admits = |at: usize| {
-            app.filter.admits(&app.snapshot.nodes[at], &app.fleet.readings[at], &finding.key)
+            app.filter.admits(&app.situation.fleet.nodes[at], &app.fleet.readings[at], &finding.key)
         };
-        app.filter.is_empty() || app.snapshot.position(name).is_some_and(admits)
+        app.filter.is_empty() || app.situation.fleet.position(name).is_some_and(admits)
     })
 }
 

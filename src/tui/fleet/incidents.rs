@@ -129,21 +129,22 @@ fn survey(app: &App) -> Result<&Survey> {
 }
 
 fn at_cursor(app: &App) -> Option<&Incident> {
-    survey(app).ok()?.incident_of(&app.snapshot.nodes[app.fleet.cursor()].name)
+    survey(app).ok()?.incident_of(&app.situation.fleet.nodes[app.fleet.cursor()].name)
 }
 
 /// The incident whose nodes are the marked ones, and its place among them all.
 fn marked(app: &App) -> Option<(usize, &Incident)> {
     let ends = [app.fleet.marked.first()?, app.fleet.marked.last()?];
-    let holds =
-        |it: &Incident, &at: &usize| it.nodes.binary_search(&app.snapshot.nodes[at].name).is_ok();
+    let holds = |it: &Incident, &at: &usize| {
+        it.nodes.binary_search(&app.situation.fleet.nodes[at].name).is_ok()
+    };
     let mut incidents = survey(app).ok()?.incidents.iter().enumerate();
     incidents.find(|(_, it)| ends.iter().all(|end| holds(it, end)))
 }
 
 pub fn next(app: &mut App) -> Result<()> {
     let incidents = &survey(app)?.incidents;
-    let shortfall = app.fleet.heat.shortfall(app.snapshot.nodes.len());
+    let shortfall = app.fleet.heat.shortfall(app.situation.fleet.nodes.len());
     if incidents.is_empty() {
         let unjudged = survey(app)?.unjudged().into_iter().map(|line| format!(". {line}"));
         bail!(
@@ -152,7 +153,7 @@ pub fn next(app: &mut App) -> Result<()> {
         );
     }
     let incident = &incidents[marked(app).map_or(0, |(at, _)| (at + 1) % incidents.len())];
-    let position = |node| app.snapshot.position(node);
+    let position = |node| app.situation.fleet.position(node);
     let (cursor, nodes) =
         (position(&incident.worst), incident.nodes.iter().filter_map(position).collect());
     (app.fleet.cursor, app.fleet.marked) = (cursor, nodes);
@@ -170,7 +171,7 @@ fn drain(app: &mut App) -> Result<()> {
     let incident = survey(app).ok().and_then(|survey| survey.incident_of(&nodes[0]));
     let reason = incident.map(Incident::drain_reason).unwrap_or_default();
     let shortfall =
-        app.fleet.heat.shortfall(app.snapshot.nodes.len()).filter(|_| marked(app).is_some());
+        app.fleet.heat.shortfall(app.situation.fleet.nodes.len()).filter(|_| marked(app).is_some());
     ask_drain(app, nodes, &reason, shortfall);
     Ok(())
 }
@@ -256,7 +257,7 @@ pub fn summary(app: &App, page: &mut Page) {
         return page.row(styled(format!(" heat     not judged: {failure}"), app.theme.danger));
     }
     let incidents = survey(app).map_or(&[][..], |survey| &survey.incidents);
-    let shortfall = app.fleet.heat.shortfall(app.snapshot.nodes.len());
+    let shortfall = app.fleet.heat.shortfall(app.situation.fleet.nodes.len());
     page.rows(shortfall.map(|text| styled(format!(" heat     {text}"), app.theme.warning).into()));
     page.rows(
         app.fleet
@@ -290,7 +291,7 @@ pub fn summary(app: &App, page: &mut Page) {
 /// For the Node screen: its incident and its jobs.
 pub fn about_node(app: &App, width: usize) -> Vec<Row> {
     let mut rows = Vec::from_iter(at_cursor(app).map(|incident| headline(app, "heat", incident)));
-    let jobs = in_slurm(app, &app.snapshot.nodes[app.fleet.cursor()].name);
+    let jobs = in_slurm(app, &app.situation.fleet.nodes[app.fleet.cursor()].name);
     rows.extend(jobs.map(|jobs| {
         Line::from(vec![
             styled(" slurm    ", app.theme.faint),

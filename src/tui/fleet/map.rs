@@ -33,8 +33,12 @@ pub fn lay_out(app: &mut App, room: (usize, usize)) {
     let state = &mut app.fleet;
     let wanted = Some((state.group_by.clone(), state.zoom, room));
     if state.drawn.made_for != wanted {
-        state.drawn.map =
-            Map::new(&app.snapshot, state.group_by.as_deref(), state.zoom == Zoom::Fit, room);
+        state.drawn.map = Map::new(
+            &app.situation.fleet,
+            state.group_by.as_deref(),
+            state.zoom == Zoom::Fit,
+            room,
+        );
         state.drawn.made_for = wanted;
     }
 }

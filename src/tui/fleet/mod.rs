@@ -66,7 +66,7 @@ pub static VIEW: View = View {
                 mark(app, map::strip_nodes(&app.fleet))
             }),
             action("mark-all", "V", "", "mark or unmark all that the filter admits", |app| {
-                mark(app, (0..app.snapshot.nodes.len()).collect())
+                mark(app, (0..app.situation.fleet.nodes.len()).collect())
             }),
             action("metric", "m", "metric", "show heat, heat against peers, drift or load", metric),
             action("group", "b", "group by", "group the map by a label", group),
@@ -131,16 +131,16 @@ impl State {
 }
 
 pub fn refresh(app: &mut App) {
-    let labels: Vec<_> = app.snapshot.nodes.iter().map(|node| node.labels.clone()).collect();
+    let labels: Vec<_> = app.situation.fleet.nodes.iter().map(|node| node.labels.clone()).collect();
     if app.fleet.labels.is_empty() {
-        app.fleet.group_by = layout::usual_label(&app.snapshot).map(String::from);
+        app.fleet.group_by = layout::usual_label(&app.situation.fleet).map(String::from);
     }
     if app.fleet.labels != labels {
         app.fleet.labels = labels;
         app.fleet.drawn.forget();
-        app.fleet.longest = table::Longest::of(&app.snapshot, app.fleet.group_by.as_deref());
+        app.fleet.longest = table::Longest::of(&app.situation.fleet, app.fleet.group_by.as_deref());
     }
-    app.fleet.peers.keep_up(&app.snapshot);
+    app.fleet.peers.keep_up(&app.situation.fleet);
     app.fleet.readings = reading::read_all(app);
     incidents::refresh(app);
     let state = &mut app.fleet;
@@ -191,7 +191,7 @@ fn nodes(app: &App) -> Vec<NodeName> {
         .iter()
         .copied()
         .chain(cursor)
-        .map(|at| app.snapshot.nodes[at].name.clone())
+        .map(|at| app.situation.fleet.nodes[at].name.clone())
         .collect()
 }
 
@@ -251,7 +251,7 @@ fn group(app: &mut App) -> Result<()> {
         .map(|label| [label.clone().unwrap_or("name".into()), String::new(), String::new()]);
     dialog::pick(app, "Group by", shown.collect(), move |app, at| {
         app.fleet.group_by.clone_from(&choices[at]);
-        app.fleet.longest = table::Longest::of(&app.snapshot, choices[at].as_deref());
+        app.fleet.longest = table::Longest::of(&app.situation.fleet, choices[at].as_deref());
         Ok(())
     });
     Ok(())

@@ -159,8 +159,9 @@ pub fn is_throttling(node: &Node) -> bool {
 
 /// What is unusual about a node, in words; nothing when all is as usual.
 pub fn condition(app: &App, at: usize) -> String {
-    let (node, reading) = (&app.snapshot.nodes[at], &app.fleet.readings[at]);
-    let silent = node.answered.map(|time| age(app.snapshot.now.as_second() - time.as_second()));
+    let (node, reading) = (&app.situation.fleet.nodes[at], &app.fleet.readings[at]);
+    let silent =
+        node.answered.map(|time| age(app.situation.fleet.now.as_second() - time.as_second()));
     match (&node.error, silent) {
         (Some(error), Some(silent)) => format!("down, last seen {silent} ago: {error}"),
         (Some(error), None) => format!("down: {error}"),
@@ -201,7 +202,7 @@ impl LikeNodes {
 
 /// Reads every node of the snapshot, starting from the bands that they were in.
 pub fn read_all(app: &App) -> Vec<NodeFigures> {
-    let (fleet, metric) = (&app.snapshot, app.fleet.metric);
+    let (fleet, metric) = (&app.situation.fleet, app.fleet.metric);
     let read = |(at, node): (usize, &std::sync::Arc<Node>)| {
         let stale = app.cluster.is_stale(node, fleet.now);
         let hottest = node.hottest().filter(|_| !stale);

@@ -101,7 +101,8 @@ fn header(app: &App, widths: Widths) -> Row {
 }
 
 fn row(app: &App, at: usize, widths: Widths) -> Row {
-    let (state, node, reading) = (&app.fleet, &app.snapshot.nodes[at], &app.fleet.readings[at]);
+    let (state, node, reading) =
+        (&app.fleet, &app.situation.fleet.nodes[at], &app.fleet.readings[at]);
     let shown = |value: Option<f64>, show: fn(i64) -> String| {
         value.map_or("?".to_owned(), |value| show(value.round() as i64))
     };
@@ -170,7 +171,7 @@ pub fn summary(app: &App, page: &mut Page) {
     incidents::summary(app, page);
 
     let mut down: BTreeMap<&str, Vec<&NodeName>> = BTreeMap::new();
-    for node in &app.snapshot.nodes {
+    for node in &app.situation.fleet.nodes {
         node.error.iter().for_each(|error| down.entry(error).or_default().push(&node.name));
     }
     for (reason, nodes) in down.into_iter().take(page.rows_left().saturating_sub(1).clamp(1, 3)) {
@@ -204,7 +205,7 @@ pub fn summary(app: &App, page: &mut Page) {
         for (at, value) in
             nodes.iter().filter_map(|&at| Some((at, state.readings[at].value(state.metric)?)))
         {
-            let name = plain(format!(" {} ", app.snapshot.nodes[at].name));
+            let name = plain(format!(" {} ", app.situation.fleet.nodes[at].name));
             let value = styled(format!("{value:.0}"), state.readings[at].band.style(theme));
             if line.width() + name.width() + value.width() > page.width() {
                 break;
@@ -228,11 +229,11 @@ fn cursor_row(app: &App) -> Row {
             .map(|findings| count(findings, "finding")),
     ];
     Line::from(vec![
-        styled(format!(" {}  ", app.snapshot.nodes[at].name), app.theme.title),
+        styled(format!(" {}  ", app.situation.fleet.nodes[at].name), app.theme.title),
         plain(facts.into_iter().flatten().map(|fact| fact + "  ").collect::<String>()),
         styled(condition(app, at), app.theme.warning),
         plain(
-            incidents::in_slurm(app, &app.snapshot.nodes[at].name)
+            incidents::in_slurm(app, &app.situation.fleet.nodes[at].name)
                 .map(|text| format!(" {text}"))
                 .unwrap_or_default(),
         ),

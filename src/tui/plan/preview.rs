@@ -228,8 +228,9 @@ fn confirm(app: &mut App) -> Result<()> {
 
 fn ask(app: &mut App, preview: Preview, large_drains: Vec<String>) {
     let nodes = preview.nodes();
-    let loads =
-        nodes.iter().filter_map(|name| app.fleet.readings[app.snapshot.position(name)?].load);
+    let loads = nodes
+        .iter()
+        .filter_map(|name| app.fleet.readings[app.situation.fleet.position(name)?].load);
     let busy = match loads.filter(|percent| *percent >= 10.0).count() {
         0 => String::new(),
         busy => format!(" Busy now: {}.", count(busy, "node")),

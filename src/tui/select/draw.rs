@@ -21,7 +21,7 @@ fn letter(rank: usize, drawn: bool) -> char {
 
 pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (working, sense) = (app.is(SELECTING), app.keymap.press("sense"));
-    let (state, fleet) = (&mut app.select, &app.snapshot);
+    let (state, fleet) = (&mut app.select, &app.situation.fleet);
     let mut page = Page::new(area, buffer, &app.theme);
     let needs: String = state.wish.needs.iter().map(|need| format!(", {need}")).collect();
     page.rule(&format!("{} for {}{needs}", count(state.count, "node"), state.wish.preference));

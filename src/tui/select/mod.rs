@@ -93,9 +93,10 @@ fn select(app: &mut App) -> Result<()> {
     app.start(SELECTING, work, |app, result| {
         app.select.failure = result.as_ref().err().map(|error| format!("{error:#}"));
         app.select.found = result.ok().map(|(field, clustering)| {
-            let mut ranks = vec![None; app.snapshot.nodes.len()];
+            let mut ranks = vec![None; app.situation.fleet.nodes.len()];
             for (rank, group) in clustering.clusters.iter().enumerate() {
-                let places = group.nodes.iter().filter_map(|node| app.snapshot.position(node));
+                let places =
+                    group.nodes.iter().filter_map(|node| app.situation.fleet.position(node));
                 places.for_each(|at| ranks[at] = Some(rank));
             }
             Found { field, clustering, ranks }
@@ -110,7 +111,7 @@ fn select(app: &mut App) -> Result<()> {
 fn keep_true(app: &mut App) {
     let queue = app.cluster.slurm.known_queue();
     let can_serve = |name: &NodeName| {
-        app.snapshot.node(name).is_some_and(|node| node.error.is_none())
+        app.situation.fleet.node(name).is_some_and(|node| node.error.is_none())
             && !app.situation.open_problems().any(|it| it.symptom.unfit && it.symptom.is_on(name))
             && match &queue {
                 Some(Ok(queue)) => queue.hindrance(name).is_none(),
