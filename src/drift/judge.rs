@@ -13,7 +13,7 @@ use super::families::Families;
 use super::gaps::{self, FEW_PEERS, Skipped, Unjudged};
 use super::intent::{Intent, IntentEntry};
 use super::keys::Keys;
-use super::model::{Model, Reasons};
+use super::model::{DriftModel, Reasons};
 use super::past::{CasePast, Moves};
 use super::report::Report;
 use super::rollout::Rollouts;
@@ -34,7 +34,7 @@ const CONFIG: &str = "config";
 pub struct Domain {
     pub(super) name: String,
     pub(super) keys: Keys,
-    pub(super) model: Model,
+    pub(super) model: DriftModel,
     /// The values that `keys` calls healthy, as intentions that every site has.
     pub(super) healthy: Vec<IntentEntry>,
 }
@@ -43,7 +43,7 @@ impl Domain {
     fn read(rules: &RuleFiles, name: &str) -> Result<Self, LogicError> {
         let owner = if rules.get(name, "model.mln").is_some() { name } else { CONFIG };
         let keys = rules.get(name, "keys.toml").map(|file| file.first_version()).transpose()?;
-        let (keys, model): (Keys, _) = (keys.unwrap_or_default(), Model::read(rules, owner)?);
+        let (keys, model): (Keys, _) = (keys.unwrap_or_default(), DriftModel::read(rules, owner)?);
         let healthy =
             keys.healthy.iter().map(|(key, value)| IntentEntry::healthy(key, value, name));
         Ok(Self { name: name.to_owned(), healthy: healthy.collect(), keys, model })

@@ -96,7 +96,7 @@ impl CaseEvidence<'_> {
     }
 }
 
-pub struct Model(pub(super) logic::Model);
+pub struct DriftModel(pub(super) logic::Model);
 
 /// A probability, with the rules that most moved it.
 #[derive(Clone, Default)]
@@ -127,7 +127,7 @@ fn value_name(value: Option<&Text>) -> &str {
     value.map_or(crate::model::finding::ABSENT, |value| value)
 }
 
-impl Model {
+impl DriftModel {
     pub fn read(rules: &RuleFiles, domain: &str) -> Result<Self, LogicError> {
         let names = NODE_SIGNS.iter().map(|it| it.0).chain(SIDE_SIGNS.iter().map(|it| it.0));
         let signs = names.chain(PEER_SIGNS.iter().map(|it| it.0)).map(|name| (name, 2));

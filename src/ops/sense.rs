@@ -16,7 +16,7 @@ use crate::model::{Control, Fleet, Host, NodeName, Observation, RuleFiles};
 use crate::ops;
 use crate::plan::changes::Direction;
 use crate::plan::{Plan, Sense, Step, StepAction, Target};
-use crate::resources::slow::{Judge, Measurement};
+use crate::resources::slow::{Measurement, SlowJudge};
 use crate::resources::{ALONE, SENSED};
 use crate::transport::Lane;
 
@@ -137,7 +137,7 @@ pub(super) fn slow_nodes(
     if measured.is_empty() {
         return Ok(Vec::new());
     }
-    let (judge, mut findings) = (Judge::read(rules)?, Vec::new());
+    let (judge, mut findings) = (SlowJudge::read(rules)?, Vec::new());
     for metric in SENSED {
         let measured = measured.get(metric.0).map_or(&[][..], Vec::as_slice);
         findings.extend(judge.judge(metric, measured, cluster.seed)?);

@@ -34,11 +34,12 @@ pub struct Measurement {
     pub alone: bool,
 }
 
-pub struct Judge {
+/// The model that weighs signs of slowness.
+pub struct SlowJudge {
     model: Model,
 }
 
-impl Judge {
+impl SlowJudge {
     pub fn read(rules: &RuleFiles) -> Result<Self, LogicError> {
         Ok(Self { model: Model::read(rules, DOMAIN, "slow.mln", &VOCABULARY)? })
     }

@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use super::fit::{Fit, FitRecord, Line, Prior, Sums, USUAL_LAG};
 use super::peers::{self, FEWEST_PEERS, Group, Offset, Yardstick};
 use super::profile::{Curve, Past, Profile, SocketCurve};
-use super::series::{Basis, Meter, Row, record};
-use super::standing::{Judge, PastPart, Standing, Usual, UsualPart, excuse, lead, scale};
+use super::series::{Basis, Meter, SeriesRow, record};
+use super::standing::{PartJudge, PastPart, Standing, Usual, UsualPart, excuse, lead, scale};
 use super::{USUAL_LIMIT, median, quantile, signs};
 use crate::model::{Cancelled, Control, Fleet};
 
@@ -55,7 +55,7 @@ struct Member<'a> {
     at: usize,
     meter: Meter<'a>,
     records: Vec<FitRecord>,
-    present: Row,
+    present: SeriesRow,
     least_drive: f64,
     drive_by_load: Line,
 }
@@ -153,7 +153,7 @@ impl<'a> Panel<'a> {
         let past: Vec<_> = past.collect();
         let past_inlet = median(older.iter().filter_map(|row| row.inlet));
         let mut judge =
-            Judge { meter, usual, past: &past, past_inlet, past_leads: Default::default() };
+            PartJudge { meter, usual, past: &past, past_inlet, past_leads: Default::default() };
         judge.past_leads = judge.leads_in(older);
         let now = judge.now(&rows, signs::is_strained(&self.fleet.nodes[*at]))?;
         let is_doubted = |(offset, part): (Option<f64>, &UsualPart)| {

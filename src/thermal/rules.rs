@@ -19,7 +19,7 @@ pub struct Verdict {
 
 /// What the heat rules make of giving a node more work.
 #[derive(Clone, Debug)]
-pub struct Fitness {
+pub struct HeatFitness {
     pub probability: f64,
     /// The strongest rule against a node that is to get no jobs.
     pub unfit: Option<Reason>,
@@ -92,7 +92,7 @@ impl Rules {
         cases: &[(HeatCase, Option<Cause>)],
         seed: u64,
         control: &Control,
-    ) -> Result<Vec<Fitness>, LogicError> {
+    ) -> Result<Vec<HeatFitness>, LogicError> {
         let mut premises = Premises::default();
         for &(case, cause) in cases {
             state(&self.fitness, &mut premises, "Candidate", case);
@@ -112,7 +112,7 @@ impl Rules {
                     text: "A hard rule bars it".to_owned(),
                 })
             });
-            Fitness { probability, unfit }
+            HeatFitness { probability, unfit }
         };
         self.fitness.infer(&premises, seed, control, |beliefs| {
             cases.iter().map(|((node, _), _)| fitness(beliefs, node)).collect()

@@ -74,7 +74,8 @@ pub(super) struct Cell {
     pub most: Inputs,
 }
 
-pub(super) struct Row {
+/// One moment of a node: its inlet, its load, and each part's figures.
+pub(super) struct SeriesRow {
     pub second: i64,
     /// Since the row before.
     pub seconds: i64,
@@ -83,7 +84,7 @@ pub(super) struct Row {
     pub cells: SmallVec<[Cell; 2]>,
 }
 
-impl Row {
+impl SeriesRow {
     pub fn mean(&self, of: impl Fn(&Cell) -> f64) -> f64 {
         self.cells.iter().map(of).sum::<f64>() / self.cells.len() as f64
     }
@@ -144,7 +145,7 @@ impl<'a> Meter<'a> {
     }
 
     /// A row for each point at which it read something. A drive of 1 is `full` watts or load.
-    pub fn rows(&self, full: f64) -> Vec<Row> {
+    pub fn rows(&self, full: f64) -> Vec<SeriesRow> {
         let (parts, mut previous) = (self.parts(), None);
         let mut sinks = vec![HeatSink::new(self.lag); parts];
         let row = |point: &Point| {
@@ -167,14 +168,14 @@ impl<'a> Meter<'a> {
                 Cell { celsius, felt: sink.felt, most }
             });
             let (inlet, load) = (point.inlet.get(), point.load(self.threads_per_core));
-            Some(Row { second: point.second, seconds, inlet, load, cells: cells.collect() })
+            Some(SeriesRow { second: point.second, seconds, inlet, load, cells: cells.collect() })
         };
         self.trace.points.iter().filter_map(row).collect()
     }
 }
 
 /// What a fit needs of one part's cells.
-pub(super) fn record(rows: &[Row], part: usize) -> FitRecord {
+pub(super) fn record(rows: &[SeriesRow], part: usize) -> FitRecord {
     let mut record = FitRecord::for_steps(rows.iter().map(|row| row.seconds));
     for (at, row) in rows.iter().enumerate() {
         if let Cell { celsius: Some(celsius), felt, .. } = row.cells[part] {

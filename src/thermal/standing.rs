@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::fit::{Fit, Inputs};
 use super::median;
 use super::peers::Yardstick;
-use super::series::{Basis, Cell, Meter, Row};
+use super::series::{Basis, Cell, Meter, SeriesRow};
 
 /// An excess must hold over this many readings and seconds. Watts and temperatures are read at
 /// different moments, so one reading can pair a new job's heat with the watts before it.
@@ -22,6 +22,7 @@ const EVERY_SOCKET: f64 = 0.85;
 /// The largest standard error, in degrees, at which a group's curve is used as a yardstick.
 const MOST_DOUBT: f64 = 5.0;
 
+/// How much warmer a part is than expected, beside what chance would give.
 #[derive(Clone, Copy, Debug)]
 pub struct Excess {
     pub degrees: f64,
@@ -109,7 +110,7 @@ pub(super) fn scale(drive: f64) -> f64 {
 }
 
 /// One node, with what it is held against.
-pub(super) struct Judge<'a> {
+pub(super) struct PartJudge<'a> {
     pub meter: &'a Meter<'a>,
     pub usual: &'a Usual,
     /// For each part.
@@ -161,13 +162,13 @@ struct Excesses {
 
 impl Usual {
     /// Whether it is known how the work is divided among the sockets.
-    pub fn is_divided(basis: Basis, row: &Row) -> bool {
+    pub fn is_divided(basis: Basis, row: &SeriesRow) -> bool {
         let load = row.load.unwrap_or_else(|| row.mean(|it| it.felt[0]));
         basis == Basis::PackageWatts || load >= EVERY_SOCKET
     }
 
     /// Degrees above the group's curve.
-    pub fn offsets(&self, row: &Row) -> ByPart<f64> {
+    pub fn offsets(&self, row: &SeriesRow) -> ByPart<f64> {
         let offset = |(cell, part): (&Cell, &UsualPart)| {
             // Peers that were never seen at such a load say nothing of it.
             (part.fit.doubt(cell.most) <= MOST_DOUBT)
@@ -179,13 +180,13 @@ impl Usual {
 
 /// A warm inlet excuses a node, but a cool one does not accuse it: water or a chassis's own fans may
 /// keep the processors from following the air.
-pub(super) fn excuse(row: &Row, usual_inlet: Option<f64>) -> f64 {
+pub(super) fn excuse(row: &SeriesRow, usual_inlet: Option<f64>) -> f64 {
     row.inlet.zip(usual_inlet).map_or(0.0, |(own, usual)| (own - usual).max(0.0))
 }
 
-impl Judge<'_> {
+impl PartJudge<'_> {
     /// What a socket would gain if it had all of the node's work, where that may be so.
-    fn allowance(&self, row: &Row, fit: &Fit, most: Inputs) -> f64 {
+    fn allowance(&self, row: &SeriesRow, fit: &Fit, most: Inputs) -> f64 {
         if row.cells.len() == 1 || Usual::is_divided(self.meter.basis, row) {
             return 0.0;
         }
@@ -194,7 +195,7 @@ impl Judge<'_> {
         (fit.at(self.meter.inputs(all)) - fit.at(most)).max(0.0)
     }
 
-    fn above_past(&self, row: &Row) -> ByPart<Excess> {
+    fn above_past(&self, row: &SeriesRow) -> ByPart<Excess> {
         let excess = |(cell, past): (&Cell, &Option<PastPart>)| {
             let (past, drive) = ((*past)?, cell.most[0]);
             // Like nodes are much alike at rest, and without watts only a node at rest shows the air.
@@ -210,7 +211,7 @@ impl Judge<'_> {
 
     /// How far each socket used to lead the others, beyond its curve, when all had work. Jobs that
     /// filled one socket first have bent those curves apart.
-    pub fn leads_in(&self, older: &[Row]) -> ByPart<f64> {
+    pub fn leads_in(&self, older: &[SeriesRow]) -> ByPart<f64> {
         let divided = older.iter().rev().filter(|row| Usual::is_divided(self.meter.basis, row));
         let rises: Vec<_> = divided.take(30).map(|row| degrees(&self.above_past(row))).collect();
         let usual = |part| median(rises.iter().filter_map(|it| lead(it, part)));
@@ -220,11 +221,11 @@ impl Judge<'_> {
     }
 
     /// Degrees by which the whole node was above its past.
-    pub fn whole_above_past(&self, row: &Row) -> Option<f64> {
+    pub fn whole_above_past(&self, row: &SeriesRow) -> Option<f64> {
         Some(mean(&self.above_past(row))?.degrees)
     }
 
-    fn excesses(&self, row: &Row) -> Excesses {
+    fn excesses(&self, row: &SeriesRow) -> Excesses {
         let (basis, parts, offsets) =
             (self.meter.basis, 0..row.cells.len(), self.usual.offsets(row));
         let against = |part: usize, degrees: Option<f64>, yardstick: Option<Yardstick>| {
@@ -262,7 +263,7 @@ impl Judge<'_> {
         Excesses { peers, past, apart, moved_apart, whole_peers, whole_past }
     }
 
-    fn over(&self, rows: &[Row]) -> Option<Standing> {
+    fn over(&self, rows: &[SeriesRow]) -> Option<Standing> {
         let (last, all) = (rows.last()?, Vec::from_iter(rows.iter().map(|row| self.excesses(row))));
         let worst = |of: fn(&Excesses) -> &ByPart<Excess>| {
             let held = |part| Some((part, least(all.iter().map(|it| of(it)[part]))?));
@@ -294,7 +295,7 @@ impl Judge<'_> {
     }
 
     /// A node that is near its limit cannot wait for more readings.
-    pub fn now(&self, rows: &[Row], is_strained: bool) -> Option<Standing> {
+    pub fn now(&self, rows: &[SeriesRow], is_strained: bool) -> Option<Standing> {
         let end = rows.last()?.second;
         let mut run = running(rows, rows.len());
         run.start = match is_strained {
@@ -306,7 +307,7 @@ impl Judge<'_> {
 
     /// The worst that it stood at a drive that it has not had since, if that is worse than `now`.
     /// A bad heat sink shows only under load, so a node at rest is not thereby well.
-    pub fn earlier(&self, rows: &[Row], now: &Standing) -> Option<Standing> {
+    pub fn earlier(&self, rows: &[SeriesRow], now: &Standing) -> Option<Standing> {
         let (mut tested, mut worst) = (0.0, None::<Standing>);
         for end in (READINGS_RUNNING..=rows.len()).rev() {
             if rows[end - 1].mean(|it| it.felt[0]) <= tested + LIKE_DRIVE {
@@ -328,7 +329,7 @@ impl Judge<'_> {
 }
 
 /// The readings running that end before `end`.
-fn running(rows: &[Row], end: usize) -> Range<usize> {
+fn running(rows: &[SeriesRow], end: usize) -> Range<usize> {
     let since = rows[end - 1].second - SECONDS_RUNNING;
     let start = rows[..end].partition_point(|row| row.second <= since).saturating_sub(1);
     start.min(end.saturating_sub(READINGS_RUNNING))..end

@@ -9,7 +9,7 @@ use super::compare::{self, Comparison, Comparisons};
 use super::incident::{Cause, Doubt, Incident};
 use super::peers::{self, Group};
 use super::profile::{self, Past, Profile};
-use super::rules::{Fitness, Rules, Verdict};
+use super::rules::{HeatFitness, Rules, Verdict};
 use super::signs::{self, Headroom, NEAR_MARGIN, Sign, Signs, Subject, Surroundings};
 use super::standing::LIKE_DRIVE;
 use super::trace::Trace;
@@ -38,7 +38,7 @@ pub struct Survey {
     pub(super) doubts: Vec<Option<Doubt>>,
     /// Its present watts or load, as a share of full.
     drives: Vec<Option<f64>>,
-    pub(super) fitness: Vec<Option<Fitness>>,
+    pub(super) fitness: Vec<Option<HeatFitness>>,
     pub(super) below: Vec<Option<usize>>,
     /// The load of the node in the slot below, which need not be a chosen one.
     pub(super) load_below: Vec<f64>,

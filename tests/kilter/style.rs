@@ -1,5 +1,9 @@
 //! Habits that keep the source readable, and its output stable.
 
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
 use crate::layers::sources;
 
 /// `json!` takes any type that can be serialized, so a refactoring could change what scripts read.
@@ -7,4 +11,24 @@ use crate::layers::sources;
 fn json_output_has_types_of_its_own() {
     let untyped = sources().into_iter().filter(|(.., code)| code.contains("json!"));
     assert_eq!(Vec::from_iter(untyped.map(|(_, path, _)| path)), [""; 0]);
+}
+
+#[test]
+fn a_public_type_has_a_name_of_its_own() {
+    let public = Regex::new(r"(?m)^pub(?:\(.*?\))? (?:struct|enum|trait|type) (\w+)").unwrap();
+    let mut places = BTreeMap::<_, Vec<_>>::new();
+    for (module, path, code) in sources() {
+        // Each command and each screen has these, and they are only ever used with their module's name.
+        let is_usual = |name: &str| {
+            matches!((&*module, name), ("cli", "Command" | "Arguments") | ("tui", "State"))
+        };
+        for name in
+            public.captures_iter(&code).map(|it| it[1].to_owned()).filter(|it| !is_usual(it))
+        {
+            places.entry(name).or_default().push(path.clone());
+        }
+    }
+    assert!(places.len() > 500);
+    places.retain(|_, paths| paths.len() > 1);
+    assert!(places.is_empty(), "rename all but one of each: {places:#?}");
 }

@@ -9,6 +9,7 @@ use crate::model::NodeName;
 use crate::ops::inference::{Fate, LearnedModel};
 use crate::ops::mln::{Cited, Explained};
 
+/// Each atom's probability, and how exact they are.
 #[derive(Serialize)]
 pub struct MarginalsJson<'a> {
     pub exact: bool,
@@ -24,12 +25,14 @@ fn as_map<S: Serializer>(pairs: &[(String, f64)], serializer: S) -> Result<S::Ok
     serializer.collect_map(pairs.iter().map(|(atom, p)| (atom, p)))
 }
 
+/// The atoms that are true in a most probable world.
 #[derive(Serialize)]
 pub struct WorldJson<'a> {
     pub exact: bool,
     pub r#true: Vec<&'a str>,
 }
 
+/// One atom's log-odds, divided among the rules.
 #[derive(Serialize)]
 pub struct ExplanationJson<'a> {
     atom: &'a str,
@@ -42,6 +45,7 @@ pub struct ExplanationJson<'a> {
     forced_by: Vec<RuleJson<'a>>,
 }
 
+/// A rule as its file has it.
 #[derive(Serialize)]
 pub struct RuleJson<'a> {
     source: &'a str,
@@ -49,6 +53,7 @@ pub struct RuleJson<'a> {
     comment: Option<&'a str>,
 }
 
+/// One rule's part in an atom's log-odds.
 #[derive(Serialize)]
 pub struct ShareJson<'a> {
     #[serde(flatten)]
@@ -58,6 +63,7 @@ pub struct ShareJson<'a> {
     ground_rules: Vec<GroundRuleJson<'a>>,
 }
 
+/// One grounding's part in a rule's share.
 #[derive(Serialize)]
 pub struct GroundRuleJson<'a> {
     formula: &'a str,
@@ -99,6 +105,7 @@ impl<'a> From<&'a Explained> for ExplanationJson<'a> {
     }
 }
 
+/// Fitted weights, in the order of their formulas.
 #[derive(Serialize)]
 pub struct LearnedJson<'a> {
     pub weights: Vec<f64>,
@@ -108,6 +115,7 @@ pub struct LearnedJson<'a> {
     pub log_likelihood: f64,
 }
 
+/// What was exported, and the answers that `kilter infer` should repeat.
 #[derive(Serialize)]
 pub struct EvidenceJson<'a> {
     pub model: &'a str,
@@ -117,12 +125,14 @@ pub struct EvidenceJson<'a> {
     pub marginals: &'a [(String, f64)],
 }
 
+/// The refitted models, and the files that were saved.
 #[derive(Serialize)]
 pub struct ProposalsJson<'a> {
     pub models: Vec<ProposalJson<'a>>,
     pub saved: Vec<String>,
 }
 
+/// One model's new weights, and the findings that come and go with them.
 #[derive(Serialize)]
 pub struct ProposalJson<'a> {
     model: &'a str,

@@ -11,17 +11,19 @@ use crate::model::rules::{DRIFT_FILES, Inquiry};
 use crate::probe::facts::Probes;
 use crate::resources::{Preferences, slow};
 
+/// All that is wrong with a rules folder, so that one run shows every mistake.
 #[derive(Debug, Default)]
 pub struct Audit {
-    pub domains: Vec<Domain>,
+    pub domains: Vec<AuditedDomain>,
     /// These keep Kilter from running.
     pub errors: Vec<String>,
     /// These have no effect, which their writer can hardly have meant.
     pub warnings: Vec<String>,
 }
 
+/// What one folder of the rules was found to hold.
 #[derive(Debug)]
-pub struct Domain {
+pub struct AuditedDomain {
     pub name: String,
     pub probes: usize,
     pub files: Vec<String>,
@@ -45,7 +47,7 @@ pub fn audit(rules: &RuleFiles) -> Audit {
         ["probes", "fixes", "preferences", "signs"].map(|kind| rules.all_of(kind)).concat(),
     );
     audit.errors.extend(Preferences::read(rules).err().map(|error| error.to_string()));
-    audit.errors.extend(slow::Judge::read(rules).err().map(|error| error.to_string()));
+    audit.errors.extend(slow::SlowJudge::read(rules).err().map(|error| error.to_string()));
     match HealthRules::read(rules) {
         Ok(checks) => audit.warnings.extend(probes.iter().flat_map(|it| checks.in_vain(it))),
         Err(error) => audit.errors.push(error.to_string()),
@@ -77,7 +79,7 @@ pub fn audit(rules: &RuleFiles) -> Audit {
         }
         let own = all_probes().filter(|probe| probe.domain == name);
         let files = rules.files(name).map(|(_, file)| file.path.clone()).collect();
-        let domain = Domain { name: name.to_owned(), probes: own.count(), files };
+        let domain = AuditedDomain { name: name.to_owned(), probes: own.count(), files };
         let judges = ["model.mln", "keys.toml"].iter().any(|file| rules.get(name, file).is_some());
         if probes.is_some() && judges && domain.probes == 0 && !built_in.domains().contains(name) {
             audit.warnings.push(format!("the domain {name} has no probes, so it judges no key"));

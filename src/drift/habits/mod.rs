@@ -7,7 +7,7 @@ mod verdict;
 
 use std::collections::BTreeMap;
 
-use super::model::Model;
+use super::model::DriftModel;
 use super::verdicts::{LIKELY, WORTH_A_LOOK};
 use crate::mln::{self, Weight};
 use crate::model::finding::ABSENT;
@@ -29,6 +29,7 @@ const FOLDS: usize = 5;
 /// Begins the comment on each rule that learning adds, by which the next learning knows it.
 const LEARNED: &str = "Learned here: ";
 
+/// An admin's verdict, with the evidence that the model had for its finding.
 pub type Taught<'a> = (&'a AdminVerdict, &'a Lesson);
 
 /// How a model does on some verdicts.
@@ -42,6 +43,7 @@ pub struct VerdictScore {
     pub log_loss: f64,
 }
 
+/// A model's new text, and the verdicts that it was fitted to.
 pub struct Refit {
     pub file: TextFile,
     pub faults: usize,
@@ -96,7 +98,7 @@ impl Learner {
     fn model(&self, file: &TextFile) -> Result<logic::Model, LogicError> {
         let mut rules = self.rules.clone();
         rules.insert(&format!("{}/model.mln", self.domain), file.clone());
-        Ok(Model::read(&rules, &self.domain)?.0)
+        Ok(DriftModel::read(&rules, &self.domain)?.0)
     }
 
     pub fn refit(&self, all: &[Taught], control: &Control) -> Result<Refit, LogicError> {

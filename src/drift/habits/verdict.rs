@@ -27,6 +27,7 @@ pub enum VerdictKind {
     Undone,
 }
 
+/// One ruling, kept with what is needed to learn from it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AdminVerdict {
     pub ruling: VerdictKind,

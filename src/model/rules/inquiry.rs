@@ -14,6 +14,7 @@ pub struct Inquiry {
     transcript: Mutex<Transcript>,
 }
 
+/// An atom that the admin wants taken as true or false, to see what follows.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Supposition {
     /// `DOMAIN/FILE`.
@@ -22,6 +23,7 @@ pub struct Supposition {
     pub holds: bool,
 }
 
+/// All that the models were asked in one judgement, and what they answered.
 #[derive(Debug, Default)]
 pub struct Transcript {
     /// For each model, the predicates that Kilter states to it.

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Conclusion;
 use crate::model::NodeName;
 
+/// What a change of the model does to a conclusion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
     Comes,

@@ -28,6 +28,7 @@ pub struct LearnedModel {
     pub outcomes: Vec<FatedConclusion>,
 }
 
+/// One rule's weight before and after a refit.
 pub struct WeightChange {
     pub formula: String,
     pub meaning: String,

@@ -260,6 +260,7 @@ impl Trial {
     }
 }
 
+/// A judgement's evidence as text, with the command that reads it.
 pub struct EvidenceFile {
     pub text: String,
     /// The words of the `kilter infer` that reads it.

@@ -16,6 +16,7 @@ pub struct ModelDraft {
     pub rules: Vec<DraftRule>,
 }
 
+/// One rule's edited weight and switch, beside what its file has.
 #[derive(Clone, Debug)]
 pub struct DraftRule {
     pub weight: Weight,

@@ -20,6 +20,7 @@ pub use export::{ExportedEvidence, export, spell};
 pub use fit::{Freedom, Lesson, log_loss};
 pub use vocabulary::Vocabulary;
 
+/// Why a domain's model gave no verdict.
 #[derive(Debug, thiserror::Error)]
 pub enum LogicError {
     #[error(transparent)]

@@ -8,6 +8,7 @@ use crate::drift::habits::{AdminVerdict, Grounds};
 /// The newest so many are kept, and as many plans that were never applied.
 pub const VERDICTS_KEPT: i64 = 1000;
 
+/// A verdict with its row, by which it is later updated.
 pub struct StoredVerdict {
     pub id: i64,
     pub verdict: AdminVerdict,

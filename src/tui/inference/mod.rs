@@ -37,6 +37,7 @@ pub static VIEW: View = View {
     ..View::BLANK
 };
 
+/// The model on trial, and the cursors in its two lists.
 #[derive(Default)]
 pub struct State {
     bench: Option<Bench>,
