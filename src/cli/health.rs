@@ -102,6 +102,9 @@ impl Command {
             .await?;
         match (&output, readings, cx.global.json) {
             (Some(path), ..) if !report.faults.iter().any(|it| it.drain) => {
+                if !cx.global.json {
+                    output::print(report.text(WIDTH))?;
+                }
                 output::note(format!(
                     "No drain is proposed, so {} was not written.",
                     path.display()

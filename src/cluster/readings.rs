@@ -15,7 +15,7 @@ use super::history::HistorySource;
 use super::{Cluster, compute};
 use crate::model::readings::Readings;
 use crate::model::sensor::Fan;
-use crate::model::{Control, Node, NodeName, Observation, lock};
+use crate::model::{Control, Node, NodeName, Observation};
 use crate::probe::facts::Probes;
 use crate::probe::readings::{Exchange, Extent, HealthRound};
 

@@ -169,7 +169,14 @@ impl<'a> Sorting<'a> {
                 && !speaks_of_a_role(text)
                 && (nodes.len() >= WITHOUT_A_SCHEME || !text.contains(char::is_numeric))
         };
-        if 2 * names.iter().filter(|(name, holders)| is_own(name, holders)).count() > nodes.len() {
+        let are_most =
+            2 * names.iter().filter(|(name, holders)| is_own(name, holders)).count() > nodes.len();
+        // Names without a number stay one family, however many numbered nodes are added.
+        let is_own = |name: &FamilyName, holders: &[usize]| {
+            is_own(name, holders)
+                && (are_most || !self.voters[holders[0]].node.name.contains(char::is_numeric))
+        };
+        if are_most || names.iter().filter(|(name, holders)| is_own(name, holders)).count() >= 3 {
             let own = names.extract_if(.., |name, holders| is_own(name, holders));
             let own: Vec<_> = own.flat_map(|(_, holders)| holders).collect();
             let nameless = names.entry(FamilyName::default()).or_default();

@@ -172,6 +172,21 @@ impl Judge {
         differences.retain(|difference| !self.accepts_all(difference, fleet));
         differences.sort_by(|a, b| (b.harm, &a.key).cmp(&(a.harm, &b.key)));
         report.family_differences = differences;
+        // The peers' value is no norm where an intended range rules it out.
+        for finding in report.findings.iter_mut().filter(|it| !it.asked) {
+            let Some(value) = finding.expected.as_ref().and_then(|it| it.parse::<f64>().ok())
+            else {
+                continue;
+            };
+            let is_ruled_out = finding.nodes.iter().filter_map(|it| fleet.node(it)).any(|node| {
+                let range = intent.ranges_of(node).into_iter().find(|it| it.names(&finding.key));
+                range.is_some_and(|it| !it.contains(value))
+            });
+            if is_ruled_out {
+                (finding.kind, finding.expected) =
+                    (crate::model::finding::FindingKind::Split, None);
+            }
+        }
         (report.findings, report.accepted) = (ranked(report.findings), ranked(report.accepted));
         Rollouts::new(&moves, writes, fleet.now)
             .mark(&mut report.findings, |key| self.keys_for(key));

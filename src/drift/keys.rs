@@ -104,8 +104,8 @@ impl Keys {
         other: Option<&Text>,
     ) -> Option<VersionStanding> {
         let (own, other) = own.zip(other)?;
-        if !self.versions.cover(key) && !(looks_like_a_version(own) && looks_like_a_version(other))
-        {
+        let are_versions = looks_like_a_version(own) && looks_like_a_version(other);
+        if !self.versions.cover(key) && !are_versions {
             return None;
         }
         match version_order(own, other)? {

@@ -144,7 +144,11 @@ impl DriftModel {
 
     /// Whether a rule speaks of this very key.
     pub fn names(&self, key: &str) -> bool {
-        self.0.quoted().any(|text| text == key)
+        // A learned habit speaks of a key, but does not say that it is the same on every rack.
+        let rules = self.0.program().rules.iter().filter(|rule| {
+            !rule.comment.as_ref().is_some_and(|it| it.starts_with(super::habits::LEARNED))
+        });
+        rules.flat_map(|rule| rule.text.split('"').skip(1).step_by(2)).any(|text| text == key)
     }
 
     /// Gives each node of which a fact is supposed a cohort of its own.

@@ -41,6 +41,8 @@ impl Listing {
             let differs = belief.differs.filter(|_| !is_excused).unwrap_or(belief.probability);
             likeliest = likeliest.max(differs);
             match differs >= LIKELY {
+                // No habit excuses a value that an intention rules out.
+                true if evidence.case.intended.is_some() => listing.drifted.push(at),
                 true if belief.probability >= WORTH_A_LOOK * differs => listing.drifted.push(at),
                 true => listing.harmless.push(at),
                 false => {}

@@ -83,8 +83,7 @@ impl Condition {
         let (value, by) = (reading.value, self.by.unwrap_or(0.0));
         let over = |factor: f64, usual: f64| value > factor * usual && value - usual >= by;
         let under = |factor: f64, usual: f64| value < factor * usual && usual - value >= by;
-        // Without peers a count is measured against none at all, and a gauge not at all.
-        let high = || peers.quantile(0.75, value).or(reading.is_counter.then_some(0.0));
+        let high = || peers.quantile(0.75, value);
         self.bounds(value)
             && self
                 .over_peers

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::book::{Book, Judgement};
 use super::{Duty, Watch, symptoms};
+use crate::cluster::attach::{AttachState, Detached};
 use crate::model::{Cancelled, Control, lock};
 use crate::ops;
 use crate::probe::readings::Extent;
@@ -162,7 +163,11 @@ impl Watch {
         let cluster = self.cluster();
         let report = Arc::new(ops::health::judge(&cluster, control).await?);
         let period = cluster.settings.polling.readings();
-        let judgement = symptoms::health::judge(&report, cluster.snapshot(), period);
+        let mut judgement = symptoms::health::judge(&report, cluster.snapshot(), period);
+        // A watcher that has just restarted must not clear a fault on one reading.
+        if self.inputs.is_some() && lock(&self.situation).health.is_none() {
+            judgement.is_well = Box::new(|_, _| false);
+        }
         // The first look is all that a command has, and a console should not open empty.
         let at_once =
             lock(&self.situation).health.replace(report).is_none() || cluster.is_recorded();
@@ -175,10 +180,28 @@ impl Watch {
             // What is already open decides which outage a node is part of.
             self.enter(Vec::new()).await?;
         }
-        let (situation, queue) = (self.situation(), self.queue());
+        let (mut situation, queue) = (self.situation(), self.queue());
+        // A judgement that hangs never fails.
+        let limit = std::time::Duration::from_secs(600 + cluster.hosts.len() as u64 / 2);
+        for duty in [Duty::Heat, Duty::Drift, Duty::Health] {
+            let begun = *lock(&self.timetable.row(duty).begun);
+            if !at_once && begun.is_some_and(|(begun, _)| begun.elapsed() > limit) {
+                let failure = &mut situation.duties.entry(duty).or_default().failure;
+                failure.get_or_insert_with(|| "its last judgement has not ended".to_owned());
+            }
+        }
         let unsaved = cluster.history.failure().or_else(|| lock(&self.book).failure.clone());
         let down = symptoms::down::judge(&situation, queue.clone());
         let blind = symptoms::blind::judge(&situation, unsaved);
-        self.enter(vec![Judgement { at_once, queue, ..down }, Judgement { at_once, ..blind }]).await
+        // Only a watcher can see its own failures end.
+        let is_alone = matches!(
+            *cluster.attachment.standings().borrow(),
+            AttachState::Alone(Detached::NoWatcher | Detached::Ended)
+        );
+        let mut all = vec![Judgement { at_once, queue, ..down }];
+        all.extend(
+            (is_alone || !blind.symptoms.is_empty()).then_some(Judgement { at_once, ..blind }),
+        );
+        self.enter(all).await
     }
 }

@@ -13,6 +13,9 @@ use crate::cluster::{Cluster, Options, settings};
 use crate::model::{file, lock};
 use crate::ops;
 
+/// Sooner than a failure becomes a problem, so that one missed answer pages nobody.
+const RETRY_SECONDS: u64 = 30;
+
 /// Reads the settings afresh, with the command line's over them.
 pub type Resolve = Arc<dyn Fn() -> Result<Options> + Send + Sync>;
 
@@ -76,7 +79,8 @@ impl FollowedFiles {
         let is_still = std::mem::replace(&mut seen.latest, now.clone()) == now;
         // Slurm's nodes, and those of an inventory that is a program, change without a file.
         let is_due = seen.read.elapsed() >= old.settings.polling.facts.0;
-        if !is_still || now == seen.taken && !is_due {
+        let is_retry = seen.failure.is_some() && seen.read.elapsed().as_secs() >= RETRY_SECONDS;
+        if !is_still || now == seen.taken && !is_due && !is_retry {
             return seen.failure.clone().map_or(Ok(None), |why| Err(anyhow!(why)));
         }
         let has_changed = |path: &PathBuf| now.get(path) != seen.taken.get(path);

@@ -75,6 +75,29 @@ fn a_fault_does_not_fade_into_a_note_when_the_load_drops() {
 }
 
 #[test]
+fn a_severity_that_swings_for_an_hour_is_told_a_few_times() {
+    let (mut book, mild) = (Book::default(), [symptom("fan", "n1")]);
+    let severe = [Symptom { severity: Severity::Critical, ..mild[0].clone() }];
+    for second in (0..3_600).step_by(300) {
+        judge(&mut book, second..second + 60, &severe, true);
+        judge(&mut book, second + 60..second + 300, &mild, true);
+    }
+    assert_eq!((book.problems.len(), book.problems[0].revision), (1, 3));
+}
+
+#[test]
+fn a_look_at_one_node_does_not_make_a_wide_problem_milder() {
+    let mut book = Book::default();
+    let wide = Symptom { severity: Severity::Critical, ..symptom("rack", "n[1-9]") };
+    judge(&mut book, 0..1, &[wide], false);
+    judge(&mut book, 15..300, &[symptom("rack", "n1")], false);
+    assert_eq!(
+        (book.problems[0].symptom.severity, book.problems[0].revision),
+        (Severity::Critical, 1)
+    );
+}
+
+#[test]
 fn a_problem_that_spreads_keeps_its_id_and_ends_a_silence() {
     let mut book = Book::default();
     judge(&mut book, 0..90, &[symptom("fan n1", "n1"), symptom("fan n2", "n2")], true);

@@ -46,6 +46,15 @@ impl EvidenceArguments {
         let (model, db) =
             (copy.as_ref().unwrap_or(&trial.file.path), self.output.display().to_string());
         let evidence = trial.export(&trial.file, &judgement, [model, &db])?;
+        if let Some(path) = &self.model_output {
+            let is_a_model = cluster.models().models().any(|it| path.ends_with(it.0));
+            anyhow::ensure!(
+                !is_a_model
+                    || std::fs::read_to_string(path).ok().is_none_or(|it| it == trial.file.text),
+                "{} holds other rules; give -m another name",
+                path.display()
+            );
+        }
         write(&self.output, &evidence.text)?;
         self.model_output.iter().try_for_each(|path| write(path, &trial.file.text))?;
         if judgement.unjudged > 0 {

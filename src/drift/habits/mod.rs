@@ -27,7 +27,7 @@ const FEWEST_FOR_ANY_VALUE: usize = 3;
 const SLIGHT: f64 = 0.05;
 const FOLDS: usize = 5;
 /// Begins the comment on each rule that learning adds, by which the next learning knows it.
-const LEARNED: &str = "Learned here: ";
+pub(super) const LEARNED: &str = "Learned here: ";
 
 /// An admin's verdict, with the evidence that the model had for its finding.
 pub type Taught<'a> = (&'a AdminVerdict, &'a Lesson);
@@ -204,9 +204,6 @@ impl Learner {
             for (value, held) in values.keys().filter_map(|it| Some((it, quoted(it)?))) {
                 let formula = format!("Reads(n, {name}, {held}) ^ {fault}(n, {name})");
                 rules.push((format!("{key} is {value} on some nodes"), formula));
-            }
-            if excused().any(|it| it.is_split) && model.declares("Split") {
-                rules.push((format!("peers are split on {key}"), format!("Split(g, {name})")));
             }
         }
         rules.retain(|(_, formula)| !self.vetoed.contains(formula));

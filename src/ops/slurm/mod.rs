@@ -51,7 +51,7 @@ pub async fn plan_undrain(cluster: &Arc<Cluster>, nodes: &[NodeName]) -> Result<
     draft.undrain(nodes)?;
     let fitness = Fitness::of(cluster, queue.clone()).await?;
     for step in &mut draft.steps {
-        let open = step.nodes().flat_map(|node| fitness.problems_of(&node).collect::<Vec<_>>());
+        let open = step.nodes().flat_map(|node| fitness.problems_of(node).collect::<Vec<_>>());
         let open = open.filter(|it| it.needs_a_look()).map(|it| {
             format!("Still open: {} problem {}, {}.", it.symptom.kind, it.id, it.symptom.summary)
         });

@@ -104,7 +104,10 @@ impl ModelDraft {
             let before = &source[copied..rule.span.start];
             copied = rule.span.end;
             if is_dropped(rule) {
-                let comment = before.rfind("//").filter(|_| rule.comment.is_some());
+                // The comment itself may hold a `//`, as in a URL.
+                let line = before.trim_end().rfind('\n').map_or(0, |at| at + 1);
+                let comment = before[line..].find("//").map(|at| line + at);
+                let comment = comment.filter(|_| rule.comment.is_some());
                 text += before[..comment.unwrap_or(before.len())].trim_end();
                 continue;
             }

@@ -88,7 +88,8 @@ pub fn sources(
 fn unfolded(text: &str) -> String {
     let (mut heading, mut all) = ("", String::new());
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        match line.starts_with([' ', '\t']) {
+        // nvidia-smi does not indent what its library says of a GPU.
+        match line.starts_with([' ', '\t']) || line.starts_with("NVML:") {
             true => all.extend([heading, " ", line.trim_start(), "\n"]),
             false => heading = line,
         }

@@ -25,7 +25,10 @@ fn a_panic_in_a_screen_a_key_or_a_job_is_shown_and_the_rest_goes_on() {
     assert!(console.keys("j").screen(SIZES[0]).contains("this screen is out of date"));
 
     console.keys("1");
-    let solve = |is_sound: bool| async move { anyhow::Ok(assert!(is_sound, "the job broke")) };
+    let solve = |is_sound: bool| async move {
+        assert!(is_sound, "the job broke");
+        anyhow::Ok(())
+    };
     console.app.start("solving", |_, _| solve(false), |_, ()| Ok(()));
     console.app.start(
         "applying",

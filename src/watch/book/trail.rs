@@ -77,7 +77,8 @@ impl Trail {
         }
         let counts = waiting.len() < places.len();
         // A new problem opens whole, or the nodes that lag by a moment would page a second time.
-        if !waiting.is_empty() && !(counts && known.is_empty()) {
+        let opens_whole = counts && known.is_empty();
+        if !waiting.is_empty() && !opens_whole {
             let nodes: Vec<_> = waiting.into_iter().flatten().collect();
             symptom.nodes.retain(|it| nodes.binary_search(it).is_err());
             self.unconfirmed.push(Symptom { nodes, ..symptom.clone() });
@@ -145,7 +146,12 @@ impl Trail {
             (now.severity, now.unfit) = (Severity::Warning, was.unfit);
         }
         let milder_since = self.milder_since.remove(&problem.id).unwrap_or(time);
-        if now.severity < was.severity && time.duration_since(milder_since) < settling {
+        // One that has swung before, or whose other nodes are unseen, stays as severe as it was.
+        let has_swung = problem.revision > 2 && !judgement.at_once;
+        let hold = if has_swung { LONGEST_SETTLING } else { settling };
+        if now.severity < was.severity
+            && (!ill.is_empty() || time.duration_since(milder_since) < hold)
+        {
             self.milder_since.insert(problem.id.clone(), milder_since);
             (now.severity, now.unfit) = (was.severity, was.unfit);
         }

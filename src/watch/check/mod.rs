@@ -98,6 +98,11 @@ fn health_gaps(check: &mut NodeCheck, node: &Node, report: &HealthReport) {
         check.unseen.push(Clue::new("health", "it gave no readings"));
     }
     check.unseen.extend(report.gap_clues().into_iter().map(|it| Clue::new("health", it.text)));
+    let fans = node.readings().map_or(&[][..], |it| it.under("fan/"));
+    let lost: Vec<_> = fans.iter().filter(|it| it.is_stale).map(|it| &it.key).collect();
+    if !lost.is_empty() {
+        check.unseen.push(Clue::new("health", format!("no longer read: {}", some_of(lost, 3))));
+    }
     let mut text = count(readings, "reading");
     if report.first_look.contains(&check.node) {
         text += "; at this first look, counters are judged by their totals alone";

@@ -26,6 +26,9 @@ use crate::ops;
 use crate::probe::readings::Extent;
 use crate::watch::Watch;
 
+/// Adds one item to a frame.
+type WriteItem<T> = fn(&mut Told, &[Arc<Node>], T, &mut Vec<u8>) -> io::Result<()>;
+
 /// The beat goes on even if polling is stuck, so a read that cannot begin for so long is declined.
 const STUCK: Duration = Duration::from_secs(20);
 const REQUEST_LIMIT: u64 = 256;
@@ -200,7 +203,7 @@ impl Session {
     async fn send<T: Send + 'static>(
         &mut self,
         items: Vec<T>,
-        write: fn(&mut Told, &[Arc<Node>], T, &mut Vec<u8>) -> io::Result<()>,
+        write: WriteItem<T>,
     ) -> io::Result<()> {
         let (mut items, nodes) = (items.into_iter(), Arc::new(self.cluster.snapshot().nodes));
         while items.len() > 0 {

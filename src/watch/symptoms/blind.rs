@@ -32,6 +32,11 @@ pub fn judge(situation: &Situation, unsaved: Option<String>) -> Judgement {
         Some(symptom(duty.name(), &loss, situation.failure(duty)?))
     });
     let unsaved = unsaved.map(|why| symptom("history", "history is not being saved", &why));
-    let judgement = Judgement::new("watch", situation.fleet.now, PATIENCE, Box::new(|_, _| true));
+    // After a restart, a duty that has yet to end its first attempt is not known to work.
+    let is_untried = |duty| situation.done(duty).is_none() && situation.failure(duty).is_none();
+    let is_starting =
+        [Duty::Slurm, Duty::Heat, Duty::Drift, Duty::Health].into_iter().any(is_untried);
+    let patience = if is_starting { Patience { settling: 3_600, ..PATIENCE } } else { PATIENCE };
+    let judgement = Judgement::new("watch", situation.fleet.now, patience, Box::new(|_, _| true));
     Judgement { symptoms: failed.chain(unsaved).collect(), ..judgement }
 }

@@ -161,8 +161,10 @@ fn given_up(situation: &Situation, queue: &Queue) -> Vec<Symptom> {
 pub fn judge(situation: &Situation, queue: Option<Arc<Queue>>) -> Judgement {
     let (fleet, slurm) = (situation.fleet.clone(), queue.as_deref());
     let state = |queue: Option<&Queue>, name: &NodeName| Some(queue?.node(name)?.state);
+    // A node does not wake because Slurm has missed an answer.
+    let last = slurm.or(situation.queue.as_deref());
     let is_silent =
-        |it: &&Node| it.error.is_some() && state(slurm, &it.name) != Some(NodeState::Asleep);
+        |it: &&Node| it.error.is_some() && state(last, &it.name) != Some(NodeState::Asleep);
     let silent = situation.fleet.nodes.iter().map(|it| &**it).filter(is_silent).collect();
     let outages = outages(situation, silent, slurm).into_iter();
     let mut symptoms: Vec<_> = outages.map(|it| symptom(it, fleet.nodes.len(), slurm)).collect();
