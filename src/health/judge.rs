@@ -97,7 +97,8 @@ impl<'a> Table<'a> {
         let all = || readings.values.iter().zip(places).map(|(it, &place)| (it, place as usize));
         let (ranges, mut suspects) = (intent.ranges_of(node), Vec::new());
         for (reading, place) in all() {
-            let Series { check, peers, .. } = &self.series[place];
+            let Series { check, peers, model, .. } = &self.series[place];
+            let has_like_nodes = self.models[*model] > 2;
             let suspect = |(check, rank), signs, intended| Suspect {
                 node,
                 readings,
@@ -124,7 +125,13 @@ impl<'a> Table<'a> {
             let signs = signs_of(
                 check,
                 readings,
-                &Setting { reading, now: readings.time, peers, siblings: &siblings },
+                &Setting {
+                    reading,
+                    now: readings.time,
+                    peers,
+                    has_like_nodes,
+                    siblings: &siblings,
+                },
             );
             suspects.extend((!signs.is_empty()).then(|| suspect((check, rank), signs, None)));
         }

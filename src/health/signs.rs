@@ -46,6 +46,8 @@ pub(super) struct Setting<'a> {
     pub reading: &'a Reading,
     pub now: Timestamp,
     pub peers: &'a PeerValues,
+    /// Whether there are like nodes, be it without this key.
+    pub has_like_nodes: bool,
     /// The most that the node shows under the same check.
     pub siblings: &'a dyn Fn() -> f64,
 }
@@ -79,11 +81,13 @@ impl Condition {
     }
 
     pub fn holds(&self, setting: &Setting) -> bool {
-        let Setting { reading, now, peers, siblings } = setting;
+        let Setting { reading, now, peers, has_like_nodes, siblings } = setting;
         let (value, by) = (reading.value, self.by.unwrap_or(0.0));
         let over = |factor: f64, usual: f64| value > factor * usual && value - usual >= by;
         let under = |factor: f64, usual: f64| value < factor * usual && usual - value >= by;
-        let high = || peers.quantile(0.75, value);
+        // Like nodes that lack a counter have counted nothing.
+        let none = (reading.is_counter && *has_like_nodes).then_some(0.0);
+        let high = || peers.quantile(0.75, value).or(none);
         self.bounds(value)
             && self
                 .over_peers

@@ -31,7 +31,7 @@ fn each_sick_node_of_the_demo_is_unfit_for_its_own_reason() {
         "cn064 unknown ssh: it does not answer",
         "cn078 unfit health: InfiniBand mlx5_0 port 1",
         "cn153 unfit health: ",
-        "gpu007 unfit health: GPU 0000:81:00",
+        "gpu007 unfit health: a GPU has logged a fault that needs a reset: xid/0000:81:00/48",
     ];
     assert_eq!(said.lines().count(), expected.len(), "{said}");
     said.lines().zip(expected).for_each(|(line, start)| assert!(line.starts_with(start), "{said}"));

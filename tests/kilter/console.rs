@@ -80,7 +80,7 @@ fn suspending_and_editing_hand_the_terminal_over_and_take_it_back() {
         Terminal::run(command.env("EDITOR", format!("sh {}", editor.display())), SMALL);
     terminal
         .press("2")
-        .sees("model.mln:")
+        .sees("EXPECTED")
         .press("e")
         .sees("editing +")
         .is_restored()
@@ -164,8 +164,15 @@ fn a_repaired_node_is_explained_fixed_and_written_up_for_its_vendor() {
             .sees("Type the number")
             .press("1\r")
             .sees("1 verified");
-        terminal.press("2").sees("firmware/bios").loses("cpu/governor").press("w\r").sees("wrote ");
-        let report = home.read("findings.txt");
+        terminal
+            .press("2")
+            .sees("firmware/bios")
+            .loses("cpu/governor")
+            .press("w")
+            .sees("vendor.txt")
+            .press("\r")
+            .sees("wrote ");
+        let report = home.read("vendor.txt");
         assert!(
             report.contains("firmware/bios")
                 && report.contains("\ncn06  ")

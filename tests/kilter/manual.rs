@@ -107,6 +107,7 @@ fn every_file_that_is_shown_is_read() {
         ("alerts", "toml", vec![(settings, "rules check")]),
         ("console", "toml", vec![(settings, "rules check")]),
         ("ssh", "toml", vec![(settings, "rules check")]),
+        ("watch", "toml", vec![(settings, "rules check --state state")]),
         ("temperatures", "toml", vec![(settings, "rules check")]),
         ("drift", "toml", vec![("f", "drift --demo=8 --intent f")]),
         ("hosts", "toml", vec![("f.toml", "hosts -i f.toml")]),
@@ -139,7 +140,8 @@ fn every_file_that_is_shown_is_read() {
 #[test]
 fn what_is_shown_as_printed_is_printed() {
     let (home, inference, hosts) = (furnished(), page("inference"), page("hosts"));
-    let explained = home.kilter(&examples(&inference)[2]).exits(0).out;
+    let explain = examples(&inference).into_iter().find(|it| it.contains("--explain")).unwrap();
+    let explained = home.kilter(&explain).exits(0).out;
     assert!(explained.contains(blocks(&inference, "text")[2]), "{explained}");
     assert!(hosts.contains(&home.kilter(&examples(&hosts)[0]).exits(0).out));
 }

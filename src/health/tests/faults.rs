@@ -66,6 +66,13 @@ fn each_counter_is_weighed_by_its_size_and_its_kind() {
 }
 
 #[test]
+fn an_old_count_on_a_node_without_peers_proposes_no_drain() {
+    let mut room = Room::new(1);
+    room.nodes[0].put(CORRECTED, 600);
+    assert!(room.look().faults.iter().all(|it| !it.drain));
+}
+
+#[test]
 fn a_module_is_named_with_its_peers_and_what_to_do() {
     let mut room = Room::new(5);
     let module = "/sys/devices/system/edac/mc/mc0/dimm3";

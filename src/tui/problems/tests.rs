@@ -11,7 +11,7 @@ fn a_night_is_one_list_with_the_worst_first() {
 fn one_key_leads_from_a_problem_to_its_plan() {
     let mut console = Console::demo(48);
     console.keys("6 / drift enter G p").shows("nothing has run");
-    console.keys("6 esc / down enter p").shows("Drain").shows("does not answer");
+    console.keys("6 esc / do wn enter p").shows("Drain").shows("does not answer");
 }
 
 #[test]

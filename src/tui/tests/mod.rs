@@ -139,6 +139,7 @@ impl Console {
             (r"\b[0-9a-f]{20}\b", "____________________"),
             (&*folder, "STATE"),
             (r"\.mln:\d+", ".mln:__"),
+            (r"Busy now: 1 node\.", "                 "),
             (r" +(\d+ problems?  )?(\d+/\d+ up)", "  $2"),
             (r"(\d+ up)  (live|polled \w+ ago)", "$1"),
             (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+  (\w+) by \S+", "TIME  $1 by USER,"),

@@ -86,9 +86,10 @@ async fn look(
     health_gaps(&mut check, &node, &health);
     drift_gaps(&mut check, &node, &cluster.snapshot_with_peers(), &peers);
     check.basis.extend(heat_basis(&node));
-    check
-        .basis
-        .push(Clue::new("peers", if peers.is_empty() { "none".to_owned() } else { fold(&peers) }));
+    check.basis.push(Clue::new(
+        "peers",
+        if peers.is_empty() { "none".to_owned() } else { fold(&peers).replace(',', ", ") },
+    ));
     Ok(check)
 }
 
