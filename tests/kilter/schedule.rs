@@ -72,6 +72,8 @@ fn a_workflows_plan_of_either_version_keeps_its_id_and_is_followed() {
 #[test]
 fn a_workflow_is_known_by_its_field_and_not_by_its_title() {
     let home = with_relay();
+    // No job may start while the rest is being planned.
+    home.write("flow.toml", home.read("flow.toml").replace("work = 1\n", "work = 900\n"));
     home.kilter("schedule flow.toml --demo -o plan.json").exits(0);
     home.write("plan.json", home.read("plan.json").replace("workflow relay", "Tonight's batch"));
     let run = home.kilter("apply plan.json --demo --yes --json").exits(0).json()["run"].clone();

@@ -20,7 +20,8 @@ fn a_public_type_has_a_name_of_its_own() {
     for (module, path, code) in sources() {
         // Each command and each screen has these, and they are only ever used with their module's name.
         let is_usual = |name: &str| {
-            matches!((&*module, name), ("cli", "Command" | "Arguments") | ("tui", "State"))
+            let front = module.split("::").next();
+            matches!((front, name), (Some("cli"), "Command" | "Arguments") | (Some("tui"), "State"))
         };
         for name in
             public.captures_iter(&code).map(|it| it[1].to_owned()).filter(|it| !is_usual(it))
