@@ -190,3 +190,62 @@ fn infer_reads_the_demos_evidence_to_the_same_answer() {
     }
     home.kilter("evidence heat/triag.mln --demo=4 -o e.db").refuses(&["`heat/triage.mln`"]);
 }
+
+/// The shipped model, with a habit as `learn --verdicts` writes it.
+fn with_habit(home: &Home, key: &str, value: &str) {
+    let shipped =
+        std::fs::read_to_string(crate::support::project("rules/config/model.mln")).unwrap();
+    let habit = format!(
+        "\n// Learned here: {key} is {value} on some nodes on purpose\n\
+         -12 Reads(n, \"{key}\", \"{value}\") ^ Faulty(n, \"{key}\")\n"
+    );
+    home.write("site/config/model.mln", shipped + &habit);
+}
+
+fn intending(home: &Home, value: &str) {
+    home.write(
+        "intent.toml",
+        format!("[[intend]]\nkey = '{SWAPPINESS}'\nvalue = '{value}'\nreason = 'x'\n"),
+    );
+}
+
+#[test]
+fn no_habit_excuses_a_value_that_an_intention_rules_out() {
+    let home = Home::new();
+    with_habit(&home, SWAPPINESS, "1");
+    let site = Site::alike(12).set(1..=12, SWAPPINESS, "1");
+    intending(&home, "10");
+    let ran = site.run_in(&home, "drift --rules site --intent intent.toml --json");
+    assert_eq!(ran.exits(1).json()["findings"][0]["nodes"].as_array().unwrap().len(), 12);
+}
+
+#[test]
+fn a_habit_does_not_make_a_key_that_goes_by_rack_uniform() {
+    let (home, key) = (Home::new(), "mount-source/scratch");
+    with_habit(&home, key, "10.9.9.9:/s");
+    let site = Site::alike(48).edit(1..=48, |number, line| {
+        let rack = (number - 1) / 12;
+        line["labels"] = json!({ "rack": format!("r{rack}") });
+        line["facts"][key] = format!("10.0.{rack}.1:/s").into();
+    });
+    site.run_in(&home, "drift --rules site").exits(0);
+}
+
+#[test]
+fn no_fix_goes_to_a_value_that_an_intended_range_rules_out() {
+    let home = Home::new();
+    let site = Site::alike(12).set([3], SWAPPINESS, "90");
+    intending(&home, "20..40");
+    let report = site.run_in(&home, "drift --intent intent.toml --json").exits(1).json();
+    assert_eq!(report["findings"][0]["kind"], "split");
+}
+
+#[test]
+fn nodes_named_without_a_scheme_stay_peers_when_a_numbered_cluster_is_added() {
+    let (home, names) = (Home::new(), ["ash", "birch", "cedar", "elm", "fir", "oak"]);
+    let trees = Site::alike(6).set([4], SWAPPINESS, "60");
+    let trees = trees.edit(1..=6, |number, line| line["node"] = names[number - 1].into());
+    let site = Site([trees.0, Site::alike(8).0].concat());
+    let report = site.run_in(&home, "drift --json").exits(1).json();
+    assert_eq!(report["findings"][0]["nodes"], json!(["elm"]));
+}
