@@ -16,7 +16,7 @@ from common import KILTER, SCRATCH, kilter
 
 REPORTS = 7
 # Up to this speed, polling keeps its usual pace.
-USUAL_PACE = 60
+USUAL_PACE = 240
 # A round a second at the usual speed. Fewer samples are stored than at the usual pace, whose day history's own test measures.
 SETTINGS = "[polling]\nround_seconds = 1800\ncores_seconds = 3600\nothers_seconds = 7200\ngpu_seconds = 3600\nfacts_seconds = 86400\n"
 SETTINGS += "[timeouts]\nsensor_seconds = 3600\nprobe_seconds = 3600\n"
