@@ -1,20 +1,27 @@
 //! The commands: arguments in, text or JSON out. All else is in `watch` and `ops`.
 
+mod allow;
 mod check;
 mod context;
 mod doctor;
 mod drift;
+mod exec;
 mod fix;
+mod get;
 mod health;
 mod heat;
 mod hosts;
+mod job;
 mod log_file;
 mod mln;
 mod options;
 mod org;
 mod output;
 mod place;
+mod proposals;
+mod request;
 mod resources;
+mod rollout;
 mod rules;
 mod runs;
 mod schedule;
@@ -88,6 +95,20 @@ enum Command {
     #[command(flatten)]
     Mln(mln::Command),
     #[command(flatten)]
+    Allow(allow::Command),
+    #[command(flatten)]
+    Get(get::Command),
+    #[command(flatten)]
+    Exec(exec::Command),
+    #[command(flatten)]
+    Job(job::Command),
+    #[command(flatten)]
+    Rollout(rollout::Command),
+    #[command(flatten)]
+    Proposals(proposals::Command),
+    #[command(flatten)]
+    Request(request::Command),
+    #[command(flatten)]
     Setup(setup::Command),
 }
 
@@ -126,6 +147,13 @@ async fn dispatch(command: Option<Command>, cx: &Context) -> Result<Status> {
         Some(Command::Org(command)) => command.run(cx).await,
         Some(Command::Schedule(command)) => command.run(cx).await,
         Some(Command::Resources(command)) => command.run(cx).await,
+        Some(Command::Allow(command)) => command.run(cx).await,
+        Some(Command::Get(command)) => command.run(cx).await,
+        Some(Command::Exec(command)) => command.run(cx).await,
+        Some(Command::Job(command)) => command.run(cx).await,
+        Some(Command::Rollout(command)) => command.run(cx).await,
+        Some(Command::Proposals(command)) => command.run(cx).await,
+        Some(Command::Request(command)) => command.run(cx).await,
         Some(Command::Setup(command)) => command.run(cx),
     }
 }

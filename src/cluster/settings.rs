@@ -32,6 +32,8 @@ pub struct Settings {
     /// The folder for history and journals, which a team may share.
     pub state: Option<PathBuf>,
     pub read_only: bool,
+    /// Whether a plan needs the approval of a second login.
+    pub require_approval: bool,
     pub theme: Option<String>,
     pub ascii: bool,
     pub mouse: bool,

@@ -1,21 +1,30 @@
 //! What Kilter does with a cluster. The console, the commands and the watch all call these.
 
+pub mod allow;
+pub mod balance;
 pub mod benchmark;
+pub mod changes;
 pub mod discover;
 pub mod doctor;
 pub mod drift;
+pub mod exec;
 pub mod fitness;
 pub mod fix;
 pub mod forecast;
+pub mod get;
 pub mod gpus;
 pub mod health;
 pub mod heat;
 pub mod inference;
+pub mod job;
 pub mod mln;
 pub mod org;
 pub mod place;
 pub mod plans;
+pub mod proposals;
+pub mod requests;
 mod rewrite;
+pub mod rollout;
 pub mod runs;
 pub mod sample;
 pub mod schedule;

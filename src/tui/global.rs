@@ -28,9 +28,27 @@ pub const ACTIONS: &[Action] = &[
     action("org", "4", "", "go to the Org screen", |app| app.show(TABS[3])),
     action("schedule", "5", "", "go to the Schedule screen", |app| app.show(TABS[4])),
     action("problems", "6", "", "go to the Problems screen", |app| app.show(TABS[5])),
+    action("jobs", "7", "", "go to the Jobs screen", super::queue::open),
     action("inference", "M", "", "try other rules or supposed facts on the models", |app| {
         app.show(&super::inference::VIEW)
     }),
+    action(
+        "approvals",
+        "O",
+        "",
+        "list the standing approvals, and what ran under them",
+        super::allow::open,
+    ),
+    action("values", "B", "", "browse the keys, and see who has which value", super::values::open),
+    action("exec", "E", "", "run one command on the chosen nodes", super::exec::open),
+    action("changes", "T", "", "list what has changed in the fleet", super::changes::open),
+    action(
+        "proposals",
+        "Y",
+        "",
+        "list the plans that wait for a second admin",
+        super::proposals::open,
+    ),
     action("next-screen", "tab", "", "go to the next screen", |app| {
         app.show(TABS[(app.tab + 1) % TABS.len()])
     }),

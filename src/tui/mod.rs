@@ -1,11 +1,14 @@
 //! The console. Each screen is a [`View`] with its own actions; `run` holds the only loop.
 
+mod allow;
 mod app;
+mod changes;
 mod chart;
 mod command;
 mod dialog;
 mod discover;
 mod drift;
+mod exec;
 mod files;
 mod filter;
 mod fleet;
@@ -20,6 +23,8 @@ mod paint;
 mod place;
 mod plan;
 mod problems;
+mod proposals;
+mod queue;
 mod readings;
 mod run;
 mod schedule;
@@ -28,6 +33,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod theme;
+mod values;
 mod view;
 mod workflow;
 
@@ -64,6 +70,12 @@ static VIEWS: &[&View] = &[
     &discover::VIEW,
     &problems::VIEW,
     &inference::VIEW,
+    &queue::VIEW,
+    &proposals::VIEW,
+    &changes::VIEW,
+    &exec::VIEW,
+    &values::VIEW,
+    &allow::VIEW,
 ];
 
 /// Runs until the user quits. Whatever is wrong with a file is reported before the screen is taken.

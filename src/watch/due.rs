@@ -30,6 +30,12 @@ pub enum Duty {
     Outages,
     /// Takes up changed settings, inventory, rules and intent.
     Inputs,
+    /// Does what the standing approvals cover. Only a watcher does.
+    Approvals,
+    /// Keeps the stored requests for nodes served.
+    Requests,
+    /// Compares Slurm's accounts with the organization file.
+    Accounts,
 }
 
 /// How long after its last start a duty is due.
@@ -40,7 +46,7 @@ pub(super) struct Cadence {
 }
 
 impl Duty {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 10] = [
         Self::Facts,
         Self::Slurm,
         Self::Heat,
@@ -48,6 +54,9 @@ impl Duty {
         Self::Health,
         Self::Outages,
         Self::Inputs,
+        Self::Approvals,
+        Self::Requests,
+        Self::Accounts,
     ];
 
     /// Judging takes longer in a larger fleet, which is therefore judged less often.
@@ -61,7 +70,9 @@ impl Duty {
             Self::Drift => (60.max(nodes / 10), 2.max(nodes / 100)),
             Self::Health => (round.clamp(1, 15).max(nodes / 200), 2.max(nodes / 500)),
             Self::Outages => (5, 1),
-            Self::Inputs => (2, 2),
+            Self::Inputs | Self::Requests => (2, 2),
+            Self::Approvals => (5, 5),
+            Self::Accounts => (300, 300),
         };
         Cadence { period: Duration::from_secs(period), on_news: Duration::from_secs(on_news) }
     }
@@ -75,6 +86,9 @@ impl Duty {
             Self::Health => "health",
             Self::Outages => "outages",
             Self::Inputs => "inputs",
+            Self::Approvals => "approvals",
+            Self::Requests => "requests",
+            Self::Accounts => "accounts",
         }
     }
 
@@ -142,7 +156,7 @@ impl Watch {
             let is_ready = match duty {
                 Duty::Drift => lock(&self.rereads).has_swept(),
                 Duty::Health => cluster.has_most_readings(),
-                Duty::Inputs => self.inputs.is_some(),
+                Duty::Inputs | Duty::Approvals => self.is_watcher(),
                 _ => true,
             };
             let begun = *lock(&row.begun);
@@ -184,7 +198,7 @@ impl Watch {
             Duty::Drift => lock(&self.rereads).news.hash(&mut news),
             Duty::Health => count(&[|node| node.readings().is_some()]),
             Duty::Outages => count(&[|node| node.error.is_some()]),
-            Duty::Facts | Duty::Slurm | Duty::Inputs => {}
+            _ => {}
         }
         news.finish()
     }

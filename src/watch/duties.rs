@@ -1,9 +1,8 @@
 //! Doing each duty, on its turn or at an admin's request.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures_util::FutureExt;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
@@ -11,6 +10,7 @@ use tokio::time::Instant;
 use super::book::{Book, Judgement};
 use super::{Duty, Watch, symptoms};
 use crate::cluster::attach::{AttachState, Detached};
+use crate::cluster::panics;
 use crate::model::{Cancelled, Control, lock};
 use crate::ops;
 use crate::probe::readings::Extent;
@@ -90,20 +90,25 @@ impl Watch {
                 Duty::Health => self.judge_health(control).await,
                 Duty::Outages => self.judge_outages(at_once).await,
                 Duty::Inputs => self.follow_inputs().await,
+                Duty::Approvals => self.act_on_approvals(control).await,
+                Duty::Requests => self.serve_requests(control).await,
+                Duty::Accounts => self.judge_accounts(control).await,
             }
         };
         self.attend(duty, work).await
     }
 
     /// Does a duty's work in its turn, and notes how it went.
-    async fn attend(&self, duty: Duty, work: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(super) async fn attend(
+        &self,
+        duty: Duty,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         let row = self.timetable.row(duty);
         let (_turn, begun) = (row.turn.lock().await, Instant::now());
         let news = self.news(duty);
         *lock(&row.begun) = Some((begun, news));
-        let outcome = AssertUnwindSafe(work).catch_unwind().await;
-        let outcome =
-            outcome.unwrap_or_else(|_| Err(anyhow!("Kilter has a bug; please report it")));
+        let outcome = panics::catch_async(work).await.unwrap_or_else(|bug| Err(bug.into()));
         if outcome.as_ref().is_err_and(|error| error.is::<Cancelled>()) {
             return outcome;
         }
@@ -127,7 +132,7 @@ impl Watch {
     }
 
     /// Slurm's last answer, if there is a Slurm and it still answers.
-    fn queue(&self) -> Option<Arc<Queue>> {
+    pub(super) fn queue(&self) -> Option<Arc<Queue>> {
         self.cluster().slurm.known_queue()?.ok()
     }
 
@@ -165,7 +170,7 @@ impl Watch {
         let period = cluster.settings.polling.readings();
         let mut judgement = symptoms::health::judge(&report, cluster.snapshot(), period);
         // A watcher that has just restarted must not clear a fault on one reading.
-        if self.inputs.is_some() && lock(&self.situation).health.is_none() {
+        if self.is_watcher() && lock(&self.situation).health.is_none() {
             judgement.is_well = Box::new(|_, _| false);
         }
         // The first look is all that a command has, and a console should not open empty.

@@ -3,6 +3,7 @@
 //! A command is one pass of it, a console runs it for as long as it is open, and `kilter watch`
 //! runs it with nobody there.
 
+mod accounts;
 mod book;
 pub mod check;
 pub mod describe;
@@ -14,12 +15,14 @@ pub mod json;
 mod marks;
 pub mod requests;
 mod reread;
+mod serve;
 mod situation;
 pub mod socket;
 mod symptoms;
 pub mod tell;
 #[cfg(test)]
 mod tests;
+mod unattended;
 mod watcher;
 
 use std::sync::{Arc, Mutex};
@@ -47,6 +50,8 @@ pub struct Watch {
     problems: watch::Sender<Arc<Vec<Problem>>>,
     timetable: due::Timetable,
     rereads: Mutex<reread::Rereads>,
+    unattended: unattended::UnattendedState,
+    served: serve::ServedRequests,
     /// Only a watcher follows its files.
     inputs: Option<inputs::FollowedFiles>,
 }
@@ -67,8 +72,15 @@ impl Watch {
             problems: watch::Sender::default(),
             timetable: Default::default(),
             rereads: Mutex::default(),
+            unattended: Default::default(),
+            served: Default::default(),
             inputs,
         })
+    }
+
+    /// Whether this is `kilter watch`, rather than a console or a command.
+    fn is_watcher(&self) -> bool {
+        self.inputs.is_some()
     }
 
     pub fn cluster(&self) -> Arc<Cluster> {

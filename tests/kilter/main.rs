@@ -5,8 +5,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod alerts;
+mod allow;
 mod apply;
 mod attach;
+mod balance;
 mod check;
 mod console;
 mod drift;
@@ -15,6 +17,7 @@ mod facts;
 mod health;
 mod heat;
 mod inventory;
+mod job;
 mod layers;
 mod limits;
 mod manual;
@@ -22,11 +25,16 @@ mod memory;
 mod mln;
 mod org;
 mod power;
+mod proposals;
+mod questions;
 mod reach;
+mod requests;
 mod resources;
+mod rollout;
 mod schedule;
 mod slurm;
 mod style;
 mod support;
 mod temps;
 mod watch;
+mod workflows;

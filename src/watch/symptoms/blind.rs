@@ -27,6 +27,9 @@ pub fn judge(situation: &Situation, unsaved: Option<String>) -> Judgement {
             Duty::Slurm => "jobs and drains are unknown".to_owned(),
             Duty::Facts => "configuration is not being read".to_owned(),
             Duty::Inputs => "a changed file was not taken up".to_owned(),
+            Duty::Approvals => "standing approvals are not being acted on".to_owned(),
+            Duty::Requests => "requests for nodes are not being served".to_owned(),
+            Duty::Accounts => "Slurm's accounts are not being compared".to_owned(),
             _ => format!("{} is not being judged", duty.name()),
         };
         Some(symptom(duty.name(), &loss, situation.failure(duty)?))

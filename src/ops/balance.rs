@@ -1,0 +1,1 @@
+//! Node weights that follow heat.

@@ -1,0 +1,15 @@
+//! The Values screen.
+
+use anyhow::Result;
+
+use super::app::App;
+use super::view::View;
+
+pub static VIEW: View = View { name: "Values", ..View::BLANK };
+
+#[derive(Default)]
+pub struct State {}
+
+pub fn open(app: &mut App) -> Result<()> {
+    app.show(&VIEW)
+}
