@@ -60,6 +60,14 @@ impl StepAction {
         }
     }
 
+    /// The oldest version of the plan format that can hold it.
+    pub(super) fn since_version(&self) -> u64 {
+        match self {
+            Self::SetValue(_) | Self::EditLine(_) | Self::ReplaceFile(_) | Self::Sense(_) => 1,
+            Self::Slurm(action) => action.since_version(),
+        }
+    }
+
     pub fn slurm(&self) -> Option<&SlurmAction> {
         if let Self::Slurm(action) = self { Some(action) } else { None }
     }

@@ -12,7 +12,7 @@ use crate::model::{Diagnostic, TextFile};
 
 pub(super) const FORMAT: &str = "plan";
 /// The newest that can be read. A plan is written in the oldest that holds it.
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 /// Room for a million steps.
 const LIMIT_MB: u64 = 512;
@@ -78,10 +78,15 @@ impl Plan {
             .map_err(|cause| PlanError::Write { path: path.display().to_string(), cause })
     }
 
+    /// The oldest version of the format that holds all of it.
+    fn version_needed(&self) -> u64 {
+        self.steps.iter().map(|step| step.action.since_version()).fold(self.version, u64::max)
+    }
+
     /// Lines suit `grep` and `diff`, and keep a plan for thousands of nodes small.
     fn write(&self, mut out: impl Write) -> io::Result<()> {
         let head = Self {
-            version: self.version,
+            version: self.version_needed(),
             workflow: self.workflow.clone(),
             addresses: self.addresses.clone(),
             controller: self.controller.clone(),
@@ -135,7 +140,7 @@ mod tests {
     fn a_fault_refuses_the_whole_plan_at_its_line() {
         let swappiness = "/proc/sys/vm/swappiness";
         for (from, to, words, line) in [
-            ("\"version\": 1", "\"version\": 3", "newer Kilter", 3),
+            ("\"version\": 1", "\"version\": 4", "newer Kilter", 3),
             ("\"plan\"", "\"recording\"", "not a Kilter plan", 1),
             ("set-value", "run-shell", "unknown variant `run-shell`", 16),
             ("\"needs_idle\"", "\"needs_idel\"", "unknown field", 16),

@@ -142,6 +142,22 @@ impl SlurmAction {
         }
     }
 
+    /// The oldest version of the plan format that can hold it. A kind or a field that an older
+    /// Kilter would not know needs the version that brought it.
+    pub fn since_version(&self) -> u64 {
+        match self {
+            Self::Drain { .. }
+            | Self::Undrain { .. }
+            | Self::SetWeight { .. }
+            | Self::Pin { .. }
+            | Self::Submit { .. }
+            | Self::Release {}
+            | Self::Cancel { .. }
+            | Self::SetAssociation { .. }
+            | Self::SetReservation { .. } => 1,
+        }
+    }
+
     pub fn has_undo(&self) -> bool {
         !matches!(self, Self::Cancel { .. })
     }
