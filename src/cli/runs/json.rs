@@ -134,6 +134,8 @@ pub struct RunJson<'a> {
     title: &'a str,
     cluster: &'a str,
     journal: String,
+    /// The standing approval that it ran under.
+    approval: Option<String>,
     actions: Vec<PassJson<'a>>,
 }
 
@@ -189,6 +191,7 @@ pub fn run_json<'a>(
         title: &run.plan.title,
         cluster: &run.plan.origin.cluster,
         journal: journal.to_string_lossy().into_owned(),
+        approval: crate::ops::allow::approval_of(journal).map(str::to_owned),
         actions: passes.collect(),
     }
 }

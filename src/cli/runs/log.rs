@@ -13,7 +13,8 @@ use crate::apply::{Run, journal};
 use crate::cluster::Nodes;
 use crate::model::text::sha256;
 use crate::model::{NodeName, nodeset};
-use crate::ops::runs::{find_journal, journals};
+use crate::ops::allow::approval_of;
+use crate::ops::runs::{Unattended, find_journal, journals};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,6 +23,9 @@ pub struct Arguments {
     /// How many runs to show
     #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
     limit: usize,
+    /// The runs under this standing approval. Without it, only the latest of each kind is shown
+    #[arg(long, value_name = "ID", conflicts_with = "run")]
+    approval: Option<String>,
 }
 
 #[derive(serde::Serialize)]
@@ -32,10 +36,14 @@ struct LogJson {
 impl Arguments {
     pub fn run(self, cx: &Context) -> Result<Status> {
         let options = cx.global.resolve()?;
-        let journals = match &self.run {
+        let mut journals = match &self.run {
             Some(name) => vec![find_journal(&options, name)?],
             None => journals(&options)?,
         };
+        if let Some(id) = &self.approval {
+            journals
+                .retain(|it| approval_of(&it.path).is_some_and(|own| own.starts_with(id.trim())));
+        }
         // Where nothing names the nodes, -x leaves out some of those that the runs were on.
         let mut named = BTreeSet::new();
         if options.is_narrowed() && options.take.is_empty() && matches!(options.nodes, Nodes::Ssh) {
@@ -67,11 +75,19 @@ impl Arguments {
 
         // Only one run is in memory at a time.
         let (mut runs, mut stories, mut damaged) = (Vec::new(), Vec::new(), false);
+        let mut unattended = Unattended::default();
         for journal in &journals {
             if runs.len() + stories.len() == self.limit {
                 break;
             }
-            match read(journal) {
+            if unattended.hides(journal) {
+                continue;
+            }
+            let read = read(journal);
+            if self.approval.is_none() && matches!(read, Ok(Some(_))) {
+                unattended.show(journal);
+            }
+            match read {
                 Ok(None) => {}
                 Ok(Some(run)) if cx.global.json => {
                     runs.push(to_raw_value(&run_json(&journal.path, &run, &chosen))?);

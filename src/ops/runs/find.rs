@@ -10,6 +10,7 @@ use crate::apply::index::{self, ListedJournal};
 use crate::cluster::clusters_folder;
 use crate::cluster::inventory_host;
 use crate::cluster::{Cluster, Nodes, Options};
+use crate::ops::allow;
 use crate::plan::changes::Direction;
 
 /// How many of the latest runs are searched for the caller's.
@@ -54,7 +55,41 @@ fn folders(options: &Options) -> Result<Vec<PathBuf>> {
 
 /// The journals of that cluster, the one last worked on first.
 pub fn journals(options: &Options) -> Result<Vec<ListedJournal>> {
-    Ok(index::list(folders(options)?)?)
+    journals_of(folders(options)?)
+}
+
+/// The journals in these state folders, with those of their standing approvals.
+pub fn journals_of(mut states: Vec<PathBuf>) -> Result<Vec<ListedJournal>> {
+    for state in states.clone() {
+        states.extend(allow::folders(&state)?);
+    }
+    Ok(index::list(states)?)
+}
+
+/// Lets through the latest unattended run of each kind, so that they do not bury the admins'.
+#[derive(Default)]
+pub struct Unattended(Vec<allow::ApprovalKind>);
+
+impl Unattended {
+    pub fn hides(&self, journal: &ListedJournal) -> bool {
+        allow::kind_of(&journal.path).is_some_and(|kind| self.0.contains(&kind))
+    }
+
+    pub fn show(&mut self, journal: &ListedJournal) {
+        self.0.extend(allow::kind_of(&journal.path));
+    }
+}
+
+/// Only the runs that a person has worked on. The first pass under an approval is the watcher's.
+fn attended(mut all: Vec<ListedJournal>) -> Vec<ListedJournal> {
+    let mut left = SEARCHED;
+    all.retain(|journal| {
+        allow::kind_of(&journal.path).is_none() || {
+            left = left.saturating_sub(1);
+            left > 0 && journal.summary().is_ok_and(|run| run.users.len() > 1)
+        }
+    });
+    all
 }
 
 pub fn is_last(name: &str) -> bool {
@@ -65,15 +100,16 @@ fn no_run(options: &Options, name: &str) -> String {
     format!("there is no run {name:?} in {}; `kilter log` lists them", options.state.display())
 }
 
-/// The journal of the run that `name` begins the name of. `last` is the first in the log.
+/// The journal of the run that `name` begins the name of. `last` is the latest of the admins'.
 pub fn find_journal(options: &Options, name: &str) -> Result<ListedJournal> {
     if is_last(name) {
-        return journals(options)?.into_iter().next().with_context(|| no_run(options, name));
+        let latest = attended(journals(options)?).into_iter().next();
+        return latest.with_context(|| no_run(options, name));
     }
     let name = name.trim().to_lowercase();
     // Finding the run of another cluster lets the refusal say which it is.
     for demo in [is_demo(options), !is_demo(options)] {
-        let mut found = index::list(clusters(&clusters_folder(&options.state, demo))?)?;
+        let mut found = journals_of(clusters(&clusters_folder(&options.state, demo))?)?;
         found.retain(|journal| !name.is_empty() && journal.run().starts_with(&name));
         if found.len() > 1 {
             let own = folders(options)?;
@@ -101,10 +137,10 @@ pub struct Last {
 pub fn find_last(options: &Options, direction: Direction) -> Result<Last> {
     let every = clusters_folder(&options.state, is_demo(options));
     // With -F alone, -i may have been forgotten. Better to find that run and refuse it, than an older.
-    let all = match (&options.nodes, &options.settings.inventory) {
-        (Nodes::Ssh, None) => index::list(clusters(&every)?)?,
+    let all = attended(match (&options.nodes, &options.settings.inventory) {
+        (Nodes::Ssh, None) => journals_of(clusters(&every)?)?,
         _ => journals(options)?,
-    };
+    });
     let (me, mut own, mut others) = (who(), None, Vec::new());
     let (mut doubt, mut measured) = (None, None);
     for journal in all.iter().take(SEARCHED) {

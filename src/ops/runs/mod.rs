@@ -20,7 +20,7 @@ use crate::plan::changes::Direction;
 use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
 use crate::transport::Link;
 pub use attempt::Attempt;
-pub use find::{find_journal, find_last, is_last, journals};
+pub use find::{Unattended, find_journal, find_last, is_last, journals, journals_of};
 
 /// What applying a plan would do to the chosen nodes.
 pub fn preview(cluster: &Cluster, plan: Plan) -> Result<Preview> {
@@ -178,6 +178,6 @@ pub fn who() -> String {
 }
 
 /// An admin is the same one on every login node.
-fn login(who: &str) -> &str {
+pub fn login(who: &str) -> &str {
     who.rsplit_once('@').map_or(who, |(user, _)| user)
 }

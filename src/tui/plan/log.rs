@@ -7,11 +7,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::{is_running, offer, toned};
-use crate::apply::index::{self, ListedJournal};
+use crate::apply::index::ListedJournal;
 use crate::apply::journal;
 use crate::cluster::Cluster;
 use crate::model::{Control, NodeName, nodeset};
 use crate::ops;
+use crate::ops::runs::{Unattended, journals_of};
 use crate::plan::changes::{Direction, TonedLine};
 use crate::tui::app::App;
 use crate::tui::dialog;
@@ -74,11 +75,14 @@ impl Listing {
 
 fn load(app: &mut App) -> Result<()> {
     let read = |cluster: &Cluster, _: &_| {
-        Ok(index::list([cluster.state.clone()])?
-            .into_iter()
-            .take(LATEST)
-            .map(Listing::new)
-            .collect())
+        let (mut all, mut unattended) =
+            (journals_of(vec![cluster.state.clone()])?, Unattended::default());
+        all.retain(|journal| {
+            let is_shown = !unattended.hides(journal);
+            unattended.show(journal);
+            is_shown
+        });
+        Ok(all.into_iter().take(LATEST).map(Listing::new).collect())
     };
     app.start_blocking("reading the log", read, |app, read: Vec<_>| {
         let (runs, damaged): (Vec<_>, Vec<_>) = read.into_iter().partition(Result::is_ok);
@@ -119,7 +123,9 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
         "wait for the run to end, or stop it with {}",
         app.keymap.press("stop")
     );
-    let path = journal::path(&app.cluster.state, run);
+    let mut states = ops::allow::folders(&app.cluster.state)?.into_iter();
+    let state = states.find(|state| journal::path(state, run).exists());
+    let path = journal::path(state.as_ref().unwrap_or(&app.cluster.state), run);
     let read = move |cluster: Arc<Cluster>, _| async move {
         let run = tokio::task::spawn_blocking(move || journal::reopen(&path)).await??;
         let preview = match direction {

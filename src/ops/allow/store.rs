@@ -1,0 +1,279 @@
+//! Approvals on disk. Each has a folder, with its terms, its signatures and the journals of its runs.
+//!
+//! The terms and each signature are written once, as a file of their own, so no admin's word can be
+//! lost to another's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Cluster;
+use crate::model::file::private_draft;
+use crate::model::{NodeName, TextFile, nodeset};
+use crate::ops::runs::login;
+use crate::plan::{Origin, check_version};
+
+const FOLDER: &str = "allowed";
+const VERSION: u64 = 1;
+const TERMS: &str = "approval";
+pub(super) const SECONDED: &str = "seconded";
+pub(super) const REVOKED: &str = "revoked";
+const WEIGHTS: &str = "weights";
+
+/// The steps that an approval covers. None of them logs in to a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ApprovalKind {
+    Weights,
+    Reservations,
+    Drains,
+}
+
+impl ApprovalKind {
+    pub const ALL: [Self; 3] = [Self::Weights, Self::Reservations, Self::Drains];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Weights => "weights",
+            Self::Reservations => "reservations",
+            Self::Drains => "drains",
+        }
+    }
+}
+
+/// Who, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ApprovalSignature {
+    pub by: String,
+    pub time: Timestamp,
+}
+
+/// A policy that an admin has confirmed. Unknown fields are refused: one could be a safeguard.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Approval {
+    pub id: String,
+    pub kind: ApprovalKind,
+    #[serde(with = "folded")]
+    pub nodes: BTreeSet<NodeName>,
+    /// The most nodes that are weighed in one run, or reserved or drained at one time.
+    pub cap: usize,
+    pub reason: String,
+    pub until: Timestamp,
+    pub origin: Origin,
+    /// Which Slurm it is for.
+    pub controller: String,
+    pub confirmed: ApprovalSignature,
+    /// Under `require_approval`, it is not in force until another login has confirmed it too.
+    pub needs_second: bool,
+    #[serde(skip)]
+    pub seconded: Option<ApprovalSignature>,
+    #[serde(skip)]
+    pub revoked: Option<ApprovalSignature>,
+    /// The later approval of its kind that took its place.
+    #[serde(skip)]
+    pub replaced_by: Option<String>,
+}
+
+/// Where an approval stands at one time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApprovalState {
+    InForce,
+    /// For a second login.
+    Waiting,
+    Expired,
+    Revoked,
+    Replaced,
+}
+
+impl ApprovalState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::InForce => "in force",
+            Self::Waiting => "waiting",
+            Self::Expired => "expired",
+            Self::Revoked => "revoked",
+            Self::Replaced => "replaced",
+        }
+    }
+
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::InForce | Self::Waiting)
+    }
+}
+
+impl Approval {
+    pub fn state(&self, now: Timestamp) -> ApprovalState {
+        match self {
+            Self { revoked: Some(_), .. } => ApprovalState::Revoked,
+            Self { replaced_by: Some(_), .. } => ApprovalState::Replaced,
+            _ if self.until <= now => ApprovalState::Expired,
+            _ if self.is_signed() => ApprovalState::InForce,
+            _ => ApprovalState::Waiting,
+        }
+    }
+
+    fn is_signed(&self) -> bool {
+        let is_other = |it: &ApprovalSignature| login(&it.by) != login(&self.confirmed.by);
+        !self.needs_second || self.seconded.as_ref().is_some_and(is_other)
+    }
+
+    /// It stands in for the cluster's state folder in whatever reads journals.
+    pub fn folder(&self, state: &Path) -> PathBuf {
+        state.join(FOLDER).join(format!("{}-{}", self.kind.name(), self.id))
+    }
+
+    pub(super) fn save(&self, state: &Path) -> Result<()> {
+        write(&self.folder(state), TERMS, self)
+    }
+
+    pub(super) fn sign(&self, state: &Path, what: &str, by: &ApprovalSignature) -> Result<()> {
+        write(&self.folder(state), what, by)
+    }
+
+    fn read(folder: &Path) -> Result<Option<Self>> {
+        let Some(terms) = read::<Self>(folder, TERMS)? else { return Ok(None) };
+        Ok(Some(Self {
+            seconded: read(folder, SECONDED)?,
+            revoked: read(folder, REVOKED)?,
+            ..terms
+        }))
+    }
+}
+
+/// The folders of a cluster's approvals.
+pub fn folders(state: &Path) -> Result<Vec<PathBuf>> {
+    let folder = state.join(FOLDER);
+    let all: Vec<_> = match folder.read_dir() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        all => (all.and_then(|all| all.map(|entry| Ok(entry?.path())).collect()))
+            .with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    Ok(all.into_iter().filter(|path| name_of(path).is_some()).collect())
+}
+
+fn name_of(folder: &Path) -> Option<(ApprovalKind, &str)> {
+    let (kind, id) = folder.file_name()?.to_str()?.split_once('-')?;
+    let kind = ApprovalKind::ALL.into_iter().find(|it| it.name() == kind)?;
+    folder.parent()?.ends_with(FOLDER).then_some((kind, id))
+}
+
+/// The id of the approval that a journal's run was made under, if there is one.
+pub fn approval_of(journal: &Path) -> Option<&str> {
+    Some(name_of(journal.ancestors().nth(2)?)?.1)
+}
+
+pub fn kind_of(journal: &Path) -> Option<ApprovalKind> {
+    Some(name_of(journal.ancestors().nth(2)?)?.0)
+}
+
+/// A cluster's approvals of one kind, the latest first. One that cannot be read is an error, since
+/// it may have replaced the others. Blocks on the disk.
+pub(super) fn of_kind(cluster: &Cluster, kind: ApprovalKind) -> Result<Vec<Approval>> {
+    let mut all = Vec::new();
+    for folder in folders(&cluster.state)? {
+        if name_of(&folder).is_some_and(|it| it.0 == kind) {
+            all.extend(Approval::read(&folder)?.filter(|it| it.kind == kind));
+        }
+    }
+    all.sort_by_key(|it| std::cmp::Reverse(it.confirmed.time));
+    let mut latest = None;
+    for approval in &mut all {
+        approval.needs_second |= cluster.settings.require_approval;
+        approval.replaced_by = (latest.as_ref())
+            .filter(|(_, time)| *time < approval.until)
+            .map(|(id, _): &(String, _)| id.clone());
+        if approval.is_signed() {
+            latest = Some((approval.id.clone(), approval.confirmed.time));
+        }
+    }
+    Ok(all)
+}
+
+/// The weights that the watcher has changed, kept until they have been put back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChangedWeights {
+    /// The approval under which they were last changed.
+    pub approval: String,
+    pub nodes: BTreeMap<NodeName, ChangedWeight>,
+}
+
+/// One node's weight.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ChangedWeight {
+    /// What the site gave it.
+    pub own: u32,
+    /// What Kilter gave it: two while a write is under way, since either may outlast a crash.
+    pub given: Vec<u32>,
+}
+
+impl ChangedWeights {
+    pub fn read(state: &Path) -> Result<Self> {
+        Ok(read(&state.join(FOLDER), WEIGHTS)?.unwrap_or_default())
+    }
+
+    pub fn save(&self, state: &Path) -> Result<()> {
+        write(&state.join(FOLDER), WEIGHTS, self)
+    }
+
+    /// Held by whoever changes them.
+    pub fn lock_path(state: &Path) -> PathBuf {
+        state.join(FOLDER).join("weights.lock")
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    kilter: String,
+    version: u64,
+    body: T,
+}
+
+fn read<T: DeserializeOwned>(folder: &Path, what: &str) -> Result<Option<T>> {
+    let path = folder.join(what).with_extension("json");
+    // Not `TextFile::read`, or a watcher would take it for one of its inputs.
+    let text = match std::fs::read_to_string(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        text => text.with_context(|| format!("cannot read {}", path.display()))?,
+    };
+    let file = TextFile::new(path.display().to_string(), text);
+    check_version(&file, what, VERSION)?;
+    Ok(Some(file.json::<Versioned<T>>()?.body))
+}
+
+fn write(folder: &Path, what: &str, body: &impl Serialize) -> Result<()> {
+    let path = folder.join(what).with_extension("json");
+    let write = || -> Result<()> {
+        let whole = Versioned { kilter: what.to_owned(), version: VERSION, body };
+        let mut draft = private_draft(folder)?;
+        draft.write_all((serde_json::to_string(&whole)? + "\n").as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&path)?;
+        Ok(std::fs::File::open(folder)?.sync_all()?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+mod folded {
+    use serde::de::Error;
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(nodes: &BTreeSet<NodeName>, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&nodeset::fold(nodes))
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<BTreeSet<NodeName>, D::Error> {
+        let nodes = nodeset::expand(&String::deserialize(from)?).map_err(D::Error::custom)?;
+        Ok(nodes.into_iter().collect())
+    }
+}
