@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::inside::OpenConsole;
 use super::options::Global;
 use super::output;
 use crate::cluster::{Cluster, Options};
@@ -19,11 +20,13 @@ const TICK: Duration = Duration::from_millis(250);
 pub struct Context {
     pub global: Global,
     cluster: OnceLock<Arc<Cluster>>,
+    /// The console that it was typed in, which has the terminal.
+    console: Option<OpenConsole>,
 }
 
 impl Context {
-    pub fn new(global: Global) -> Self {
-        Self { global, cluster: OnceLock::new() }
+    pub fn new(global: Global, console: Option<OpenConsole>) -> Self {
+        Self { global, cluster: OnceLock::new(), console }
     }
 
     /// The cluster of the nodes that the options choose.
@@ -54,7 +57,10 @@ impl Context {
     }
 
     pub fn cluster_with(&self, options: &Options) -> Result<Arc<Cluster>> {
-        let cluster = Cluster::open(options)?;
+        let cluster = match &self.console {
+            Some(console) => console.cluster_for(options)?,
+            None => Cluster::open(options)?,
+        };
         for warning in cluster.inventory.warnings.iter().chain(&cluster.slip) {
             output::note(format!("warning: {warning}"));
         }
@@ -81,6 +87,9 @@ impl Context {
         doing: &str,
         work: impl AsyncFnOnce(&Control) -> Result<T>,
     ) -> Result<T> {
+        if let Some(console) = &self.console {
+            return work(&console.control).await;
+        }
         let control = Control::default();
         let style =
             ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {elapsed}")?;
@@ -113,7 +122,7 @@ impl Context {
             return Ok(());
         }
         ensure!(
-            io::stdin().is_terminal(),
+            self.console.is_none() && io::stdin().is_terminal(),
             "nothing was changed: confirm on a terminal, or add --yes"
         );
         output::note(question);

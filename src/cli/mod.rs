@@ -11,6 +11,7 @@ mod get;
 mod health;
 mod heat;
 mod hosts;
+mod inside;
 mod job;
 mod log_file;
 mod mln;
@@ -39,6 +40,7 @@ use clap::{Parser, Subcommand};
 
 use crate::cluster::panics;
 use context::Context;
+pub use inside::run_in_console;
 
 /// Live heat, configuration drift and careful fixes for HPC clusters, over SSH and with no agent.
 ///
@@ -176,7 +178,7 @@ fn execute(cli: Cli) -> Result<Status> {
     if let Some(path) = &cli.options.log {
         log_file::start(path, cli.options.log_level)?;
     }
-    let cx = Context::new(cli.options);
+    let cx = Context::new(cli.options, None);
     let runtime = runtime(match &cli.command {
         Some(Command::Watch(_)) => true,
         Some(Command::Temps(command)) => command.is_paced(),

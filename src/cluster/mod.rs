@@ -96,7 +96,7 @@ impl Cluster {
     /// No write to a node or to Slurm is possible without a permit.
     pub fn permit(&self) -> Result<Permit> {
         self.refuse_slip()?;
-        Permit::unless(self.settings.read_only)
+        Permit::unless(self.settings.read_only || NO_PERMITS.try_with(|()| ()).is_ok())
             .context("Kilter is read-only here, so nothing was changed; run it without --read-only")
     }
 
@@ -143,6 +143,15 @@ impl Cluster {
         }
         Arc::make_mut(&mut lock(&self.nodes)[at]).observe(seen);
     }
+}
+
+tokio::task_local! {
+    static NO_PERMITS: ();
+}
+
+/// Does `work` as under `--read-only`, on clusters that others may be writing to.
+pub async fn without_permits<T>(work: impl Future<Output = T>) -> T {
+    NO_PERMITS.scope((), work).await
 }
 
 /// Thousands of rounds a second say nothing new, and are logged only on request.

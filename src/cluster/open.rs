@@ -20,7 +20,7 @@ use crate::store::cluster::Folder;
 use crate::transport::{Connector, Link};
 
 /// Where the nodes are.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Nodes {
     Ssh,
     Local,

@@ -68,6 +68,10 @@ fn a_command_runs_from_the_console_but_cannot_write() {
     let mut terminal = Terminal::open(&home, "--demo=16", SMALL);
     terminal.sees("SIMULATED").press(":run\rinfer m.mln -q Up\r").sees("0.731059");
     terminal.press("q:run\rapply plan.json --yes\r").sees("read-only here");
+    // What one command read, a later one may write.
+    terminal.press("q:run\rfix -o plan.json --json\r").sees("digest");
+    terminal.press("q:run\rhosts -w cn03\r").sees("kilter hosts -w cn03").sees("cn03");
+    terminal.press("q:run\rwatch\r").sees("run it from a shell");
 }
 
 #[test]

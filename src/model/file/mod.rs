@@ -16,7 +16,9 @@ use super::Diagnostic;
 pub use state::{
     make_private, note_state_folder, private_draft, private_file, private_folder, private_socket,
 };
-pub use write::{has_contents, inputs, note_input, refuse_input, replace, replace_input};
+pub use write::{
+    forget_inputs_but, has_contents, inputs, note_input, refuse_input, replace, replace_input,
+};
 
 /// The most that a file which people write may hold.
 pub const FILE_LIMIT_MB: u64 = 64;

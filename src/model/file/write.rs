@@ -28,6 +28,11 @@ pub fn inputs() -> Vec<PathBuf> {
     lock(&INPUTS).iter().cloned().collect()
 }
 
+/// For a process that goes on after a command has ended.
+pub fn forget_inputs_but(kept: Vec<PathBuf>) {
+    *lock(&INPUTS) = kept.into_iter().collect();
+}
+
 pub fn refuse_input(path: &Path) -> io::Result<()> {
     let is_input = |file| lock(&INPUTS).iter().any(|input| identity(input) == Some(file));
     match identity(path).is_some_and(is_input) {
