@@ -49,7 +49,7 @@ fn is_there(action: &StepAction, text: &str) -> bool {
         StepAction::SetValue(set) => reads_as(text, &set.to),
         StepAction::EditLine(edit) => text.lines().any(|line| line == edit.to),
         StepAction::ReplaceFile(file) => text == file.to,
-        StepAction::Slurm(_) | StepAction::Sense(_) => true,
+        StepAction::Slurm(_) | StepAction::Sense(_) | StepAction::Reconfigure {} => true,
     }
 }
 

@@ -47,6 +47,7 @@ impl<'a> Waves<'a> {
         let mut turns: BTreeMap<_, Vec<usize>> = BTreeMap::new();
         for &at in work {
             let (stage, _) = direction.order(stages[at], steps.len() - stages[at]);
+            let stage = if steps[at].reconfigures() { usize::MAX } else { stage };
             turns.entry((stage, &steps[at].target)).or_default().push(at);
         }
         let waiting = turns.into_iter().map(|((stage, target), mut own)| {

@@ -14,6 +14,8 @@ pub enum StepAction {
     ReplaceFile(ReplaceFile),
     Slurm(SlurmAction),
     Sense(Sense),
+    /// Has Slurm read its files again. It comes last, in an undo too.
+    Reconfigure {},
 }
 
 /// Sets a running value: one file of /proc/sys or /sys.
@@ -56,7 +58,7 @@ impl StepAction {
             Self::SetValue(SetValue { path, .. })
             | Self::EditLine(EditLine { path, .. })
             | Self::ReplaceFile(ReplaceFile { path, .. }) => Some(path),
-            Self::Slurm(_) | Self::Sense(_) => None,
+            Self::Slurm(_) | Self::Sense(_) | Self::Reconfigure {} => None,
         }
     }
 
@@ -65,6 +67,7 @@ impl StepAction {
         match self {
             Self::SetValue(_) | Self::EditLine(_) | Self::ReplaceFile(_) | Self::Sense(_) => 1,
             Self::Slurm(action) => action.since_version(),
+            Self::Reconfigure {} => 3,
         }
     }
 

@@ -65,7 +65,9 @@ pub fn playbook(plan: &Plan, changes: &[PlannedChange], wave: usize) -> String {
                 StepAction::EditLine(edit) => edit_line(edit),
                 StepAction::ReplaceFile(file) => replace_file(file),
                 // The engine refuses to export a plan that holds one of these.
-                StepAction::Slurm(_) | StepAction::Sense(_) => String::new(),
+                StepAction::Slurm(_) | StepAction::Sense(_) | StepAction::Reconfigure {} => {
+                    String::new()
+                }
             };
         }
     }

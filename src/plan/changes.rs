@@ -92,7 +92,9 @@ fn essence(action: &StepAction) -> Essence<'_> {
         StepAction::ReplaceFile(file) => {
             Essence { file: Some(&file.path), old: file.from.as_deref(), new: &file.to }
         }
-        StepAction::Slurm(_) => Essence { file: None, old: None, new: "" },
+        StepAction::Slurm(_) | StepAction::Reconfigure {} => {
+            Essence { file: None, old: None, new: "" }
+        }
         StepAction::Sense(it) => {
             let options = ["", "busy", "link", "busy link"];
             let options = options[usize::from(it.busy) + 2 * usize::from(it.link)];
@@ -178,6 +180,11 @@ fn describe(step: &Step, nodes: &[NodeName], paths: usize, direction: Direction)
     let rename = "in a copy, then rename the copy over the file";
     match action {
         StepAction::Slurm(action) => action.describe(nodes, step.after.len(), direction),
+        StepAction::Reconfigure {} => Description {
+            diff: Vec::new(),
+            command: "scontrol reconfigure, after the last file".to_owned(),
+            undo: Some("the same, once the old files are back".to_owned()),
+        },
         StepAction::Sense(sense) => {
             let words = sense.words(sense.program.as_deref().unwrap_or("kilter")).map(quoted);
             let (command, _) = direction.order(words.join(" "), "remove Kilter's copy".to_owned());

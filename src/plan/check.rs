@@ -84,6 +84,9 @@ impl Step {
             StepAction::EditLine(edit) => edit.check(),
             StepAction::ReplaceFile(replace) => replace.check(),
             StepAction::Slurm(action) => action.check(self),
+            StepAction::Reconfigure {} => require(self.target.node().is_none(), || {
+                "this kind of step is for the controller".into()
+            }),
             StepAction::Sense(sense) => {
                 require(self.target.node().is_some(), || "this kind of step needs a node".into())?;
                 sense.check()

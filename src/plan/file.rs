@@ -84,10 +84,11 @@ impl Plan {
     }
 
     /// Lines suit `grep` and `diff`, and keep a plan for thousands of nodes small.
-    fn write(&self, mut out: impl Write) -> io::Result<()> {
+    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
         let head = Self {
             version: self.version_needed(),
             workflow: self.workflow.clone(),
+            intends: self.intends.clone(),
             addresses: self.addresses.clone(),
             controller: self.controller.clone(),
             advice: self.advice.clone(),

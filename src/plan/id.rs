@@ -20,12 +20,14 @@ impl Plan {
             addresses,
             controller,
             workflow,
+            intends,
             steps,
             advice,
         } = self;
         let contents = (title, created, origin, addresses, controller, steps, advice);
         // Every map here has text for keys, so this cannot fail.
         let text = match workflow {
+            _ if !intends.is_empty() => serde_json::to_vec(&(contents, workflow, intends)),
             Some(workflow) => serde_json::to_vec(&(contents, workflow)),
             None => serde_json::to_vec(&contents),
         };

@@ -8,6 +8,7 @@ mod edit;
 mod file;
 mod guard;
 mod id;
+mod rollout;
 mod sense;
 mod workflow;
 
@@ -19,9 +20,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::NodeName;
 pub use action::{EditLine, ReplaceFile, SetValue, StepAction};
+pub use check::UnsoundStep;
 pub use edit::FileEdits;
 pub use file::check_version;
 pub use guard::{never_touch, one_way};
+pub use rollout::{Intention, is_slurm_conf};
 pub use sense::Sense;
 pub use workflow::WorkflowPart;
 
@@ -61,6 +64,9 @@ pub struct Plan {
     pub controller: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     workflow: Option<WorkflowPart>,
+    /// What a rollout makes the norm on the nodes that it reaches.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    intends: Vec<Intention>,
     pub steps: Vec<Step>,
     #[serde(default)]
     pub advice: Vec<Advice>,
@@ -120,6 +126,7 @@ impl Plan {
             addresses: BTreeMap::new(),
             controller: None,
             workflow: None,
+            intends: Vec::new(),
             steps: Vec::new(),
             advice: Vec::new(),
             edited_from: None,
@@ -149,6 +156,10 @@ impl Step {
     /// It leaves its node as it was.
     pub fn only_measures(&self) -> bool {
         matches!(self.action, StepAction::Sense(_))
+    }
+
+    pub fn reconfigures(&self) -> bool {
+        matches!(self.action, StepAction::Reconfigure {})
     }
 
     /// Its target, or the nodes that it tells the controller about.

@@ -98,7 +98,7 @@ pub async fn carry_out(site: &StepContext<'_>) -> Result<StepResult, JournalErro
         StepAction::EditLine(kind) => attempt(kind, site).await,
         StepAction::ReplaceFile(kind) => attempt(kind, site).await,
         StepAction::Sense(kind) => sense::carry_out(kind, site).await,
-        StepAction::Slurm(_) => {
+        StepAction::Slurm(_) | StepAction::Reconfigure {} => {
             Ok(site.unwritten(Trouble::Failed("it is for the controller".into())))
         }
     }

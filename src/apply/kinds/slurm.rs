@@ -90,6 +90,9 @@ impl<'a> ControllerSteps<'a> {
         awaited: impl Fn(usize, &dyn Fn(usize) -> bool) -> Option<String>,
     ) -> Result<Standings, JournalError> {
         let first = &self.plan.steps[steps[0]];
+        if first.reconfigures() {
+            return self.reconfigure(steps[0]).await;
+        }
         let (queue, accounts) = match self.read(first).await {
             Ok(read) => read,
             Err(error) => {
@@ -132,6 +135,23 @@ impl<'a> ControllerSteps<'a> {
         self.send(&mut waiting, &mut sent, &mut seen).await?;
         ended.extend(self.verify(first, sent, &seen.submitted).await?);
         Ok(ended)
+    }
+
+    /// Slurm does not show whether it needs one, and a second does no harm. It is verified by the
+    /// controller's answering afterwards, since a file that it cannot take may end it.
+    async fn reconfigure(&self, at: usize) -> Result<Standings, JournalError> {
+        let site = self.site(at);
+        self.journal.add(JournalEvent::Began { step: site.step.id.clone() })?;
+        self.journal.sync().await?;
+        let refusal = match self.slurm.order(self.permit, &Order::Reconfigure).await {
+            Ok(_) => self.slurm.queue().await.err().map(|why| format!("no answer since: {why}")),
+            Err(why) => Some(why.to_string()),
+        };
+        let standing = match refusal {
+            None => site.verified(Outputs::new()),
+            Some(why) => StepResult { in_effect: true, ..site.standing(StepStatus::Failed, why) },
+        };
+        self.end([(at, standing)].into())
     }
 
     /// Nothing is released if one of its group has been cancelled since it was submitted.

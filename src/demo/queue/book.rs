@@ -164,6 +164,7 @@ impl OrderBook {
                 let start = reservation.start.max(time);
                 self.reservations.push(Reservation { start, ..reservation.clone() });
             }
+            Order::Reconfigure => self.weights.clear(),
             Order::Unreserve { name } => self.reservations.retain(|other| other.name != *name),
         }
         self.jobs.retain(|booked| booked.end().is_none_or(|end| end > now - 7 * 86_400));

@@ -83,6 +83,7 @@ impl Order {
             Self::Reserve { reservation, exists, start } => {
                 vec![reserve(reservation, *exists, *start)]
             }
+            Self::Reconfigure => vec![words(["scontrol", "reconfigure"])],
             Self::Unreserve { name } => {
                 vec![words(["scontrol", "delete", &format!("ReservationName={name}")])]
             }

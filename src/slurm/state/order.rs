@@ -202,6 +202,8 @@ pub enum Order {
     Unreserve {
         name: String,
     },
+    /// Has every daemon read its configuration again.
+    Reconfigure,
 }
 
 /// When a reservation is to begin.
