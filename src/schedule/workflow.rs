@@ -48,6 +48,10 @@ pub struct Task {
     pub memory_mb: Option<u64>,
     pub gpus: Option<u32>,
     pub limit_minutes: Option<u32>,
+    /// In place of the workflow's.
+    pub partition: Option<String>,
+    /// Slurm's features, all of which its node must have.
+    pub features: Vec<String>,
     pub distribution: Option<Distribution>,
     pub demands: Demands,
     /// Cheaper, rougher ways to do it.
@@ -76,6 +80,10 @@ pub struct Machine {
     pub price: f64,
     /// It is busy until then.
     pub free_at: f64,
+    /// With any of these three, tasks share it as far as they fit.
+    pub cpus: Option<u32>,
+    pub memory_mb: Option<u64>,
+    pub gpus: Option<u32>,
 }
 
 /// A tree: each machine has a link to its switch, and each switch an uplink.
@@ -140,6 +148,9 @@ impl Default for Machine {
             security: 0.0,
             price: 0.0,
             free_at: 0.0,
+            cpus: None,
+            memory_mb: None,
+            gpus: None,
         }
     }
 }

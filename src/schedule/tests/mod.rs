@@ -47,6 +47,7 @@ fn random_workflow(seed: u64, tasks: usize, machines: usize, density: f64) -> Wo
         free_at: (amount(10.0) - 7.0).max(0.0),
         price: amount(300.0),
         security: amount(3.0),
+        ..Machine::default()
     };
     let hosts: Vec<_> = (0..machines).map(machine).collect();
     let task = |at: usize| {

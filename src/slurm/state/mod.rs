@@ -3,6 +3,7 @@
 mod account;
 pub mod amount;
 mod command;
+mod held;
 mod job;
 mod node;
 mod order;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Node, NodeName, Text, nodeset};
 pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
+pub use held::{HeldBy, Hold, NodeShare};
 pub use job::{FinishedFilter, FinishedJob, Job, JobId, JobState};
 pub use node::{NodeState, QueueNode, label_has};
 pub use order::{Dependency, Order, Start, Submission, Word};
