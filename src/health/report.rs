@@ -105,7 +105,7 @@ impl Wording<'_> {
     /// All but what the model decides.
     pub fn fault(&self) -> HealthFault {
         let Suspect { node, reading, check, intended, .. } = self.suspect;
-        let mut summary = self.fill(&check.summary);
+        let mut summary = self.fill(&check.summary, reading.detail.as_deref());
         // A module's label belongs in the sentence; a line of the log is too long for it.
         let is_told = check.summary.names().any(|name| name == "detail");
         let label = reading.detail.as_deref().filter(|it| !is_told && it.len() <= 40);
@@ -113,6 +113,8 @@ impl Wording<'_> {
         if self.has("Rebooted") {
             summary += ", before the last reboot";
         }
+        // The next step is a command to paste, in which the node's text stands between quotes.
+        let quotable = reading.detail.as_deref().map(|it| it.replace('\'', r"'\''"));
         HealthFault {
             node: node.name.clone(),
             domain: check.domain.clone(),
@@ -129,7 +131,7 @@ impl Wording<'_> {
             summary,
             peers: self.peers(),
             trend: self.trend(),
-            next: self.fill(&check.next),
+            next: self.fill(&check.next, quotable.as_deref()),
             because: Vec::new(),
         }
     }
@@ -138,7 +140,7 @@ impl Wording<'_> {
         self.suspect.signs.contains(&sign)
     }
 
-    fn fill(&self, template: &Template) -> String {
+    fn fill(&self, template: &Template, detail: Option<&str>) -> String {
         let Suspect { reading, check, rank, .. } = self.suspect;
         let names =
             check.keys.get(*rank).and_then(|keys| keys.capture(&reading.key)).unwrap_or_default();
@@ -152,7 +154,7 @@ impl Wording<'_> {
         template.fill(|name| match name {
             "key" => Some(&*reading.key),
             "value" => Some(&*value),
-            "detail" => reading.detail.as_deref(),
+            "detail" => detail,
             _ => names.iter().find(|it| it.0 == name).map(|it| it.1),
         })
     }
