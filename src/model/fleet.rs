@@ -58,6 +58,12 @@ impl Observation {
     }
 }
 
+/// The share of the CPUs that are busy, from 0 to 1.
+pub fn busy_share(busy: Option<f64>, cpus: Option<u32>) -> Option<f64> {
+    let (busy, cpus) = busy.zip(cpus).filter(|&(busy, cpus)| cpus > 0 && busy.is_finite())?;
+    Some((busy / f64::from(cpus)).clamp(0.0, 1.0))
+}
+
 /// All that is known of one node now.
 #[derive(Clone, Debug)]
 pub struct Node {

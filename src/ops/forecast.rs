@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use crate::cluster::history::Sample;
 use crate::cluster::{Cluster, compute};
+use crate::model::fleet::busy_share;
 use crate::model::{Control, Fleet, Node, NodeName};
 use crate::resources::forecast::{DAYS, Forecast, Horizon, Rise, Series};
 use crate::thermal::USUAL_LIMIT;
@@ -48,7 +49,7 @@ pub struct Outlook {
 }
 
 pub(super) fn load(busy: Option<f64>, cpus: Option<u32>) -> Option<f64> {
-    Some(100.0 * busy? / f64::from(cpus.filter(|&cpus| cpus > 0)?))
+    Some(100.0 * busy_share(busy, cpus)?)
 }
 
 fn is_polled(metric: &str) -> bool {

@@ -12,7 +12,8 @@ use super::median;
 use super::peers::{FEWEST_PEERS, Group};
 use super::series::Basis;
 use super::standing::Excess;
-use super::trace::{Point, Trace, share};
+use super::trace::{Point, Trace};
+use crate::model::fleet::busy_share;
 use crate::model::text::count;
 use crate::model::{Cancelled, Control, Node};
 
@@ -117,7 +118,7 @@ impl Profile {
 
     /// The share of the node's cores that are busy now.
     pub fn load(&self, node: &Node) -> Option<f64> {
-        Some((share(node.current_busy(), node.cpus)? * self.threads_per_core).min(1.0))
+        Some((busy_share(node.current_busy(), node.cpus)? * self.threads_per_core).min(1.0))
     }
 
     /// Takes curves that were fitted to watts. These do not mistake a node's jobs for its cooling.
@@ -301,7 +302,7 @@ impl<'a> Cores<'a> {
     }
 
     pub fn add(&mut self, node: &Node, busy: Option<f64>, readings: &[CoreReading]) {
-        let Some(busy) = share(busy, node.cpus) else { return };
+        let Some(busy) = busy_share(busy, node.cpus) else { return };
         let (load, mut hottest) =
             ((busy * self.profile.threads_per_core).min(1.0), BTreeMap::new());
         for &CoreReading { socket, celsius, .. } in readings {

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::fit::Line;
 use super::quantile;
+use crate::model::fleet::busy_share;
 use crate::model::{Celsius, Node, Power};
 
 /// A reading speaks for the load around it for this long.
@@ -114,12 +115,6 @@ pub struct Trace {
     pub(super) points: Vec<Point>,
 }
 
-/// The share of CPUs that are busy.
-pub(super) fn share(busy: Option<f64>, cpus: Option<u32>) -> Option<f64> {
-    let (busy, cpus) = busy.zip(cpus).filter(|&(busy, cpus)| cpus > 0 && busy.is_finite())?;
-    Some((busy / f64::from(cpus)).clamp(0.0, 1.0))
-}
-
 impl Trace {
     pub fn with_capacity(readings: usize) -> Self {
         // The present is added to them.
@@ -134,14 +129,17 @@ impl Trace {
             watts: Figure::of(power.of_socket(socket).map(|it| it.0)),
         });
         let gpu_watts = power.gpu_watts.iter().flatten().map(|it| it.0).reduce(f64::max);
-        let of_gpus = power.of_all_gpus().map_or(0.0, |it| it.0);
+        // The GPUs' watts do not heat the sockets, so without theirs the node's say nothing.
+        let of_gpus =
+            if power.gpu_watts.is_empty() { Some(0.0) } else { power.of_all_gpus().map(|it| it.0) };
+        let watts = power.watts.zip(of_gpus).map(|(node, gpus)| node.0 - gpus);
         while self.points.pop_if(|last| last.second >= second).is_some() {}
         self.points.push(Point {
             second,
-            busy: Figure::of(share(reading.busy, reading.cpus)),
+            busy: Figure::of(busy_share(reading.busy, reading.cpus)),
             celsius: Figure::of_heat(reading.celsius),
             inlet: Figure::of_heat(power.inlet),
-            watts: Figure::of(power.watts.map(|it| it.0 - of_gpus).filter(|&it| it > 0.0)),
+            watts: Figure::of(watts.filter(|&it| it > 0.0)),
             gpu: Part { celsius: Figure::of_heat(reading.gpu), watts: Figure::of(gpu_watts) },
             sockets: sockets.collect(),
         });

@@ -12,6 +12,7 @@ use super::bmc::BmcPoller;
 use super::energy::{EnergyPoller, has_jumped, mean_celsius};
 use super::gpu::GpuPoller;
 use super::pace::{Pace, Period};
+use super::slow::LONGEST_WAIT;
 use crate::model::request::Unreachable;
 use crate::model::{Host, NodeName, Observation, Sensor, SensorKind, Watts};
 use crate::probe::sensors::advice::Unmetered;
@@ -23,6 +24,10 @@ const MOVED_CELSIUS: f64 = 3.0;
 
 /// Between the two energy counts of a round that may wait.
 const SPAN: Duration = Duration::from_secs(1);
+
+/// Rounds that are this far apart wait for the slow sources. Left to the next round, their watts would
+/// stand beside the temperatures of another job.
+const LONG_ROUND: Duration = Duration::from_secs(20);
 
 /// What a round's files and energy counters showed.
 struct Look {
@@ -169,6 +174,7 @@ impl Poller {
     /// As `round`, but a failure is not noted.
     pub async fn read(&mut self, round: Round) -> Result<Observation, Unreachable> {
         let patience = match round {
+            Round::Paced { .. } if self.pace.round.0 >= LONG_ROUND => LONGEST_WAIT,
             Round::Paced { .. } => Duration::ZERO,
             Round::Whole { patience } | Round::Peer { patience } => patience,
         };
@@ -185,7 +191,7 @@ impl Poller {
             (_, Round::Peer { .. }) => Vec::new(),
             (None, _) => self.gpus.withdraw(seen.time),
             (Some(due), Round::Paced { .. }) => {
-                self.gpus.poll(&self.link, due, self.pace.gpu.0, Duration::ZERO).await
+                self.gpus.poll(&self.link, due, self.pace.gpu.0, patience).await
             }
             (Some(due), Round::Whole { patience }) => {
                 self.gpus.poll(&self.link, due, Duration::ZERO, patience).await
@@ -203,7 +209,10 @@ impl Poller {
             self.bmc.show(&mut seen, depth >= Depth::Cores);
         }
         self.follow_load(&seen);
-        seen.power.watts = seen.power.watts.or(psys);
+        let has_gpus = self.layout.as_ref().and_then(SensorLayout::nvidia_gpus).is_some();
+        // A peer's GPUs are not asked, so their part of its watts is unknown.
+        let is_telling = !(has_gpus && matches!(round, Round::Peer { .. }));
+        seen.power.watts = seen.power.watts.or(psys).filter(|_| is_telling);
         Ok(seen)
     }
 

@@ -217,6 +217,31 @@ async fn a_hanging_nvidia_smi_is_asked_once_and_delays_no_round() {
 }
 
 #[tokio::test]
+async fn a_round_of_minutes_has_the_slow_readings_of_its_own_moment() {
+    let mut n = Polled::new();
+    let round = Period(Duration::from_secs(300));
+    let pace = Pace { round, gpu: Period(Duration::ZERO), ..Pace::default() };
+    let host = Host::from(n.node.name.clone());
+    n.poller = Poller::new(&host, n.link.clone(), pace, "/nowhere".as_ref(), 0);
+    n.set("/proc/driver/nvidia/version", "580");
+    for (printed, celsius) in [("0, H200, 35", 35.0), ("0, H200, 70", 70.0)] {
+        n.link.script().gpus = Some(printed);
+        n.paced().await;
+        assert_eq!(n.node.hottest_gpu().unwrap().celsius, Some(Celsius(celsius)));
+    }
+}
+
+#[tokio::test]
+async fn a_peer_whose_gpus_are_not_asked_has_no_watts_to_compare() {
+    let mut n = Polled::new();
+    let meter = "name=power_meter;power1_average=900000000";
+    n.link.script().tree.folder("/sys/class/hwmon/hwmon2/device", meter);
+    n.set("/proc/driver/nvidia/version", "580");
+    n.round(Round::Peer { patience: Duration::ZERO }).await;
+    assert_eq!((n.node.celsius(), n.node.power().watts), (Some(Celsius(50.0)), None));
+}
+
+#[tokio::test]
 async fn watts_through_sudo_are_withheld_over_a_jump_or_an_outage_and_a_refusal_is_not_repeated() {
     const ZONE: &str = "/sys/class/powercap/intel-rapl:0";
     let mut n = Polled::new();

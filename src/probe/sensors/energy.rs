@@ -11,6 +11,8 @@ use crate::model::{Power, Text, Watts};
 const UPTIME: &str = "/proc/uptime";
 /// That clock counts hundredths, so a shorter span gives too much rounding.
 const SHORTEST_SECONDS: f64 = 0.9;
+/// The mean over a longer span says nothing of the present temperature.
+const LONGEST_SECONDS: f64 = 120.0;
 /// A counter that wrapped twice looks as if it had wrapped once. At this draw it cannot have.
 const MOST_PACKAGE_WATTS: f64 = 600.0;
 /// More than this is a counter that was reset.
@@ -120,7 +122,10 @@ impl EnergyCounters {
         };
         self.watts = match self.since.as_ref().map(|then| (then, uptime - then.uptime)) {
             Some((_, seconds)) if (0.0..SHORTEST_SECONDS).contains(&seconds) => return,
-            Some((then, seconds)) if seconds > 0.0 && self.wraps_at_most_once_in(seconds) => {
+            Some((then, seconds))
+                if (0.0..=LONGEST_SECONDS).contains(&seconds)
+                    && self.wraps_at_most_once_in(seconds) =>
+            {
                 let watts = |(at, counter): (usize, &Counter)| {
                     Some(counter.used(then.each[at]?, each[at]?)? as f64 / 1e6 / seconds)
                 };

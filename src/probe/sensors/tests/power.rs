@@ -75,6 +75,7 @@ fn a_span_too_short_keeps_the_last_watts_and_one_too_long_or_still_has_none() {
         shown.of_socket(0).map(|it| it.0)
     };
     assert_eq!([at(10.0, 0), at(12.0, 300), at(12.1, 400)], [None, Some(150.0), Some(150.0)]);
+    assert_eq!(at(300.0, 800), None, "minutes may hold several jobs");
     assert_eq!([at(1000.0, 900), at(1002.0, 1000), at(1004.0, 1000)], [None, Some(50.0), None]);
     assert_eq!([at(1006.0, 700), at(5.0, 800)], [None, None], "a reset, and a reboot");
 }
