@@ -224,11 +224,16 @@ impl Incident {
     }
 
     pub fn headline(&self) -> String {
+        format!("{}  {}", self.place(), self.gist().join("  "))
+    }
+
+    /// How hot it is, why, and where it is going. The last may be empty.
+    pub fn gist(&self) -> [String; 3] {
         // Rounding must not claim certainty.
         let (Self { cause, celsius, .. }, probability) = (self, self.probability.min(0.99));
         let cause =
             self.doubt.map_or(format!("{cause} {probability:.2}"), |it| it.name().to_owned());
-        format!("{}  {celsius:.0}°C  {cause}  {}", self.place(), self.course())
+        [format!("{celsius:.0}°C"), cause, self.course()]
     }
 
     /// All that a report says of nodes that are merely busy.

@@ -70,7 +70,8 @@ impl Duty {
             Self::Drift => (60.max(nodes / 10), 2.max(nodes / 100)),
             Self::Health => (round.clamp(1, 15).max(nodes / 200), 2.max(nodes / 500)),
             Self::Outages => (5, 1),
-            Self::Inputs | Self::Requests => (2, 2),
+            Self::Inputs => (2, 2),
+            Self::Requests => (2, 1),
             Self::Approvals => (5, 5),
             Self::Accounts => (300, 300),
         };
@@ -172,6 +173,12 @@ impl Watch {
         Duty::ALL.into_iter().filter(is_due).collect()
     }
 
+    /// Whether a duty began too long ago. One that hangs never fails.
+    pub(super) fn is_hung(&self, duty: Duty) -> bool {
+        let limit = Duration::from_secs(600 + self.cluster().hosts.len() as u64 / 2);
+        lock(&self.timetable.row(duty).begun).is_some_and(|(begun, _)| begun.elapsed() > limit)
+    }
+
     /// Makes a duty due now.
     pub fn hurry(&self, duty: Duty) {
         lock(&self.timetable.row(duty).begun).take();
@@ -198,7 +205,8 @@ impl Watch {
             Duty::Drift => lock(&self.rereads).news.hash(&mut news),
             Duty::Health => count(&[|node| node.readings().is_some()]),
             Duty::Outages => count(&[|node| node.error.is_some()]),
-            _ => {}
+            Duty::Requests => Arc::as_ptr(&self.problems.borrow()).hash(&mut news),
+            Duty::Facts | Duty::Slurm | Duty::Inputs | Duty::Approvals | Duty::Accounts => {}
         }
         news.finish()
     }

@@ -32,6 +32,8 @@ impl Watch {
         self.attend(Duty::Heat, self.take_heat(survey, true)).await?;
         self.perform(Duty::Drift, control).await?;
         self.read_health(control).await?;
+        // A failure is in the situation, and so becomes a problem.
+        drop(self.perform(Duty::Accounts, control).await);
         self.attend(Duty::Outages, self.judge_outages(true)).await
     }
 
@@ -154,7 +156,7 @@ impl Watch {
             at_once: basis.is_one_sweep || cluster.is_recorded(),
             as_of: basis.oldest,
             queue: self.queue(),
-            ..symptoms::drift::judge(&report, cluster.snapshot(), &cluster.settings.polling)
+            ..symptoms::drift::judge(&report, cluster.snapshot(), &cluster)
         };
         lock(&self.situation).drift = Some(report);
         self.enter(vec![judgement]).await?;
@@ -167,8 +169,7 @@ impl Watch {
     async fn judge_health(self: &Arc<Self>, control: &Control) -> Result<()> {
         let cluster = self.cluster();
         let report = Arc::new(ops::health::judge(&cluster, control).await?);
-        let period = cluster.settings.polling.readings();
-        let mut judgement = symptoms::health::judge(&report, cluster.snapshot(), period);
+        let mut judgement = symptoms::health::judge(&report, cluster.snapshot(), &cluster);
         // A watcher that has just restarted must not clear a fault on one reading.
         if self.is_watcher() && lock(&self.situation).health.is_none() {
             judgement.is_well = Box::new(|_, _| false);
@@ -186,11 +187,8 @@ impl Watch {
             self.enter(Vec::new()).await?;
         }
         let (mut situation, queue) = (self.situation(), self.queue());
-        // A judgement that hangs never fails.
-        let limit = std::time::Duration::from_secs(600 + cluster.hosts.len() as u64 / 2);
         for duty in [Duty::Heat, Duty::Drift, Duty::Health] {
-            let begun = *lock(&self.timetable.row(duty).begun);
-            if !at_once && begun.is_some_and(|(begun, _)| begun.elapsed() > limit) {
+            if !at_once && self.is_hung(duty) {
                 let failure = &mut situation.duties.entry(duty).or_default().failure;
                 failure.get_or_insert_with(|| "its last judgement has not ended".to_owned());
             }

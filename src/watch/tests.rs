@@ -214,7 +214,9 @@ fn demo(state: &std::path::Path) -> Arc<Watch> {
 async fn duties_come_due_by_the_table_and_rereading_is_spread_over_its_period() {
     let (state, control) = (tempfile::tempdir().unwrap(), Control::default());
     let watch = demo(state.path());
-    assert_eq!(watch.due(), [Duty::Facts, Duty::Slurm, Duty::Heat, Duty::Outages]);
+    let first =
+        [Duty::Facts, Duty::Slurm, Duty::Heat, Duty::Outages, Duty::Requests, Duty::Accounts];
+    assert_eq!(watch.due(), first);
     watch.look(&control).await.unwrap();
     assert!(watch.situation().awaited().is_empty());
 
@@ -236,6 +238,27 @@ async fn duties_come_due_by_the_table_and_rereading_is_spread_over_its_period() 
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     assert!(due < up && read()[7..] == first[7..]);
+}
+
+#[tokio::test]
+async fn nodes_that_all_stop_being_read_are_all_unjudged() {
+    let state = tempfile::tempdir().unwrap();
+    let watch = demo(state.path());
+    watch.look(&Control::default()).await.unwrap();
+    let (Situation { fleet, drift, health, .. }, cluster) = (watch.situation(), watch.cluster());
+    let up = fleet.nodes.iter().filter(|it| it.is_up()).count();
+    for (minutes, stale) in [(1, [0, 0]), (10, [0, up]), (60, [up, up])] {
+        let later = Fleet { now: fleet.now + SignedDuration::from_mins(minutes), ..fleet.clone() };
+        let judgements = [
+            symptoms::drift::judge(drift.as_ref().unwrap(), later.clone(), &cluster),
+            symptoms::health::judge(health.as_ref().unwrap(), later, &cluster),
+        ];
+        let unread = judgements.map(|it| {
+            let is_stale = |it: &&Symptom| it.cause.ends_with(" read");
+            it.symptoms.iter().find(is_stale).map_or(0, |it| it.nodes.len())
+        });
+        assert_eq!(unread, stale, "after {minutes} minutes");
+    }
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cluster::Cluster;
 use crate::health::HealthReport;
+use crate::model::fleet::busy_share;
 use crate::model::nodeset::fold;
 use crate::model::problem::{Clue, Problem};
 use crate::model::text::{count, some_of};
@@ -74,11 +75,10 @@ async fn look(
     if let Some(why) = &node.error {
         return Ok(NodeCheck::unanswered(name, why, problems));
     }
-    let pace = &cluster.settings.polling;
     let alone = || Fleet { now: cluster.now(), nodes: vec![node.clone()] };
     let judgements = [
-        symptoms::health::judge(&health, alone(), pace.readings()),
-        symptoms::drift::judge(&drift, alone(), pace),
+        symptoms::health::judge(&health, alone(), cluster),
+        symptoms::drift::judge(&drift, alone(), cluster),
         symptoms::heat::judge(&heat),
     ];
     let mut check = NodeCheck::new(name, &judgements, problems);
@@ -140,8 +140,7 @@ fn drift_gaps(check: &mut NodeCheck, node: &Node, fleet: &Fleet, peers: &[NodeNa
 
 /// An idle node shows little of its cooling, so the load is part of the answer.
 fn heat_basis(node: &Node) -> Option<Clue> {
-    let share =
-        node.current_busy().zip(node.cpus).map(|(busy, cpus)| busy / f64::from(cpus.max(1)));
+    let share = busy_share(node.current_busy(), node.cpus);
     let load = share.map_or("an unknown".to_owned(), |share| format!("{:.0}%", 100.0 * share));
     Some(Clue::new("heat", format!("{:.0} °C at {load} load", node.celsius()?.0)))
 }

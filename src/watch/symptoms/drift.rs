@@ -4,10 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
-use super::{UNJUDGED, unjudged};
-use crate::cluster::temps::Pace;
+use super::{UNJUDGED, staleness, unjudged};
+use crate::cluster::Cluster;
 use crate::drift::{FEW_PEERS, FindingRow, Report};
 use crate::model::finding::{DeviceState, Finding, Harm, VersionStanding};
 use crate::model::problem::{Clue, Remedy, Severity, Symptom};
@@ -17,8 +15,6 @@ use crate::watch::book::{Judgement, Patience};
 
 /// A finding counts once every node has been read since it first showed.
 const PATIENCE: Patience = Patience { opening: 0, opening_if_critical: 0, settling: 0 };
-/// Facts that have missed this many rereadings no longer speak for a node.
-const STALE_PERIODS: f64 = 3.0;
 const FINDINGS_SHOWN: usize = 40;
 const NEXT: &str = "kilter fix plans the fix; if it is meant, kilter accept says so";
 
@@ -123,11 +119,9 @@ fn blind_spots(report: &Report, stale: Vec<NodeName>) -> Vec<Symptom> {
     found
 }
 
-pub fn judge(report: &Arc<Report>, fleet: Fleet, pace: &Pace) -> Judgement {
-    let limit = STALE_PERIODS * pace.facts.0.as_secs_f64() + 120.0;
-    let newest = fleet.nodes.iter().filter_map(|it| it.facts_time).max().unwrap_or(fleet.now);
-    let is_old = |time: Timestamp| newest.duration_since(time).as_secs_f64() > limit;
-    let stale = fleet.nodes.iter().filter(|it| it.is_up() && it.facts_time.is_none_or(is_old));
+pub fn judge(report: &Arc<Report>, fleet: Fleet, cluster: &Cluster) -> Judgement {
+    let is_old = staleness(cluster, &fleet, cluster.settings.polling.facts.0, |it| it.facts_time);
+    let stale = fleet.nodes.iter().filter(|it| it.is_up() && it.facts_time.is_none_or(&is_old));
     let stale: Vec<_> = stale.map(|it| it.name.clone()).collect();
     let unseen: BTreeSet<_> = report.unjudged().into_iter().chain(&stale).cloned().collect();
     let symptoms = [differences(report), blind_spots(report, stale)].concat();

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::{UNJUDGED, unjudged};
+use super::{UNJUDGED, staleness, unjudged};
+use crate::cluster::Cluster;
 use crate::health::{HealthFault, HealthReport};
 use crate::model::problem::{Remedy, Severity, Symptom};
 use crate::model::text::some_of;
 use crate::model::{Fleet, NodeName, Text};
 use crate::watch::book::{Judgement, Patience};
-
-/// Readings that have missed this many rounds no longer speak for a node.
-const STALE_PERIODS: f64 = 3.0;
 
 /// `faults` have one cause, and the worst comes first.
 fn symptom(faults: &[&HealthFault]) -> Symptom {
@@ -62,12 +59,9 @@ fn blind_spots(report: &HealthReport, stale: Vec<NodeName>) -> Vec<Symptom> {
     found
 }
 
-/// Each node is read once in `period`.
-pub fn judge(report: &Arc<HealthReport>, fleet: Fleet, period: Duration) -> Judgement {
-    let limit = STALE_PERIODS * period.as_secs_f64() + 120.0;
-    let times = fleet.nodes.iter().filter_map(|it| Some(it.readings()?.time));
-    let newest = times.max().unwrap_or(fleet.now);
-    let is_old = |time| newest.duration_since(time).as_secs_f64() > limit;
+pub fn judge(report: &Arc<HealthReport>, fleet: Fleet, cluster: &Cluster) -> Judgement {
+    let period = cluster.settings.polling.readings();
+    let is_old = staleness(cluster, &fleet, period, |it| Some(it.readings()?.time));
     let stale = fleet.nodes.iter().filter(|node| node.readings().is_some_and(|it| is_old(it.time)));
     let stale: Vec<_> = stale.map(|it| it.name.clone()).collect();
     let seen: BTreeSet<_> =

@@ -27,9 +27,7 @@ fn symptom(incident: &Incident, survey: &Survey) -> Symptom {
     let mut lines = incident.lines();
     let next = lines.pop_if(|(label, _)| *label == "next").map(|(_, next)| next);
     lines.retain(|(label, _)| !matches!(*label, "nodes" | "running"));
-    let place = incident.place();
-    let headline = incident.headline();
-    let words = headline.trim_start_matches(&place).split("  ").filter(|it| !it.is_empty());
+    let words = incident.gist().into_iter().filter(|it| !it.is_empty());
     let fitness = survey.fleet.position(&incident.worst).and_then(|at| survey.fitness(at));
     let severity = severity(incident, survey);
     Symptom {

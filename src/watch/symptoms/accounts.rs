@@ -1,0 +1,1 @@
+//! Accounts that differ from the organization file, as symptoms.
