@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::sync::OnceCell;
 
 use super::fields::{self, FieldEnd};
+use super::inquiry::{JobLimits, JobRecord, JobRecords};
 use super::{FOLDERS, Slurm, SlurmError, SlurmReply, SlurmSettings, accounts, finished, queue};
 use crate::model::lock;
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
@@ -140,7 +141,7 @@ impl SlurmClient {
         Ok(printed)
     }
 
-    async fn ask_one(&self, words: &[&str]) -> Result<String, SlurmError> {
+    pub(super) async fn ask_one(&self, words: &[&str]) -> Result<String, SlurmError> {
         let [printed] = self.ask([words.iter().map(|&word| word.to_owned()).collect()]).await?;
         Ok(printed)
     }
@@ -261,6 +262,14 @@ impl Slurm for SlurmClient {
             self.note("past jobs", &unread);
             Ok(jobs)
         })
+    }
+
+    fn job<'a>(&'a self, id: &'a JobId) -> SlurmReply<'a, JobRecords> {
+        Box::pin(self.job_records(id))
+    }
+
+    fn limits<'a>(&'a self, job: &'a JobRecord) -> SlurmReply<'a, JobLimits> {
+        Box::pin(self.job_limits(job))
     }
 
     fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>> {

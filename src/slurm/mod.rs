@@ -6,6 +6,7 @@ mod client;
 mod controller;
 mod fields;
 mod finished;
+pub mod inquiry;
 pub mod plan;
 mod queue;
 pub mod state;
@@ -19,6 +20,7 @@ use crate::transport::Permit;
 pub use accounts::read_dump;
 use client::SlurmClient;
 pub use controller::Controller;
+use inquiry::{JobLimits, JobRecord, JobRecords};
 
 /// Where sites keep Slurm's commands, which cron and sudo leave off the PATH.
 const FOLDERS: [&str; 4] = [
@@ -57,6 +59,12 @@ pub trait Slurm: Send + Sync {
     fn accounts(&self) -> SlurmReply<'_, Accounts>;
 
     fn finished<'a>(&'a self, which: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>>;
+
+    /// What an id stands for, in the queue and in accounting.
+    fn job<'a>(&'a self, id: &'a JobId) -> SlurmReply<'a, JobRecords>;
+
+    /// The limits over a waiting job.
+    fn limits<'a>(&'a self, job: &'a JobRecord) -> SlurmReply<'a, JobLimits>;
 
     /// What could not be read of the latest answers.
     fn warning(&self) -> Option<String> {
@@ -146,6 +154,14 @@ impl Slurm for Absent {
     }
 
     fn finished<'a>(&'a self, _: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>> {
+        self.reply()
+    }
+
+    fn job<'a>(&'a self, _: &'a JobId) -> SlurmReply<'a, JobRecords> {
+        self.reply()
+    }
+
+    fn limits<'a>(&'a self, _: &'a JobRecord) -> SlurmReply<'a, JobLimits> {
         self.reply()
     }
 

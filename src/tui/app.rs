@@ -151,6 +151,7 @@ impl App {
         discover::refresh(self);
         if !self.frozen {
             self.situation = self.watch.situation();
+            self.filter.follow(&self.situation.queue);
             fleet::refresh(self);
             drift::refresh(self);
             (self.view().refreshed)(self);

@@ -62,22 +62,30 @@ fn both_ends(page: &mut Page, left: Row, right: Row) {
     right.right_aligned().render(area, page.buffer);
 }
 
+/// The fullest form that fits beside the mode.
 fn tabs(app: &App, width: u16) -> Row {
-    let mut row = Line::from(styled(if width < 100 { " " } else { " kilter " }, app.theme.title));
-    for (at, tab) in TABS.iter().enumerate() {
-        row.push_span(match at == app.tab {
-            true => styled(format!("[{} {}]", at + 1, tab.name), app.theme.key),
-            false if width < 76 => plain(format!(" {}", at + 1)),
-            false if width < 100 => plain(format!(
-                " {} {}{}",
-                at + 1,
-                tab.name,
-                if at + 1 == app.tab { " " } else { "" }
-            )),
-            false => plain(format!(" {} {} ", at + 1, tab.name)),
+    let room = usize::from(width).saturating_sub(mode(app).width());
+    let row = |title: &str, name: fn(&'static str) -> &'static str| {
+        let is_airy = title.len() > 1;
+        let title = if is_airy || app.tab == 0 { title } else { "" };
+        let tabs = TABS.iter().enumerate().map(|(at, tab)| {
+            let gap = if is_airy || at + 1 == app.tab { " " } else { "" };
+            match (at == app.tab, name(tab.name)) {
+                (true, "") => styled(format!("[{} {}]", at + 1, tab.name), app.theme.key),
+                (true, name) => styled(format!("[{} {name}]", at + 1), app.theme.key),
+                (false, "") => plain(format!(" {}{gap}", at + 1)),
+                (false, name) => plain(format!(" {} {name}{gap}", at + 1)),
+            }
         });
-    }
-    row
+        Line::from_iter([styled(title, app.theme.title)].into_iter().chain(tabs))
+    };
+    let short = |name| match name {
+        "Schedule" => "Sched",
+        "Problems" => "Probs",
+        name => name,
+    };
+    let forms = [row(" kilter ", |name| name), row(" ", |name| name), row(" ", short)];
+    forms.into_iter().find(|row| row.width() <= room).unwrap_or_else(|| row(" ", |_| ""))
 }
 
 /// The tab under the mouse.
@@ -94,7 +102,7 @@ pub fn tab_at(app: &App, column: u16, row: u16) -> Option<&'static View> {
 fn mode(app: &App) -> Row {
     let origin = &app.cluster.origin;
     let mut row = Line::from(match origin.kind {
-        OriginKind::Live => plain(format!(" {} ", paint::fit(&origin.cluster, 14).trim_end())),
+        OriginKind::Live => plain(format!(" {} ", paint::fit(&origin.cluster, 13).trim_end())),
         OriginKind::Demo => styled(" SIMULATED ", app.theme.warning),
         OriginKind::Replay => styled(" REPLAY ", app.theme.warning),
     });

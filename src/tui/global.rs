@@ -28,7 +28,7 @@ pub const ACTIONS: &[Action] = &[
     action("org", "4", "", "go to the Org screen", |app| app.show(TABS[3])),
     action("schedule", "5", "", "go to the Schedule screen", |app| app.show(TABS[4])),
     action("problems", "6", "", "go to the Problems screen", |app| app.show(TABS[5])),
-    action("jobs", "7", "", "go to the Jobs screen", super::queue::open),
+    action("jobs", "7", "", "go to the Jobs screen", |app| app.show(TABS[6])),
     action("inference", "M", "", "try other rules or supposed facts on the models", |app| {
         app.show(&super::inference::VIEW)
     }),
@@ -119,8 +119,10 @@ pub fn ask_filter(app: &mut App) -> Result<()> {
 
 pub fn set_filter(app: &mut App, typed: &str) -> Result<()> {
     app.filter = Filter::parse(typed, &app.cluster)?;
+    app.filter.follow(&app.situation.queue);
     fleet::refresh(app);
     super::drift::refilter(app);
+    super::queue::refilter(app);
     Ok(())
 }
 

@@ -49,8 +49,15 @@ use keys::Keymap;
 use theme::{ColourDepth, Theme};
 use view::View;
 
-static TABS: &[&View] =
-    &[&fleet::VIEW, &drift::VIEW, &plan::VIEW, &org::VIEW, &schedule::VIEW, &problems::VIEW];
+static TABS: &[&View] = &[
+    &fleet::VIEW,
+    &drift::VIEW,
+    &plan::VIEW,
+    &org::VIEW,
+    &schedule::VIEW,
+    &problems::VIEW,
+    &queue::VIEW,
+];
 
 /// Every view, so that the user's keys can be checked against all of them at the start.
 static VIEWS: &[&View] = &[

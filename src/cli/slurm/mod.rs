@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use super::runs::WriteOrApply;
 use super::{Context, Status, output};
 use crate::cluster::Cluster;
-use crate::model::text::{age, count};
+use crate::model::text::count;
 use crate::model::{NodeName, nodeset};
 use crate::ops;
+use crate::ops::job::{QUEUE_HEADER, queue_row};
 use crate::plan::Plan;
 use crate::slurm::state::{Job, JobState, Queue, QueueNode};
 
@@ -109,29 +110,8 @@ async fn queue(cx: &Context, show_nodes: bool) -> Result<Status> {
 }
 
 fn print_jobs(queue: &Queue, jobs: &[&Job]) -> Result<()> {
-    let row = |job: &&Job| {
-        let running = job.state == JobState::Running;
-        let since = if running { job.start } else { job.submitted };
-        let place = match (job.reason.as_deref().unwrap_or("None"), &job.pins[..]) {
-            _ if running => nodeset::fold(&job.nodes),
-            (reason, []) => format!("({reason})"),
-            (reason, pins) => format!("({reason}) {}", nodeset::fold(pins)),
-        };
-        [
-            job.id.to_string(),
-            job.name.chars().take(16).collect(),
-            job.user.clone(),
-            job.state.to_string(),
-            since.map_or_else(String::new, |since| age(queue.time.as_second() - since.as_second())),
-            job.cpus.to_string(),
-            place,
-        ]
-    };
     if !jobs.is_empty() {
-        output::table(
-            ["JOB", "NAME", "USER", "STATE", "FOR", "CPUS", "NODES"],
-            jobs.iter().map(row),
-        )?;
+        output::table(QUEUE_HEADER, jobs.iter().map(|job| queue_row(job, queue.time)))?;
     }
     let running = jobs.iter().filter(|job| job.state == JobState::Running).count();
     output::print(format!("{} running, {} pending", count(running, "job"), jobs.len() - running))

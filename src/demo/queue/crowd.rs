@@ -16,6 +16,9 @@ const WAIT_SECONDS: i64 = 6 * 3_600;
 /// Where each kind of job's ids begin. Those of plans begin lower.
 const WAITING_IDS: i64 = 2_000_000;
 const RUNNING_IDS: i64 = 3_000_000;
+/// A running job's id holds its turn, of so many, and its first node's place.
+pub const TURNS_NUMBERED: i64 = 100;
+const PLACES: i64 = 20_000;
 
 pub fn at(second: i64) -> Option<Timestamp> {
     Timestamp::from_second(second).ok()
@@ -73,7 +76,8 @@ pub fn running(machines: &[Arc<DemoMachine>], now: Timestamp) -> Vec<Job> {
         let loads = group.iter().map(|machine| (machine, load::background(machine, now)));
         let busy: Vec<_> = loads.filter(|(_, share)| *share > 0.0).collect();
         let (place, turn) = (group[0].place, load::turn(group[0].place, now));
-        let id = RUNNING_IDS + turn.start / (turn.end - turn.start) % 100 * 20_000 + place as i64;
+        let number = turn.start / (turn.end - turn.start) % TURNS_NUMBERED;
+        let id = RUNNING_IDS + number * PLACES + place as i64;
         Some(Job {
             state: JobState::Running,
             nodes: busy.iter().map(|(machine, _)| machine.name.clone()).collect(),
@@ -85,6 +89,11 @@ pub fn running(machines: &[Arc<DemoMachine>], now: Timestamp) -> Vec<Job> {
         })
     };
     machines.chunk_by(|a, b| kind(a) == kind(b)).filter_map(job).collect()
+}
+
+/// Where a job of `running` begins.
+pub fn place_of(id: &JobId) -> Option<usize> {
+    usize::try_from((id.parse::<i64>().ok()? - RUNNING_IDS) % PLACES).ok()
 }
 
 /// Jobs that wait until a plan pins them.

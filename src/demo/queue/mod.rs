@@ -2,6 +2,7 @@
 
 mod book;
 mod crowd;
+mod inquiry;
 mod people;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ use super::faults::PlantedFault;
 use super::hardware::SOCKETS;
 use super::layout::DemoMachine;
 use crate::model::lock;
+use crate::slurm::inquiry::{JobLimits, JobRecord, JobRecords};
 use crate::slurm::state::{
     Accounts, FinishedFilter, FinishedJob, Job, JobId, NodeState, Order, Queue, QueueNode,
 };
@@ -114,6 +116,7 @@ impl SimulatedSlurm {
                 .into_iter()
                 .filter(|job| !booked.contains(&job.id)),
         );
+        inquiry::mark_limited(&mut jobs, &book);
         let reservations = book.reservations.iter().filter(|it| it.end > time).cloned().collect();
         let default_partition = self.by_place.first().map(|machine| machine.role.into());
         let mut queue = Queue { time, jobs, reservations, default_partition, ..Queue::default() };
@@ -205,15 +208,19 @@ impl Slurm for SimulatedSlurm {
     }
 
     fn accounts(&self) -> SlurmReply<'_, Accounts> {
-        Box::pin(async {
-            let mut accounts = people::accounts();
-            self.open()?.associations.into_iter().for_each(|(holder, to)| accounts.set(holder, to));
-            Ok(accounts)
-        })
+        Box::pin(async { Ok(inquiry::accounts(&self.open()?)) })
     }
 
     fn finished<'a>(&'a self, which: &'a FinishedFilter) -> SlurmReply<'a, Vec<FinishedJob>> {
         Box::pin(async { self.finished_by(which, Timestamp::now()) })
+    }
+
+    fn job<'a>(&'a self, id: &'a JobId) -> SlurmReply<'a, JobRecords> {
+        Box::pin(async { self.records_at(id, Timestamp::now()) })
+    }
+
+    fn limits<'a>(&'a self, job: &'a JobRecord) -> SlurmReply<'a, JobLimits> {
+        Box::pin(async { self.limits_at(job, Timestamp::now()) })
     }
 
     fn order<'a>(&'a self, _: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>> {
