@@ -31,6 +31,7 @@ pub mod schedule;
 pub mod select;
 pub mod sense;
 pub mod slurm;
+pub mod snakemake;
 pub mod workflow;
 
 /// Fails on any rule or intent file that is wrong. Contacts no node.

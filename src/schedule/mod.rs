@@ -27,7 +27,7 @@ mod validate;
 mod workflow;
 
 pub use outcome::{ScheduleOutcome, chance, duration};
-pub use read::read;
+pub use read::{SnakemakeCall, read};
 pub use reliability::MODEL as RELIABILITY_MODEL;
 pub use solve::{Algorithm, SolveRequest, solve};
-pub use workflow::{Machine, Workflow};
+pub use workflow::{JobOwner, Machine, Workflow};

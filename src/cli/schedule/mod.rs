@@ -16,6 +16,7 @@ use crate::cluster::Cluster;
 use crate::model::text::number_up_to;
 use crate::ops;
 use crate::ops::schedule;
+use crate::ops::snakemake::Snakefile;
 use crate::resources::Preference;
 use crate::schedule::chart::Chart;
 use crate::schedule::follow::WorkflowProgress;
@@ -37,7 +38,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The workflow: Kilter's TOML or JSON, or WfFormat
+    /// The workflow: Kilter's TOML or JSON, a Snakefile, WfFormat or DOT
     file: PathBuf,
     /// How to schedule
     #[arg(long, value_name = "NAME", default_value = "search", ignore_case = true, value_parser = algorithms())]
@@ -107,7 +108,15 @@ impl Command {
 impl Arguments {
     async fn run(&self, cx: &Context) -> Result<Status> {
         let request = self.request(cx)?;
-        let mut workflow = schedule::read(&self.file)?;
+        let mut workflow = match Snakefile::named_by(&self.file)? {
+            None => schedule::read(&self.file)?,
+            Some(snakefile) if self.follow => snakefile.without_tasks(),
+            Some(snakefile) => {
+                let (cluster, user) = (cx.cluster_or_slurms()?, self.user.as_deref());
+                let read = async |control: &_| snakefile.read(&cluster, user, control).await;
+                cx.waiting("asking Snakemake", read).await?
+            }
+        };
         workflow.owner.user = self.user.clone().or(workflow.owner.user);
         workflow.owner.account = self.account.clone().or(workflow.owner.account);
         let following = match self.follow || self.replan {

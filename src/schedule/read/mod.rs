@@ -1,6 +1,9 @@
-//! Reading a workflow: Kilter's own form in TOML or JSON, or WfFormat.
+//! Reading a workflow: Kilter's own form in TOML or JSON, WfFormat, DOT, or Snakemake's jobs.
 
+mod dot;
+mod dot_syntax;
 mod native;
+mod snakemake;
 mod wfformat;
 
 use petgraph::algo::kosaraju_scc;
@@ -9,15 +12,23 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::workflow::{Distribution, Task, Workflow};
+use super::workflow::{Distribution, Machine, Task, Workflow};
 use crate::model::diagnostic::did_you_mean;
 use crate::model::{Diagnostic, TextFile};
+pub use snakemake::SnakemakeCall;
 
 const TASK_LIMIT: usize = 100_000;
 const EDGE_LIMIT: usize = 2_000_000;
 /// With these, no sum or quotient of a file's numbers overflows.
 const LARGEST: f64 = 1e18;
 const SMALLEST: f64 = 1e-9;
+/// The seconds that a task is taken to need where its file does not say.
+const UNKNOWN_WORK: f64 = 60.0;
+
+/// Machines for a preview of a file that names none.
+fn stand_ins() -> Vec<Machine> {
+    (1..=4).map(|number| Machine { name: format!("m{number}"), ..Machine::default() }).collect()
+}
 
 pub fn read(file: &TextFile) -> Result<Workflow, Diagnostic> {
     #[derive(Deserialize)]
@@ -26,11 +37,15 @@ pub fn read(file: &TextFile) -> Result<Workflow, Diagnostic> {
         workflow: Option<IgnoredAny>,
     }
     let source = Source(file);
-    let head: Head = source.parse()?;
-    file.check_version(head.version)?;
-    let mut workflow = match head.workflow {
-        Some(_) if file.is_json() => wfformat::read(source)?,
-        _ => native::read(source)?,
+    let mut workflow = if dot::is_dot(file) {
+        dot::read(source)?
+    } else {
+        let head: Head = source.parse()?;
+        file.check_version(head.version)?;
+        match head.workflow {
+            Some(_) if file.is_json() => wfformat::read(source)?,
+            _ => native::read(source)?,
+        }
     };
     if workflow.name.is_empty() {
         let stem = std::path::Path::new(&file.path).file_stem();

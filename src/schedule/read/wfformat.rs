@@ -5,13 +5,11 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
-use super::Source;
+use super::{Source, stand_ins};
 use crate::model::Diagnostic;
 use crate::schedule::workflow::{Edge, Machine, Task, Workflow};
 
 const VERSIONS: [&str; 6] = ["1.0", "1.1", "1.2", "1.3", "1.4", "1.5"];
-/// How many machines stand in when the file records none.
-const STAND_INS: usize = 4;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -122,16 +120,16 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         Edge { from, to, data: shared.filter_map(|file| sizes.get(file)).sum() }
     });
 
-    let mut hosts: BTreeSet<_> =
-        record.machines.iter().map(|host| host.node_name.clone()).collect();
-    if hosts.is_empty() {
-        hosts.extend((1..=STAND_INS).map(|number| format!("m{number}")));
-    }
+    let hosts: BTreeSet<_> = record.machines.iter().map(|host| host.node_name.clone()).collect();
+    let machines = match hosts.is_empty() {
+        true => stand_ins(),
+        false => hosts.into_iter().map(|name| Machine { name, ..Machine::default() }).collect(),
+    };
     Ok(Workflow {
         name,
         tasks,
         edges: edges.collect(),
-        machines: hosts.into_iter().map(|name| Machine { name, ..Machine::default() }).collect(),
+        machines,
         machines_are_past: true,
         is_record: true,
         ..Workflow::default()

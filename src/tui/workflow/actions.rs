@@ -65,7 +65,7 @@ pub const ACTIONS: &[Action] = &[
 ];
 
 fn ask_file(app: &mut App) -> Result<()> {
-    let asked = ("Workflow", "Which file? Kilter's TOML or JSON, or WfFormat.");
+    let asked = ("Workflow", "Which file? Kilter's TOML or JSON, a Snakefile, WfFormat or DOT.");
     files::choose(app, asked, app.workflow.path.clone(), |app, path| {
         open(app, Some(path.context("give a file's name")?), Algorithm::default(), None);
         Ok(())

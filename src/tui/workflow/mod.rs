@@ -14,10 +14,12 @@ use anyhow::{Context, Result};
 
 use super::app::{App, renewed};
 use super::view::{Cursor, Move, View};
+use crate::cluster::compute;
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops;
 use crate::ops::schedule::{self};
+use crate::ops::snakemake::Snakefile;
 use crate::schedule::follow::{Rest, WorkflowProgress};
 use crate::schedule::{Algorithm, ScheduleOutcome, Workflow};
 use gantt::Gantt;
@@ -121,8 +123,13 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, changed: Opt
     app.start(
         SCHEDULING,
         |cluster, control| async move {
+            let named = source.clone();
+            let snakefile = compute(move || named.as_deref().map_or(Ok(None), Snakefile::named_by));
             let read = move || source.as_deref().map_or_else(schedule::example, schedule::read);
-            let mut workflow = crate::cluster::compute(read).await??;
+            let mut workflow = match snakefile.await?? {
+                Some(snakefile) => snakefile.read(&cluster, asked.user(), &control).await?,
+                None => compute(read).await??,
+            };
             asked.own(&mut workflow);
             let (most, prefer) = (asked.machines, asked.prefer.as_ref());
             let machines =

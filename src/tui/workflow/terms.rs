@@ -41,6 +41,10 @@ impl Terms {
         SolveRequest { algorithm, seed, iterations, caution, quantile }
     }
 
+    pub fn user(&self) -> Option<&str> {
+        self.typed.get("user").map(String::as_str)
+    }
+
     /// Gives a workflow the user and the account, where they are set.
     pub fn own(&self, workflow: &mut Workflow) {
         let (owner, set) = (&mut workflow.owner, |name| self.typed.get(name).cloned());
