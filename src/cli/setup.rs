@@ -46,7 +46,8 @@ impl Command {
                 // The generator panics when its output closes early.
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "kilter", &mut script);
-                output::raw(|out| out.write_all(&script))?;
+                let script = super::get::complete_keys(shell, String::from_utf8(script)?);
+                output::raw(|out| out.write_all(script.as_bytes()))?;
             }
             Self::Man { output: None } => {
                 output::raw(|out| clap_mangen::Man::new(Cli::command()).render(out))?

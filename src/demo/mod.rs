@@ -12,6 +12,7 @@ mod node;
 mod past;
 mod programs;
 mod queue;
+mod shell;
 mod software;
 
 use std::collections::BTreeMap;

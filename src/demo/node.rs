@@ -16,12 +16,15 @@ use super::files::{self, Gauge, Image, SimulatedFile};
 use super::hardware::{ENERGY_RANGE, SOCKETS};
 use super::heat::Warmth;
 use super::layout::{DemoMachine, chance};
-use super::{health, heat, load, programs};
+use super::{health, heat, load, programs, shell};
 use crate::model::change::{Change, Outcome, reads_as};
 use crate::model::request::{Answer, FileEntry, Output, Source, Unreachable};
 use crate::model::text::sha256;
 use crate::model::{Text, lock};
-use crate::transport::{Invocation, Lane, Link, Permit, WriteError};
+use crate::transport::{
+    CommandEnding, CommandOutcome, Invocation, Lane, Link, Permit, RemoteCommand, StopSignal,
+    WriteError,
+};
 
 /// In seconds since 1970.
 pub const BOOTED: f64 = 1.7e9;
@@ -282,6 +285,25 @@ impl Link for DemoNode {
             let moment = self.reach(100.0).await.map_err(WriteError::NotSent)?;
             let words: Vec<Text> = run.words.into_iter().map(Text::from).collect();
             Ok(programs::run(&self.machine, &words, moment.now))
+        })
+    }
+
+    fn exec<'a>(
+        &'a self,
+        _: Permit,
+        command: &'a RemoteCommand,
+        _: StopSignal,
+    ) -> BoxFuture<'a, CommandOutcome> {
+        Box::pin(async move {
+            let moment = match self.reach(100.0).await {
+                Ok(moment) => moment,
+                Err(why) => return CommandEnding::NotRun(why.reason).into(),
+            };
+            let program = |name: &str| programs::run(&self.machine, &[name.into()], moment.now);
+            let Output { status, stdout, stderr } =
+                shell::run(&command.text, |path| moment.text(path), program);
+            let outcome = CommandEnding::Exited(status).into();
+            CommandOutcome { stdout: stdout.into(), stderr, ..outcome }.within(command.most_bytes)
         })
     }
 

@@ -32,7 +32,7 @@ fn push_word(script: &mut Vec<u8>, word: &[u8]) {
     script.push(b'\'');
 }
 
-fn line<'a>(start: &str, words: impl IntoIterator<Item = &'a [u8]>, end: &str) -> Vec<u8> {
+pub fn line<'a>(start: &str, words: impl IntoIterator<Item = &'a [u8]>, end: &str) -> Vec<u8> {
     let words = words.into_iter();
     let mut script = Vec::with_capacity(64 * (1 + words.size_hint().0));
     script.extend(start.as_bytes());

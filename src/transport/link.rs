@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
+use super::exec::{self, CommandEnding, CommandOutcome, RemoteCommand, StopSignal, stop_wanted};
 use super::pipe::Pipe;
 use super::reading::{LaneReader, ReadInProgress};
 use super::shell::{Broken, Purpose, Shell};
@@ -150,6 +151,25 @@ impl Link for ShellLink {
 
     fn run(&self, _: Permit, run: Invocation) -> BoxFuture<'_, Result<Output, WriteError>> {
         Box::pin(self.write(run))
+    }
+
+    fn exec<'a>(
+        &'a self,
+        _: Permit,
+        command: &'a RemoteCommand,
+        mut stop: StopSignal,
+    ) -> BoxFuture<'a, CommandOutcome> {
+        Box::pin(async move {
+            let opened = tokio::select! {
+                biased;
+                () = stop_wanted(&mut stop) => return CommandEnding::unstarted().into(),
+                opened = self.target.open(Purpose::Writing) => opened,
+            };
+            match opened {
+                Ok(shell) => exec::run(shell, command, self.timeouts.connect(), stop).await,
+                Err(why) => CommandEnding::NotRun(why.reason).into(),
+            }
+        })
     }
 
     fn retry(&self) {

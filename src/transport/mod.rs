@@ -5,6 +5,7 @@
 
 mod aside;
 pub mod child;
+mod exec;
 mod job;
 mod link;
 mod pipe;
@@ -27,6 +28,7 @@ use crate::model::Host;
 use crate::model::change::{Change, Outcome};
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::positive;
+pub use exec::{CommandEnding, CommandOutcome, RemoteCommand, StopSignal, stop_wanted};
 use link::{ShellLink, ShellTarget};
 
 /// Reads on one lane never wait for those on the other.
@@ -100,6 +102,16 @@ pub trait Link: Send + Sync {
         change: &'a Change,
     ) -> BoxFuture<'a, Result<Outcome, WriteError>> {
         Box::pin(async move { Ok(write::outcome(self.run(permit, write::script(change)).await?)) })
+    }
+
+    /// Runs an admin's own command, at most once, until it ends, its deadline comes or `stop` says so.
+    fn exec<'a>(
+        &'a self,
+        _: Permit,
+        _: &'a RemoteCommand,
+        _stop: StopSignal,
+    ) -> BoxFuture<'a, CommandOutcome> {
+        Box::pin(async { CommandEnding::NotRun("it takes no commands".to_owned()).into() })
     }
 
     /// The user asked to try again: forgets a refused login, and any backoff.

@@ -78,9 +78,10 @@ pub async fn run(mut app: App) -> Result<()> {
         }
     };
     drop(screen);
-    // However the console ends, a step that is being written is finished and journalled.
+    // However the console ends, a step that is being written is finished and journalled, and a
+    // command is ended on the nodes.
     app.jobs.iter().for_each(|job| job.control.cancel());
-    while super::plan::is_running(&app) {
+    while super::plan::is_running(&app) || super::exec::is_running(&app) {
         tokio::select! {
             Some(update) = work.join_next() => app.attempt(|app| update?(app)),
             _ = interrupts.recv() => break,

@@ -13,8 +13,9 @@ use crate::ops;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A node
-    a: NodeName,
+    /// A node. Without one, --since compares every chosen node with its past
+    #[arg(required_unless_present = "since")]
+    a: Option<NodeName>,
     /// Another node
     #[arg(required_unless_present = "since", conflicts_with = "since")]
     b: Option<NodeName>,
@@ -46,16 +47,17 @@ struct Difference<'a> {
 
 impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
+        let since = self.since.as_deref().unwrap_or_default();
+        let Some(node) = &self.a else { return super::changes::run(cx, since, &self.key).await };
         let mut options = cx.global.resolve()?;
         if options.take.is_empty() && matches!(options.nodes, Nodes::Ssh) {
-            options.take = [&self.a].into_iter().chain(&self.b).map(|n| n.to_string()).collect();
+            options.take = [node].into_iter().chain(&self.b).map(|n| n.to_string()).collect();
         }
         let cluster = cx.cluster_with(&options)?;
         let comparing = cx.waiting("Comparing", async |control| match &self.b {
-            Some(b) => ops::drift::diff_nodes(&cluster, &self.a, b, control).await,
+            Some(b) => ops::drift::diff_nodes(&cluster, node, b, control).await,
             None => {
-                let since = self.since.as_deref().unwrap_or_default();
-                ops::drift::diff_past(&cluster, &self.a, past(since, cluster.now())?, control).await
+                ops::drift::diff_past(&cluster, node, past(since, cluster.now())?, control).await
             }
         });
         let mut comparison = comparing.await?;
@@ -79,7 +81,7 @@ impl Arguments {
                 .as_ref()
                 .filter(|_| !self.key.is_empty() && ops::fix::is_watched(&cluster, key))
             {
-                match ops::fix::diff_file(&cluster, key, &self.a, other).await {
+                match ops::fix::diff_file(&cluster, key, node, other).await {
                     Ok(text) => diff = Some(text),
                     Err(error) => output::note(format!("no diff of {key}: {error:#}")),
                 }

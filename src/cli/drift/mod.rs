@@ -1,5 +1,6 @@
 //! `kilter drift`, `diff`, `accept` and `intend`.
 
+mod changes;
 mod declare;
 mod diff;
 mod json;
@@ -20,11 +21,12 @@ pub enum Command {
   kilter drift --demo --explain --key 'sysctl*'
   kilter drift -i hosts.toml --node cn017 --peers 8")]
     Drift(report::Arguments),
-    /// Compare two nodes, or a node with its own past
+    /// Compare two nodes, or a node or the whole fleet with its own past
     #[command(after_help = "Examples:
   kilter diff cn017 cn018
   kilter diff cn017 cn018 --key file/etc/slurm/slurm.conf
-  kilter diff cn017 --since 3d")]
+  kilter diff cn017 --since 3d
+  kilter diff --since 1d")]
     Diff(diff::Arguments),
     /// Accept a difference on the nodes that -w names, so that it is no longer a finding
     #[command(after_help = "Example:

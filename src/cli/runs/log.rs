@@ -10,11 +10,12 @@ use super::json::run_json;
 use super::{Context, Status, cluster_for, output};
 use crate::apply::index::ListedJournal;
 use crate::apply::{Run, journal};
+use crate::cli::exec::{RecordJson, record_json};
 use crate::cluster::Nodes;
 use crate::model::text::sha256;
 use crate::model::{NodeName, nodeset};
 use crate::ops::allow::approval_of;
-use crate::ops::runs::{Unattended, find_journal, journals};
+use crate::ops::runs::{Unattended, commands, find_journal, journals};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,15 +30,26 @@ pub struct Arguments {
 }
 
 #[derive(serde::Serialize)]
-struct LogJson {
+struct LogJson<'a> {
     runs: Vec<Box<RawValue>>,
+    commands: Vec<RecordJson<'a>>,
 }
 
 impl Arguments {
     pub fn run(self, cx: &Context) -> Result<Status> {
         let options = cx.global.resolve()?;
+        let (mut commands, mut unreadable) = commands(&options)?;
+        if self.run.is_some() || self.approval.is_some() {
+            let name =
+                self.run.as_ref().map(|it| it.trim().to_lowercase()).filter(|it| !it.is_empty());
+            commands.retain(|it| name.as_ref().is_some_and(|name| it.begun.id.starts_with(name)));
+            unreadable.clear();
+        }
         let mut journals = match &self.run {
-            Some(name) => vec![find_journal(&options, name)?],
+            Some(name) => match find_journal(&options, name) {
+                Err(_) if !commands.is_empty() => Vec::new(),
+                found => vec![found?],
+            },
             None => journals(&options)?,
         };
         if let Some(id) = &self.approval {
@@ -50,6 +62,7 @@ impl Arguments {
             let sets: BTreeSet<_> =
                 journals.iter().filter_map(|it| Some(it.summary().ok()?.nodes)).collect();
             named.extend(sets.iter().flat_map(|set| nodeset::expand(set)).flatten());
+            named.extend(commands.iter().flat_map(|it| it.nodes()));
         }
         let cluster = options.is_narrowed().then(|| cluster_for(cx, &Vec::from_iter(named)));
         let cluster = cluster.transpose()?;
@@ -98,7 +111,7 @@ impl Arguments {
                     if self.run.is_some() {
                         story += &format!("journal {}", journal.path.display());
                     }
-                    stories.push(story);
+                    stories.push((journal.order, story));
                 }
                 Err(error) if self.run.is_some() => return Err(error.into()),
                 Err(error) => {
@@ -107,11 +120,26 @@ impl Arguments {
                 }
             }
         }
-        match (cx.global.json, stories.is_empty()) {
-            (true, _) => output::json(&LogJson { runs })?,
-            (_, true) => output::print("No run is on record.")?,
-            _ => output::print(stories.join("\n"))?,
+        unreadable.iter().for_each(|error| output::note(format!("warning: {error:#}")));
+        let commands = commands.iter().filter(|it| it.nodes().iter().any(chosen)).take(self.limit);
+        if cx.global.json {
+            let commands = commands.map(|it| record_json(it, &chosen)).collect();
+            output::json(&LogJson { runs, commands })?;
+        } else {
+            stories.extend(commands.map(|it| {
+                (
+                    it.begun.time,
+                    it.story(&chosen).into_iter().map(|(_, line)| line + "\n").collect(),
+                )
+            }));
+            stories.sort_by_key(|(order, _)| std::cmp::Reverse(*order));
+            let stories = Vec::from_iter(stories.into_iter().take(self.limit).map(|it| it.1));
+            output::print(if stories.is_empty() {
+                "No run is on record.".into()
+            } else {
+                stories.join("\n")
+            })?;
         }
-        Ok(Status::look_if(damaged))
+        Ok(Status::look_if(damaged || !unreadable.is_empty()))
     }
 }

@@ -239,6 +239,29 @@ impl HistorySource {
         })
     }
 
+    /// Hands `visit` each node's facts as of `time` or, if its history on disk begins later, as of
+    /// then; with the time that it took. Blocks on the disk.
+    pub fn facts_from<'a>(
+        &self,
+        mut nodes: impl Iterator<Item = &'a NodeName>,
+        time: Timestamp,
+        mut visit: impl FnMut(&NodeName, Timestamp, Facts),
+    ) -> Result<()> {
+        let Self::Disk(recorder, _) = self else {
+            return nodes.try_for_each(|node| {
+                self.facts_at(node, time)?.into_iter().for_each(|facts| visit(node, time, facts));
+                Ok(())
+            });
+        };
+        Ok(recorder.look_up(|history| {
+            nodes.try_for_each(|node| {
+                let time = history.facts_begin(node)?.map_or(time, |begin| begin.max(time));
+                history.facts_at(node, time)?.into_iter().for_each(|it| visit(node, time, it));
+                Ok(())
+            })
+        })?)
+    }
+
     /// Waits until all that was seen is on disk. An error means that history has a gap.
     pub fn flush(&self) -> Result<()> {
         match self {

@@ -11,6 +11,7 @@ use crate::cluster::clusters_folder;
 use crate::cluster::inventory_host;
 use crate::cluster::{Cluster, Nodes, Options};
 use crate::ops::allow;
+use crate::ops::exec::{self, CommandRecord};
 use crate::plan::changes::Direction;
 
 /// How many of the latest runs are searched for the caller's.
@@ -56,6 +57,26 @@ fn folders(options: &Options) -> Result<Vec<PathBuf>> {
 /// The journals of that cluster, the one last worked on first.
 pub fn journals(options: &Options) -> Result<Vec<ListedJournal>> {
     journals_of(folders(options)?)
+}
+
+/// The commands that `exec` ran on that cluster, the latest first, and the journals that are damaged.
+pub fn commands(options: &Options) -> Result<(Vec<CommandRecord>, Vec<anyhow::Error>)> {
+    let (mut all, mut damaged) = (Vec::new(), Vec::new());
+    // Finding which cluster is meant may take a call to Slurm.
+    if !clusters(&clusters_folder(&options.state, is_demo(options)))?
+        .iter()
+        .any(|it| exec::has_records(it))
+    {
+        return Ok((all, damaged));
+    }
+    for record in folders(options)?.iter().flat_map(|state| exec::records(state)) {
+        match record {
+            Ok(record) => all.push(record),
+            Err(error) => damaged.push(error),
+        }
+    }
+    all.sort_by_key(|it| std::cmp::Reverse(it.begun.time));
+    Ok((all, damaged))
 }
 
 /// The journals in these state folders, with those of their standing approvals.
@@ -123,6 +144,9 @@ pub fn find_journal(options: &Options, name: &str) -> Result<ListedJournal> {
             return Ok(journal);
         }
     }
+    let is_command =
+        !name.is_empty() && commands(options)?.0.iter().any(|it| it.begun.id.starts_with(&name));
+    ensure!(!is_command, "{name} is a command that exec ran, which cannot be undone or resumed");
     bail!(no_run(options, &name))
 }
 

@@ -20,7 +20,7 @@ use crate::plan::changes::Direction;
 use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
 use crate::transport::Link;
 pub use attempt::Attempt;
-pub use find::{Unattended, find_journal, find_last, is_last, journals, journals_of};
+pub use find::{Unattended, commands, find_journal, find_last, is_last, journals, journals_of};
 
 /// What applying a plan would do to the chosen nodes.
 pub fn preview(cluster: &Cluster, plan: Plan) -> Result<Preview> {

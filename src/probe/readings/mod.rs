@@ -13,7 +13,7 @@ use crate::model::Text;
 use crate::model::readings::{Bookmarks, Reading, Readings, Unreadable};
 use crate::model::request::Source;
 use crate::model::sensor::Fan;
-pub use measure::{Builtin, Measure};
+pub use measure::{Builtin, Measure, source_name};
 
 const BOOT_ID: &str = "/proc/sys/kernel/random/boot_id";
 const UPTIME: &str = "/proc/uptime";

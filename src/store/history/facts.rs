@@ -175,6 +175,15 @@ impl History {
         insert.execute(params![node, time, packed]).map(drop)
     }
 
+    /// The earliest time for which a node's facts are known.
+    pub fn facts_begin(&self, node: &NodeName) -> Result<Option<Timestamp>, HistoryError> {
+        self.read(|| {
+            let mut select = self.db.prepare_cached("SELECT since FROM facts WHERE node = ?")?;
+            let since = select.query_row([self.find_id(node)?], |row| row.get(0)).optional()?;
+            since.map(time_of).transpose()
+        })
+    }
+
     /// What was known of a node at a time; `None` before its history begins.
     pub fn facts_at(
         &self,

@@ -48,7 +48,7 @@ pub struct Map {
 
 /// One strip for each value of a label or, without one, for each stem of the names. Also says
 /// whether each is a rack in the order of its slots.
-fn strips(fleet: &Fleet, label: Option<&str>) -> (Vec<Strip>, bool) {
+fn strips(fleet: &Fleet, label: Option<&str>, values: Option<&[String]>) -> (Vec<Strip>, bool) {
     let mut groups: HashMap<&str, Vec<usize>> = HashMap::new();
     for (at, node) in fleet.nodes.iter().enumerate() {
         let stem = || {
@@ -58,10 +58,8 @@ fn strips(fleet: &Fleet, label: Option<&str>) -> (Vec<Strip>, bool) {
                 .unwrap_or_default()
                 .trim_end_matches(|c: char| c.is_ascii_digit())
         };
-        groups
-            .entry(label.map_or_else(stem, |label| node.label(label).unwrap_or("-")))
-            .or_default()
-            .push(at);
+        let labelled = || label.map_or_else(stem, |label| node.label(label).unwrap_or("-"));
+        groups.entry(values.map_or_else(labelled, |values| &values[at])).or_default().push(at);
     }
     // Names that share no stems would make a strip each.
     if label.is_none() && groups.len() > 4.max(fleet.nodes.len() / 4) {
@@ -151,13 +149,18 @@ impl Map {
     }
 
     /// The most detailed map that fits, merging neighbours if `merge` allows. One that does not fit has pages.
-    pub fn new(
+    pub fn new(fleet: &Fleet, label: Option<&str>, merge: bool, room: (usize, usize)) -> Self {
+        Self::grouped(fleet, (label, None), merge, room)
+    }
+
+    /// As `new`. With `values`, one for each node, the label is the key that they are of.
+    pub fn grouped(
         fleet: &Fleet,
-        label: Option<&str>,
+        (label, values): (Option<&str>, Option<&[String]>),
         merge: bool,
         (width, height): (usize, usize),
     ) -> Self {
-        let (strips, by_slot) = strips(fleet, label);
+        let (strips, by_slot) = strips(fleet, label, values);
         let shaped = |cell_width: usize, each: usize| {
             let merged = strips.iter().map(|strip| Strip {
                 label: strip.label.clone(),

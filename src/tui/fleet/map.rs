@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use super::layout::{Map, Strip};
 use super::reading::USUAL_LIMIT;
 use super::{Band, State, Zoom};
+use crate::model::text::clipped;
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, plain, styled};
 use crate::tui::theme::Theme;
@@ -33,9 +34,9 @@ pub fn lay_out(app: &mut App, room: (usize, usize)) {
     let state = &mut app.fleet;
     let wanted = Some((state.group_by.clone(), state.zoom, room));
     if state.drawn.made_for != wanted {
-        state.drawn.map = Map::new(
+        state.drawn.map = Map::grouped(
             &app.situation.fleet,
-            state.group_by.as_deref(),
+            (state.group_by.as_deref(), state.key_groups()),
             state.zoom == Zoom::Fit,
             room,
         );
@@ -52,7 +53,7 @@ fn first_shown(state: &State) -> usize {
 
 pub fn draw(state: &mut State, page: &mut Page) {
     let (first, map) = (first_shown(state), &state.drawn.map);
-    let mut title = state.metric.title().to_owned();
+    let mut title = state.metric_title().to_owned();
     title.extend(state.group_by.as_ref().map(|label| format!(", by {label}")));
     if let Some(merged) = &map.merged {
         title = format!("a cell is the {merged}: {title}");
@@ -75,7 +76,9 @@ pub fn draw(state: &mut State, page: &mut Page) {
     let limit = state.readings[state.cursor()].limit.unwrap_or(USUAL_LIMIT);
     let entry = |(band, means): (Band, String)| {
         // Where cells are numbers, their colour is all that needs a key.
-        match map.cell_width > 1 && !matches!(band, Band::Alarm | Band::Unknown | Band::Down) {
+        let has_glyph = matches!(band, Band::Unknown | Band::Down)
+            || band == Band::Alarm && state.coloured.is_none();
+        match map.cell_width > 1 && !has_glyph {
             true => vec![styled(format!(" {means}  "), band.style(theme))],
             false => vec![
                 plain(" "),
@@ -86,9 +89,22 @@ pub fn draw(state: &mut State, page: &mut Page) {
     };
     let is_filtered = state.readings.iter().any(|reading| !reading.admitted);
     let filtered = is_filtered.then(|| styled(" - filtered", theme.faint));
-    page.row(
-        state.metric.legend(limit).into_iter().flat_map(entry).chain(filtered).collect::<Row>(),
-    );
+    let legend = match &state.coloured {
+        Some(colours) => key_legend(&colours.legend, map.cell_width > 1, page.width()),
+        None => state.metric.legend(limit),
+    };
+    let rest = [(Band::Unknown, "unknown".to_owned()), (Band::Down, "down".to_owned())];
+    page.row(legend.into_iter().chain(rest).flat_map(entry).chain(filtered).collect::<Row>());
+}
+
+/// Wide cells show a value's number in the legend.
+fn key_legend(classes: &[(Band, String)], is_numbered: bool, width: usize) -> Vec<(Band, String)> {
+    let most = (width.saturating_sub(21) / classes.len().max(1)).saturating_sub(5).max(6);
+    let entry = |(at, (band, value)): (usize, &(Band, String))| match clipped(value, most) {
+        value if is_numbered => (*band, format!("{}={value}", at + 1)),
+        value => (*band, value),
+    };
+    classes.iter().enumerate().map(entry).collect()
 }
 
 fn strip_row(state: &State, strip: &Strip, theme: &Theme) -> Row {
@@ -129,7 +145,7 @@ fn strip_row(state: &State, strip: &Strip, theme: &Theme) -> Row {
     let greatest = admitted.filter_map(|reading| reading.value(state.metric)).reduce(f64::max);
     row.extend(
         greatest
-            .filter(|_| map.cell_width == 1)
+            .filter(|_| map.cell_width == 1 && state.coloured.is_none())
             .map(|value| plain(format!("{:>4}", value.round() as i64))),
     );
     row

@@ -1,5 +1,6 @@
 //! The Fleet screen: every node at a glance.
 
+pub mod by_key;
 pub mod check;
 pub mod incidents;
 pub mod layout;
@@ -11,7 +12,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
@@ -108,7 +109,11 @@ pub struct State {
     worst: usize,
     pub marked: BTreeSet<usize>,
     metric: Metric,
+    /// While the metric is a key.
+    coloured: Option<by_key::KeyColours>,
+    /// A label or, with `grouped`, a key.
     group_by: Option<String>,
+    grouped: Option<by_key::KeyGroups>,
     zoom: Zoom,
     by_name: bool,
     reversed: bool,
@@ -125,6 +130,15 @@ impl State {
         self.cursor.unwrap_or(self.worst)
     }
 
+    /// Each node's group, where a key decides it.
+    fn key_groups(&self) -> Option<&[String]> {
+        self.grouped.as_ref().map(|it| &*it.names)
+    }
+
+    fn metric_title(&self) -> &str {
+        self.coloured.as_ref().map_or(self.metric.title(), |it| &it.reader.key)
+    }
+
     fn worst(&self, nodes: impl Iterator<Item = usize>) -> Option<usize> {
         nodes.min_by_key(|&at| Reverse(self.readings[at].concern(self.metric)))
     }
@@ -135,10 +149,9 @@ pub fn refresh(app: &mut App) {
     if app.fleet.labels.is_empty() {
         app.fleet.group_by = layout::usual_label(&app.situation.fleet).map(String::from);
     }
-    if app.fleet.labels != labels {
+    if by_key::keep_up(app) || app.fleet.labels != labels {
         app.fleet.labels = labels;
-        app.fleet.drawn.forget();
-        app.fleet.longest = table::Longest::of(&app.situation.fleet, app.fleet.group_by.as_deref());
+        regroup(app);
     }
     app.fleet.peers.keep_up(&app.situation.fleet);
     app.fleet.readings = reading::read_all(app);
@@ -155,6 +168,11 @@ pub fn refresh(app: &mut App) {
     }
     state.cursor =
         state.cursor.filter(|&at| state.readings[at].admitted || !state.readings[worst].admitted);
+}
+
+fn regroup(app: &mut App) {
+    app.fleet.drawn.forget();
+    app.fleet.longest = table::Longest::of(&app.situation.fleet, &app.fleet);
 }
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
@@ -242,16 +260,18 @@ fn metric(app: &mut App) -> Result<()> {
 fn group(app: &mut App) -> Result<()> {
     let labels: BTreeSet<_> =
         app.fleet.labels.iter().flat_map(|labels| labels.keys().cloned()).collect();
-    labels
-        .first()
-        .context("the nodes have no labels to group by; an inventory can give them some")?;
     let choices: Vec<_> = labels.into_iter().map(Some).chain([None]).collect();
     let shown = choices
         .iter()
         .map(|label| [label.clone().unwrap_or("name".into()), String::new(), String::new()]);
-    dialog::pick(app, "Group by", shown.collect(), move |app, at| {
-        app.fleet.group_by.clone_from(&choices[at]);
-        app.fleet.longest = table::Longest::of(&app.situation.fleet, choices[at].as_deref());
+    let key = ["a key", "such as the kernel or a package", ""].map(String::from);
+    dialog::pick(app, "Group by", shown.chain([key]).collect(), move |app, at| {
+        let Some(label) = choices.get(at) else {
+            app.say(format!("choose a key, and press {}", app.keymap.press("group-by-key")));
+            return super::values::open(app);
+        };
+        (app.fleet.group_by, app.fleet.grouped) = (label.clone(), None);
+        regroup(app);
         Ok(())
     });
     Ok(())

@@ -67,6 +67,8 @@ pub enum Metric {
     AbovePeers,
     Drift,
     Load,
+    /// One that was chosen on the Values screen.
+    Key,
 }
 
 impl Metric {
@@ -75,7 +77,7 @@ impl Metric {
             Self::Heat => Self::AbovePeers,
             Self::AbovePeers => Self::Drift,
             Self::Drift => Self::Load,
-            Self::Load => Self::Heat,
+            Self::Load | Self::Key => Self::Heat,
         }
     }
 
@@ -85,6 +87,7 @@ impl Metric {
             Self::AbovePeers => "°C above like nodes",
             Self::Drift => "drift findings",
             Self::Load => "busy CPUs, %",
+            Self::Key => "a key",
         }
     }
 
@@ -94,7 +97,7 @@ impl Metric {
         match self {
             Self::Heat => ([50.0, 70.0, 80.0, 90.0], 1.5),
             Self::AbovePeers => ([0.0, 10.0, 18.0, 25.0], 1.5),
-            Self::Drift => ([1.0, 2.0, 3.0, 5.0], 0.0),
+            Self::Drift | Self::Key => ([1.0, 2.0, 3.0, 5.0], 0.0),
             Self::Load => ([10.0, 40.0, 90.0, f64::INFINITY], 3.0),
         }
     }
@@ -114,7 +117,6 @@ impl Metric {
         let upper = LEVELS[1..].iter().zip(edges).filter(|(_, edge)| edge.is_finite());
         let mut legend = vec![(Band::Cool, format!("<{:.0}", edges[0]))];
         legend.extend(upper.map(|(band, edge)| (*band, format!("{edge:.0}+"))));
-        legend.extend([(Band::Unknown, "unknown".to_owned()), (Band::Down, "down".to_owned())]);
         legend
     }
 }
@@ -127,6 +129,8 @@ pub struct NodeFigures {
     pub above_peers: Option<f64>,
     pub load: Option<f64>,
     pub findings: Option<usize>,
+    /// The place of its value in the legend, while the map is coloured by a key.
+    pub class: Option<usize>,
     pub stale: bool,
     pub band: Band,
     /// Whether the filter lets it through.
@@ -140,6 +144,7 @@ impl NodeFigures {
             Metric::AbovePeers => self.above_peers,
             Metric::Drift => self.findings.map(|count| count as f64),
             Metric::Load => self.load,
+            Metric::Key => self.class.map(|at| at as f64 + 1.0),
         }
     }
 
@@ -212,6 +217,7 @@ pub fn read_all(app: &App) -> Vec<NodeFigures> {
             limit: hottest.and_then(|sensor| sensor.crit).map(|celsius| celsius.0),
             load: load.map(|(busy, cpus)| 100.0 * busy / f64::from(cpus)),
             findings: app.drift.count_on(at).filter(|_| node.facts().is_some()),
+            class: app.fleet.coloured.as_ref().and_then(|it| it.classes[at]),
             stale,
             band: app.fleet.readings.get(at).map(|before| before.band).unwrap_or_default(),
             ..NodeFigures::default()
@@ -233,6 +239,10 @@ pub fn read_all(app: &App) -> Vec<NodeFigures> {
             _ if node.error.is_some() => Band::Down,
             _ if node.answered.is_none() => Band::Waiting,
             (None, _) => Band::Unknown,
+            (_, Metric::Key) => {
+                let class = app.fleet.coloured.as_ref().zip(reading.class);
+                class.map_or(Band::Unknown, |(colours, at)| colours.legend[at].0)
+            }
             (_, Metric::Heat) if is_throttling(node) => Band::Alarm,
             (Some(celsius), Metric::Heat) => metric
                 .band(celsius + USUAL_LIMIT - reading.limit.unwrap_or(USUAL_LIMIT), reading.band),

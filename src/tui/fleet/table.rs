@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use ratatui::text::Line;
 use unicode_width::UnicodeWidthStr;
 
-use super::incidents;
 use super::reading::{Metric, NodeFigures, condition};
+use super::{State, incidents};
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::text::{clipped, count};
@@ -62,12 +62,19 @@ pub struct Longest {
 }
 
 impl Longest {
-    pub fn of(fleet: &Fleet, label: Option<&str>) -> Self {
-        let group = label.and_then(|label| {
-            let values = fleet.nodes.iter().filter_map(|node| node.label(label));
+    pub fn of(fleet: &Fleet, state: &State) -> Self {
+        let group = state.group_by.as_deref().and_then(|label| {
+            let values = (0..fleet.nodes.len()).filter_map(|at| group_of(state, fleet, at));
             values.chain([label]).map(str::width).max()
         });
         Self { name: fleet.nodes.iter().map(|node| node.name.len()).max().unwrap_or(0), group }
+    }
+}
+
+fn group_of<'a>(state: &'a State, fleet: &'a Fleet, at: usize) -> Option<&'a str> {
+    match state.key_groups() {
+        Some(names) => Some(&names[at]),
+        None => fleet.nodes[at].label(state.group_by.as_ref()?),
     }
 }
 
@@ -106,7 +113,7 @@ fn row(app: &App, at: usize, widths: Widths) -> Row {
     let shown = |value: Option<f64>, show: fn(i64) -> String| {
         value.map_or("?".to_owned(), |value| show(value.round() as i64))
     };
-    let group = state.group_by.as_ref().and_then(|label| node.label(label));
+    let group = group_of(state, &app.situation.fleet, at);
     let group = widths.group(group.unwrap_or("-"));
     let jobs = state.heat.jobs_on(at);
     let closed = jobs.and_then(|it| it.closed).map(String::from);
@@ -145,7 +152,7 @@ fn row(app: &App, at: usize, widths: Widths) -> Row {
 
 pub fn draw(app: &mut App, page: &mut Page) {
     let (nodes, width) = (ranked(app, app.fleet.by_name), Widths::of(app, page));
-    let order = if app.fleet.by_name { "name" } else { app.fleet.metric.title() };
+    let order = if app.fleet.by_name { "name" } else { app.fleet.metric_title() };
     let reversed = if app.fleet.reversed { ", in reverse" } else { "" };
     page.rule(&format!("{}, by {order}{reversed}", count(nodes.len(), "node")));
     page.row(header(app, width));
@@ -219,7 +226,9 @@ pub fn summary(app: &App, page: &mut Page) {
 fn cursor_row(app: &App) -> Row {
     let at = app.fleet.cursor();
     let reading = &app.fleet.readings[at];
+    let node = &app.situation.fleet.nodes[at];
     let facts = [
+        app.fleet.coloured.as_ref().filter(|_| node.is_up()).map(|it| it.reader.on(node).shown()),
         reading.celsius.map(|celsius| format!("{celsius:.0}°C")),
         reading.above_peers.map(|degrees| format!("{:+} vs peers", degrees.round() as i64)),
         reading.load.map(|percent| format!("load {percent:.0}%")),

@@ -1,8 +1,10 @@
 //! Past runs: who changed what, and when.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
@@ -12,6 +14,7 @@ use crate::apply::journal;
 use crate::cluster::Cluster;
 use crate::model::{Control, NodeName, nodeset};
 use crate::ops;
+use crate::ops::exec::CommandRecord;
 use crate::ops::runs::{Unattended, journals_of};
 use crate::plan::changes::{Direction, TonedLine};
 use crate::tui::app::App;
@@ -54,8 +57,31 @@ pub struct State {
     story: Vec<TonedLine>,
 }
 
+/// What a row of the log stands for.
+#[derive(Clone)]
+enum Logged {
+    Run(ListedJournal),
+    Command(Box<CommandRecord>),
+}
+
+impl Logged {
+    fn order(&self) -> Timestamp {
+        match self {
+            Self::Run(journal) => journal.order,
+            Self::Command(record) => record.begun.time,
+        }
+    }
+
+    fn story(&self, with_diffs: bool) -> Result<Vec<TonedLine>> {
+        Ok(match self {
+            Self::Run(journal) => journal::read(&journal.path)?.story(&|_| true, with_diffs),
+            Self::Command(record) => record.story(&|_| true),
+        })
+    }
+}
+
 struct Listing {
-    journal: ListedJournal,
+    logged: Logged,
     row: String,
     nodes: String,
 }
@@ -65,7 +91,13 @@ impl Listing {
         let summary = journal.summary()?;
         let state = if journal::is_running(&journal.path) { "running" } else { &summary.state };
         let row = format!("{}  {state:18}  {}", journal.run(), summary.title);
-        Ok(Self { journal, row, nodes: summary.nodes })
+        Ok(Self { logged: Logged::Run(journal), row, nodes: summary.nodes })
+    }
+
+    fn of_command(record: CommandRecord) -> Self {
+        let (state, nodes) = (format!("exec {}", record.state()), nodeset::fold(&record.nodes()));
+        let row = format!("{}  {state:18}  {}", record.begun.id, record.begun.command);
+        Self { logged: Logged::Command(record.into()), row, nodes }
     }
 
     fn nodes(&self) -> Vec<NodeName> {
@@ -82,7 +114,12 @@ fn load(app: &mut App) -> Result<()> {
             unattended.show(journal);
             is_shown
         });
-        Ok(all.into_iter().take(LATEST).map(Listing::new).collect())
+        let commands = ops::exec::records(&cluster.state).into_iter();
+        let runs = all.into_iter().take(LATEST).map(Listing::new);
+        let mut all = Vec::from_iter(runs.chain(commands.map(|it| it.map(Listing::of_command))));
+        all.sort_by_key(|it| Reverse(it.as_ref().map_or(Timestamp::MAX, |it| it.logged.order())));
+        all.truncate(LATEST);
+        Ok(all)
     };
     app.start_blocking("reading the log", read, |app, read: Vec<_>| {
         let (runs, damaged): (Vec<_>, Vec<_>) = read.into_iter().partition(Result::is_ok);
@@ -95,10 +132,10 @@ fn load(app: &mut App) -> Result<()> {
 
 fn tell(app: &mut App) {
     app.plan.log.story.clear();
-    let Ok(path) = current(app).map(|run| run.journal.path.clone()) else { return };
+    let Ok(logged) = current(app).map(|run| run.logged.clone()) else { return };
     let read = move |_: &Cluster, control: &Control| match control.is_cancelled() {
         true => Ok(Vec::new()),
-        false => Ok(journal::read(&path)?.story(&|_| true, false)),
+        false => logged.story(false),
     };
     app.start_blocking("reading the run", read, |app, story| {
         app.plan.log.story = story;
@@ -111,7 +148,10 @@ fn current(app: &App) -> Result<&Listing> {
 }
 
 fn follow_up(app: &mut App, direction: Direction) -> Result<()> {
-    let run = current(app)?.journal.run().to_owned();
+    let Logged::Run(journal) = &current(app)?.logged else {
+        bail!("a command cannot be undone or resumed")
+    };
+    let run = journal.run().to_owned();
     reopen(app, &run, direction, Vec::new())
 }
 
@@ -144,8 +184,8 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
 }
 
 fn read(app: &mut App) -> Result<()> {
-    let path = current(app)?.journal.path.clone();
-    let read = move |_: &Cluster, _: &_| Ok(journal::read(&path)?.story(&|_| true, true));
+    let logged = current(app)?.logged.clone();
+    let read = move |_: &Cluster, _: &_| logged.story(true);
     app.start_blocking("reading the journal", read, |app, story: Vec<TonedLine>| {
         dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
         Ok(())

@@ -1,0 +1,62 @@
+#!/usr/bin/env python3
+"""`kilter exec` beside `clush -b` on the SSH lab: one command, with its output folded. Needs root."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+from common import KILTER, SCRATCH, timed
+from polling import CONFIG, lab, nodes, own_cpu
+from terminal import Terminal
+
+COMMAND = "uname -r"
+
+Figures = tuple[float, float]
+
+
+def once(size: int, *command: object) -> Figures:
+    """Wall seconds and client CPU seconds."""
+    start = time.monotonic()
+    run = timed(*command, "-w", nodes(size), COMMAND)
+    if f"{nodes(size)} ({size})" not in run.out:
+        sys.exit(f"{command[0]} did not fold every node:\n{run.out}")
+    return time.monotonic() - start, run.cpu
+
+
+def in_console(console: Terminal, size: int) -> Figures:
+    """From the confirming key to the tally, while polling goes on."""
+    console.press(f"1E{COMMAND}\r")
+    console.wait_for("Type the number")
+    start, cpu = time.monotonic(), own_cpu(console.pid)
+    console.press(f"{size}\r")
+    console.wait_for(f"exit 0 on {size} nodes")
+    return time.monotonic() - start, own_cpu(console.pid) - cpu
+
+
+def report(name: str, runs: int, measure: Callable[[], Figures]) -> None:
+    walls, cpus = zip(*(measure() for _ in range(runs)), strict=True)
+    spread = f"{min(walls):.2f} to {max(walls):.2f}"
+    print(f"{name:42}{statistics.median(walls):6.2f} s ({spread}){statistics.median(cpus):7.2f} s CPU")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=5)
+    args = parser.parse_args()
+    size, runs = args.nodes, args.runs
+    kept = f"-F {CONFIG} -oControlMaster=auto -oControlPersist=10m -oControlPath={SCRATCH}/%%n.ssh"
+    clush = "clush", "-b", "-S", "-t", 0
+    with lab(size):
+        report("kilter exec, logging in", runs, lambda: once(size, KILTER, "exec", "--yes", "-F", CONFIG))
+        report("clush -b, logging in", runs, lambda: once(size, *clush, "-o", f"-F {CONFIG}"))
+        once(size, *clush, "-o", kept)
+        report("clush -b, with ControlPersist", runs, lambda: once(size, *clush, "-o", kept))
+        report("clush -b, with ControlPersist, all at once", runs, lambda: once(size, *clush, "-f", size, "-o", kept))
+
+
+if __name__ == "__main__":
+    main()
