@@ -12,6 +12,7 @@ use super::app::renewed;
 use super::fleet::NodeFigures;
 use crate::cluster::Cluster;
 use crate::model::{Fleet, Node, NodeName};
+use crate::ops::get::{Comparison, KeyTest, SIGNS};
 use crate::slurm::SlurmError;
 use crate::slurm::state::{Job, Queue};
 use slurm::SlurmTest;
@@ -20,6 +21,7 @@ pub const HELP: &str = "A node or a job must match every word; ! before a word t
   cn[001-040]  @gpu          a node set or a group
   rack=r03  role=gpu         a label
   temp>80  load<50  drift>0  °C, percent of CPUs, findings
+  kernel/release=5.14*       any key; also > and <
   down  throttling           a state
   draining  idle  pending    a state in Slurm, of a node or a job
   user=alice  job=123        jobs and their nodes; account=, partition=
@@ -29,9 +31,10 @@ pub const HELP: &str = "A node or a job must match every word; ! before a word t
 enum Test {
     Among(HashSet<NodeName>),
     Label(String, String),
-    Compare(fn(&NodeFigures) -> Option<f64>, fn(&f64, &f64) -> bool, f64),
+    Compare(fn(&NodeFigures) -> Option<f64>, Comparison, f64),
     State(fn(&Node) -> bool),
     Word(String),
+    Key(KeyTest),
     /// With the nodes of which it holds, once Slurm has answered.
     Slurm(SlurmTest, Option<HashSet<NodeName>>),
 }
@@ -112,6 +115,7 @@ impl Test {
                 node.label(name).is_some_and(|has| has.eq_ignore_ascii_case(value))
             }
             Self::Compare(measure, compare, limit) => compare(&measure(reading)?, limit),
+            Self::Key(test) => test.holds(node)?,
             Self::State(is) => is(node),
             Self::Word(word) => {
                 [&*node.name, about].iter().any(|text| text.to_lowercase().contains(word))
@@ -146,17 +150,22 @@ fn slurm_test(word: &str, cluster: &Cluster) -> Result<Option<SlurmTest>> {
 }
 
 fn test(word: &str, cluster: &Cluster) -> Result<Test> {
-    type Comparison = fn(&f64, &f64) -> bool;
-    let signs: [(&str, Comparison); 4] =
-        [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
+    // A site's own label may have a slash in its name.
+    let is_label =
+        |(name, _)| cluster.hosts.iter().any(|host| host.labels.contains_key::<str>(name));
+    if !word.split_once('=').is_some_and(is_label)
+        && let Some(test) = KeyTest::parse(word, cluster)
+    {
+        return Ok(Test::Key(test?));
+    }
     if let Some(((name, limit), compare)) =
-        signs.iter().find_map(|(sign, is)| Some((word.split_once(sign)?, *is)))
+        SIGNS.iter().find_map(|(sign, is)| Some((word.split_once(sign)?, *is)))
     {
         let measure: fn(&NodeFigures) -> Option<f64> = match &*name.to_lowercase() {
             "temp" => |reading| reading.celsius,
             "load" => |reading| reading.load,
             "drift" => |reading| reading.findings.map(|count| count as f64),
-            _ => bail!("`{name}` cannot be compared; use temp, load or drift"),
+            _ => bail!("`{name}` cannot be compared; use temp, load, drift or a key"),
         };
         return Ok(Test::Compare(
             measure,

@@ -191,6 +191,7 @@ fn suspend(app: &mut App) -> Result<()> {
         !plan::is_running(app),
         "a plan is being applied, and suspending would stall it halfway"
     );
+    ensure!(!super::exec::is_running(app), "a command is running; wait for it, or stop it first");
     emit(app, Effect::Suspend)
 }
 
@@ -241,10 +242,14 @@ fn help(app: &mut App) -> Result<()> {
 }
 
 fn quit(app: &mut App) -> Result<()> {
-    if !plan::is_running(app) {
+    let what = if plan::is_running(app) {
+        "A plan is being applied. Quitting stops it after the current step, and it can be resumed later."
+    } else if super::exec::is_running(app) {
+        "A command is running. Quitting ends it on the nodes."
+    } else {
         return emit(app, Effect::Quit);
-    }
-    let text = "A plan is being applied. Quitting stops it after the current step, and it can be resumed later.\nType yes to quit.";
+    };
+    let text = format!("{what}\nType yes to quit.");
     dialog::confirm(app, "Quit?", text, "yes".to_owned(), |app| emit(app, Effect::Quit));
     Ok(())
 }

@@ -49,7 +49,10 @@ fn get_tells_absent_empty_unread_and_unreachable_apart() {
         ["package/new", "2", ["n1"]],
     ]);
     assert_eq!(fields(&all["values"], &["key", "value", "nodes"]), expected);
-    assert_eq!(all["unread"], json!([{ "key": "sysctl/vm.x", "reason": "denied", "nodes": ["n3"] }]));
+    assert_eq!(
+        all["unread"],
+        json!([{ "key": "sysctl/vm.x", "reason": "denied", "nodes": ["n3"] }])
+    );
     assert_eq!(all["unreachable"], json!([{ "reason": "no route", "nodes": ["n4"] }]));
 
     let text = get("kernel/release 'cmdline/*' -x n4").exits(0).out;
@@ -70,7 +73,9 @@ fn get_gives_readings_and_completes_keys_from_history() {
     let values = home.kilter(line).exits(0).json()["values"].clone();
     let of = |key: &str| values.as_array().unwrap().iter().find(|it| it["key"] == key).unwrap();
     assert!(of("fs/(root)/used")["value"].is_number() && of("fs/(root)/used")["unit"] == "%");
-    assert!(of("sensor/cpu")["value"].as_f64() > Some(20.0) && of("label/rack")["value"].is_string());
+    assert!(
+        of("sensor/cpu")["value"].as_f64() > Some(20.0) && of("label/rack")["value"].is_string()
+    );
     assert_eq!(keys("package/m"), "package/munge\n");
     // Only some modules are looked for, so this one is not known to be absent.
     home.kilter("get --demo=2 module/ext4").refuses(&["no probe looks for"]);
@@ -112,11 +117,12 @@ fn the_fleets_diff_names_what_it_cannot_compare() {
 }
 
 #[test]
-#[ignore = "needs the SSH lab"]
+#[ignore = "needs the SSH lab: tests/run"]
 fn the_fleets_diff_credits_a_run_with_its_own_changes_only() {
     let (home, lab) = (Home::new(), SshLab::up(3));
     let kilter = |line: &str| home.kilter(&format!("{line} {}", lab.nodes()));
-    let set = |node, value| std::fs::write(lab.node_path(node, "sysctl/vm/swappiness"), value).unwrap();
+    let set =
+        |node, value| std::fs::write(lab.node_path(node, "sysctl/vm/swappiness"), value).unwrap();
     let changes = |since: jiff::Timestamp| {
         let all = kilter(&format!("diff --since {since} --key 'sysctl*swappiness' --json")).json();
         fields(&all["changes"], &["key", "from", "to", "nodes", "action"])
@@ -141,7 +147,8 @@ fn the_fleets_diff_credits_a_run_with_its_own_changes_only() {
 
     let applied = jiff::Timestamp::now();
     set(2, "10\n");
-    home.kilter(&format!("undo last --yes -w node0001 -F {}", lab.path("ssh_config").display())).exits(0);
+    home.kilter(&format!("undo last --yes -w node0001 -F {}", lab.path("ssh_config").display()))
+        .exits(0);
     let expected = json!([
         ["sysctl/vm.swappiness", "11", "10", ["node0002"], null],
         ["sysctl-boot/vm.swappiness", "10", "60", ["node0001"], "undo"],
@@ -164,10 +171,14 @@ fn exec_is_guarded_and_logged_and_never_undone() {
 
     home.write("config/kilter/config.toml", "require_approval = true");
     exec("true --yes").refuses(&["require_approval", "--without-approval"]);
-    let ran = exec("'echo password=hunter2hunter2' --yes --json --without-approval outage").exits(0).json();
+    let ran = exec("'echo password=hunter2hunter2' --yes --json --without-approval outage")
+        .exits(0)
+        .json();
     assert_eq!(ran["results"][0]["stdout"], "password=hunter2hunter2\n");
-    let (id, log) = (ran["id"].as_str().unwrap(), home.kilter("log --demo=4 --json").exits(0).json());
-    let expected = json!([["echo password=<secret>", "outage", "finished"], ["reboot now", null, "finished"]]);
+    let (id, log) =
+        (ran["id"].as_str().unwrap(), home.kilter("log --demo=4 --json").exits(0).json());
+    let expected =
+        json!([["echo password=<secret>", "outage", "finished"], ["reboot now", null, "finished"]]);
     assert_eq!(fields(&log["commands"], &["command", "without_approval", "state"]), expected);
     assert!(!home.read(log["commands"][0]["journal"].as_str().unwrap()).contains("hunter2"));
     home.kilter("undo last --demo=4 --yes").refuses(&["there is no run"]);
@@ -181,11 +192,15 @@ fn exec_is_guarded_and_logged_and_never_undone() {
 }
 
 fn exec_on(home: &Home, lab: &SshLab, command: &str, rest: &str) -> Command {
-    home.command(&format!("exec {} --yes {rest} {}", shlex::try_quote(command).unwrap(), lab.nodes()))
+    home.command(&format!(
+        "exec {} --yes {rest} {}",
+        shlex::try_quote(command).unwrap(),
+        lab.nodes()
+    ))
 }
 
 #[test]
-#[ignore = "needs the SSH lab"]
+#[ignore = "needs the SSH lab: tests/run"]
 fn exec_folds_caps_and_compares_what_real_nodes_print() {
     let (home, lab) = (Home::new(), SshLab::up(4));
     let exec = |command, rest| Ran::from(exec_on(&home, &lab, command, rest).output().unwrap());
@@ -212,14 +227,15 @@ fn exec_folds_caps_and_compares_what_real_nodes_print() {
 }
 
 #[test]
-#[ignore = "needs the SSH lab"]
+#[ignore = "needs the SSH lab: tests/run"]
 fn exec_leaves_nothing_running_unnoticed() {
     let (home, lab) = (Home::new(), SshLab::up(2));
     let sleepers = |node| lab.ssh(node, "cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^nap$' || :");
     (1..=2).for_each(|node| drop(lab.ssh(node, "ln -s /bin/sleep /tmp/nap")));
     // One node is deaf to TERM, and on the other only a child in the background is left.
     lab.ssh(1, "touch /tmp/deaf");
-    let command = "echo begun; if [ -e /tmp/deaf ]; then trap '' TERM; /tmp/nap 99; fi; /tmp/nap 99 &";
+    let command =
+        "echo begun; if [ -e /tmp/deaf ]; then trap '' TERM; /tmp/nap 99; fi; /tmp/nap 99 &";
     let late = Ran::from(exec_on(&home, &lab, command, "--timeout 1 --json").output().unwrap());
     let expected = json!([[["node0001", "node0002"], "timed-out", "begun\n"]]);
     assert_eq!(fields(&late.exits(1).json()["results"], &["nodes", "ending", "stdout"]), expected);
@@ -231,7 +247,10 @@ fn exec_leaves_nothing_running_unnoticed() {
         until("the command to start", || sleepers(1) == "1\n");
         child
     };
-    let logged = || home.kilter(&format!("log -n 1 --json {}", lab.nodes())).json()["commands"][0]["state"].clone();
+    let logged = || {
+        home.kilter(&format!("log -n 1 --json {}", lab.nodes())).json()["commands"][0]["state"]
+            .clone()
+    };
     let child = start("--fanout 1 --json");
     assert_eq!(logged(), "running");
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
@@ -249,11 +268,14 @@ fn exec_leaves_nothing_running_unnoticed() {
     assert_eq!(lab.ssh(1, "cat /tmp/ran"), ".\n.\n.\n");
     lab.stop(1);
     let lost = Ran::from(child.wait_with_output().unwrap()).exits(1).json();
-    assert_eq!(fields(&lost["results"], &["ending", "reason"]), json!([["unknown", "connection lost"]]));
+    assert_eq!(
+        fields(&lost["results"], &["ending", "reason"]),
+        json!([["unknown", "connection lost"]])
+    );
 }
 
 #[test]
-#[ignore = "needs the SSH lab"]
+#[ignore = "needs the SSH lab: tests/run"]
 fn the_console_runs_commands_over_its_own_connections() {
     let (home, lab) = (Home::new(), SshLab::up(2));
     lab.ssh(2, "touch /tmp/slow");

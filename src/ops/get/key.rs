@@ -166,7 +166,11 @@ pub struct KeyTest {
     wanted: Wanted,
 }
 
-type Comparison = fn(&f64, &f64) -> bool;
+pub type Comparison = fn(&f64, &f64) -> bool;
+
+/// The longer signs come first, since the shorter begin them.
+pub const SIGNS: [(&str, Comparison); 4] =
+    [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
 
 #[derive(Clone, Debug)]
 enum Wanted {
@@ -189,10 +193,8 @@ impl KeyTest {
         if !fleet.nodes.iter().any(has_it) {
             bail!("no node has shown {key}; {}", super::hint(key, &super::keys(&fleet)));
         }
-        let signs: [(&str, Comparison); 4] =
-            [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
         let compared =
-            signs.into_iter().find_map(|(sign, is)| Some((rest.strip_prefix(sign)?, is)));
+            SIGNS.into_iter().find_map(|(sign, is)| Some((rest.strip_prefix(sign)?, is)));
         let wanted = match compared {
             Some((limit, is)) => {
                 let failure = || format!("`{key}{rest}` needs a number, as in {key}>90");

@@ -2,17 +2,19 @@
 """`kilter exec` beside `clush -b` on the SSH lab: one command, with its output folded. Needs root."""
 
 import argparse
+import json
+import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 
 from common import KILTER, SCRATCH, timed
 from polling import CONFIG, lab, nodes, own_cpu
-from terminal import Terminal
+from terminal import Console
 
 COMMAND = "uname -r"
+JOURNALS = "state/kilter/clusters/*/commands/*.jsonl"
 
 Figures = tuple[float, float]
 
@@ -26,14 +28,22 @@ def once(size: int, *command: object) -> Figures:
     return time.monotonic() - start, run.cpu
 
 
-def in_console(console: Terminal, size: int) -> Figures:
-    """From the confirming key to the tally, while polling goes on."""
-    console.press(f"1E{COMMAND}\r")
-    console.wait_for("Type the number")
+def in_console(console: Console, size: int) -> Figures:
+    """From the confirming key to the journal's last line, while polling goes on."""
+    earlier = set(SCRATCH.glob(JOURNALS))
+    os.write(console.fd, f"1E{COMMAND}\r".encode())
+    console.frames(2)
     start, cpu = time.monotonic(), own_cpu(console.pid)
-    console.press(f"{size}\r")
-    console.wait_for(f"exit 0 on {size} nodes")
-    return time.monotonic() - start, own_cpu(console.pid) - cpu
+    os.write(console.fd, f"{size}\r".encode())
+    while time.monotonic() < start + 120:
+        console.frames(0.01)
+        for journal in set(SCRATCH.glob(JOURNALS)) - earlier:
+            if (text := journal.read_text()).count("\n") == 2:
+                endings = json.loads(text.splitlines()[1])["endings"]
+                if [(it["status"], it["nodes"]) for it in endings] != [(0, nodes(size))]:
+                    sys.exit(f"the console did not run it on every node: {endings}")
+                return time.monotonic() - start, own_cpu(console.pid) - cpu
+    sys.exit("the console's command did not end")
 
 
 def report(name: str, runs: int, measure: Callable[[], Figures]) -> None:
@@ -53,9 +63,14 @@ def main() -> None:
     with lab(size):
         report("kilter exec, logging in", runs, lambda: once(size, KILTER, "exec", "--yes", "-F", CONFIG))
         report("clush -b, logging in", runs, lambda: once(size, *clush, "-o", f"-F {CONFIG}"))
+        console = Console("-w", nodes(size), "-F", str(CONFIG), size=(80, 24))
+        console.frames(5 + size / 4)  # for the first reading of every node's configuration
+        os.write(console.fd, b"V")
+        report("kilter's console, on open connections", runs, lambda: in_console(console, size))
+        console.quit()
         once(size, *clush, "-o", kept)
         report("clush -b, with ControlPersist", runs, lambda: once(size, *clush, "-o", kept))
-        report("clush -b, with ControlPersist, all at once", runs, lambda: once(size, *clush, "-f", size, "-o", kept))
+        report("the same, all nodes at once", runs, lambda: once(size, *clush, "-f", size, "-o", kept))
 
 
 if __name__ == "__main__":
