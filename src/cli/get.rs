@@ -149,7 +149,7 @@ pub fn complete_keys(shell: Shell, script: String) -> String {
         }
         Shell::Zsh => script.replace(
             "* stands for any text:_default",
-            "* stands for any text:{compadd -- ${(f)\"$(kilter get --keys 2>/dev/null)\"\\}}",
+            "* stands for any text:{compadd -- ${(f)\"$(kilter get --keys 2>/dev/null)\"}}",
         ),
         Shell::Fish => {
             script

@@ -28,7 +28,7 @@ use crate::model::Host;
 use crate::model::change::{Change, Outcome};
 use crate::model::request::{Answer, Output, Source, Unreachable};
 use crate::model::text::positive;
-pub use exec::{CommandEnding, CommandOutcome, RemoteCommand, StopSignal, stop_wanted};
+pub use exec::{CommandEnding, CommandOutcome, RemoteCommand, StopSignal};
 use link::{ShellLink, ShellTarget};
 
 /// Reads on one lane never wait for those on the other.

@@ -12,7 +12,7 @@ use super::app::renewed;
 use super::fleet::NodeFigures;
 use crate::cluster::Cluster;
 use crate::model::{Fleet, Node, NodeName};
-use crate::ops::get::{Comparison, KeyTest, SIGNS};
+use crate::ops::get::{KeyTest, NumberSign, SIGNS};
 use crate::slurm::SlurmError;
 use crate::slurm::state::{Job, Queue};
 use slurm::SlurmTest;
@@ -31,7 +31,7 @@ pub const HELP: &str = "A node or a job must match every word; ! before a word t
 enum Test {
     Among(HashSet<NodeName>),
     Label(String, String),
-    Compare(fn(&NodeFigures) -> Option<f64>, Comparison, f64),
+    Compare(fn(&NodeFigures) -> Option<f64>, NumberSign, f64),
     State(fn(&Node) -> bool),
     Word(String),
     Key(KeyTest),

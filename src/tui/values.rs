@@ -295,8 +295,8 @@ mod tests {
         let mut console = Console::demo(4);
         console.keys("V E hostname enter").shows("Run on 4 nodes?");
         console.keys("3 enter").shows("that is not 4").hides("exit 0");
-        console.keys("backspace 4 enter").shows("exit 0 on 4 nodes");
-        console.keys("down d").shows("- cn01").shows("+ cn02");
+        console.keys("backspace 4 enter").shows("exit 0 on 3 nodes, not run on 1");
+        console.keys("down d").shows("- cn01").shows("+ cn03");
         console.keys("T").shows("4 not fully compared").shows("on cn[01-04]: hostname");
         console.app.show(&crate::tui::plan::LOG).unwrap();
         console.settle();

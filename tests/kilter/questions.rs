@@ -161,8 +161,8 @@ fn the_fleets_diff_credits_a_run_with_its_own_changes_only() {
 fn exec_is_guarded_and_logged_and_never_undone() {
     let home = Home::new();
     two_days(&home);
-    let exec = |rest: &str| home.kilter(&format!("exec --demo=4 {rest}"));
-    exec("true").refuses(&["cn[01-04] (4 nodes), as a simulated root", "--yes"]);
+    let exec = |rest: &str| home.kilter(&format!("exec --demo=4 -x cn02 {rest}"));
+    exec("true").refuses(&["cn[01,03-04] (3 nodes), as a simulated root", "--yes"]);
     exec("true --yes --read-only").refuses(&["read-only"]);
     exec("' ' --yes").refuses(&["empty"]);
     home.kilter("exec true --yes --from days.jsonl").refuses(&["a recording"]);

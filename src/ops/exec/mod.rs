@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::cluster::Cluster;
@@ -17,7 +17,7 @@ use crate::model::text::count;
 use crate::model::{Control, NodeName, nodeset};
 use crate::ops;
 use crate::plan::OriginKind;
-use crate::transport::{CommandEnding, RemoteCommand, stop_wanted};
+use crate::transport::{CommandEnding, RemoteCommand};
 pub use record::{CommandRecord, has_records, records};
 pub use results::{ExecResults, OutputGroup, ending_name, ending_reason};
 
@@ -153,21 +153,19 @@ pub async fn run(
     control.begin(links.len());
 
     let (stop, mut running) = (watch::Sender::new(control.is_cancelled()), JoinSet::new());
-    let at_once = preview.request.fanout.unwrap_or(usize::MAX).clamp(1, links.len());
-    let (turns, command) =
-        (Arc::new(Semaphore::new(at_once)), Arc::new(preview.request.command.clone()));
-    for (node, link) in links {
-        let (turns, command, mut stop) = (turns.clone(), command.clone(), stop.subscribe());
-        running.spawn(async move {
-            let _turn = tokio::select! {
-                biased;
-                () = stop_wanted(&mut stop) => return (node, CommandEnding::unstarted().into()),
-                turn = turns.acquire() => turn,
-            };
-            (node, link.exec(permit, &command, stop).await)
-        });
-    }
-    while !running.is_empty() {
+    let at_once = preview.request.fanout.unwrap_or(usize::MAX).max(1);
+    let (mut waiting, command) = (links.into_iter(), Arc::new(preview.request.command.clone()));
+    while waiting.len() + running.len() > 0 {
+        for (node, link) in waiting.by_ref().take(at_once - running.len()) {
+            let (command, stop) = (command.clone(), stop.subscribe());
+            running.spawn(async move {
+                let is_stopped = *stop.borrow();
+                match is_stopped {
+                    true => (node, CommandEnding::unstarted().into()),
+                    false => (node, link.exec(permit, &command, stop).await),
+                }
+            });
+        }
         if let Ok(Some(ended)) = tokio::time::timeout(GLANCE, running.join_next()).await {
             let (node, outcome) = ended?;
             results.send_modify(|results| results.add(node, outcome));

@@ -9,15 +9,15 @@ use crate::cluster::Cluster;
 use crate::model::finding::shown;
 use crate::model::readings::Reading;
 use crate::model::{Fact, Node, Text};
-use crate::probe::facts::{Probe, Probes, Record};
+use crate::probe::facts::{Pattern, Probe, Probes, Record};
 use crate::probe::readings::source_name;
 
 pub(super) const LABELS: &str = "label/";
 
 /// A figure of the sensors' round: its key, its unit, and where a node has it.
-pub(super) type Figure = (&'static str, &'static str, fn(&Node) -> Option<f64>);
+pub(super) type SensorKey = (&'static str, &'static str, fn(&Node) -> Option<f64>);
 
-pub(super) const FIGURES: [Figure; 5] = [
+pub(super) const FIGURES: [SensorKey; 5] = [
     ("sensor/cpu", "°C", |node| Some(node.celsius()?.0)),
     ("sensor/gpu", "°C", |node| Some(node.hottest_gpu()?.celsius?.0)),
     ("sensor/inlet", "°C", |node| Some(node.power().inlet?.0)),
@@ -80,7 +80,7 @@ enum Kind {
     },
     /// The names under which its probes say that they could not be read.
     Reading(Vec<String>),
-    Figure(Figure),
+    SensorKey(SensorKey),
     Label,
 }
 
@@ -91,24 +91,34 @@ pub struct KeyReader {
     kind: Kind,
 }
 
-/// Whether a probe that names this key lets it through; none if it does not name it.
-fn takes(probe: &Probe, key: &str) -> Option<bool> {
-    let fields = probe.keys.iter().find_map(|pattern| pattern.capture(key))?;
-    let record = fields.into_iter().fold(Record::default(), |all, (name, it)| all.with(name, it));
-    Some(probe.admits(&record))
+fn is_named_by(probe: &Probe, key: &str) -> bool {
+    probe.keys.iter().any(|pattern| pattern.matches(key))
+}
+
+/// Whether the probe's `only` and `skip` leave the key out, as far as its own parts tell.
+fn is_filtered_by(probe: &Probe, key: &str) -> bool {
+    probe.facts.iter().any(|(template, _)| {
+        let holes = Vec::from_iter(template.names().map(|name| (name, format!("{{{name}}}"))));
+        let hole = |name: &str| holes.iter().find(|it| it.0 == name).map(|it| &*it.1);
+        let pattern = Pattern::new(&template.fill(hole));
+        pattern.capture(key).is_some_and(|fields| {
+            let fields = fields.into_iter().map(|(name, text)| (name, text.into())).collect();
+            !probe.admits(&Record { fields, ..Record::default() })
+        })
+    })
 }
 
 impl KeyReader {
     pub fn new(probes: &Probes, key: Text) -> Self {
-        let measuring = probes.measuring().filter(|(probe, _)| takes(probe, &key).is_some());
+        let measuring = probes.measuring().filter(|(probe, _)| is_named_by(probe, &key));
         let names = Vec::from_iter(measuring.map(|(probe, _)| source_name(probe)));
         let kind = match FIGURES.into_iter().find(|figure| *figure.0 == *key) {
-            Some(figure) => Kind::Figure(figure),
+            Some(figure) => Kind::SensorKey(figure),
             None if key.starts_with(LABELS) => Kind::Label,
             None if !names.is_empty() => Kind::Reading(names),
             None => {
-                let taken = probes.iter().filter_map(|probe| takes(probe, &key)).max();
-                Kind::Fact { is_passed_over: taken != Some(true) }
+                let takes = |it: &Probe| is_named_by(it, &key) && !is_filtered_by(it, &key);
+                Kind::Fact { is_passed_over: !probes.iter().any(takes) }
             }
         };
         Self { key, kind }
@@ -132,7 +142,7 @@ impl KeyReader {
             (_, Some(why)) => KeyValue::Unreachable(why.clone()),
             _ if let Some(text) = fact => KeyValue::Text(text.clone()),
             _ if let Some(it) = reading() => KeyValue::of_number(it.value, it.unit.clone()),
-            (Kind::Figure((_, unit, of)), _) => match of(node) {
+            (Kind::SensorKey((_, unit, of)), _) => match of(node) {
                 Some(number) => KeyValue::of_number(number.round(), (*unit).into()),
                 None => unread("no sensor gave it"),
             },
@@ -166,16 +176,16 @@ pub struct KeyTest {
     wanted: Wanted,
 }
 
-pub type Comparison = fn(&f64, &f64) -> bool;
+pub type NumberSign = fn(&f64, &f64) -> bool;
 
 /// The longer signs come first, since the shorter begin them.
-pub const SIGNS: [(&str, Comparison); 4] =
+pub const SIGNS: [(&str, NumberSign); 4] =
     [(">=", f64::ge), ("<=", f64::le), (">", f64::gt), ("<", f64::lt)];
 
 #[derive(Clone, Debug)]
 enum Wanted {
     Like(WildMatch),
-    Compared(Comparison, f64),
+    Compared(NumberSign, f64),
 }
 
 impl KeyTest {

@@ -19,8 +19,8 @@ use crate::model::{Control, Fleet, NodeName, Text};
 use crate::probe::facts::{Pattern, Probe, Probes};
 use crate::probe::readings::Extent;
 use crate::store::history::stored_keys;
-pub use key::{Comparison, KeyReader, KeyTest, KeyValue, SIGNS};
 use key::{FIGURES, LABELS};
+pub use key::{KeyReader, KeyTest, KeyValue, NumberSign, SIGNS};
 
 /// One key's values, each with its nodes. Unknown ones come last.
 #[derive(Clone, Debug)]
