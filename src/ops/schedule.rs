@@ -10,18 +10,21 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::fitness::Fitness;
 use crate::cluster::{Cluster, compute};
-use crate::model::text::count;
+use crate::model::text::{count, number_up_to};
 use crate::model::{Control, Node, NodeName, TextFile};
 use crate::ops;
 use crate::resources::Preference;
 use crate::schedule::fleet::{self, OfferedMachine, Sighting};
+use crate::schedule::learn::learn;
 use crate::schedule::{self, Algorithm, Machine, ScheduleOutcome, SolveRequest, Workflow};
-use crate::slurm::state::Queue;
+use crate::slurm::state::{JobRules, Queue};
 
 /// How many of the fleet's nodes a workflow is offered, unless the admin says.
 const USUAL_MACHINES: usize = 32;
 /// The metric that is a node's speed.
 const SPEED: &str = "flops";
+/// The label that is a node's level of security.
+const SECURITY: &str = "security";
 /// How far back outages, heat and speeds are looked for.
 const LOOK_BACK: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// The most that `--caution` may be.
@@ -85,24 +88,74 @@ pub fn refuse_choice(most: Option<usize>, prefer: Option<&Preference>) -> Result
     Ok(())
 }
 
-/// Lends a workflow the fleet's nodes if it has no machines, and says so. Of its own, it keeps
-/// those that -w and -x leave.
+/// How a workflow is fitted to the cluster.
+#[derive(Clone, Copy)]
+pub struct Fitting<'a> {
+    /// Of the fleet's nodes.
+    pub most: Option<usize>,
+    pub prefer: Option<&'a Preference>,
+    /// Whether times from earlier runs replace the file's.
+    pub learns: bool,
+}
+
+/// Lends a workflow the fleet's nodes if it has no machines. Of its own, it keeps those that -w and
+/// -x leave. Adds what Slurm knows of them and of earlier runs, and says what the figures rest on.
 pub async fn fit_machines(
     cluster: &Arc<Cluster>,
     workflow: &mut Workflow,
-    most: Option<usize>,
-    prefer: Option<&Preference>,
+    Fitting { most, prefer, learns }: Fitting<'_>,
     control: &Control,
 ) -> Result<Option<String>> {
+    let mut notes = Vec::new();
     if workflow.needs_machines() {
         let most = most.unwrap_or(USUAL_MACHINES);
-        return lend_machines(cluster, workflow, most, prefer, control).await.map(Some);
+        notes.push(lend_machines(cluster, workflow, most, prefer, control).await?);
+    } else {
+        refuse_choice(most, prefer)?;
+        if cluster.is_narrowed {
+            keep_chosen_machines(cluster, workflow)?;
+        }
+        // Its own machines are enough for a preview.
+        if let Err(error) = describe_machines(cluster, workflow).await {
+            return Ok(Some(unasked(&error)));
+        }
     }
-    refuse_choice(most, prefer)?;
-    if cluster.is_narrowed {
-        keep_chosen_machines(cluster, workflow)?;
+    if learns {
+        match ops::workflow::past_jobs(cluster, workflow).await.map(|it| learn(workflow, it)) {
+            Ok(0) => {}
+            Ok(tasks) => notes.push(format!(
+                "times     {tasks} of {} learned from earlier runs",
+                count(workflow.tasks.len(), "task")
+            )),
+            Err(error) => {
+                notes.push(format!("times     as written; earlier runs are unread: {error:#}"))
+            }
+        }
     }
-    Ok(None)
+    Ok((!notes.is_empty()).then(|| notes.join("\n")))
+}
+
+/// The note on a schedule that was made without Slurm's word.
+pub fn unasked(error: &anyhow::Error) -> String {
+    format!("busy      unknown, so other people's jobs are not counted: {error:#}")
+}
+
+/// The file's word on a machine's security goes before its node's label.
+async fn describe_machines(cluster: &Cluster, workflow: &mut Workflow) -> Result<()> {
+    let (queue, nodes) = (cluster.queue_or_empty().await?, cluster.snapshot().nodes);
+    let rules = cluster.slurm.driver.job_rules().await?;
+    fleet::describe(&mut workflow.machines, workflow.owner.partition.as_ref(), &queue, &rules);
+    let levels: BTreeMap<_, _> = nodes.iter().map(|it| (&*it.name, security(it))).collect();
+    for machine in workflow.machines.iter_mut().filter(|it| it.security == 0.0) {
+        machine.security = levels.get(&*machine.name).copied().unwrap_or(0.0);
+    }
+    Ok(())
+}
+
+/// A label that is no level promises nothing.
+fn security(node: &Node) -> f64 {
+    let level = node.label(SECURITY).and_then(|it| number_up_to(it.trim(), 1e18).ok());
+    level.unwrap_or(0.0)
 }
 
 pub fn keep_chosen_machines(cluster: &Cluster, workflow: &mut Workflow) -> Result<()> {
@@ -130,31 +183,51 @@ async fn lend_machines(
         cluster.read_temps(control).await;
     }
     let mut nodes = cluster.snapshot().nodes;
-    let (can_run, fitness) = (fleet::can_run(workflow), Fitness::of(cluster, queue.clone()).await?);
+    let fitness = Fitness::of(cluster, queue.clone()).await?;
     nodes.retain(|node| fitness.fault(node).is_none());
     nodes.retain(|node| match has_slurm {
-        true => queue.node(&node.name).is_some_and(&can_run),
+        true => queue.node(&node.name).is_some_and(fleet::will_take_jobs),
         false => node.is_up(),
     });
-    ensure!(
-        !nodes.is_empty(),
-        "no chosen node is up, free of problems, in the workflow's partition and large enough for its tasks; choose others with -w"
-    );
+    ensure!(!nodes.is_empty(), "no chosen node is up and free of problems; choose others with -w");
     let scores = match prefer {
         Some(preference) => ops::select::preference_scores(cluster, preference, control).await?,
         None => BTreeMap::new(),
     };
-    let (cluster, control, usable) = (cluster.clone(), control.clone(), nodes.len());
-    let (known, watched) =
-        compute(move || as_machines(&cluster, &nodes, &queue, &scores, &control)).await??;
-    let measured = known.iter().filter(|it| it.speed.is_some()).count();
-    workflow.machines = fleet::choose(known, most);
-    workflow.machines_are_past = false;
+    let rules = cluster.slurm.driver.job_rules().await?;
+    let (cluster, control, mut lent) = (cluster.clone(), control.clone(), workflow.clone());
+    let choose = move || {
+        let (mut known, watched) = as_machines(&cluster, &nodes, &queue, &scores, &control)?;
+        size_machines(&mut known, &lent, &queue, &rules);
+        let (usable, measured) =
+            (known.len(), known.iter().filter(|it| it.speed.is_some()).count());
+        lent.machines = fleet::choose(&lent, known, most);
+        anyhow::Ok((lent.machines, usable, measured, watched))
+    };
+    let (machines, usable, measured, watched) = compute(choose).await??;
+    (workflow.machines, workflow.machines_are_past) = (machines, false);
     Ok(format!(
         "machines  the best {} of {}; {measured} have a measured speed, {watched} a history",
         workflow.machines.len(),
         count(usable, "node")
     ))
+}
+
+/// Tasks may share all of a node that Slurm has.
+fn size_machines(
+    known: &mut [OfferedMachine],
+    workflow: &Workflow,
+    queue: &Queue,
+    rules: &JobRules,
+) {
+    let machines = known.iter_mut().map(|it| &mut it.machine);
+    fleet::describe(machines, workflow.owner.partition.as_ref(), queue, rules);
+    for OfferedMachine { machine, .. } in known {
+        if let Some(size) = machine.node.as_ref().map(|node| node.size) {
+            (machine.cpus, machine.memory_mb) = (Some(size.cpus), Some(size.memory_mb));
+            machine.gpus = Some(size.gpus);
+        }
+    }
 }
 
 /// Each node with its speed, and how many of them have a history. Blocks on the disk.
@@ -187,6 +260,7 @@ fn as_machines(
         let machine = Machine {
             name: node.name.to_string(),
             switch: queue.labelled(node).label("switch").map(str::to_owned),
+            security: security(node),
             failure_rate: rates
                 .get(&node.name)
                 .copied()
@@ -194,8 +268,7 @@ fn as_machines(
             ..Machine::default()
         };
         let speed = speed.filter(|speed| speed.is_normal() && *speed > 0.0);
-        let is_full = queue.node(&node.name).is_some_and(|it| it.free_cpus() == 0);
-        Ok(OfferedMachine { machine, speed, is_full, score: scores.get(&node.name).copied() })
+        Ok(OfferedMachine { machine, speed, score: scores.get(&node.name).copied() })
     };
     let watched = nodes.iter().filter(|node| rates.contains_key(&node.name)).count();
     Ok((nodes.iter().map(machine).collect::<Result<_>>()?, watched))

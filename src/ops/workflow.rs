@@ -1,19 +1,31 @@
 //! A workflow's run: the plan that hands it to Slurm, and how it stands.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+
 use crate::apply::{Run, index, journal};
 use crate::cluster::{Cluster, compute};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
 use crate::plan::{Plan, WorkflowPart};
-use crate::schedule::fleet::{self};
+use crate::schedule::fleet;
 use crate::schedule::follow::{Rest, TaskJob, WorkflowProgress};
-use crate::schedule::submit::{self, Underway};
+use crate::schedule::submit::{self, Underway, WorkflowJobs};
 use crate::schedule::{ScheduleOutcome, Workflow};
-use crate::slurm::plan::{Draft, SlurmAction};
-use crate::slurm::state::JobState;
-use anyhow::{Context, Result, ensure};
-use jiff::Timestamp;
-use std::collections::{BTreeMap, BTreeSet};
+use crate::slurm::SlurmError;
+use crate::slurm::plan::Draft;
+use crate::slurm::state::{FinishedFilter, FinishedJob, JobState, Queue};
+
+/// Times are learned from this many of a workflow's runs.
+const PAST_RUNS: usize = 8;
+/// Tasks that those lack are looked for by name over this many days, unless they are more than this.
+const PAST_DAYS: u32 = 30;
+const PAST_NAMES: usize = 1_000;
+/// A reservation that ends this soon after a job's planned start is the one that the plan foresaw.
+const FORESEEN_SECONDS: f64 = 60.0;
 
 /// The id of the run that this one takes over from.
 fn predecessor(run: &Run) -> Option<String> {
@@ -26,12 +38,14 @@ pub async fn plan(
     outcome: &ScheduleOutcome,
     rest: Option<&Rest>,
 ) -> Result<Plan> {
-    let jobs = submit::jobs(outcome, rest.map_or(&Underway::default(), |rest| &rest.underway))?;
+    let (nothing, rules) = (Underway::default(), cluster.slurm.driver.job_rules().await?);
+    let underway = rest.map_or(&nothing, |rest| &rest.underway);
+    let WorkflowJobs { jobs, starts } = submit::jobs(outcome, underway, rules.most_in_array)?;
     ensure!(!jobs.is_empty(), "every task was refused, so there is nothing to submit");
     cluster.slurm.expire().await;
     let queue = cluster.queue_or_empty().await?;
     let is_unfit = |node: &&NodeName| {
-        !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !it.can_be_given_jobs())
+        !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !fleet::will_take_jobs(it))
     };
     let unfit: BTreeSet<_> = jobs.iter().flat_map(|it| &it.job.nodes).filter(is_unfit).collect();
     ensure!(
@@ -39,16 +53,19 @@ pub async fn plan(
         "Slurm would start no job on {}; a workflow's machines must be its nodes, up and not drained",
         nodeset::fold(unfit)
     );
+    // The nodes may have changed since, or Slurm may not have answered then.
+    let Workflow { tasks, machines, owner, .. } = &*outcome.workflow;
+    let mut machines = machines.clone();
+    fleet::describe(&mut machines, owner.partition.as_ref(), &queue, &rules);
     for placed in &outcome.solution().schedule.placements {
-        let Workflow { tasks, machines, owner, .. } = &*outcome.workflow;
-        let (task, machine) = (&tasks[placed.task], &machines[placed.machine].name);
-        let alone =
-            Workflow { tasks: vec![task.clone()], owner: owner.clone(), ..Workflow::default() };
-        ensure!(
-            queue.node(&machine.parse()?).is_none_or(fleet::can_run(&alone)),
-            "{machine} lacks the CPUs, GPUs, memory or partition that `{}` asks for; leave it out of the machines",
-            task.name
-        );
+        let (task, machine) = (&tasks[placed.task], &machines[placed.machine]);
+        if let Some(what) = machine.lacks(task, owner) {
+            bail!(
+                "{} lacks the {what} that `{}` asks for; schedule it again",
+                machine.name,
+                task.name
+            );
+        }
     }
     let mut draft = Draft::new(&queue);
     let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
@@ -70,7 +87,7 @@ pub async fn plan(
     let part = WorkflowPart {
         name: outcome.workflow.name.clone(),
         continues: rest.map(|rest| rest.run.clone()),
-        starts: submit::planned_starts(outcome),
+        starts,
     };
     Ok(ops::slurm::plan(cluster, &part.title(), draft).await?.for_workflow(part))
 }
@@ -105,20 +122,23 @@ pub async fn follow(
     let queue = cluster.slurm.queue().await?;
     let since_start =
         |time: Timestamp| time.duration_since(released(family[0])).as_secs_f64().max(0.0);
+    let deadlines: BTreeMap<_, _> =
+        workflow.tasks.iter().map(|task| (&*task.name, task.demands.deadline)).collect();
     let mut jobs: Vec<TaskJob> = Vec::new();
     for run in &family {
         let submitted = ops::slurm::submitted(cluster, run).await?;
         let Some(part) = run.plan.workflow() else { continue };
-        let own = run.plan.steps.iter().filter_map(|step| {
-            let SlurmAction::Submit { job, .. } = step.action.slurm()? else { return None };
-            let start = since_start(released(run)) + part.starts.get(&step.id)?;
-            let seen = submitted.get(&step.id)?;
+        let (begun, mut pools) = (since_start(released(run)), BTreeMap::new());
+        let own = ops::slurm::submitted_parts(run).into_iter().filter_map(|(job, task, _)| {
+            let (start, seen) = (begun + part.starts.get(&task.key)?, submitted.get(&task.key)?);
             Some(TaskJob {
-                task: job.name.clone(),
-                node: job.nodes.first()?.clone(),
+                task: task.name.to_owned(),
+                node: seen.nodes.first().or(task.node)?.clone(),
+                among: Arc::clone(pools.entry(&job.among).or_insert_with(|| job.among[..].into())),
+                deadline: deadlines.get(task.name).copied().flatten(),
                 job: seen.id.clone(),
                 state: seen.state,
-                planned: start..start + f64::from(job.expected_seconds.unwrap_or(0)),
+                planned: start..start + f64::from(task.expected_seconds.unwrap_or(0)),
                 start: seen.start.filter(|_| !seen.nodes.is_empty()).map(since_start),
                 end: seen.end.map(since_start),
             })
@@ -131,11 +151,80 @@ pub async fn follow(
         jobs.retain(|job| counts(job) || !again.contains(&job.task));
         jobs.extend(own);
     }
-    let lost =
-        queue.nodes.iter().filter(|node| !node.can_be_given_jobs()).map(|node| node.name.clone());
+    let lost = lost_nodes(&queue, &jobs, since_start);
     let run = family[family.len() - 1].id.clone();
     ensure!(!jobs.is_empty(), "run {run} submitted no job; `kilter log {run}` says why");
-    Ok(Some(WorkflowProgress { run, now: since_start(cluster.now()), jobs, lost: lost.collect() }))
+    let now = since_start(cluster.now());
+    Ok(Some(WorkflowProgress { run, now, jobs, lost, queue }))
+}
+
+/// Those that are out of service, and those that are reserved for longer than the plan foresaw.
+fn lost_nodes(
+    queue: &Queue,
+    jobs: &[TaskJob],
+    since_start: impl Fn(Timestamp) -> f64,
+) -> BTreeSet<NodeName> {
+    let is_foreseen = |name: &NodeName| {
+        let own = queue
+            .reservations
+            .iter()
+            .filter(|it| it.nodes.contains(name) && it.start <= queue.time);
+        let mut waiting =
+            jobs.iter().filter(|it| it.state == Some(JobState::Pending) && it.node == *name);
+        let end = own.map(|it| it.end).max().map(&since_start);
+        end.is_some_and(|end| waiting.all(|job| end <= job.planned.start + FORESEEN_SECONDS))
+    };
+    let nodes = queue.nodes.iter();
+    let lost =
+        nodes.filter(|it| !fleet::will_take_jobs(it) || it.reserved && !is_foreseen(&it.name));
+    lost.map(|node| node.name.clone()).collect()
+}
+
+/// What accounting has of a workflow's tasks, each job with its task's name: those that its latest
+/// runs submitted with today's commands or, for a task that is in none, its user's jobs of that name.
+pub async fn past_jobs(
+    cluster: &Cluster,
+    workflow: &Workflow,
+) -> Result<Vec<(String, FinishedJob)>> {
+    let (state, name) = (cluster.state.clone(), workflow.name.clone());
+    let runs = compute(move || index::workflow_runs(&state, &name)).await??;
+    let commands: BTreeMap<_, _> =
+        workflow.tasks.iter().map(|it| (&*it.name, &it.command)).collect();
+    let (mut names, mut own) = (BTreeSet::from_iter(commands.keys().copied()), BTreeMap::new());
+    for (job, task, id) in runs.iter().take(PAST_RUNS).flat_map(ops::slurm::submitted_parts) {
+        names.remove(task.name);
+        let command = commands.get(task.name).and_then(|it| it.as_deref());
+        if command.is_some_and(|command| submit::ran(job, task.index, command)) {
+            own.entry(id).or_insert((task.name, job));
+        }
+    }
+    let mut past = Vec::new();
+    for job in accounted(cluster, FinishedFilter::Jobs(own.keys().cloned().collect())).await? {
+        // Ids come round again.
+        let known = own.get(&job.id).filter(|(_, it)| it.name == job.name && *it.user == job.user);
+        past.extend(known.map(|(task, _)| ((*task).to_owned(), job.clone())));
+    }
+    let user = workflow.owner.user.as_ref().and_then(|user| user.parse().ok());
+    if let Some(user) = user.filter(|_| names.len() <= PAST_NAMES) {
+        let names = names.into_iter().map(str::to_owned).collect();
+        let jobs =
+            accounted(cluster, FinishedFilter::OfUser { user, names, days: PAST_DAYS }).await?;
+        let account = workflow.owner.account.as_ref();
+        let jobs = jobs.into_iter().filter(|job| account.is_none_or(|it| *it == job.account));
+        past.extend(jobs.map(|job| (job.name.clone(), job)));
+    }
+    Ok(past)
+}
+
+/// A site may do without accounting.
+async fn accounted(
+    cluster: &Cluster,
+    which: FinishedFilter,
+) -> Result<Vec<FinishedJob>, SlurmError> {
+    match cluster.slurm.finished_jobs(&which).await {
+        Err(SlurmError::Missing(_)) => Ok(Vec::new()),
+        jobs => jobs,
+    }
 }
 
 /// When a run's jobs could begin: its last step is their release.

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::problem::{Schedule, TaskGraph, TaskPlacement};
+use super::room::FreeRoom;
 
 /// How many generations of ancestors may be copied for one task.
 const COPY_DEPTH: usize = 4;
@@ -12,6 +13,8 @@ pub struct Board<'a> {
     pub problem: &'a TaskGraph,
     /// Starts and finishes, in order.
     lanes: Vec<Vec<(f64, f64)>>,
+    /// Of the machines that are shared or held.
+    free: Vec<FreeRoom>,
     /// Of each task: machine and finish.
     copies: Vec<SmallVec<[(usize, f64); 2]>>,
     /// In the order made, with each one's place in its lane then.
@@ -34,8 +37,10 @@ pub struct Readiness {
 
 impl<'a> Board<'a> {
     pub fn new(problem: &'a TaskGraph) -> Self {
+        let idle = problem.rooms.iter().map(|room| room.as_ref().map(|room| room.idle.clone()));
         Self {
             problem,
+            free: idle.map(Option::unwrap_or_default).collect(),
             lanes: vec![Vec::new(); problem.machines],
             copies: vec![SmallVec::new(); problem.tasks],
             trail: Vec::new(),
@@ -53,6 +58,7 @@ impl<'a> Board<'a> {
         lane.insert(at, slot);
         self.copies[placed.task].push((placed.machine, placed.finish));
         self.trail.push((placed, at));
+        take_room(self.problem, &mut self.free, placed, 1);
     }
 
     /// Takes back all but the first `kept` placements.
@@ -60,6 +66,7 @@ impl<'a> Board<'a> {
         for (placed, at) in self.trail.drain(kept..).rev() {
             self.lanes[placed.machine].remove(at);
             self.copies[placed.task].pop();
+            take_room(self.problem, &mut self.free, placed, -1);
         }
     }
 
@@ -87,16 +94,31 @@ impl<'a> Board<'a> {
         last
     }
 
-    /// After all that the machine has.
+    /// After all that the machine has or, on a shared one, after all of that has started.
     pub fn appended(&self, task: usize, machine: usize, ready: f64) -> TaskPlacement {
-        let start = self.lanes[machine].last().map_or(ready, |last| last.1.max(ready));
-        TaskPlacement { task, machine, start, finish: start + self.problem.time(task, machine) }
+        let (problem, last) = (self.problem, self.lanes[machine].last());
+        let time = problem.time(task, machine);
+        let start = match &problem.rooms[machine] {
+            None => last.map_or(ready, |last| last.1.max(ready)),
+            Some(room) => {
+                let ready = last.map_or(ready, |last| last.0.max(ready));
+                room.fit(&self.free[machine], &problem.asks[task], ready, time).0
+            }
+        };
+        TaskPlacement { task, machine, start, finish: start + time }
     }
 
     /// In the first gap that fits. Also gives the parent that it waits for.
     fn inserted(&mut self, task: usize, machine: usize) -> (TaskPlacement, Option<usize>) {
         let Readiness { time: mut start, awaited } = self.ready(task, machine);
         let (lane, time) = (&self.lanes[machine], self.problem.time(task, machine));
+        if let Some(room) = &self.problem.rooms[machine] {
+            let (fit, passed) =
+                room.fit(&self.free[machine], &self.problem.asks[task], start, time);
+            self.steps += 10 + self.problem.parents[task].len() + passed / 2;
+            let placed = TaskPlacement { task, machine, start: fit, finish: fit + time };
+            return (placed, awaited.filter(|_| fit == start));
+        }
         let later = &lane[lane.partition_point(|slot| slot.1 <= start)..];
         let mut passed = 0;
         while let Some(slot) = later.get(passed).filter(|slot| start + time > slot.0) {
@@ -120,7 +142,8 @@ impl<'a> Board<'a> {
         while let Some(parent) =
             awaited.filter(|&parent| depth > 0 && self.problem.may_copy[parent])
         {
-            if self.copies[parent].iter().any(|copy| copy.0 == machine) {
+            let is_here = self.copies[parent].iter().any(|copy| copy.0 == machine);
+            if is_here || !self.problem.may_run(parent, machine) {
                 break;
             }
             let kept = self.placed();
@@ -141,5 +164,13 @@ impl<'a> Board<'a> {
 
     pub fn schedule(&self) -> Schedule {
         self.problem.schedule(self.trail.iter().map(|(placed, _)| *placed).collect())
+    }
+}
+
+#[inline]
+fn take_room(problem: &TaskGraph, free: &mut [FreeRoom], placed: TaskPlacement, sign: i64) {
+    if let Some(room) = &problem.rooms[placed.machine] {
+        let need = room.need(&problem.asks[placed.task]);
+        free[placed.machine].take(placed.start, placed.finish, need, sign);
     }
 }

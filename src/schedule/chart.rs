@@ -29,7 +29,7 @@ pub struct Bar {
     pub detail: String,
 }
 
-/// A lane of bars for each machine.
+/// A lane of bars for each machine, and more for one that runs several tasks at once.
 #[derive(Clone, Debug, Default)]
 pub struct Chart {
     pub title: String,
@@ -38,6 +38,33 @@ pub struct Chart {
 }
 
 impl Chart {
+    /// Bars that overlap by more than `slack` seconds get lanes of their own, numbered from 2.
+    pub fn new(
+        title: String,
+        crowded: impl IntoIterator<Item = (String, Vec<Bar>)>,
+        slack: f64,
+    ) -> Self {
+        let mut lanes = Vec::new();
+        for (name, mut bars) in crowded {
+            bars.sort_by(|a, b| a.start.total_cmp(&b.start));
+            let mut rows: Vec<Vec<Bar>> = vec![Vec::new()];
+            for bar in bars {
+                let is_free = |row: &&mut Vec<Bar>| {
+                    row.last().is_none_or(|it| it.finish - slack <= bar.start)
+                };
+                match rows.iter_mut().find(is_free) {
+                    Some(row) => row.push(bar),
+                    None => rows.push(vec![bar]),
+                }
+            }
+            lanes.extend(rows.into_iter().enumerate().map(|(at, row)| match at {
+                0 => (name.clone(), row),
+                _ => (format!("{name} #{}", at + 1), row),
+            }));
+        }
+        Self { title, lanes }
+    }
+
     pub fn bars(&self) -> impl Iterator<Item = &Bar> {
         self.lanes.iter().flat_map(|(_, bars)| bars)
     }
@@ -72,8 +99,16 @@ pub fn tick(least: f64) -> f64 {
 }
 
 impl ScheduleOutcome {
-    /// Of the machines that have work.
     pub fn chart(&self) -> Chart {
+        Chart::new(
+            format!("{} by {}", self.workflow.name, self.request.algorithm),
+            self.bars(),
+            0.0,
+        )
+    }
+
+    /// Of each machine that has work, by start.
+    pub fn bars(&self) -> Vec<(String, Vec<Bar>)> {
         let (workflow, solution) = (&self.workflow, self.solution());
         let mut lanes: Vec<_> =
             workflow.machines.iter().map(|it| (it.name.clone(), Vec::new())).collect();
@@ -93,6 +128,6 @@ impl ScheduleOutcome {
             lanes[placed.machine].1.push(Bar { label, start, finish, mark, detail });
         }
         lanes.retain(|(_, bars)| !bars.is_empty());
-        Chart { title: format!("{} by {}", workflow.name, self.request.algorithm), lanes }
+        lanes
     }
 }

@@ -2,19 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::chart::{Bar, BarKind, Chart};
 use super::submit::{Underway, Unsubmittable};
 use super::workflow::Edge;
-use super::{Workflow, duration};
+use super::{Workflow, duration, fleet};
+use crate::model::text::some_of;
 use crate::model::{NodeName, nodeset};
-use crate::slurm::state::{JobId, JobState};
+use crate::slurm::state::{HeldBy, JobId, JobState, Queue};
 
 /// One copy of a task. Times are seconds since the workflow was first submitted.
 #[derive(Clone, Debug)]
 pub struct TaskJob {
     pub task: String,
+    /// Where it is planned, until it starts.
     pub node: NodeName,
+    /// The nodes of which Slurm may choose. None, if it is pinned.
+    pub among: Arc<[NodeName]>,
+    pub deadline: Option<f64>,
     pub job: JobId,
     /// Unknown once Slurm has forgotten it.
     pub state: Option<JobState>,
@@ -32,6 +38,7 @@ pub struct WorkflowProgress {
     pub jobs: Vec<TaskJob>,
     /// The nodes that take no work now.
     pub lost: BTreeSet<NodeName>,
+    pub queue: Arc<Queue>,
 }
 
 /// How a task stands, by its best copy; from worst to best.
@@ -65,12 +72,14 @@ pub struct Rest {
 
 impl WorkflowProgress {
     pub fn standing(&self, job: &TaskJob) -> TaskStatus {
+        let mut nodes = job.among.iter().chain([&job.node]);
+        let is_stuck = nodes.all(|node| self.lost.contains(node));
         match job.state {
             None => TaskStatus::Unknown,
             Some(JobState::Completed) => TaskStatus::Done,
             // Until Slurm gives its node up, it may well be running still.
             Some(JobState::Running) => TaskStatus::Running,
-            Some(JobState::Pending) if self.lost.contains(&job.node) => TaskStatus::Stranded,
+            Some(JobState::Pending) if is_stuck => TaskStatus::Stranded,
             Some(JobState::Pending) => TaskStatus::Waiting,
             Some(JobState::NodeFailed) => TaskStatus::Stranded,
             Some(JobState::Failed) => TaskStatus::Failed,
@@ -96,7 +105,20 @@ impl WorkflowProgress {
         self.jobs.iter().filter(holds_up).map(|job| &job.node).collect()
     }
 
-    pub fn needs_a_look(&self) -> bool {
+    /// The tasks that ended after their deadlines, or are past them and not done.
+    pub fn missed(&self) -> BTreeSet<&str> {
+        let is_in_time = |job: &&TaskJob| match (job.state, job.deadline) {
+            (Some(JobState::Completed), Some(by)) => job.end.is_none_or(|end| end <= by),
+            // What Slurm has forgotten is unknown, not late.
+            (Some(_), Some(by)) => self.now <= by,
+            _ => true,
+        };
+        let (good, late): (Vec<_>, Vec<_>) = self.jobs.iter().partition(is_in_time);
+        let good: BTreeSet<_> = good.into_iter().map(|job| &*job.task).collect();
+        late.into_iter().map(|job| &*job.task).filter(|task| !good.contains(task)).collect()
+    }
+
+    pub fn needs_a_new_plan(&self) -> bool {
         !self.stranded_on().is_empty()
             || self.tasks().values().any(|&task| task <= TaskStatus::Failed)
     }
@@ -117,6 +139,10 @@ impl WorkflowProgress {
             let side = if late < 0.0 { "ahead of" } else { "behind" };
             format!("pace      the latest start was {} {side} the plan", duration(late.abs()))
         }));
+        let missed = self.missed();
+        if !missed.is_empty() {
+            lines.push(format!("missed    the deadline of {}", some_of(missed, 5)));
+        }
         let lost = self.stranded_on();
         if !lost.is_empty() {
             lines.push(format!("lost      {}; the rest needs a new plan", nodeset::fold(lost)));
@@ -126,11 +152,12 @@ impl WorkflowProgress {
 
     /// Each node's plan, over what it has really done.
     pub fn chart(&self, name: &str) -> Chart {
-        let mut nodes: BTreeMap<_, [Vec<Bar>; 2]> = BTreeMap::new();
+        let (mut nodes, missed) = (BTreeMap::<_, [Vec<Bar>; 2]>::new(), self.missed());
         for job in &self.jobs {
             let [planned, real] = nodes.entry(&job.node).or_default();
             let standing = self.standing(job);
-            let detail = format!("job {}, {}", job.job, standing.word());
+            let late = if missed.contains(&*job.task) { ", past its deadline" } else { "" };
+            let detail = format!("job {}, {}{late}", job.job, standing.word());
             let mark = match standing {
                 TaskStatus::Done => BarKind::Done,
                 TaskStatus::Running => BarKind::Running,
@@ -156,9 +183,8 @@ impl WorkflowProgress {
         let lanes = nodes.into_iter().flat_map(|(node, [planned, real])| {
             [(format!("{node} plan"), planned), (format!("{node} ran"), real)]
         });
-        let mut lanes: Vec<_> = lanes.collect();
-        lanes.iter_mut().for_each(|(_, bars)| bars.sort_by(|a, b| a.start.total_cmp(&b.start)));
-        Chart { title: format!("{name}, run {}", self.run), lanes }
+        // Planned lengths were rounded up to seconds, which is no overlap.
+        Chart::new(format!("{name}, run {}", self.run), lanes, 1.1)
     }
 
     /// What is done or running is left alone; all else, failed tasks included, is to be planned again.
@@ -209,6 +235,7 @@ impl WorkflowProgress {
                 (None, Some(to)) if tasks.get(parent) == Some(&TaskStatus::Running) => {
                     let copies = || running.iter().filter(|job| job.task == parent);
                     let soonest = copies().map(|job| left(job)).fold(f64::INFINITY, f64::min);
+                    underway.not_before.entry(to).or_insert(workflow.tasks[to].not_before);
                     workflow.tasks[to].not_before = workflow.tasks[to].not_before.max(soonest);
                     underway
                         .inputs
@@ -222,9 +249,21 @@ impl WorkflowProgress {
         running.iter().for_each(|job| {
             underway.occupants.entry(job.node.to_string()).or_default().push(job.job.clone())
         });
+        // The run's own jobs count by their planned ends, and other people's by their limits.
+        let ends: BTreeMap<_, _> = running.iter().map(|job| (&job.job, left(job))).collect();
+        let mut held = fleet::held_spans(&self.queue);
         for machine in &mut workflow.machines {
-            let own = running.iter().filter(|job| *job.node == machine.name).map(|job| left(job));
-            machine.free_at = own.fold((machine.free_at - self.now).max(0.0), f64::max);
+            let takes_turns = !machine.is_whole_node();
+            let own = running.iter().filter(|job| takes_turns && *job.node == machine.name);
+            let free_at = (machine.free_at - self.now).max(0.0);
+            machine.free_at = own.map(|job| left(job)).fold(free_at, f64::max);
+            let Some(node) = &mut machine.node else { continue };
+            node.held = held.remove(&*machine.name).unwrap_or_default();
+            for span in &mut node.held {
+                if let HeldBy::Job(id) = &span.by {
+                    span.end = ends.get(id).copied().unwrap_or(span.end);
+                }
+            }
         }
         workflow.keep_machines(|machine| self.lost.iter().all(|node| **node != machine.name));
         let waiting = self.jobs.iter().rev().filter(|job| job.state == Some(JobState::Pending));

@@ -153,7 +153,7 @@ fn by_levels(
     control: &Control,
     choose: impl Fn(&Greedy, &mut [Pair]) -> usize,
 ) -> Result<Schedule, Cancelled> {
-    let median = |task| crate::model::median(problem.times(task).iter().copied()).unwrap_or(0.0);
+    let median = |task| crate::model::median(problem.possible_times(task)).unwrap_or(0.0);
     let medians: Vec<f64> = (0..problem.tasks).map(median).collect();
     let levels = problem.tails(|task| medians[task], 0.0);
     // Any stake makes it keep the exposure; the choice is not its own.
@@ -172,7 +172,8 @@ fn by_levels(
         }
         pairs.clear();
         for (task, times) in ready.iter().rev().take(most_pairs.div_ceil(problem.machines)) {
-            pairs.extend(times.iter().enumerate().map(|(machine, &time)| {
+            let possible = times.iter().enumerate().filter(|it| problem.may_run(*task, it.0));
+            pairs.extend(possible.map(|(machine, &time)| {
                 let placed = greedy.board.appended(*task, machine, time);
                 Pair { placed, level: levels[*task] + medians[*task] - placed.finish }
             }));

@@ -1,13 +1,16 @@
 //! Schedules for workflows on unlike machines, after Dogan and Ozguner.
 //!
-//! A machine runs one task at a time. A transfer takes data over bandwidth between machines and
-//! nothing on one, and links do not contend. [`solve`] validates whatever it returns.
+//! Tasks share a machine that has a size, and take turns on one that has none. A transfer takes data
+//! over bandwidth between machines and nothing on one, and links do not contend. [`solve`] validates
+//! whatever it returns.
 
 mod board;
 mod bound;
 pub mod chart;
+mod dispatch;
 pub mod fleet;
 pub mod follow;
+pub mod learn;
 mod list;
 mod outcome;
 mod pareto;
@@ -15,6 +18,7 @@ mod problem;
 mod qos;
 mod read;
 mod reliability;
+mod room;
 mod search;
 mod sequence;
 mod solve;

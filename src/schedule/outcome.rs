@@ -31,6 +31,8 @@ pub struct Solution {
     /// For each placement.
     pub critical: Vec<bool>,
     pub duplicate: Vec<bool>,
+    /// It is less likely to succeed than its task demands.
+    pub unreliable: Vec<bool>,
 }
 
 /// Something that a task asked for, and that its place in the schedule does not give it.
@@ -83,21 +85,17 @@ impl ScheduleOutcome {
     pub fn unmet(&self) -> Vec<UnmetDemand<'_>> {
         let mut unmet = Vec::new();
         let placements = self.solution().schedule.placements.iter().zip(&self.solution().duplicate);
-        for (placed, &is_spare) in placements.filter(|_| self.service.is_none()) {
+        let placements = placements.zip(&self.solution().unreliable);
+        for ((placed, &is_spare), &is_unreliable) in placements.filter(|_| self.service.is_none()) {
             let (task, machine) =
                 (&self.workflow.tasks[placed.task], &self.workflow.machines[placed.machine]);
-            let reliability =
-                (-machine.failure_rate * (placed.finish - placed.start) / 3600.0).exp();
             let missed = [
-                ("security", task.demands.security.is_some_and(|it| machine.security < it)),
+                ("security", !machine.is_secure_for(task)),
                 (
                     "deadline",
                     !is_spare && task.demands.deadline.is_some_and(|it| placed.finish > it + 1e-9),
                 ),
-                (
-                    "reliability",
-                    !is_spare && task.demands.reliability.is_some_and(|it| reliability < it),
-                ),
+                ("reliability", !is_spare && is_unreliable),
             ];
             unmet.extend(
                 missed
@@ -107,6 +105,24 @@ impl ScheduleOutcome {
             );
         }
         unmet
+    }
+
+    /// What other people hold, and the task that waits longest for them.
+    fn others(&self) -> Option<String> {
+        let machines = &self.workflow.machines;
+        let held = machines.iter().filter(|it| !it.held().is_empty()).count();
+        let mut awaited = self.solution().schedule.placements.iter().filter(|placed| {
+            placed.start > 0.0
+                && machines[placed.machine].held().iter().any(|it| it.end == placed.start)
+        });
+        let wait = awaited.next_back().map_or_else(String::new, |placed| {
+            let name = &self.workflow.tasks[placed.task].name;
+            format!("; {name} waits {} for one to end", duration(placed.start))
+        });
+        (held > 0).then(|| {
+            let all = count(machines.len(), "machine");
+            format!("busy      jobs or reservations hold part of {held} of {all}{wait}")
+        })
     }
 
     /// Labelled lines on the chosen solution.
@@ -127,8 +143,12 @@ impl ScheduleOutcome {
                 count(solution.machines_used(), "machine"),
             ),
         ];
-        lines.extend(self.unmet().into_iter().map(|UnmetDemand { task, demand }| {
-            format!("unmet     {task} misses its {demand}; only qos plans for demands")
+        lines.extend(self.others());
+        lines.extend(self.unmet().into_iter().map(|UnmetDemand { task, demand }| match demand {
+            "security" => {
+                format!("unmet     {task} misses its security; no machine has that level")
+            }
+            _ => format!("unmet     {task} misses its {demand}; only qos plans for demands"),
         }));
         if let Some(forecast) = self.forecast {
             for (label, spread) in [("sampled ", forecast.ours), ("on means", forecast.on_means)] {

@@ -124,11 +124,17 @@ fn breed(mother: &[TaskRun], father: &[TaskRun], mover: &mut Mover) -> Vec<TaskR
     let mut child: Vec<_> =
         order.map(|run| TaskRun { machine: machine[run.task], ..*run }).collect();
     let (from, to) = (child[moved].machine, mover.random.random_range(0..machines));
+    let problem = mover.problem;
+    let send = |run: &mut TaskRun| {
+        if problem.may_run(run.task, to) {
+            run.machine = to;
+        }
+    };
     match mover.random.random_range(0..10) {
         // A machine is a risk until it is given up altogether.
-        0 => child.iter_mut().filter(|run| run.machine == from).for_each(|run| run.machine = to),
+        0 => child.iter_mut().filter(|run| run.machine == from).for_each(send),
         1..4 => mover.shift(&mut child, shifted),
-        _ => child[moved].machine = to,
+        _ => send(&mut child[moved]),
     }
     child
 }

@@ -5,6 +5,10 @@ use std::collections::BinaryHeap;
 use indexmap::IndexSet;
 
 use super::Workflow;
+use super::room::{MachineLane, MachineRoom, TaskAsk};
+
+/// Finding room for a task takes about this many times as long as putting it after the last.
+const ROOM_STEPS: usize = 12;
 
 /// Where and when one copy of a task runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,6 +35,7 @@ pub struct TaskGraph {
     pub tasks: usize,
     pub machines: usize,
     pub edges: usize,
+    /// Infinite where the task may not run.
     times: Vec<f64>,
     /// Seconds a byte, between each two machines.
     delays: Vec<f64>,
@@ -43,6 +48,10 @@ pub struct TaskGraph {
     pub may_copy: Vec<bool>,
     pub not_before: Vec<f64>,
     pub free_at: Vec<f64>,
+    pub asks: Vec<TaskAsk>,
+    pub rooms: Vec<Option<MachineRoom>>,
+    /// No machine is shared or held.
+    pub is_plain: bool,
     pub switch: Vec<usize>,
     /// Failures a second: of the machines, then of their links, then of the switches' uplinks.
     pub rates: Vec<f64>,
@@ -68,11 +77,16 @@ impl TaskGraph {
         let pairs = |rows| (0..rows).flat_map(|row| (0..machines).map(move |column| (row, column)));
         let links = std::iter::repeat_n(network.failure_rate, machines + switches.len());
         let hourly = workflow.machines.iter().map(|machine| machine.failure_rate).chain(links);
+        let times = workflow.tasks.iter().enumerate().flat_map(|(task, own)| {
+            let eligible = workflow.eligible(own, workflow.machines.iter()).into_iter().enumerate();
+            eligible.map(move |(at, may)| if may { workflow.time(task, at) } else { f64::INFINITY })
+        });
+        let rooms: Vec<_> = workflow.machines.iter().map(MachineRoom::of).collect();
         let mut problem = Self {
             tasks,
             machines,
             edges: workflow.edges.len(),
-            times: pairs(tasks).map(|(task, machine)| workflow.time(task, machine)).collect(),
+            times: times.collect(),
             delays: pairs(machines).map(delay).collect(),
             parents,
             children,
@@ -81,6 +95,9 @@ impl TaskGraph {
             may_copy: workflow.tasks.iter().map(|task| task.may_run_twice()).collect(),
             not_before: workflow.tasks.iter().map(|task| task.not_before).collect(),
             free_at: workflow.machines.iter().map(|machine| machine.free_at).collect(),
+            asks: workflow.tasks.iter().map(TaskAsk::of).collect(),
+            is_plain: rooms.iter().all(Option::is_none),
+            rooms,
             switch,
             rates: hourly.map(|rate| rate / 3600.0).collect(),
         };
@@ -97,6 +114,23 @@ impl TaskGraph {
         self.times[task * self.machines + machine]
     }
 
+    pub fn may_run(&self, task: usize, machine: usize) -> bool {
+        self.time(task, machine).is_finite()
+    }
+
+    /// On the machines that may run it.
+    pub fn possible_times(&self, task: usize) -> impl Iterator<Item = f64> {
+        self.times(task).iter().copied().filter(|time| time.is_finite())
+    }
+
+    pub fn lane(&self, machine: usize) -> MachineLane<'_> {
+        MachineLane::new(self.rooms[machine].as_ref(), self.free_at[machine])
+    }
+
+    pub fn lanes(&self) -> Vec<MachineLane<'_>> {
+        (0..self.machines).map(|machine| self.lane(machine)).collect()
+    }
+
     pub fn least_time(&self, task: usize) -> f64 {
         self.times(task).iter().copied().fold(f64::INFINITY, f64::min)
     }
@@ -108,7 +142,8 @@ impl TaskGraph {
 
     /// The steps in one pass over the graph, by which searches scale their effort.
     pub fn size(&self) -> usize {
-        self.tasks + self.edges + self.machines + 30
+        let weight = if self.is_plain { 1 } else { ROOM_STEPS };
+        weight * (self.tasks + self.machines) + self.edges + 30
     }
 
     /// The longest path from each task to an exit, the task included.
@@ -125,7 +160,9 @@ impl TaskGraph {
     /// HEFT's upward ranks: tails at mean times and the mean delay between machines.
     pub fn ranks(&self) -> Vec<f64> {
         let pairs = (self.machines * (self.machines - 1)).max(1);
-        let mean = |task| self.times(task).iter().sum::<f64>() / self.machines as f64;
+        let mean = |task| {
+            self.possible_times(task).sum::<f64>() / self.possible_times(task).count() as f64
+        };
         self.tails(mean, self.delays.iter().sum::<f64>() / pairs as f64)
     }
 

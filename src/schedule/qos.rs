@@ -1,10 +1,12 @@
 //! Independent tasks, each with its own demands, after Dogan and Ozguner's QSMTS_IP.
 //!
 //! A deadline is met or not, so a task's utility does not depend on the others, and a machine
-//! that runs its tasks by deadline meets them all if any order does.
+//! that runs one task at a time, by deadline, meets them all if any order does. A machine must
+//! survive until the task ends, so on each machine a demand for reliability is a deadline too.
 
 use super::list::least;
 use super::problem::{Schedule, TaskGraph, TaskPlacement};
+use super::room::MachineLane;
 use super::workflow::Workflow;
 use crate::model::{Cancelled, Control};
 
@@ -47,22 +49,38 @@ struct Offer {
 }
 
 impl Offer {
-    fn finish(&self, free: f64) -> f64 {
-        free.max(self.release) + self.time
+    fn finish(&self, problem: &TaskGraph, lane: &MachineLane) -> f64 {
+        lane.start(&problem.asks[self.task], self.release, self.time) + self.time
+    }
+
+    fn run(&self, problem: &TaskGraph, lane: &mut MachineLane) -> TaskPlacement {
+        let start = lane.run(&problem.asks[self.task], self.release, self.time);
+        TaskPlacement { task: self.task, machine: self.machine, start, finish: start + self.time }
     }
 }
 
 /// Best first. Or, if there is none, the demand that the nearest miss failed.
-fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, RefusedTask> {
+fn offers(
+    workflow: &Workflow,
+    problem: &TaskGraph,
+    idle: &[MachineLane],
+    task: usize,
+) -> Result<Vec<Offer>, RefusedTask> {
     let (own, demands) = (&workflow.tasks[task], workflow.tasks[task].demands);
     let rough = own.versions.iter().enumerate().map(|(at, it)| (Some(at), it.accuracy, it.scale));
     let safest = workflow.machines.iter().map(|machine| machine.security).fold(1e-9, f64::max);
     let deadline = demands.deadline.unwrap_or(f64::INFINITY);
     let (mut found, mut furthest) = (Vec::new(), 0);
     for (version, accuracy, scale) in [(None, 1.0, 1.0)].into_iter().chain(rough) {
-        for (machine, host) in workflow.machines.iter().enumerate() {
+        let hosts = workflow.machines.iter().enumerate();
+        for (machine, host) in hosts.filter(|it| problem.may_run(task, it.0)) {
             let time = workflow.time(task, machine) * scale;
-            let reliability = (-host.failure_rate * time / 3600.0).exp();
+            let rate = problem.rates[machine];
+            let lasts = demands.reliability.filter(|_| rate > 0.0);
+            let lasts = lasts.map_or(f64::INFINITY, |it| -it.ln() / rate);
+            let latest = deadline.min(lasts);
+            // The least that it can be, wherever in its lane the task ends up.
+            let reliability = if rate > 0.0 { (-rate * latest).exp() } else { 1.0 };
             let qualities = [
                 demands.deadline.map(|_| 1.0),
                 demands.reliability.map(|_| reliability),
@@ -72,24 +90,25 @@ fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, RefusedTask> {
             let utility =
                 qualities.iter().flatten().sum::<f64>() / qualities.iter().flatten().count() as f64;
             let net = demands.priority * utility - host.price * time / 3600.0;
-            let offer =
-                Offer { task, version, machine, time, deadline, release: own.not_before, net };
+            let release = own.not_before;
+            let offer = Offer { task, version, machine, time, deadline: latest, release, net };
+            let finish = offer.finish(problem, &idle[machine]);
             let met = [
                 accuracy >= demands.accuracy.unwrap_or(0.0),
                 host.security >= demands.security.unwrap_or(0.0),
-                reliability >= demands.reliability.unwrap_or(0.0),
-                offer.finish(host.free_at) <= deadline,
+                finish <= lasts,
+                finish <= deadline,
                 net >= 0.0,
             ];
             match met.iter().position(|met| !met) {
                 Some(failed) => furthest = furthest.max(failed),
-                None => found.push(offer),
+                None => found.push((finish, offer)),
             }
         }
     }
-    found.sort_by(|a, b| b.net.total_cmp(&a.net).then(a.time.total_cmp(&b.time)));
+    found.sort_by(|a, b| b.1.net.total_cmp(&a.1.net).then(f64::total_cmp(&a.0, &b.0)));
     let (demand, why) = match furthest {
-        _ if !found.is_empty() => return Ok(found),
+        _ if !found.is_empty() => return Ok(found.into_iter().map(|it| it.1).collect()),
         0 | 1 => ("security", format!("no machine has level {}", demands.security.unwrap_or(0.0))),
         2 => (
             "reliability",
@@ -103,7 +122,7 @@ fn offers(workflow: &Workflow, task: usize) -> Result<Vec<Offer>, RefusedTask> {
 
 #[derive(Clone)]
 struct Queues<'a> {
-    free_at: &'a [f64],
+    problem: &'a TaskGraph,
     /// Each machine's tasks, by deadline.
     lanes: Vec<Vec<Offer>>,
     chosen: Vec<Option<Offer>>,
@@ -116,11 +135,10 @@ impl Queues<'_> {
 
     fn fits(&self, offer: &Offer) -> bool {
         let (before, after) = self.lanes[offer.machine].split_at(self.slot(offer));
-        let mut time = self.free_at[offer.machine];
-        before.iter().chain([offer]).chain(after).all(|next| {
-            time = next.finish(time);
-            time <= next.deadline
-        })
+        let mut lane = self.problem.lane(offer.machine);
+        let mut all = before.iter().chain([offer]).chain(after);
+        offer.deadline.is_infinite()
+            || all.all(|next| next.run(self.problem, &mut lane).finish <= next.deadline)
     }
 
     fn take(&mut self, offer: Offer) {
@@ -182,10 +200,9 @@ impl Queues<'_> {
         by_deadline: bool,
         control: &Control,
     ) -> Result<Self, Cancelled> {
-        let mut free = self.free_at.to_vec();
-        let soonest = |task: usize, free: &[f64]| {
-            let timed =
-                offers[task].iter().map(|offer| (offer.finish(free[offer.machine]), *offer));
+        let (problem, mut free) = (self.problem, self.problem.lanes());
+        let soonest = |task: usize, free: &[MachineLane]| {
+            let timed = offers[task].iter().map(|it| (it.finish(problem, &free[it.machine]), *it));
             timed
                 .filter(|(finish, offer)| *finish <= offer.deadline)
                 .min_by(|a, b| a.0.total_cmp(&b.0))
@@ -196,8 +213,8 @@ impl Queues<'_> {
             let urgency = open
                 .iter()
                 .map(|(finish, offer)| if by_deadline { offer.deadline } else { *finish });
-            let (finish, taken) = open.remove(least(urgency));
-            free[taken.machine] = finish;
+            let (_, taken) = open.remove(least(urgency));
+            taken.run(problem, &mut free[taken.machine]);
             self.take(taken);
             open.retain_mut(|best| {
                 best.1.machine != taken.machine
@@ -210,27 +227,23 @@ impl Queues<'_> {
     /// Gives each task in turn the best offer that still fits.
     fn upgraded(mut self, offers: &[Vec<Offer>]) -> Self {
         for (task, own) in offers.iter().enumerate() {
-            let mut best = self.chosen[task].take();
-            best.iter().for_each(|held| self.lanes[held.machine].retain(|it| it.task != task));
-            best = own.iter().find(|offer| self.fits(offer)).copied().or(best);
-            best.into_iter().for_each(|offer| self.take(offer));
+            let held = self.chosen[task].and_then(|held| {
+                let at = self.lanes[held.machine].iter().position(|it| it.task == task)?;
+                Some((at, self.lanes[held.machine].remove(at)))
+            });
+            match (own.iter().find(|offer| self.fits(offer)), held) {
+                (Some(&offer), _) => self.take(offer),
+                (None, Some((at, held))) => self.lanes[held.machine].insert(at, held),
+                (None, None) => {}
+            }
         }
         self
     }
 
     fn placements(&self) -> Vec<TaskPlacement> {
-        let lanes = self.lanes.iter().zip(self.free_at);
-        let timed = lanes.flat_map(|(lane, &free)| {
-            lane.iter().scan(free, |free, offer| {
-                let start = free.max(offer.release);
-                *free = offer.finish(*free);
-                Some(TaskPlacement {
-                    task: offer.task,
-                    machine: offer.machine,
-                    start,
-                    finish: *free,
-                })
-            })
+        let lanes = self.lanes.iter().zip(self.problem.lanes());
+        let timed = lanes.flat_map(|(offers, mut lane)| {
+            offers.iter().map(move |offer| offer.run(self.problem, &mut lane))
         });
         timed.collect()
     }
@@ -242,11 +255,15 @@ pub fn serve(
     control: &Control,
 ) -> Result<(Schedule, Service), Cancelled> {
     let mut refused = Vec::new();
-    let own =
-        |task| offers(workflow, task).map_err(|refusal| refused.push(refusal)).unwrap_or_default();
+    let idle = problem.lanes();
+    let own = |task| {
+        offers(workflow, problem, &idle, task)
+            .map_err(|refusal| refused.push(refusal))
+            .unwrap_or_default()
+    };
     let offers: Vec<_> = (0..problem.tasks).map(own).collect();
     let empty = Queues {
-        free_at: &problem.free_at,
+        problem,
         lanes: vec![Vec::new(); problem.machines],
         chosen: vec![None; problem.tasks],
     };
@@ -271,10 +288,18 @@ pub fn serve(
 
     let crowded =
         (0..problem.tasks).filter(|&task| best.chosen[task].is_none() && !offers[task].is_empty());
-    refused.extend(crowded.map(|task| RefusedTask {
-        task,
-        demand: "timeliness",
-        why: "until its deadline the machines are taken by work that is worth more".to_owned(),
+    refused.extend(crowded.map(|task| {
+        let (demand, why) = match workflow.tasks[task].demands.deadline {
+            Some(deadline) if offers[task].iter().all(|it| it.deadline == deadline) => (
+                "timeliness",
+                "until its deadline the machines are taken by work that is worth more",
+            ),
+            _ => (
+                "reliability",
+                "after work that is worth more, its machine is too likely to have failed",
+            ),
+        };
+        RefusedTask { task, demand, why: why.to_owned() }
     }));
     refused.sort_by_key(|refusal| refusal.task);
     let versions = best.chosen.iter().map(|offer| offer.and_then(|offer| offer.version)).collect();

@@ -8,6 +8,8 @@ use smallvec::SmallVec;
 
 use super::board::{Board, DataArrival};
 use super::problem::{Schedule, TaskGraph, TaskPlacement};
+use super::workflow::Workflow;
+use crate::model::{Cancelled, Control};
 
 pub const MODEL: &str = "each machine and link must survive until its last use";
 
@@ -66,12 +68,49 @@ impl Exposure {
 
 /// -ln R of a whole schedule.
 pub fn hazard(problem: &TaskGraph, schedule: &Schedule) -> f64 {
-    let (mut board, mut exposure) = (Board::new(problem), Exposure::new(problem));
-    for placed in &schedule.placements {
+    hazard_of(problem, Exposure::new(problem), &schedule.placements)
+}
+
+fn hazard_of<'a>(
+    problem: &TaskGraph,
+    mut exposure: Exposure,
+    placements: impl IntoIterator<Item = &'a TaskPlacement>,
+) -> f64 {
+    let mut board = Board::new(problem);
+    for placed in placements {
         exposure.add(&board, placed);
         board.place(*placed);
     }
     exposure.hazard(problem)
+}
+
+/// For each placement, whether it misses its task's demand. The measure is the whole schedule's,
+/// over the task and its ancestors.
+pub fn unreliable(
+    workflow: &Workflow,
+    problem: &TaskGraph,
+    schedule: &Schedule,
+    control: &Control,
+) -> Result<Vec<bool>, Cancelled> {
+    let (placements, whole) = (&schedule.placements, hazard(problem, schedule));
+    let misses = |(at, placed): (usize, &TaskPlacement)| {
+        let demand = workflow.tasks[placed.task].demands.reliability;
+        let most = demand.map_or(f64::INFINITY, |it| -it.ln() * (1.0 + 1e-9));
+        let own = problem.rates[placed.machine] * placed.finish;
+        if whole <= most || own > most || problem.parents[placed.task].is_empty() {
+            return Ok(own > most);
+        }
+        control.check()?;
+        let mut feeds = vec![false; problem.tasks];
+        let mut next = vec![placed.task];
+        while let Some(task) = next.pop() {
+            let parents = problem.parents[task].iter().map(|it| it.0);
+            next.extend(parents.filter(|&parent| !std::mem::replace(&mut feeds[parent], true)));
+        }
+        let part = placements[..at].iter().filter(|it| feeds[it.task]).chain([placed]);
+        Ok(hazard_of(problem, Exposure(vec![0.0; problem.rates.len()]), part) > most)
+    };
+    placements.iter().enumerate().map(misses).collect()
 }
 
 /// 1 - R, without losing a small one to rounding.

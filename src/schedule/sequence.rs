@@ -3,6 +3,7 @@
 //! Any schedule, listed by start, replays no longer than it was.
 
 use super::problem::{Schedule, TaskGraph, TaskPlacement};
+use super::room::MachineLane;
 
 /// One run of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +35,10 @@ pub struct SequenceTimer<'a> {
     timed: Vec<Timed>,
     /// Each task's latest run so far.
     latest: Vec<usize>,
-    /// When each machine ends its work.
-    pub free: Vec<f64>,
+    /// When each machine ends its work, where all are plain.
+    free: Vec<f64>,
+    /// In place of that, where some are not.
+    lanes: Vec<MachineLane<'a>>,
 }
 
 impl<'a> SequenceTimer<'a> {
@@ -48,6 +51,7 @@ impl<'a> SequenceTimer<'a> {
             timed: Vec::new(),
             latest: vec![NONE; problem.tasks],
             free: problem.free_at.clone(),
+            lanes: if problem.is_plain { Vec::new() } else { problem.lanes() },
         }
     }
 
@@ -66,12 +70,20 @@ impl<'a> SequenceTimer<'a> {
     }
 
     /// The makespan, and the mean of the least makespans that the runs each imply. `None` if a
-    /// run comes before its inputs, or if the makespan cannot be below `limit`.
+    /// run comes before its inputs or is where it may not be, or if the makespan cannot be below `limit`.
     pub fn time(&mut self, runs: &[TaskRun], limit: f64) -> Option<(f64, f64)> {
+        match self.problem.is_plain {
+            true => self.time_as::<true>(runs, limit),
+            false => self.time_as::<false>(runs, limit),
+        }
+    }
+
+    fn time_as<const PLAIN: bool>(&mut self, runs: &[TaskRun], limit: f64) -> Option<(f64, f64)> {
         let problem = self.problem;
         self.timed.clear();
         self.latest.fill(NONE);
         self.free.copy_from_slice(&problem.free_at);
+        self.lanes.iter_mut().for_each(MachineLane::clear);
         let (mut makespan, mut pressure) = (0.0, 0.0);
         for (at, &TaskRun { task, machine }) in runs.iter().enumerate() {
             let delays = problem.delays(machine);
@@ -79,15 +91,23 @@ impl<'a> SequenceTimer<'a> {
             for &(parent, data) in &problem.parents[task] {
                 start = later(start, self.arrival(self.latest[parent], data, delays).0);
             }
-            let finish = start + problem.time(task, machine);
+            let time = problem.time(task, machine);
+            if !PLAIN {
+                start = self.lanes[machine].start(&problem.asks[task], start, time);
+            }
+            let finish = start + time;
             if finish + self.after[task] >= limit {
                 return None;
+            }
+            match PLAIN {
+                true => self.free[machine] = finish,
+                false => self.lanes[machine].take(&problem.asks[task], start, finish),
             }
             if self.latest[task] == NONE {
                 pressure += finish + self.after[task];
             }
             self.timed.push(Timed { machine, start, finish, twin: self.latest[task] });
-            (self.latest[task], self.free[machine]) = (at, finish);
+            self.latest[task] = at;
             makespan = later(makespan, finish);
         }
         Some((makespan, pressure / problem.tasks as f64))
@@ -138,8 +158,8 @@ impl<'a> SequenceTimer<'a> {
         let cause = |&at: &usize| {
             let fed = self.sources(at, runs[at]).find(|(arrival, _)| *arrival >= timed[at].start);
             fed.map(|(_, source)| source).or_else(|| {
-                let before = runs[..at].iter().rposition(|run| run.machine == runs[at].machine);
-                before.filter(|&before| timed[before].finish >= timed[at].start)
+                let Timed { machine, start, .. } = timed[at];
+                timed[..at].iter().rposition(|it| it.machine == machine && it.finish == start)
             })
         };
         std::iter::successors(last, cause).collect()

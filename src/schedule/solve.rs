@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::outcome::{ScheduleOutcome, Solution};
 use super::problem::{Schedule, TaskGraph};
-use super::reliability::{failure_probability, hazard};
+use super::reliability::{failure_probability, hazard, unreliable};
 use super::search::{Effort, search};
 use super::sequence::{SequenceTimer, runs};
 use super::validate::validate;
@@ -116,6 +116,16 @@ pub enum SolveError {
     Invalid(Algorithm, String),
 }
 
+/// Why no machine may run a task.
+fn homeless(workflow: &Workflow, task: usize) -> String {
+    let task = &workflow.tasks[task];
+    let lacks = workflow.machines.iter().filter_map(|machine| {
+        Some(format!("{} lacks the {}", machine.name, machine.lacks(task, &workflow.owner)?))
+    });
+    let lacks = crate::model::text::some_of(lacks, 3);
+    format!("no machine can run `{}`: {lacks}; have it ask for less, or choose others", task.name)
+}
+
 /// Once `enough` is cancelled, a search ends with the best that it has.
 pub fn solve(
     workflow: Arc<Workflow>,
@@ -128,6 +138,9 @@ pub fn solve(
         return Err(SolveError::Unsuited(objection));
     }
     let mut problem = TaskGraph::new(&workflow);
+    if let Some(task) = (0..problem.tasks).find(|&task| problem.least_time(task).is_infinite()) {
+        return Err(SolveError::Unsuited(homeless(&workflow, task)));
+    }
     if algorithm == Algorithm::Stochastic {
         problem.may_copy.fill(false);
     }
@@ -187,7 +200,9 @@ pub fn solve(
             .into_iter()
             .for_each(|at| critical[at] = true);
         let failure = failure_probability(hazard(&problem, &schedule));
-        front.push(Solution { duplicate: schedule.duplicates(), schedule, critical, failure });
+        let unreliable = unreliable(&workflow, &problem, &schedule, control)?;
+        let duplicate = schedule.duplicates();
+        front.push(Solution { duplicate, schedule, critical, failure, unreliable });
     }
     let (fastest, safest) = (&front[0], &front[front.len() - 1]);
     let regret = |it: &Solution| {

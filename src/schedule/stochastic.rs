@@ -7,6 +7,7 @@ use rayon::prelude::*;
 
 use super::list::least;
 use super::problem::{Schedule, TaskGraph};
+use super::room::MachineLane;
 use super::search::moves::Mover;
 use super::search::{CHAINS, Effort, search};
 use super::sequence::{SequenceTimer, TaskRun, runs};
@@ -21,6 +22,8 @@ const BATCH: usize = 256;
 const BATCHES: usize = 16;
 /// The iterations that timing a batch is charged.
 const TRIAL: usize = 20;
+/// Where room has to be found, samples are timed one by one, and over this many tasks they are fewer.
+const ROOM_TASKS: usize = 500;
 
 /// Of the makespan, over fresh samples.
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +92,9 @@ impl<'a> Batch<'a> {
 
     /// `runs` has each task once, parents first.
     fn makespans(&mut self, runs: &[TaskRun]) -> Lanes {
+        if !self.problem.is_plain {
+            return self.makespans_in_room(runs);
+        }
         let raise = |times: &mut Lanes, others: &Lanes, by: f32| {
             for (time, other) in times.iter_mut().zip(others) {
                 *time = if other + by > *time { other + by } else { *time };
@@ -115,6 +121,25 @@ impl<'a> Batch<'a> {
             .for_each(|task| raise(&mut makespans, &self.finishes[task].1, 0.0));
         makespans
     }
+
+    fn makespans_in_room(&self, runs: &[TaskRun]) -> Lanes {
+        let problem = self.problem;
+        let (mut lanes, mut finishes) = (problem.lanes(), vec![(0, 0.0); problem.tasks]);
+        std::array::from_fn(|sample| {
+            lanes.iter_mut().for_each(MachineLane::clear);
+            for &TaskRun { task, machine } in runs {
+                let arrivals = problem.parents[task].iter().map(|&(parent, data)| {
+                    let (source, finish) = finishes[parent];
+                    finish + data * problem.delays(machine)[source]
+                });
+                let ready = arrivals.fold(problem.not_before[task], f64::max);
+                let time = problem.time(task, machine) * f64::from(self.factors[task][sample]);
+                finishes[task] =
+                    (machine, lanes[machine].run(&problem.asks[task], ready, time) + time);
+            }
+            finishes.iter().map(|it| it.1).fold(0.0, f64::max) as f32
+        })
+    }
 }
 
 fn statistic(samples: &mut [f32], quantile: Option<f64>) -> f64 {
@@ -134,6 +159,10 @@ pub fn plan(
 ) -> Result<(Schedule, MakespanForecast), Cancelled> {
     let on_means = runs(&search(problem, Effort { iterations: effort.iterations / 2, ..effort })?);
     effort.control.begin(effort.iterations);
+    let (trial, batches) = match problem.is_plain {
+        true => (TRIAL, BATCHES),
+        false => (BATCH, (BATCHES * ROOM_TASKS / problem.tasks).clamp(1, BATCHES)),
+    };
     let climb = |chain: usize| {
         let mut mover = Mover { problem, random: effort.generator(CHAINS + chain) };
         let mut batch = Batch::draw(workflow, problem, &mut mover.random);
@@ -146,13 +175,13 @@ pub fn plan(
         };
         let (mut replay, mut best) =
             (SequenceTimer::new(problem), (cost(&on_means), on_means.clone()));
-        for _ in (0..effort.iterations / CHAINS / TRIAL).take_while(|_| !effort.is_over()) {
+        for _ in (0..effort.iterations / CHAINS / trial).take_while(|_| !effort.is_over()) {
             let mut changed = best.1.clone();
             mover.change(&mut changed, &[]);
             if replay.time(&changed, f64::INFINITY).is_some() {
                 best = Some((cost(&changed), changed)).filter(|it| it.0 <= best.0).unwrap_or(best);
             }
-            effort.control.advance(TRIAL);
+            effort.control.advance(trial);
         }
         best.1
     };
@@ -163,7 +192,7 @@ pub fn plan(
     let mut random = effort.generator(2 * CHAINS);
     let mut measure = || -> Vec<Spread> {
         let mut samples = vec![Vec::new(); plans.len()];
-        for _ in 0..BATCHES {
+        for _ in 0..batches {
             let mut batch = Batch::draw(workflow, problem, &mut random);
             samples
                 .iter_mut()

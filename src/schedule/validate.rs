@@ -2,7 +2,8 @@
 
 use super::problem::{Schedule, TaskPlacement};
 use super::qos::Service;
-use super::workflow::Workflow;
+use super::workflow::{Machine, Task, Workflow};
+use crate::slurm::state::HeldBy;
 
 fn no_later(a: f64, b: f64) -> bool {
     a <= b + 1e-9 * (1.0 + b.abs())
@@ -33,13 +34,15 @@ pub fn validate(
                 .is_none_or(|it| version.is_none_or(|version| version.accuracy >= it))
             && demands
                 .reliability
-                .is_none_or(|it| no_later(machine.failure_rate * time / 3600.0, -it.ln()));
+                .is_none_or(|it| no_later(machine.failure_rate * placed.finish / 3600.0, -it.ln()));
         let rules = [
             (
                 end.is_finite() && no_later(end, placed.finish) && no_later(placed.finish, end),
                 "has the wrong length",
             ),
             (no_later(task.not_before.max(machine.free_at), placed.start), "starts too early"),
+            (suits(workflow, task, machine), "is on a machine that does not suit it"),
+            (keeps_clear(task, machine, placed.start), "may run into a reservation"),
             (service.is_none() || demands_met, "misses a demand"),
         ];
         if let Some((_, fault)) = rules.iter().find(|(holds, _)| !holds) {
@@ -57,7 +60,13 @@ pub fn validate(
             return Err(format!("{} is placed twice, which is not safe", task.name));
         }
     }
-    for lane in &mut lanes {
+    for (lane, machine) in lanes.iter_mut().zip(machines) {
+        if let Some(task) = overfull(tasks, machine, lane) {
+            return Err(format!("{} has no room for {}", machine.name, task.name));
+        }
+        if machine.is_shared() || !machine.held().is_empty() {
+            continue;
+        }
         lane.sort_by(|a, b| a.start.total_cmp(&b.start).then(a.finish.total_cmp(&b.finish)));
         if let Some(pair) = lane.windows(2).find(|pair| !no_later(pair[0].finish, pair[1].start)) {
             return Err(format!(
@@ -87,4 +96,73 @@ pub fn validate(
     } else {
         Err("the makespan is not the last finish".to_owned())
     }
+}
+
+/// CPUs in whole cores, memory, GPUs, and the task itself.
+fn taken(task: &Task, machine: &Machine) -> [f64; 4] {
+    let threads = f64::from(machine.node.as_ref().map_or(1, |it| it.threads_per_core).max(1));
+    let cpus = (f64::from(task.cpus.unwrap_or(1).max(1)) / threads).ceil() * threads;
+    [cpus, task.memory_mb.unwrap_or(0) as f64, task.gpus.unwrap_or(0).into(), 1.0]
+}
+
+/// Whether the workflow may have `ours` of a machine while others have `theirs`.
+fn has_room(machine: &Machine, ours: [f64; 4], theirs: [f64; 4]) -> bool {
+    let gpus = machine.gpus.or((machine.is_shared() && machine.node.is_none()).then_some(0));
+    let stated = [
+        machine.cpus.map(f64::from),
+        machine.memory_mb.map(|it| it as f64),
+        gpus.map(f64::from),
+        (!machine.is_shared()).then_some(1.0),
+    ];
+    let size = machine.node.as_ref().map(|it| it.size);
+    let size = size.map(|it| [it.cpus.into(), it.memory_mb as f64, it.gpus.into()]);
+    (0..4).all(|at| stated[at].is_none_or(|most| ours[at] <= most))
+        && (0..3).all(|at| ours[at] == 0.0 || size.is_none_or(|it| ours[at] + theirs[at] <= it[at]))
+}
+
+fn suits(workflow: &Workflow, task: &Task, machine: &Machine) -> bool {
+    let partition = task.partition.as_ref().or(workflow.owner.partition.as_ref());
+    has_room(machine, taken(task, machine), [0.0; 4])
+        && machine.node.as_ref().is_none_or(|node| {
+            partition.is_none_or(|it| node.partitions.contains(it))
+                && task.features.iter().all(|it| node.features.contains(it))
+        })
+}
+
+fn keeps_clear(task: &Task, machine: &Machine, start: f64) -> bool {
+    machine.node.as_ref().is_none_or(|node| {
+        let end = start + task.limit_minutes.map_or(node.usual_limit, |it| f64::from(it) * 60.0);
+        let mut reservations =
+            node.held.iter().filter(|it| matches!(it.by, HeldBy::Reservation(_)));
+        reservations.all(|it| no_later(end, it.start) || no_later(it.end, start))
+    })
+}
+
+/// A task that runs while its machine has more than it can hold.
+fn overfull<'a>(tasks: &'a [Task], machine: &Machine, lane: &[&TaskPlacement]) -> Option<&'a Task> {
+    let ours = lane.iter().map(|it| {
+        let task = &tasks[it.task];
+        (it.start, it.finish, taken(task, machine), Some(task))
+    });
+    let theirs = machine.held().iter().map(|it| {
+        let share = [it.share.cpus.into(), it.share.memory_mb as f64, it.share.gpus.into(), 0.0];
+        (it.start, it.end, share, None)
+    });
+    let mut events = Vec::new();
+    for (start, end, amounts, task) in ours.chain(theirs).filter(|it| it.0 < it.1) {
+        events.extend([(start, 1.0, amounts, task), (end, -1.0, amounts, task)]);
+    }
+    events.sort_by(|a, b| a.0.total_cmp(&b.0).then(f64::total_cmp(&a.1, &b.1)));
+    let (mut sums, mut latest) = ([[0.0; 4]; 2], None);
+    for (_, sign, amounts, task) in events {
+        let sum = &mut sums[usize::from(task.is_none())];
+        sum.iter_mut().zip(amounts).for_each(|(sum, amount)| *sum += sign * amount);
+        if sign > 0.0 {
+            latest = task.or(latest);
+            if !has_room(machine, sums[0], sums[1]) {
+                return latest;
+            }
+        }
+    }
+    None
 }

@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::slurm::state::{HeldBy, NodeShare};
+
 /// Failures an hour of a machine or a link of which nothing is known: about one a year, and one
 /// in ten years.
 pub const MACHINE_FAILURE_RATE: f64 = 1e-4;
@@ -66,7 +68,7 @@ pub struct Edge {
     pub data: f64,
 }
 
-/// Somewhere to run one task at a time. To be submitted, it must be a node of Slurm's.
+/// Somewhere to run tasks: without a size, one at a time. To be submitted, it must be Slurm's node.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Machine {
@@ -84,6 +86,31 @@ pub struct Machine {
     pub cpus: Option<u32>,
     pub memory_mb: Option<u64>,
     pub gpus: Option<u32>,
+    #[serde(skip)]
+    pub node: Option<MachineNode>,
+}
+
+/// What Slurm says of the node that a machine is.
+#[derive(Clone, Debug, Default)]
+pub struct MachineNode {
+    pub size: NodeShare,
+    /// Slurm hands out whole cores.
+    pub threads_per_core: u32,
+    /// The default one first.
+    pub partitions: Vec<String>,
+    pub features: Vec<String>,
+    /// The seconds that a job which states no limit is given.
+    pub usual_limit: f64,
+    pub held: Vec<HeldSpan>,
+}
+
+/// What a job or a reservation holds of a node, in seconds from now.
+#[derive(Clone, Debug)]
+pub struct HeldSpan {
+    pub by: HeldBy,
+    pub start: f64,
+    pub end: f64,
+    pub share: NodeShare,
 }
 
 /// A tree: each machine has a link to its switch, and each switch an uplink.
@@ -151,7 +178,39 @@ impl Default for Machine {
             cpus: None,
             memory_mb: None,
             gpus: None,
+            node: None,
         }
+    }
+}
+
+impl Machine {
+    /// Whether it may run several tasks at once.
+    pub fn is_shared(&self) -> bool {
+        self.cpus.is_some() || self.memory_mb.is_some() || self.gpus.is_some()
+    }
+
+    pub fn held(&self) -> &[HeldSpan] {
+        self.node.as_ref().map_or(&[], |node| &node.held)
+    }
+
+    /// What keeps a task off it even when it is idle. What is not known of it keeps nothing off.
+    pub fn lacks(&self, task: &Task, owner: &JobOwner) -> Option<&'static str> {
+        if self.node.is_none() && !self.is_shared() {
+            return None;
+        }
+        let (need, size) = (self.need(task), self.capacity());
+        if let Some(short) = (0..3).find(|&at| need[at] > size[at]) {
+            return Some(["CPUs", "memory", "GPUs"][short]);
+        }
+        let (node, partition) = (self.node.as_ref()?, task.partition(owner));
+        if partition.is_some_and(|it| !node.partitions.contains(it)) {
+            return Some("partition");
+        }
+        (!task.features.iter().all(|it| node.features.contains(it))).then_some("features")
+    }
+
+    pub fn is_secure_for(&self, task: &Task) -> bool {
+        task.demands.security.is_none_or(|level| self.security >= level)
     }
 }
 
@@ -176,6 +235,10 @@ impl Default for Demands {
 }
 
 impl Task {
+    pub fn partition<'a>(&'a self, owner: &'a JobOwner) -> Option<&'a String> {
+        self.partition.as_ref().or(owner.partition.as_ref())
+    }
+
     pub fn may_run_twice(&self) -> bool {
         self.safe_twice || self.command.is_none()
     }
@@ -190,6 +253,18 @@ impl Workflow {
     pub fn time(&self, task: usize, machine: usize) -> f64 {
         let Task { work, times, .. } = &self.tasks[task];
         times.as_ref().map_or(work / self.machines[machine].speed, |times| times[machine])
+    }
+
+    /// Which of `machines` may run a task. If none of those is secure enough they are all given,
+    /// so that there is a schedule in which to report the demand as unmet.
+    pub fn eligible<'a>(
+        &self,
+        task: &Task,
+        machines: impl Iterator<Item = &'a Machine> + Clone,
+    ) -> Vec<bool> {
+        let fits = |it: &Machine| it.lacks(task, &self.owner).is_none();
+        let is_choosy = machines.clone().any(|it| it.is_secure_for(task) && fits(it));
+        machines.map(|it| fits(it) && (!is_choosy || it.is_secure_for(task))).collect()
     }
 
     pub fn keep_machines(&mut self, keep: impl Fn(&Machine) -> bool) {

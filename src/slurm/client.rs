@@ -11,12 +11,13 @@ use tokio::sync::OnceCell;
 
 use super::fields::{self, FieldEnd};
 use super::inquiry::{JobLimits, JobRecord, JobRecords};
+use super::rules;
 use super::{FOLDERS, Slurm, SlurmError, SlurmReply, SlurmSettings, accounts, finished, queue};
 use crate::model::lock;
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
 use crate::model::text::count;
 use crate::slurm::state::{
-    Accounts, FinishedFilter, FinishedJob, Holder, JobId, Order, Queue, UnreadLine, Word,
+    Accounts, FinishedFilter, FinishedJob, Holder, JobId, JobRules, Order, Queue, UnreadLine, Word,
 };
 use crate::transport::{Invocation, Lane, Link, Permit, WriteError};
 
@@ -167,7 +168,7 @@ impl SlurmClient {
 
     async fn cluster(&self) -> Result<&Word, SlurmError> {
         let ask = || async {
-            let printed = self.ask_one(&["scontrol", "show", "config"]).await?;
+            let printed = self.ask_one(&rules::CONFIG).await?;
             let line = printed.lines().find_map(|line| line.strip_prefix("ClusterName"));
             let name = line.and_then(|line| line.trim_start_matches([' ', '=']).parse().ok());
             name.ok_or_else(|| fields::garbled("scontrol", &[&printed]))
@@ -270,6 +271,13 @@ impl Slurm for SlurmClient {
 
     fn limits<'a>(&'a self, job: &'a JobRecord) -> SlurmReply<'a, JobLimits> {
         Box::pin(self.job_limits(job))
+    }
+
+    fn job_rules(&self) -> SlurmReply<'_, JobRules> {
+        Box::pin(async {
+            let config = self.ask_one(&rules::CONFIG).await?;
+            Ok(rules::read(&config, &self.ask_one(&rules::PARTITIONS).await?))
+        })
     }
 
     fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>> {

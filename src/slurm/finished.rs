@@ -1,9 +1,11 @@
 //! Jobs that have ended, and what they used, from sacct.
 
+use std::collections::BTreeSet;
+
 use super::SlurmError;
 use super::fields::{self, FieldEnd, Sets};
 use crate::slurm::state::amount::{MB, slurm_time};
-use crate::slurm::state::{FinishedFilter, FinishedJob, UnreadLine};
+use crate::slurm::state::{ARRAY_LIMIT, FinishedFilter, FinishedJob, JobId, UnreadLine};
 
 const FIELDS: &str = "JobID,User,Account,State,NodeList,AllocCPUS,AllocTRES,Start,End,TotalCPU,\
                       TRESUsageInTot,TRESUsageOutTot,JobName";
@@ -21,9 +23,25 @@ pub fn commands(mark: &FieldEnd, which: &FinishedFilter) -> Vec<Vec<String>> {
             chosen.extend((!name.contains([',', '"', '\''])).then(|| format!("--name={name}")));
             vec![command(chosen)]
         }
+        FinishedFilter::OfUser { user, names, days } => {
+            let names =
+                Vec::from_iter(names.iter().filter(|it| !it.contains([',', '"', '\''])).cloned());
+            let chosen = |names: &[String]| {
+                let (since, names) = (format!("--starttime=now-{days}days"), names.join(","));
+                let whose = [format!("--user={user}"), format!("--name={names}")];
+                let mut words = command([[since, "--endtime=now".into()], whose].concat());
+                words.retain(|word| word != "--allusers");
+                words.into_iter().chain(["--allocations".to_owned()]).collect()
+            };
+            names.chunks(100).map(chosen).collect()
+        }
         FinishedFilter::Jobs(ids) => {
-            let lists = ids.chunks(1_000).map(|ids| ids.iter().map(|id| &**id).collect::<Vec<_>>());
-            lists.map(|ids| command(vec![format!("--jobs={}", ids.join(","))])).collect()
+            // Tasks that never started have one record between them, under their array's id.
+            let ids = BTreeSet::from_iter(ids.iter().filter_map(|id| id.split('_').next()));
+            let ids = Vec::from_iter(ids);
+            ids.chunks(1_000)
+                .map(|ids| command(vec![format!("--jobs={}", ids.join(","))]))
+                .collect()
         }
     }
 }
@@ -36,11 +54,16 @@ pub fn read(
     unread: &mut Vec<UnreadLine>,
 ) -> Result<Vec<FinishedJob>, SlurmError> {
     let (mut jobs, mut sets) = (Vec::<FinishedJob>::new(), Sets::default());
+    let mut unstarted = Vec::new();
     mark.records("sacct", printed, unread, |row: [&str; 13]| {
         let [id, .., read, written, _] = row;
         match id.split_once('.') {
-            None if id.contains('[') => {}
-            None => jobs.push(job(row, &mut sets)?),
+            None if id.contains('[') => {
+                let tasks = JobId::each(id).into_iter().flatten().take(ARRAY_LIMIT);
+                let tasks = tasks.filter(|_| matches!(which, FinishedFilter::Jobs(_)));
+                unstarted.extend(tasks.filter_map(|id| job(id, row, &mut sets)));
+            }
+            None => jobs.push(job(id.parse().ok()?, row, &mut sets)?),
             Some((id, _)) => {
                 let Some(job) = jobs.last_mut().filter(|job| *job.id == *id) else {
                     return Some(());
@@ -54,6 +77,9 @@ pub fn read(
         }
         Some(())
     })?;
+    // That record may still name tasks that have since had their own.
+    let own = BTreeSet::from_iter(jobs.iter().map(|job| job.id.clone()));
+    jobs.extend(unstarted.into_iter().filter(|job| !own.contains(&job.id)));
     jobs.retain(|job| job.state.has_ended());
     if let FinishedFilter::Named { name, .. } = which {
         jobs.retain(|job| job.name == *name);
@@ -61,10 +87,10 @@ pub fn read(
     Ok(jobs)
 }
 
-fn job<'a>(row: [&'a str; 13], sets: &mut Sets<'a>) -> Option<FinishedJob> {
-    let [id, user, account, state, nodes, cpus, tres, start, end, cpu_time, _, _, name] = row;
+fn job<'a>(id: JobId, row: [&'a str; 13], sets: &mut Sets<'a>) -> Option<FinishedJob> {
+    let [_, user, account, state, nodes, cpus, tres, start, end, cpu_time, _, _, name] = row;
     Some(FinishedJob {
-        id: id.parse().ok()?,
+        id,
         name: name.to_owned(),
         user: user.to_owned(),
         account: account.to_owned(),

@@ -9,13 +9,14 @@ mod finished;
 pub mod inquiry;
 pub mod plan;
 mod queue;
+mod rules;
 pub mod state;
 
 use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 
-use crate::slurm::state::{Accounts, FinishedFilter, FinishedJob, JobId, Order, Queue};
+use crate::slurm::state::{Accounts, FinishedFilter, FinishedJob, JobId, JobRules, Order, Queue};
 use crate::transport::Permit;
 pub use accounts::read_dump;
 use client::SlurmClient;
@@ -65,6 +66,10 @@ pub trait Slurm: Send + Sync {
 
     /// The limits over a waiting job.
     fn limits<'a>(&'a self, job: &'a JobRecord) -> SlurmReply<'a, JobLimits>;
+
+    fn job_rules(&self) -> SlurmReply<'_, JobRules> {
+        Box::pin(async { Ok(JobRules::default()) })
+    }
 
     /// What could not be read of the latest answers.
     fn warning(&self) -> Option<String> {

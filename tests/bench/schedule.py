@@ -90,9 +90,11 @@ def uncertain(draw: random.Random) -> None:
         }
         for at in range(40)
     ]
-    for objective, options in (("mean", []), ("95th percentile", ["--quantile", "0.95"])):
-        gain = generated(tasks, 8, "--algorithm", "stochastic", *options).json["forecast"]["gain"]
-        print(f"stochastic: {objective} {gain:.1%} below that of planning on means")
+    usual = [{"name": task["name"], "work": task["work"]} for task in tasks]
+    for spread, own in (("unlike spreads", tasks), ("the default spread", usual)):
+        for objective, options in (("mean", []), ("95th percentile", ["--quantile", "0.95"])):
+            gain = generated(own, 8, "--algorithm", "stochastic", *options).json["forecast"]["gain"]
+            print(f"stochastic, {spread}: {objective} {gain:.1%} below that of planning on means")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 //! `kilter schedule`, from a file to jobs on a real Slurm.
 
+mod busy;
+
 use serde_json::{Value, json};
 
 use crate::support::{Home, SlurmLab, project};
@@ -204,7 +206,7 @@ fn what_could_not_run_as_asked_makes_no_plan() {
         );
         home.kilter("schedule w.toml --demo=64 -o p.json --json")
     };
-    with("gpus = 99").refuses(&["arm01 lacks", "`a`"]);
+    with("gpus = 99").refuses(&["arm01 lacks the GPUs", "`a`"]);
     with("demands = { security = 2 }").refuses(&["security"]);
     assert_eq!(
         with("demands = { deadline = 2 }").exits(1).json()["unmet"][0]["demand"],
@@ -230,6 +232,12 @@ struct Trial {
 
 impl Trial {
     fn submit(machines: &[&str], tasks: &[(&str, &str, Value)]) -> Self {
+        let trial = Self::write(machines, tasks);
+        trial.apply("");
+        trial
+    }
+
+    fn write(machines: &[&str], tasks: &[(&str, &str, Value)]) -> Self {
         let trial = Self { lab: SlurmLab::take(), home: Home::new() };
         trial.lab.enrol("alice", "bio");
         for name in ["order", "go"] {
@@ -245,7 +253,6 @@ impl Trial {
         let machines = Value::from_iter(machines.iter().map(|name| json!({ "name": name })));
         let workflow = json!({ "user": "alice", "account": "bio", "bandwidth": 1, "machines": machines, "tasks": Value::from_iter(tasks) });
         trial.home.write("flow.json", workflow.to_string());
-        trial.apply("");
         trial
     }
 

@@ -198,7 +198,9 @@ impl<'a> ControllerSteps<'a> {
         }
         let read = self.read(first).await;
         let mut seen = read.as_ref().map(|(queue, accounts)| self.seen(queue, accounts.clone()));
-        seen.iter_mut().for_each(|seen| seen.submitted.clone_from(submitted));
+        if let Ok(seen) = &mut seen {
+            (seen.submitted, seen.is_read_back) = (submitted.clone(), true);
+        }
         let mut standings = Standings::new();
         for (at, (site, reply)) in sent {
             let look = seen.as_ref().map_err(|&error| error.clone().into());

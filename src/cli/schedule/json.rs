@@ -53,6 +53,12 @@ struct MachineJson<'a> {
     speed: f64,
     switch: Option<&'a str>,
     failure_rate: f64,
+    security: f64,
+    cpus: Option<u32>,
+    memory_mb: Option<u64>,
+    gpus: Option<u32>,
+    /// When the last job or reservation of other people's ends.
+    held_until: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -118,6 +124,11 @@ impl<'a> ScheduleJson<'a> {
             speed: it.speed,
             switch: it.switch.as_deref(),
             failure_rate: it.failure_rate,
+            security: it.security,
+            cpus: it.cpus,
+            memory_mb: it.memory_mb,
+            gpus: it.gpus,
+            held_until: it.held().iter().map(|span| span.end).reduce(f64::max),
         });
         let front = outcome.front.iter().map(|it| PointJson {
             makespan: it.schedule.makespan,
@@ -186,6 +197,7 @@ pub struct FollowJson<'a> {
     run: &'a str,
     late: Option<f64>,
     lost: BTreeSet<&'a NodeName>,
+    missed: BTreeSet<&'a str>,
     jobs: Vec<JobJson<'a>>,
 }
 
@@ -193,10 +205,12 @@ pub struct FollowJson<'a> {
 struct JobJson<'a> {
     task: &'a str,
     machine: &'a str,
+    pinned: bool,
     job: String,
     state: &'static str,
     planned_start: f64,
     planned_finish: f64,
+    deadline: Option<f64>,
     start: Option<f64>,
     finish: Option<f64>,
 }
@@ -206,6 +220,8 @@ impl<'a> FollowJson<'a> {
         let jobs = following.jobs.iter().map(|job| JobJson {
             task: &job.task,
             machine: &job.node,
+            pinned: job.among.is_empty(),
+            deadline: job.deadline,
             job: job.job.to_string(),
             state: following.standing(job).word(),
             planned_start: job.planned.start,
@@ -217,6 +233,7 @@ impl<'a> FollowJson<'a> {
             run: &following.run,
             late: following.lateness(),
             lost: following.stranded_on(),
+            missed: following.missed(),
             jobs: jobs.collect(),
         }
     }

@@ -15,7 +15,7 @@ use super::{Context, Status, output};
 use crate::cluster::Cluster;
 use crate::model::text::number_up_to;
 use crate::ops;
-use crate::ops::schedule;
+use crate::ops::schedule::{self, Fitting};
 use crate::ops::snakemake::Snakefile;
 use crate::resources::Preference;
 use crate::schedule::chart::Chart;
@@ -67,6 +67,9 @@ pub struct Arguments {
     /// Judge the best nodes by this, as `kilter select` does: flops=0.7,io=0.3
     #[arg(long, value_name = "PREFERENCE")]
     prefer: Option<Preference>,
+    /// Take tasks' times from the file, not from earlier runs
+    #[arg(long)]
+    no_learn: bool,
     /// Write the Gantt chart here
     #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
@@ -200,7 +203,7 @@ impl Arguments {
         let mut options = cx.global.resolve()?;
         let (most, prefer) = (self.machines.map(usize::from), self.prefer.as_ref());
         let has_fleet = options.names_nodes() || options.settings.slurm.is_local();
-        if !has_fleet || !(workflow.needs_machines() || options.is_narrowed()) {
+        if !has_fleet {
             ensure!(
                 !workflow.machines.is_empty(),
                 "{} has no machines; add [[machines]], or name nodes with -w, -i or --demo",
@@ -216,9 +219,17 @@ impl Arguments {
             return Ok(workflow.machines_are_past.then(|| past.to_owned()));
         }
         let takes_all = workflow.needs_machines() && !options.take.is_empty() && prefer.is_none();
-        let (cluster, most) = (cx.slurm_cluster()?, most.or(takes_all.then_some(usize::MAX)));
+        let cluster = match cx.slurm_cluster() {
+            Err(error) if !workflow.needs_machines() && !options.is_narrowed() => {
+                return schedule::refuse_choice(most, prefer)
+                    .map(|()| Some(schedule::unasked(&error)));
+            }
+            cluster => cluster?,
+        };
+        let most = most.or(takes_all.then_some(usize::MAX));
+        let fitting = Fitting { most, prefer, learns: !self.no_learn };
         let fit = async |control: &_| {
-            ops::schedule::fit_machines(&cluster, workflow, most, prefer, control).await
+            ops::schedule::fit_machines(&cluster, workflow, fitting, control).await
         };
         cx.waiting("reading the fleet", fit).await
     }

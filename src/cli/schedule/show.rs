@@ -7,8 +7,8 @@ use crate::schedule::{ScheduleOutcome, duration};
 use anyhow::Result;
 
 pub fn print_placements(outcome: &ScheduleOutcome) -> Result<()> {
-    let chart = outcome.chart();
-    let rows = chart.lanes.iter().flat_map(|(machine, bars)| {
+    let lanes = outcome.bars();
+    let rows = lanes.iter().flat_map(|(machine, bars)| {
         bars.iter().map(|bar| {
             [
                 machine.clone(),
@@ -55,7 +55,10 @@ pub fn show_run(cx: &Context, following: &WorkflowProgress) -> Result<Status> {
                 (following.standing(job).word().to_owned(), duration(job.planned.start));
             [
                 job.job.to_string(),
-                job.node.to_string(),
+                match job.start.is_none() && !job.among.is_empty() {
+                    true => format!("1 of {}", job.among.len()),
+                    false => job.node.to_string(),
+                },
                 state,
                 planned,
                 time(job.start),
@@ -65,9 +68,9 @@ pub fn show_run(cx: &Context, following: &WorkflowProgress) -> Result<Status> {
         });
         output::table(["JOB", "NODE", "STATE", "PLANNED", "STARTED", "ENDED", "TASK"], rows)?;
         output::print(format!("\n{}", following.summary().join("\n")))?;
-        if following.needs_a_look() {
+        if following.needs_a_new_plan() {
             output::print("next      --replan -o PLAN makes a plan for the rest")?;
         }
     }
-    Ok(Status::look_if(following.needs_a_look()))
+    Ok(Status::look_if(following.needs_a_new_plan() || !following.missed().is_empty()))
 }

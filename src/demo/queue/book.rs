@@ -53,12 +53,26 @@ pub struct Booked {
     released: Option<i64>,
     run: Option<Range<i64>>,
     cancelled: Option<i64>,
+    /// It runs on the first of these that has room soonest.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    among: Vec<NodeName>,
+    #[serde(default)]
+    begin: i64,
 }
 
 impl Booked {
     fn new(job: Job, seconds: i64) -> Self {
         let waits = Dependency::All { succeeded: Vec::new(), ended: Vec::new() };
-        Self { job, waits, seconds, released: None, run: None, cancelled: None }
+        Self {
+            job,
+            waits,
+            seconds,
+            released: None,
+            run: None,
+            cancelled: None,
+            among: Vec::new(),
+            begin: 0,
+        }
     }
 
     pub fn end(&self) -> Option<i64> {
@@ -76,6 +90,7 @@ impl Booked {
         let reason = match self.released {
             None if self.job.reason.is_some() => self.job.reason.as_deref().unwrap_or_default(),
             None => "JobHeldUser",
+            _ if self.begin > now => "BeginTime",
             _ if self.waits.jobs().next().is_some() => "Dependency",
             _ if self.run.is_none() => "ReqNodeNotAvail",
             _ => "Resources",
@@ -125,26 +140,37 @@ impl OrderBook {
                     booked.released = (!nodes.is_empty()).then_some(now + PIN_SECONDS);
                 }
             }
-            Order::Submit { job, dependency, comment } => {
-                let seconds = job.expected_seconds.map_or(USUAL_SECONDS, i64::from);
+            Order::Submit { job, dependency, comment, .. } => {
                 let id = JobId::from(FIRST_ID + self.submissions);
-                let job =
-                    Job { comment: Some(comment.clone()), ..request(id, job, machines, time)? };
-                answer = Some(job.id.clone());
-                self.jobs.push(Booked { waits: dependency.clone(), ..Booked::new(job, seconds) });
+                let asked = request(id.clone(), job, machines, time)?;
+                for part in job.parts("") {
+                    let seconds = part.expected_seconds.map_or(USUAL_SECONDS, i64::from);
+                    let own =
+                        Job { id: part.id(&id), comment: Some(comment.clone()), ..asked.clone() };
+                    let expected = part.node.filter(|_| !job.among.is_empty());
+                    self.jobs.push(Booked {
+                        waits: dependency.clone(),
+                        among: expected.into_iter().chain(&job.among).cloned().collect(),
+                        begin: job.begin_seconds.map_or(0, |it| now + i64::from(it)),
+                        ..Booked::new(own, seconds)
+                    });
+                }
+                answer = Some(id);
                 self.submissions += 1;
             }
             Order::Release { jobs } => {
-                for job in jobs {
+                for job in &self.with_tasks(jobs) {
                     self.booked(job, others)?.released.get_or_insert(now);
                 }
             }
             Order::Cancel { jobs } => {
-                for job in jobs {
+                for job in &self.with_tasks(jobs) {
                     let booked = self.booked(job, others)?;
-                    booked.cancelled = Some(now);
-                    booked.run =
-                        booked.run.take().filter(|run| run.start <= now).map(|run| run.start..now);
+                    if booked.end().is_none_or(|end| end > now) {
+                        booked.cancelled = Some(now);
+                        let begun = booked.run.take().filter(|run| run.start <= now);
+                        booked.run = begun.map(|run| run.start..now);
+                    }
                 }
             }
             Order::Add { holder, association: to } | Order::Modify { holder, to, .. } => {
@@ -170,6 +196,14 @@ impl OrderBook {
         self.jobs.retain(|booked| booked.end().is_none_or(|end| end > now - 7 * 86_400));
         self.schedule(machines, time);
         Ok(answer)
+    }
+
+    /// An array's id stands for those of its tasks.
+    fn with_tasks(&self, ids: &[JobId]) -> Vec<JobId> {
+        let mut arrays = BTreeMap::<_, Vec<_>>::new();
+        let booked = self.jobs.iter().map(|it| &it.job.id);
+        booked.for_each(|id| arrays.entry(id.whole()).or_default().push(id.clone()));
+        ids.iter().flat_map(|id| arrays.remove(id).unwrap_or_else(|| vec![id.clone()])).collect()
     }
 
     /// A job of the crowd enters the book when a plan first touches it.
@@ -199,9 +233,13 @@ impl OrderBook {
                 match (ready(&booked.waits, &ends), booked.released) {
                     (Err(Never), _) => self.jobs[at].cancelled = Some(now),
                     (Ok(Some(ready)), Some(released)) => {
-                        let from = ready.max(released).max(now);
-                        let Some(nodes) = self.choose(&booked.job, machines, &runs, time) else {
-                            ends.insert(booked.job.id.clone(), None);
+                        let from = ready.max(released).max(now).max(booked.begin);
+                        let nodes = match booked.among.is_empty() || !booked.job.pins.is_empty() {
+                            true => self.choose(&booked.job, machines, &runs, time),
+                            false => self.soonest(booked, machines, &runs, from),
+                        };
+                        let Some(nodes) = nodes else {
+                            note_end(&mut ends, &booked.job.id, None);
                             continue;
                         };
                         let start = earliest(booked, &nodes, &runs, from);
@@ -215,8 +253,25 @@ impl OrderBook {
             }
             let booked = &self.jobs[at];
             let end = booked.end().map(|end| (end, booked.cancelled.is_none()));
-            ends.insert(booked.job.id.clone(), end);
+            note_end(&mut ends, &booked.job.id, end);
         }
+    }
+
+    fn is_open(&self, machine: &DemoMachine) -> bool {
+        !self.drained.contains_key(&machine.name) && !machine.has(PlantedFault::Down)
+    }
+
+    /// The one of its choice of nodes on which it can start first.
+    fn soonest<'a>(
+        &self,
+        booked: &Booked,
+        machines: &'a Machines,
+        runs: &BTreeMap<NodeName, Bookings>,
+        from: i64,
+    ) -> Option<Vec<&'a DemoMachine>> {
+        let open = booked.among.iter().filter_map(|name| Some(&**machines.get(name)?));
+        let open = open.filter(|it| self.is_open(it));
+        open.min_by_key(|&it| earliest(booked, &[it], runs, from)).map(|it| vec![it])
     }
 
     /// Its pins, and then the least busy of the lightest nodes.
@@ -227,8 +282,7 @@ impl OrderBook {
         runs: &BTreeMap<NodeName, Bookings>,
         time: Timestamp,
     ) -> Option<Vec<&'a DemoMachine>> {
-        let open =
-            |it: &&DemoMachine| !self.drained.contains_key(&it.name) && !it.has(PlantedFault::Down);
+        let open = |it: &&DemoMachine| self.is_open(it);
         let pins = job.pins.iter().map(|name| machines.get(name).map(|it| &**it).filter(open));
         let mut nodes = pins.collect::<Option<Vec<_>>>()?;
         let missing = (job.node_count as usize).saturating_sub(nodes.len());
@@ -306,6 +360,13 @@ fn note_run(runs: &mut BTreeMap<NodeName, Bookings>, booked: &Booked, machines: 
             .runs
             .push((run.clone(), booked.share(machine)));
     }
+}
+
+/// An array ends with the last of its tasks, and succeeds if they all do.
+fn note_end(ends: &mut BTreeMap<JobId, Option<(i64, bool)>>, id: &JobId, end: Option<(i64, bool)>) {
+    ends.insert(id.clone(), end);
+    let whole = ends.entry(id.whole()).or_insert(end);
+    *whole = whole.zip(end).map(|(a, b)| (a.0.max(b.0), a.1 && b.1));
 }
 
 /// A dependency that can no longer be met.

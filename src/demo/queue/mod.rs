@@ -137,10 +137,13 @@ impl SimulatedSlurm {
             FinishedFilter::Named { name, days } => {
                 (crowd::past(&self.by_place, name, *days, time), self.open()?)
             }
-            FinishedFilter::Jobs(_) => (Vec::new(), self.open()?),
+            FinishedFilter::OfUser { .. } | FinishedFilter::Jobs(_) => (Vec::new(), self.open()?),
         };
         let asked = |job: &Job| match which {
             FinishedFilter::Named { name, .. } => job.name == *name,
+            FinishedFilter::OfUser { user, names, .. } => {
+                job.user == **user && names.contains(&job.name)
+            }
             FinishedFilter::Jobs(ids) => ids.contains(&job.id),
         };
         let jobs = book.jobs.iter().map(|booked| booked.at(time.as_second()));

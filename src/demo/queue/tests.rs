@@ -27,7 +27,12 @@ fn submit(slurm: &SimulatedSlurm, node: &str, dependency: Dependency) -> JobId {
         expected_seconds: Some(100),
         ..Submission::new("j".into(), word(), word(), "#!/bin/sh".into())
     };
-    let order = Order::Submit { job: Box::new(job), dependency, comment: String::new() };
+    let order = Order::Submit {
+        job: Box::new(job),
+        dependency,
+        comment: String::new(),
+        excluded: Vec::new(),
+    };
     slurm.take(&order, after(0)).unwrap().unwrap()
 }
 

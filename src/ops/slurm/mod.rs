@@ -17,8 +17,8 @@ use crate::model::NodeName;
 use crate::ops;
 use crate::plan::{Plan, Target};
 use crate::slurm::SlurmError;
-use crate::slurm::plan::{self, Draft};
-use crate::slurm::state::{FinishedFilter, JobId, JobState, Queue};
+use crate::slurm::plan::{self, Draft, SlurmAction};
+use crate::slurm::state::{FinishedFilter, JobId, JobState, Queue, Submission, SubmittedPart};
 
 /// What has become of a job that a run submitted.
 #[derive(Clone, Debug)]
@@ -94,12 +94,30 @@ pub async fn erased_weights(cluster: &Cluster) -> Result<BTreeMap<NodeName, u32>
     Ok(plan::erased_weights(given, &queue))
 }
 
-/// The jobs of a run, by the id of the step that submitted each.
+/// Each job that a run has submitted, and each task of its arrays, with its id.
+pub fn submitted_parts(run: &Run) -> Vec<(&Submission, SubmittedPart<'_>, JobId)> {
+    let (ids, mut parts) = (run.jobs(), Vec::new());
+    for step in &run.plan.steps {
+        if let (Some(SlurmAction::Submit { job, .. }), Some(whole)) =
+            (step.action.slurm(), ids.get(&step.id))
+        {
+            parts.extend(
+                job.parts(&step.id)
+                    .map(|part| (part.id(whole), part))
+                    .map(|it| (&**job, it.1, it.0)),
+            );
+        }
+    }
+    parts
+}
+
+/// The jobs of a run, by the keys of their parts.
 pub async fn submitted(
     cluster: &Cluster,
     run: &Run,
 ) -> Result<BTreeMap<String, Submitted>, SlurmError> {
-    let (queue, ids) = (cluster.slurm.queue().await?, run.jobs());
+    let queue = cluster.slurm.queue().await?;
+    let ids = BTreeMap::from_iter(submitted_parts(run).into_iter().map(|(_, it, id)| (it.key, id)));
     let queued: BTreeMap<_, _> = queue.jobs.iter().map(|job| (&job.id, job)).collect();
     let gone: Vec<_> = ids.values().filter(|id| !queued.contains_key(id)).cloned().collect();
     // It would pass for a job that has left the queue, and be submitted again.
@@ -107,10 +125,14 @@ pub async fn submitted(
         return Err(SlurmError::Failed(format!("Kilter cannot read Slurm's line about job {id}")));
     }
     let past = match cluster.slurm.finished_jobs(&FinishedFilter::Jobs(gone)).await {
-        Err(SlurmError::Missing(_)) => Vec::new(),
-        past => past?,
+        Err(SlurmError::Missing(_)) => None,
+        past => Some(past?),
     };
-    let past: BTreeMap<_, _> = past.iter().map(|job| (&job.id, job)).collect();
+    // A waiting task of an array leaves no record when it is cancelled, though its fellows do.
+    let recorded =
+        past.iter().flat_map(|past| past.iter().map(|it| &it.id).chain(queued.keys().copied()));
+    let recorded: std::collections::BTreeSet<_> = recorded.map(JobId::whole).collect();
+    let past: BTreeMap<_, _> = past.iter().flatten().map(|job| (&job.id, job)).collect();
     let submitted = ids.into_iter().map(|(step, id)| {
         let job = queued.get(&id).copied();
         let (state, nodes, start, end) = match (job, past.get(&id)) {
@@ -124,6 +146,9 @@ pub async fn submitted(
                 job.end.filter(|_| job.state.has_ended()),
             ),
             (_, Some(job)) => (Some(job.state), job.nodes.clone(), job.start, job.end),
+            _ if id != id.whole() && recorded.contains(&id.whole()) => {
+                (Some(JobState::Cancelled), Vec::new(), None, None)
+            }
             _ => (None, Vec::new(), None, None),
         };
         (step, Submitted { id, state, nodes, start, end })

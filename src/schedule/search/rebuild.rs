@@ -76,6 +76,7 @@ impl Builder<'_> {
         for step @ Told { task, forced, copying } in order[same..].iter().map(told) {
             self.done.push((step, self.greedy.board.placed()));
             self.greedy.copying = copying;
+            let forced = forced.filter(|&it| self.greedy.board.problem.may_run(task, it));
             let machine = forced.unwrap_or_else(|| self.greedy.best_machine(task));
             self.greedy.place_on(task, machine);
         }

@@ -2,6 +2,7 @@
 
 mod jobs;
 mod reading;
+mod sharing;
 
 use std::sync::Arc;
 
@@ -197,7 +198,7 @@ fn the_validator_names_each_kind_of_fault() {
     let (root, left, right) = ((0, 0, 0.0, 1.0), (1, 0, 1.0, 11.0), (2, 0, 11.0, 21.0));
     assert_eq!(fault(&[root, left, right]), "");
     assert!(fault(&[root, left]).contains("placed or refused"));
-    assert!(fault(&[root, left, (2, 0, 10.0, 20.0)]).contains("overlaps"));
+    assert!(fault(&[root, left, (2, 0, 10.0, 20.0)]).contains("no room"));
     assert!(fault(&[root, left, (2, 1, 11.0, 21.0)]).contains("before the data"));
     assert!(fault(&[root, left, (2, 0, 12.0, 21.0)]).contains("wrong length"));
     assert!(fault(&[(0, 0, -1.0, 0.0), left, right]).contains("too early"));

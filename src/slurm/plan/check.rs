@@ -3,12 +3,14 @@
 use super::{Awaited, RESERVATION_PREFIX, SlurmAction};
 use crate::plan::Step;
 use crate::slurm::state::{
-    Association, Dependency, Holder, OTHER_SETTINGS, Reservation, Submission, Word,
+    ARRAY_LIMIT, Association, Dependency, Holder, OTHER_SETTINGS, Reservation, Submission, Word,
 };
 
 /// Slurm's own defaults: max_script_size, and the longest name or comment.
 const SCRIPT_LIMIT: usize = 4 << 20;
 const TEXT_LIMIT: usize = 1_024;
+/// Slurm reads the seconds after `now+` into an int.
+const BEGIN_LIMIT: u32 = 10 * 365 * 86_400;
 const CPU_LIMIT: u32 = 65_536;
 /// Slurm gives the numbers at the top of a `u32` meanings of their own.
 const WEIGHT_LIMIT: u32 = u32::MAX - 2;
@@ -88,6 +90,10 @@ fn submission(job: &Submission) -> Result<(), String> {
     require(script.len() <= SCRIPT_LIMIT, "the script is over Slurm's limit of 4 MB")?;
     require(!script.contains('\0'), "the script is not text")?;
     require(!script.contains("\r\n"), "the script has DOS line ends, which sbatch refuses")?;
+    require(job.nodes.is_empty() || job.among.is_empty(), "a pinned job has no choice of nodes")?;
+    require(job.array.len() <= ARRAY_LIMIT, format!("an array has at most {ARRAY_LIMIT} tasks"))?;
+    let begins = job.begin_seconds.is_none_or(|it| it <= BEGIN_LIMIT);
+    require(begins, "a job must begin within ten years")?;
     require(job.cpus != Some(0), "a job needs at least one CPU")?;
     require(job.limit_minutes != Some(0), "to Slurm a limit of 0 minutes is no limit")?;
     if let Some(directory) = &job.directory {

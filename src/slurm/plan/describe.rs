@@ -11,7 +11,7 @@ use crate::slurm::state::{
     Association, Dependency, Holder, Job, Order, Reservation, Start, Submission,
 };
 
-/// Of a script; the plan's file has the rest.
+/// Of a script, for each of its tasks; the plan's file has the rest.
 const LINES_SHOWN: usize = 12;
 
 /// Slurm has no way to set these back.
@@ -178,11 +178,23 @@ fn submission(job: &Submission, waits: &Dependency<Awaited>, direction: Directio
     };
     let conditions = conditions.into_iter().filter(|(_, names)| !names.is_empty());
     let mut diff: Vec<_> = conditions.map(|(verb, names)| format!("  {verb} {names}")).collect();
-    let script = job.bound_script();
-    diff.extend(script.lines().take(LINES_SHOWN).map(|line| format!("+ {line}")));
-    let hidden = script.lines().skip(LINES_SHOWN).count();
+    let tasks = job.array.iter().map(|task| &task.name);
+    diff.extend(
+        (tasks.len() > 0)
+            .then(|| format!("  an array of {}", crate::model::text::some_of(tasks, 8))),
+    );
+    let among = (!job.among.is_empty()).then(|| fold(&job.among));
+    diff.extend(among.map(|nodes| format!("  on any of {nodes}, by excluding all other nodes")));
+    let (script, shown) = (job.bound_script(), LINES_SHOWN * job.array.len().max(1));
+    diff.extend(script.lines().take(shown).map(|line| format!("+ {line}")));
+    let hidden = script.lines().skip(shown).count();
     diff.extend((hidden > 0).then(|| format!("  and {}", count(hidden, "more line"))));
     let dependency = Dependency::Any(Vec::new());
-    let order = Order::Submit { job: Box::new(job.clone()), dependency, comment: String::new() };
+    let order = Order::Submit {
+        job: Box::new(job.clone()),
+        dependency,
+        comment: String::new(),
+        excluded: Vec::new(),
+    };
     Description { diff, command: format!("as {}: {}", job.user, typed(&order)), undo: Some(cancel) }
 }

@@ -57,6 +57,7 @@ impl Draft<'_> {
             partition: next.partition.clone(),
             // Where the next job has to find room anyway.
             nodes: next.nodes.iter().take(1).cloned().collect(),
+            among: next.among.clone(),
             memory_mb: Some(64),
             limit_minutes: Some(1),
             expected_seconds: Some(0),

@@ -39,6 +39,8 @@ pub struct Seen<'a> {
     by_comment: FxHashMap<&'a str, Vec<&'a Job>>,
     /// The job that each step of this run submitted.
     pub submitted: BTreeMap<String, JobId>,
+    /// The steps that it judges have just been sent.
+    pub is_read_back: bool,
 }
 
 impl<'a> Seen<'a> {
@@ -48,7 +50,15 @@ impl<'a> Seen<'a> {
             job.comment.iter().for_each(|text| by_comment.entry(&**text).or_default().push(job));
         }
         let by_id = queue.jobs.iter().map(|job| (&*job.id, job)).collect();
-        Self { plan, queue, accounts, by_id, by_comment, submitted: BTreeMap::new() }
+        Self {
+            plan,
+            queue,
+            accounts,
+            by_id,
+            by_comment,
+            submitted: BTreeMap::new(),
+            is_read_back: false,
+        }
     }
 
     /// Takes in an order that Slurm accepted, for the steps that are judged before the next look.
@@ -142,7 +152,8 @@ impl<'a> Seen<'a> {
                 self.in_service(&job.nodes)?;
                 let dependency = waits.try_map(|awaited| self.awaited(awaited))?;
                 let comment = comment(self.plan, &step.id);
-                Ok(Some(Order::Submit { job: job.clone(), dependency, comment }))
+                let excluded = self.all_but(&job.among)?;
+                Ok(Some(Order::Submit { job: job.clone(), dependency, comment, excluded }))
             }
             (Submit { job, .. }, Undo) => {
                 // A submission that was in flight at a crash may have left a twin, still held.
@@ -159,6 +170,8 @@ impl<'a> Seen<'a> {
                 Some(JobState::Pending | JobState::Cancelled) => {
                     Ok(cancel(self.job(job), JobId::clone))
                 }
+                // A waiting task of an array leaves no record when it is cancelled.
+                None if self.is_read_back && job.id != job.id.whole() => Ok(None),
                 _ if *only_waiting => Err(format!("job {} is no longer waiting", job.id)),
                 _ => Ok(cancel(self.job(job), JobId::clone)),
             },
@@ -206,6 +219,19 @@ impl<'a> Seen<'a> {
             }
             _ => Ok(()),
         })
+    }
+
+    /// The nodes to keep a job off, if it is to run on one of these.
+    fn all_but(&self, among: &[NodeName]) -> Result<Vec<NodeName>, String> {
+        if among.is_empty() {
+            return Ok(Vec::new());
+        }
+        if among.iter().all(|name| self.in_service([name]).is_err()) {
+            return Err(format!("none of {} is in service", nodeset::fold(among)));
+        }
+        let among = BTreeSet::from_iter(among);
+        let others = self.queue.nodes.iter().map(|node| &node.name);
+        Ok(others.filter(|name| !among.contains(name)).cloned().collect())
     }
 
     fn drain(

@@ -110,7 +110,7 @@ impl SlurmAction {
             | Self::Undrain { node, .. }
             | Self::SetWeight { node, .. } => slice::from_ref(node),
             Self::Pin { to, .. } => to,
-            Self::Submit { job, .. } => &job.nodes,
+            Self::Submit { job, .. } => return job.nodes.iter().chain(&job.among).collect(),
             Self::SetReservation { from, to, .. } => {
                 return to
                     .as_ref()
@@ -146,6 +146,13 @@ impl SlurmAction {
     /// Kilter would not know needs the version that brought it.
     pub fn since_version(&self) -> u64 {
         match self {
+            Self::Submit { job, .. }
+                if !job.among.is_empty()
+                    || !job.array.is_empty()
+                    || job.begin_seconds.is_some() =>
+            {
+                3
+            }
             Self::Drain { .. }
             | Self::Undrain { .. }
             | Self::SetWeight { .. }

@@ -1,13 +1,12 @@
 //! Jobs from squeue, and what they ask for that placement does not model.
 
 use std::cmp::Reverse;
-use std::num::NonZeroUsize;
 
 use rustc_hash::FxHashMap;
 
 use crate::slurm::SlurmError;
 use crate::slurm::fields::{self, FieldEnd, Sets, given};
-use crate::slurm::state::{Job, JobId, JobState, NodeState, Queue};
+use crate::slurm::state::{ARRAY_LIMIT, Job, JobId, JobState, NodeState, Queue};
 
 /// Slurm 26.05 moved exclusiveness here from `OverSubscribe`. Earlier ones print nothing for it.
 pub const EXCLUSIVE: &str = "Exclusive";
@@ -63,8 +62,6 @@ const SHAPE: [&str; 6] =
     ["JobArrayID", "tres-per-task", "MaxNodes", "MinCpus", "cpus-per-task", "MinMemory"];
 type Request<'a> = [&'a str; SHAPE.len() + UNMODELLED.len()];
 
-/// Of the waiting tasks of one array.
-const ARRAY_LIMIT: usize = 1_000;
 /// The memory for all arrays' tasks after their first: some 70,000 of them.
 const ARRAY_BYTES: usize = 64 << 20;
 
@@ -89,7 +86,7 @@ pub fn read<'a>(
     let mut rows = mark.records("squeue", jobs, unread, |fields: [&'a str; 24]| {
         let [id, .., per_node, per_job, sharing, exclusive, _, _, pins] =
             *fields.first_chunk::<16>()?;
-        let (priority, mut job) = job(tasks(id)?.next()?, fields, sets)?;
+        let (priority, mut job) = job(JobId::each(id)?.next()?, fields, sets)?;
         // A node of such a job is closed to other users' jobs, however many CPUs it has left.
         let dedicates =
             [sharing, exclusive].iter().any(|it| matches!(*it, "USER" | "MCS" | "TOPO"));
@@ -125,7 +122,8 @@ pub fn read<'a>(
             + texts.map(|text| 64 + text.len()).sum::<usize>()
             + size_of_val(&job.pins[..])
             + size_of_val(&job.nodes[..]);
-        let more = tasks(id).into_iter().flatten().take(ARRAY_LIMIT).skip(1).take(room / bytes);
+        let more =
+            JobId::each(id).into_iter().flatten().take(ARRAY_LIMIT).skip(1).take(room / bytes);
         let more: Vec<_> = more.map(|id| Job { id, ..job.clone() }).collect();
         room -= more.len() * bytes;
         queue.jobs.push(job);
@@ -146,21 +144,6 @@ pub fn read<'a>(
         }
     }
     Ok(())
-}
-
-/// The tasks of a waiting array, `7_[1-9:2,20%4]`, or else the one job.
-fn tasks(id: &str) -> Option<Box<dyn Iterator<Item = JobId> + '_>> {
-    let Some((array, list)) = id.split_once("_[") else {
-        return Some(Box::new(std::iter::once(id.parse().ok()?)));
-    };
-    let range = |item: &str| {
-        let (range, step) = item.split_once(':').unwrap_or((item, "1"));
-        let (first, last) = range.split_once('-').unwrap_or((range, range));
-        let step: NonZeroUsize = step.parse().ok()?;
-        Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.get()))
-    };
-    let numbers = list.split(['%', ']']).next()?.split(',').filter_map(range).flatten();
-    Some(Box::new(numbers.map_while(move |task| format!("{array}_{task}").parse().ok())))
 }
 
 fn job<'a>(id: JobId, fields: [&'a str; 24], sets: &mut Sets<'a>) -> Option<(u64, Job)> {

@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use super::{
     Association, AssociationLimits, Dependency, Holder, Order, Reservation, Start, Submission,
 };
+use crate::model::NodeName;
+use crate::model::nodeset::fold_last_axis;
 
 /// Names to one argument, which Linux caps at 128 KB.
 const LIST_LIMIT: usize = 400;
@@ -59,7 +61,9 @@ impl Order {
                 let pin = update(&format!("ReqNodeList={}", list(nodes, ",")));
                 [pin].into_iter().chain(at_once.then(|| update("StartTime=now"))).collect()
             }
-            Self::Submit { job, dependency, comment } => vec![sbatch(job, dependency, comment)],
+            Self::Submit { job, dependency, comment, excluded } => {
+                vec![sbatch(job, dependency, comment, excluded)]
+            }
             Self::Release { jobs } => in_lists(jobs, |jobs| words(["scontrol", "release", &jobs])),
             Self::Cancel { jobs } => in_lists(jobs, |jobs| words(["scancel", &jobs])),
             Self::Add { holder, association } => add(holder, association, cluster),
@@ -91,7 +95,12 @@ impl Order {
     }
 }
 
-fn sbatch(job: &Submission, dependency: &Dependency, comment: &str) -> Words {
+fn sbatch(
+    job: &Submission,
+    dependency: &Dependency,
+    comment: &str,
+    excluded: &[NodeName],
+) -> Words {
     let option = |name: &str, value: Option<String>| Some(format!("--{name}={}", value?));
     let pinned = Some(&job.nodes).filter(|nodes| !nodes.is_empty());
     let waits = match dependency {
@@ -108,6 +117,10 @@ fn sbatch(job: &Submission, dependency: &Dependency, comment: &str) -> Words {
         option("partition", job.partition.as_ref().map(ToString::to_string)),
         option("nodelist", pinned.map(|nodes| list(nodes, ","))),
         option("nodes", pinned.map(|nodes| nodes.len().to_string())),
+        option("nodes", (!job.among.is_empty()).then(|| "1".to_owned())),
+        option("exclude", (!excluded.is_empty()).then(|| fold_last_axis(excluded))),
+        option("array", job.array.len().checked_sub(1).map(|last| format!("0-{last}"))),
+        option("begin", job.begin_seconds.map(|seconds| format!("now+{seconds}"))),
         // Unlike a count of tasks, this leaves the script to say how it uses them.
         option("mincpus", job.cpus.map(|cpus| cpus.to_string())),
         option("mem", job.memory_mb.filter(|&mb| mb > 0).map(|mb| format!("{mb}M"))),

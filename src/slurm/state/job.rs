@@ -1,6 +1,7 @@
 //! Jobs, in the queue and in accounting.
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::ops::Deref;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -33,6 +34,21 @@ impl FromStr for JobId {
 }
 
 impl JobId {
+    /// The tasks of a waiting array, `7_[1-9:2,20%4]`, or else the one job.
+    pub fn each(id: &str) -> Option<Box<dyn Iterator<Item = Self> + '_>> {
+        let Some((array, list)) = id.split_once("_[") else {
+            return Some(Box::new(std::iter::once(id.parse().ok()?)));
+        };
+        let range = |item: &str| {
+            let (range, step) = item.split_once(':').unwrap_or((item, "1"));
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            let step: NonZeroUsize = step.parse().ok()?;
+            Some((first.parse::<u32>().ok()?..=last.parse().ok()?).step_by(step.get()))
+        };
+        let numbers = list.split(['%', ']']).next()?.split(',').filter_map(range).flatten();
+        Some(Box::new(numbers.map_while(move |task| format!("{array}_{task}").parse().ok())))
+    }
+
     /// The array or heterogeneous job that it is part of, or else itself.
     pub fn whole(&self) -> Self {
         Self(self.split(['_', '+']).next().unwrap_or(self).into())
@@ -179,6 +195,12 @@ pub enum FinishedFilter {
     /// Anyone's jobs of exactly this name, over the last days.
     Named {
         name: String,
+        days: u32,
+    },
+    /// One user's jobs of these names, over the last days.
+    OfUser {
+        user: super::Word,
+        names: std::collections::BTreeSet<String>,
         days: u32,
     },
     Jobs(Vec<JobId>),

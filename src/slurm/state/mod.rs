@@ -2,6 +2,7 @@
 
 mod account;
 pub mod amount;
+mod array;
 mod command;
 mod held;
 mod job;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Node, NodeName, Text, nodeset};
 pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
+pub use array::{ARRAY_LIMIT, ArrayTask, JobRules, SubmittedPart};
 pub use held::{HeldBy, Hold, NodeShare};
 pub use job::{FinishedFilter, FinishedJob, Job, JobId, JobState};
 pub use node::{NodeState, QueueNode, label_has};

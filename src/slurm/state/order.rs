@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Association, Holder, JobId, Reservation};
+use super::{ArrayTask, Association, Holder, JobId, Reservation};
 use crate::model::{NodeName, Text};
 
 /// The name of a user, account, partition, QOS or resource. Slurm's commands read it as one name,
@@ -88,6 +88,15 @@ pub struct Submission {
     pub script: String,
     /// How long it should take. The simulated queue runs it for that long.
     pub expected_seconds: Option<u32>,
+    /// In place of `nodes`: it runs on one of these, and is expected on the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub among: Vec<NodeName>,
+    /// With any, it is an array, and the amounts are each task's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub array: Vec<ArrayTask>,
+    /// It starts no sooner than this after it is submitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub begin_seconds: Option<u32>,
 }
 
 impl Submission {
@@ -107,6 +116,9 @@ impl Submission {
             directory: None,
             script,
             expected_seconds: None,
+            among: Vec::new(),
+            array: Vec::new(),
+            begin_seconds: None,
         }
     }
 }
@@ -172,6 +184,8 @@ pub enum Order {
         job: Box<Submission>,
         dependency: Dependency,
         comment: String,
+        /// All but the job's `among`: Slurm has no other way to be given a choice of nodes.
+        excluded: Vec<NodeName>,
     },
     Release {
         jobs: Vec<JobId>,

@@ -131,9 +131,8 @@ fn open(app: &mut App, path: Option<PathBuf>, algorithm: Algorithm, changed: Opt
                 None => compute(read).await??,
             };
             asked.own(&mut workflow);
-            let (most, prefer) = (asked.machines, asked.prefer.as_ref());
             let machines =
-                ops::schedule::fit_machines(&cluster, &mut workflow, most, prefer, &control)
+                ops::schedule::fit_machines(&cluster, &mut workflow, asked.fitting(), &control)
                     .await?;
             let request = asked.request(algorithm, cluster.seed);
             Ok((schedule::solve(Arc::new(workflow), request, None, &control).await?, machines))

@@ -2,23 +2,24 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use indexmap::IndexMap;
 
 use crate::model::text::number_up_to;
-use crate::ops::schedule::MOST_CAUTION;
+use crate::ops::schedule::{Fitting, MOST_CAUTION};
 use crate::resources::Preference;
 use crate::schedule::{Algorithm, SolveRequest, Workflow};
 use crate::tui::app::App;
 use crate::tui::dialog;
 
 /// Each with what it means, and its default.
-const TERMS: [[&str; 3]; 7] = [
+const TERMS: [[&str; 3]; 8] = [
     ["machines", "how many of the fleet's best nodes it is offered", "32"],
     ["prefer", "what makes a node good: compute, flops=0.7,io=0.3", "speed"],
     ["iterations", "candidates that a search may try", "a second's"],
     ["caution", "heft, dls, ldbs, rdls: makespans a failure costs", "0; rdls 10"],
     ["quantile", "stochastic: the quantile to minimise, as 0.95", "the mean"],
+    ["learn", "whether times come from earlier runs: yes or no", "yes"],
     ["user", "whose jobs they are", "the file's"],
     ["account", "the account that is charged", "the file's"],
 ];
@@ -26,8 +27,8 @@ const TERMS: [[&str; 3]; 7] = [
 /// The options that the admin has given; the others keep their defaults.
 #[derive(Clone, Default)]
 pub struct Terms {
-    pub machines: Option<usize>,
-    pub prefer: Option<Preference>,
+    machines: Option<usize>,
+    prefer: Option<Preference>,
     iterations: Option<usize>,
     caution: Option<f64>,
     quantile: Option<f64>,
@@ -43,6 +44,11 @@ impl Terms {
 
     pub fn user(&self) -> Option<&str> {
         self.typed.get("user").map(String::as_str)
+    }
+
+    pub fn fitting(&self) -> Fitting<'_> {
+        let learns = self.typed.get("learn").is_none_or(|it| it == "yes");
+        Fitting { most: self.machines, prefer: self.prefer.as_ref(), learns }
     }
 
     /// Gives a workflow the user and the account, where they are set.
@@ -66,6 +72,7 @@ impl Terms {
             "prefer" => self.prefer = typed.map(str::parse).transpose()?,
             "caution" => self.caution = number(MOST_CAUTION)?,
             "quantile" => self.quantile = number(1.0)?,
+            "learn" => ensure!(matches!(typed, None | Some("yes" | "no")), "give yes or no"),
             _ => {}
         }
         self.typed.shift_remove(name);
