@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use jiff::SignedDuration;
+use anyhow::{Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp};
 use tokio::task::JoinSet;
 
 use super::fitness::{Fitness, Unfit};
@@ -13,8 +13,9 @@ use crate::cluster::Cluster;
 use crate::model::nodeset::fold;
 use crate::model::{Node, NodeName};
 use crate::ops;
-use crate::plan::{Advice, Plan};
-use crate::resources::discover::{Broker, Offer, ReservationOwner};
+use crate::plan::{Advice, Plan, Step};
+use crate::resources::as_slurm_has;
+use crate::resources::discover::{BookedRequest, Offer, RequestBook, ReservationOwner};
 use crate::slurm::SlurmError;
 use crate::slurm::plan::{Draft, RESERVATION_PREFIX};
 use crate::slurm::state::{Queue, QueueNode, Reservation};
@@ -24,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// How long a new reservation lasts, unless the admin says.
 pub const HOURS: u16 = 24;
 /// Someone else's reservation takes its nodes once it is this near.
-const NEAR: SignedDuration = SignedDuration::from_hours(HOURS as i64);
+pub const NEAR: SignedDuration = SignedDuration::from_hours(HOURS as i64);
 
 /// The nodes of one inventory.
 struct Source {
@@ -38,6 +39,33 @@ struct Asking {
     latest: Option<Arc<Queue>>,
     /// At most one.
     question: JoinSet<Result<Arc<Queue>, SlurmError>>,
+}
+
+/// What the nodes offer, and the answer of the home nodes' Slurm on which that rests.
+pub struct Supply {
+    /// Every node as it was last seen, always in one order.
+    pub offers: Arc<[Offer]>,
+    pub queue: Arc<Queue>,
+    pub is_stale: bool,
+}
+
+/// How the reservations of a plan are made.
+#[derive(Clone)]
+pub struct ReservationTerms {
+    /// Who may use the reservation of a request that names nobody.
+    pub usual: ReservationOwner,
+    pub hours: u16,
+    /// One that is over half gone is made to last that long again.
+    pub renews: bool,
+    /// None is made to last beyond this.
+    pub until: Option<Timestamp>,
+}
+
+impl ReservationTerms {
+    /// For stored requests, which may stay open for longer than any reservation.
+    pub fn renewing(hours: u16) -> Self {
+        Self { usual: ReservationOwner::default(), hours, renews: true, until: None }
+    }
 }
 
 /// Looks over the home nodes and the outside pools.
@@ -67,14 +95,19 @@ fn word(unfit: &Unfit) -> &'static str {
 impl Source {
     /// Slurm's last answer, and whether it is stale. A controller that is silent moves no request,
     /// nor does it hold up what the nodes show: the question goes on in the background.
-    async fn queue(&self) -> Result<(Arc<Queue>, bool)> {
+    async fn queue(&self, afresh: bool) -> Result<(Arc<Queue>, bool)> {
         let mut slurm = self.slurm.lock().await;
         let Asking { latest, question } = &mut *slurm;
         // A question that is still open from an earlier look has had its time.
         let patience = if question.is_empty() { PATIENCE } else { Duration::ZERO };
         if question.is_empty() {
             let cluster = self.cluster.clone();
-            question.spawn(async move { cluster.queue_or_empty().await });
+            question.spawn(async move {
+                if afresh {
+                    cluster.slurm.expire().await;
+                }
+                cluster.queue_or_empty().await
+            });
         }
         let answer = match latest {
             Some(_) => tokio::time::timeout(patience, question.join_next()).await.ok().flatten(),
@@ -88,8 +121,8 @@ impl Source {
         }
     }
 
-    async fn offers(&self, partition: Option<&str>) -> Result<Vec<Offer>> {
-        let ((queue, is_stale), fleet) = (self.queue().await?, self.cluster.snapshot());
+    async fn offers(&self, partition: Option<&str>) -> Result<Supply> {
+        let ((queue, is_stale), fleet) = (self.queue(false).await?, self.cluster.snapshot());
         if let Some(name) = partition {
             let known = queue.partitions();
             ensure!(
@@ -128,18 +161,28 @@ impl Source {
             let elsewhere = elsewhere.map(|_| theirs.first().map_or("no partition", |it| it));
             let pool = self.pool.as_deref().or(node.label("pool")).or(elsewhere).map(String::from);
             Offer {
-                node: queue.labelled(node),
+                node: as_slurm_has(node, &queue),
                 pool,
                 hindrance,
                 is_stale,
                 reserved_for: reserved_for.map(String::from),
             }
         };
-        Ok(fleet.nodes.iter().map(offer).collect())
+        Ok(Supply {
+            offers: fleet.nodes.iter().map(offer).collect(),
+            queue: queue.clone(),
+            is_stale,
+        })
     }
 }
 
 impl NodePools {
+    /// The nodes of one inventory.
+    pub fn of(cluster: Arc<Cluster>) -> Self {
+        let home = Source { cluster, pool: None, slurm: Default::default() };
+        Self { sources: vec![home], partition: None }
+    }
+
     /// `pools` are other inventories, by name.
     pub fn new(
         home: Arc<Cluster>,
@@ -158,81 +201,116 @@ impl NodePools {
         Ok(Self { sources, partition })
     }
 
+    pub fn home(&self) -> &Arc<Cluster> {
+        &self.sources[0].cluster
+    }
+
     pub fn clusters(&self) -> impl Iterator<Item = &Arc<Cluster>> {
         self.sources.iter().map(|source| &source.cluster)
     }
 
-    /// Every node as it was last seen, always in one order. Asks no node.
-    pub async fn offers(&self) -> Result<Arc<[Offer]>> {
-        let mut offers = Vec::new();
-        for source in &self.sources {
-            let partition = self.partition.as_deref().filter(|_| source.pool.is_none());
-            offers.extend(source.offers(partition).await?);
+    /// Asks no node.
+    pub async fn supply(&self) -> Result<Supply> {
+        let mut supply = self.sources[0].offers(self.partition.as_deref()).await?;
+        for source in &self.sources[1..] {
+            supply.offers = [supply.offers, source.offers(None).await?.offers].concat().into();
         }
-        Ok(offers.into())
+        Ok(supply)
+    }
+
+    /// The plan for [`NodePools::steps`]. Without `afresh`, it goes by an answer of Slurm's that
+    /// may be older than the last plan's run, and then it cannot be applied.
+    pub async fn plan(
+        &self,
+        book: &RequestBook,
+        terms: &ReservationTerms,
+        afresh: bool,
+    ) -> Result<Plan> {
+        let (queue, _) = self.sources[0].queue(afresh).await?;
+        let (steps, advice) = self.steps(book, terms, &queue)?;
+        ops::plans::make(self.home(), "reserve nodes for standing requests", steps, advice).await
     }
 
     /// Makes or updates a reservation for each served request, and deletes those of released ones.
     /// That of a waiting request is left alone, since its jobs may still be running.
-    pub async fn plan(
+    pub fn steps(
         &self,
-        broker: &Broker,
-        usual: &ReservationOwner,
-        hours: u16,
-    ) -> Result<Plan> {
-        let home = self.sources.first().context("there are no home nodes")?;
-        let (queue, _) = home.queue().await?;
-        let (mut draft, mut advice) = (Draft::new(&queue), Vec::new());
-        for request in broker.released() {
-            draft.reserve(&format!("{RESERVATION_PREFIX}{request}"), None)?;
+        book: &RequestBook,
+        terms: &ReservationTerms,
+        queue: &Queue,
+    ) -> Result<(Vec<Step>, Vec<Advice>)> {
+        let (mut draft, mut advice) = (Draft::new(queue), Vec::new());
+        let mut leave = |name: &str, nodes: &BTreeSet<NodeName>, text: &str| {
+            let (subject, nodes) = (format!("reservation {name}"), nodes.iter().cloned().collect());
+            advice.push(Advice { subject, nodes, text: text.to_owned() });
+        };
+        let is_released = |it: &&Reservation| {
+            it.name
+                .strip_prefix(RESERVATION_PREFIX)
+                .is_some_and(|it| book.released.contains_key(it))
+        };
+        for found in queue.reservations.iter().filter(is_released) {
+            // Slurm refuses to delete a reservation in which a job runs.
+            let mut busy = found.clone();
+            busy.nodes.retain(|node| queue.node(node).is_some_and(QueueNode::has_jobs));
+            if !busy.nodes.is_empty() {
+                leave(&found.name, &busy.nodes, "These stay reserved until their jobs have ended.");
+            }
+            draft.reserve(&found.name, Some(busy).filter(|it| !it.nodes.is_empty()))?;
         }
-        let end = queue.time.checked_add(SignedDuration::from_hours(hours.into()))?;
-        for (name, request) in broker.requests().iter().filter(|(_, it)| it.reason().is_none()) {
-            let name = format!("{RESERVATION_PREFIX}{name}");
-            let mut leave = |nodes: &BTreeSet<NodeName>, text: String| {
-                let nodes = nodes.iter().cloned().collect();
-                advice.push(Advice { subject: format!("reservation {name}"), nodes, text });
-            };
+        for request in book.requests.iter().filter(|it| it.reason.is_none()) {
             let is_ours = |node: &NodeName| {
-                home.cluster.is_chosen(node)
+                self.home().is_chosen(node)
                     && (queue.nodes.is_empty() || queue.node(node).is_some())
             };
             let (nodes, foreign): (BTreeSet<_>, _) =
-                broker.serving(request).map(|offer| offer.node.name.clone()).partition(is_ours);
+                request.nodes.iter().cloned().partition(is_ours);
+            let wanted = reservation(request, nodes, terms, queue)?;
             if !foreign.is_empty() {
-                leave(&foreign, "These are not this Slurm's to reserve; ask their owner.".into());
+                leave(
+                    &wanted.name,
+                    &foreign,
+                    "These are not this Slurm's to reserve; ask their owner.",
+                );
             }
-            let owners = [&request.owner, usual];
-            let owner = owners.into_iter().find(|it| **it != ReservationOwner::default());
-            let found = queue.reservation(&name);
-            let (users, accounts) = match (owner, found) {
-                (Some(it), _) => {
-                    (it.user.iter().cloned().collect(), it.account.iter().cloned().collect())
-                }
-                (None, Some(found)) => (found.users.clone(), found.accounts.clone()),
-                (None, None) => Default::default(),
-            };
-            let (start, end) = found.map_or((queue.time, end), |it| (it.start, it.end));
-            let wanted = Reservation {
-                name: name.clone(),
-                nodes: nodes.clone(),
-                users,
-                accounts,
-                start,
-                end,
-            };
-            if !nodes.is_empty()
-                && let Err(why) = draft.reserve(&name, Some(wanted))
+            if !wanted.nodes.is_empty()
+                && let Err(why) = draft.reserve(&wanted.name, Some(wanted.clone()))
             {
-                leave(&nodes, why.to_string());
+                leave(&wanted.name, &wanted.nodes, &why.to_string());
             }
         }
-        ops::plans::make(
-            &home.cluster,
-            "reserve nodes for standing requests",
-            draft.finish().0,
-            advice,
-        )
-        .await
+        Ok((draft.finish().0, advice))
     }
+}
+
+/// A job's reservation ends with the job's time limit, even if no watcher is left to delete it.
+fn reservation(
+    request: &BookedRequest,
+    nodes: BTreeSet<NodeName>,
+    terms: &ReservationTerms,
+    queue: &Queue,
+) -> Result<Reservation> {
+    let name = format!("{RESERVATION_PREFIX}{}", request.name);
+    let found = queue.reservation(&name);
+    let owners = [&request.owner, &terms.usual];
+    let owner = owners.into_iter().find(|it| **it != ReservationOwner::default());
+    let (users, accounts) = match (owner, found) {
+        (Some(it), _) => (it.user.iter().cloned().collect(), it.account.iter().cloned().collect()),
+        (None, Some(found)) => (found.users.clone(), found.accounts.clone()),
+        (None, None) => Default::default(),
+    };
+    let length = SignedDuration::from_hours(terms.hours.into());
+    let job = request.owner.job.as_ref().and_then(|id| queue.jobs.iter().find(|it| it.id == *id));
+    let latest = queue.time.checked_add(length)?;
+    let latest = job.and_then(|job| job.end).into_iter().chain(terms.until).fold(latest, Ord::min);
+    // Slurm keeps whole seconds, so a fraction would look like a change for ever.
+    let latest = Timestamp::from_second(latest.as_second())?;
+    let (start, end) = match found {
+        Some(it) if terms.renews && it.end.duration_since(queue.time) < length / 2 => {
+            (it.start, it.end.max(latest))
+        }
+        Some(it) => (it.start, it.end),
+        None => (queue.time, latest),
+    };
+    Ok(Reservation { name, nodes, users, accounts, start, end })
 }

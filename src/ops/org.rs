@@ -13,7 +13,9 @@ use crate::cluster::{Cluster, compute};
 use crate::demo;
 use crate::model::{Control, RuleFiles, TextFile};
 use crate::ops;
-use crate::org::{AccountTree, Export, Imported, Ledger, OrgChange, Organization, Pruning, UnitId};
+use crate::org::{
+    AccountTree, Billing, Export, Imported, Ledger, OrgChange, Organization, Pruning, UnitId,
+};
 use crate::plan::{Advice, Plan};
 use crate::slurm::plan::Draft;
 use crate::slurm::state::Queue;
@@ -109,6 +111,12 @@ pub struct OrgInSlurm {
     pub differences: Option<BTreeMap<UnitId, Vec<String>>>,
 }
 
+/// The units whose accounts are not as an organization's file has them, and how.
+pub struct AccountDrift {
+    pub file: String,
+    pub units: BTreeMap<String, Vec<String>>,
+}
+
 /// The file that is named, or else the demo's or the configured one, if there is one.
 pub fn file(cluster: &Cluster, named: Option<&Path>) -> Result<Option<OrgFile>> {
     Ok(match named {
@@ -129,8 +137,37 @@ pub async fn ledger(
     let Some(file) = file(cluster, named)? else { return Ok(Ledger::default()) };
     let org = file.read(None, &cluster.rules, control).await?;
     let running: Vec<_> = queue.running().cloned().collect();
-    compute(move || Ok(Ledger::new(AccountTree::new(org.clone(), org.export)?.into(), &running)))
-        .await?
+    let layout = Arc::new(compute(move || AccountTree::new(org.clone(), org.export)).await??);
+    let billing = billing(cluster, &layout).await?;
+    compute(move || Ledger::new(layout, billing, &running)).await
+}
+
+/// Slurm is asked only for an organization whose limits need it.
+async fn billing(cluster: &Cluster, layout: &AccountTree) -> Result<Billing> {
+    if !Ledger::needs_billing(layout) {
+        return Ok(Billing::default());
+    }
+    cluster.slurm.driver.billing().await.context("cannot read what Slurm bills for")
+}
+
+/// How Slurm's accounts differ from the configured file. `None` without such a file or a Slurm.
+pub async fn account_drift(cluster: &Cluster, control: &Control) -> Result<Option<AccountDrift>> {
+    // The demo's accounts are not the site's.
+    let Some(path) = cluster.settings.org.as_deref().filter(|_| cluster.demo.is_none()) else {
+        return Ok(None);
+    };
+    let accounts = match cluster.slurm.accounts().await {
+        Err(SlurmError::Missing(_)) => return Ok(None),
+        accounts => accounts.context("cannot read Slurm's accounts")?,
+    };
+    let org = OrgFile::at(path).read(None, &cluster.rules, control).await?;
+    compute(move || {
+        let layout = AccountTree::new(org.clone(), org.export)?;
+        let differences = layout.compare(&accounts, &Pruning::default())?.differences.into_iter();
+        let units = differences.map(|(unit, how)| (org.name(unit).to_owned(), how)).collect();
+        Ok(Some(AccountDrift { file: org.file.path.clone(), units }))
+    })
+    .await?
 }
 
 /// `None` without Slurm.
@@ -140,11 +177,12 @@ pub async fn standing(cluster: &Cluster, org: Arc<Organization>) -> Result<Optio
         queue => queue?,
     };
     let accounts = cluster.slurm.accounts().await.ok();
+    let layout = Arc::new(compute(move || AccountTree::new(org.clone(), org.export)).await??);
+    let billing = billing(cluster, &layout).await?;
     compute(move || {
-        let layout = Arc::new(AccountTree::new(org.clone(), org.export)?);
         let comparison = accounts.map(|it| layout.compare(&it, &Pruning::default()));
         let differences = comparison.transpose()?.map(|it| it.differences);
-        Ok(Some(OrgInSlurm { ledger: Ledger::new(layout, queue.running()), differences }))
+        Ok(Some(OrgInSlurm { ledger: Ledger::new(layout, billing, queue.running()), differences }))
     })
     .await?
 }

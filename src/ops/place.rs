@@ -177,6 +177,8 @@ fn within_limits(jobs: &[Wanted], mut ledger: Ledger, whole_node: u32) -> Vec<Wa
             gpus: nodes * u64::from(job.gpus),
             nodes,
             minutes: job.minutes.map(u32::from),
+            partition: job.partitions().first().copied(),
+            ..JobTotals::default()
         };
         let held =
             job.held.clone().or_else(|| ledger.admits(&demand).err().map(|held| held.to_string()));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::SignedDuration;
 
+use super::discover::NEAR;
 use super::fitness::{Fitness, Unfit};
 use super::forecast::{LOAD, TEMPERATURE, load};
 use crate::cluster::{Cluster, compute};
@@ -16,13 +17,15 @@ use crate::model::{Control, Fleet, Node, NodeName};
 use crate::ops;
 use crate::resources::forecast::Series;
 use crate::resources::select::{Clustering, MeasuredNodes, NODE_LIMIT};
-use crate::resources::{LINK, NET, Need, Preference, Preferences, SENSED, Weights};
-use crate::slurm::state::{FinishedFilter, Queue};
+use crate::resources::{LINK, NET, Need, Preference, Preferences, SENSED, Weights, as_slurm_has};
+use crate::slurm::state::{FinishedFilter, HeldBy, Queue};
 
 /// Metrics that need no benchmark: degrees below 100, the idle share, and the fastest link's Gb/s.
 const COOL: &str = "cool";
 const IDLE: &str = "idle";
 const FABRIC: &str = "fabric";
+/// Why a node with jobs is left out.
+pub const HELD: &str = "held by jobs";
 const RECENT: SignedDuration = SignedDuration::from_mins(10);
 const DAYS_OF_RUNS: u32 = 90;
 
@@ -33,6 +36,23 @@ pub struct Wish {
     pub needs: Vec<Need>,
     /// `None` has it chosen.
     pub lambda: Option<f64>,
+    /// Nodes that have jobs, or are soon reserved, may be chosen too.
+    pub takes_busy: bool,
+}
+
+impl Wish {
+    /// The nodes on which a job might have to wait for others, each with the reason.
+    pub fn held<'a>(&self, queue: &'a Queue) -> BTreeMap<&'a NodeName, &'static str> {
+        let holds = if self.takes_busy { BTreeMap::new() } else { queue.holds() };
+        let held = holds.into_iter().filter_map(|(node, holds)| {
+            let near = holds.iter().filter(|it| it.start.duration_since(queue.time) < NEAR);
+            Some(match near.min_by_key(|it| it.start)?.by {
+                HeldBy::Reservation(_) => (node, "reserved within a day"),
+                HeldBy::Job(_) | HeldBy::Unseen => (node, HELD),
+            })
+        });
+        held.collect()
+    }
 }
 
 /// The nodes that could be chosen, and why the others could not.
@@ -77,7 +97,7 @@ pub async fn choose(
 ) -> Result<(Field, Clustering)> {
     ensure!(wish.lambda.is_none_or(|it| (0.0..=1.0).contains(&it)), "lambda is from 0 to 1");
     let queue = cluster.queue_or_empty().await?;
-    let field = field(cluster, &wish.preference, &wish.needs, queue, true, control).await?;
+    let field = field(cluster, wish, queue, true, control).await?;
     ensure!(
         field.candidates.nodes.len() <= NODE_LIMIT,
         "at most {NODE_LIMIT} nodes can be clustered; narrow them with -w or --need"
@@ -96,8 +116,9 @@ pub async fn preference_scores(
     preference: &Preference,
     control: &Control,
 ) -> Result<BTreeMap<NodeName, f64>> {
-    let Field { candidates, .. } =
-        field(cluster, preference, &[], Arc::default(), false, control).await?;
+    let wish =
+        Wish { preference: preference.clone(), needs: vec![], lambda: None, takes_busy: true };
+    let Field { candidates, .. } = field(cluster, &wish, Arc::default(), false, control).await?;
     Ok(candidates.nodes.iter().cloned().zip(candidates.scores()).collect())
 }
 
@@ -119,12 +140,12 @@ async fn weights(cluster: &Cluster, preference: &Preference) -> Result<Weights> 
 
 async fn field(
     cluster: &Arc<Cluster>,
-    preference: &Preference,
-    needs: &[Need],
+    wish: &Wish,
     queue: Arc<Queue>,
     tries_gpus: bool,
     control: &Control,
 ) -> Result<Field> {
+    let Wish { preference, needs, .. } = wish;
     let weights = weights(cluster, preference).await?;
     let keys = needs.iter().filter(|need| !need.is_fact()).map(|need| &*need.key);
     let mut wanted: BTreeSet<_> =
@@ -142,14 +163,14 @@ async fn field(
         if tries_gpus { ops::gpus::failing(cluster, control).await? } else { BTreeSet::new() };
     ops::sense::simulate_measurements(cluster).await;
 
-    let (cluster, control, needs) = (cluster.clone(), control.clone(), needs.to_vec());
+    let (cluster, control, wish) = (cluster.clone(), control.clone(), wish.clone());
     let fitness = Fitness::of(&cluster, queue.clone()).await?;
     let strict = matches!(preference, Preference::Given(_));
     compute(move || {
-        let mut fleet = cluster.snapshot();
-        fleet.nodes.iter_mut().for_each(|node| *node = queue.labelled(node));
+        let (mut fleet, needs, held) = (cluster.snapshot(), &wish.needs, wish.held(&queue));
+        fleet.nodes.iter_mut().for_each(|node| *node = as_slurm_has(node, &queue));
         let expected = expected(&cluster, &fleet, &wanted, &control)?;
-        for need in &needs {
+        for need in needs {
             need.check(fleet.nodes.iter().map(|node| &**node).zip(&expected))?;
         }
         // The wire says more than the network stack, but only if all are judged by it.
@@ -169,6 +190,7 @@ async fn field(
                 _ if failing.contains(&node.name) => Unfit::FailingGpu.text(),
                 (_, Some(need), _) => format!("without {need}"),
                 (.., Some((metric, _))) => format!("with no measure of {metric}"),
+                _ if held.contains_key(&node.name) => held[&node.name].to_owned(),
                 (None, None, None) => {
                     nodes.push(node.name.clone());
                     let values = weights.iter().map(|(metric, _)| metrics[metric]);

@@ -5,52 +5,11 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::billing::{Billing, JobTotals, TOTALLED};
 use super::layout::UNLIMITED;
 use super::limit::Limit;
 use super::{AccountTree, PropertyId, UnitId, Value, ValueKind};
 use crate::slurm::state::Job;
-
-/// What a job asks for, over all its nodes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct JobTotals<'a> {
-    /// An account or a unit. Without one, that of a user who is in only one unit.
-    pub account: Option<&'a str>,
-    pub user: Option<&'a str>,
-    pub cpus: u64,
-    pub memory_mb: u64,
-    pub gpus: u64,
-    pub nodes: u64,
-    pub minutes: Option<u32>,
-}
-
-impl<'a> From<&'a Job> for JobTotals<'a> {
-    fn from(job: &'a Job) -> Self {
-        Self {
-            account: Some(&job.account),
-            user: Some(&job.user),
-            cpus: job.cpus.into(),
-            memory_mb: job.memory_mb,
-            gpus: job.gpus.into(),
-            nodes: job.node_count.into(),
-            minutes: job.limit_minutes,
-        }
-    }
-}
-
-impl JobTotals<'_> {
-    /// `None` for what jobs are not known to ask for.
-    fn of(&self, limit: &Limit) -> Option<u64> {
-        let Limit::Resource(resource) = limit else { return None };
-        match &**resource {
-            // Slurm bills a job for its CPUs, unless its partition has TRESBillingWeights.
-            "cpu" | "billing" => Some(self.cpus),
-            "mem" => Some(self.memory_mb),
-            "gres/gpu" => Some(self.gpus),
-            "node" => Some(self.nodes),
-            _ => None,
-        }
-    }
-}
 
 /// The limit that holds a job back.
 #[derive(Clone, Debug, PartialEq)]
@@ -74,6 +33,7 @@ impl fmt::Display for Held {
 #[derive(Clone, Default)]
 pub struct Ledger {
     layout: Option<Arc<AccountTree>>,
+    billing: Arc<Billing>,
     /// `None` for a user of several units.
     homes: FxHashMap<String, Option<UnitId>>,
     /// By account and limit, for all that runs at or below the account.
@@ -83,8 +43,18 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new<'a>(layout: Arc<AccountTree>, running: impl IntoIterator<Item = &'a Job>) -> Self {
-        let mut ledger = Self::default();
+    /// Whether there is a limit that only Slurm's [`Billing`] can tell the use of.
+    pub fn needs_billing(layout: &AccountTree) -> bool {
+        let is_beyond = |name: &str| name == "mem" || !TOTALLED.contains(&name);
+        layout.limits.iter().any(|it| matches!(&it.1, Limit::Resource(name) if is_beyond(name)))
+    }
+
+    pub fn new<'a>(
+        layout: Arc<AccountTree>,
+        billing: Billing,
+        running: impl IntoIterator<Item = &'a Job>,
+    ) -> Self {
+        let mut ledger = Self { billing: billing.into(), ..Self::default() };
         for (id, unit) in layout.org.units.iter().enumerate() {
             for user in &unit.users {
                 let home = ledger.homes.entry(user.to_lowercase()).or_insert(Some(id));
@@ -107,20 +77,28 @@ impl Ledger {
             return;
         };
         for (nth, (_, limit)) in layout.limits.iter().enumerate() {
-            let Some(amount) = demand.of(limit) else { continue };
+            let Some(amount) = self.amount(demand, limit) else { continue };
             for account in layout.lineage(account) {
                 let used = self.used.entry((account, nth)).or_default();
                 *used = used.saturating_add(amount);
             }
         }
-        *self.jobs.entry((account, user_of(demand))).or_default() += 1;
+        *self.jobs.entry((account, user_of(demand))).or_default() +=
+            u64::from(!demand.is_reservation);
+    }
+
+    fn amount(&self, demand: &JobTotals, limit: &Limit) -> Option<u64> {
+        let Limit::Resource(resource) = limit else { return None };
+        self.billing.amount(demand, resource)
     }
 
     /// How much of a property the unit's jobs use, if it is one that jobs use up.
     pub fn in_use(&self, unit: UnitId, property: PropertyId) -> Option<Value> {
         let layout = self.layout.as_ref()?;
         let nth = layout.limits.iter().position(|(it, _)| *it == property)?;
-        JobTotals::default().of(&layout.limits[nth].1)?;
+        // Of a resource that only Slurm counts, its running jobs tell.
+        let any = JobTotals { id: self.billing.running.keys().next(), ..JobTotals::default() };
+        self.amount(&any, &layout.limits[nth].1)?;
         let used =
             layout.of_unit[unit].clone().filter_map(|account| self.used.get(&(account, nth)));
         Some(from_slurm_units(used.sum(), layout.org.properties[property].kind))
@@ -148,14 +126,14 @@ impl Ledger {
             let caps = layout.lineage(account).filter_map(|it| Some((it, layout.cap(it, nth)?)));
             let reach = if matches!(limit, Limit::Resource(_)) { usize::MAX } else { 1 };
             for (at, cap) in caps.take(reach).filter(|(_, cap)| *cap != UNLIMITED) {
-                let why = match (limit, demand.of(limit)) {
+                let why = match (limit, self.amount(demand, limit)) {
                     (_, Some(needed @ 1..)) => {
                         let used = self.used.get(&(at, nth)).copied().unwrap_or(0);
                         (used.saturating_add(needed) > cap).then(|| {
                             format!("{} in use, and it needs {}", shown(used), shown(needed))
                         })
                     }
-                    (Limit::MaxJobs, _) => {
+                    (Limit::MaxJobs, _) if !demand.is_reservation => {
                         let running =
                             self.jobs.get(&(account, user_of(demand))).copied().unwrap_or(0);
                         (running >= cap).then(|| {

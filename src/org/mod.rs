@@ -4,6 +4,7 @@
 //! parents' sources, each counted once. A policy settles their values into one.
 
 mod account;
+mod billing;
 mod build;
 mod change;
 mod dot;
@@ -32,6 +33,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::diagnostic::did_you_mean;
 use crate::model::{Cancelled, Control, Diagnostic, RuleFiles, Text, TextFile};
+pub use billing::{Billing, BillingSum, JobTotals, PartitionRates};
 pub use change::OrgChange;
 pub use edit::{Edit, assignment};
 pub use explain::ValueExplanation;
@@ -39,7 +41,7 @@ pub use export::Pruning;
 pub use findings::OrgFinding;
 pub use import::{Imported, from_slurm};
 pub use layout::{AccountTree, Export};
-pub use ledger::{JobTotals, Ledger};
+pub use ledger::Ledger;
 use policy::Policy;
 pub use policy::policies;
 pub use resolve::Resolved;

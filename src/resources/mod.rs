@@ -9,7 +9,7 @@ pub mod select;
 pub mod slow;
 pub mod whetstone;
 
-pub use need::Need;
+pub use need::{Need, as_slurm_has};
 pub use preference::{Preference, Preferences, Weights};
 
 /// The folder of `rules/` that holds the named preferences and the model of slow nodes.

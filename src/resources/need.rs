@@ -2,20 +2,44 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use crate::model::Node;
 use crate::model::fleet::Metrics;
-use crate::slurm::state::label_has;
+use crate::slurm::state::{NodeState, Queue, label_has};
 
+/// One of `TESTS`.
+type Test = &'static str;
 /// The longer spellings come first.
-const TESTS: [&str; 6] = [">=", "<=", "!=", "=", ">", "<"];
+const TESTS: [Test; 6] = [">=", "<=", "!=", "=", ">", "<"];
 
 /// A key, a comparison and a value, as in `hw/gpus>=4`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "StoredNeed", into = "StoredNeed")]
 pub struct Need {
     pub key: String,
-    test: &'static str,
+    test: Test,
     value: String,
+}
+
+/// A key, and the comparison with its value.
+#[derive(Serialize, Deserialize)]
+struct StoredNeed(String, String);
+
+impl From<Need> for StoredNeed {
+    fn from(need: Need) -> Self {
+        Self(need.key, format!("{}{}", need.test, need.value))
+    }
+}
+
+impl TryFrom<StoredNeed> for Need {
+    type Error = BadNeed;
+
+    fn try_from(StoredNeed(key, wanted): StoredNeed) -> Result<Self, BadNeed> {
+        Self::new(&key, &wanted)
+    }
 }
 
 /// Why a requirement cannot be taken as written.
@@ -71,8 +95,8 @@ impl Need {
     pub fn holds(&self, node: &Node, metrics: &Metrics) -> bool {
         let fact = node.facts().and_then(|facts| facts.get(&self.key).known());
         match (node.label(&self.key).or(fact.flatten().map(|it| &**it)), metrics.get(&self.key)) {
-            (Some(text), _) => self.accepts(text.trim()),
-            (None, Some(number)) => self.accepts(&number.to_string()),
+            (Some(text), _) => self.accepts(node, text.trim()),
+            (None, Some(number)) => self.accepts(node, &number.to_string()),
             (None, None) => self.test == "!=" && (fact.is_some() || !self.is_fact()),
         }
     }
@@ -106,20 +130,48 @@ impl Need {
         self.key.contains('/')
     }
 
-    fn accepts(&self, found: &str) -> bool {
+    fn accepts(&self, node: &Node, found: &str) -> bool {
         let order = || {
             let number = found.split_whitespace().next()?.parse::<f64>().ok()?;
             number.partial_cmp(&self.value.parse().ok()?)
         };
         match self.test {
-            "=" => label_has(&self.key, found, &self.value),
-            "!=" => !label_has(&self.key, found, &self.value),
+            "=" => meets(node, &self.key, found, &self.value),
+            "!=" => !meets(node, &self.key, found, &self.value),
             ">=" => order().is_some_and(|order| order.is_ge()),
             "<=" => order().is_some_and(|order| order.is_le()),
             ">" => order().is_some_and(|order| order.is_gt()),
             _ => order().is_some_and(|order| order.is_lt()),
         }
     }
+}
+
+/// Features and generic resources are asked for as sbatch takes them: `a100&ib`, `intel|amd`,
+/// `gpu:a100:2`.
+fn meets(node: &Node, key: &str, found: &str, wanted: &str) -> bool {
+    let has = |item: &str| label_has(key, found, item.trim());
+    let has_enough = |item: &str| {
+        let (kind, least) = item.trim().rsplit_once(':')?;
+        let count = node.label(&format!("gres:{kind}"))?.parse::<u64>().ok()?;
+        Some(count >= least.parse().ok()?)
+    };
+    match key {
+        _ if has(wanted) => true,
+        "feature" => wanted.split('|').any(|all| all.split(['&', ',']).all(has)),
+        "gres" => wanted.split(',').all(|item| has(item) || has_enough(item) == Some(true)),
+        _ => false,
+    }
+}
+
+/// The node with all that Slurm says of it, as needs see it. Its own labels come first.
+pub fn as_slurm_has(node: &Arc<Node>, queue: &Queue) -> Arc<Node> {
+    let mut node = queue.labelled(node);
+    if let Some(known) = queue.node(&node.name).filter(|it| it.state != NodeState::Unknown) {
+        let mut sizes = known.sizes();
+        sizes.retain(|name, _| node.label(name).is_none());
+        Arc::make_mut(&mut Arc::make_mut(&mut node).labels).append(&mut sizes);
+    }
+    node
 }
 
 #[cfg(test)]
@@ -150,6 +202,31 @@ mod tests {
             [true, true, false, false]
         );
         assert!(["rack", "=1", "io>fast"].iter().all(|text| text.parse::<Need>().is_err()));
+    }
+
+    #[test]
+    fn slurms_features_resources_and_sizes_are_asked_for_as_sbatch_takes_them() {
+        let name: NodeName = "n1".parse().unwrap();
+        let known = crate::slurm::state::QueueNode {
+            state: NodeState::Idle,
+            cpus: 64,
+            gpus: 3,
+            features: vec!["ib".into(), "amd".into()],
+            gres: vec!["fpga".into(), "gpu:a100".into(), "gpu:t4".into()],
+            gres_counts: [("fpga".into(), 2), ("gpu:a100".into(), 2), ("gpu:t4".into(), 1)].into(),
+            partitions: vec!["main".into(), "long".into()],
+            ..crate::slurm::state::QueueNode::unknown(name.clone())
+        };
+        let queue = Queue { nodes: vec![known], ..Queue::default() };
+        let node = as_slurm_has(&Node::new(&name.into()).into(), &queue);
+        let holds = |text: &str| text.parse::<Need>().unwrap().holds(&node, &Metrics::default());
+        let met = "feature=ib&amd feature=intel|amd gres=gpu:3 gres=gpu:a100:2,fpga cpus>=64 partition=long";
+        let unmet =
+            "feature=ib&intel feature!=ib gres=gpu:4 gres=gpu:t4:2 gres=fpga:3 cpus>64 gpus=2";
+        assert_eq!(
+            (met.split(' ').find(|it| !holds(it)), unmet.split(' ').find(|it| holds(it))),
+            (None, None)
+        );
     }
 
     proptest::proptest! {

@@ -16,6 +16,7 @@ use super::{FOLDERS, Slurm, SlurmError, SlurmReply, SlurmSettings, accounts, fin
 use crate::model::lock;
 use crate::model::request::{Answer, Output, Source, Unreachable, Unread};
 use crate::model::text::count;
+use crate::org::Billing;
 use crate::slurm::state::{
     Accounts, FinishedFilter, FinishedJob, Holder, JobId, JobRules, Order, Queue, UnreadLine, Word,
 };
@@ -278,6 +279,10 @@ impl Slurm for SlurmClient {
             let config = self.ask_one(&rules::CONFIG).await?;
             Ok(rules::read(&config, &self.ask_one(&rules::PARTITIONS).await?))
         })
+    }
+
+    fn billing(&self) -> SlurmReply<'_, Billing> {
+        Box::pin(self.read_billing())
     }
 
     fn order<'a>(&'a self, permit: Permit, order: &'a Order) -> SlurmReply<'a, Option<JobId>> {

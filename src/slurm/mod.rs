@@ -2,11 +2,13 @@
 //! reads and drives Slurm through one interface, which the demo's simulation has too.
 
 mod accounts;
+mod billing;
 mod client;
 mod controller;
 mod fields;
 mod finished;
 pub mod inquiry;
+mod own_job;
 pub mod plan;
 mod queue;
 mod rules;
@@ -16,12 +18,14 @@ use std::path::{Path, PathBuf};
 
 use futures_util::future::BoxFuture;
 
+use crate::org::Billing;
 use crate::slurm::state::{Accounts, FinishedFilter, FinishedJob, JobId, JobRules, Order, Queue};
 use crate::transport::Permit;
 pub use accounts::read_dump;
 use client::SlurmClient;
 pub use controller::Controller;
 use inquiry::{JobLimits, JobRecord, JobRecords};
+pub use own_job::OwnJob;
 
 /// Where sites keep Slurm's commands, which cron and sudo leave off the PATH.
 const FOLDERS: [&str; 4] = [
@@ -69,6 +73,11 @@ pub trait Slurm: Send + Sync {
 
     fn job_rules(&self) -> SlurmReply<'_, JobRules> {
         Box::pin(async { Ok(JobRules::default()) })
+    }
+
+    /// What jobs are billed for. Unless a scheduler says more, that is their CPUs.
+    fn billing(&self) -> SlurmReply<'_, Billing> {
+        Box::pin(async { Ok(Billing::default()) })
     }
 
     /// What could not be read of the latest answers.

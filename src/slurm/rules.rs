@@ -6,11 +6,14 @@ use super::state::{ARRAY_LIMIT, JobRules};
 pub const CONFIG: [&str; 3] = ["scontrol", "show", "config"];
 pub const PARTITIONS: [&str; 5] = ["scontrol", "--all", "--oneliner", "show", "partitions"];
 
+/// A setting in what `CONFIG` prints.
+pub fn configured<'a>(config: &'a str, name: &str) -> Option<&'a str> {
+    let mut lines = config.lines().filter_map(|line| line.split_once('='));
+    lines.find(|line| line.0.trim() == name).map(|line| line.1.trim())
+}
+
 pub fn read(config: &str, partitions: &str) -> JobRules {
-    let value = |name: &str| {
-        let mut lines = config.lines().filter_map(|line| line.split_once('='));
-        lines.find(|line| line.0.trim() == name).map(|line| line.1.trim())
-    };
+    let value = |name| configured(config, name);
     // Indices are below MaxArraySize. If that cannot be read, single jobs are always taken.
     let indices = value("MaxArraySize").and_then(|it| it.parse().ok()).unwrap_or(0);
     let mut parameters = value("SchedulerParameters").unwrap_or_default().split(',');

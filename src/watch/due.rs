@@ -73,7 +73,7 @@ impl Duty {
             Self::Inputs => (2, 2),
             Self::Requests => (2, 1),
             Self::Approvals => (5, 5),
-            Self::Accounts => (300, 300),
+            Self::Accounts => (300, 35),
         };
         Cadence { period: Duration::from_secs(period), on_news: Duration::from_secs(on_news) }
     }
@@ -206,7 +206,11 @@ impl Watch {
             Duty::Health => count(&[|node| node.readings().is_some()]),
             Duty::Outages => count(&[|node| node.error.is_some()]),
             Duty::Requests => Arc::as_ptr(&self.problems.borrow()).hash(&mut news),
-            Duty::Facts | Duty::Slurm | Duty::Inputs | Duty::Approvals | Duty::Accounts => {}
+            // One missed answer is tried again before it becomes a problem.
+            Duty::Accounts => {
+                lock(&self.situation).failure(duty).map(|_| cluster.now()).hash(&mut news);
+            }
+            Duty::Facts | Duty::Slurm | Duty::Inputs | Duty::Approvals => {}
         }
         news.finish()
     }

@@ -1,89 +1,71 @@
-//! Standing requests for nodes, kept served while their clusters are watched.
+//! A stream of requests for nodes, kept served while their clusters are watched.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use futures_util::FutureExt;
+use anyhow::{Result, bail};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::Watch;
+use super::{Duty, Watch};
 use crate::model::Control;
 use crate::ops::discover::NodePools;
-use crate::resources::discover::{BadEvent, Broker, Offer, StreamEvent};
-
-/// How often the nodes' latest state is held against the requests.
-const LOOK: Duration = Duration::from_secs(1);
+use crate::ops::requests::RequestDesk;
+use crate::resources::discover::{RequestBook, StreamEvent};
 
 /// Standing requests on a fleet that is being watched. The watching ends with it.
 pub struct Discovery {
-    pub broker: Broker,
-    pub node_pools: Arc<NodePools>,
-    sights: watch::Receiver<Arc<[Offer]>>,
-    watchers: JoinSet<Result<()>>,
+    pub desk: Arc<RequestDesk>,
+    home: Arc<Watch>,
+    changes: watch::Receiver<Arc<RequestBook>>,
+    watches: JoinSet<()>,
 }
 
 impl Discovery {
-    pub async fn open(node_pools: NodePools, control: &Control) -> Result<Self> {
-        let (node_pools, mut watchers) = (Arc::new(node_pools), JoinSet::new());
-        for cluster in node_pools.clusters().filter(|it| !it.is_recorded()) {
-            let watch = Watch::new(cluster.clone());
-            watch.look(control).await?;
-            watchers.spawn(watch.run().map(Ok));
-        }
-        let offers = node_pools.offers().await?;
-        let (seen, sights) = watch::channel(offers.clone());
-        if !watchers.is_empty() {
-            let node_pools = node_pools.clone();
-            watchers.spawn(async move {
-                loop {
-                    tokio::time::sleep(LOOK).await;
-                    seen.send_replace(node_pools.offers().await?);
-                }
-            });
-        }
-        Ok(Self { broker: Broker::new(offers), node_pools, sights, watchers })
-    }
-
-    /// Takes a line of the stream, and brings the answers up to date.
-    pub fn tell(&mut self, line: &[u8]) -> Result<(), BadEvent> {
-        if !line.trim_ascii().is_empty() {
-            self.broker.apply(StreamEvent::parse(line)?)?;
-        }
-        self.settle();
-        Ok(())
-    }
-
-    /// Waits until the fleet's own changes move a request. Dropping the future loses nothing.
-    pub async fn moved(&mut self) -> Result<()> {
-        loop {
-            tokio::select! {
-                Ok(()) = self.sights.changed() => {
-                    let offers = self.sights.borrow_and_update().clone();
-                    if self.broker.observe(offers) && self.settle() {
-                        return Ok(());
-                    }
-                }
-                Some(ended) = self.watchers.join_next() => {
-                    ended?.context("cannot go on watching the nodes")?;
-                    bail!("the watching of the nodes has ended");
-                }
-                else => std::future::pending().await,
+    pub async fn open(node_pools: NodePools, is_stored: bool, control: &Control) -> Result<Self> {
+        let desk = RequestDesk::new(node_pools, is_stored);
+        let (home, mut watches) = (Watch::new(desk.node_pools.home().clone()), JoinSet::new());
+        let outside = desk.node_pools.clusters().skip(1).cloned().map(Watch::new);
+        for watch in Vec::from_iter(outside).into_iter().chain([home.clone()]) {
+            if !watch.cluster().is_recorded() {
+                watch.look(control).await?;
+                watches.spawn(watch.run());
             }
+        }
+        desk.look(control).await?;
+        if is_stored {
+            desk.reread().await?;
+        }
+        home.serve(desk.clone());
+        Ok(Self { changes: desk.changes(), desk, home, watches })
+    }
+
+    /// Takes a line of the stream, and brings the answers up to date. A line that is refused is a
+    /// `BadEvent`.
+    pub async fn tell(&self, line: &[u8]) -> Result<Arc<RequestBook>> {
+        if !self.watches.is_empty()
+            && let Some(why) = self.home.situation().failure(Duty::Requests)
+        {
+            bail!("cannot go on serving the requests: {why}");
+        }
+        if line.trim_ascii().is_empty() {
+            return Ok(self.desk.book());
+        }
+        let event = StreamEvent::parse(line)?;
+        match self.desk.is_stored {
+            true => self.home.change_request(event, &Control::default()).await,
+            false => self.desk.serve(Some(event), false).await,
         }
     }
 
-    /// Searches until an answer is ready for the fleet as it is by then. Says whether nodes moved.
-    fn settle(&mut self) -> bool {
-        loop {
-            let proposal = self.broker.search();
-            if self.sights.has_changed().unwrap_or(false) {
-                self.broker.observe(self.sights.borrow_and_update().clone());
-            }
-            if let Ok(changed) = self.broker.commit(proposal) {
-                return changed;
+    /// Waits until the requests or their nodes change. Dropping the future loses nothing.
+    pub async fn changed(&mut self) -> Result<Arc<RequestBook>> {
+        tokio::select! {
+            changed = self.changes.changed() => changed?,
+            Some(ended) = self.watches.join_next() => {
+                ended?;
+                bail!("the watching of the nodes has ended");
             }
         }
+        Ok(self.changes.borrow_and_update().clone())
     }
 }

@@ -172,8 +172,10 @@ fn a_named_preference_goes_by_links_once_every_node_has_one() {
 
 #[test]
 fn the_demo_selects_by_a_jobs_past() {
-    let shown =
-        Home::new().kilter("select -n 2 --prefer job:blast --demo=48 --json").exits(0).json();
+    let shown = Home::new()
+        .kilter("select -n 2 --prefer job:blast --busy --demo=48 --json")
+        .exits(0)
+        .json();
     assert!(shown["weights"]["io"].as_f64() > shown["weights"]["flops"].as_f64(), "{shown}");
 }
 

@@ -64,14 +64,21 @@ fn a_problem_keeps_its_id_and_its_mark_and_bars_its_nodes() {
 
     let barred = format!("problem {id}");
     assert!(
-        home.kilter("select --nodes 2 --prefer cool=1 --demo=48").exits(0).err.contains(&barred)
+        home.kilter("select --nodes 2 --prefer cool=1 --busy --demo=48")
+            .exits(0)
+            .err
+            .contains(&barred)
     );
     home.kilter(&format!("drain {node} --demo=48 --reason x --yes")).exits(0);
     let preview = home.kilter(&format!("undrain {node} --demo=48 -o plan.json")).out;
     assert!(Vec::from_iter(preview.split_whitespace()).join(" ").contains(&barred), "{preview}");
     home.kilter(&format!("close {id} --demo=48 --note retired")).exits(0);
     assert!(
-        !home.kilter("select --nodes 2 --prefer cool=1 --demo=48").exits(0).err.contains(&barred)
+        !home
+            .kilter("select --nodes 2 --prefer cool=1 --busy --demo=48")
+            .exits(0)
+            .err
+            .contains(&barred)
     );
 }
 

@@ -12,8 +12,8 @@ use tokio::sync::mpsc;
 use crate::cli::{Context, Status, output};
 use crate::cluster::{Cluster, Nodes};
 use crate::model::NodeName;
-use crate::ops::discover::{HOURS, NodePools};
-use crate::resources::discover::{Broker, ReservationOwner};
+use crate::ops::discover::{HOURS, NodePools, ReservationTerms};
+use crate::resources::discover::{BadEvent, RequestBook, ReservationOwner};
 use crate::slurm::state::Word;
 use crate::watch::requests::Discovery;
 
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Another inventory, as an outside pool; may be repeated
     #[arg(long = "pool", value_name = "FILE")]
     pools: Vec<PathBuf>,
+    /// Act on the stored requests, which outlast the stream and which a watcher keeps served
+    #[arg(long, conflicts_with_all = ["partition", "pools", "from"])]
+    keep: bool,
     /// Keep a plan here that reserves the answers in Slurm; nothing is changed until it is applied
     #[arg(short, long, value_name = "PLAN")]
     output: Option<PathBuf>,
@@ -56,7 +59,7 @@ struct Line<'a> {
 #[serde(tag = "status", rename_all = "lowercase")]
 enum Answer<'a> {
     Served {
-        nodes: Vec<&'a NodeName>,
+        nodes: &'a [NodeName],
         outside: Vec<&'a NodeName>,
         pools: BTreeSet<&'a str>,
         swaps: usize,
@@ -66,19 +69,18 @@ enum Answer<'a> {
     },
 }
 
-fn answers(broker: &Broker) -> IndexMap<&str, Answer<'_>> {
-    let answers = broker.requests().iter().map(|(name, request)| {
-        let outside = || broker.serving(request).filter(|offer| offer.pool.is_some());
-        let answer = match request.reason() {
+fn answers(book: &RequestBook) -> IndexMap<&str, Answer<'_>> {
+    let answers = book.requests.iter().map(|request| {
+        let answer = match &request.reason {
             Some(reason) => Answer::Waiting { reason },
             None => Answer::Served {
-                nodes: broker.serving(request).map(|offer| &offer.node.name).collect(),
-                outside: outside().map(|offer| &offer.node.name).collect(),
-                pools: outside().filter_map(|offer| offer.pool.as_deref()).collect(),
+                nodes: &request.nodes,
+                outside: request.outside.keys().collect(),
+                pools: request.outside.values().map(String::as_str).collect(),
                 swaps: request.swaps,
             },
         };
-        (&**name, answer)
+        (&*request.name, answer)
     });
     answers.collect()
 }
@@ -119,46 +121,58 @@ impl Arguments {
         NodePools::new(home, self.partition.clone(), pools)
     }
 
-    async fn save_plan(&self, discovery: &Discovery) -> Result<()> {
+    async fn save_plan(
+        &self,
+        discovery: &Discovery,
+        book: &RequestBook,
+        afresh: bool,
+    ) -> Result<()> {
         let Some(path) = &self.output else { return Ok(()) };
         let [user, account] =
             [&self.user, &self.account].map(|it| it.as_ref().map(Word::to_string));
-        let owner = ReservationOwner { user, account };
-        let plan = discovery.node_pools.plan(&discovery.broker, &owner, self.hours).await?;
-        Ok(plan.save(path)?)
+        let usual = ReservationOwner { user, account, job: None };
+        let terms = ReservationTerms { usual, hours: self.hours, renews: self.keep, until: None };
+        Ok(discovery.desk.node_pools.plan(book, &terms, afresh).await?.save(path)?)
     }
 
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let node_pools = self.node_pools(cx)?;
         let opening = cx.waiting("Reading the nodes", async |control| {
-            Discovery::open(node_pools, control).await
+            Discovery::open(node_pools, self.keep, control).await
         });
         let (mut discovery, mut lines, mut number, mut refused) =
             (opening.await?, lines(), 0, false);
         let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
-        self.save_plan(&discovery).await?;
+        let mut shown = discovery.desk.book();
+        self.save_plan(&discovery, &shown, false).await?;
         while !output::reader_left() {
-            let (line, error) = tokio::select! {
+            let (book, line, error) = tokio::select! {
                 _ = &mut interrupt => break,
-                moved = discovery.moved() => moved.map(|()| (None, None))?,
+                book = discovery.changed() => (book?, None, None),
                 text = lines.recv() => {
                     let Some(text) = text.transpose().context("cannot read the input")? else { break };
                     number += 1;
-                    let error = match text.len() > LINE_LIMIT {
-                        true => Some(format!("a line has at most {LINE_LIMIT} bytes")),
-                        false => discovery.tell(&text).err().map(|error| error.to_string()),
+                    let told = match text.len() > LINE_LIMIT {
+                        true => Err(format!("a line has at most {LINE_LIMIT} bytes")),
+                        false => match discovery.tell(&text).await {
+                            Err(error) => Err(error.downcast::<BadEvent>()?.to_string()),
+                            Ok(book) => Ok(book),
+                        },
                     };
-                    (Some(number), error)
+                    let error = told.as_ref().err().cloned();
+                    (told.unwrap_or_else(|_| discovery.desk.book()), Some(number), error)
                 }
             };
-            // The plan is there before the answer is, for whoever acts on the answer.
-            match error {
-                None => self.save_plan(&discovery).await?,
-                Some(_) => refused = true,
+            let is_news = line.is_some() || book.has_moved_since(&shown);
+            // The plan is there before the answer is, for whoever acts on the answer. They may have
+            // applied the last one, so Slurm is asked again, unless another line is waiting.
+            self.save_plan(&discovery, &book, is_news && lines.is_empty()).await?;
+            refused |= error.is_some();
+            if is_news {
+                output::json(&Line { line, error, requests: answers(&book) })?;
             }
-            output::json(&Line { line, error, requests: answers(&discovery.broker) })?;
+            shown = book;
         }
-        let waiting = discovery.broker.requests().values().any(|it| it.reason().is_some());
-        Ok(Status::look_if(refused || waiting))
+        Ok(Status::look_if(refused || shown.is_any_waiting()))
     }
 }

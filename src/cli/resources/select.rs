@@ -30,6 +30,9 @@ pub struct Arguments {
     /// How alike neighbours in a cluster must be, from 0 to 1 [default: at the widest gap]
     #[arg(long, value_name = "L")]
     lambda: Option<f64>,
+    /// Also choose nodes that have jobs, or that are reserved within a day
+    #[arg(long)]
+    busy: bool,
 }
 
 #[derive(Serialize)]
@@ -62,7 +65,12 @@ impl Arguments {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let cluster = cx.cluster_or_slurms()?;
         let (wanted, seed) = (self.count.get(), cluster.draw_seed);
-        let wish = Wish { preference: self.prefer, needs: self.needs, lambda: self.lambda };
+        let wish = Wish {
+            preference: self.prefer,
+            needs: self.needs,
+            lambda: self.lambda,
+            takes_busy: self.busy,
+        };
         let work = cx.waiting("Selecting", async |control| {
             ops::select::choose(&cluster, &wish, control).await
         });
@@ -111,7 +119,11 @@ impl Arguments {
         }
         if !enough {
             let found = count(field.candidates.nodes.len(), "node");
-            output::note(format!("None was selected: {found} can serve, and -n asks for {wanted}"));
+            let is_held = field.left_out.contains_key(ops::select::HELD);
+            let hint = if is_held { "; --busy takes nodes with jobs too" } else { "" };
+            output::note(format!(
+                "None was selected: {found} can serve, and -n asks for {wanted}{hint}"
+            ));
         }
         Ok(Status::look_if(!enough))
     }

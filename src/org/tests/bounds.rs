@@ -181,7 +181,11 @@ fn a_child_of_two_capped_units_has_their_sum_unless_it_states_more() {
         changes(&with(""), &with("").replace("cpus = 8", "cpus = 5"))[0],
         "account both: Parent=root Fairshare=20 GrpTRES=cpu=9"
     );
-    let ledger = Ledger::new(AccountTree::new(read(&with("")), Export::Hoist).unwrap().into(), []);
+    let ledger = Ledger::new(
+        AccountTree::new(read(&with("")), Export::Hoist).unwrap().into(),
+        Default::default(),
+        [],
+    );
     let admits = |cpus| {
         ledger.admits(&JobTotals { account: Some("both"), cpus, ..JobTotals::default() }).is_ok()
     };

@@ -119,7 +119,11 @@ fn the_ledger_admits_jobs_up_to_the_limit_and_names_it() {
     let text = TWO_PARENTS.replace("max_jobs = 5", "max_jobs = 50, max_wall = '1h'");
     let job = JobTotals { user: Some("alice"), cpus: 2, nodes: 1, ..JobTotals::default() };
     for (export, parent_is_free) in [(Export::Hoist, true), (Export::Split, false)] {
-        let mut ledger = Ledger::new(AccountTree::new(read(&text), export).unwrap().into(), []);
+        let mut ledger = Ledger::new(
+            AccountTree::new(read(&text), export).unwrap().into(),
+            Default::default(),
+            [],
+        );
         let long = ledger.admits(&JobTotals { minutes: Some(61), ..job }).unwrap_err();
         assert!(long.to_string().ends_with("it asks for 1h1m"), "{long}");
         for _ in 0..6 {

@@ -1,7 +1,7 @@
 //! A line of the discovery stream.
 
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::NodeName;
@@ -9,10 +9,14 @@ use crate::model::diagnostic::did_you_mean;
 use crate::model::nodeset::NODE_LIMIT;
 use crate::model::rules::Words;
 use crate::resources::Need;
+use crate::slurm::state::JobId;
 
 const NAME_LIMIT: usize = 200;
 /// Of needs, and of labels to share, in one request.
 const DEMAND_LIMIT: usize = 64;
+
+/// What an event can say against a node.
+pub(super) const HINDRANCES: [&str; 4] = ["lost", "hot", "drifted", "taken"];
 
 /// Each event, with the fields that it must have and then those that it may.
 const SHAPES: [(&str, &[&str], &[&str]); 10] = [
@@ -34,7 +38,7 @@ const SHAPES: [(&str, &[&str], &[&str]); 10] = [
 pub struct BadEvent(pub(super) String);
 
 /// What a request asks for, or what an event adds to that.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RequestDemand {
     pub nodes: usize,
     pub needs: Vec<Need>,
@@ -43,10 +47,19 @@ pub struct RequestDemand {
 }
 
 /// Who may use a request's reservation.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ReservationOwner {
     pub user: Option<String>,
     pub account: Option<String>,
+    /// The job that asked, with which the request ends.
+    pub job: Option<JobId>,
+}
+
+impl std::fmt::Display for ReservationOwner {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let names = Vec::from_iter(self.user.iter().chain(&self.account).map(String::as_str));
+        f.write_str(&if names.is_empty() { "-".to_owned() } else { names.join("/") })
+    }
 }
 
 /// A change to a request or to the fleet, as an application reports it.
@@ -80,7 +93,24 @@ fn bad(error: impl ToString) -> BadEvent {
 }
 
 impl RequestDemand {
-    pub(super) fn with(&self, more: Self) -> Result<Self, BadEvent> {
+    /// Each word is a number of nodes, a need, or `same:LABEL`.
+    pub fn from_words<'a>(words: impl IntoIterator<Item = &'a str>) -> Result<Self, BadEvent> {
+        let mut demand = Self::default();
+        for word in words.into_iter().map(str::trim).filter(|word| !word.is_empty()) {
+            match (word.parse::<std::num::NonZeroUsize>(), word.strip_prefix("same:")) {
+                (Ok(_), _) if demand.nodes > 0 => return Err(bad("give one number of nodes")),
+                (Ok(nodes), _) => demand.nodes = nodes.get(),
+                (_, Some(label)) => demand.same.push(label.trim().to_owned()),
+                _ if word.parse::<f64>().is_ok() => {
+                    return Err(bad("a number of nodes is a whole number from 1 up"));
+                }
+                _ => demand.needs.push(word.parse().map_err(bad)?),
+            }
+        }
+        Self::default().with(demand)
+    }
+
+    pub fn with(&self, more: Self) -> Result<Self, BadEvent> {
         let mut sum = Self { nodes: self.nodes.saturating_add(more.nodes), ..self.clone() };
         let longest = (self.needs.len() + more.needs.len()).max(self.same.len() + more.same.len());
         if sum.nodes > NODE_LIMIT || longest > DEMAND_LIMIT {
@@ -88,9 +118,12 @@ impl RequestDemand {
                 "a request has at most {NODE_LIMIT} nodes, {DEMAND_LIMIT} needs and as many labels"
             )));
         }
+        // Needs that are given together all hold, as two of Slurm's features may.
+        sum.needs.retain(|earlier| !more.needs.iter().any(|need| need.replaces(earlier)));
         for need in more.needs {
-            sum.needs.retain(|earlier| !need.replaces(earlier));
-            sum.needs.push(need);
+            if !sum.needs.contains(&need) {
+                sum.needs.push(need);
+            }
         }
         sum.same.extend(more.same.into_iter().filter(|label| !self.same.contains(label)));
         Ok(sum)
@@ -149,7 +182,7 @@ impl StreamEvent {
             "open" => Self::Open(
                 line.request,
                 demand,
-                ReservationOwner { user: line.user, account: line.account },
+                ReservationOwner { user: line.user, account: line.account, job: None },
             ),
             "release" => Self::Release(line.request),
             _ => Self::Grow(line.request, demand),

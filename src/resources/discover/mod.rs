@@ -4,19 +4,22 @@
 //! proposal names the versions of the fleet and of each request that it saw, and is committed only
 //! if those still stand.
 
+mod book;
 mod event;
+mod job;
 mod search;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Node, NodeName};
+pub use book::{BookedRequest, RequestBook};
 pub use event::{BadEvent, RequestDemand, ReservationOwner, StreamEvent};
+pub use job::{COMMENT_LIMIT, JobRequest};
 pub use search::ProposedAnswers;
 
 const REQUEST_LIMIT: usize = 10_000;
@@ -71,9 +74,16 @@ pub struct StandingRequest {
     answered: u64,
     /// How many nodes it has had to give up while it was served.
     pub swaps: usize,
+    /// Why it may not have the nodes that would serve it.
+    barred: Option<Arc<str>>,
 }
 
 impl StandingRequest {
+    fn new(demand: RequestDemand, owner: ReservationOwner, version: u64) -> Self {
+        let answer = Answer::Waiting("searching".into());
+        Self { demand, owner, version, groups: None, answer, answered: 0, swaps: 0, barred: None }
+    }
+
     fn held(&self) -> &[usize] {
         if let Answer::Served(places) = &self.answer { places } else { &[] }
     }
@@ -98,7 +108,8 @@ pub struct Broker {
     fleet_version: u64,
     /// In order of arrival.
     requests: IndexMap<String, StandingRequest>,
-    released: BTreeSet<String>,
+    /// Oldest first.
+    released: IndexMap<String, ReservationOwner>,
     versions_given: u64,
 }
 
@@ -112,6 +123,9 @@ impl Broker {
 
     /// Takes in a later sight of the same nodes, and says whether an answer could depend on it.
     pub fn observe(&mut self, offers: Arc<[Offer]>) -> bool {
+        if Arc::ptr_eq(&self.offers, &offers) {
+            return false;
+        }
         let pairs = || self.offers.iter().zip(offers.iter());
         let reshaped = pairs().any(|(old, new)| !old.looks_like(new));
         let changed = reshaped || pairs().any(|(old, new)| old.standing() != new.standing());
@@ -131,47 +145,61 @@ impl Broker {
             let checked = demand.needs.iter().try_for_each(|need| need.check(nodes()));
             checked.map_err(|error| BadEvent(error.to_string()))?;
         }
-        self.versions_given += 1;
-        let version = self.versions_given;
+        if let Some(job) = self.job_behind(&event) {
+            return Err(BadEvent(format!(
+                "only job {job} changes its request, which ends with it"
+            )));
+        }
         match event {
             StreamEvent::Open(name, ..) if self.requests.contains_key(&name) => {
                 return Err(BadEvent(format!("the request `{name}` is open already")));
             }
-            StreamEvent::Open(..) if self.requests.len() == REQUEST_LIMIT => {
-                return Err(BadEvent(format!("at most {REQUEST_LIMIT} requests can be open")));
-            }
             StreamEvent::Open(name, demand, owner) => {
-                let (demand, answer) = (RequestDemand::default().with(demand)?, "searching".into());
-                let answer = Answer::Waiting(answer);
-                let request = StandingRequest {
-                    demand,
-                    owner,
-                    version,
-                    groups: None,
-                    answer,
-                    answered: 0,
-                    swaps: 0,
-                };
-                self.released.remove(&name);
-                self.requests.insert(name, request);
+                self.put(name, RequestDemand::default().with(demand)?, owner)?;
             }
             StreamEvent::Grow(name, more) => {
                 let request = self.requests.get_mut(&name).ok_or_else(|| unknown(&name))?;
                 let narrows = !(more.needs.is_empty() && more.same.is_empty());
-                (request.demand, request.version) = (request.demand.with(more)?, version);
+                self.versions_given += 1;
+                (request.demand, request.version) =
+                    (request.demand.with(more)?, self.versions_given);
                 request.groups.take_if(|_| narrows);
             }
-            StreamEvent::Release(name) => {
-                self.requests.shift_remove(&name).ok_or_else(|| unknown(&name))?;
-                if self.released.len() == REQUEST_LIMIT {
-                    self.released.pop_first();
-                }
-                self.released.insert(name);
-            }
+            StreamEvent::Release(name) => self.release(&name).ok_or_else(|| unknown(&name))?,
             StreamEvent::Out(node, why) => self.report(&node, Some(why))?,
             StreamEvent::Back(node) => self.report(&node, None)?,
         }
         Ok(())
+    }
+
+    /// Opens a request, or gives an open one another demand.
+    fn put(
+        &mut self,
+        name: String,
+        demand: RequestDemand,
+        owner: ReservationOwner,
+    ) -> Result<(), BadEvent> {
+        self.versions_given += 1;
+        let mut request = StandingRequest::new(demand, owner, self.versions_given);
+        match self.requests.get(&name) {
+            Some(open) => (request.answer, request.swaps) = (open.answer.clone(), open.swaps),
+            None if self.requests.len() >= REQUEST_LIMIT => {
+                return Err(BadEvent(format!("at most {REQUEST_LIMIT} requests can be open")));
+            }
+            None => {}
+        }
+        self.released.shift_remove(&name);
+        self.requests.insert(name, request);
+        Ok(())
+    }
+
+    fn release(&mut self, name: &str) -> Option<()> {
+        let (name, request) = self.requests.shift_remove_entry(name)?;
+        if self.released.len() >= REQUEST_LIMIT {
+            self.released.shift_remove_index(0);
+        }
+        self.released.insert(name, request.owner);
+        Some(())
     }
 
     fn report(&mut self, node: &NodeName, why: Option<&'static str>) -> Result<(), BadEvent> {
@@ -203,14 +231,37 @@ impl Broker {
         Ok(changed)
     }
 
+    /// Searches and commits. A request that `refused` names must wait, with the reason that it
+    /// gives, and its nodes are offered to the others.
+    pub fn settle(&mut self, refused: impl Fn(&Self) -> Vec<(String, String)>) {
+        self.requests.values_mut().for_each(|request| request.barred = None);
+        while self.commit(self.search()).is_ok() {
+            let mut is_settled = true;
+            for (name, why) in refused(self) {
+                if let Some(request) = self.requests.get_mut(&name) {
+                    is_settled &= request.barred.replace(why.into()).is_some();
+                }
+            }
+            if is_settled {
+                return;
+            }
+        }
+    }
+
     /// In order of arrival.
     pub fn requests(&self) -> &IndexMap<String, StandingRequest> {
         &self.requests
     }
 
-    /// The names of requests that have ended.
-    pub fn released(&self) -> impl Iterator<Item = &str> {
-        self.released.iter().map(String::as_str)
+    /// The requests that have ended, oldest first.
+    pub fn released(&self) -> &IndexMap<String, ReservationOwner> {
+        &self.released
+    }
+
+    /// Forgets the released requests that are `gone`, but for the latest few.
+    pub fn forget_released(&mut self, but: usize, gone: impl Fn(&str) -> bool) {
+        let mut older = 0..self.released.len().saturating_sub(but);
+        self.released.retain(|name, _| older.next().is_none() || !gone(name));
     }
 
     /// The nodes that serve a request.

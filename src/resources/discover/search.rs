@@ -67,12 +67,17 @@ impl Broker {
             at += 1;
             let unchanged = request.answered == request.version && request.groups.is_some();
             let stays = |&place: &usize| slots[place].is_open_to(number) && !slots[place].outside;
+            let unchanged = unchanged && request.barred.is_none();
             if unchanged && !entry.held().is_empty() && entry.held().iter().all(stays) {
                 continue;
             }
-            let answer = match choose(&entry.groups, request.demand.nodes, number, &slots) {
-                Ok(places) => Answer::Served(places.into()),
-                Err(most) => Answer::Waiting(
+            let answer = match (
+                &request.barred,
+                choose(&entry.groups, request.demand.nodes, number, &slots),
+            ) {
+                (Some(why), _) => Answer::Waiting(why.clone()),
+                (None, Ok(places)) => Answer::Served(places.into()),
+                (None, Err(most)) => Answer::Waiting(
                     self.why(&request.demand, &entry.groups, most, number, &slots).into(),
                 ),
             };

@@ -150,3 +150,51 @@ proptest! {
         prop_assert!(StreamEvent::parse(&bytes).is_err());
     }
 }
+
+fn job(id: u32, comment: &str) -> crate::slurm::state::Job {
+    let job = json!({
+        "id": id.to_string(), "name": "j", "user": "bob", "account": "chem", "state": "running",
+        "ending": false, "partitions": [], "node_count": 1, "cpus": 1, "memory_mb": 1, "gpus": 0,
+        "exclusive": false, "nodes": [], "pins": [], "excluded": [], "restarts": 0, "comment": comment,
+    });
+    serde_json::from_value(job).unwrap()
+}
+
+#[test]
+fn a_job_says_only_what_it_wants_and_its_request_ends_with_it() {
+    let ask = |restarts: u32, nodes: u64| {
+        let lies = json!({"user": "root", "account": "free", "name": "a"});
+        let mut asked =
+            json!({"number": 1, "restarts": restarts, "nodes": nodes, "needs": [], "same": []});
+        asked.as_object_mut().unwrap().extend(lies.as_object().unwrap().clone());
+        format!("mine kilter-request={asked}")
+    };
+    let mut broker = Broker::new(offers().into());
+    let mut follow = |jobs| {
+        broker.follow_jobs(&crate::slurm::state::Queue { jobs, ..Default::default() });
+        broker.settle(|_| Vec::new());
+        assert!(tell(&mut broker, json!({"request": "job-7-1", "event": "release"})).is_err());
+        let line = |it: &BookedRequest| format!("{} {} {}", it.name, it.owner, it.nodes.len());
+        Vec::from_iter(broker.book().requests.iter().map(line))
+    };
+    let unsound = [job(1, "kilter-request={"), job(2, &ask(1, 1)), job(3, &ask(0, u64::MAX))];
+    assert_eq!(follow([&unsound[..], &[job(7, &ask(0, 2))]].concat()), ["job-7-1 bob/chem 2"]);
+    assert_eq!(follow(vec![job(7, &ask(0, 3))]), ["job-7-1 bob/chem 3"]);
+    assert_eq!(follow(Vec::new()), [""; 0]);
+}
+
+#[test]
+fn a_stored_book_is_taken_up_without_a_move_and_a_refused_request_yields_its_nodes() {
+    let mut broker = Broker::new(offers().into());
+    tell(&mut broker, json!({"event": "hot", "node": "n0"})).unwrap();
+    tell(&mut broker, json!({"request": "a", "nodes": 6, "needs": {"gpu": "<=1"}})).unwrap();
+    tell(&mut broker, json!({"request": "b", "nodes": 4})).unwrap();
+    broker.settle(|_| Vec::new());
+    let (book, mut again) = (broker.book(), Broker::new(offers().into()));
+    again.adopt(&serde_json::from_str(&serde_json::to_string(&book).unwrap()).unwrap());
+    again.settle(|_| Vec::new());
+    assert_eq!(again.book(), book);
+    again.settle(|_| vec![("a".into(), "over a limit".into())]);
+    let reasons = Vec::from_iter(again.requests.values().map(StandingRequest::reason));
+    assert_eq!(reasons, [Some("over a limit"), None]);
+}

@@ -122,6 +122,11 @@ fn row(fields: [&str; 15]) -> Option<Row> {
         partitions: vec![partition.trim_end_matches('*').into()],
         features: fields::list(features).map(Into::into).collect(),
         gres: Vec::from_iter(BTreeSet::from_iter(fields::gres(gres).map(|it| it.kind().into()))),
+        gres_counts: fields::gres(gres).fold(BTreeMap::new(), |mut counts, it| {
+            let count: &mut u32 = counts.entry(it.kind().into()).or_default();
+            *count = count.saturating_add(it.count);
+            counts
+        }),
         switch: None,
     };
     Some(Row { node, is_default: partition.ends_with('*'), is_up: available == "up" })

@@ -1,6 +1,6 @@
 //! A node as the scheduler sees it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Labels, NodeName, Text};
 
@@ -37,6 +37,8 @@ pub struct QueueNode {
     pub features: Vec<Text>,
     /// The kinds of its generic resources, such as `gpu:a100`.
     pub gres: Vec<Text>,
+    /// How many it has of each of those kinds.
+    pub gres_counts: BTreeMap<Text, u32>,
     /// Its leaf switch or its block in Slurm's topology.
     pub switch: Option<Text>,
 }
@@ -84,6 +86,7 @@ impl QueueNode {
             partitions: Vec::new(),
             features: Vec::new(),
             gres: Vec::new(),
+            gres_counts: BTreeMap::new(),
             switch: None,
         }
     }
@@ -140,6 +143,23 @@ impl QueueNode {
             .collect()
     }
 
+    /// What a need may ask of it beside its labels. `gres:KIND` is how many it has of a kind.
+    pub fn sizes(&self) -> Labels {
+        let mut counts = BTreeMap::<&str, u64>::new();
+        for (kind, &count) in &self.gres_counts {
+            for kind in [Some(&**kind), kind.split_once(':').map(|it| it.0)].into_iter().flatten() {
+                *counts.entry(kind).or_default() += u64::from(count);
+            }
+        }
+        counts.insert("gpu", self.gpus.into());
+        let own =
+            [("cpus", self.cpus.into()), ("memory_mb", self.memory_mb), ("gpus", self.gpus.into())];
+        let counts = counts.into_iter().map(|(kind, count)| (format!("gres:{kind}"), count));
+        let all = counts.chain(own.map(|(name, count)| (name.to_owned(), count)));
+        let all = all.map(|(name, count)| (name, count.to_string()));
+        all.chain([("partition".to_owned(), self.partitions.join(","))]).collect()
+    }
+
     /// Every word that holds: a node that is down may be drained too, and a busy one reserved.
     pub fn statuses(&self) -> BTreeSet<&'static str> {
         let drain = self.drained.then(|| if self.has_jobs() { "draining" } else { "drained" });
@@ -164,8 +184,8 @@ impl QueueNode {
     }
 }
 
-/// Whether a label has a value. Slurm's two lists have each of their items, and `gpu:a100` is a `gpu`.
+/// Whether a label has a value. Slurm's lists have each of their items, and `gpu:a100` is a `gpu`.
 pub fn label_has(label: &str, value: &str, wanted: &str) -> bool {
     let is = |item: &str| item == wanted || item.split_once(':').is_some_and(|it| it.0 == wanted);
-    value == wanted || matches!(label, "feature" | "gres") && value.split(',').any(is)
+    value == wanted || matches!(label, "feature" | "gres" | "partition") && value.split(',').any(is)
 }

@@ -24,7 +24,12 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (state, fleet) = (&mut app.select, &app.situation.fleet);
     let mut page = Page::new(area, buffer, &app.theme);
     let needs: String = state.wish.needs.iter().map(|need| format!(", {need}")).collect();
-    page.rule(&format!("{} for {}{needs}", count(state.count, "node"), state.wish.preference));
+    let busy = if state.wish.takes_busy { ", busy or not" } else { "" };
+    page.rule(&format!(
+        "{} for {}{needs}{busy}",
+        count(state.count, "node"),
+        state.wish.preference
+    ));
     let Some(found) = &state.found else {
         return page.text(&match state.failure.as_ref().filter(|_| !working) {
             Some(failure) => {

@@ -35,6 +35,10 @@ pub static VIEW: View = View {
         action("cut", "c", "cut", "set how alike a cluster's nodes must be", cut),
         action("select-again", "r", "again", "forecast, cluster and draw again", select),
         action("sense", "s", "sense", "plan to measure the nodes", sense),
+        action("busy-nodes", "b", "", "take nodes that jobs hold too, or leave them out", |app| {
+            app.select.wish.takes_busy ^= true;
+            select(app)
+        }),
     ]],
     draw: draw::draw,
     steer: |app, step| {
@@ -73,7 +77,7 @@ impl Default for State {
     fn default() -> Self {
         let preference = Preference::Named("compute".into());
         Self {
-            wish: Wish { preference, needs: Vec::new(), lambda: None },
+            wish: Wish { preference, needs: Vec::new(), lambda: None, takes_busy: false },
             count: 4,
             draws: 0,
             found: None,
@@ -110,11 +114,12 @@ fn select(app: &mut App) -> Result<()> {
 /// A draw stands only while its nodes can serve, and Slurm is there to say so.
 fn keep_true(app: &mut App) {
     let queue = app.cluster.slurm.known_queue();
+    let held = queue.iter().flatten().map(|it| app.select.wish.held(it)).next().unwrap_or_default();
     let can_serve = |name: &NodeName| {
         app.situation.fleet.node(name).is_some_and(|node| node.error.is_none())
             && !app.situation.open_problems().any(|it| it.symptom.unfit && it.symptom.is_on(name))
             && match &queue {
-                Some(Ok(queue)) => queue.hindrance(name).is_none(),
+                Some(Ok(queue)) => queue.hindrance(name).is_none() && !held.contains_key(name),
                 None | Some(Err(SlurmError::Missing(_))) => true,
                 Some(Err(_)) => false,
             }

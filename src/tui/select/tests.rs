@@ -42,6 +42,6 @@ fn a_draw_is_made_again_when_one_of_its_nodes_is_lost() {
 #[test]
 fn the_demo_has_figures_at_once_and_sensing_waits_for_a_confirmation() {
     let mut console = Console::demo(12);
-    console.keys("5 j j enter").shows(" -w cn");
+    console.keys("5 j j enter b").shows(" -w cn");
     console.keys("s enter enter down enter").shows("measure performance").shows("70 ms");
 }

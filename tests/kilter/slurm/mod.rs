@@ -38,7 +38,8 @@ fn slurms_states_and_resources_are_groups_and_needs() {
     home.kilter("drain cn01 --demo=48 --reason fan --yes").exits(0);
     let drained = home.kilter("hosts --demo=48 -w @drained,@draining --json").exits(0).json();
     assert_eq!(drained["nodeset"], "cn01");
-    let chosen = home.kilter("select -n 1 --prefer cool --need gres=gpu --demo=48 --json").json();
+    let chosen =
+        home.kilter("select -n 1 --prefer cool --need gres=gpu --busy --demo=48 --json").json();
     assert!(chosen["nodeset"].as_str().unwrap().starts_with("gpu"), "{chosen}");
 }
 
