@@ -34,16 +34,19 @@ pub enum Holding {
     Settings,
     Weights,
     Jobs,
+    /// What rollouts have made the norm.
+    Intentions,
 }
 
 impl Holding {
-    /// The kinds of step, as a plan spells them.
-    const WORDS: [(Self, &str); 5] = [
+    /// What gives each away in a plan's text.
+    const WORDS: [(Self, &str); 6] = [
         (Self::Settings, "\"set-value\""),
         (Self::Settings, "\"edit-line\""),
         (Self::Settings, "\"replace-file\""),
         (Self::Weights, "\"set-weight\""),
         (Self::Jobs, "\"submit\""),
+        (Self::Intentions, "\"intends\":["),
     ];
 
     /// Searching a plan's text takes a hundredth of the time that parsing it does.

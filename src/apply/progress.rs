@@ -137,6 +137,35 @@ impl RunProgress {
         self.targets.get_mut(at)
     }
 
+    /// Takes in the undo that followed at once, keeping what each node had said before it.
+    pub(super) fn put_back(&mut self, mut undo: Self) {
+        let mut is_whole = true;
+        for target in &mut self.targets {
+            target.can_go_on = false;
+            let Some(undone) = undo.of(&target.target) else { continue };
+            if undone.status != StepStatus::Verified {
+                is_whole = false;
+                target.detail = format!("not put back: {}", undone.detail).into();
+                target.status = undone.status.max(StepStatus::Failed);
+                target.can_go_on = undone.can_go_on;
+                continue;
+            }
+            let done = match target.target {
+                Target::Node(_) => "put back",
+                Target::Controller => "reconfigured with the old file",
+            };
+            target.detail = match &*target.detail {
+                "" => done.into(),
+                why => format!("{why}; {done}").into(),
+            };
+            target.status = target.status.clamp(StepStatus::Skipped, StepStatus::Failed);
+            target.changed = Arc::default();
+        }
+        let how = if is_whole { "and is put back" } else { "and is NOT wholly put back" };
+        self.stopped = self.stopped.take().map(|why| format!("{why}, {how}"));
+        self.locked = undo.locked;
+    }
+
     pub fn is_well(&self) -> bool {
         self.targets.iter().all(|target| target.status == StepStatus::Verified)
             && self.locked.is_empty()

@@ -239,12 +239,13 @@ impl Run {
         steps: &[String],
     ) -> Option<()> {
         let mut results = BTreeMap::new();
-        for step in steps {
-            let at = self.position(step)?;
+        let covered = steps.iter().map(|step| self.position(step)).collect::<Option<Vec<_>>>()?;
+        for &at in &covered {
+            let has_to_undo = self.has_to_undo(at, &covered);
             let state = &mut self.steps[at];
             state.included = true;
             if direction == Direction::Undo {
-                state.withdrawn = true;
+                (state.withdrawn, state.standing.in_effect) = (true, has_to_undo);
                 if !state.standing.in_effect {
                     continue;
                 }
@@ -277,6 +278,13 @@ impl Run {
             .insert(at, TimedResult { time, standing: standing.clone() });
         self.steps[at].standing = standing;
         Some(())
+    }
+
+    /// Whether an undo of the steps in `scope` has this one to do. A slurmd that restarted may have
+    /// read a new file, so files that go back are always followed by their reconfigure.
+    pub(super) fn has_to_undo(&self, at: usize, scope: &[usize]) -> bool {
+        let in_effect = |at: &usize| self.steps[*at].standing.in_effect;
+        in_effect(&at) || self.plan.steps[at].reconfigures() && scope.iter().any(in_effect)
     }
 
     /// The steps whose writes are on their targets, or may be.

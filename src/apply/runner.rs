@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::watch;
 
 use super::idle::Idleness;
-use super::journal::{Journal, JournalError};
+use super::journal::{self, Journal, JournalError};
 use super::kinds::slurm::ControllerSteps;
 use super::kinds::{self, StepContext, TargetNode, Trouble};
 use super::lock::{Locked, NodeLock};
@@ -45,6 +45,7 @@ struct Runner<'a> {
     journal: Journal,
     locked: Locked,
     idleness: Idleness<'a>,
+    is_all_or_none: bool,
     control: &'a Control,
     progress: &'a watch::Sender<RunProgress>,
     by_target: FxHashMap<&'a Target, Vec<&'a Step>>,
@@ -54,9 +55,35 @@ struct Runner<'a> {
 
 /// Does what a preview shows, publishing `progress` as it goes. Cancelling `control` stops it once
 /// the steps under way have ended. If the future is dropped instead, those steps are `unknown`.
+///
+/// A plan for all nodes or none that stops short is undone at once, by a second pass of its run.
 pub async fn carry_out(
     preview: &Preview,
     cluster: &Access<'_>,
+    control: &Control,
+    progress: &watch::Sender<RunProgress>,
+) -> Result<RunProgress, JournalError> {
+    let ended = pass(preview, cluster, cluster.latest, control, progress).await?;
+    let is_short = ended.stopped.is_some() && preview.direction() == Direction::Apply;
+    if !(is_short && preview.plan().is_all_or_none()) {
+        return Ok(ended);
+    }
+    let run = journal::read(&journal::path(cluster.state, &ended.run))?;
+    if run.in_effect().next().is_none() {
+        return Ok(ended);
+    }
+    let latest = run.passes.last().map_or(cluster.latest, |pass| pass.order);
+    let (undo, unseen) = (Preview::undo(run, &|_| true), watch::Sender::default());
+    // What stopped the apply must not stop this.
+    let undone = pass(&undo, cluster, latest, &Control::default(), &unseen).await?;
+    progress.send_modify(|progress| progress.put_back(undone));
+    Ok(progress.borrow().clone())
+}
+
+async fn pass(
+    preview: &Preview,
+    cluster: &Access<'_>,
+    latest: Timestamp,
     control: &Control,
     progress: &watch::Sender<RunProgress>,
 ) -> Result<RunProgress, JournalError> {
@@ -70,7 +97,7 @@ pub async fn carry_out(
     let (confirmed, _) = direction.order(work, preview.covered());
     let confirmed = confirmed.into_iter().map(|at| steps[at].id.clone()).collect();
     let opened = JournalEvent::Opened { direction, user: cluster.user.clone(), steps: confirmed };
-    let journal = Journal::open(cluster.state, run, opened, cluster.latest).await?;
+    let journal = Journal::open(cluster.state, run, opened, latest).await?;
     (cluster.on_start)();
     tracing::info!(run = run.id, ?direction, user = cluster.user, "run began");
     progress.send_replace(RunProgress::new(preview, &journal.run()));
@@ -86,8 +113,18 @@ pub async fn carry_out(
     }
     let idleness = Idleness::new(cluster.slurm);
     let locked = Locked::of(journal.path());
-    let runner =
-        Runner { preview, cluster, journal, locked, idleness, control, progress, by_target, needs };
+    let runner = Runner {
+        preview,
+        cluster,
+        journal,
+        locked,
+        idleness,
+        is_all_or_none: run.plan.is_all_or_none(),
+        control,
+        progress,
+        by_target,
+        needs,
+    };
     let stopped = runner.waves().await?;
     let locked = runner.unlock_the_rest().await?;
     runner.journal.close(stopped.clone()).await?;
@@ -240,7 +277,8 @@ impl Runner<'_> {
             // A node that is down is no reason to leave a bad change on all the others.
             // Nor is it a reason not to measure them.
             let excused = (direction == Direction::Undo || step.only_measures())
-                && matches!(ready, Err(Trouble::Unreachable(_)));
+                && matches!(ready, Err(Trouble::Unreachable(_)))
+                || direction == Direction::Undo && self.is_all_or_none;
             let standing = match ready {
                 Ok(()) => kinds::carry_out(&site).await?,
                 Err(trouble) => {
@@ -249,7 +287,8 @@ impl Runner<'_> {
                 }
             };
             self.log(at, standing.status);
-            let fault = standing.status.is_fault();
+            let fault =
+                standing.status.is_fault() || self.is_all_or_none && !standing.status.is_reached();
             self.journal.add(JournalEvent::Ended { step: step.id.clone(), standing })?;
             self.control.advance(1);
             if fault {

@@ -1,6 +1,6 @@
 //! A run in brief: what the index keeps of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use super::Run;
 use super::index::Holding;
 use crate::model::nodeset;
 use crate::plan::changes::Direction;
-use crate::plan::{Step, StepAction};
+use crate::plan::{Intention, Step, StepAction};
 use crate::slurm::plan::SlurmAction;
 
 /// Enough to list and find a run without reading its journal, which may take megabytes.
@@ -109,6 +109,28 @@ impl Run {
             let (subject, nodes) = (subject.clone(), nodeset::fold(nodes));
             Writes { kind, subject, value, nodes, time, order }
         });
-        writes.collect()
+        let intended = self.plan.intentions().iter().filter_map(|it| self.intended(it));
+        writes.chain(intended).collect()
+    }
+
+    /// An intention binds the nodes that were given its value and, while there are any, those
+    /// that had it.
+    fn intended(&self, intention: &Intention) -> Option<Writes> {
+        let pass = self.passes.iter().rfind(|pass| pass.direction == Direction::Apply)?;
+        let own = self.plan.steps.iter().zip(&self.steps).filter(|(step, state)| {
+            let stands = state.standing.in_effect || state.standing.status.is_reached();
+            intention.is_served_by(step) && stands && !state.withdrawn
+        });
+        let mut nodes = BTreeSet::from_iter(own.flat_map(|(step, _)| step.nodes()));
+        nodes.first()?;
+        nodes.extend(&intention.already);
+        Some(Writes {
+            kind: Holding::Intentions,
+            subject: intention.key.clone(),
+            value: Some(intention.value.clone()),
+            nodes: nodeset::fold(nodes),
+            time: pass.time,
+            order: pass.order,
+        })
     }
 }

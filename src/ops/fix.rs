@@ -44,7 +44,7 @@ pub fn take_side(
 
 /// A plan for those findings that may be fixed, with advice on the rest. Changes nothing.
 pub async fn plan(cluster: &Arc<Cluster>, findings: &[Finding], control: &Control) -> Result<Plan> {
-    let (allowlist, fleet) = (cluster.allowlist()?, cluster.snapshot());
+    let allowlist = cluster.allowlist()?;
     let (mut fixes, mut proposal) = (Vec::new(), FixDraft::default());
     let mut open = Vec::new();
     for row in drift::rows(findings) {
@@ -71,6 +71,28 @@ pub async fn plan(cluster: &Arc<Cluster>, findings: &[Finding], control: &Contro
             Err(why) => proposal.advise(&open[at].key, &open[at].nodes, why),
         }
     }
+    add_steps(cluster, &fixes, &mut proposal, control).await?;
+    let (steps, advice) = proposal.finish();
+    let mut keys: Vec<_> = steps.iter().map(|step| &*step.subject).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    let title = match keys[..] {
+        [key] => format!("Fix {key}"),
+        _ => format!("Fix {}", count(keys.len(), "key")),
+    };
+    let plan = ops::plans::make(cluster, &title, steps, advice).await?;
+    ops::drift::note_planned(cluster, findings, &plan, control).await;
+    Ok(plan)
+}
+
+/// Reads the nodes of these fixes, and adds their steps or the advice that takes their place.
+pub(super) async fn add_steps(
+    cluster: &Cluster,
+    fixes: &[Fix<'_>],
+    proposal: &mut FixDraft,
+    control: &Control,
+) -> Result<()> {
+    let fleet = cluster.snapshot();
     let mut by_node: BTreeMap<&NodeName, Vec<usize>> = BTreeMap::new();
     for (at, fix) in fixes.iter().enumerate() {
         fix.finding.nodes.iter().for_each(|node| by_node.entry(node).or_default().push(at));
@@ -86,17 +108,7 @@ pub async fn plan(cluster: &Arc<Cluster>, findings: &[Finding], control: &Contro
     for (at, node, steps) in planned {
         proposal.add(&fixes[at].finding.key, node, steps);
     }
-    let (steps, advice) = proposal.finish();
-    let mut keys: Vec<_> = steps.iter().map(|step| &*step.subject).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    let title = match keys[..] {
-        [key] => format!("Fix {key}"),
-        _ => format!("Fix {}", count(keys.len(), "key")),
-    };
-    let plan = ops::plans::make(cluster, &title, steps, advice).await?;
-    ops::drift::note_planned(cluster, findings, &plan, control).await;
-    Ok(plan)
+    Ok(())
 }
 
 /// A finding's fix, with a peer's file if it needs one; or the advice that takes its place.
@@ -110,7 +122,9 @@ async fn prepare<'a>(
     }
     let mut fix = allowlist.fix(finding)?;
     let Some(file) = fix.watched() else { return Ok(fix) };
-    let mut obstacle = "No peer has the expected file to copy.".to_owned();
+    let mut obstacle =
+        "No peer has the expected file to copy. `kilter rollout file` sends one of yours."
+            .to_owned();
     for peer in watched::agreeing_peers(finding) {
         let shown = look(cluster, peer, |shown| file.sources(shown)).await;
         match shown.and_then(|shown| fix.restore_from(peer, &shown)) {

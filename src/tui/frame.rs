@@ -148,7 +148,7 @@ fn freshness(app: &App) -> Row {
         super::problems::badge(app).map(|(text, style)| styled(format!(" {text} "), style));
     let source = if app.cluster.attachment.attached().is_some() { ", attached " } else { " " };
     let rest = [plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(source)];
-    Line::from_iter(problems.into_iter().chain(rest))
+    Line::from_iter(super::proposals::badge(app).into_iter().chain(problems).chain(rest))
 }
 
 fn footer(app: &App, width: usize) -> Vec<Row> {

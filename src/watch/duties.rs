@@ -13,6 +13,7 @@ use crate::cluster::attach::{AttachState, Detached};
 use crate::cluster::panics;
 use crate::model::{Cancelled, Control, lock};
 use crate::ops;
+use crate::ops::proposals::Proposals;
 use crate::probe::readings::Extent;
 use crate::slurm::state::Queue;
 use crate::thermal::Survey;
@@ -90,7 +91,10 @@ impl Watch {
                 }
                 Duty::Drift => self.judge_drift(control).await,
                 Duty::Health => self.judge_health(control).await,
-                Duty::Outages => self.judge_outages(at_once).await,
+                // It is the one that every console does every few seconds.
+                Duty::Outages => {
+                    self.judge_outages(at_once).await.and(self.follow_proposals().await)
+                }
                 Duty::Inputs => self.follow_inputs().await,
                 Duty::Approvals => self.act_on_approvals(control).await,
                 Duty::Requests => self.serve_requests(control).await,
@@ -98,6 +102,20 @@ impl Watch {
             }
         };
         self.attend(duty, work).await
+    }
+
+    /// Those that cannot be read are no fault of the cluster's. Their own screen names them.
+    async fn follow_proposals(&self) -> Result<()> {
+        let cluster = self.cluster();
+        let store = Proposals::of(&cluster);
+        let listed = tokio::task::spawn_blocking(move || store.list(true)).await?;
+        let (mut open, _) = listed.unwrap_or_default();
+        open.retain(|it| it.origin == cluster.origin);
+        let known = &mut lock(&self.situation).proposals;
+        if **known != open {
+            *known = Arc::new(open);
+        }
+        Ok(())
     }
 
     /// Does a duty's work in its turn, and notes how it went.

@@ -50,6 +50,8 @@ fn stamps(cluster: &Cluster) -> Stamps {
             .iter()
             .flat_map(|it| ["config.toml", "intent.toml"].map(|name| it.join(name))),
     );
+    // It is first read a while after the start, which must not pass for a change.
+    paths.extend(cluster.settings.org.clone());
     let folders = cluster.settings.rules.as_deref().into_iter().chain([cluster.models_folder()]);
     paths.extend(folders.flat_map(within).flat_map(|it| within(&it)));
     let stamp = |path: PathBuf| {

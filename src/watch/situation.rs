@@ -10,6 +10,7 @@ use crate::drift::Report;
 use crate::health::HealthReport;
 use crate::model::problem::{Problem, Symptom};
 use crate::model::{Control, Fleet};
+use crate::ops::proposals::Proposal;
 use crate::slurm::state::Queue;
 use crate::thermal::Survey;
 
@@ -26,6 +27,8 @@ pub struct Situation {
     pub health: Option<Arc<HealthReport>>,
     /// Slurm's last answer. It is empty where there is no Slurm.
     pub queue: Option<Arc<Queue>>,
+    /// The open ones for this cluster.
+    pub proposals: Arc<Vec<Proposal>>,
     pub duties: BTreeMap<Duty, DutyState>,
     /// The progress of a reading of every node's configuration, while one is under way.
     pub sweep: Option<Control>,

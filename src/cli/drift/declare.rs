@@ -24,7 +24,7 @@ pub struct Accept {
 pub struct Intend {
     /// The key, as `kilter drift` shows it
     key: String,
-    /// The value that it should have
+    /// The value that it should have; for a watched file, a file here or its SHA-256
     #[arg(required_unless_present = "absent", conflicts_with = "absent")]
     #[arg(allow_negative_numbers = true)]
     value: Option<String>,
@@ -78,7 +78,8 @@ impl Terms {
             (IntentFile::of_site(&options)?, Vec::new(), Timestamp::now())
         };
         let until = self.until.map(|text| expiry(&text, now)).transpose()?;
-        let values = values.into_iter().map(|value| Some(value.into()));
+        let values = values.iter().map(|value| ops::drift::declared_value(&options, &key, value));
+        let values = values.collect::<Result<Vec<_>>>()?.into_iter().map(Some);
         let place = file.declare(&Declaration {
             verb,
             key,

@@ -4,7 +4,7 @@ use super::json::{self, preview_json};
 use crate::apply::Confirmation;
 use crate::apply::StepStatus::Unknown;
 use crate::apply::{Preview, RunProgress, journal};
-use crate::cli::{Context, Status, output};
+use crate::cli::{Context, Status, output, proposals};
 use crate::cluster::settings;
 use crate::cluster::{Cluster, Nodes, Options};
 use crate::model::diagnostic::did_you_mean;
@@ -12,7 +12,7 @@ use crate::model::nodeset;
 use crate::model::text::count;
 use crate::ops;
 use crate::ops::runs::Attempt;
-use crate::plan::changes::{Direction, labelled};
+use crate::plan::changes::{Direction, labelled, quoted};
 use crate::plan::{Plan, Step};
 use anyhow::{Result, bail, ensure};
 use std::num::NonZeroUsize;
@@ -33,6 +33,9 @@ pub struct How {
     /// Show the preview, and stop there
     #[arg(long)]
     pub dry_run: bool,
+    /// Put it before a second admin with this note, and change nothing
+    #[arg(long, value_name = "NOTE", conflicts_with = "dry_run")]
+    propose: Option<String>,
     /// Confirm, a second time, draining more of a partition than the set share
     #[arg(long)]
     large_drain: bool,
@@ -76,6 +79,7 @@ impl WriteOrApply {
         let Some(file) = &self.output else {
             return carry_out(cx, cluster, preview, &self.how).await;
         };
+        ensure!(self.how.propose.is_none(), "give either -o or --propose");
         preview.plan().save(file)?;
         show(cx, &preview).map(|()| Status::Well)
     }
@@ -91,6 +95,9 @@ pub async fn carry_out(
     preview: Preview,
     how: &How,
 ) -> Result<Status> {
+    if let Some(note) = &how.propose {
+        return proposals::propose(cx, cluster, &how.choice.narrow(preview)?, note).await;
+    }
     let fresh = preview.run().passes.is_empty();
     let steps = &preview.plan().steps;
     let measures = !steps.is_empty() && steps.iter().all(Step::only_measures);
@@ -101,11 +108,12 @@ pub async fn carry_out(
         cluster.permit()?;
     }
     let mut preview = how.choice.narrow(preview)?;
+    let admitted = ops::runs::look_ahead(cluster, &mut preview).await;
     if how.dry_run {
         show(cx, &preview)?;
-        return ops::runs::admit(cluster, &preview).await.map(|()| Status::Well);
+        return admitted.map(|()| Status::Well);
     }
-    ops::runs::admit(cluster, &preview).await?;
+    admitted?;
     ensure!(
         !preview.misses_all(),
         "the plan is for {}, of which none was chosen; check -w, -x and -i",
@@ -113,6 +121,12 @@ pub async fn carry_out(
     );
     // Whoever is asked must see the preview, wherever standard output goes.
     output::note(&preview);
+    if !preview.unreachable.is_empty() && preview.direction() == Direction::Apply {
+        output::note(format!(
+            "\nTo go without the nodes that do not answer, add{}",
+            without_silent(&preview)
+        ));
+    }
     let idle = preview.is_idle();
     if !idle {
         let Confirmation { number, noun } = preview.confirmation();
@@ -149,7 +163,7 @@ pub async fn carry_out(
         run => error.context(format!("run {run} was cut short, so resume or undo it")),
     })?;
     match cx.global.json {
-        true => output::json(&json::result(&result, fresh && idle))?,
+        true => output::json(&json::result(&result, &preview, fresh && idle))?,
         false if idle && result.is_well() => {}
         false => output::print(report(cx, &preview, &result)?)?,
     }
@@ -179,6 +193,9 @@ fn report(cx: &Context, preview: &Preview, result: &RunProgress) -> Result<Strin
         text += &format!(
             "\nTo try the rest again (-x leaves a node out):\n  kilter resume {run}{options}"
         );
+        if !undo && !preview.unreachable.is_empty() {
+            text += &without_silent(preview);
+        }
     }
     if !undo && result.targets.iter().any(|it| !it.changed.is_empty() || it.status == Unknown) {
         text += &format!("\nTo take it back:\n  kilter undo {run}{options}");
@@ -186,8 +203,13 @@ fn report(cx: &Context, preview: &Preview, result: &RunProgress) -> Result<Strin
     Ok(text)
 }
 
+/// The option that leaves out the nodes that did not answer.
+fn without_silent(preview: &Preview) -> String {
+    format!(" -x {}", quoted(&nodeset::fold(preview.unreachable.keys())))
+}
+
 /// The options that lead a later command to this cluster and its journals.
-fn same_cluster(options: &Options) -> String {
+pub fn same_cluster(options: &Options) -> String {
     let mut words = match options.nodes {
         Nodes::Demo(size) => format!(" --demo={size}"),
         Nodes::Local => " --local".to_owned(),

@@ -22,6 +22,7 @@ pub struct PreviewJson<'a> {
     cluster: &'a str,
     nodes: Vec<NodeName>,
     left_out: &'a [NodeName],
+    unreachable: Vec<&'a NodeName>,
     changes: Vec<ChangeJson<'a>>,
     canaries: Vec<String>,
     waves: Vec<Vec<String>>,
@@ -84,6 +85,7 @@ pub fn preview_json(preview: &Preview) -> PreviewJson<'_> {
         cluster: &plan.origin.cluster,
         nodes: preview.nodes(),
         left_out: preview.left_out(),
+        unreachable: preview.unreachable.keys().collect(),
         changes: changes.collect(),
         canaries: names(&canaries),
         waves: waves.iter().map(|wave| names(wave)).collect(),
@@ -97,6 +99,8 @@ pub struct ResultJson<'a> {
     run: Option<&'a str>,
     stopped: Option<&'a str>,
     locked: &'a [NodeName],
+    /// As it began.
+    unreachable: Vec<&'a NodeName>,
     nodes: Vec<TargetJson<'a>>,
 }
 
@@ -110,7 +114,7 @@ struct TargetJson<'a> {
 }
 
 /// A plan with nothing to do starts no run.
-pub fn result(result: &RunProgress, no_run: bool) -> ResultJson<'_> {
+pub fn result<'a>(result: &'a RunProgress, preview: &'a Preview, no_run: bool) -> ResultJson<'a> {
     let nodes = result.targets.iter().map(|target| TargetJson {
         node: target.target.to_string(),
         status: target.status.word(),
@@ -122,6 +126,7 @@ pub fn result(result: &RunProgress, no_run: bool) -> ResultJson<'_> {
         run: (!no_run).then_some(&*result.run),
         stopped: result.stopped.as_deref(),
         locked: &result.locked,
+        unreachable: preview.unreachable.keys().collect(),
         nodes: nodes.collect(),
     }
 }

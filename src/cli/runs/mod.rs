@@ -4,7 +4,7 @@ mod carry_out;
 mod json;
 mod log;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -15,11 +15,12 @@ use crate::cluster::settings::{self, Settings};
 use crate::cluster::{Cluster, Nodes};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
+use crate::ops::proposals::Proposals;
 use crate::ops::runs::{Attempt, find_journal, find_last, is_last};
 use crate::plan::Plan;
 use crate::plan::changes::Direction;
-use carry_out::{How, StepChoice, carry_out};
-pub use carry_out::{WriteOrApply, show};
+use carry_out::{How, carry_out};
+pub use carry_out::{StepChoice, WriteOrApply, same_cluster, show};
 pub use json::{PreviewJson, preview_json};
 
 #[derive(clap::Subcommand)]
@@ -28,7 +29,7 @@ pub enum Command {
     #[command(after_help = "Examples:\n  kilter apply plan.json\n  \
         kilter apply plan.json -x cn017 --skip 2 --dry-run")]
     Apply {
-        /// A plan, as written by `kilter fix -o`
+        /// A plan, as written by `kilter fix -o`; or a proposal's id
         plan: PathBuf,
         #[command(flatten)]
         how: How,
@@ -78,8 +79,8 @@ impl Command {
                 if !how.dry_run {
                     Attempt::anywhere(&cx.global.resolve()?).note();
                 }
-                let plan = Plan::read(&plan)?;
-                let cluster = cluster_for(cx, &plan.nodes())?;
+                let plan = file_or_proposal(cx, &plan)?;
+                let cluster = cluster_of_plan(cx, &plan)?;
                 carry_out(cx, &cluster, ops::runs::preview(&cluster, plan)?, &how).await
             }
             Self::Resume(of) => of.carry_out(cx, Direction::Apply).await,
@@ -87,7 +88,7 @@ impl Command {
             Self::Log(arguments) => arguments.run(cx),
             Self::Playbook { plan, output: file, choice } => {
                 let plan = Plan::read(&plan)?;
-                let cluster = cluster_for(cx, &plan.nodes())?;
+                let cluster = cluster_of_plan(cx, &plan)?;
                 let preview = choice.narrow(ops::runs::preview(&cluster, plan)?)?;
                 let yaml = ops::runs::playbook(&cluster, &preview)?;
                 match file {
@@ -122,7 +123,7 @@ impl OfRun {
             ensure!(!cx.global.yes, "nothing was changed: {doubt}; name the run that you mean");
             output::note(format!("warning: {doubt}"));
         }
-        let cluster = cluster_for(cx, &run.plan.nodes())?;
+        let cluster = cluster_of_plan(cx, &run.plan)?;
         let preview = match direction {
             Direction::Apply => ops::runs::preview_resume(&cluster, run, &[]).await?,
             Direction::Undo => ops::runs::preview_undo(&cluster, run),
@@ -132,7 +133,7 @@ impl OfRun {
 }
 
 /// The commands that can change a node or Slurm. The others at most write a plan.
-const CHANGING: [&str; 6] = ["apply", "resume", "undo", "drain", "undrain", "place"];
+const CHANGING: [&str; 7] = ["rollout", "apply", "resume", "undo", "drain", "undrain", "place"];
 
 /// A command with --yes has failed, and a script may go on to `undo last`. This goes by the bare
 /// words, since the failure may be that they could not be parsed.
@@ -158,6 +159,26 @@ pub fn note_failure() {
     if let Some(options) = cli.ok().and_then(|cli| cli.options.resolve().ok()) {
         Attempt::anywhere(&options).note();
     }
+}
+
+fn file_or_proposal(cx: &Context, name: &Path) -> Result<Plan> {
+    let store = Proposals::in_state(&cx.global.resolve()?.state);
+    let id = name.to_str().filter(|_| !name.exists());
+    match id.map(|id| store.find(id)).transpose()?.flatten() {
+        Some(proposal) => store.plan(&proposal),
+        None => Ok(Plan::read(name)?),
+    }
+}
+
+/// The cluster of the nodes that -w or -i choose, or else of the plan's.
+pub fn cluster_of_plan(cx: &Context, plan: &Plan) -> Result<Arc<Cluster>> {
+    let mut options = cx.global.resolve()?;
+    // A plan for all of Slurm's hosts has its controller, which an inventory may not list.
+    if plan.is_all_or_none() && options.take.is_empty() && matches!(options.nodes, Nodes::Ssh) {
+        options.take = vec![nodeset::fold(&plan.nodes())];
+        return cx.cluster_with(&options);
+    }
+    cluster_for(cx, &plan.nodes())
 }
 
 /// The cluster of the nodes that -w or -i choose, or else on these.

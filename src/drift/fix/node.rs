@@ -236,7 +236,7 @@ impl Fix<'_> {
     fn restore(&self, shown: &Shown) -> Actions {
         let (file, model) =
             self.watched().zip(self.model.as_ref()).ok_or("No peer has the file.")?;
-        let (own, peer) = (file.version(shown)?, &model.peer);
+        let (own, peer) = (file.version(shown)?, &model.source);
         if own.as_ref().map(|own| &*own.hash) != self.finding.found.as_deref() {
             return Err(MOVED.to_owned());
         }

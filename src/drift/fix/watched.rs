@@ -8,10 +8,10 @@ use similar::TextDiff;
 use super::Fix;
 use super::allowlist::Method;
 use super::storage::Storage;
-use crate::model::NodeName;
 use crate::model::finding::{Finding, FindingKind};
 use crate::model::request::Source;
 use crate::model::text::sha256;
+use crate::model::{NodeName, TextFile};
 use crate::probe::facts::{Input, Masker, Probe, Probes, Shown, secrets};
 
 /// How many agreeing peers are tried before giving up.
@@ -43,7 +43,8 @@ pub struct FileVersion {
 /// The version to restore.
 #[derive(Clone, Debug)]
 pub(super) struct WantedVersion {
-    pub peer: NodeName,
+    /// A peer, or a file on the admin's machine.
+    pub source: String,
     pub version: FileVersion,
 }
 
@@ -174,7 +175,21 @@ impl<'a> Fix<'a> {
         let version = version.filter(|own| Some(&*own.hash) == self.finding.expected.as_deref());
         let version = version.ok_or("Its own file has changed since the drift was found.")?;
         version.to_quote()?;
-        self.model = Some(WantedVersion { peer: peer.clone(), version });
+        self.model = Some(WantedVersion { source: peer.to_string(), version });
+        Ok(())
+    }
+
+    /// Takes a file of the admin's as the version to write.
+    pub fn restore_to(&mut self, path: &str, local: &TextFile) -> Result<(), String> {
+        let version = FileVersion {
+            path: path.to_owned(),
+            hash: self.finding.expected.as_deref().unwrap_or_default().to_owned(),
+            text: local.text.clone(),
+            masked: self.masker.text(&local.text).into(),
+            mode: NEW_MODE,
+        };
+        version.to_quote()?;
+        self.model = Some(WantedVersion { source: local.path.clone(), version });
         Ok(())
     }
 }

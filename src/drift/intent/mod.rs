@@ -2,6 +2,7 @@
 
 mod edit;
 mod ranges;
+mod rollouts;
 mod slips;
 mod spelling;
 

@@ -1,19 +1,22 @@
 //! Where the intent file is, and writing to it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
+use crate::apply::index::{self, Holding};
 use crate::cluster::settings::{Settings, config_folder};
 use crate::cluster::{Cluster, Options, facts};
 use crate::drift::FEW_PEERS;
+use crate::drift::fix::watched::Watched;
 use crate::drift::intent::{Declaration, Intent, Verb};
 use crate::model::finding::Finding;
+use crate::model::text::sha256;
 use crate::model::{NodeName, Text, TextFile};
 use crate::ops;
 use crate::ops::rewrite::rewrite;
-use crate::probe::facts::Masker;
+use crate::probe::facts::{Masker, Probes, secrets};
 
 const NAME: &str = "intent.toml";
 
@@ -49,11 +52,37 @@ impl IntentFile {
         Ok(Intent::read(&self.text(self.named)?, now)?.masked(&self.masker))
     }
 
+    /// With what the cluster's rollouts have made the norm.
+    pub(super) fn read_for(&self, cluster: &Cluster) -> Result<Intent> {
+        // Judging warns of journals that cannot be read.
+        let rolled_out = index::in_effect(&cluster.state, Holding::Intentions, &[]);
+        let written = Intent::read(&self.text(self.named)?, cluster.now())?;
+        Ok(written.with_rollouts(&rolled_out.unwrap_or_default()).masked(&self.masker))
+    }
+
     /// Writes an entry, and returns its place.
     pub fn declare(&self, declaration: &Declaration) -> Result<String> {
         let declaration = declaration.masked(&self.masker);
         rewrite(&self.path, || Ok(declaration.written_into(&self.text(false)?)?))
     }
+}
+
+/// A value as it is declared. A watched file's is its hash, for which a file here may be named.
+pub fn declared_value(options: &Options, key: &str, typed: &str) -> Result<Text> {
+    let is_hash = typed.len() == 64 && typed.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash || secrets::is_masked(typed) {
+        return Ok(typed.into());
+    }
+    if Watched::of(&Probes::load(&options.rules()?)?, key.trim()).is_none() {
+        return Ok(typed.into());
+    }
+    ensure!(
+        Path::new(typed).is_file(),
+        "{key} is compared by its hash, and {typed} is neither a file here nor a SHA-256; \
+         nothing was written"
+    );
+    let bytes = std::fs::read(typed).with_context(|| format!("cannot read {typed}"))?;
+    Ok(sha256(&bytes).into())
 }
 
 pub fn intent_file(cluster: &Cluster) -> Result<IntentFile> {

@@ -14,7 +14,7 @@ use crate::drift::{FactsDiff, Judge};
 use crate::model::{Control, Facts, Fleet, NodeName, RuleFiles};
 use crate::ops;
 use crate::ops::sample::PeerSample;
-pub use intent::{IntentFile, accept, accept_few_peers, intend, intent_file};
+pub use intent::{IntentFile, accept, accept_few_peers, declared_value, intend, intent_file};
 pub(super) use verdicts::{note_planned, note_run, standing};
 
 pub(super) fn judge(cluster: &Cluster) -> Result<Judge> {
@@ -23,7 +23,7 @@ pub(super) fn judge(cluster: &Cluster) -> Result<Judge> {
 
 /// The intent file is read anew each time, since people edit it while the console runs.
 fn judge_by(cluster: &Cluster, rules: &RuleFiles) -> Result<Judge> {
-    let intent = intent_file(cluster)?.read(cluster.now())?;
+    let intent = intent_file(cluster)?.read_for(cluster)?;
     Ok(Judge::new(rules, cluster.probes()?, intent, cluster.seed)?)
 }
 

@@ -1,24 +1,25 @@
 //! Applying, resuming and undoing plans.
 
+mod admit;
 mod attempt;
 mod find;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use rustc_hash::FxHashSet;
+use anyhow::{Result, bail, ensure};
 use tokio::sync::watch;
 
 use crate::apply::index::{self, Holding};
 use crate::apply::{self, Access, Preview, Run, RunProgress};
 use crate::cluster::Cluster;
 use crate::model::change::Written;
-use crate::model::{Control, NodeName, nodeset};
+use crate::model::{Control, NodeName};
 use crate::ops;
 use crate::plan::changes::Direction;
-use crate::plan::{OriginKind, Plan, Step, ansible, targets_of};
+use crate::plan::{Plan, Step, ansible, targets_of};
 use crate::transport::Link;
+pub use admit::{admit, look_ahead, unreachable, vet};
 pub use attempt::Attempt;
 pub use find::{Unattended, commands, find_journal, find_last, is_last, journals, journals_of};
 
@@ -59,23 +60,14 @@ pub fn writes_in_effect(cluster: &Cluster) -> Result<Vec<Written>> {
     Ok(index::in_effect(&cluster.state, Holding::Settings, &[])?)
 }
 
-/// Refuses steps that the allowlist does not name, whoever put them in the plan.
-fn require_allowed(cluster: &Cluster, preview: &Preview) -> Result<()> {
-    let allowlist = cluster.allowlist()?;
-    let mut judged = FxHashSet::default();
-    for step in preview.steps().filter(|step| judged.insert((&step.action, step.needs_idle))) {
-        if let Err(why) = allowlist.permits(step) {
-            let Step { id, target, .. } = step;
-            bail!("the plan is refused at step {id}, on {target}: {why}");
-        }
-    }
-    Ok(())
-}
-
 /// A preview's changes for Ansible to make.
 pub fn playbook(cluster: &Cluster, preview: &Preview) -> Result<String> {
     cluster.refuse_slip()?;
-    require_allowed(cluster, preview)?;
+    admit::require_allowed(cluster, preview)?;
+    ensure!(
+        !preview.plan().is_all_or_none(),
+        "a playbook cannot promise all nodes or none; apply the plan with Kilter"
+    );
     ensure!(
         preview.steps().all(|step| step.action.slurm().is_none()),
         "a playbook cannot hold steps for Slurm; apply the plan, or skip those steps"
@@ -85,46 +77,6 @@ pub fn playbook(cluster: &Cluster, preview: &Preview) -> Result<String> {
         "a playbook cannot keep measurements; apply the plan with Kilter"
     );
     Ok(ansible::playbook(preview.plan(), preview.changes(), preview.wave_size()))
-}
-
-/// Says why a preview may not be carried out here, before anyone is asked to confirm it.
-pub async fn admit(cluster: &Cluster, preview: &Preview) -> Result<()> {
-    cluster.refuse_slip()?;
-    let (plan, here) = (preview.plan(), &cluster.origin);
-    let origin = &plan.origin;
-    match origin.kind {
-        OriginKind::Replay => bail!(
-            "the plan was made from {origin}, so it can only be previewed or exported; \
-             make it again on the live nodes"
-        ),
-        _ if origin == here => {}
-        OriginKind::Demo => bail!(
-            "the plan is for {origin}, not for {here}; add --{}",
-            origin.cluster.replace('-', "=")
-        ),
-        OriginKind::Live => bail!(
-            "the plan is for {origin}, not for {here}; give the -i and -F that it was made with"
-        ),
-    }
-    // What a run wrote can be taken back even after the allowlist has been narrowed.
-    if preview.direction() == Direction::Apply {
-        require_allowed(cluster, preview)?;
-    }
-    ops::slurm::admit_controller(cluster, preview).await?;
-    let mut moved = BTreeMap::new();
-    for (node, address) in ops::plans::addresses(cluster, targets_of(preview.steps())).await? {
-        let address = address.with_context(|| format!("cannot tell where {node} leads"))?;
-        if plan.addresses.get(&node) != Some(&address) {
-            moved.insert(node, address);
-        }
-    }
-    let Some((node, now)) = moved.first_key_value() else { return Ok(()) };
-    bail!(
-        "the address of {} has changed since the plan was made: {node} was {}, and is now {now}; \
-         make the plan again, or leave them out with -x",
-        nodeset::fold(moved.keys()),
-        plan.addresses.get(node).map_or("unknown", String::as_str),
-    )
 }
 
 /// Carries out a preview that the admin has confirmed. Cancelling `control` stops it after the
@@ -142,8 +94,12 @@ pub async fn apply(
     {
         bail!("nothing was changed: {why}, which needs a second confirmation");
     }
-    let nodes = targets_of(preview.steps()).into_iter().chain(preview.locked().to_vec());
-    let links = links_to(cluster, nodes)?;
+    // A failure puts back what an earlier try wrote, too.
+    let nodes = match preview.direction() == Direction::Apply && preview.plan().is_all_or_none() {
+        true => targets_of(&preview.plan().steps),
+        false => targets_of(preview.steps()),
+    };
+    let links = links_to(cluster, nodes.into_iter().chain(preview.locked().to_vec()))?;
     let slurm = &*cluster.slurm.driver;
     let resting = ops::sense::resting(cluster, preview)?;
     let (state, user, latest) = (preview.run().state(&cluster.state), who(), latest_order(cluster));
@@ -153,8 +109,9 @@ pub async fn apply(
         }
     };
     let access = Access { permit, links, slurm, state, user, latest, on_start, resting };
+    ops::proposals::use_up(cluster, preview)?;
     let result = apply::carry_out(preview, &access, control, progress).await;
-    if preview.steps().any(|step| step.action.slurm().is_some()) {
+    if preview.steps().any(|step| step.target.node().is_none()) {
         cluster.slurm.expire().await;
     }
     let result = result?;

@@ -2,6 +2,7 @@
 
 mod log;
 mod preview;
+mod rollout;
 mod running;
 
 use anyhow::{Result, ensure};
@@ -32,7 +33,7 @@ pub fn propose(app: &mut App, plan: Plan) -> Result<()> {
     offer(app, preview)
 }
 
-fn offer(app: &mut App, preview: Preview) -> Result<()> {
+pub fn offer(app: &mut App, preview: Preview) -> Result<()> {
     ensure!(
         !is_running(app),
         "a plan is being applied; wait for it, or stop it with {}",
@@ -44,7 +45,7 @@ fn offer(app: &mut App, preview: Preview) -> Result<()> {
     app.show(&VIEW)
 }
 
-fn toned(lines: &[TonedLine], width: usize, theme: &Theme) -> Vec<Row> {
+pub fn toned(lines: &[TonedLine], width: usize, theme: &Theme) -> Vec<Row> {
     let rows = lines.iter().flat_map(|(tone, text)| {
         let style = match tone {
             Tone::Heading => theme.title,

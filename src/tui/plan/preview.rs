@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::TryFutureExt;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
-use super::{LOG, RUN, running, toned};
+use super::{LOG, RUN, rollout, running, toned};
 use crate::apply::Confirmation;
 use crate::apply::Preview;
 use crate::cluster::Cluster;
@@ -21,7 +20,7 @@ use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
 use crate::tui::view::{Cursor, Move, Scroll, View};
-use crate::tui::{dialog, files};
+use crate::tui::{dialog, files, proposals};
 
 const CHECKING: &str = "checking";
 
@@ -29,12 +28,22 @@ pub static VIEW: View = View {
     name: "Plan",
     actions: &[&[
         action("apply", "A", "apply", "apply the plan, after a confirmation", confirm),
+        action("propose", "P", "propose", "put the plan before a second admin", propose),
         action("mark", "space", "include/skip", "include or skip this change", toggle),
         action("open", "enter", "read all", "read the whole preview", read),
         action("log", "L", "log", "list past runs, to undo or resume one", |app| app.show(&LOG)),
         action("write", "w", "write", "write the plan to a file, for kilter apply", write),
+        action("leave-out", "x", "", "leave out the nodes that did not answer", leave_out),
         action("playbook", "W", "", "export the plan as an Ansible playbook", playbook),
         action("load-plan", "o", "open", "open a plan from a file", load),
+        action(
+            "rollout-sysctl",
+            "s",
+            "sysctl",
+            "roll out a sysctl, now and for boot",
+            rollout::sysctl,
+        ),
+        action("rollout-file", "F", "file", "roll out a file of yours", rollout::file),
         action("wave", "", "", "set how many nodes make a wave", wave),
     ]],
     draw,
@@ -49,7 +58,12 @@ pub static VIEW: View = View {
     nodes: |app| {
         app.plan.waiting.as_ref().map(|waiting| waiting.preview.nodes()).unwrap_or_default()
     },
-    hinted: |app, name| app.plan.waiting.is_some() || matches!(name, "log" | "load-plan"),
+    hinted: |app, name| match name {
+        "log" | "load-plan" => true,
+        "rollout-sysctl" | "rollout-file" => app.plan.waiting.is_none(),
+        "propose" => app.plan.waiting.is_some() && app.cluster.settings.require_approval,
+        _ => app.plan.waiting.is_some(),
+    },
     list: |app| Some(app.plan.waiting.as_ref()?.cursor),
     ..View::BLANK
 };
@@ -95,11 +109,13 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut page = Page::new(area, buffer, &app.theme);
     let Some(WaitingPlan { preview, summary, footer, cursor, scroll }) = &mut app.plan.waiting
     else {
-        let [drift, fix, load, log] =
-            ["drift", "plan-fix", "load-plan", "log"].map(|name| app.keymap.press(name));
+        let [drift, fix, sysctl, file, load, log] =
+            ["drift", "plan-fix", "rollout-sysctl", "rollout-file", "load-plan", "log"]
+                .map(|name| app.keymap.press(name));
         page.rule("no plan is waiting");
         return page.text(&format!(
             "On the Drift screen ({drift}), {fix} plans a fix and shows it here. Nothing runs until you confirm it.\n\n\
+             To change nodes on purpose, {sysctl} rolls out a sysctl and {file} a file.\n\n\
              {load} opens a plan from a file, and {log} lists past runs, to undo or resume."
         ));
     };
@@ -170,14 +186,41 @@ fn as_chosen(preview: &Preview) -> Result<Plan> {
         preview.run().passes.is_empty(),
         "this is part of a run; use kilter resume or kilter undo"
     );
-    let mut plan = preview.plan().clone();
-    if preview.steps().count() == plan.steps.len() {
-        return Ok(plan);
-    }
-    plan.steps = preview.steps().cloned().collect();
-    plan.check().context("a change that others must follow was skipped")?;
-    plan.id = plan.digest();
-    Ok(plan)
+    Ok(preview.chosen_plan().context("a change that others must follow was skipped")?.into_owned())
+}
+
+fn leave_out(app: &mut App) -> Result<()> {
+    let waiting = waiting(app)?;
+    ensure!(
+        !waiting.preview.unreachable.is_empty(),
+        "no node of the plan is known to be unreachable"
+    );
+    waiting.change(Preview::leave_out_unreachable);
+    Ok(())
+}
+
+fn propose(app: &mut App) -> Result<()> {
+    let preview = waiting(app)?.preview.clone();
+    dialog::ask(
+        app,
+        "Propose",
+        "What is it for? Another admin will read this.",
+        "",
+        move |app, note| {
+            ensure!(!note.is_empty(), "give a note");
+            let (preview, note) = (preview.clone(), note.to_owned());
+            app.start(
+            "proposing",
+            |cluster, _| async move { ops::proposals::propose(&cluster, &preview, &note).await },
+            |app, proposal| {
+                app.say(format!("proposed as {:.8}; nothing was changed", proposal.id));
+                proposals::open(app)
+            },
+        );
+            Ok(())
+        },
+    );
+    Ok(())
 }
 
 fn write(app: &mut App) -> Result<()> {
@@ -207,18 +250,20 @@ fn load(app: &mut App) -> Result<()> {
 /// nothing, and hands what was typed to the question.
 fn confirm(app: &mut App) -> Result<()> {
     app.cluster.permit()?;
-    let preview = waiting(app)?.preview.clone();
+    let mut preview = waiting(app)?.preview.clone();
     ensure!(!preview.is_idle(), "there is nothing to change");
     dialog::ask(app, CHECKING, "Checking the plan…", "", |_, _| bail!("wait for the question"));
     let check = |cluster: Arc<Cluster>, _| async move {
-        let large_drains = ops::runs::admit(&cluster, &preview)
-            .and_then(|()| ops::slurm::large_drains(&cluster, &preview))
-            .await;
+        let large_drains = match ops::runs::look_ahead(&cluster, &mut preview).await {
+            Ok(()) => ops::slurm::large_drains(&cluster, &preview).await,
+            Err(refusal) => Err(refusal),
+        };
         Ok((preview, large_drains))
     };
     app.start(CHECKING, check, |app, (preview, large_drains)| {
         // It is gone if the user has closed it, or another plan has arrived.
         let Some(window) = app.dialog.take_if(|open| open.title == CHECKING) else { return Ok(()) };
+        waiting(app)?.change(|shown| shown.unreachable.clone_from(&preview.unreachable));
         ask(app, preview, large_drains?);
         app.dialog.iter_mut().for_each(|question| question.take_over(&window));
         Ok(())
@@ -237,7 +282,12 @@ fn ask(app: &mut App, preview: Preview, large_drains: Vec<String>) {
     };
     let title = format!("{} on {}?", preview.verb(), app.cluster.origin.cluster);
     let Confirmation { number, noun } = preview.confirmation();
-    let text = format!("{}.{busy}\nType the number of {noun}s to go ahead.", preview.summary());
+    let silence = preview.silence().map_or_else(String::new, |silence| {
+        let [back, leave] = ["back", "leave-out"].map(|name| app.keymap.press(name));
+        format!("\nNo answer from {silence}. To leave them out, press {back} and then {leave}.")
+    });
+    let text =
+        format!("{}.{busy}{silence}\nType the number of {noun}s to go ahead.", preview.summary());
     dialog::confirm(app, &title, text, number.to_string(), move |app| {
         let mut preview = preview.clone();
         if large_drains.is_empty() {
