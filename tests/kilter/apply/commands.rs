@@ -31,7 +31,7 @@ fn nothing_starts_unconfirmed_or_read_only() {
     home.kilter("apply plan.json").refuses(&["echo 10 > /proc/sys/vm/swappiness", "--yes"]);
     home.kilter("apply plan.json --yes --read-only").refuses(&["read-only"]);
     home.kilter("apply plan.json --dry-run --read-only").exits(0);
-    assert_eq!(home.kilter("log --json").exits(0).json(), json!({"runs": []}));
+    assert_eq!(home.kilter("log --json").exits(0).json(), json!({"runs": [], "commands": []}));
     home.kilter("undo last --yes").refuses(&["no run", "kilter log"]);
 }
 
@@ -88,7 +88,10 @@ fn the_log_says_who_changed_what_and_when() {
     assert!(home.kilter("log 1b2").exits(0).out.contains("+ vm.swappiness = 10"));
     let actions = &home.kilter("log -w node0002 --json").exits(0).json()["runs"][0]["actions"];
     assert_eq!(actions[0]["steps"][0]["detail"], "permission denied; unchanged");
-    assert_eq!(home.kilter("log -w node0009 --json").exits(0).json(), json!({"runs": []}));
+    assert_eq!(
+        home.kilter("log -w node0009 --json").exits(0).json(),
+        json!({"runs": [], "commands": []})
+    );
     home.write("state/kilter/clusters/aurora/runs/ffffffff.jsonl", "{\n");
     assert!(home.kilter("log").exits(1).out.contains("1b2c3d4e"));
 }
