@@ -103,6 +103,11 @@ impl Judge {
         &self.config.keys.peers
     }
 
+    /// Whether the key changes by itself, or differs on every node.
+    pub fn is_never_flagged(&self, key: &str) -> bool {
+        self.keys_for(key).never_flag.cover(key)
+    }
+
     /// Whether the key says how much hardware a node has.
     pub fn is_amount(&self, key: &str) -> bool {
         self.config.keys.amounts().contains(key)

@@ -120,6 +120,24 @@ pub fn age(seconds: i64) -> String {
     }
 }
 
+/// A length of time in its two largest units: "45s", "1h 30m", "3d".
+pub fn length(seconds: i64) -> String {
+    let ((large, name), (small, small_name)) = match seconds {
+        ..60 => return format!("{}s", seconds.max(0)),
+        60..3_600 => ((60, "m"), (1, "s")),
+        3_600..86_400 => ((3_600, "h"), (60, "m")),
+        _ => ((86_400, "d"), (3_600, "h")),
+    };
+    match seconds % large / small {
+        0 => format!("{}{name}", seconds / large),
+        rest => format!("{}{name} {rest}{small_name}", seconds / large),
+    }
+}
+
+pub fn clock(time: jiff::Timestamp) -> String {
+    time.strftime("%F %R UTC").to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

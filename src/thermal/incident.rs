@@ -157,17 +157,21 @@ pub struct Incident {
     pub jobs: Option<Vec<Job>>,
 }
 
-/// "2 jobs of akim, snovak: 311 vasp, 312 blast".
+/// "job 311 (vasp) of akim", or "2 jobs of akim, snovak: job 311 (vasp), job 312 (blast)".
 pub fn describe_jobs<'a>(jobs: impl IntoIterator<Item = &'a Job>, most: usize) -> String {
     let jobs: Vec<_> = jobs.into_iter().collect();
     if jobs.is_empty() {
         return "no jobs".to_owned();
     }
     let users: BTreeSet<_> = jobs.iter().map(|job| job.user.clone()).collect();
-    let named =
-        jobs.iter().map(|job| format!("{} {:.20}", job.id, &*crate::model::text::inert(&job.name)));
+    let named = jobs
+        .iter()
+        .map(|job| format!("job {} ({:.20})", job.id, &*crate::model::text::inert(&job.name)));
     let (users, named) = (some_of(users, most), some_of(named, most));
-    format!("{} of {users}: {named}", count(jobs.len(), "job"))
+    match jobs.len() {
+        1 => format!("{named} of {users}"),
+        several => format!("{several} jobs of {users}: {named}"),
+    }
 }
 
 impl Incident {

@@ -78,6 +78,7 @@ static VIEWS: &[&View] = &[
     &problems::VIEW,
     &inference::VIEW,
     &queue::VIEW,
+    &queue::JOB,
     &proposals::VIEW,
     &changes::VIEW,
     &exec::VIEW,

@@ -7,15 +7,12 @@ use jiff::Timestamp;
 use super::Situation;
 use crate::model::nodeset::fold;
 use crate::model::problem::{Clue, HitJob, Mark, MarkKind, Problem, Severity};
+pub use crate::model::text::clock;
 use crate::model::text::{age, count, some_of};
 
 /// A problem that has not shown for longer than this says so.
 const UNSEEN_SECONDS: i64 = 1_800;
 const JOBS_OF_A_USER: usize = 8;
-
-pub fn clock(time: Timestamp) -> String {
-    time.strftime("%F %R UTC").to_string()
-}
 
 /// How long it has lasted, or lasted.
 pub fn length(problem: &Problem, now: Timestamp) -> String {

@@ -2,6 +2,8 @@
 
 mod json;
 
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use indexmap::IndexMap;
 
@@ -53,13 +55,12 @@ impl Command {
         match self {
             Self::Queue { nodes } => queue(cx, nodes).await,
             Self::Drain { reason, change } => {
-                change
-                    .run(cx, async |cluster, nodes| {
-                        ops::slurm::plan_drain(cluster, nodes, &reason).await
-                    })
-                    .await
+                let plan = async |cluster: &Arc<Cluster>, nodes: &[NodeName]| {
+                    ops::slurm::plan_drain(cluster, nodes, &reason).await
+                };
+                change.run(cx, Some(&reason), plan).await
             }
-            Self::Undrain(change) => change.run(cx, ops::slurm::plan_undrain).await,
+            Self::Undrain(change) => change.run(cx, None, ops::slurm::plan_undrain).await,
         }
     }
 }
@@ -68,7 +69,8 @@ impl DrainArgs {
     async fn run(
         &self,
         cx: &Context,
-        plan: impl AsyncFnOnce(&std::sync::Arc<Cluster>, &[NodeName]) -> Result<Plan>,
+        drain_reason: Option<&str>,
+        plan: impl AsyncFnOnce(&Arc<Cluster>, &[NodeName]) -> Result<Plan>,
     ) -> Result<Status> {
         let mut options = cx.global.resolve()?;
         ensure!(options.take.is_empty(), "name the nodes once, without -w; -x leaves some out");
@@ -83,6 +85,9 @@ impl DrainArgs {
         };
         let unknown = !queue.nodes.is_empty() && nodes.iter().any(is_passed_over);
         let status = self.then.run(cx, &cluster, plan).await?;
+        if let Some(reason) = drain_reason {
+            super::job::offer_notice(&queue, &nodes, reason);
+        }
         Ok(Status::look_if(unknown || status == Status::Look))
     }
 }

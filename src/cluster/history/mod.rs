@@ -6,7 +6,7 @@ mod replay;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -124,6 +124,27 @@ impl HistorySource {
         }
     }
 
+    /// The samples of a stretch of time and perhaps later, each with how far apart they were kept
+    /// there, or zero if all were. Blocks on the disk.
+    pub fn samples_within(
+        &self,
+        nodes: &[&NodeName],
+        span: RangeInclusive<Timestamp>,
+        mut visit: impl FnMut(&NodeName, &[(Sample, SignedDuration)]),
+    ) -> Result<()> {
+        if let Self::Disk(recorder, None) = self {
+            let most = (FLEET_SAMPLES / nodes.len().max(1)).max(100);
+            return Ok(recorder.look_up(|it| it.samples_within(nodes, (span, most), visit))?);
+        }
+        self.visit_samples(nodes, (*span.start(), usize::MAX), |node, samples| {
+            visit(
+                node,
+                &Vec::from_iter(samples.iter().map(|it| (it.clone(), SignedDuration::ZERO))),
+            );
+            ControlFlow::Continue(())
+        })
+    }
+
     fn visit_samples(
         &self,
         nodes: &[&NodeName],
@@ -229,6 +250,17 @@ impl HistorySource {
         };
         changes.sort_by(|a, b| (a.time, &a.node, &a.key).cmp(&(b.time, &b.node, &b.key)));
         Ok(changes)
+    }
+
+    /// When a node's facts were first and last read, and its changes that were seen from `since`
+    /// on. A recording has no jobs to ask this for. Blocks on the disk.
+    pub fn changes_after(
+        &self,
+        node: &NodeName,
+        since: Timestamp,
+    ) -> Result<Option<(RangeInclusive<Timestamp>, Vec<FactChange>)>> {
+        let Self::Disk(recorder, _) = self else { return Ok(None) };
+        Ok(recorder.look_up(|it| it.changes_after(node, since))?)
     }
 
     /// A node's facts as they were at a time. Blocks on the disk.

@@ -1,7 +1,12 @@
-//! All that Slurm knows of one job: its parts, and the limits that it is under.
+//! All that Slurm knows of one job: its parts, the limits over it, and why it waits.
 
+mod capped;
 mod limits;
+mod reasons;
 mod records;
+#[cfg(test)]
+mod tests;
+mod waiting;
 
 use std::collections::BTreeMap;
 
@@ -9,6 +14,7 @@ use jiff::Timestamp;
 
 use super::state::{Job, JobState};
 use crate::model::NodeName;
+pub use waiting::{WaitReason, WaitingJob};
 
 /// What one job id stands for.
 #[derive(Clone, Debug, Default)]

@@ -4,6 +4,7 @@
 //! hides none.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -217,6 +218,30 @@ impl History {
         })
     }
 
+    /// When a node's facts were first and last read, and its changes that were seen from `since` on.
+    pub fn changes_after(
+        &self,
+        node: &NodeName,
+        since: Timestamp,
+    ) -> Result<Option<(RangeInclusive<Timestamp>, Vec<FactChange>)>, HistoryError> {
+        self.read(|| {
+            let id = self.find_id(node)?;
+            let mut select =
+                self.db.prepare_cached("SELECT since, time FROM facts WHERE node = ?")?;
+            let read =
+                select.query_row([id], |row| Ok(time_of(row.get(0)?)?..=time_of(row.get(1)?)?));
+            let Some(read) = read.optional()? else { return Ok(None) };
+            let mut select = self.db.prepare_cached(
+                "SELECT key, time, old, new, iif(after < time, after, NULL) FROM changes
+                 WHERE node = ? AND time >= ? AND old_known ORDER BY id",
+            )?;
+            let changes = select.query_map(params![id, since.as_millisecond()], |row| {
+                change(node.clone(), self.name(row.get(0)?)?, row)
+            })?;
+            Ok(Some((read, changes.collect::<Result<_, _>>()?)))
+        })
+    }
+
     /// The changes of these keys on every node, those of a key and node in the order in which they were seen.
     pub fn fact_changes(&self, keys: &[Text]) -> Result<Vec<FactChange>, HistoryError> {
         self.read(|| {
@@ -227,15 +252,19 @@ impl History {
                 let mut rows = select.query([self.find_id(key)?])?;
                 while let Some(row) = rows.next()? {
                     if let Ok(node) = self.name(row.get(0)?)?.parse() {
-                        let (time, from, to) = (time_of(row.get(1)?)?, row.get(2)?, row.get(3)?);
-                        let after = row.get::<_, Option<i64>>(4)?.map(time_of).transpose()?;
-                        changes.push(FactChange { node, key: key.clone(), time, after, from, to });
+                        changes.push(change(node, key.clone(), row)?);
                     }
                 }
             }
             Ok(changes)
         })
     }
+}
+
+fn change(node: NodeName, key: Text, row: &rusqlite::Row) -> rusqlite::Result<FactChange> {
+    let (time, from, to) = (time_of(row.get(1)?)?, row.get(2)?, row.get(3)?);
+    let after = row.get::<_, Option<i64>>(4)?.map(time_of).transpose()?;
+    Ok(FactChange { node, key, time, after, from, to })
 }
 
 /// The keys and prefixes that were unknown in `old`, and have no value in `merged`.

@@ -1,6 +1,7 @@
 //! Samples of heat and load: fine for hours, coarser for days, coarsest for weeks.
 
-use std::ops::ControlFlow;
+use std::cell::RefCell;
+use std::ops::{ControlFlow, RangeInclusive};
 
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{Row, params};
@@ -172,6 +173,33 @@ impl History {
             slots
         };
         self.samples_in(nodes, since, spaced, visit)
+    }
+
+    /// About `most` samples of a stretch of time, evenly chosen, each with how far apart they are
+    /// there. Later ones are never read.
+    pub fn samples_within(
+        &self,
+        nodes: &[&NodeName],
+        (span, most): (RangeInclusive<Timestamp>, usize),
+        mut visit: impl FnMut(&NodeName, &[(Sample, SignedDuration)]),
+    ) -> Result<(), HistoryError> {
+        let steps = RefCell::new(Vec::new());
+        let choose = |mut slots: Vec<Slot>| {
+            slots.retain(|it| it.slot * it.step <= span.end().as_millisecond());
+            let stride = slots.len().div_ceil(most).max(1);
+            steps.borrow_mut().extend(slots.iter().map(|it| (it.until, it.step * stride as i64)));
+            steps.borrow_mut().dedup();
+            slots.into_iter().step_by(stride).collect()
+        };
+        self.samples_in(nodes.iter().copied(), *span.start(), choose, |node, samples| {
+            let steps = steps.borrow();
+            let spaced = samples.iter().filter_map(|sample| {
+                let (_, step) = steps.iter().find(|it| sample.time.as_millisecond() < it.0)?;
+                Some((sample.clone(), SignedDuration::from_millis(*step)))
+            });
+            visit(node, &Vec::from_iter(spaced));
+            ControlFlow::Continue(())
+        })
     }
 
     fn samples_in<'a>(

@@ -15,6 +15,7 @@ use crate::thermal::{Curve, Incident, Survey, describe_jobs, unknown};
 use crate::tui::app::{App, renewed};
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::{Page, Row, fit, plain, prose, rule, styled};
+use crate::tui::queue::notice;
 use crate::tui::{dialog, plan};
 use crate::watch::Duty;
 
@@ -24,6 +25,7 @@ const UNWRAPPED: usize = 60_000;
 pub const ACTIONS: &[Action] = &[
     action("drain", "D", "drain", "plan to drain the chosen nodes; runs nothing", drain),
     action("undrain", "u", "", "plan to return the chosen nodes to service", undrain),
+    action("notice", "", "", notice::HELP, notice::for_chosen),
     action("incidents", "I", "evidence", "read every heat incident, with its evidence", report),
 ];
 
@@ -74,7 +76,7 @@ fn jobs_by_node(queue: &Queue, fleet: &Fleet) -> Vec<Jobs> {
         let own = running.get(&node.name).into_iter().flatten();
         Jobs {
             closed: queue.node(&node.name).filter(|it| !it.takes_jobs()).map(|it| it.status()),
-            running: some_of(own.map(|job| format!("{} {}", job.id, job.user)), 3),
+            running: some_of(own.map(|job| format!("job {} {}", job.id, job.user)), 3),
         }
     });
     jobs.collect()
@@ -115,6 +117,7 @@ pub fn renew(app: &mut App) {
         "asking Slurm",
         |_, _| async move {
             watch.poll_now().await;
+            watch.hurry(Duty::Slurm);
             Ok(())
         },
         |_, ()| Ok(()),

@@ -14,10 +14,12 @@ use crate::apply::{Preview, RunProgress, StepStatus, TargetProgress, journal};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops;
+use crate::ops::job::notice::{Drains, drains_of};
 use crate::plan::changes::Direction;
 use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, Row, styled, wrap};
+use crate::tui::queue::notice;
 use crate::tui::theme::Theme;
 use crate::tui::view::{Scroll, View};
 use crate::tui::{dialog, drift, fleet};
@@ -30,6 +32,10 @@ pub static RUN: View = View {
     actions: &[&[
         action("undo", "U", "undo", "preview taking this run back", undo),
         action("resume", "R", "resume", "preview finishing this run", resume),
+        action("notice", "n", "notice", notice::HELP, |app| {
+            let drains = app.plan.latest.as_ref().map(|it| it.drains.clone());
+            notice::show(app, drains.unwrap_or_default())
+        }),
         action("log", "L", "log", "list past runs, to undo or resume one", |app| app.show(&LOG)),
     ]],
     draw,
@@ -44,7 +50,8 @@ pub static RUN: View = View {
     },
     hinted: |app, name| {
         let can_go_on = app.plan.latest.as_ref().is_some_and(|it| it.progress.borrow().can_go_on());
-        !is_running(app) && (can_go_on || name != "resume")
+        let drains = app.plan.latest.as_ref().is_some_and(|it| !it.drains.is_empty());
+        !is_running(app) && (can_go_on || name != "resume") && (drains || name != "notice")
     },
     ..View::BLANK
 };
@@ -55,6 +62,7 @@ pub struct LatestRun {
     title: String,
     /// Those that steps for Slurm are about, too.
     nodes: Vec<NodeName>,
+    drains: Drains,
     headings: Vec<String>,
     direction: Direction,
     progress: watch::Receiver<RunProgress>,
@@ -77,6 +85,7 @@ pub(super) fn start(app: &mut App, preview: Preview) -> Result<()> {
         id,
         title,
         nodes,
+        drains: drains_of(&preview),
         headings,
         direction,
         progress,

@@ -1,4 +1,4 @@
-//! Why a job waits, or ran slowly.
+//! The queue as a list.
 
 use jiff::Timestamp;
 

@@ -1,7 +1,13 @@
 //! The Jobs screen: Slurm's queue, running jobs first.
 
+mod job;
+pub mod notice;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
+use anyhow::Context;
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -15,6 +21,7 @@ use crate::model::text::{age, count};
 use crate::ops::job::{QUEUE_HEADER, queue_row};
 use crate::slurm::state::{Job, JobId, JobState, Queue};
 use crate::watch::Duty;
+pub use job::JOB;
 
 pub static VIEW: View = View {
     name: "Jobs",
@@ -39,6 +46,17 @@ pub static VIEW: View = View {
 };
 
 const ACTIONS: &[Action] = &[
+    action("open", "enter", "explain", "say why it waits, or how its nodes fared", |app| {
+        let id = app.queue.current().context("there is no job here")?.id.clone();
+        job::explain(app, id);
+        Ok(())
+    }),
+    job::FIND,
+    action("drain", "D", "drain", "plan to drain its nodes; runs nothing", |app| {
+        let nodes = app.chosen()?;
+        fleet::incidents::ask_drain(app, nodes, "", None);
+        Ok(())
+    }),
     action("filter", "/", "filter", "filter by user, job, state or node", global::ask_filter),
     action("refresh", "r", "", "ask Slurm and poll every node now", fleet::poll),
 ];
@@ -53,6 +71,7 @@ pub struct State {
     cursor: Cursor,
     /// The cursor stays on its job while the list changes around it.
     held: Option<JobId>,
+    opened: Option<job::OpenedJob>,
 }
 
 impl State {
