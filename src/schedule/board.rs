@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::problem::{Schedule, TaskGraph, TaskPlacement};
-use super::room::FreeRoom;
+use super::room::{FreeRoom, NoRoomBefore};
 
 /// How many generations of ancestors may be copied for one task.
 const COPY_DEPTH: usize = 4;
@@ -15,6 +15,7 @@ pub struct Board<'a> {
     lanes: Vec<Vec<(f64, f64)>>,
     /// Of the machines that are shared or held.
     free: Vec<FreeRoom>,
+    full: Vec<NoRoomBefore>,
     /// Of each task: machine and finish.
     copies: Vec<SmallVec<[(usize, f64); 2]>>,
     /// In the order made, with each one's place in its lane then.
@@ -41,6 +42,7 @@ impl<'a> Board<'a> {
         Self {
             problem,
             free: idle.map(Option::unwrap_or_default).collect(),
+            full: vec![NoRoomBefore::default(); problem.machines],
             lanes: vec![Vec::new(); problem.machines],
             copies: vec![SmallVec::new(); problem.tasks],
             trail: Vec::new(),
@@ -67,6 +69,7 @@ impl<'a> Board<'a> {
             self.lanes[placed.machine].remove(at);
             self.copies[placed.task].pop();
             take_room(self.problem, &mut self.free, placed, -1);
+            self.full[placed.machine].forget();
         }
     }
 
@@ -113,8 +116,9 @@ impl<'a> Board<'a> {
         let Readiness { time: mut start, awaited } = self.ready(task, machine);
         let (lane, time) = (&self.lanes[machine], self.problem.time(task, machine));
         if let Some(room) = &self.problem.rooms[machine] {
-            let (fit, passed) =
-                room.fit(&self.free[machine], &self.problem.asks[task], start, time);
+            let (ask, free) = (&self.problem.asks[task], &self.free[machine]);
+            let from = self.full[machine].skip(free, room.need(ask), start, time);
+            let (fit, passed) = room.fit(free, ask, from, time);
             self.steps += 10 + self.problem.parents[task].len() + passed / 2;
             let placed = TaskPlacement { task, machine, start: fit, finish: fit + time };
             return (placed, awaited.filter(|_| fit == start));

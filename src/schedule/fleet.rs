@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::room::{MachineLane, MachineRoom, TaskAsk};
 use super::workflow::{HeldSpan, MACHINE_FAILURE_RATE, Machine, MachineNode, Task, Workflow};
-use crate::slurm::state::{Hold, JobRules, Queue, QueueNode};
+use crate::slurm::state::{JobRules, NodeHold, Queue, QueueNode};
 
 /// The prior, of about one failure a year, counts for as much as this many hours of watching.
 const PRIOR_HOURS: f64 = 720.0;
@@ -58,7 +58,7 @@ pub fn will_take_jobs(node: &QueueNode) -> bool {
 /// What others hold of each node, in seconds after the queue was read.
 pub fn held_spans(queue: &Queue) -> BTreeMap<&str, Vec<HeldSpan>> {
     let seconds = |time: jiff::Timestamp| time.duration_since(queue.time).as_secs_f64().ceil();
-    let span = |Hold { by, start, end, share }| HeldSpan {
+    let span = |NodeHold { by, start, end, share }| HeldSpan {
         by,
         start: seconds(start),
         end: seconds(end),

@@ -1,5 +1,7 @@
 //! The room on a machine over time, where tasks share it or other people hold a part of it.
 
+use rustc_hash::FxHashMap;
+
 use super::workflow::{Machine, Task};
 use crate::slurm::state::{HeldBy, NodeShare};
 
@@ -123,6 +125,35 @@ impl FreeRoom {
                 self.0.remove(at);
             }
         }
+    }
+}
+
+/// For a need and a length, a time before which a machine has no such room. While room is only
+/// taken this holds good, and spares each of a wide workflow's tasks a walk past all the others.
+#[derive(Clone, Default)]
+pub struct NoRoomBefore(FxHashMap<(Amounts, u64), f64>);
+
+impl NoRoomBefore {
+    /// With fewer steps, the walk is quicker than looking it up.
+    const LEAST_STEPS: usize = 32;
+
+    /// From when to look for room for a task that is `ready` then.
+    pub fn skip(&mut self, free: &FreeRoom, need: Amounts, ready: f64, time: f64) -> f64 {
+        // A task that is ready late has few steps to pass, however many come before.
+        let is_near =
+            free.0.len().checked_sub(Self::LEAST_STEPS).is_none_or(|at| free.0[at].0 <= ready);
+        if is_near || time == 0.0 {
+            return ready;
+        }
+        // Rounded down to six bits, so that tasks of about one length share it.
+        let length = time.to_bits() >> 46 << 46;
+        let known = self.0.entry((need, length)).or_default();
+        *known = free.earliest(*known, f64::from_bits(length), need).0;
+        known.max(ready)
+    }
+
+    pub fn forget(&mut self) {
+        self.0.clear();
     }
 }
 

@@ -10,29 +10,28 @@ uid=$(id -u -- "$user" 2>/dev/null) || fail "there is no user $user"
 home=$(getent passwd "$user" | cut -d: -f6)
 cd / || exit
 
-as_user() {
-    # shellcheck disable=SC2016 # expanded by the user's shell, which alone may be let into the home
-    set -- env -i HOME="$home" USER="$user" LOGNAME="$user" \
-        PATH="${sbatch%/*}:/usr/local/bin:/usr/bin:/bin" \
-        ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} \
-        ${SLURM_CONF_SERVER:+"SLURM_CONF_SERVER=$SLURM_CONF_SERVER"} \
-        sh -c 'cd "$HOME" 2>/dev/null; exec "$@"' sh "$sbatch" "$@"
-    case $(id -u) in
-    "$uid") "$@" ;;
-    0) PATH=$PATH:/usr/sbin:/sbin runuser -u "$user" -- "$@" ;;
-    *) sudo -n -u "$user" -- "$@" ;;
-    esac
-}
-
 # Slurm accepts some requests that can never start, and only a trial, not held, shows it up.
+# One shell does both, since becoming the user takes as long as sbatch does.
+# shellcheck disable=SC2016 # expanded by the user's shell, which alone may be let into the home
+submit='cd "$HOME" 2>/dev/null
 try() {
     for option; do
         shift
         case $option in --hold | --dependency=*) ;; *) set -- "$@" "$option" ;; esac
     done
-    as_user --test-only "$@"
+    "$0" --test-only "$@"
 }
-
 script=$(cat)
-said=$(printf '%s\n' "$script" | try "$@" 2>&1) || fail "$said"
-printf '%s\n' "$script" | as_user "$@"
+said=$(printf "%s\n" "$script" | try "$@" 2>&1) || { echo "$said" >&2; exit 1; }
+printf "%s\n" "$script" | "$0" "$@"'
+
+set -- env -i HOME="$home" USER="$user" LOGNAME="$user" \
+    PATH="${sbatch%/*}:/usr/local/bin:/usr/bin:/bin" \
+    ${SLURM_CONF:+"SLURM_CONF=$SLURM_CONF"} \
+    ${SLURM_CONF_SERVER:+"SLURM_CONF_SERVER=$SLURM_CONF_SERVER"} \
+    sh -c "$submit" "$sbatch" "$@"
+case $(id -u) in
+"$uid") exec "$@" ;;
+0) PATH=$PATH:/usr/sbin:/sbin; exec runuser -u "$user" -- "$@" ;;
+*) exec sudo -n -u "$user" -- "$@" ;;
+esac

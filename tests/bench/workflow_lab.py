@@ -1,8 +1,9 @@
 """Workflows on the Slurm lab, through Kilter and through plain sbatch.
 
-Usage: LAB_DIR=/tmp/lab tests/lab/slurm-lab exec python3 tests/bench/workflow_lab.py [ROUNDS]
+Usage: LAB_DIR=/tmp/lab tests/lab/slurm-lab exec python3 tests/bench/workflow_lab.py [CASE...]
 
-The lab must be up and idle. A run is timed from the first command that submits (for Kilter, from
+A CASE is wide, unlike or brief. The lab must be up and idle.
+A run is timed from the first command that submits (for Kilter, from
 `apply`) until its last task ends. Tasks only sleep, for exactly their stated times.
 """
 
@@ -17,10 +18,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import SCRATCH, kilter
+from common import KILTER, SCRATCH, kilter
 
 ENDS = Path(os.environ["LAB_DIR"]) / "home/alice/ends"
 MEMORY_MB = 50
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def through_kilter(tasks: list[Task]) -> float:
     flow.write_text(json.dumps({"user": "alice", "account": "bench", "tasks": written}))
     kilter("schedule", flow, "--no-learn", "--iterations", 20_000, "-o", plan)
     began = time.time()
-    kilter("apply", plan, "--yes")
+    sh(str(KILTER), "apply", str(plan), "--yes")
     return began
 
 
@@ -85,26 +87,28 @@ def makespan(submit: Callable[[list[Task]], float], tasks: list[Task]) -> float:
     return max(ends) - began
 
 
-def unlike(seed: int) -> list[Task]:
+def unlike(seed: int, scale: int) -> list[Task]:
     """Sixteen samples of unlike sizes, each aligned and then called, and one task that joins them."""
     draw, tasks = random.Random(seed), list[Task]()
     for sample in range(16):
-        size = min(20, 2 + round(draw.expovariate(1 / 5)))
+        size = scale * min(20, 2 + round(draw.expovariate(1 / 5)))
         tasks.append(Task(f"align{sample}", size, draw.choice([4, 8])))
         tasks.append(Task(f"call{sample}", size, draw.choice([1, 2]), (f"align{sample}",)))
     return [*tasks, Task("join", 1, 1, tuple(it.name for it in tasks if it.after))]
 
 
-def main(rounds: int) -> None:
+def main(chosen: list[str]) -> None:
     for entity in (["account", "bench"], ["user", "alice", "account=bench"]):
-        subprocess.run(["sacctmgr", "-iQ", "add", *entity], check=False)
+        subprocess.run(["sacctmgr", "-iQ", "add", *entity], check=False, capture_output=True)
     time.sleep(2)
     wide = [Task(f"t{at}", 10) for at in range(48)]
-    cases: list[tuple[str, Callable[[list[Task]], float], list[list[Task]]]] = [
-        ("wide, beside sbatch --array", as_array, [wide] * rounds),
-        ("unlike, beside dependencies", with_dependencies, [unlike(it) for it in range(rounds)]),
-    ]
-    for name, plain, workflows in cases:
+    cases: dict[str, tuple[Callable[[list[Task]], float], list[list[Task]]]] = {
+        "wide": (as_array, [wide] * ROUNDS),
+        "unlike": (with_dependencies, [unlike(seed, 3) for seed in range(ROUNDS)]),
+        "brief": (with_dependencies, [unlike(seed, 1) for seed in range(ROUNDS)]),
+    }
+    for name in chosen or cases:
+        plain, workflows = cases[name]
         pairs = [(makespan(through_kilter, it), makespan(plain, it)) for it in workflows]
         ratio = statistics.geometric_mean(ours / theirs for ours, theirs in pairs)
         each = ", ".join(f"{ours:.1f} s against {theirs:.1f}" for ours, theirs in pairs)
@@ -112,4 +116,4 @@ def main(rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 3)
+    main(sys.argv[1:])

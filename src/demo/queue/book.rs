@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::crowd;
+use super::waits::{Never, note_end, ready};
 use crate::demo::faults::PlantedFault;
 use crate::demo::layout::DemoMachine;
 use crate::demo::load::{self, Bookings};
@@ -47,7 +48,7 @@ pub struct OrderBook {
 pub struct Booked {
     /// As it waits, but for `nodes`.
     pub job: Job,
-    waits: Dependency,
+    pub waits: Dependency,
     seconds: i64,
     /// From when it may start. Unset while it is held.
     released: Option<i64>,
@@ -359,35 +360,6 @@ fn note_run(runs: &mut BTreeMap<NodeName, Bookings>, booked: &Booked, machines: 
             .or_default()
             .runs
             .push((run.clone(), booked.share(machine)));
-    }
-}
-
-/// An array ends with the last of its tasks, and succeeds if they all do.
-fn note_end(ends: &mut BTreeMap<JobId, Option<(i64, bool)>>, id: &JobId, end: Option<(i64, bool)>) {
-    ends.insert(id.clone(), end);
-    let whole = ends.entry(id.whole()).or_insert(end);
-    *whole = whole.zip(end).map(|(a, b)| (a.0.max(b.0), a.1 && b.1));
-}
-
-/// A dependency that can no longer be met.
-struct Never;
-
-/// When a dependency is met, if that is known yet. As in Slurm, an unknown job is not waited for.
-fn ready(
-    waits: &Dependency,
-    ends: &BTreeMap<JobId, Option<(i64, bool)>>,
-) -> Result<Option<i64>, Never> {
-    let end = |id: &JobId| ends.get(id).copied().unwrap_or(Some((0, true)));
-    let failed = |id: &JobId| end(id).is_some_and(|(_, well)| !well);
-    match waits {
-        Dependency::All { succeeded, .. } if succeeded.iter().any(failed) => Err(Never),
-        Dependency::All { .. } => {
-            Ok(waits.jobs().try_fold(0, |last, id| Some(end(id)?.0.max(last))))
-        }
-        Dependency::Any(jobs) if jobs.iter().all(failed) => Err(Never),
-        Dependency::Any(jobs) => {
-            Ok(jobs.iter().filter(|id| !failed(id)).filter_map(|id| Some(end(id)?.0)).min())
-        }
     }
 }
 

@@ -6,6 +6,7 @@ mod inquiry;
 mod people;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

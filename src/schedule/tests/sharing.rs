@@ -274,3 +274,25 @@ fn a_demand_for_reliability_is_held_to_the_measure_that_is_reported() {
     let outcome = by(Algorithm::Heft, &parse(document));
     assert_eq!(Vec::from_iter(outcome.unmet().iter().map(|it| it.task)), ["careful"]);
 }
+
+#[test]
+fn each_task_of_a_wide_workflow_takes_the_first_room_that_fits() {
+    let mut workflow = crowded(1, 150, 1, 0.0);
+    workflow.machines[0].node.as_mut().unwrap().held.clear();
+    let problem = crate::schedule::problem::TaskGraph::new(&workflow);
+    let (mut board, mut placed) = (crate::schedule::board::Board::new(&problem), Vec::new());
+    for task in (0..150).filter(|&task| problem.time(task, 0) > 0.0) {
+        let offer = board.offer(task, 0, false);
+        let time = offer.finish - offer.start;
+        let first = (workflow.tasks[task].not_before as u32..).map(f64::from).find(|&start| {
+            placed.push(TaskPlacement { start, finish: start + time, ..offer });
+            let fits =
+                (0..time as u32).all(|at| holds_up(&workflow, &placed, 0, start + f64::from(at)));
+            placed.pop();
+            fits
+        });
+        assert_eq!(Some(offer.start), first, "task {task}");
+        board.place(offer);
+        placed.push(offer);
+    }
+}

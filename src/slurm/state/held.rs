@@ -32,7 +32,7 @@ pub enum HeldBy {
 
 /// A part of a node that an ordinary job cannot have for a time.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Hold {
+pub struct NodeHold {
     pub by: HeldBy,
     /// The queue's time, but for a reservation that has yet to begin.
     pub start: Timestamp,
@@ -49,7 +49,7 @@ impl QueueNode {
 
 impl Queue {
     /// The holds on each node that has any. Together they may come to more than the node.
-    pub fn holds(&self) -> BTreeMap<&NodeName, Vec<Hold>> {
+    pub fn holds(&self) -> BTreeMap<&NodeName, Vec<NodeHold>> {
         let jobs = self.jobs_by_node();
         let holds = self.nodes.iter().map(|node| {
             let mut holds = self.job_holds(node, jobs.get(&node.name).map_or(&[], Vec::as_slice));
@@ -59,12 +59,12 @@ impl Queue {
         holds.filter(|(_, holds)| !holds.is_empty()).collect()
     }
 
-    fn hold(&self, by: HeldBy, end: Option<Timestamp>, share: NodeShare) -> Hold {
+    fn hold(&self, by: HeldBy, end: Option<Timestamp>, share: NodeShare) -> NodeHold {
         let after = |time| self.time.checked_add(time).unwrap_or(Timestamp::MAX);
-        Hold { by, start: self.time, end: end.unwrap_or(after(ENDLESS)), share }
+        NodeHold { by, start: self.time, end: end.unwrap_or(after(ENDLESS)), share }
     }
 
-    fn job_holds(&self, node: &QueueNode, jobs: &[&Job]) -> Vec<Hold> {
+    fn job_holds(&self, node: &QueueNode, jobs: &[&Job]) -> Vec<NodeHold> {
         let soon = self.time.checked_add(CLEANING).unwrap_or(Timestamp::MAX);
         let hold = |job: &&Job| {
             let end = job.end.map(|end| if end > self.time { end } else { soon });
@@ -85,7 +85,7 @@ impl Queue {
             memory_mb: node.memory_allocated_mb,
             gpus: node.gpus_allocated,
         };
-        let rest = holds.iter().fold(allocated, |rest, Hold { share, .. }| NodeShare {
+        let rest = holds.iter().fold(allocated, |rest, NodeHold { share, .. }| NodeShare {
             cpus: rest.cpus.saturating_sub(share.cpus),
             memory_mb: rest.memory_mb.saturating_sub(share.memory_mb),
             gpus: rest.gpus.saturating_sub(share.gpus),
@@ -97,9 +97,9 @@ impl Queue {
         holds
     }
 
-    fn reservation_holds(&self, node: &QueueNode) -> Vec<Hold> {
+    fn reservation_holds(&self, node: &QueueNode) -> Vec<NodeHold> {
         let own = self.reservations.iter().filter(|it| it.nodes.contains(&node.name));
-        let holds = own.filter(|it| it.end > self.time).map(|it| Hold {
+        let holds = own.filter(|it| it.end > self.time).map(|it| NodeHold {
             by: HeldBy::Reservation(it.name.clone()),
             start: it.start.max(self.time),
             end: it.end,

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Node, NodeName, Text, nodeset};
 pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
 pub use array::{ARRAY_LIMIT, ArrayTask, JobRules, SubmittedPart};
-pub use held::{HeldBy, Hold, NodeShare};
+pub use held::{HeldBy, NodeHold, NodeShare};
 pub use job::{FinishedFilter, FinishedJob, Job, JobId, JobState};
 pub use node::{NodeState, QueueNode, label_has};
 pub use order::{Dependency, Order, Start, Submission, Word};

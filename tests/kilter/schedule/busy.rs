@@ -27,6 +27,23 @@ fn security_comes_from_a_label_and_every_algorithm_keeps_to_it() {
 }
 
 #[test]
+fn a_stored_plan_with_an_array_keeps_its_id_and_is_followed() {
+    let home = Home::new();
+    for name in ["flow.toml", "plan-v3.json"] {
+        home.write(
+            name,
+            std::fs::read(project("tests/fixtures/workflow-array").join(name)).unwrap(),
+        );
+    }
+    let stored: Value = serde_json::from_str(&home.read("plan-v3.json")).unwrap();
+    let shown = home.kilter("apply plan-v3.json --demo=64 --dry-run --json").json();
+    assert_eq!((&shown["digest"], &stored["version"]), (&stored["id"], &json!(3)));
+    home.kilter("apply plan-v3.json --demo=64 --yes").exits(0);
+    let shown = home.kilter("schedule flow.toml --demo=64 --follow --json").exits(0).json();
+    assert_eq!(column(&shown["jobs"], "task"), json!(["shard-a", "shard-b", "shard-c", "merge"]));
+}
+
+#[test]
 fn an_array_is_planned_followed_replanned_and_undone_on_the_demo() {
     let home = Home::new();
     let flow = project("tests/fixtures/workflow-array/flow.toml");
