@@ -192,7 +192,9 @@ impl WorkflowProgress {
     pub fn rest(&self, whole: &Workflow) -> Result<Rest, Unsubmittable> {
         let tasks = self.tasks();
         let names: BTreeSet<_> = whole.tasks.iter().map(|task| &*task.name).collect();
-        if let Some(name) = tasks.keys().find(|name| !names.contains(*name)) {
+        // A Snakefile that is read again no longer lists what is done.
+        let mut undone = tasks.iter().filter(|it| *it.1 != TaskStatus::Done).map(|it| it.0);
+        if let Some(name) = undone.find(|name| !names.contains(*name)) {
             return Err(Unsubmittable(format!(
                 "run {} has a task `{name}`, which this workflow lacks",
                 self.run

@@ -206,9 +206,11 @@ impl Watch {
             Duty::Health => count(&[|node| node.readings().is_some()]),
             Duty::Outages => count(&[|node| node.error.is_some()]),
             Duty::Requests => Arc::as_ptr(&self.problems.borrow()).hash(&mut news),
-            // One missed answer is tried again before it becomes a problem.
+            // One missed answer is tried again before it is a problem, and a mended drift soon clears.
             Duty::Accounts => {
-                lock(&self.situation).failure(duty).map(|_| cluster.now()).hash(&mut news);
+                let (now, situation) = (cluster.now(), lock(&self.situation));
+                let is_open = situation.open_problems().any(|it| it.source == duty.name());
+                (is_open || situation.failure(duty).is_some()).then_some(now).hash(&mut news);
             }
             Duty::Facts | Duty::Slurm | Duty::Inputs | Duty::Approvals => {}
         }
