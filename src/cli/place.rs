@@ -39,7 +39,7 @@ pub struct PlaceArgs {
     /// Set Slurm's node weights, so that it fills the coolest nodes first
     #[arg(long)]
     weights: bool,
-    /// Compare with first-fit and coolest-first over a simulated day
+    /// Show what `allow weights` would gain on these nodes, over a simulated day
     #[arg(long, conflicts_with = "change")]
     simulate_day: bool,
     /// The organization whose limits hold [default: `org` in config.toml]
@@ -213,19 +213,23 @@ struct PolicyJson {
     peak: f64,
     mean_wait_minutes: f64,
     started: usize,
+    free_nodes: f64,
+    writes: usize,
 }
 
 fn print_day(cx: &Context, Day { nodes, jobs, figures }: &Day) -> Result<()> {
     if cx.global.json {
-        let policies = figures.iter().map(|it| {
+        let policies = figures.iter().map(|(policy, it)| {
             let figures = PolicyJson {
                 variance: it.variance,
                 mean_peak: it.mean_peak,
                 peak: it.peak,
                 mean_wait_minutes: it.mean_wait_minutes,
                 started: it.started,
+                free_nodes: it.free_nodes,
+                writes: it.writes,
             };
-            (it.policy.name(), figures)
+            (policy.name(), figures)
         });
         return output::json(&DayJson {
             simulated: true,
@@ -235,17 +239,17 @@ fn print_day(cx: &Context, Day { nodes, jobs, figures }: &Day) -> Result<()> {
         });
     }
     output::print(format!(
-        "A simulated day: {} arrive at the profiles of {}.\n\n",
+        "A simulated day: {} arrive at a model of {}.\n\n",
         count(*jobs, "job"),
         count(*nodes, "node")
     ))?;
-    let rows = figures.iter().map(|it| {
-        let figures = [it.variance, it.mean_peak, it.peak, it.mean_wait_minutes];
-        let [variance, mean_peak, peak, wait] = figures.map(|figure| format!("{figure:.1}"));
-        [it.policy.name().to_owned(), variance, mean_peak, peak, wait, it.started.to_string()]
+    let rows = figures.iter().map(|(policy, it)| {
+        let figures = [it.variance, it.mean_peak, it.peak, it.mean_wait_minutes, it.free_nodes];
+        let [variance, mean_peak, peak, wait, free] = figures.map(|figure| format!("{figure:.1}"));
+        [policy.name().to_owned(), variance, mean_peak, peak, wait, free]
     });
     output::table(
-        ["POLICY", "VARIANCE °C²", "MEAN PEAK °C", "PEAK °C", "WAIT MIN", "STARTED"],
+        ["POLICY", "VARIANCE °C²", "MEAN PEAK °C", "PEAK °C", "WAIT MIN", "FREE NODES"],
         rows,
     )
 }

@@ -8,9 +8,10 @@ use jiff::Timestamp;
 
 use super::Watch;
 use super::describe::{self, clock};
-use crate::apply::index;
 use crate::model::problem::{Problem, Severity};
 use crate::model::text::inert;
+use crate::ops::allow::{self, ApprovalKind};
+use crate::ops::runs::{Unattended, journals_of};
 
 /// Text from nodes and users, as Markdown that only shows it.
 fn plain(text: &str) -> String {
@@ -86,9 +87,17 @@ impl Watch {
         section(&mut text, "What happened and is over", ended, "Nothing.");
 
         let mut done = Vec::new();
+        let mut unattended = Unattended::default();
         for journal in
-            index::list([cluster.state.clone()])?.iter().take_while(|it| it.order >= since)
+            journals_of(vec![cluster.state.clone()])?.iter().take_while(|it| it.order >= since)
         {
+            if unattended.hides(journal) {
+                continue;
+            }
+            // Every drain is news, and only the latest weights and reservations are.
+            if allow::kind_of(&journal.path) != Some(ApprovalKind::Drains) {
+                unattended.show(journal);
+            }
             let line = match journal.summary() {
                 Ok(run) => {
                     let users = BTreeSet::from_iter(run.users.iter().map(|it| &*it.user));

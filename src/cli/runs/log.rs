@@ -17,6 +17,9 @@ use crate::model::{NodeName, nodeset};
 use crate::ops::allow::approval_of;
 use crate::ops::runs::{Unattended, commands, find_journal, journals};
 
+/// Among the other runs, an unattended one of more lines is shown without its steps.
+const SHORT_STORY: usize = 8;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// One run, with its diffs: its name or the beginning, or `last`
@@ -107,7 +110,15 @@ impl Arguments {
                 }
                 Ok(Some(run)) => {
                     let lines = run.story(&chosen, self.run.is_some()).into_iter();
-                    let mut story: String = lines.map(|(_, line)| line + "\n").collect();
+                    let mut lines = Vec::from_iter(lines.map(|(_, line)| line + "\n"));
+                    let is_listing = self.run.is_none() && self.approval.is_none();
+                    if let Some(id) = approval_of(&journal.path).filter(|_| is_listing) {
+                        let is_short = lines.len() <= SHORT_STORY;
+                        lines.retain(|line| is_short || !line.starts_with("    "));
+                        lines
+                            .push(format!("  all that ran under it: kilter log --approval {id}\n"));
+                    }
+                    let mut story = lines.concat();
                     if self.run.is_some() {
                         story += &format!("journal {}", journal.path.display());
                     }

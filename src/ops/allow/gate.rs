@@ -18,7 +18,9 @@ use crate::slurm::plan::{RESERVATION_PREFIX, SlurmAction};
 use crate::slurm::state::{Queue, QueueNode};
 
 /// How many runs are kept for each approval.
-pub(super) const RUNS_KEPT: usize = 200;
+const RUNS_KEPT: usize = 200;
+/// What comes between a title and the id of its approval.
+pub(super) const UNDER: &str = ", under approval ";
 /// How the reason of an unattended drain begins.
 pub(super) const DRAIN_MARK: &str = "kilter watch: ";
 
@@ -27,7 +29,8 @@ pub fn in_force(cluster: &Cluster, kind: ApprovalKind) -> Result<Option<Approval
     if cluster.settings.read_only || cluster.is_recorded() {
         return Ok(None);
     }
-    let mut all = store::of_kind(cluster, kind)?.into_iter();
+    let mut all =
+        store::of_kind(&cluster.state, kind, cluster.settings.require_approval)?.into_iter();
     Ok(all.find(|it| it.state(Timestamp::now()) == ApprovalState::InForce))
 }
 
@@ -40,14 +43,18 @@ pub async fn carry_out(
     control: &Control,
 ) -> Result<RunProgress> {
     let permit = cluster.permit()?;
-    let (id, mut all) = (&approval.id, store::of_kind(cluster, approval.kind)?.into_iter());
-    let approval = all.find(|it| it.id == *id).with_context(|| format!("approval {id} is gone"))?;
+    let all = store::of_kind(&cluster.state, approval.kind, cluster.settings.require_approval)?;
+    let id = &approval.id;
+    let found = all.into_iter().find(|it| it.id == *id);
+    let mut approval = found.with_context(|| format!("approval {id} is gone"))?;
+    approval.nodes.retain(|node| cluster.is_chosen(node));
     if plan.steps.is_empty() {
         return Ok(RunProgress::default());
     }
-    plan.title = format!("{}, under approval {id}", plan.title);
+    plan.title = format!("{}{UNDER}{id}", plan.title);
     plan.id = plan.digest();
-    let preview = ops::runs::preview(cluster, plan)?;
+    plan.check()?;
+    let preview = Preview::apply(plan, &|_| true);
     (admit(cluster, &approval, &preview).await)
         .with_context(|| format!("approval {id} does not cover the plan"))?;
     let folder = approval.folder(&cluster.state);
@@ -69,13 +76,18 @@ pub async fn carry_out(
     Ok(result?)
 }
 
+/// For a caller that will try again, and has only to say why it must.
+pub fn require_success(run: &RunProgress) -> Result<()> {
+    let why = run.targets.iter().map(|it| &*it.detail).find(|it| !it.is_empty());
+    ensure!(run.is_well(), "run {} did not finish: {}", run.run, why.unwrap_or("it was stopped"));
+    Ok(())
+}
+
 async fn admit(cluster: &Cluster, approval: &Approval, preview: &Preview) -> Result<()> {
     let (plan, Approval { origin, controller, .. }) = (preview.plan(), approval);
     ensure!(*origin == cluster.origin && *origin == plan.origin, "it is for {origin}");
     ensure!(plan.controller.as_ref() == Some(controller), "it is for Slurm's {controller}");
     ops::slurm::admit_controller(cluster, preview).await?;
-    let left_out = nodeset::fold(preview.left_out());
-    ensure!(left_out.is_empty(), "{left_out} is not among the chosen nodes");
     if let Some(why) = ops::slurm::large_drains(cluster, preview).await?.first() {
         bail!("{why}");
     }

@@ -12,11 +12,11 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::Cluster;
 use crate::model::file::private_draft;
 use crate::model::{NodeName, TextFile, nodeset};
 use crate::ops::runs::login;
 use crate::plan::{Origin, check_version};
+use crate::slurm::state::QueueNode;
 
 const FOLDER: &str = "allowed";
 const VERSION: u64 = 1;
@@ -24,6 +24,7 @@ const TERMS: &str = "approval";
 pub(super) const SECONDED: &str = "seconded";
 pub(super) const REVOKED: &str = "revoked";
 const WEIGHTS: &str = "weights";
+const DRAINS: &str = "drains";
 
 /// The steps that an approval covers. None of them logs in to a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -151,11 +152,16 @@ impl Approval {
 pub fn folders(state: &Path) -> Result<Vec<PathBuf>> {
     let folder = state.join(FOLDER);
     let all: Vec<_> = match folder.read_dir() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(error) if is_absent(&error) => Vec::new(),
         all => (all.and_then(|all| all.map(|entry| Ok(entry?.path())).collect()))
             .with_context(|| format!("cannot read {}", folder.display()))?,
     };
     Ok(all.into_iter().filter(|path| name_of(path).is_some()).collect())
+}
+
+/// Whoever looks through every cluster's folder also comes by the files beside them.
+fn is_absent(error: &std::io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
 fn name_of(folder: &Path) -> Option<(ApprovalKind, &str)> {
@@ -175,9 +181,13 @@ pub fn kind_of(journal: &Path) -> Option<ApprovalKind> {
 
 /// A cluster's approvals of one kind, the latest first. One that cannot be read is an error, since
 /// it may have replaced the others. Blocks on the disk.
-pub(super) fn of_kind(cluster: &Cluster, kind: ApprovalKind) -> Result<Vec<Approval>> {
+pub(super) fn of_kind(
+    state: &Path,
+    kind: ApprovalKind,
+    require_approval: bool,
+) -> Result<Vec<Approval>> {
     let mut all = Vec::new();
-    for folder in folders(&cluster.state)? {
+    for folder in folders(state)? {
         if name_of(&folder).is_some_and(|it| it.0 == kind) {
             all.extend(Approval::read(&folder)?.filter(|it| it.kind == kind));
         }
@@ -185,7 +195,7 @@ pub(super) fn of_kind(cluster: &Cluster, kind: ApprovalKind) -> Result<Vec<Appro
     all.sort_by_key(|it| std::cmp::Reverse(it.confirmed.time));
     let mut latest = None;
     for approval in &mut all {
-        approval.needs_second |= cluster.settings.require_approval;
+        approval.needs_second |= require_approval;
         approval.replaced_by = (latest.as_ref())
             .filter(|(_, time)| *time < approval.until)
             .map(|(id, _): &(String, _)| id.clone());
@@ -211,8 +221,19 @@ pub struct ChangedWeights {
 pub struct ChangedWeight {
     /// What the site gave it.
     pub own: u32,
-    /// What Kilter gave it: two while a write is under way, since either may outlast a crash.
+    /// What Kilter gave it: two while a write is under way, since either may outlast a crash, and
+    /// none once someone else has changed it.
     pub given: Vec<u32>,
+}
+
+impl ChangedWeight {
+    pub fn is_changed(&self) -> bool {
+        self.given.iter().any(|given| *given != self.own)
+    }
+
+    pub fn is_left_alone(&self) -> bool {
+        self.given.is_empty()
+    }
 }
 
 impl ChangedWeights {
@@ -224,9 +245,38 @@ impl ChangedWeights {
         write(&state.join(FOLDER), WEIGHTS, self)
     }
 
+    /// The weight that the site gave a node.
+    pub fn own(&self, node: &QueueNode) -> u32 {
+        let known = self.nodes.get(&node.name).filter(|it| it.given.contains(&node.weight));
+        known.map_or(node.weight, |it| it.own)
+    }
+
     /// Held by whoever changes them.
     pub fn lock_path(state: &Path) -> PathBuf {
         state.join(FOLDER).join("weights.lock")
+    }
+}
+
+/// A drain that the watcher made, kept for as long as it bears on what the watcher does next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct MadeDrain {
+    pub node: NodeName,
+    pub problem: String,
+    pub reason: String,
+    pub time: Timestamp,
+    /// The watcher had drained the node shortly before, so this one is for a person to lift.
+    pub is_relapse: bool,
+}
+
+impl MadeDrain {
+    /// The oldest first.
+    pub fn read(state: &Path) -> Result<Vec<Self>> {
+        Ok(read(&state.join(FOLDER), DRAINS)?.unwrap_or_default())
+    }
+
+    pub fn save(all: &[Self], state: &Path) -> Result<()> {
+        write(&state.join(FOLDER), DRAINS, &all)
     }
 }
 
@@ -241,7 +291,7 @@ fn read<T: DeserializeOwned>(folder: &Path, what: &str) -> Result<Option<T>> {
     let path = folder.join(what).with_extension("json");
     // Not `TextFile::read`, or a watcher would take it for one of its inputs.
     let text = match std::fs::read_to_string(&path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) if is_absent(&error) => return Ok(None),
         text => text.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let file = TextFile::new(path.display().to_string(), text);

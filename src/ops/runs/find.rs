@@ -31,7 +31,7 @@ pub(super) fn is_demo(options: &Options) -> bool {
 }
 
 /// The state folders of the cluster that the options name or, if they name none, every real one's.
-fn folders(options: &Options) -> Result<Vec<PathBuf>> {
+fn state_folders(options: &Options) -> Result<Vec<PathBuf>> {
     let every = || clusters(&clusters_folder(&options.state, false));
     let open = |take| Cluster::open(&Options { take, leave: Vec::new(), ..options.clone() });
     match (&options.nodes, &options.settings.inventory) {
@@ -56,7 +56,7 @@ fn folders(options: &Options) -> Result<Vec<PathBuf>> {
 
 /// The journals of that cluster, the one last worked on first.
 pub fn journals(options: &Options) -> Result<Vec<ListedJournal>> {
-    journals_of(folders(options)?)
+    journals_of(state_folders(options)?)
 }
 
 /// The commands that `exec` ran on that cluster, the latest first, and the journals that are damaged.
@@ -69,7 +69,7 @@ pub fn commands(options: &Options) -> Result<(Vec<CommandRecord>, Vec<anyhow::Er
     {
         return Ok((all, damaged));
     }
-    for record in folders(options)?.iter().flat_map(|state| exec::records(state)) {
+    for record in state_folders(options)?.iter().flat_map(|state| exec::records(state)) {
         match record {
             Ok(record) => all.push(record),
             Err(error) => damaged.push(error),
@@ -92,6 +92,11 @@ pub fn journals_of(mut states: Vec<PathBuf>) -> Result<Vec<ListedJournal>> {
 pub struct Unattended(Vec<allow::ApprovalKind>);
 
 impl Unattended {
+    /// Where the approvals are, under which the runs of `journals` may have been made.
+    pub fn state_folders(options: &Options) -> Result<Vec<PathBuf>> {
+        state_folders(options)
+    }
+
     pub fn hides(&self, journal: &ListedJournal) -> bool {
         allow::kind_of(&journal.path).is_some_and(|kind| self.0.contains(&kind))
     }
@@ -133,7 +138,7 @@ pub fn find_journal(options: &Options, name: &str) -> Result<ListedJournal> {
         let mut found = journals_of(clusters(&clusters_folder(&options.state, demo))?)?;
         found.retain(|journal| !name.is_empty() && journal.run().starts_with(&name));
         if found.len() > 1 {
-            let own = folders(options)?;
+            let own = state_folders(options)?;
             let is_own = |it: &ListedJournal| own.iter().any(|folder| it.path.starts_with(folder));
             if found.iter().any(is_own) {
                 found.retain(is_own);

@@ -89,7 +89,11 @@ pub async fn erased_weights(cluster: &Cluster) -> Result<BTreeMap<NodeName, u32>
     }
     let given =
         crate::cluster::compute(move || index::in_effect(&state, Holding::Weights, &chosen));
-    let given = given.await??.into_iter().filter(|it| cluster.is_chosen(&it.node));
+    // Those that a watcher has changed since are not lost: it will put them back.
+    let changed = ops::allow::ChangedWeights::read(&cluster.state)?.nodes;
+    let is_watchers = |node: &NodeName| changed.get(node).is_some_and(|it| it.is_changed());
+    let given = given.await??.into_iter();
+    let given = given.filter(|it| cluster.is_chosen(&it.node) && !is_watchers(&it.node));
     let given = given.filter_map(|it| Some((it.node, it.value?.parse().ok()?)));
     Ok(plan::erased_weights(given, &queue))
 }

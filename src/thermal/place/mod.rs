@@ -1,6 +1,7 @@
 //! Placing jobs so that heat is even.
 
 mod assign;
+mod bands;
 mod cores;
 mod day;
 mod jobs;
@@ -16,6 +17,7 @@ use crate::model::{Cancelled, Control, Node, NodeName, nodeset};
 use crate::slurm::state::Queue;
 pub use assign::PlacementPolicy;
 use assign::{Assignment, PlacementSearch};
+pub use bands::{BANDS, PredictedHeat, WeighedNode, reweigh, tiers};
 pub use cores::Seat;
 use cores::Seats;
 pub use day::Day;
@@ -28,6 +30,9 @@ const EFFORT: usize = 6_000;
 /// Slurm's weights for nodes that should be filled last.
 const UNKNOWN_WEIGHT: u32 = 500;
 const UNFIT_WEIGHT: u32 = 1_000;
+
+/// How often a watcher changes weights.
+pub const TURN_SECONDS: u64 = 30;
 
 /// A job with its nodes, and its CPUs on each.
 #[derive(Clone, Debug)]
@@ -225,4 +230,20 @@ pub fn weights(
         };
         (&node.name, weight)
     })
+}
+
+/// How many of this many nodes' weights a watcher changes in a turn, unless it is told otherwise.
+pub fn usual_cap(nodes: usize) -> usize {
+    (nodes / 10).max(32)
+}
+
+/// What its jobs will bring a node to, by a reading that may be later than the survey, and
+/// whether the survey found it unfit. `allocated` is the share of it that Slurm has given out.
+pub fn heat_of(survey: &Survey, node: &Node, allocated: f64) -> (Option<PredictedHeat>, bool) {
+    let Some(at) = survey.fleet.position(&node.name) else { return (None, false) };
+    let heat = survey.profiles[at].as_ref().and_then(|profile| {
+        let loads = [profile.load(node)?, survey.load_below[at]];
+        Some(PredictedHeat::of(profile, node.celsius()?.0, loads, allocated))
+    });
+    (heat, survey.fitness[at].as_ref().is_some_and(|it| it.unfit.is_some()))
 }

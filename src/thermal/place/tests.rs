@@ -120,15 +120,14 @@ fn no_job_goes_where_a_reservation_would_begin_before_it_ends() {
 }
 
 #[test]
-fn a_simulated_day_is_most_even_under_kilter() {
-    const MOST: usize = 24;
+fn weights_make_a_simulated_day_more_even_than_slurm_alone() {
     let mut room = Room::of(&Simulation::new(1, None).survey(60), &Queue::default(), |_| None);
-    room.sites.truncate(MOST);
-    room.sites[MOST - 1].above = None;
+    room.sites.truncate(24);
     let day = Day::simulate(&room, 1, &Control::default()).unwrap();
-    let [ours, coolest, first] = day.figures[..] else { panic!("{day:?}") };
-    assert!(ours.variance < coolest.variance && coolest.variance < first.variance, "{day:?}");
-    assert!(day.figures.iter().all(|it| 10 * it.started >= 8 * day.jobs), "{day:?}");
+    let [(_, ours), .., (_, first)] = day.figures[..] else { panic!("{day:?}") };
+    assert!(ours.variance < 0.8 * first.variance && ours.free_nodes < first.free_nodes, "{day:?}");
+    assert!(ours.writes > 0 && first.writes == 0, "{day:?}");
+    assert!(day.figures.iter().all(|it| 10 * it.1.started >= 9 * day.jobs), "{day:?}");
 }
 
 proptest! {
