@@ -14,11 +14,13 @@ use crate::model::file;
 use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::ops;
+use crate::ops::job::notice::drains_of;
 use crate::plan::Plan;
 use crate::plan::changes::{PlannedChange, Tone, TonedLine};
 use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
+use crate::tui::queue::notice;
 use crate::tui::view::{Cursor, Move, Scroll, View};
 use crate::tui::{dialog, files, proposals};
 
@@ -29,6 +31,10 @@ pub static VIEW: View = View {
     actions: &[&[
         action("apply", "A", "apply", "apply the plan, after a confirmation", confirm),
         action("propose", "P", "propose", "put the plan before a second admin", propose),
+        action("notice", "n", "notice", notice::HELP, |app| {
+            let drains = drains_of(&waiting(app)?.preview);
+            notice::show(app, drains)
+        }),
         action("mark", "space", "include/skip", "include or skip this change", toggle),
         action("open", "enter", "read all", "read the whole preview", read),
         action("log", "L", "log", "list past runs, to undo or resume one", |app| app.show(&LOG)),
@@ -61,6 +67,7 @@ pub static VIEW: View = View {
     hinted: |app, name| match name {
         "log" | "load-plan" => true,
         "rollout-sysctl" | "rollout-file" => app.plan.waiting.is_none(),
+        "notice" => app.plan.waiting.as_ref().is_some_and(|it| it.drains),
         "propose" => app.plan.waiting.is_some() && app.cluster.settings.require_approval,
         _ => app.plan.waiting.is_some(),
     },
@@ -74,6 +81,7 @@ pub struct WaitingPlan {
     /// These walk every step, which is too slow for each frame.
     summary: String,
     footer: Vec<TonedLine>,
+    drains: bool,
     cursor: Cursor,
     scroll: Scroll,
 }
@@ -81,7 +89,15 @@ pub struct WaitingPlan {
 impl WaitingPlan {
     pub fn new(preview: Preview) -> Self {
         let (summary, footer) = (preview.summary(), preview.footer());
-        Self { preview, summary, footer, cursor: Cursor::default(), scroll: Scroll::default() }
+        let drains = !drains_of(&preview).is_empty();
+        Self {
+            preview,
+            summary,
+            footer,
+            drains,
+            cursor: Cursor::default(),
+            scroll: Scroll::default(),
+        }
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Preview)) {
@@ -107,7 +123,7 @@ fn steer(app: &mut App, step: Move) {
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let mut page = Page::new(area, buffer, &app.theme);
-    let Some(WaitingPlan { preview, summary, footer, cursor, scroll }) = &mut app.plan.waiting
+    let Some(WaitingPlan { preview, summary, footer, cursor, scroll, .. }) = &mut app.plan.waiting
     else {
         let [drift, fix, sysctl, file, load, log] =
             ["drift", "plan-fix", "rollout-sysctl", "rollout-file", "load-plan", "log"]

@@ -25,7 +25,8 @@ fn a_job_is_explained_and_its_user_is_told_of_the_drain() {
         .keys(&format!("7 J {} enter", job.id))
         .shows("cn02 most likely slowed it: it throttled");
     assert_eq!(copied(console.keys("y")), "cn02");
-    console.keys("D").shows(&format!("slowed job {}", job.id)).keys("ctrl-u fan enter A 1 enter");
+    console.keys("D").shows(&format!("slowed job {}", job.id)).keys("ctrl-u fan enter");
+    console.shows("n notice").keys("n").shows("out of service: fan").keys("esc A 1 enter");
     console.shows("n notice").keys("n").shows("copied, and not sent");
     assert!(copied(&console).contains("cn02 is being taken out of service: fan"));
 
