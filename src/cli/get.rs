@@ -132,7 +132,8 @@ fn document(keys: &[FoldedKey]) -> Document<'_> {
 fn text(FoldedKey { key, values }: &FoldedKey) -> Option<String> {
     let reached = values.iter().filter(|(value, _)| !matches!(value, KeyValue::Unreachable(_)));
     let rows = Vec::from_iter(reached.map(|(it, nodes)| (inert(&it.shown()).into_owned(), nodes)));
-    let widest = rows.iter().map(|(value, _)| value.width()).max()?.min(VALUE_WIDTH);
+    let widths = rows.iter().map(|(value, _)| value.width());
+    let widest = widths.map(|width| if width > VALUE_WIDTH { 0 } else { width }).max()?;
     let lines = rows.iter().map(|(value, nodes)| {
         let gap = " ".repeat(widest.saturating_sub(value.width()) + 2);
         format!("  {value}{gap}{} ({})\n", nodeset::fold(*nodes), nodes.len())

@@ -147,7 +147,11 @@ fn preview(app: &mut App, without_approval: Option<String>) -> Result<()> {
         |cluster, _| async move { exec::preview(&cluster, nodes, request).await },
         |app, preview| {
             let number = preview.nodes.len();
-            let text = format!("{preview}\n\nType the number of nodes to go ahead:");
+            // A scattered node set must not push the command out of the window.
+            let lines = String::from_iter(preview.to_string().lines().map(|line| {
+                clipped(line, if line.starts_with("on ") { 250 } else { usize::MAX }) + "\n"
+            }));
+            let text = format!("{lines}\nType the number of nodes to go ahead:");
             let title = format!("Run on {}?", count(number, "node"));
             dialog::confirm(app, &title, text, number.to_string(), move |app| {
                 start(app, preview.clone())

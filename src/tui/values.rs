@@ -276,7 +276,8 @@ mod tests {
     #[test]
     fn a_key_colours_groups_and_filters_the_map() {
         let mut console = Console::replay(&night(), Default::default());
-        console.keys("B / SWAP enter").shows("1 key with SWAP").snapshot("values");
+        console.keys("B / SWAP enter").shows("1 key with SWAP");
+        console.shows("46  n[01-04,06-29,31-48]").shows(r"60\u{1b}[2J").shows("(unreachable: conn");
         console.keys("m").shows("sysctl/vm.swappiness, by rack").shows("1=10").shows("2=60");
         console.keys("B b").shows("by sysctl/vm.swappiness").shows("(down)");
         console.keys("B enter enter").shows("/sysctl/vm.swappiness=10");

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from common import KILTER, SCRATCH, timed
+from common import KILTER, SCRATCH, kilter, timed
 from polling import CONFIG, lab, nodes, own_cpu
 from terminal import Console
 
@@ -52,14 +52,34 @@ def report(name: str, runs: int, measure: Callable[[], Figures]) -> None:
     print(f"{name:42}{statistics.median(walls):6.2f} s ({spread}){statistics.median(cpus):7.2f} s CPU")
 
 
+def questions(size: int, runs: int) -> None:
+    """On the demo, whose nodes are simulated in the same process."""
+    demo = f"--demo={size}"
+    kilter("fix", demo, "-o", SCRATCH / "plan.json")
+    time.sleep(1)
+    since = time.strftime("%FT%TZ", time.gmtime())
+    kilter("apply", SCRATCH / "plan.json", demo, "--yes")
+
+    def ask(*words: object) -> Figures:
+        start = time.monotonic()
+        run = kilter(*words, demo)
+        return time.monotonic() - start, run.cpu
+
+    report(f"get kernel/release, {size} simulated nodes", runs, lambda: ask("get", "kernel/release"))
+    report(f"diff --since, {size} simulated nodes", runs, lambda: ask("diff", "--since", since))
+    report("get --keys", runs, lambda: ask("get", "--keys"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=200)
     parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--simulated", type=int, default=2000, help="nodes for get and diff --since")
     args = parser.parse_args()
     size, runs = args.nodes, args.runs
     kept = f"-F {CONFIG} -oControlMaster=auto -oControlPersist=10m -oControlPath={SCRATCH}/%%n.ssh"
     clush = "clush", "-b", "-S", "-t", 0
+    questions(args.simulated, runs)
     with lab(size):
         report("kilter exec, logging in", runs, lambda: once(size, KILTER, "exec", "--yes", "-F", CONFIG))
         report("clush -b, logging in", runs, lambda: once(size, *clush, "-o", f"-F {CONFIG}"))

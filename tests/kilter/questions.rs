@@ -113,6 +113,8 @@ fn the_fleets_diff_names_what_it_cannot_compare() {
     assert_eq!(all["unread"], json!([{ "key": "sysctl/vm.x", "nodes": ["n3"] }]));
     assert!(diff("-w n2").exits(0).out.contains("0 nodes changed, 1 unchanged"));
     diff("-w n[1-2] --key 'sysctl/*'").exits(0);
+    let stale = home.kilter("diff --from days.jsonl --since 2026-01-03 -w n2").exits(1).out;
+    assert!(stale.contains("n2 (1): not read since then"), "{stale}");
     diff("--key kernel/relaese").refuses(&["did you mean"]);
 }
 
@@ -155,6 +157,20 @@ fn the_fleets_diff_credits_a_run_with_its_own_changes_only() {
         ["sysctl/vm.swappiness", "10", "60", ["node0001"], "undo"],
     ]);
     assert_eq!(changes(applied), expected);
+}
+
+#[test]
+fn a_whole_file_is_credited_by_its_hash() {
+    let home = Home::new();
+    let kilter = |line: &str| home.kilter(&format!("{line} --demo=16"));
+    kilter("fix --key file/etc/slurm/slurm.conf -o plan.json");
+    let before = jiff::Timestamp::now();
+    let run = kilter("apply plan.json --yes --json").exits(0).json()["run"].clone();
+    let all = kilter(&format!("diff --since {before} --json")).exits(1).json();
+    assert_eq!(
+        fields(&all["changes"], &["key", "run"]),
+        json!([["file/etc/slurm/slurm.conf", run]])
+    );
 }
 
 #[test]
@@ -217,6 +233,10 @@ fn exec_folds_caps_and_compares_what_real_nodes_print() {
     assert_eq!(results[0]["stderr"], "cat: /tmp/word: No such file or directory\n");
     assert!(results[1]["diff"].as_str().unwrap().contains("+ odd\n"));
     assert_eq!(lab.ssh(1, "cat /tmp/ran"), "its\n");
+
+    // What a command leaves in the background on purpose stays.
+    exec("(sleep 1; touch /tmp/later) >/dev/null 2>&1 & exit 124", "-x node[0002-0004]").exits(1);
+    until("the background job", || lab.ssh(1, "ls /tmp").contains("later"));
 
     // The cap cuts the output, and lets the command run to its end.
     let flood = r"printf '\033'; seq 200000; seq 200000 >&2 && touch /tmp/whole";

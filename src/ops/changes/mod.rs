@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use crate::cluster::history::FactChange;
 use crate::cluster::{Cluster, compute};
 use crate::drift::{FactsDiff, Judge, KeyChoice};
-use crate::model::{Control, Facts, Node, NodeName, Text};
+use crate::model::{Control, Facts, Fleet, Node, NodeName, Text};
 use crate::ops;
 use crate::ops::exec::CommandRecord;
 pub use credit::RunCredit;
@@ -81,9 +81,17 @@ pub async fn find(
 ) -> Result<FleetChanges> {
     let judge = ops::drift::judge(cluster)?;
     let nodes = Vec::from_iter(cluster.hosts.iter().map(|host| host.name.clone()));
-    cluster.read_facts(&nodes, control).await?;
+    let seen = cluster.read_facts(&nodes, control).await?;
+    // Polling may since have reached a node that this reading missed, and its facts are old.
+    let mut fleet = cluster.snapshot();
+    for missed in seen.into_iter().filter(|it| it.error.is_some()) {
+        if let Some(at) = fleet.position(&missed.node) {
+            Arc::make_mut(&mut fleet.nodes[at]).error = missed.error;
+        }
+    }
     let (cluster, control) = (cluster.clone(), control.clone());
-    compute(move || gather(&cluster, &judge, since, &KeyChoice::new(&keys), &control)).await?
+    compute(move || gather(&cluster, &fleet, &judge, since, &KeyChoice::new(&keys), &control))
+        .await?
 }
 
 /// The judge tries a hundred patterns on each key, so it gets only those that differ at all.
@@ -108,12 +116,12 @@ fn compare(
 
 fn gather(
     cluster: &Cluster,
+    fleet: &Fleet,
     judge: &Judge,
     since: Timestamp,
     choice: &KeyChoice,
     control: &Control,
 ) -> Result<FleetChanges> {
-    let fleet = cluster.snapshot();
     control.begin(fleet.nodes.len());
     let batch = |nodes: &[Arc<Node>]| {
         control.check()?;
@@ -136,6 +144,7 @@ fn gather(
         let gap = match (&node.error, &own) {
             (Some(why), _) => Some(format!("unreachable: {why}")),
             _ if node.facts().is_none() => Some("no configuration is known".to_owned()),
+            _ if node.facts_time <= Some(since) => Some("not read since then".to_owned()),
             (_, Some(Compared { late: None, .. })) => None,
             _ => Some("no history that far back".to_owned()),
         };

@@ -74,11 +74,11 @@ impl FleetChanges {
 
     /// What else bears on the answer.
     pub fn notes(&self) -> Vec<String> {
-        let next_minute = |time: Timestamp| time.checked_add(SignedDuration::from_mins(1)).ok();
-        let whole = self.whole_from.and_then(next_minute).map(|time| {
+        let next_second = |time: Timestamp| time.checked_add(SignedDuration::from_secs(1)).ok();
+        let whole = self.whole_from.and_then(next_second).map(|time| {
             format!(
                 "Younger histories are compared from their start; all go back to {}.",
-                minute(time)
+                time.strftime("%FT%T")
             )
         });
         let never = (!self.never_read.is_empty()).then(|| {

@@ -196,5 +196,9 @@ pub fn remembered_keys(options: &Options) -> Result<BTreeSet<Text>> {
     };
     let is_demo = matches!(options.nodes, Nodes::Demo(_));
     keys.extend(Some(of(is_demo)).filter(|it| !it.is_empty()).unwrap_or_else(|| of(true)));
-    Ok(keys)
+    // A beginning is offered only while no key is known to go on from it.
+    let pairs = keys.iter().zip(keys.iter().skip(1));
+    let begun = pairs.filter(|(key, next)| key.ends_with('/') && next.starts_with(&***key));
+    let begun = BTreeSet::from_iter(begun.map(|(key, _)| key.clone()));
+    Ok(&keys - &begun)
 }
