@@ -42,7 +42,9 @@ def in_console(console: Console, size: int) -> Figures:
                 endings = json.loads(text.splitlines()[1])["endings"]
                 if [(it["status"], it["nodes"]) for it in endings] != [(0, nodes(size))]:
                     sys.exit(f"the console did not run it on every node: {endings}")
-                return time.monotonic() - start, own_cpu(console.pid) - cpu
+                figures = time.monotonic() - start, own_cpu(console.pid) - cpu
+                console.frames(2)  # until the screen, too, knows that it has ended
+                return figures
     sys.exit("the console's command did not end")
 
 
