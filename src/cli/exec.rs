@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::value_parser;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, interval_at};
 
 use super::{Context, Status, output};
+use crate::cluster::Cluster;
 use crate::model::text::{clipped, count};
 use crate::model::{Control, NodeName, nodeset};
 use crate::ops::exec::{
@@ -132,6 +133,7 @@ pub fn record_json<'a>(
 impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let (Self::Exec(arguments), cluster) = (self, cx.cluster()?);
+        refuse_stray_choice(&cluster, &arguments.words)?;
         let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
         let preview = exec::preview(&cluster, nodes, arguments.request()).await?;
         output::note(&preview);
@@ -178,6 +180,21 @@ impl Command {
         output::note(format!("\nexec {}: {}", results.id, results.tally()));
         Ok(Status::look_if(!results.is_well()))
     }
+}
+
+/// After `--`, a `-w` or `-x` that was meant for Kilter would go to every node with the command.
+fn refuse_stray_choice(cluster: &Cluster, words: &[String]) -> Result<()> {
+    for (at, word) in words.iter().enumerate() {
+        let Some(rest) = word.strip_prefix("-w").or(word.strip_prefix("-x")) else { continue };
+        let set = words.get(at + 1).filter(|_| rest.is_empty()).map_or(rest, String::as_str);
+        ensure!(
+            !cluster.expand(set).is_ok_and(|nodes| nodes.iter().any(|it| cluster.is_chosen(it))),
+            "nothing was run: {} {set} stands after --, so it would be part of the command; \
+             put it before --, or give the whole command in quotes",
+            &word[..2]
+        );
+    }
+    Ok(())
 }
 
 impl Arguments {

@@ -42,7 +42,7 @@ impl OpenConsole {
     }
 }
 
-/// All that the command printed, with its error if it had one. It can change no node.
+/// All that the command printed, with its error if it had one. It runs as under `--read-only`.
 pub async fn run_in_console(
     cluster: Arc<Cluster>,
     words: Vec<String>,
@@ -80,7 +80,8 @@ async fn run(cluster: Arc<Cluster>, words: Vec<String>, control: Control) -> Res
         }
         Some(_) => {}
     }
-    let (cli, own) = (Cli::from_arg_matches(&matches)?, <Cli as clap::Parser>::try_parse()?);
+    let (mut cli, own) = (Cli::from_arg_matches(&matches)?, <Cli as clap::Parser>::try_parse()?);
+    cli.options.read_only = true;
     let console =
         OpenConsole { cluster, options: own.options.resolve()?, control: control.clone() };
     let cx = Context::new(cli.options, Some(console));

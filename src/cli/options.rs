@@ -62,7 +62,7 @@ pub struct Global {
     seed: Option<u64>,
     /// Refuse every write to nodes and to Slurm
     #[arg(long, global = true)]
-    read_only: bool,
+    pub read_only: bool,
     /// Confirm without a prompt
     #[arg(long, global = true)]
     pub yes: bool,

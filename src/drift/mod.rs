@@ -36,7 +36,7 @@ mod values;
 mod verdicts;
 
 pub use cases::twin;
-pub use compare::FactsDiff;
+pub use compare::{Difference, FactsDiff};
 pub use devices::{FindingRow, rows};
 pub use elsewhere::FamilyDifference;
 pub use gaps::{BRIEF, FEW_PEERS};

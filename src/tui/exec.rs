@@ -84,16 +84,16 @@ pub fn is_running(app: &App) -> bool {
     app.is(RUNNING)
 }
 
-/// For the nodes that the present screen points at or, if none, all that the filter admits.
+/// For the nodes that the present screen points at.
 pub fn open(app: &mut App) -> Result<()> {
     if is_running(app) {
         return app.show(&VIEW);
     }
     exec::admit(&app.cluster)?;
-    app.exec.nodes = app.chosen().unwrap_or_else(|_| {
-        let all = app.situation.fleet.nodes.iter().zip(&app.fleet.readings);
-        all.filter(|(_, it)| it.admitted).map(|(node, _)| node.name.clone()).collect()
-    });
+    // A row that has no nodes, as a waiting job's, must not come to mean all of them.
+    app.exec.nodes = app.chosen().with_context(|| {
+        format!("mark nodes on the map, where {} marks all", app.keymap.press("mark-all"))
+    })?;
     app.show(&VIEW)?;
     ask(app)
 }

@@ -160,9 +160,24 @@ fn the_fleets_diff_credits_a_run_with_its_own_changes_only() {
 }
 
 #[test]
+fn a_new_identity_is_a_change_and_what_was_never_read_is_named() {
+    let home = Home::new();
+    let lines = [(1, "/dev/sda"), (2, "/dev/sdb")].map(|(day, root)| {
+        let (time, facts) = (format!("2026-01-0{day}T03:00:00Z"), json!({ "cmdline/root": root }));
+        json!({ "node": "n1", "time": time, "facts": facts, "unread": { "sshd/": "denied" } })
+    });
+    home.write("boots.jsonl", format!("{}\n{}\n", lines[0], lines[1]));
+    let all = home.kilter("diff --from boots.jsonl --since 1h --json").exits(1).json();
+    assert_eq!(fields(&all["changes"], &["key", "to"]), json!([["cmdline/root", "/dev/sdb"]]));
+    assert_eq!(all["never_read"], json!([{ "key": "sshd/", "nodes": ["n1"] }]));
+}
+
+#[test]
 fn a_whole_file_is_credited_by_its_hash() {
     let home = Home::new();
     let kilter = |line: &str| home.kilter(&format!("{line} --demo=16"));
+    let edited = json!({ "version": 1, "files": { "/etc/slurm/slurm.conf": "ClusterName=x\n" } });
+    home.write("state/kilter/demo/demo-16/nodes/cn01.json", edited.to_string());
     kilter("fix --key file/etc/slurm/slurm.conf -o plan.json");
     let before = jiff::Timestamp::now();
     let run = kilter("apply plan.json --yes --json").exits(0).json()["run"].clone();
@@ -180,6 +195,8 @@ fn exec_is_guarded_and_logged_and_never_undone() {
     let exec = |rest: &str| home.kilter(&format!("exec --demo=4 -x cn02 {rest}"));
     exec("true").refuses(&["cn[01,03-04] (3 nodes), as a simulated root", "--yes"]);
     exec("true --yes --read-only").refuses(&["read-only"]);
+    exec("--yes -- reboot -w cn01").refuses(&["put it before --"]);
+    exec("--fanout 2 -- grep -w root /etc/passwd").refuses(&["2 at a time", "--yes"]);
     exec("' ' --yes").refuses(&["empty"]);
     home.kilter("exec true --yes --from days.jsonl").refuses(&["a recording"]);
     assert_eq!(home.kilter("log --demo=4").out, "No run is on record.\n");

@@ -18,6 +18,8 @@ struct Document<'a> {
     unchanged: &'a [NodeName],
     not_compared: Vec<GapJson<'a>>,
     unread: Vec<UnreadJson<'a>>,
+    never_read: Vec<UnreadJson<'a>>,
+    warnings: &'a [String],
     commands: Vec<&'a str>,
 }
 
@@ -65,6 +67,8 @@ fn document(all: &FleetChanges) -> Document<'_> {
         unchanged: &all.unchanged,
         not_compared: gaps.collect(),
         unread: all.unread.iter().map(|(key, nodes)| UnreadJson { key, nodes }).collect(),
+        never_read: all.never_read.iter().map(|(key, nodes)| UnreadJson { key, nodes }).collect(),
+        warnings: &all.warnings,
         commands: all.commands.iter().map(|it| &*it.begun.id).collect(),
     }
 }

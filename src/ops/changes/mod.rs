@@ -4,7 +4,7 @@ mod credit;
 mod text;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cluster::history::FactChange;
 use crate::cluster::{Cluster, compute};
-use crate::drift::{FactsDiff, Judge, KeyChoice};
+use crate::drift::{Difference, FactsDiff, Judge, KeyChoice};
 use crate::model::{Control, Facts, Fleet, Node, NodeName, Text};
 use crate::ops;
 use crate::ops::exec::CommandRecord;
@@ -22,6 +22,13 @@ use credit::{Arrived, Journalled, READING};
 
 /// Nodes whose past is looked up over one connection to history.
 const BATCH: usize = 128;
+
+/// Drift never flags these, since each node has its own. On one node, a new one is news.
+static IDENTITY: LazyLock<KeyChoice> = LazyLock::new(|| {
+    let keys = "sysctl*/kernel.hostname sysctl/kernel.domainname hw/vendor */hostname */machine?id \
+        */address */addresses *guid *serial *uuid cmdline/root cmdline/ip cmdline/resume*";
+    KeyChoice::new(&Vec::from_iter(keys.split_whitespace().map(str::to_owned)))
+});
 
 /// One key's move from one value to another, on all the nodes where one cause made it.
 #[derive(Clone, Debug)]
@@ -47,8 +54,8 @@ pub struct FleetChanges {
     pub not_compared: BTreeMap<String, Vec<NodeName>>,
     /// Keys that were read on one side only, or that were asked for and not read.
     pub unread: BTreeMap<Text, Vec<NodeName>>,
-    /// Keys and prefixes that neither side could read, on some node.
-    pub never_read: BTreeSet<Text>,
+    /// Keys and prefixes that neither side could read.
+    pub never_read: BTreeMap<Text, Vec<NodeName>>,
     /// From when on every node that has a history can be compared, if that is later than `since`.
     pub whole_from: Option<Timestamp>,
     /// What `exec` ran on these nodes in the time, oldest first.
@@ -109,7 +116,14 @@ fn compare(
         (part.unread, part.scope) = (whole.unread.clone(), whole.scope.clone());
         part
     });
-    let diff = judge.compare(Default::default(), [&old, &new]);
+    let mut diff = judge.compare(Default::default(), [&old, &new]);
+    for (key, a, b) in old.beside(&new).filter(|it| IDENTITY.covers(it.0)) {
+        let is_listed = diff.differences.iter().any(|it| it.key == *key);
+        if let Some((a, b)) = a.known().zip(b.known()).filter(|_| !is_listed) {
+            diff.differences
+                .push(Difference { key: key.clone(), values: [a.cloned(), b.cloned()] });
+        }
+    }
     let half_read = diff.unknown.iter().filter(|key| differing.binary_search(key).is_ok());
     Compared { late: (time > since).then_some(time), half_read: half_read.cloned().collect(), diff }
 }
@@ -159,7 +173,7 @@ fn gather(
                 all.unread.entry(key).or_default().push(node.name.clone());
                 is_same = false;
             } else {
-                all.never_read.insert(key);
+                all.never_read.entry(key).or_default().push(node.name.clone());
             }
         }
         for difference in diff.differences.into_iter().filter(|it| choice.covers(&it.key)) {

@@ -82,10 +82,9 @@ impl FleetChanges {
             )
         });
         let never = (!self.never_read.is_empty()).then(|| {
-            format!(
-                "Read neither then nor now, on some nodes: {}",
-                some_of(&self.never_read, BRIEF)
-            )
+            let nodes = nodeset::fold(BTreeSet::from_iter(self.never_read.values().flatten()));
+            let keys = some_of(self.never_read.keys(), BRIEF);
+            format!("Read neither then nor now, so not compared: {keys}; among {nodes}")
         });
         let commands = self.commands.iter().map(|it| {
             let (begun, nodes) = (&it.begun, nodeset::fold(&it.nodes()));

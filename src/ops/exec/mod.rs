@@ -61,7 +61,7 @@ pub struct ExecPreview {
 
 impl fmt::Display for ExecPreview {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let ExecRequest { command, without_approval, .. } = &self.request;
+        let ExecRequest { command, fanout, without_approval } = &self.request;
         for (at, line) in command.text.lines().enumerate() {
             writeln!(f, "{:10}{line}", if at == 0 { "command" } else { "" })?;
         }
@@ -71,6 +71,9 @@ impl fmt::Display for ExecPreview {
         }
         let (seconds, kb) = (command.deadline.as_secs(), command.most_bytes >> 10);
         writeln!(f, "limits    ended after {seconds} s; {kb} KB of each node's output is kept")?;
+        if let Some(most) = fanout {
+            writeln!(f, "fanout    {most} at a time; a failure does not stop the rest")?;
+        }
         if let Some(why) = without_approval {
             writeln!(f, "approval  none: {why}")?;
         }
