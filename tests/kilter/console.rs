@@ -71,6 +71,9 @@ fn a_command_runs_from_the_console_but_cannot_write() {
     // What one command read, a later one may write.
     terminal.press("q:run\rfix -o plan.json --json\r").sees("digest");
     terminal.press("q:run\rhosts -w cn03\r").sees("kilter hosts -w cn03").sees("cn03");
+    home.write("org.toml", "[unit.a]\n");
+    terminal.press("q:run\rorg edit a --set cpus=1 -f org.toml --yes\r").sees("read-only here");
+    assert_eq!(home.read("org.toml"), "[unit.a]\n");
     terminal.press("q:run\rwatch\r").sees("run it from a shell");
 }
 
