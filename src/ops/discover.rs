@@ -27,6 +27,9 @@ pub const HOURS: u16 = 24;
 /// Someone else's reservation takes its nodes once it is this near.
 pub const NEAR: SignedDuration = SignedDuration::from_hours(HOURS as i64);
 
+/// What is left to a released reservation that cannot be deleted.
+const LAST_MINUTE: SignedDuration = SignedDuration::from_mins(1);
+
 /// The nodes of one inventory.
 struct Source {
     cluster: Arc<Cluster>,
@@ -50,7 +53,7 @@ pub struct Supply {
 }
 
 /// How the reservations of a plan are made.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ReservationTerms {
     /// Who may use the reservation of a request that names nobody.
     pub usual: ReservationOwner,
@@ -59,12 +62,14 @@ pub struct ReservationTerms {
     pub renews: bool,
     /// None is made to last beyond this.
     pub until: Option<Timestamp>,
+    /// The reservations that Slurm has refused to change, by name.
+    pub refused: BTreeSet<String>,
 }
 
 impl ReservationTerms {
     /// For stored requests, which may stay open for longer than any reservation.
     pub fn renewing(hours: u16) -> Self {
-        Self { usual: ReservationOwner::default(), hours, renews: true, until: None }
+        Self { hours, renews: true, ..Self::default() }
     }
 }
 
@@ -132,8 +137,7 @@ impl Source {
         }
         let fitness = Fitness::of(&self.cluster, queue.clone()).await?;
         let mut reserved = BTreeMap::new();
-        for it in queue.reservations.iter().filter(|it| it.start.duration_since(queue.time) < NEAR)
-        {
+        for it in queue.reservations_within(NEAR) {
             let request = it.name.strip_prefix(RESERVATION_PREFIX).filter(|_| self.pool.is_none());
             reserved.extend(it.nodes.iter().map(|node| (node, request)));
         }
@@ -232,7 +236,7 @@ impl NodePools {
     }
 
     /// Makes or updates a reservation for each served request, and deletes those of released ones.
-    /// That of a waiting request is left alone, since its jobs may still be running.
+    /// That of a waiting request is only renewed, since its jobs may still be running.
     pub fn steps(
         &self,
         book: &RequestBook,
@@ -249,16 +253,31 @@ impl NodePools {
                 .strip_prefix(RESERVATION_PREFIX)
                 .is_some_and(|it| book.released.contains_key(it))
         };
-        for found in queue.reservations.iter().filter(is_released) {
+        for found in queue.reservations.iter().filter(is_released).filter(|it| it.end > queue.time)
+        {
             // Slurm refuses to delete a reservation in which a job runs.
             let mut busy = found.clone();
             busy.nodes.retain(|node| queue.node(node).is_some_and(QueueNode::has_jobs));
             if !busy.nodes.is_empty() {
                 leave(&found.name, &busy.nodes, "These stay reserved until their jobs have ended.");
+            } else if terms.refused.contains(&found.name)
+                && found.end.duration_since(queue.time) > 2 * LAST_MINUTE
+            {
+                // Nor one for which a job waits, which must not keep the nodes idle.
+                busy.nodes.extend(found.nodes.first().cloned());
+                busy.end = queue.time.checked_add(LAST_MINUTE)?;
             }
             draft.reserve(&found.name, Some(busy).filter(|it| !it.nodes.is_empty()))?;
         }
-        for request in book.requests.iter().filter(|it| it.reason.is_none()) {
+        for request in &book.requests {
+            if request.reason.is_some() {
+                let found = queue.reservation(&format!("{RESERVATION_PREFIX}{}", request.name));
+                if let Some(found) = found {
+                    let end = reservation(request, BTreeSet::new(), terms, queue)?.end;
+                    draft.reserve(&found.name, Some(Reservation { end, ..found.clone() }))?;
+                }
+                continue;
+            }
             let is_ours = |node: &NodeName| {
                 self.home().is_chosen(node)
                     && (queue.nodes.is_empty() || queue.node(node).is_some())

@@ -86,8 +86,12 @@ fn the_first_stored_requests_still_open_and_newer_ones_are_left_alone() {
     let path = "state/kilter/demo/demo-8/requests.json";
     home.write(path, &stored);
     let shown = home.kilter("request list --demo=8").exits(1).out;
-    for part in ["2 cpus>=8 same:rack", "cn[03-04]", "bob/chem", "waits: no node has feature=a100"]
-    {
+    for part in [
+        "2 cpus>=8 same:rack",
+        "none      cn[03-04]",
+        "bob/chem",
+        "waits: no node has feature=a100",
+    ] {
         assert!(shown.contains(part), "no {part} in:\n{shown}");
     }
     let newer = stored.replace(r#""version":1"#, r#""version":2"#);
@@ -115,6 +119,7 @@ $inside -N 1 --wrap 'squeue -h -j $SLURM_JOB_ID -O tres-alloc: >first'
 $inside -N 2 --wrap 'srun printenv SLURMD_NODENAME | sort | xargs >second'
 ./kilter request grow 1 --wait 0 --json >third || true
 until [ -e enough ]; do sleep 0.2; done
+sbatch --hold -A bio -p dear --reservation=$reservation --wrap true
 "#;
 
 /// A partition with weights, which no other test must find.
@@ -138,7 +143,10 @@ fn a_job_asks_for_nodes_within_its_limits_and_runs_work_on_them() {
     home.write("config/kilter/org.toml", org);
     lab.sh("scontrol create PartitionName=dear Nodes=n[1-6] TRESBillingWeights=CPU=1.5,Mem=4G");
     let _partition = DearPartition(&lab);
-    home.kilter(&format!("allow reservations --until 1h --reason test --yes {LAB}")).exits(0);
+    let allow = |until: &str| {
+        home.kilter(&format!("allow reservations --until {until} --reason test --yes {LAB}"))
+            .exits(0)
+    };
     let (binary, own) = (env!("CARGO_BIN_EXE_kilter"), |name| lab.home("alice", name));
     fs::hard_link(binary, own("kilter"))
         .or_else(|_| fs::copy(binary, own("kilter")).map(drop))
@@ -158,6 +166,9 @@ fn a_job_asks_for_nodes_within_its_limits_and_runs_work_on_them() {
     let reserved = "scontrol -o show reservation | grep -o ' Nodes=[^ ]*\\| Users=[^ ]*' | xargs";
 
     let watcher = watch_once_asked_for(1);
+    let reason = || listed(&home, LAB)[0]["reason"].as_str().unwrap_or_default().to_owned();
+    eventually("the want of an approval", || reason().starts_with("no approval"));
+    allow("8m");
     until("work on one node", || read("first").contains("billing"));
     assert!(read("first").contains("billing=15"), "{}", read("first"));
     drop(watcher);
@@ -166,6 +177,7 @@ fn a_job_asks_for_nodes_within_its_limits_and_runs_work_on_them() {
     assert_eq!(read("second"), "n2 n3\n");
     drop(watcher);
 
+    allow("1h");
     let watcher = watch_once_asked_for(3);
     eventually("the limit", || listed(&home, LAB)[0]["wanted"] == 3);
     let request = &listed(&home, LAB)[0];
@@ -177,17 +189,24 @@ fn a_job_asks_for_nodes_within_its_limits_and_runs_work_on_them() {
     assert_eq!(json!([request["user"], request["job"]]), json!(["alice", job]));
     assert!(read("third").contains(r#""status":"waiting""#), "{}", read("third"));
     assert_eq!(lab.sh(reserved), "Nodes=n[2-3] Users=alice");
+    assert_eq!(request["reserved"], json!(["n2", "n3"]));
+    // Though it waits, its reservation now lasts as long as the job may.
+    let ends =
+        format!("(scontrol show reservation; scontrol show job {job}) | grep -o 'EndTime=[^ ]*'");
+    lab.wait_for(&format!("{ends} | uniq | wc -l"), "1");
     let status = || home.kilter(&format!("status {LAB} --json")).json()["problems"].clone();
     let differs = || status().as_array().unwrap().iter().any(|it| it["kind"] == "accounts");
     eventually("the limit that Slurm lacks to be a problem", differs);
     drop(watcher);
 
     fs::write(own("enough"), "").unwrap();
-    lab.wait_for("squeue -h", "");
+    lab.wait_for("squeue -h -o %T", "PENDING");
     home.kilter(&format!("org plan {LAB} -o plan.json"));
     home.kilter(&format!("apply plan.json {LAB} --yes")).exits(0);
     assert!(!differs());
     let _watcher = Running::watcher(&home, LAB);
+    lab.wait_for(reserved, "Nodes=n2 Users=alice");
+    lab.sh("scancel -p dear");
     lab.wait_for(reserved, "");
     assert_eq!(listed(&home, LAB), json!([]));
 }

@@ -93,7 +93,11 @@ fn a_snakefile_is_read_only_as_its_user_and_a_checkpoint_is_refused() {
     schedule("", "--user root").refuses(&["for root's own file"]);
     let read_by = lab.home("alice", "read-by");
     assert!(!read_by.exists());
-    schedule("", "").refuses(&["rule split decides which jobs follow it"]);
+    // The admin's own TOML file leaves it alice's Python.
+    lab.sh(&format!("chown root {}", flow.display()));
+    fs::write(lab.home("alice", "json.py"), "raise SystemExit('not the library')").unwrap();
+    let refused = lab.kilter(&home, &format!("schedule {}", flow.display()));
+    refused.refuses(&["rule split decides which jobs follow it"]);
     assert_eq!(fs::read_to_string(read_by).unwrap(), "alice61001");
 }
 

@@ -6,11 +6,13 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::{Context, Status, output};
+use crate::cluster::Cluster;
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops::requests::store;
 use crate::resources::discover::{BookedRequest, RequestDemand, ReservationOwner, StreamEvent};
-use crate::slurm::state::Word;
+use crate::slurm::plan::RESERVATION_PREFIX;
+use crate::slurm::state::{Queue, Word};
 use crate::watch::Watch;
 
 #[derive(clap::Subcommand)]
@@ -97,13 +99,20 @@ struct RequestJson<'a> {
     status: &'static str,
     nodes: &'a [NodeName],
     outside: Vec<&'a NodeName>,
+    /// Unknown while Slurm does not answer.
+    reserved: Option<Vec<&'a NodeName>>,
     swaps: usize,
     reason: Option<&'a str>,
 }
 
-impl<'a> From<&'a BookedRequest> for RequestJson<'a> {
-    fn from(it: &'a BookedRequest) -> Self {
+impl<'a> RequestJson<'a> {
+    fn new(it: &'a BookedRequest, queue: Option<&'a Queue>) -> Self {
+        let name = format!("{RESERVATION_PREFIX}{}", it.name);
+        let reserved = |queue: &'a Queue| {
+            queue.reservation(&name).into_iter().flat_map(|it| &it.nodes).collect()
+        };
         Self {
+            reserved: queue.map(reserved),
             name: &it.name,
             user: it.owner.user.as_deref(),
             account: it.owner.account.as_deref(),
@@ -120,17 +129,24 @@ impl<'a> From<&'a BookedRequest> for RequestJson<'a> {
     }
 }
 
-fn show(cx: &Context, requests: &[&BookedRequest]) -> Result<Status> {
+async fn show(cx: &Context, cluster: &Cluster, requests: &[&BookedRequest]) -> Result<Status> {
+    let queue = if requests.is_empty() { None } else { cluster.queue_or_empty().await.ok() };
+    let shown = Vec::from_iter(requests.iter().map(|it| RequestJson::new(it, queue.as_deref())));
     if cx.global.json {
-        output::json(&RequestsJson { requests: requests.iter().map(|&it| it.into()).collect() })?;
+        output::json(&RequestsJson { requests: shown })?;
     } else if requests.is_empty() {
         output::print("No request is open.")?;
     } else {
-        let row = |it: &&BookedRequest| {
+        let row = |(it, shown): (&&BookedRequest, RequestJson)| {
             let answer = it.reason.as_ref().map_or(fold(&it.nodes), |why| format!("waits: {why}"));
-            [it.name.clone(), it.owner.to_string(), it.demand.to_string(), answer]
+            let reserved = match shown.reserved {
+                Some(nodes) if nodes.is_empty() => "none".to_owned(),
+                nodes => nodes.map_or("unknown".to_owned(), fold),
+            };
+            [it.name.clone(), it.owner.to_string(), it.demand.to_string(), reserved, answer]
         };
-        output::table(["REQUEST", "FOR", "ASKS FOR", "NODES"], requests.iter().map(row))?;
+        let header = ["REQUEST", "FOR", "ASKS FOR", "RESERVED", "NODES"];
+        output::table(header, requests.iter().zip(shown).map(row))?;
     }
     Ok(Status::look_if(requests.iter().any(|it| it.reason.is_some())))
 }
@@ -147,7 +163,7 @@ async fn change(cx: &Context, name: &str, event: StreamEvent) -> Result<Status> 
         None if !cx.global.json => {
             output::print(format!("Released {name}.")).map(|()| Status::Well)
         }
-        request => show(cx, request.as_slice()),
+        request => show(cx, &watch.cluster(), request.as_slice()).await,
     }
 }
 
@@ -159,7 +175,7 @@ impl Command {
                 let demand = asked.demand()?;
                 ensure!(demand.nodes > 0, "say how many nodes, as in: kilter request open 2");
                 let Some(name) = asked.name else { return job::open(cx, demand, asked.wait).await };
-                format!("kilter-{name}").parse::<Word>()?;
+                format!("{RESERVATION_PREFIX}{name}").parse::<Word>()?;
                 let [user, account] = [user, account].map(|it| it.as_ref().map(Word::to_string));
                 let owner = ReservationOwner { user, account, job: None };
                 change(cx, &name, StreamEvent::Open(name.clone(), demand, owner)).await
@@ -181,7 +197,7 @@ impl Command {
                 if !book.requests.is_empty() && cluster.attachment.watcher().await.is_none() {
                     output::note("No watcher keeps these served, so the answers may be old.");
                 }
-                show(cx, &Vec::from_iter(&book.requests))
+                show(cx, &cluster, &Vec::from_iter(&book.requests)).await
             }
         }
     }

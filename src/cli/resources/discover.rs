@@ -131,7 +131,8 @@ impl Arguments {
         let [user, account] =
             [&self.user, &self.account].map(|it| it.as_ref().map(Word::to_string));
         let usual = ReservationOwner { user, account, job: None };
-        let terms = ReservationTerms { usual, hours: self.hours, renews: self.keep, until: None };
+        let terms =
+            ReservationTerms { usual, hours: self.hours, renews: self.keep, ..Default::default() };
         Ok(discovery.desk.node_pools.plan(book, &terms, afresh).await?.save(path)?)
     }
 

@@ -17,6 +17,12 @@ pub fn reserved<'a>(queue: &'a Queue, request: &str) -> Option<&'a BTreeSet<Node
     queue.reservation(&format!("{RESERVATION_PREFIX}{request}")).map(|it| &it.nodes)
 }
 
+/// How many nodes Kilter's reservations hold, which is what an approval caps.
+pub fn reserved_in_all(queue: &Queue) -> usize {
+    let ours = queue.reservations.iter().filter(|it| it.name.starts_with(RESERVATION_PREFIX));
+    ours.filter(|it| it.end > queue.time).map(|it| it.nodes.len()).sum()
+}
+
 fn is_named(owner: &ReservationOwner) -> bool {
     owner.user.is_some() || owner.account.is_some()
 }
@@ -70,21 +76,23 @@ pub fn exceeded(
     let outside = queue.running().filter(|job| !job.nodes.iter().all(|it| charged.contains(it)));
     outside.for_each(|job| ledger.charge(&job.into()));
 
-    let kilters = queue.reservations.iter().filter(|it| it.name.starts_with(RESERVATION_PREFIX));
-    let (mut in_all, mut refused) = (kilters.map(|it| it.nodes.len()).sum::<usize>(), Vec::new());
+    let (mut in_all, mut refused) = (reserved_in_all(queue), Vec::new());
     for (name, request) in growing {
         let wanted = Vec::from_iter(broker.serving(request).map(|it| &it.node.name));
         let had = totals(&request.owner, reserved(queue, name).into_iter().flatten(), queue);
         let more = totals(&request.owner, wanted.iter().copied(), queue).beyond(&had);
-        // An admin can plan a reservation that the approval does not cover. A job cannot.
-        let approval = approval.filter(|_| request.owner.job.is_some());
         let after = in_all + more.nodes as usize;
-        let uncovered = approval.and_then(|it| uncovered(it, &wanted, in_all..after));
-        match ledger.admits(&more).err().map(|held| held.to_string()).or(uncovered) {
+        let uncovered = match approval {
+            Some(approval) => uncovered(approval, &wanted, in_all..after),
+            None => Some("no approval lets a watcher reserve; see kilter allow".to_owned()),
+        };
+        // An admin can plan a reservation that the approval does not cover. A job cannot.
+        let binding = uncovered.clone().filter(|_| request.owner.job.is_some());
+        match ledger.admits(&more).err().map(|held| held.to_string()).or(binding) {
             Some(why) => refused.push((name.clone(), why)),
             None => {
                 ledger.charge(&more);
-                in_all = after;
+                in_all = if uncovered.is_none() { after } else { in_all };
             }
         }
     }

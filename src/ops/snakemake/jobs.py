@@ -63,8 +63,6 @@ def print_jobs(dag: Any) -> None:
 
 
 def main() -> None:
-    # Python looks in the working directory first, where a project may have a folder of any name.
-    sys.path = [folder for folder in sys.path if folder]
     snakemake = importlib.import_module("snakemake")
     version = tuple(int(part) for part in snakemake.__version__.split(".")[:2])
     if version < (7, 21):

@@ -53,16 +53,17 @@ impl LocalUser {
         asked: Option<&str>,
         written: Option<&str>,
     ) -> Result<Self> {
-        let files_owner = owner(named)?;
-        let user = Self::find(asked.or(written).unwrap_or(&files_owner.to_string())).await?;
+        let (files_owner, author) = (owner(named)?, owner(snakefile)?);
+        // Our own TOML file does not make someone else's Python ours. A site's Snakefile is for all.
+        let usual = if files_owner == own_uid() && author != 0 { author } else { files_owner };
+        let user = Self::find(asked.or(written).unwrap_or(&usual.to_string())).await?;
         ensure!(
             asked.is_some() || [own_uid(), user.uid].contains(&files_owner),
             "{} would have its Python run as {}, who does not own it; confirm that with --user",
             named.display(),
             user.name
         );
-        let is_roots =
-            files_owner == 0 && [owner(snakefile)?, owner(&snakefile.canonicalize()?)?] == [0, 0];
+        let is_roots = files_owner == 0 && [author, owner(&snakefile.canonicalize()?)?] == [0, 0];
         ensure!(
             user.uid != 0 || is_roots && asked.or(written) == Some("root"),
             "reading a Snakefile runs its Python, which Kilter does as root only with --user root \

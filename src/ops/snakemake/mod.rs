@@ -20,6 +20,9 @@ use crate::schedule::{JobOwner, SnakemakeCall, Workflow};
 use login::LocalUser;
 
 const DEADLINE: Duration = Duration::from_secs(600);
+/// Python would import from the working directory first, where others may have put a `json.py`.
+const SCRIPT: &str =
+    concat!("import sys; sys.path = [it for it in sys.path if it]\n", include_str!("jobs.py"));
 /// Begins the line that `jobs.py` prints.
 const MARK: &str = "\nkilter-jobs:";
 
@@ -145,7 +148,7 @@ impl Snakefile {
         };
         let mut command = user.command(&call.environment);
         command.args(["sh", "-c", include_str!("start.sh"), "sh"]).args(&self.owner.directory);
-        command.args([program, include_str!("jobs.py")]).args(call.common_arguments());
+        command.args([program, SCRIPT]).args(call.common_arguments());
         command.arg("--").args(&self.options.targets);
         let cannot = || format!("Snakemake cannot read {} as {}", call.file, user.name);
         let printed = run(command, control).await.with_context(cannot)?;

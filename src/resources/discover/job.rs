@@ -3,7 +3,7 @@
 //! The job's owner writes the comment, so it says only how many nodes are wanted and of what kind.
 //! Whose request it is, in which partition and for how long, is what Slurm says of the job.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,8 @@ use crate::resources::Need;
 use crate::slurm::state::{Job, JobId, Queue};
 
 const MARK: &str = "kilter-request=";
+/// Of one user's jobs, so that no array fills the book. The others are heard as these end.
+const OPEN_FOR_A_USER: usize = 16;
 /// Slurm refuses a longer comment, unless its site says otherwise.
 pub const COMMENT_LIMIT: usize = 1_024;
 
@@ -62,8 +64,17 @@ impl JobRequest {
 impl Broker {
     /// Opens, changes and releases the jobs' requests, as the queue has them.
     pub fn follow_jobs(&mut self, queue: &Queue) {
-        let mut asked = BTreeSet::new();
-        for (job, request) in JobRequest::all(queue) {
+        let (mut asked, mut counts) = (BTreeSet::new(), BTreeMap::<&str, usize>::new());
+        let mut all = Vec::from_iter(JobRequest::all(queue));
+        all.sort_by_cached_key(|(job, request)| {
+            !self.requests.contains_key(&request.name(&job.id))
+        });
+        for (job, request) in all {
+            let count = counts.entry(&job.user).or_default();
+            if *count == OPEN_FOR_A_USER {
+                continue;
+            }
+            *count += 1;
             let name = request.name(&job.id);
             // A reservation must not lead into a partition that the job's owner is kept out of.
             let partition = job.partitions.first().and_then(|it| Need::new("partition", it).ok());

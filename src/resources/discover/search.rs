@@ -61,23 +61,25 @@ impl Broker {
             answer: request.answer.clone(),
         };
         let mut entries: Vec<_> = self.requests.values().map(entry).collect();
+        for (request, entry) in self.requests.values().zip(&mut entries) {
+            if let Some(why) = &request.barred {
+                entry.held().iter().for_each(|&place| slots[place].holder = None);
+                entry.answer = Answer::Waiting(why.clone());
+            }
+        }
         let mut at = 0;
         while let Some((_, request)) = self.requests.get_index(at) {
             let (entry, number) = (&mut entries[at], at as u32);
             at += 1;
             let unchanged = request.answered == request.version && request.groups.is_some();
             let stays = |&place: &usize| slots[place].is_open_to(number) && !slots[place].outside;
-            let unchanged = unchanged && request.barred.is_none();
-            if unchanged && !entry.held().is_empty() && entry.held().iter().all(stays) {
+            let is_served = unchanged && !entry.held().is_empty() && entry.held().iter().all(stays);
+            if is_served || request.barred.is_some() {
                 continue;
             }
-            let answer = match (
-                &request.barred,
-                choose(&entry.groups, request.demand.nodes, number, &slots),
-            ) {
-                (Some(why), _) => Answer::Waiting(why.clone()),
-                (None, Ok(places)) => Answer::Served(places.into()),
-                (None, Err(most)) => Answer::Waiting(
+            let answer = match choose(&entry.groups, request.demand.nodes, number, &slots) {
+                Ok(places) => Answer::Served(places.into()),
+                Err(most) => Answer::Waiting(
                     self.why(&request.demand, &entry.groups, most, number, &slots).into(),
                 ),
             };

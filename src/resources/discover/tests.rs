@@ -180,6 +180,8 @@ fn a_job_says_only_what_it_wants_and_its_request_ends_with_it() {
     let unsound = [job(1, "kilter-request={"), job(2, &ask(1, 1)), job(3, &ask(0, u64::MAX))];
     assert_eq!(follow([&unsound[..], &[job(7, &ask(0, 2))]].concat()), ["job-7-1 bob/chem 2"]);
     assert_eq!(follow(vec![job(7, &ask(0, 3))]), ["job-7-1 bob/chem 3"]);
+    let crowd = follow((5..40).rev().map(|id| job(id, &ask(0, 3))).collect());
+    assert_eq!((crowd.len(), &*crowd[0]), (16, "job-7-1 bob/chem 3"));
     assert_eq!(follow(Vec::new()), [""; 0]);
 }
 
