@@ -99,6 +99,13 @@ impl Filter {
                 }
                 _ => false,
             };
+            // Ruling a job out takes knowing all its nodes.
+            if !wanted && matches!(test, Test::Compare(..) | Test::Key(_)) {
+                let known = fleet.nodes.iter().zip(readings);
+                let known = known.filter(|(node, reading)| test.holds(node, reading, "").is_some());
+                let known: HashSet<_> = known.map(|(node, _)| &node.name).collect();
+                places.retain(|&at| queue.jobs[at].nodes.iter().all(|it| known.contains(it)));
+            }
             places.retain(|&at| holds(&queue.jobs[at]) == *wanted);
         }
         places

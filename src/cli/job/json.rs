@@ -158,7 +158,7 @@ fn node<'a>((node, it): (&'a NodeName, &NodeCourse)) -> NodeJson<'a> {
         node,
         seconds: it.seconds().ceil(),
         seen_seconds: it.seen.min(it.seconds()).ceil(),
-        throttled_seconds: (it.samples > 0).then(|| it.throttled.min(it.seconds()).ceil()),
+        throttled_seconds: it.throttled_seconds().map(f64::ceil),
         peak_celsius: it.celsius,
         peak_gpu_celsius: it.gpu_celsius,
         busy_share: it.busy,

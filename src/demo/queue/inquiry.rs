@@ -9,7 +9,7 @@ use super::{SimulatedSlurm, crowd, people};
 use crate::demo::load::NODES_A_JOB;
 use crate::slurm::SlurmError;
 use crate::slurm::inquiry::{CapOwner, JobLimits, JobRecord, JobRecords, SlurmCap};
-use crate::slurm::state::{Accounts, Holder, Job, JobId, JobState};
+use crate::slurm::state::{Accounts, Dependency, Holder, Job, JobId, JobState};
 
 impl SimulatedSlurm {
     pub(super) fn records_at(&self, id: &JobId, now: Timestamp) -> Result<JobRecords, SlurmError> {
@@ -17,7 +17,11 @@ impl SimulatedSlurm {
         let booked = book.jobs.iter().find(|it| it.job.id == *id);
         let queued = self.queue_at(now)?.jobs.into_iter().find(|job| job.id == *id);
         let job = queued.or(booked.map(|it| it.at(now.as_second()))).or_else(|| self.gone(id, now));
-        Ok(JobRecords { parts: Vec::from_iter(job.map(JobRecord::from)), unaccounted: None })
+        let mut job = job.map(JobRecord::from);
+        if let Some((wait, booked)) = job.as_mut().and_then(|it| it.wait.as_mut()).zip(booked) {
+            wait.dependency = Some(as_shown(&booked.waits)).filter(|it| !it.is_empty());
+        }
+        Ok(JobRecords { parts: Vec::from_iter(job), unaccounted: None })
     }
 
     /// Someone else's job that has ended, for as long as its id is not used again.
@@ -41,6 +45,18 @@ impl SimulatedSlurm {
             caps: caps.remove(&job.account).unwrap_or_default(),
             ..JobLimits::default()
         })
+    }
+}
+
+/// As squeue shows it, one job at a time.
+fn as_shown(waits: &Dependency) -> String {
+    let each =
+        |kind: &str, jobs: &[JobId]| Vec::from_iter(jobs.iter().map(|it| format!("{kind}:{it}")));
+    match waits {
+        Dependency::All { succeeded, ended } => {
+            [each("afterok", succeeded), each("afterany", ended)].concat().join(",")
+        }
+        Dependency::Any(jobs) => each("afterok", jobs).join("?"),
     }
 }
 

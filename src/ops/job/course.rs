@@ -30,7 +30,7 @@ pub struct JobCourse {
     pub changes: Vec<FactChange>,
     /// The likeliest first.
     pub suspects: Vec<JobSuspect>,
-    /// What was wrong on all of its nodes alike, and so singles out none.
+    /// What was wrong on several nodes alike, and so singles out none. Each follows "each".
     pub shared: Vec<String>,
 }
 
@@ -43,8 +43,12 @@ pub struct NodeCourse {
     pub samples: usize,
     pub seen: f64,
     pub throttled: f64,
-    /// When it first failed to answer, having answered before.
+    /// When it stopped answering for the rest of the run.
     pub lost: Option<Timestamp>,
+    /// When it first missed several polls in a row, and came back.
+    pub outage: Option<Timestamp>,
+    /// Whether it has counters of throttling, if it has been read lately. Only Intel's CPUs do.
+    pub reports_throttling: Option<bool>,
     pub celsius: Option<f64>,
     pub gpu_celsius: Option<f64>,
     /// Its CPUs' critical temperature, if it has been read lately.
@@ -64,13 +68,26 @@ impl NodeCourse {
         self.samples > 0 && self.seen < WELL_SEEN * self.seconds()
     }
 
-    fn meets(&self, from: Timestamp, to: Timestamp) -> bool {
+    /// Nothing is known where nothing was seen, or where it would not have shown.
+    pub fn throttled_seconds(&self) -> Option<f64> {
+        let would_show = self.samples > 0 && self.reports_throttling != Some(false);
+        (self.throttled > 0.0 || would_show).then(|| self.throttled.min(self.seconds()))
+    }
+
+    /// Whether what happened some time between these two more likely than not did so in the run.
+    pub(super) fn likely_saw(&self, from: Timestamp, to: Timestamp) -> bool {
+        let overlap = |it: &Span| to.min(*it.end()).duration_since(from.max(*it.start()));
+        let inside: f64 = self.spans.iter().map(|it| overlap(it).as_secs_f64().max(0.0)).sum();
+        self.meets(from, to) && 2.0 * inside >= to.duration_since(from).as_secs_f64()
+    }
+
+    pub(super) fn meets(&self, from: Timestamp, to: Timestamp) -> bool {
         self.spans.iter().any(|span| from <= *span.end() && *span.start() <= to)
     }
 
     /// `samples` are in order, each with the time between those that were kept around it.
     pub(super) fn take(&mut self, samples: &[(Sample, SignedDuration)]) {
-        let (mut busy, mut weighed) = (0.0, 0.0);
+        let (mut busy, mut weighed, mut missed) = (0.0, 0.0, 0);
         for span in &self.spans {
             let first = samples.partition_point(|it| it.0.time < *span.start());
             let own = &samples[first..samples.partition_point(|it| it.0.time <= *span.end())];
@@ -85,8 +102,11 @@ impl NodeCourse {
                 before = sample.time;
                 if !sample.reached {
                     self.lost = self.lost.or((self.samples > 0).then_some(sample.time));
+                    missed += 1;
                     continue;
                 }
+                self.outage = self.outage.or(self.lost.take().filter(|_| missed > 1));
+                missed = 0;
                 self.samples += 1;
                 self.seen += seconds;
                 self.throttled += if sample.throttling { seconds } else { 0.0 };
@@ -141,6 +161,9 @@ impl JobCourse {
         let (judge, fleet) = (crate::ops::drift::judge(cluster)?, cluster.snapshot_with_peers());
         let mut is_noise = BTreeMap::new();
         for (name, node) in &mut course.nodes {
+            let read = fleet.node(name).filter(|it| it.celsius().is_some());
+            node.reports_throttling =
+                read.map(|it| it.current_cooling().is_some_and(|it| it.throttles.is_some()));
             node.limit = fleet.node(name).and_then(|it| Some(it.hottest()?.crit?.0));
             let (Some(first), Some(last)) = (node.spans.first(), node.spans.last()) else {
                 continue;

@@ -110,7 +110,7 @@ async fn waits(
         let Some(wait) = &job.wait else { continue };
         let limits = cluster.slurm.driver.limits(job).await.unwrap_or_else(|error| {
             warnings.push(format!("Its limits are unknown: {error}"));
-            JobLimits::default()
+            JobLimits { is_unread: true, ..JobLimits::default() }
         });
         let waiting = WaitingJob { job, wait, limits: &limits, queue: &queue };
         waits.push(WaitingParts {

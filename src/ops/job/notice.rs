@@ -70,7 +70,12 @@ pub async fn notices(cluster: &Cluster, drains: &Drains) -> Result<Vec<DrainNoti
         "{} is not drained yet, so Slurm has no reason to quote; give one, or plan the drain",
         fold(unexplained)
     );
-    Ok(notices_in(&queue, drains))
+    let notices = notices_in(&queue, drains);
+    ensure!(
+        !notices.is_empty() || queue.unread.is_empty(),
+        "Kilter cannot read all of Slurm's answer, so it cannot say that no job is touched; `kilter queue` says more"
+    );
+    Ok(notices)
 }
 
 pub fn notices_in(queue: &Queue, drains: &Drains) -> Vec<DrainNotice> {

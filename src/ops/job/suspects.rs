@@ -3,8 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+
 use super::{JobCourse, NodeCourse};
 use crate::model::NodeName;
+use crate::model::nodeset::fold;
 use crate::model::problem::{Problem, Severity};
 use crate::model::text::{clock, length};
 use crate::thermal::USUAL_LIMIT;
@@ -45,8 +48,10 @@ const LOST: f64 = 65.0;
 const CRITICAL: f64 = 60.0;
 const WARNING: f64 = 50.0;
 const AT_LIMIT: f64 = 40.0;
+const OUTAGE: f64 = 30.0;
 const CHANGED: f64 = 30.0;
 const STANDS_OUT: f64 = 25.0;
+const ALIKE: f64 = 1.0;
 
 /// Some CPUs slow down this close to their limit, and count no throttling.
 const LIMIT_MARGIN: f64 = 5.0;
@@ -82,6 +87,10 @@ fn own_signs(node: &NodeCourse) -> Signs {
         let text = format!("stopped answering at {}", clock(time));
         signs.insert("lost".into(), (LOST, text));
     }
+    if let Some(time) = node.outage {
+        let text = format!("did not answer for a while from {}", clock(time));
+        signs.insert("outage".into(), (OUTAGE, text));
+    }
     signs
 }
 
@@ -109,7 +118,9 @@ fn weight(problem: &Problem, node: &Signs) -> Option<f64> {
 pub fn rank(course: &JobCourse) -> (Vec<JobSuspect>, Vec<String>) {
     let mut nodes: BTreeMap<_, _> = course.nodes.iter().map(|it| (it.0, own_signs(it.1))).collect();
     for (problem, names) in &course.problems {
-        for name in names {
+        // One that was first seen after the run may have begun after it.
+        let until = problem.cleared.unwrap_or(Timestamp::MAX);
+        for name in names.iter().filter(|it| course.nodes[*it].meets(problem.since, until)) {
             let Some(signs) = nodes.get_mut(name) else { continue };
             let Some(weight) = weight(problem, signs) else { continue };
             let text =
@@ -118,9 +129,14 @@ pub fn rank(course: &JobCourse) -> (Vec<JobSuspect>, Vec<String>) {
         }
     }
     for change in course.changes.iter().filter(|it| is_of_speed(&it.key)) {
-        let Some(signs) = nodes.get_mut(&change.node) else { continue };
+        let from = change.after.unwrap_or(change.time);
+        let saw = course.nodes.get(&change.node).is_some_and(|it| it.likely_saw(from, change.time));
+        let Some(signs) = nodes.get_mut(&change.node).filter(|_| saw) else { continue };
         signs.insert(change.key.to_string(), (CHANGED, format!("had {} changed", change.key)));
     }
+
+    // That an unseen node shows no sign says nothing of it.
+    nodes.retain(|name, signs| course.nodes[*name].samples > 0 || !signs.is_empty());
 
     let least = |sign: &String| {
         let weights = nodes.values().map(|signs| signs.get(sign).map_or(0.0, |it| it.0));
@@ -130,23 +146,45 @@ pub fn rank(course: &JobCourse) -> (Vec<JobSuspect>, Vec<String>) {
     let common: BTreeMap<_, _> =
         first.into_iter().flatten().map(|it| (it.0, least(it.0))).collect();
     let shared = first.into_iter().flatten().filter(|it| common[it.0] > 0.0);
-    let shared = shared.map(|(sign, (_, text))| match &**sign {
-        "throttled" => "throttled".to_owned(),
-        "hot" => "ran close to its limit of heat".to_owned(),
-        "lost" => "stopped answering".to_owned(),
-        _ => text.clone(),
-    });
+    let mut shared: Vec<_> = shared.map(|(sign, (_, text))| in_general(sign, text)).collect();
+    if let Some(text) = shared.first_mut().filter(|_| nodes.len() < course.nodes.len()) {
+        *text = format!("that was seen {text}");
+    }
 
     let suspect = |(name, signs): (&&NodeName, &Signs)| {
-        let own = signs.iter().map(|(sign, it)| (it.0 - common.get(sign).unwrap_or(&0.0), &it.1));
+        let own =
+            signs.iter().map(|(sign, it)| (it.0 - common.get(sign).unwrap_or(&0.0), sign, &it.1));
         let mut own: Vec<_> = own.filter(|it| it.0 >= STANDS_OUT).collect();
         own.sort_by(|a, b| b.0.total_cmp(&a.0));
         // Many small signs must not outweigh one that is plain.
-        let score = own.first()?.0 + own[1..].iter().take(3).map(|it| it.0 / 10.0).sum::<f64>();
-        let reasons = own.into_iter().map(|it| it.1.clone()).collect();
-        Some((score, JobSuspect { node: (*name).clone(), reasons }))
+        let &(most, sign, text) = own.first()?;
+        let score = most + own[1..].iter().take(3).map(|it| it.0 / 10.0).sum::<f64>();
+        let reasons = own.iter().map(|it| it.2.clone()).collect();
+        Some((score, in_general(sign, text), JobSuspect { node: (*name).clone(), reasons }))
     };
     let mut suspects: Vec<_> = nodes.iter().filter_map(suspect).collect();
     suspects.sort_by(|a, b| b.0.total_cmp(&a.0));
-    (suspects.into_iter().map(|it| it.1).collect(), shared.collect())
+    // Among equals, only the order of their names could choose one.
+    let tied = &suspects[..suspects.partition_point(|it| suspects[0].0 - it.0 < ALIKE)];
+    if tied.len() > 1 {
+        let mut signs: Vec<_> = tied.iter().map(|it| &*it.1).collect();
+        signs.sort_unstable();
+        signs.dedup();
+        let (names, signs) =
+            (fold(tied.iter().map(|it| &it.2.node)), signs[..signs.len().min(3)].join(", or "));
+        return (Vec::new(), vec![format!("of {names} {signs}")]);
+    }
+    (suspects.into_iter().map(|it| it.2).collect(), shared)
+}
+
+/// A sign without one node's figures.
+fn in_general(sign: &str, text: &str) -> String {
+    let general = match sign {
+        "throttled" => "throttled",
+        "hot" => "ran close to its limit of heat",
+        "lost" => "stopped answering",
+        "outage" => "did not answer for a while",
+        _ => text,
+    };
+    general.to_owned()
 }

@@ -87,6 +87,46 @@ fn a_node_that_was_not_seen_is_never_called_well() {
 }
 
 #[test]
+fn equals_are_named_together_and_an_unseen_node_clears_nobody() {
+    let (slow, well, unseen) = (|| node(0..300, 100..150), node(0..300, 0..0), node(0..9, 0..0));
+    let tie = verdict(vec![slow(), slow(), well], Vec::new());
+    assert_eq!(tie, "no one node stands out: each of n[1-2] throttled");
+    let all_seen = verdict(vec![slow(), slow(), unseen], Vec::new());
+    assert_eq!(all_seen, "no one node stands out: each that was seen throttled");
+}
+
+#[test]
+fn a_change_counts_only_if_it_likely_fell_in_the_run() {
+    let saw = |from, to| node(0..300, 0..0).likely_saw(at(from), at(to));
+    assert_eq!(
+        [saw(150, 150), saw(90, 130), saw(0, 5_000), saw(10, 10)],
+        [true, true, false, false]
+    );
+    let later = Problem { after: Some(at(0)), ..problem(1, "drift", "cpu/governor", [900, 999]) };
+    assert_eq!(verdict(vec![node(0..300, 0..0)], vec![later]), "no node stands out");
+}
+
+#[test]
+fn one_missed_poll_is_no_sign() {
+    let missing = |missed: std::ops::Range<i64>| {
+        let sample =
+            |it| Sample { time: at(it), reached: !missed.contains(&it), ..Sample::default() };
+        let mut node = NodeCourse { spans: vec![at(100)..=at(200)], ..NodeCourse::default() };
+        node.take(&Vec::from_iter((0..300).map(|it| (sample(it), SignedDuration::from_mins(1)))));
+        (node.outage, node.lost)
+    };
+    assert_eq!(missing(150..151), (None, None));
+    assert_eq!(missing(150..160), (Some(at(150)), None));
+    assert_eq!(missing(150..300), (None, Some(at(150))));
+}
+
+#[test]
+fn throttling_that_would_not_show_is_unknown() {
+    let of = |reports_throttling| NodeCourse { reports_throttling, ..node(0..300, 0..0) };
+    assert_eq!([Some(true), Some(false)].map(|it| of(it).throttled_seconds()), [Some(0.0), None]);
+}
+
+#[test]
 fn ids_are_read_as_people_paste_them() {
     for (typed, id) in [(" 7.batch", "7"), ("7_3.0", "7_3"), ("7_[1-9%2]", "7"), ("7+1", "7+1")] {
         assert_eq!(&*job_id(typed).unwrap(), id);

@@ -1,6 +1,6 @@
 //! Which limit of an association or a QOS holds a job back. Slurm names only its kind.
 
-use super::{CapOwner, JobRecord, JobWait, SlurmCap};
+use super::{CapOwner, JobLimits, JobRecord, JobWait, SlurmCap};
 use crate::model::text::length;
 
 /// The words of Slurm's reasons, with the resources that each stands for.
@@ -66,12 +66,12 @@ impl CapKind {
     /// A sentence for each limit that the job does not fit under, and whether it never can.
     pub fn explain(
         &self,
-        caps: &[SlurmCap],
+        limits: &JobLimits,
         job: &JobRecord,
         wait: &JobWait,
     ) -> (Vec<String>, bool) {
         let claim = |cap| Claim { cap, job, asked: asked(cap, job, wait) };
-        let claims: Vec<_> = caps.iter().filter(|cap| self.covers(cap)).map(claim).collect();
+        let claims: Vec<_> = limits.caps.iter().filter(|cap| self.covers(cap)).map(claim).collect();
         let mut over: Vec<_> = claims.iter().filter(|it| it.is_over()).collect();
         over.sort_by_key(|it| !it.is_hopeless());
         if let Some(first) = over.first() {
@@ -88,6 +88,7 @@ impl CapKind {
                  nodes and so counts for more than it asks",
                 nearest.sentence()
             ),
+            None if limits.is_unread => "its figures could not be read".to_owned(),
             None => {
                 "Slurm shows no such limit: it has been lifted, or PrivateData hides it".to_owned()
             }

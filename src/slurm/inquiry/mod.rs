@@ -67,6 +67,8 @@ pub struct JobWait {
 /// The limits over one job, with the controller's own count of what is used.
 #[derive(Clone, Debug, Default)]
 pub struct JobLimits {
+    /// The controller gave no answer, so that the rest is empty.
+    pub is_unread: bool,
     /// In the order in which Slurm tries them: each QOS, the user, and the accounts upwards.
     pub caps: Vec<SlurmCap>,
     /// Each partition's and each licence's settings, by `scontrol`'s names.

@@ -115,6 +115,9 @@ fn a_limit_with_room_is_not_blamed() {
     assert!(full.details.is_empty() && !full.is_stuck);
     assert!(says(vec![cap("bio", 16.0, 8.0)]).details[0].contains("it fits now"));
     assert!(says(Vec::new()).details[0].contains("no such limit"));
+    let unread = JobLimits { is_unread: true, ..JobLimits::default() };
+    let unread = reason(&waiting("AssocGrpCpuLimit"), &unread, &Queue::default());
+    assert_eq!(unread.details, ["its figures could not be read"]);
 }
 
 #[test]
@@ -138,7 +141,11 @@ fn maintenance_ahead_is_named() {
     let job = waiting("ReqNodeNotAvail, Reserved for maintenance");
     let found = reason(&job, &JobLimits::default(), &queue);
     assert!(found.text.contains("reservation soon, on n1 from 1970-01-01 01:00"), "{found:?}");
-    assert!(found.details.is_empty());
+    assert!(found.details.is_empty() && !found.is_stuck);
+
+    let mut queue = Queue { reservations: Vec::new(), ..queue };
+    queue.nodes[0].drained = true;
+    assert!(reason(&waiting("ReqNodeNotAvail"), &JobLimits::default(), &queue).is_stuck);
 }
 
 proptest::proptest! {

@@ -109,7 +109,7 @@ impl WaitingJob<'_> {
             }
             _ => match CapKind::named(code) {
                 Some(kind) => {
-                    let (mut details, is_stuck) = kind.explain(&self.limits.caps, self.job, wait);
+                    let (mut details, is_stuck) = kind.explain(self.limits, self.job, wait);
                     WaitReason { text: details.remove(0), details, is_stuck }
                 }
                 None => passing(format!("Slurm says {:?}", wait.reason)),
@@ -283,7 +283,10 @@ impl WaitingJob<'_> {
             return WaitReason { details: self.room(), ..passing(text) };
         }
         let is_out = |node: &QueueNode| node.drained || node.state == NodeState::Down;
-        let is_stuck = self.wait.pins.iter().filter_map(|it| self.queue.node(it)).any(is_out);
+        let left = self.candidates().filter(|it| !is_out(it)).count() as f64;
+        let is_short = left < self.wait.asked.get("node").map_or(1.0, |it| *it);
+        let is_stuck = is_short && self.candidates().any(is_out)
+            || self.wait.pins.iter().filter_map(|it| self.queue.node(it)).any(is_out);
         WaitReason { text: details.remove(0), details, is_stuck }
     }
 

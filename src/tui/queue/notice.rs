@@ -1,6 +1,6 @@
 //! The notice for the users whose jobs a drain touches.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::model::nodeset::fold;
 use crate::model::text::count;
@@ -27,7 +27,8 @@ pub fn show(app: &mut App, drains: Drains) -> Result<()> {
             if app.dialog.is_none() {
                 dialog::read(app, &format!("Notice for {users}: copied, and not sent"), text);
             }
-            Ok(())
+            // A line that could not be read may be a job whose user should have been told.
+            app.cluster.slurm.warning().map_or(Ok(()), |warning| bail!(warning))
         },
     );
     Ok(())

@@ -65,6 +65,10 @@ fn slurms_words_filter_nodes_and_jobs_and_follow_the_queue() {
     console.keys("7").shows("1 job running, 0 pending").shows(&job.id);
     console.keys("esc G").shows("100003 pending").shows(">100000");
     console.keys("/ user=u7,u8 enter").shows("0 jobs running, 200 pending");
+    console.keys(&format!("esc / !temp>200 space job={} enter", job.id)).shows("1 job running");
+    console.app.fleet.readings.iter_mut().for_each(|it| it.celsius = None);
+    super::refilter(&mut console.app);
+    console.shows("0 jobs running");
     console.keys("esc / state=lost enter").shows("the states are idle");
 }
 
