@@ -1,6 +1,6 @@
 """What `kilter allow weights` gains over a simulated day, beside what Slurm does alone.
 
-python3 tests/bench/balance.py [FIRST_SEED [SEEDS]]
+python3 tests/bench/balance.py [FIRST_SEED]
 
 Each seed draws a room and a day of jobs. The policy was tuned on none of the seeds from 100 on.
 """
@@ -15,8 +15,12 @@ from common import kilter
 from heat import recording
 
 CPUS, SLOTS = 32, 16
-# The nodes, and how much they differ: in °C when idle, and as a share of their rise.
-ROOMS = {"64 unlike nodes": (64, 2.3, 0.22), "64 like nodes": (64, 1.0, 0.05), "512 unlike nodes": (512, 2.3, 0.22)}
+# The days; then the nodes, and how much they differ: in °C when idle, and as a share of their rise.
+ROOMS = {
+    "64 unlike nodes": (10, (64, 2.3, 0.22)),
+    "64 like nodes": (10, (64, 1.0, 0.05)),
+    "512 unlike nodes": (4, (512, 2.3, 0.22)),
+}
 COLUMNS = ("variance", "mean_peak", "peak", "mean_wait_minutes", "free_nodes")
 
 
@@ -37,8 +41,8 @@ def room(rng: random.Random, nodes: int, idles: float, rises: float) -> Iterator
             }
 
 
-def main(first: int = 100, seeds: int = 10) -> None:
-    for name, shape in ROOMS.items():
+def main(first: int = 100) -> None:
+    for name, (seeds, shape) in ROOMS.items():
         days = []
         for seed in range(first, first + seeds):
             source = recording(room(random.Random(seed), *shape))
