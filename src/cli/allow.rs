@@ -14,8 +14,7 @@ use crate::model::{NodeName, nodeset};
 use crate::ops::allow::{
     self, Approval, ApprovalKind, ApprovalSignature, AskedApproval, ListedApproval,
 };
-use crate::ops::balance;
-use crate::ops::runs::Unattended;
+use crate::ops::{balance, runs};
 use crate::plan::changes::labelled;
 
 const RUNS_SHOWN: usize = 3;
@@ -126,7 +125,7 @@ impl AllowArguments {
 
 /// Those of the cluster that the options name or, if they name none, of every cluster.
 fn approvals(options: &Options) -> Result<Vec<ListedApproval>> {
-    allow::list(&Unattended::state_folders(options)?, options.settings.require_approval)
+    allow::list(&runs::state_folders(options)?, options.settings.require_approval)
 }
 
 /// By the beginning of its id or, if it has not ended, by its kind.

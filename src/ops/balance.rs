@@ -60,12 +60,16 @@ pub async fn follow_heat(
     write(cluster, approval, "weigh nodes by heat", (&queue, changed), wanted, control).await
 }
 
-/// The site's weights for the nodes that share a partition with covered ones, and are not covered.
+/// The weights that stay, in the partitions of covered nodes: the site's for nodes that are not
+/// covered, and those that an admin has set.
 pub(super) fn other_weights(
     queue: &Queue,
     changed: &ChangedWeights,
     is_covered: impl Fn(&NodeName) -> bool,
 ) -> Vec<u32> {
+    let is_covered = |name: &NodeName| {
+        is_covered(name) && changed.nodes.get(name).is_none_or(|it| !it.is_left_alone())
+    };
     let (covered, others): (Vec<_>, Vec<_>) = known(queue).partition(|it| is_covered(&it.name));
     let partitions = BTreeSet::from_iter(covered.iter().flat_map(|node| &node.partitions));
     let rivals =

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::Watch;
 use super::book::{Judgement, Patience};
+use super::{Duty, Watch};
 use crate::model::problem::{Severity, Symptom};
 use crate::model::{Control, lock};
 use crate::ops::allow::{self, ApprovalKind, ChangedWeights, HeldBack};
@@ -87,6 +87,10 @@ impl Watch {
 
     async fn tend_drains(self: &Arc<Self>, control: &Control) -> Result<()> {
         let (cluster, turns) = (self.cluster(), &self.unattended.drains);
+        // Until then the problems that history has are not in the list.
+        if lock(&self.situation).done(Duty::Outages).is_none() {
+            return Ok(());
+        }
         let approval = allow::in_force(&cluster, ApprovalKind::Drains)?;
         let (approval, problems) = (approval.as_ref(), self.problems.borrow().clone());
         let refused = Mutex::new(false);
@@ -127,7 +131,7 @@ fn symptom(HeldBack { nodes, why, is_failing }: HeldBack) -> Symptom {
         false => (
             "drain kept",
             Severity::Warning,
-            format!("well again, but left drained: {why}"),
+            format!("no fault shows, but it is left drained: {why}"),
             "kilter undrain puts it back in service",
         ),
     };

@@ -81,3 +81,15 @@ fn version_1_is_read_and_an_ended_approvals_weights_are_put_back() {
     std::fs::write(terms, newer).unwrap();
     home.kilter("allow --demo=48").refuses(&["newer Kilter"]);
 }
+
+#[test]
+fn a_persons_drain_takes_a_watchers_over_and_its_undo_leaves_the_node_drained() {
+    let home = Home::new();
+    let reason =
+        || home.kilter("queue -w cn01 --demo=16 --json").json()["nodes"][0]["reason"].clone();
+    home.kilter("drain cn01 --demo=16 --reason 'kilter watch: heat' --yes").exits(0);
+    home.kilter("drain cn01 --demo=16 --reason 'swap DIMM' --yes").exits(0);
+    assert_eq!(reason(), "kilter watch: heat; swap DIMM");
+    home.kilter("undo last --demo=16 --yes").exits(0);
+    assert_eq!(reason(), "kilter watch: heat");
+}

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 
-use super::gate::{self, DRAIN_MARK};
+use super::gate;
 use super::store::{Approval, MadeDrain};
 use crate::cluster::Cluster;
-use crate::model::problem::{MarkKind, Problem, Remedy, Severity};
+use crate::model::problem::{Problem, Remedy, Severity};
 use crate::model::text::{clipped, count, inert};
 use crate::model::{Control, NodeName};
 use crate::ops;
@@ -20,6 +20,8 @@ use crate::slurm::state::{NodeState, Queue};
 
 /// A fault that many nodes share shows on all of them within about this long.
 const GATHERING: SignedDuration = SignedDuration::from_secs(10);
+/// Problems that began within this time of now began at once.
+const AT_ONCE: SignedDuration = SignedDuration::from_mins(15);
 /// A problem that has not shown for this long is open only because nobody has seen it end.
 const FRESH: SignedDuration = SignedDuration::from_mins(5);
 /// A node that is drained again within this time stays drained.
@@ -31,7 +33,7 @@ pub struct HeldBack {
     /// In name order.
     pub nodes: Vec<NodeName>,
     pub why: String,
-    /// They are failing and still take jobs. Otherwise they are well and still drained.
+    /// They are failing and still take jobs. Otherwise they show no fault, and are still drained.
     pub is_failing: bool,
 }
 
@@ -135,6 +137,8 @@ impl Grounds<'_> {
     fn failing(&self) -> BTreeMap<&NodeName, &Problem> {
         let critical = self.problems.iter().filter(|it| {
             it.symptom.severity == Severity::Critical
+                // Silence on SSH is no fault of a node that Slurm hears, and Slurm downs the others.
+                && &*it.symptom.kind != "down"
                 && drain_reason(it).is_some()
                 && it.mark(self.now).is_none()
                 && self.now.duration_since(it.seen) < FRESH
@@ -143,16 +147,26 @@ impl Grounds<'_> {
         critical.rev().flat_map(|it| it.symptom.nodes.iter().map(move |node| (node, it))).collect()
     }
 
-    /// Whether the problem has been seen to end on the node, and no other stands in its place.
-    fn is_well(&self, drain: &MadeDrain) -> bool {
-        let is_over = |it: &Problem| {
-            let is_closed = it.marks.last().is_some_and(|mark| mark.kind == MarkKind::Closed);
-            if it.is_open() { it.recovered.contains(&drain.node) } else { !is_closed }
-        };
-        let is_sick = |it: &Problem| drain_reason(it).is_some() && it.symptom.is_on(&drain.node);
-        self.problems.iter().any(|it| it.id == drain.problem && is_over(it))
-            && !self.problems.iter().any(is_sick)
-            && (self.is_fit)(&drain.node)
+    /// Whether nothing is now known against a node.
+    fn is_well(&self, node: &NodeName) -> bool {
+        let is_sick = |it: &Problem| drain_reason(it).is_some() && it.symptom.is_on(node);
+        !self.problems.iter().any(is_sick) && (self.is_fit)(node)
+    }
+
+    /// Why a drain is for a person to lift, though nothing is known against its node.
+    fn keeps(&self, drain: &MadeDrain) -> Option<&'static str> {
+        let problem = self.problems.iter().find(|it| it.id == drain.problem);
+        let is_covered = self.approval.is_some_and(|it| it.nodes.contains(&drain.node));
+        Some(match problem {
+            _ if drain.is_relapse => "it was drained twice within a day",
+            _ if !is_covered => "no approval for drains covers it now",
+            None => "its problem ended over a day ago",
+            Some(it) if !it.marks.is_empty() => "an admin has taken its problem in hand",
+            Some(it) if it.is_open() && !it.recovered.contains(&drain.node) => {
+                "it was not seen well"
+            }
+            Some(_) => return None,
+        })
     }
 
     fn decide(&self) -> Decision {
@@ -160,16 +174,13 @@ impl Grounds<'_> {
         let covering = |node: &NodeName| self.approval.filter(|it| it.nodes.contains(node));
         let mut kept = BTreeMap::<_, Vec<_>>::new();
         let latest = BTreeMap::from_iter(self.made.iter().map(|it| (&it.node, it)));
-        for drain in latest.into_values().filter(|it| it.holds(self.queue) && self.is_well(it)) {
-            let why = match covering(&drain.node) {
-                _ if drain.is_relapse => "it was drained twice within a day",
-                None => "no approval for drains covers it now",
-                Some(_) => {
-                    decision.lift.push(drain.node.clone());
-                    continue;
-                }
-            };
-            kept.entry(why).or_default().push(drain.node.clone());
+        for drain in
+            latest.into_values().filter(|it| it.holds(self.queue) && self.is_well(&it.node))
+        {
+            match self.keeps(drain) {
+                Some(why) => kept.entry(why).or_default().push(drain.node.clone()),
+                None => decision.lift.push(drain.node.clone()),
+            }
         }
         decision.held_back.extend(kept.into_iter().map(|(why, nodes)| HeldBack {
             nodes,
@@ -185,7 +196,9 @@ impl Grounds<'_> {
             let node = self.queue.node(name).filter(|_| !self.queue.is_unsure(name));
             node.is_some_and(|it| !it.drained && it.state != NodeState::Down && it.reason.is_none())
         };
-        failing.retain(|name, _| serves(name) || is_ours(name));
+        // A node that something else has just taken out is part of the same failure.
+        let age = |it: &Problem| self.now.duration_since(it.worsened.unwrap_or(it.since));
+        failing.retain(|name, problem| serves(name) || is_ours(name) || age(problem) < AT_ONCE);
         let at_once = failing.len();
         // Whoever undrains a node whose problem is still open has overruled the watcher.
         failing.retain(|name, problem| {
@@ -193,11 +206,16 @@ impl Grounds<'_> {
             serves(name) && covering(name).is_some() && !self.made.iter().any(was_drained)
         });
         let drains = Vec::from_iter(failing.iter().map(|(&node, problem)| {
-            let reason = inert(drain_reason(problem).unwrap_or_default());
+            let reason = inert(drain_reason(problem).unwrap_or_default()).replace(';', ",");
             MadeDrain {
                 node: node.clone(),
                 problem: problem.id.clone(),
-                reason: format!("{DRAIN_MARK}{} (problem {})", clipped(&reason, 120), problem.id),
+                reason: format!(
+                    "{}{} (problem {})",
+                    Draft::WATCHER_MARK,
+                    clipped(&reason, 120),
+                    problem.id
+                ),
                 time: self.now,
                 is_relapse: self
                     .made
@@ -210,7 +228,7 @@ impl Grounds<'_> {
                 let nodes = failing.into_keys().cloned().collect();
                 decision.held_back.push(HeldBack { nodes, why, is_failing: true });
             }
-            _ if failing.values().all(|it| self.now.duration_since(it.since) < GATHERING) => {}
+            _ if failing.values().any(|it| age(it) < GATHERING) => {}
             _ => decision.drain = drains,
         }
         decision

@@ -14,15 +14,13 @@ use crate::model::text::count;
 use crate::model::{Control, NodeName, nodeset};
 use crate::ops;
 use crate::plan::{Plan, Step};
-use crate::slurm::plan::{RESERVATION_PREFIX, SlurmAction};
+use crate::slurm::plan::{Draft, RESERVATION_PREFIX, SlurmAction};
 use crate::slurm::state::{Queue, QueueNode};
 
 /// How many runs are kept for each approval.
 const RUNS_KEPT: usize = 200;
 /// What comes between a title and the id of its approval.
 pub(super) const UNDER: &str = ", under approval ";
-/// How the reason of an unattended drain begins.
-pub(super) const DRAIN_MARK: &str = "kilter watch: ";
 
 /// The approval of this kind that may be acted on now. A read-only Kilter has none.
 pub fn in_force(cluster: &Cluster, kind: ApprovalKind) -> Result<Option<Approval>> {
@@ -129,13 +127,11 @@ pub(super) fn covers(
                 }
                 held.insert(node);
             }
-            (Drains, Some(Drain { node, reason, kept: None }))
-                if reason.starts_with(DRAIN_MARK) =>
-            {
+            (Drains, Some(Drain { node, reason, kept: None })) if Draft::is_watchers(reason) => {
                 held.insert(node);
             }
             (Drains, Some(Undrain { node, reason, failing: false }))
-                if reason.starts_with(DRAIN_MARK) =>
+                if Draft::is_watchers(reason) =>
             {
                 held.remove(node);
             }
@@ -160,8 +156,7 @@ pub(super) fn covers(
 
 /// The nodes that a watcher drained, and whose reason nobody has changed since.
 pub(super) fn drained_unattended(queue: &Queue) -> impl Iterator<Item = &QueueNode> {
-    let is_marked =
-        |it: &QueueNode| it.reason.as_ref().is_some_and(|it| it.starts_with(DRAIN_MARK));
+    let is_marked = |it: &QueueNode| it.reason.as_ref().is_some_and(|it| Draft::is_watchers(it));
     queue.nodes.iter().filter(move |node| node.drained && is_marked(node))
 }
 

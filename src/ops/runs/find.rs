@@ -31,7 +31,7 @@ pub(super) fn is_demo(options: &Options) -> bool {
 }
 
 /// The state folders of the cluster that the options name or, if they name none, every real one's.
-fn state_folders(options: &Options) -> Result<Vec<PathBuf>> {
+pub fn state_folders(options: &Options) -> Result<Vec<PathBuf>> {
     let every = || clusters(&clusters_folder(&options.state, false));
     let open = |take| Cluster::open(&Options { take, leave: Vec::new(), ..options.clone() });
     match (&options.nodes, &options.settings.inventory) {
@@ -92,11 +92,6 @@ pub fn journals_of(mut states: Vec<PathBuf>) -> Result<Vec<ListedJournal>> {
 pub struct Unattended(Vec<allow::ApprovalKind>);
 
 impl Unattended {
-    /// Where the approvals are, under which the runs of `journals` may have been made.
-    pub fn state_folders(options: &Options) -> Result<Vec<PathBuf>> {
-        state_folders(options)
-    }
-
     pub fn hides(&self, journal: &ListedJournal) -> bool {
         allow::kind_of(&journal.path).is_some_and(|kind| self.0.contains(&kind))
     }

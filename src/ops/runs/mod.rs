@@ -21,7 +21,9 @@ use crate::plan::{Plan, Step, ansible, targets_of};
 use crate::transport::Link;
 pub use admit::{admit, look_ahead, unreachable, vet};
 pub use attempt::Attempt;
-pub use find::{Unattended, commands, find_journal, find_last, is_last, journals, journals_of};
+pub use find::{
+    Unattended, commands, find_journal, find_last, is_last, journals, journals_of, state_folders,
+};
 
 /// What applying a plan would do to the chosen nodes.
 pub fn preview(cluster: &Cluster, plan: Plan) -> Result<Preview> {

@@ -69,6 +69,9 @@ impl SlurmAction {
         // Each end of the step: how it reads, and the command that reaches it.
         let (old, new) = match self {
             Self::Drain { reason, kept: None, .. } => ((in_service, lifted), drained(reason)),
+            Self::Drain { reason, kept: Some(kept), .. } if super::Draft::is_watchers(kept) => {
+                (drained(kept), drained(&whole_reason(reason, Some(kept))))
+            }
             Self::Drain { reason, kept: Some(kept), .. } => (
                 (
                     Some(format!("not drained: {kept}")),

@@ -25,6 +25,14 @@ pub struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
+    /// How the reason of an unattended drain begins.
+    pub const WATCHER_MARK: &'static str = "kilter watch: ";
+
+    /// Whether a drain is a watcher's, and no person has added a reason to it.
+    pub fn is_watchers(reason: &str) -> bool {
+        reason.starts_with(Self::WATCHER_MARK) && !reason.contains(';')
+    }
+
     /// Without Slurm, an empty queue still gives steps to preview.
     pub fn new(queue: &'a Queue) -> Self {
         Self { queue, steps: Vec::new(), left: IndexMap::new() }
@@ -87,14 +95,17 @@ impl<'a> Draft<'a> {
         Some(node)
     }
 
-    /// Running jobs carry on. A node that is drained already keeps its reason.
+    /// Running jobs carry on. A node that is drained already keeps its reason, but a watcher's
+    /// gets this one too, so that the watcher no longer lifts it.
     pub fn drain(&mut self, nodes: &[NodeName], reason: &str) -> Result<(), DraftError> {
         let (first, jobs) = (self.steps.len(), self.queue.jobs_by_node());
         let mut running: Vec<&Job> = Vec::new();
         for name in nodes {
             let Some(node) = self.find("drain", name) else { continue };
             let kept = node.and_then(|node| node.reason.clone());
-            if node.is_some_and(|node| node.drained) {
+            if node.is_some_and(|node| node.drained)
+                && !kept.as_deref().is_some_and(Self::is_watchers)
+            {
                 let kept = kept.unwrap_or_default();
                 self.leave(
                     "drain",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::draft::{WAKING, unsuited};
+use super::draft::{Draft, WAKING, unsuited};
 use super::{Awaited, KnownJob, SlurmAction, accounts, whole_reason};
 use crate::model::{NodeName, nodeset};
 use crate::plan::Step;
@@ -122,6 +122,20 @@ impl<'a> Seen<'a> {
             return Err("Kilter cannot read Slurm's line about it".into());
         }
         match (action, direction) {
+            (Drain { node, reason, kept: Some(kept) }, _) if Draft::is_watchers(kept) => {
+                let (from, to) = direction.order(kept.clone(), whole_reason(reason, Some(kept)));
+                let found = self.node(node)?;
+                match found.reason.as_ref().filter(|_| found.drained) {
+                    Some(found) if *found == to => Ok(None),
+                    Some(found) if *found != from => Err(format!("{node} is drained for: {found}")),
+                    None if direction == Undo => Ok(None),
+                    _ => Ok(Some(Order::Drain {
+                        nodes: vec![node.clone()],
+                        reason: to,
+                        failing: false,
+                    })),
+                }
+            }
             (Drain { node, reason, kept }, Apply) => {
                 self.drain(node, kept.as_deref(), whole_reason(reason, kept.as_deref()), false)
             }

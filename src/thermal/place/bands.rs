@@ -99,21 +99,18 @@ pub struct WeighedNode {
 
 /// The first and last weight that the nodes of each of the site's weights may get.
 ///
-/// A tier moves up to make room for the bands of those below it, but only where no other node is
-/// heavier: `others` are the weights of those, which stay and must not be passed.
+/// A tier moves up to make room for the bands of those below it, as far as `others` let it. Those
+/// are the weights of other nodes, which stay and must not be passed.
 pub fn tiers(own: impl Iterator<Item = u32>, others: &[u32]) -> BTreeMap<u32, [u32; 2]> {
     let mut sizes = BTreeMap::<u32, usize>::new();
     own.for_each(|own| *sizes.entry(own).or_default() += 1);
     let (mut tiers, mut free) = (BTreeMap::new(), 0);
     for (&own, &size) in &sizes {
         let first = own.max(free);
-        let heavier = others.iter().copied().filter(|&other| other > own).min();
-        let next = sizes.range(own..).nth(1).map(|(next, _)| *next);
-        let is_near_top = first > CEILING - LEVELS * sizes.len() as u32;
-        let ceiling = match heavier.is_some() || is_near_top {
-            true => heavier.into_iter().chain(next).min().unwrap_or(CEILING),
-            false => CEILING,
-        };
+        let heavier = others.iter().copied().filter(|&other| other > own).min().unwrap_or(CEILING);
+        let below = sizes.range(own..heavier.max(own)).map(|(own, _)| *own);
+        let has_room = first.saturating_add(LEVELS * below.clone().count() as u32) <= heavier;
+        let ceiling = below.clone().nth(1).filter(|_| !has_room).unwrap_or(heavier);
         // A node alone in its tier has none to be put before or after.
         let levels = if size > 1 || others.contains(&own) { LEVELS } else { 1 };
         free = first.saturating_add(levels).min(ceiling).max(first.saturating_add(1));
@@ -207,6 +204,14 @@ mod tests {
             nodes[0].weight.cmp(&nodes[1].weight)
         };
         assert!(order(0.25).is_lt() && order(1.0).is_gt());
+    }
+
+    #[test]
+    fn tiers_make_room_only_as_far_as_the_other_nodes_let_them() {
+        let of =
+            |others: &[u32]| Vec::from_iter(tiers([1, 1, 2, 2].into_iter(), others).into_values());
+        assert_eq!([of(&[]), of(&[500])], [[[1, 29], [30, 58]]; 2]);
+        assert_eq!(of(&[5]), [[1, 1], [2, 4]]);
     }
 
     proptest! {

@@ -4,7 +4,7 @@ use super::super::gate::covers;
 use super::super::store::{ApprovalKind, ApprovalSignature, ChangedWeight, ChangedWeights};
 use super::*;
 use crate::model::nodeset::{expand, fold};
-use crate::model::problem::{Mark, Symptom};
+use crate::model::problem::{Mark, MarkKind, Symptom};
 use crate::plan::{Origin, OriginKind, Step, StepAction};
 use crate::slurm::state::{QueueNode, Reservation};
 
@@ -119,13 +119,14 @@ fn a_node_is_drained_once_lifted_when_seen_well_and_kept_after_a_relapse() {
     night.fail("n3").symptom.remedy = None;
     night.fail("n4").seen = NOW - HOUR;
     night.fail("n11");
+    night.fail("n5").symptom.kind = "down".into();
     assert_eq!(night.turn(), ["n1", "", ""]);
     assert_eq!(night.turn(), ["", "", ""]);
     night.problems[0].clear(NOW);
     assert_eq!(night.turn(), ["", "n1", ""]);
     night.fail("n1");
     assert_eq!(night.turn(), ["n1", "", ""]);
-    night.problems[5].clear(NOW);
+    night.problems[6].clear(NOW);
     assert_eq!(night.turn(), ["", "", "n1"]);
 }
 
@@ -142,7 +143,7 @@ fn what_a_person_has_done_stands() {
     assert_eq!(night.turn(), ["", "", ""], "n1 is not drained again");
     night.problems[0].marks.push(mark(MarkKind::Closed));
     night.problems[0].clear(NOW);
-    assert_eq!(night.turn(), ["", "", ""], "closed is not seen well");
+    assert_eq!(night.turn(), ["", "", "n3"], "closed is not seen well");
     night.problems[0].marks.clear();
     assert_eq!(night.turn(), ["", "n3", ""]);
 }
@@ -164,6 +165,21 @@ fn many_failures_a_full_cap_and_a_large_share_are_left_to_a_person() {
     assert_eq!(night.turn(), ["", "", "n3"], "a fifth of the partition is drained");
     night.set("n20", None);
     assert_eq!(night.turn(), ["n3", "", ""]);
+}
+
+#[test]
+fn a_drain_that_outlasts_its_problem_is_still_told_of() {
+    let mut night = Night::new(ApprovalKind::Drains);
+    night.fail("n1").worsened = Some(NOW);
+    assert_eq!(night.turn(), ["", "", ""], "it has only just become critical");
+    night.problems[0].worsened = None;
+    assert_eq!(night.turn(), ["n1", "", ""]);
+    night.problems.clear();
+    assert_eq!(night.turn(), ["", "", "n1"]);
+
+    night.fail("n[2-4]").since = NOW - FRESH;
+    ["n3", "n4"].into_iter().for_each(|node| night.set(node, Some("health check")));
+    assert_eq!(night.turn(), ["", "", "n[1-2]"], "what others have drained counts as failing");
 }
 
 #[test]
