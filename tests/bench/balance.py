@@ -17,7 +17,7 @@ from heat import recording
 CPUS, SLOTS = 32, 16
 # The days; then the nodes, and how much they differ: in °C when idle, and as a share of their rise.
 ROOMS = {
-    "64 unlike nodes": (10, (64, 2.3, 0.22)),
+    "64 unlike nodes": (40, (64, 2.3, 0.22)),
     "64 like nodes": (10, (64, 1.0, 0.05)),
     "512 unlike nodes": (4, (512, 2.3, 0.22)),
 }
