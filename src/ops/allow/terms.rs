@@ -11,7 +11,7 @@ use super::store::{
 };
 use crate::apply::{index, new_id};
 use crate::cluster::Cluster;
-use crate::model::text::{count, some_of};
+use crate::model::text::{clock, count, some_of};
 use crate::model::{NodeName, nodeset};
 use crate::ops::balance::other_weights;
 use crate::ops::runs::{login, who};
@@ -66,7 +66,7 @@ impl ApprovalKind {
     pub fn purpose(self) -> &'static str {
         match self {
             Self::Weights => "keep Slurm's node weights following the heat",
-            Self::Reservations => "keep kilter-* reservations following the requests",
+            Self::Reservations => "reserve nodes that admins or any user's job ask for",
             Self::Drains => "drain nodes that have a critical problem",
         }
     }
@@ -74,10 +74,6 @@ impl ApprovalKind {
 
 fn signature() -> ApprovalSignature {
     ApprovalSignature { by: who(), time: Timestamp::now() }
-}
-
-fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R %Z").to_string()
 }
 
 impl Approval {
@@ -93,7 +89,7 @@ impl Approval {
             }
             ApprovalKind::Drains => (
                 format!("{cap} drained at one time; with more failing, a person is told"),
-                "drains stay, for a person to lift",
+                "drains stay. One for a fault that shows only under load is always yours to lift",
             ),
         };
         let mut lines = vec![
@@ -101,7 +97,7 @@ impl Approval {
             ("nodes", nodeset::fold(&self.nodes)),
             ("slurm", self.controller.clone()),
             ("cap", cap),
-            ("until", format!("{}; then {afterwards}", local(self.until))),
+            ("until", format!("{}; then {afterwards}", clock(self.until))),
             ("reason", self.reason.clone()),
         ];
         let signed = [
@@ -110,7 +106,7 @@ impl Approval {
             ("revoked", self.revoked.as_ref()),
         ];
         for (label, it) in signed {
-            lines.extend(it.map(|it| (label, format!("{} at {}", it.by, local(it.time)))));
+            lines.extend(it.map(|it| (label, format!("{} at {}", it.by, clock(it.time)))));
         }
         lines.extend(self.replaced_by.iter().map(|id| ("replaced", format!("by approval {id}"))));
         if self.state(Timestamp::now()) == ApprovalState::Waiting {
@@ -142,11 +138,7 @@ impl ListedApproval {
 
 /// One run under an approval, on a line. Blocks on the disk.
 pub fn run_line(journal: &index::ListedJournal) -> String {
-    let time = journal
-        .order
-        .to_zoned_datetime(jiff::tz::TimeZone::system())
-        .strftime("%m-%d %R")
-        .to_string();
+    let time = journal.order.strftime("%m-%d %R UTC");
     let what = journal.summary().map_or_else(
         |error| error.to_string(),
         |run| {
@@ -253,12 +245,26 @@ pub async fn draft(cluster: &Cluster, asked: AskedApproval) -> Result<DraftAppro
                 "the site's order is kept, which leaves few bands or none to the nodes of weight {weights}"
             ));
         }
+        let switches =
+            BTreeSet::from_iter(nodes.iter().filter_map(|it| queue.node(it)?.switch.as_ref()));
+        if switches.len() > 1 {
+            warnings.push(
+                "Slurm goes by weight before topology, so a job may be split across switches"
+                    .to_owned(),
+            );
+        }
         if tiers.keys().any(|own| others.contains(own)) {
             warnings.push(
                 "other nodes of their partitions keep their weight, so they count as coolest"
                     .to_owned(),
             );
         }
+    }
+    if kind == ApprovalKind::Reservations && cluster.settings.org.is_none() {
+        warnings.push(
+            "no organization file is set, so only the cap limits what one user's job gets"
+                .to_owned(),
+        );
     }
     if cluster.attachment.watcher().await.is_none() {
         warnings.push(
