@@ -108,8 +108,10 @@ pub async fn fit_machines(
 ) -> Result<Option<String>> {
     let mut notes = Vec::new();
     if workflow.needs_machines() {
-        let most = most.unwrap_or(USUAL_MACHINES);
-        notes.push(lend_machines(cluster, workflow, most, prefer, control).await?);
+        let offered = most.unwrap_or(USUAL_MACHINES);
+        notes.push(lend_machines(cluster, workflow, offered, prefer, control).await?);
+        // An admin who says how many or which means those alone.
+        workflow.spares.retain(|_| most.is_none() && prefer.is_none());
     } else {
         refuse_choice(most, prefer)?;
         if cluster.is_narrowed {
@@ -122,11 +124,7 @@ pub async fn fit_machines(
     }
     if learns {
         match ops::workflow::past_jobs(cluster, workflow).await.map(|it| learn(workflow, it)) {
-            Ok(0) => {}
-            Ok(tasks) => notes.push(format!(
-                "times     {tasks} of {} learned from earlier runs",
-                count(workflow.tasks.len(), "task")
-            )),
+            Ok(note) => notes.extend(note),
             Err(error) => {
                 notes.push(format!("times     as written; earlier runs are unread: {error:#}"))
             }
@@ -195,17 +193,17 @@ async fn lend_machines(
         None => BTreeMap::new(),
     };
     let rules = cluster.slurm.driver.job_rules().await?;
-    let (cluster, control, mut lent) = (cluster.clone(), control.clone(), workflow.clone());
+    let (cluster, control, lent) = (cluster.clone(), control.clone(), workflow.clone());
     let choose = move || {
         let (mut known, watched) = as_machines(&cluster, &nodes, &queue, &scores, &control)?;
         size_machines(&mut known, &lent, &queue, &rules);
         let (usable, measured) =
             (known.len(), known.iter().filter(|it| it.speed.is_some()).count());
-        lent.machines = fleet::choose(&lent, known, most);
-        anyhow::Ok((lent.machines, usable, measured, watched))
+        anyhow::Ok((fleet::choose(&lent, known, most), usable, measured, watched))
     };
     let (machines, usable, measured, watched) = compute(choose).await??;
-    (workflow.machines, workflow.machines_are_past) = (machines, false);
+    (workflow.machines, workflow.spares) = machines;
+    workflow.machines_are_past = false;
     Ok(format!(
         "machines  the best {} of {}; {measured} have a measured speed, {watched} a history",
         workflow.machines.len(),

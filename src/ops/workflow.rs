@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use crate::apply::{Run, index, journal};
+use crate::apply::{Run, StepStatus, index, journal};
 use crate::cluster::{Cluster, compute};
 use crate::model::{NodeName, nodeset};
 use crate::ops;
@@ -16,9 +16,11 @@ use crate::schedule::follow::{Rest, TaskJob, WorkflowProgress};
 use crate::schedule::submit::{self, Underway, WorkflowJobs};
 use crate::schedule::{ScheduleOutcome, Workflow};
 use crate::slurm::SlurmError;
-use crate::slurm::plan::Draft;
-use crate::slurm::state::{FinishedFilter, FinishedJob, JobState, Queue};
+use crate::slurm::plan::{Draft, SlurmAction};
+use crate::slurm::state::{FinishedFilter, FinishedJob, JobId, JobState, Queue};
 
+/// The nodes that a job excludes are one argument, which Linux caps at 128 KB.
+const EXCLUSION_BYTES: usize = 64 << 10;
 /// Times are learned from this many of a workflow's runs.
 const PAST_RUNS: usize = 8;
 /// Tasks that those lack are looked for by name over this many days, unless they are more than this.
@@ -40,10 +42,12 @@ pub async fn plan(
 ) -> Result<Plan> {
     let (nothing, rules) = (Underway::default(), cluster.slurm.driver.job_rules().await?);
     let underway = rest.map_or(&nothing, |rest| &rest.underway);
-    let WorkflowJobs { jobs, starts } = submit::jobs(outcome, underway, rules.most_in_array)?;
-    ensure!(!jobs.is_empty(), "every task was refused, so there is nothing to submit");
     cluster.slurm.expire().await;
     let queue = cluster.queue_or_empty().await?;
+    let names = nodeset::fold_last_axis(queue.nodes.iter().map(|node| &node.name));
+    let most_in_array = (names.len() <= EXCLUSION_BYTES).then_some(rules.most_in_array);
+    let WorkflowJobs { jobs, starts } = submit::jobs(outcome, underway, most_in_array)?;
+    ensure!(!jobs.is_empty(), "every task was refused, so there is nothing to submit");
     let is_unfit = |node: &&NodeName| {
         !queue.nodes.is_empty() && queue.node(node).is_none_or(|it| !fleet::will_take_jobs(it))
     };
@@ -128,6 +132,11 @@ pub async fn follow(
     for run in &family {
         let submitted = ops::slurm::submitted(cluster, run).await?;
         let Some(part) = run.plan.workflow() else { continue };
+        // A waiting task of an array leaves Slurm no record when it is cancelled.
+        let cancelled = cancelled_by(run);
+        for job in jobs.iter_mut().filter(|it| it.state.is_none() && cancelled.contains(&it.job)) {
+            job.state = Some(JobState::Cancelled);
+        }
         let (begun, mut pools) = (since_start(released(run)), BTreeMap::new());
         let own = ops::slurm::submitted_parts(run).into_iter().filter_map(|(job, task, _)| {
             let (start, seen) = (begun + part.starts.get(&task.key)?, submitted.get(&task.key)?);
@@ -156,6 +165,17 @@ pub async fn follow(
     ensure!(!jobs.is_empty(), "run {run} submitted no job; `kilter log {run}` says why");
     let now = since_start(cluster.now());
     Ok(Some(WorkflowProgress { run, now, jobs, lost, queue }))
+}
+
+/// The waiting jobs that a run has cancelled, to take their place.
+fn cancelled_by(run: &Run) -> BTreeSet<&JobId> {
+    let results = run.passes.iter().flat_map(|pass| &pass.results);
+    let done = results.filter(|(_, it)| it.standing.status == StepStatus::Verified);
+    let ids = done.filter_map(|(&at, _)| match run.plan.steps.get(at)?.action.slurm()? {
+        SlurmAction::Cancel { job, .. } => Some(&job.id),
+        _ => None,
+    });
+    ids.collect()
 }
 
 /// Those that are out of service, and those that are reserved for longer than the plan foresaw.
@@ -211,7 +231,15 @@ pub async fn past_jobs(
             accounted(cluster, FinishedFilter::OfUser { user, names, days: PAST_DAYS }).await?;
         let account = workflow.owner.account.as_ref();
         let jobs = jobs.into_iter().filter(|job| account.is_none_or(|it| *it == job.account));
-        past.extend(jobs.map(|job| (job.name.clone(), job)));
+        // A job of another size is another program. Whole cores may have rounded it up.
+        let sizes: BTreeMap<_, _> =
+            workflow.tasks.iter().map(|it| (&*it.name, it.cpus.unwrap_or(1))).collect();
+        let is_like = |job: &FinishedJob| {
+            sizes
+                .get(&*job.name)
+                .is_some_and(|&cpus| job.cpus.checked_sub(cpus).is_some_and(|more| more < 2))
+        };
+        past.extend(jobs.filter(is_like).map(|job| (job.name.clone(), job)));
     }
     Ok(past)
 }

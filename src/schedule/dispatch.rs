@@ -6,16 +6,17 @@
 
 use std::cmp::Reverse;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::problem::{Neighbour, TaskGraph, TaskPlacement};
-use super::{Algorithm, ScheduleOutcome};
+use super::{Algorithm, Machine, ScheduleOutcome};
 
 /// A gain of less than this share of a task's time, or of this many seconds, is none.
 const SLIGHT: f64 = 0.05;
 const SLIGHT_SECONDS: f64 = 1.0;
-/// The most nodes that a job is offered beyond those that it is planned on.
-const SPARE_NODES: usize = 64;
+/// A plan names about this many nodes in all its jobs' choices, and a job is offered at least that many.
+const CHOICES: usize = 500_000;
+const LEAST_CHOICE: usize = 64;
 /// Of the commands of one array. Quoting makes them at most four times as long, and Slurm takes 4 MB.
 const ARRAY_BYTES: usize = 512 << 10;
 
@@ -24,7 +25,7 @@ pub struct JobGroup<'a> {
     /// By their places in the schedule.
     pub placements: Vec<usize>,
     /// Those of which Slurm may choose. None, if it is pinned.
-    pub machines: Vec<usize>,
+    pub machines: Vec<&'a Machine>,
     pub partition: Option<&'a String>,
 }
 
@@ -33,15 +34,17 @@ fn slight(time: f64) -> f64 {
 }
 
 /// In the order to submit them, which has each after those that it waits for. `in_array` gives a
-/// task's command if that may run in an array, and all else that its fellows must share.
+/// task's command if that may run in an array, and all else that its fellows must share. With
+/// no `most_in_array`, Slurm cannot be given a choice, and every task is pinned.
 pub fn groups<'a, K: std::hash::Hash + Eq>(
     outcome: &'a ScheduleOutcome,
     problem: &TaskGraph,
-    most_in_array: usize,
+    most_in_array: Option<usize>,
     in_array: impl Fn(usize) -> Option<(&'a str, K)>,
 ) -> Vec<JobGroup<'a>> {
     let (workflow, placements) = (&*outcome.workflow, &outcome.solution().schedule.placements);
-    let (ranks, pinned) = (problem.ranks(), pinned(outcome, problem));
+    let ranks = problem.ranks();
+    let pinned = most_in_array.map_or(vec![true; placements.len()], |_| pinned(outcome, problem));
     let rank = |at: usize| ranks[placements[at].task];
     let mut order: Vec<_> = (0..placements.len()).collect();
     // Of those that start together, the large go first, or the small would split the nodes up.
@@ -77,7 +80,10 @@ pub fn groups<'a, K: std::hash::Hash + Eq>(
         let key = (relatives, asks, security, partition(at), length, more);
         let (lot, bytes) = filling.entry(key).or_insert((usize::MAX, 0));
         *bytes += command.len();
-        match lots.get_mut(*lot).filter(|it| it.len() < most_in_array && *bytes <= ARRAY_BYTES) {
+        match lots
+            .get_mut(*lot)
+            .filter(|it| Some(it.len()) < most_in_array && *bytes <= ARRAY_BYTES)
+        {
             Some(fellows) => fellows.push(turn),
             None => {
                 (*lot, *bytes) = (lots.len(), command.len());
@@ -92,12 +98,13 @@ pub fn groups<'a, K: std::hash::Hash + Eq>(
         let before = (first..last).find(|&turn| rank(order[turn]) < least);
         (before.unwrap_or(last), before.is_none())
     });
+    let block = (CHOICES / lots.len().max(1)).max(LEAST_CHOICE);
     let group = |turns: Vec<usize>| {
         let own: Vec<_> = turns.into_iter().map(|turn| order[turn]).collect();
         let partition = partition(own[0]);
         let mut machines = match pinned[own[0]] {
             true => Vec::new(),
-            false => as_good(outcome, problem, &own, partition),
+            false => as_good(outcome, &own, partition, block),
         };
         if own.len() == 1 && machines.len() == 1 {
             machines.clear();
@@ -108,8 +115,7 @@ pub fn groups<'a, K: std::hash::Hash + Eq>(
 }
 
 /// Whether Slurm may be left to fill a machine.
-fn is_open(outcome: &ScheduleOutcome, machine: usize) -> bool {
-    let machine = &outcome.workflow.machines[machine];
+fn is_open(machine: &Machine) -> bool {
     machine.is_whole_node() && machine.free_at == 0.0
 }
 
@@ -130,38 +136,48 @@ fn pinned(outcome: &ScheduleOutcome, problem: &TaskGraph) -> Vec<bool> {
             let saved = |&there: &usize| data * (farthest - problem.delays(machine)[there]);
             places[other].iter().any(|there| saved(there) > slight(finish - start))
         };
+        let demands = outcome.workflow.tasks[task].demands;
         weighs_more
-            || !is_open(outcome, machine)
+            || !is_open(&outcome.workflow.machines[machine])
             || places[task].len() > 1
-            || outcome.workflow.tasks[task].demands.reliability.is_some()
+            || demands.reliability.is_some()
+            // A node that joins Slurm later would not be excluded.
+            || demands.security.is_some_and(|it| it > 0.0)
             || problem.parents[task].iter().chain(&problem.children[task]).any(spares_transfer)
     };
     placements.iter().map(is_pinned).collect()
 }
 
-/// The machines of some like placements, and then others on which those would take no longer.
-fn as_good(
-    outcome: &ScheduleOutcome,
-    problem: &TaskGraph,
+/// The machines of some like placements, and then others on which those would take no longer. The
+/// others come from the same `block`s of the fleet, so that like jobs exclude the same nodes.
+fn as_good<'a>(
+    outcome: &'a ScheduleOutcome,
     own: &[usize],
     partition: Option<&String>,
-) -> Vec<usize> {
-    let (workflow, placements) = (&outcome.workflow, &outcome.solution().schedule.placements);
-    let mut machines =
-        indexmap::IndexSet::<_>::from_iter(own.iter().map(|&at| placements[at].machine));
-    let tasks = own.iter().map(|&at| placements[at].task);
-    let longest = tasks.max_by(|&a, &b| workflow.tasks[a].work.total_cmp(&workflow.tasks[b].work));
-    let times = problem.times(longest.unwrap_or(0));
-    let slowest = machines.iter().map(|&it| times[it]).fold(0.0, f64::max);
-    let is_as_good = |&machine: &usize| {
-        let node = workflow.machines[machine].node.as_ref();
-        times[machine] <= slowest + slight(slowest)
-            && is_open(outcome, machine)
+    block: usize,
+) -> Vec<&'a Machine> {
+    let (workflow, placements) = (&*outcome.workflow, &outcome.solution().schedule.placements);
+    let planned: IndexSet<usize> = own.iter().map(|&at| placements[at].machine).collect();
+    let tasks = own.iter().map(|&at| &workflow.tasks[placements[at].task]);
+    let Some(task) = tasks.max_by(|a, b| a.work.total_cmp(&b.work)) else { return Vec::new() };
+    let (lent, all) = (workflow.machines.len(), workflow.machines.len() + workflow.spares.len());
+    let machine =
+        |at: usize| workflow.machines.get(at).unwrap_or_else(|| &workflow.spares[at - lent]);
+    let time = |at: usize| match &task.times {
+        Some(times) => times.get(at).copied().unwrap_or(f64::INFINITY),
+        None => task.work / machine(at).speed,
+    };
+    let slowest = planned.iter().map(|&at| time(at)).fold(0.0, f64::max);
+    let is_as_good = |&at: &usize| {
+        let node = machine(at).node.as_ref();
+        !planned.contains(&at)
+            && time(at) <= slowest + slight(slowest)
+            && is_open(machine(at))
+            && machine(at).lacks(task, &workflow.owner).is_none()
             && node.zip(partition).is_some_and(|(node, it)| node.partitions.contains(it))
     };
-    let mut spare: Vec<_> = (0..problem.machines).filter(is_as_good).collect();
-    spare.retain(|it| !machines.contains(it));
-    spare.sort_by_key(|&it| workflow.machines[it].held().len());
-    machines.extend(spare.into_iter().take(SPARE_NODES));
-    machines.into_iter().collect()
+    let blocks: IndexSet<usize> = planned.iter().map(|at| at / block * block).collect();
+    let others =
+        blocks.into_iter().flat_map(|first| first..all.min(first + block)).filter(is_as_good);
+    planned.iter().copied().chain(others).map(machine).collect()
 }

@@ -81,6 +81,8 @@ pub fn describe<'a>(
         let Some(node) = node.filter(|node| node.cpus > 0) else { continue };
         let mut partitions: Vec<_> = node.partitions.iter().map(|it| it.to_string()).collect();
         partitions.sort_by_key(|it| queue.default_partition.as_deref() != Some(it.as_str()));
+        let usual = partition.or(partitions.first()).and_then(|it| rules.partitions.get(it));
+        let usual = usual.copied().unwrap_or_default();
         machine.node = Some(MachineNode {
             size: node.size(),
             // Where CPUs are counted as cores, threads do not show.
@@ -88,7 +90,9 @@ pub fn describe<'a>(
                 true => node.threads_per_core,
                 false => 1,
             },
-            usual_limit: rules.usual_seconds(partition.or(partitions.first()).map(String::as_str)),
+            usual_limit: usual.usual_seconds(),
+            usual_memory: usual.memory,
+            is_exclusive: usual.is_exclusive,
             partitions,
             features: node.features.iter().map(|it| it.to_string()).collect(),
             held: held.remove(&*machine.name).unwrap_or_default(),
@@ -96,10 +100,14 @@ pub fn describe<'a>(
     }
 }
 
-/// The best `most` of some nodes, in their order. Tasks that only some nodes can run get a part of
-/// them by their work, and at least one. Speed 1 is the median, which a node that was not measured
-/// is taken to have.
-pub fn choose(workflow: &Workflow, mut nodes: Vec<OfferedMachine>, most: usize) -> Vec<Machine> {
+/// The best `most` of some nodes, in their order, and the others. Tasks that only some nodes can run
+/// get a part of the best by their work, and at least one. Speed 1 is the median, which a node that
+/// was not measured is taken to have.
+pub fn choose(
+    workflow: &Workflow,
+    mut nodes: Vec<OfferedMachine>,
+    most: usize,
+) -> (Vec<Machine>, Vec<Machine>) {
     let median = crate::model::median(nodes.iter().filter_map(|it| it.speed)).unwrap_or(1.0);
     for OfferedMachine { machine, speed, .. } in &mut nodes {
         machine.speed = speed.map_or(1.0, |speed| (speed / median).clamp(1e-3, 1e3));
@@ -141,7 +149,8 @@ pub fn choose(workflow: &Workflow, mut nodes: Vec<OfferedMachine>, most: usize) 
         // None suits any task, and the solver says what they lack.
         taken.iter_mut().take(most).for_each(|it| *it = true);
     }
-    nodes.into_iter().zip(taken).filter(|it| it.1).map(|it| it.0.machine).collect()
+    let mut taken = taken.into_iter();
+    nodes.into_iter().map(|it| it.machine).partition(|_| taken.next() == Some(true))
 }
 
 /// The tasks that the same nodes can run.

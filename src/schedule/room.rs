@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::workflow::{Machine, Task};
-use crate::slurm::state::{HeldBy, NodeShare};
+use super::workflow::{Machine, MachineNode, Task};
+use crate::slurm::state::{HeldBy, NodeShare, UsualMemory};
 
 /// CPUs, memory, GPUs and turns. Each task takes a turn, and a machine without a size has one.
 pub type Amounts = [i64; 4];
@@ -39,26 +39,46 @@ impl TaskAsk {
         }
     }
 
-    fn in_cores_of(&self, threads: u32) -> Amounts {
+    fn given(&self, Handout { threads, memory, most_mb }: Handout) -> Amounts {
         let mut need = self.amounts;
         if threads > 1 {
             need[0] = (need[0] as u64).next_multiple_of(threads.into()) as i64;
+        }
+        if need[1] == 0 {
+            let mb = match memory {
+                UsualMemory::Uncounted => 0,
+                UsualMemory::PerCpu(mb) => mb.saturating_mul(need[0] as u64),
+                UsualMemory::PerNode(mb) => mb,
+                UsualMemory::All => u64::MAX,
+            };
+            need[1] = mb.min(most_mb as u64) as i64;
         }
         need
     }
 }
 
+/// How Slurm rounds up what a job asks of a machine.
+#[derive(Clone, Copy)]
+struct Handout {
+    threads: u32,
+    memory: UsualMemory,
+    most_mb: i64,
+}
+
 impl Machine {
-    fn threads(&self) -> u32 {
-        self.node.as_ref().map_or(1, |node| node.threads_per_core)
+    fn handout(&self) -> Handout {
+        let node = self.node.as_ref().map(|it| (it.threads_per_core, it.usual_memory));
+        let (threads, memory) = node.unwrap_or_default();
+        Handout { threads, memory, most_mb: self.capacity()[1] }
     }
 
     pub(super) fn need(&self, task: &Task) -> Amounts {
-        TaskAsk::of(task).in_cores_of(self.threads())
+        TaskAsk::of(task).given(self.handout())
     }
 
     fn node_size(&self) -> Amounts {
-        self.node.as_ref().map_or([PLENTY; 4], |node| amounts(node.size, PLENTY))
+        let size = |it: &MachineNode| amounts(it.size, if it.is_exclusive { 1 } else { PLENTY });
+        self.node.as_ref().map_or([PLENTY; 4], size)
     }
 
     /// The most that the workflow's tasks may take of it at once.
@@ -75,7 +95,7 @@ impl Machine {
 
     /// Whether Slurm, left to itself, would keep to its capacity.
     pub(super) fn is_whole_node(&self) -> bool {
-        self.node.is_some() && self.capacity() == self.node_size()
+        self.node.is_some() && self.is_shared() && self.capacity() == self.node_size()
     }
 }
 
@@ -162,7 +182,7 @@ impl NoRoomBefore {
 pub struct MachineRoom {
     pub capacity: Amounts,
     pub idle: FreeRoom,
-    threads: u32,
+    handout: Handout,
     reservations: Vec<(f64, f64)>,
     usual_limit: f64,
 }
@@ -184,14 +204,14 @@ impl MachineRoom {
         Some(Self {
             capacity,
             idle,
-            threads: machine.threads(),
+            handout: machine.handout(),
             reservations: reservations.map(|it| (it.start, it.end)).collect(),
             usual_limit: machine.node.as_ref().map_or(0.0, |node| node.usual_limit),
         })
     }
 
     pub fn need(&self, ask: &TaskAsk) -> Amounts {
-        ask.in_cores_of(self.threads)
+        ask.given(self.handout)
     }
 
     /// When a task can first start in what is `free`, and the work of finding that out.

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::ScheduleOutcome;
 use super::dispatch::{JobGroup, groups};
 use super::outcome::UnmetDemand;
 use super::problem::{TaskGraph, TaskPlacement};
 use super::room::{Amounts, least_of};
+use super::{Machine, ScheduleOutcome};
 use crate::model::NodeName;
 use crate::plan::changes::quoted;
 use crate::slurm::plan::{Awaited, JobToSubmit};
@@ -98,11 +98,11 @@ impl Turns {
     }
 }
 
-/// An array has at most `most_in_array` tasks.
+/// An array has at most `most_in_array` tasks. Without that, every task is pinned.
 pub fn jobs(
     outcome: &ScheduleOutcome,
     underway: &Underway,
-    most_in_array: usize,
+    most_in_array: Option<usize>,
 ) -> Result<WorkflowJobs, Unsubmittable> {
     let (workflow, placements) = (&outcome.workflow, &outcome.solution().schedule.placements);
     if workflow.is_record {
@@ -147,8 +147,8 @@ pub fn jobs(
         let seconds = underway.not_before.get(&task).unwrap_or(&workflow.tasks[task].not_before);
         (*seconds > 0.0).then_some(seconds.ceil() as u32)
     };
-    let node = |machine: usize| {
-        let name = workflow.machines[machine].name.parse::<NodeName>();
+    let node = |machine: &Machine| {
+        let name = machine.name.parse::<NodeName>();
         name.map_err(|error| Unsubmittable(error.to_string()))
     };
     let seconds = |placed: &TaskPlacement| (placed.finish - placed.start).ceil() as u32;
@@ -177,8 +177,13 @@ pub fn jobs(
         let script = script(command(placed.task)?);
         let mut job = Submission {
             partition: partition.map(word).transpose()?,
-            nodes: if machines.is_empty() { vec![node(placed.machine)?] } else { Vec::new() },
+            nodes: if machines.is_empty() {
+                vec![node(&workflow.machines[placed.machine])?]
+            } else {
+                Vec::new()
+            },
             among: machines.into_iter().map(node).collect::<Result<_, _>>()?,
+            features: task.features.iter().map(word).collect::<Result<_, _>>()?,
             cpus: task.cpus,
             memory_mb: task.memory_mb,
             gpus: task.gpus,
@@ -190,8 +195,10 @@ pub fn jobs(
         };
         if own.len() > 1 {
             for placed in &own {
-                let (name, node) =
-                    (workflow.tasks[placed.task].name.clone(), node(placed.machine)?);
+                let (name, node) = (
+                    workflow.tasks[placed.task].name.clone(),
+                    node(&workflow.machines[placed.machine])?,
+                );
                 job.array.push(ArrayTask { name, node, expected_seconds: seconds(placed) });
             }
             job.script = array_script(own.iter().filter_map(|it| command(it.task).ok()));

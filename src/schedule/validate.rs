@@ -3,7 +3,7 @@
 use super::problem::{Schedule, TaskPlacement};
 use super::qos::Service;
 use super::workflow::{Machine, Task, Workflow};
-use crate::slurm::state::HeldBy;
+use crate::slurm::state::{HeldBy, UsualMemory};
 
 fn no_later(a: f64, b: f64) -> bool {
     a <= b + 1e-9 * (1.0 + b.abs())
@@ -102,7 +102,21 @@ pub fn validate(
 fn taken(task: &Task, machine: &Machine) -> [f64; 4] {
     let threads = f64::from(machine.node.as_ref().map_or(1, |it| it.threads_per_core).max(1));
     let cpus = (f64::from(task.cpus.unwrap_or(1).max(1)) / threads).ceil() * threads;
-    [cpus, task.memory_mb.unwrap_or(0) as f64, task.gpus.unwrap_or(0).into(), 1.0]
+    let usual = machine.node.as_ref().map_or(0.0, |node| {
+        let all = node.size.memory_mb.min(machine.memory_mb.unwrap_or(u64::MAX)) as f64;
+        all.min(match node.usual_memory {
+            UsualMemory::Uncounted => 0.0,
+            UsualMemory::PerCpu(mb) => mb as f64 * cpus,
+            UsualMemory::PerNode(mb) => mb as f64,
+            UsualMemory::All => all,
+        })
+    });
+    [
+        cpus,
+        task.memory_mb.filter(|&mb| mb > 0).map_or(usual, |mb| mb as f64),
+        task.gpus.unwrap_or(0).into(),
+        1.0,
+    ]
 }
 
 /// Whether the workflow may have `ours` of a machine while others have `theirs`.
@@ -112,7 +126,8 @@ fn has_room(machine: &Machine, ours: [f64; 4], theirs: [f64; 4]) -> bool {
         machine.cpus.map(f64::from),
         machine.memory_mb.map(|it| it as f64),
         gpus.map(f64::from),
-        (!machine.is_shared()).then_some(1.0),
+        (!machine.is_shared() || machine.node.as_ref().is_some_and(|it| it.is_exclusive))
+            .then_some(1.0),
     ];
     let size = machine.node.as_ref().map(|it| it.size);
     let size = size.map(|it| [it.cpus.into(), it.memory_mb as f64, it.gpus.into()]);

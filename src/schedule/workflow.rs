@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::slurm::state::{HeldBy, NodeShare};
+use crate::slurm::state::{HeldBy, NodeShare, UsualMemory};
 
 /// Failures an hour of a machine or a link of which nothing is known: about one a year, and one
 /// in ten years.
@@ -17,6 +17,8 @@ pub struct Workflow {
     /// Without a cycle.
     pub edges: Vec<Edge>,
     pub machines: Vec<Machine>,
+    /// Further nodes of the fleet. Nothing is planned on them, but Slurm may start tasks there.
+    pub spares: Vec<Machine>,
     /// The machines only say where it once ran, so any that the admin names are better.
     pub machines_are_past: bool,
     /// Its commands are a record of what another system ran, and are not fit for a shell.
@@ -101,6 +103,9 @@ pub struct MachineNode {
     pub features: Vec<String>,
     /// The seconds that a job which states no limit is given.
     pub usual_limit: f64,
+    pub usual_memory: UsualMemory,
+    /// Slurm gives it one job at a time.
+    pub is_exclusive: bool,
     pub held: Vec<HeldSpan>,
 }
 
@@ -272,6 +277,7 @@ impl Workflow {
             let mut machines = self.machines.iter();
             times.retain(|_| machines.next().is_some_and(&keep));
         }
+        self.spares.retain(&keep);
         self.machines.retain(keep);
     }
 }

@@ -1,7 +1,7 @@
 //! The site's rules for new jobs, from scontrol.
 
 use super::fields::{self, setting};
-use super::state::{ARRAY_LIMIT, JobRules};
+use super::state::{ARRAY_LIMIT, JobRules, PartitionRules, UsualMemory};
 
 pub const CONFIG: [&str; 3] = ["scontrol", "show", "config"];
 pub const PARTITIONS: [&str; 5] = ["scontrol", "--all", "--oneliner", "show", "partitions"];
@@ -18,15 +18,34 @@ pub fn read(config: &str, partitions: &str) -> JobRules {
     let indices = value("MaxArraySize").and_then(|it| it.parse().ok()).unwrap_or(0);
     let mut parameters = value("SchedulerParameters").unwrap_or_default().split(',');
     let tasks = parameters.find_map(|it| it.strip_prefix("max_array_tasks=")?.parse().ok());
+    let selects = |name, word| value(name).is_some_and(|it| it.to_uppercase().contains(word));
     let usual = |line: &str| {
         let minutes = |name| fields::minutes(setting(line, name)?);
         let name = line.strip_prefix("PartitionName=")?.split(' ').next()?;
-        Some((name.to_owned(), minutes("DefaultTime").or(minutes("MaxTime"))?))
+        let own = memory(setting(line, "DefMemPerCPU"), setting(line, "DefMemPerNode"));
+        let memory = own.or(memory(value("DefMemPerCPU"), value("DefMemPerNode")));
+        let rules = PartitionRules {
+            minutes: minutes("DefaultTime").or(minutes("MaxTime")),
+            memory: match selects("SelectTypeParameters", "MEMORY") {
+                true => memory.unwrap_or(UsualMemory::All),
+                false => UsualMemory::Uncounted,
+            },
+            is_exclusive: selects("SelectType", "LINEAR")
+                || setting(line, "OverSubscribe") == Some("EXCLUSIVE")
+                || setting(line, "Exclusive") == Some("NODE"),
+        };
+        Some((name.to_owned(), rules))
     };
     JobRules {
         most_in_array: ARRAY_LIMIT.min(indices).min(tasks.unwrap_or(usize::MAX)),
-        usual_minutes: partitions.lines().filter_map(usual).collect(),
+        partitions: partitions.lines().filter_map(usual).collect(),
     }
+}
+
+/// Where none is set, scontrol prints UNLIMITED.
+fn memory(per_cpu: Option<&str>, per_node: Option<&str>) -> Option<UsualMemory> {
+    let mb = |field: Option<&str>| field?.parse::<u64>().ok().filter(|&mb| mb > 0);
+    mb(per_cpu).map(UsualMemory::PerCpu).or(mb(per_node).map(UsualMemory::PerNode))
 }
 
 #[cfg(test)]
@@ -47,7 +66,23 @@ mod tests {
         let partitions = "PartitionName=a DefaultTime=NONE MaxTime=1-00:00:00 State=UP\n\
                           PartitionName=b DefaultTime=00:30:00 MaxTime=UNLIMITED State=UP\n\
                           PartitionName=c DefaultTime=NONE MaxTime=UNLIMITED State=UP\n";
-        let usual = read("", partitions).usual_minutes;
-        assert_eq!(usual, [("a".to_owned(), 1_440), ("b".to_owned(), 30)].into());
+        let usual = read("", partitions).partitions.into_values().map(|it| it.minutes);
+        assert_eq!(Vec::from_iter(usual), [Some(1_440), Some(30), None]);
+    }
+
+    #[test]
+    fn unstated_memory_is_the_partitions_default_or_the_sites_or_the_whole_node() {
+        let rules = |config: &str, own: &str| {
+            read(config, &format!("PartitionName=a {own}")).partitions["a"]
+        };
+        let (counted, unset) =
+            ("SelectTypeParameters = CR_CORE_MEMORY\n", "DefMemPerNode=UNLIMITED");
+        let site = format!("{counted}DefMemPerCPU = 100");
+        assert_eq!(rules(&site, unset).memory, UsualMemory::PerCpu(100));
+        assert_eq!(rules(&site, "DefMemPerNode=7").memory, UsualMemory::PerNode(7));
+        assert_eq!(rules(counted, unset).memory, UsualMemory::All);
+        assert_eq!(rules("SelectTypeParameters = CR_CORE", unset), PartitionRules::default());
+        assert!(rules("SelectType = select/linear", unset).is_exclusive);
+        assert!(rules("", "OverSubscribe=EXCLUSIVE").is_exclusive);
     }
 }

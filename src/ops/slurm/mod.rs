@@ -129,14 +129,10 @@ pub async fn submitted(
         return Err(SlurmError::Failed(format!("Kilter cannot read Slurm's line about job {id}")));
     }
     let past = match cluster.slurm.finished_jobs(&FinishedFilter::Jobs(gone)).await {
-        Err(SlurmError::Missing(_)) => None,
-        past => Some(past?),
+        Err(SlurmError::Missing(_)) => Vec::new(),
+        past => past?,
     };
-    // A waiting task of an array leaves no record when it is cancelled, though its fellows do.
-    let recorded =
-        past.iter().flat_map(|past| past.iter().map(|it| &it.id).chain(queued.keys().copied()));
-    let recorded: std::collections::BTreeSet<_> = recorded.map(JobId::whole).collect();
-    let past: BTreeMap<_, _> = past.iter().flatten().map(|job| (&job.id, job)).collect();
+    let past: BTreeMap<_, _> = past.iter().map(|job| (&job.id, job)).collect();
     let submitted = ids.into_iter().map(|(step, id)| {
         let job = queued.get(&id).copied();
         let (state, nodes, start, end) = match (job, past.get(&id)) {
@@ -150,9 +146,6 @@ pub async fn submitted(
                 job.end.filter(|_| job.state.has_ended()),
             ),
             (_, Some(job)) => (Some(job.state), job.nodes.clone(), job.start, job.end),
-            _ if id != id.whole() && recorded.contains(&id.whole()) => {
-                (Some(JobState::Cancelled), Vec::new(), None, None)
-            }
             _ => (None, Vec::new(), None, None),
         };
         (step, Submitted { id, state, nodes, start, end })

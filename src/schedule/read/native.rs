@@ -89,6 +89,7 @@ pub(super) fn read(source: Source) -> Result<Workflow, Diagnostic> {
         tasks: file.tasks.into_iter().map(task).collect(),
         edges,
         machines,
+        spares: Vec::new(),
         machines_are_past: false,
         is_record: false,
         network: Interconnect {

@@ -10,7 +10,7 @@ use crate::slurm::state::JobState;
 fn a_child_waits_for_any_copy_of_its_parent() {
     let outcome = by(Algorithm::Ldbs, &fork(Some("make"), true));
     let submit::WorkflowJobs { jobs, starts } =
-        submit::jobs(&outcome, &Default::default(), 9).unwrap();
+        submit::jobs(&outcome, &Default::default(), Some(9)).unwrap();
     let step = |at: usize| Awaited::Step(jobs[at].id.clone());
     assert_eq!(jobs[3].needs, [[step(0), step(1)]]);
     assert_eq!((jobs[3].follows.len(), starts[&jobs[3].id]), (1, 1.0));
@@ -49,7 +49,7 @@ fn the_rest_waits_for_what_runs_and_avoids_what_is_lost() {
         (length(&outcome), rest.replaced.len(), following.stranded_on().len()),
         (25.0, 2, 1)
     );
-    let jobs = submit::jobs(&outcome, &rest.underway, 9).unwrap().jobs;
+    let jobs = submit::jobs(&outcome, &rest.underway, Some(9)).unwrap().jobs;
     assert!(jobs.iter().all(|job| job.needs == [[Awaited::Job("1".parse().unwrap())]]));
     assert!(jobs.iter().all(|it| it.job.begin_seconds.is_none()), "a parent may end early");
     following.jobs[0].state = None;

@@ -10,7 +10,7 @@ use crate::schedule::validate::validate;
 use crate::schedule::workflow::{Edge, HeldSpan, Interconnect, MachineNode, Task};
 use crate::schedule::{Algorithm, Machine, SolveRequest, Workflow, fleet, submit};
 use crate::slurm::plan::{Awaited, JobToSubmit};
-use crate::slurm::state::{HeldBy, NodeShare};
+use crate::slurm::state::{HeldBy, NodeShare, UsualMemory};
 
 fn node(name: &str, cpus: u32, gpus: u32) -> Machine {
     let size = NodeShare { cpus, memory_mb: 4, gpus };
@@ -166,7 +166,7 @@ fn like(count: usize) -> impl Iterator<Item = Value> {
 }
 
 fn jobs(workflow: &Workflow, most: usize) -> Vec<JobToSubmit> {
-    submit::jobs(&by(Algorithm::Search, workflow), &Default::default(), most).unwrap().jobs
+    submit::jobs(&by(Algorithm::Search, workflow), &Default::default(), Some(most)).unwrap().jobs
 }
 
 #[test]
@@ -249,7 +249,7 @@ fn a_few_nodes_are_chosen_for_each_kind_of_task_and_free_ones_first() {
         speed: None,
         score: None,
     });
-    let chosen = fleet::choose(&workflow, offered.collect(), 2);
+    let (chosen, _) = fleet::choose(&workflow, offered.collect(), 2);
     assert_eq!(Vec::from_iter(chosen.iter().map(|it| &*it.name)), ["b", "g"]);
 }
 
@@ -295,4 +295,17 @@ fn each_task_of_a_wide_workflow_takes_the_first_room_that_fits() {
         board.place(offer);
         placed.push(offer);
     }
+}
+
+#[test]
+fn a_task_takes_what_slurm_gives_a_job_that_does_not_say() {
+    let takes = |usual_memory, is_exclusive| {
+        let mut machine = node("a", 4, 0);
+        let node = machine.node.as_mut().unwrap();
+        (node.usual_memory, node.is_exclusive) = (usual_memory, is_exclusive);
+        length(&by(Algorithm::Heft, &on(vec![machine], like(4))))
+    };
+    let memories = [UsualMemory::Uncounted, UsualMemory::PerCpu(2), UsualMemory::All];
+    assert_eq!(memories.map(|it| takes(it, false)), [10.0, 20.0, 40.0]);
+    assert_eq!(takes(UsualMemory::Uncounted, true), 40.0);
 }

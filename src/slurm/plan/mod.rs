@@ -148,6 +148,7 @@ impl SlurmAction {
         match self {
             Self::Submit { job, .. }
                 if !job.among.is_empty()
+                    || !job.features.is_empty()
                     || !job.array.is_empty()
                     || job.begin_seconds.is_some() =>
             {

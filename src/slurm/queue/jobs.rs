@@ -82,7 +82,8 @@ pub fn read<'a>(
     let requests = mark.records("squeue", requests, unread, |it: Request| Some((it[0], it)))?;
     let excluded = mark.records("squeue", excluded, unread, |[id, nodes]| Some((id, nodes)))?;
     let (requests, excluded) = (FxHashMap::from_iter(requests), FxHashMap::from_iter(excluded));
-    let mut dedicated = Vec::new();
+    // Exclusions may each name most of the cluster, and must not use up the room for running jobs.
+    let (mut dedicated, mut exclusions) = (Vec::new(), Sets::default());
     let mut rows = mark.records("squeue", jobs, unread, |fields: [&'a str; 24]| {
         let [id, .., per_node, per_job, sharing, exclusive, _, _, pins] =
             *fields.first_chunk::<16>()?;
@@ -94,7 +95,7 @@ pub fn read<'a>(
             dedicated.extend(job.nodes.iter().cloned());
         }
         let pins = sets.copy(pins);
-        let excluded = excluded.get(id).and_then(|nodes| sets.nodes(nodes));
+        let excluded = excluded.get(id).and_then(|nodes| exclusions.nodes(nodes));
         let is_read = pins.is_some() && excluded.is_some();
         (job.pins, job.excluded) = (pins.unwrap_or_default(), excluded.unwrap_or_default());
         if job.state == JobState::Pending {

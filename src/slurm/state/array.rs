@@ -67,19 +67,37 @@ impl SubmittedPart<'_> {
 pub struct JobRules {
     /// The most tasks in an array. Below 2 there are no arrays.
     pub most_in_array: usize,
-    /// By partition: the limit of a job that states none, unless that is unlimited.
-    pub usual_minutes: BTreeMap<String, u32>,
+    pub partitions: BTreeMap<String, PartitionRules>,
+}
+
+/// What a partition gives a job that does not say.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PartitionRules {
+    /// `None` is no limit.
+    pub minutes: Option<u32>,
+    pub memory: UsualMemory,
+    /// A node runs one job at a time.
+    pub is_exclusive: bool,
+}
+
+/// The memory of a job that asks for none, in MB.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum UsualMemory {
+    #[default]
+    Uncounted,
+    PerCpu(u64),
+    PerNode(u64),
+    All,
 }
 
 impl Default for JobRules {
     fn default() -> Self {
-        Self { most_in_array: ARRAY_LIMIT, usual_minutes: BTreeMap::new() }
+        Self { most_in_array: ARRAY_LIMIT, partitions: BTreeMap::new() }
     }
 }
 
-impl JobRules {
-    pub fn usual_seconds(&self, partition: Option<&str>) -> f64 {
-        let minutes = partition.and_then(|name| self.usual_minutes.get(name));
-        60.0 * f64::from(*minutes.unwrap_or(&YEAR_MINUTES))
+impl PartitionRules {
+    pub fn usual_seconds(&self) -> f64 {
+        60.0 * f64::from(self.minutes.unwrap_or(YEAR_MINUTES))
     }
 }

@@ -119,6 +119,7 @@ fn sbatch(
         option("nodes", pinned.map(|nodes| nodes.len().to_string())),
         option("nodes", (!job.among.is_empty()).then(|| "1".to_owned())),
         option("exclude", (!excluded.is_empty()).then(|| fold_last_axis(excluded))),
+        option("constraint", Some(list(&job.features, "&")).filter(|all| !all.is_empty())),
         option("array", job.array.len().checked_sub(1).map(|last| format!("0-{last}"))),
         option("begin", job.begin_seconds.map(|seconds| format!("now+{seconds}"))),
         // Unlike a count of tasks, this leaves the script to say how it uses them.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Node, NodeName, Text, nodeset};
 pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
-pub use array::{ARRAY_LIMIT, ArrayTask, JobRules, SubmittedPart};
+pub use array::{ARRAY_LIMIT, ArrayTask, JobRules, PartitionRules, SubmittedPart, UsualMemory};
 pub use held::{HeldBy, NodeHold, NodeShare};
 pub use job::{FinishedFilter, FinishedJob, Job, JobId, JobState};
 pub use node::{NodeState, QueueNode, label_has};

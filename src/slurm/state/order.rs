@@ -91,6 +91,9 @@ pub struct Submission {
     /// In place of `nodes`: it runs on one of these, and is expected on the first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub among: Vec<NodeName>,
+    /// Slurm's features, all of which its nodes must have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<Word>,
     /// With any, it is an array, and the amounts are each task's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub array: Vec<ArrayTask>,
@@ -117,6 +120,7 @@ impl Submission {
             script,
             expected_seconds: None,
             among: Vec::new(),
+            features: Vec::new(),
             array: Vec::new(),
             begin_seconds: None,
         }

@@ -27,6 +27,19 @@ fn security_comes_from_a_label_and_every_algorithm_keeps_to_it() {
 }
 
 #[test]
+fn slurm_may_choose_beyond_the_planned_machines_unless_the_admin_says_how_many() {
+    let home = Home::new();
+    let choice = |task: &str, more: &str| {
+        home.write("w.toml", format!("user = 'akim'\naccount = 'biology'\n[[tasks]]\nname = 'a'\nwork = 9\ncommand = 'true'\n{task}"));
+        home.kilter(&format!("schedule w.toml --demo -o p.json {more}")).exits(0);
+        home.read("p.json").matches("\"cn").count()
+    };
+    let ordinary = "partition = 'compute'";
+    assert!(choice(ordinary, "") > 100);
+    assert_eq!(choice(ordinary, "--machines 5"), 5);
+}
+
+#[test]
 fn a_stored_plan_with_an_array_keeps_its_id_and_is_followed() {
     let home = Home::new();
     for name in ["flow.toml", "plan-v3.json"] {
@@ -76,7 +89,7 @@ fn an_array_shares_the_free_nodes_and_its_failed_task_alone_runs_again() {
     tasks.push((
         "total",
         "",
-        json!({ "work": 1, "after": names, "gpus": 1, "demands": { "deadline": 900 } }),
+        json!({ "work": 1, "after": names, "gpus": 1, "features": ["a100"], "demands": { "deadline": 900 } }),
     ));
     let trial = Trial::write(&[], &tasks);
     let held =
