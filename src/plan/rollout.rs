@@ -1,6 +1,8 @@
 //! What a plan says of a change that is made on purpose, so that its journal keeps it from
 //! counting as drift.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Plan, Step};
@@ -42,6 +44,12 @@ impl Plan {
 
     pub fn intentions(&self) -> &[Intention] {
         &self.intends
+    }
+
+    /// The nodes that it would change and those that had its values already, in name order.
+    pub fn nodes_and_settled(&self) -> Vec<NodeName> {
+        let settled = self.intends.iter().flat_map(|it| it.already.iter().cloned());
+        Vec::from_iter(BTreeSet::from_iter(self.nodes().into_iter().chain(settled)))
     }
 
     /// Slurm must not be reconfigured while its nodes disagree, so such a plan is done whole or

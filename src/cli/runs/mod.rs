@@ -90,6 +90,7 @@ impl Command {
                 let plan = Plan::read(&plan)?;
                 let cluster = cluster_of_plan(cx, &plan)?;
                 let preview = choice.narrow(ops::runs::preview(&cluster, plan)?)?;
+                ops::proposals::require_approval(&cluster, &preview)?;
                 let yaml = ops::runs::playbook(&cluster, &preview)?;
                 match file {
                     Some(file) => {
@@ -175,7 +176,7 @@ pub fn cluster_of_plan(cx: &Context, plan: &Plan) -> Result<Arc<Cluster>> {
     let mut options = cx.global.resolve()?;
     // A plan for all of Slurm's hosts has its controller, which an inventory may not list.
     if plan.is_all_or_none() && options.take.is_empty() && matches!(options.nodes, Nodes::Ssh) {
-        options.take = vec![nodeset::fold(&plan.nodes())];
+        options.take = vec![nodeset::fold(&plan.nodes_and_settled())];
         return cx.cluster_with(&options);
     }
     cluster_for(cx, &plan.nodes())

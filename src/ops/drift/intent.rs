@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use crate::apply::index::{self, Holding};
@@ -81,8 +81,7 @@ pub fn declared_value(options: &Options, key: &str, typed: &str) -> Result<Text>
         "{key} is compared by its hash, and {typed} is neither a file here nor a SHA-256; \
          nothing was written"
     );
-    let bytes = std::fs::read(typed).with_context(|| format!("cannot read {typed}"))?;
-    Ok(sha256(&bytes).into())
+    Ok(sha256(ops::rollout::read_local(Path::new(typed))?.text.as_bytes()).into())
 }
 
 pub fn intent_file(cluster: &Cluster) -> Result<IntentFile> {

@@ -86,6 +86,10 @@ fn require_open_to(proposal: &Proposal, verdict: ProposalState) -> Result<()> {
     let (id, state) = (&proposal.id, proposal.state());
     ensure!(state.is_open(), "proposal {id} is {}, so there is nothing to decide", state.word());
     ensure!(
+        verdict != ProposalState::Approved || login(&who()) != "root",
+        "root could be anyone, even the proposer; approve under your own login or through sudo"
+    );
+    ensure!(
         verdict != ProposalState::Approved || proposal.proposer() != login(&who()),
         "you proposed {id} yourself, so another login has to approve it"
     );
@@ -148,7 +152,14 @@ fn needs_approval(cluster: &Cluster, preview: &Preview) -> bool {
 }
 
 /// With `require_approval`, refuses what no other login has approved in exactly this form.
-pub(super) fn require_approval(cluster: &Cluster, preview: &Preview) -> Result<()> {
+/// A rejection holds without that setting too.
+pub fn require_approval(cluster: &Cluster, preview: &Preview) -> Result<()> {
+    // Where no approval is needed, a damaged proposal stops no run.
+    let known = of_preview(cluster, preview).ok().flatten();
+    let rejected = known.filter(|it| it.state() == ProposalState::Rejected);
+    if let Some(it) = rejected.filter(|it| !it.covers(&preview.run().id)) {
+        bail!("nothing was changed: the plan was {}. To try again, propose it again", it.story());
+    }
     if !needs_approval(cluster, preview) {
         return Ok(());
     }
@@ -186,9 +197,9 @@ pub(super) fn require_approval(cluster: &Cluster, preview: &Preview) -> Result<(
 pub(super) fn use_up(cluster: &Cluster, preview: &Preview) -> Result<()> {
     let (store, run) = (Proposals::of(cluster), &preview.run().id);
     let open = || {
-        // Where no approval is needed, a damaged proposal stops no run.
         let proposal = of_preview(cluster, preview).ok().flatten();
-        proposal.filter(|it| it.state().is_open() && !it.covers(run) && !preview.is_idle())
+        let is_unused = |it: &Proposal| it.state().is_open() || it.state() == ProposalState::Lapsed;
+        proposal.filter(|it| is_unused(it) && !it.covers(run) && !preview.is_idle())
     };
     let _turn = open().map(|_| store.take_turn()).transpose()?;
     require_approval(cluster, preview)?;

@@ -218,6 +218,11 @@ pub fn read_local(local: &Path) -> Result<TextFile> {
         "{} has DOS line ends, which the nodes' programs misread; save it with Unix ones",
         file.path
     );
+    ensure!(
+        !file.text.is_empty(),
+        "{} is empty; if it is meant to be, put a comment in it",
+        file.path
+    );
     Ok(file)
 }
 

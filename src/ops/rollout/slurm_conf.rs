@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::join_all;
 
 use super::Rollout;
 use crate::apply::Preview;
 use crate::cluster::Cluster;
+use crate::model::request::Source;
 use crate::model::{NodeName, nodeset};
 use crate::ops;
 use crate::plan::changes::Direction;
@@ -114,7 +116,23 @@ impl SlurmConf<'_> {
             needed.extend(nodes);
         }
         self.require_reached(rollout, &needed)?;
-        if !steps.is_empty() {
+        let has_step = |node: &&NodeName| steps.iter().any(|it| it.target.node() == Some(*node));
+        let ahead = nodeset::fold(controllers.iter().filter(|node| !has_step(node)));
+        ensure!(
+            steps.is_empty() || ahead.is_empty(),
+            "{WHOLE}, and the controller {ahead} has the new file already, so neither a failure \
+             nor an undo could put its old one back. Restore that, and roll out from a copy; \
+             `kilter fix` mends nodes that have fallen behind"
+        );
+        if steps.is_empty() {
+            advice.push(Advice {
+                subject: "reconfigure".to_owned(),
+                nodes: Vec::new(),
+                text: "No host needs a write, so no reconfigure is planned. If Slurm has not read \
+                       the file yet, run `scontrol reconfigure`."
+                    .to_owned(),
+            });
+        } else {
             steps.iter_mut().for_each(|step| step.needs_idle = false);
             steps.push(Step {
                 id: "reconfigure".to_owned(),
@@ -163,18 +181,55 @@ impl Rollout<'_> {
     }
 }
 
-/// Refuses to begin, or to go on with, a part of a plan that is for all nodes or none.
+/// Refuses whatever would reconfigure Slurm while its hosts have different files.
 pub async fn require_whole(cluster: &Cluster, preview: &Preview) -> Result<()> {
-    if preview.direction() == Direction::Undo || !preview.plan().is_all_or_none() {
+    let plan = preview.plan();
+    if !plan.is_all_or_none() {
+        return Ok(());
+    }
+    if preview.direction() == Direction::Undo {
+        let is_whole = !preview.skips_any() && preview.left_out().is_empty();
+        ensure!(
+            is_whole || !preview.steps().any(Step::reconfigures),
+            "{WHOLE}, and so does its undo, which goes on past nodes that do not answer; \
+             to restore only some files, skip the reconfigure"
+        );
         return Ok(());
     }
     ensure!(!preview.skips_any(), "{WHOLE}, so no change of this plan can be skipped");
-    let nodes = preview.plan().nodes();
-    let left_out = nodes.iter().filter(|node| !cluster.is_chosen(node)).chain(preview.left_out());
+    let hosts = plan.nodes_and_settled();
+    let left_out = hosts.iter().filter(|node| !cluster.is_chosen(node)).chain(preview.left_out());
     let left_out = nodeset::fold(BTreeSet::from_iter(left_out));
     ensure!(left_out.is_empty(), "{WHOLE}, so {left_out} cannot be left out; check -w, -x and -i");
-    let silent = nodeset::fold(ops::runs::unreachable(cluster, nodes).await?.keys());
+    let silent = nodeset::fold(ops::runs::unreachable(cluster, hosts.clone()).await?.keys());
     ensure!(silent.is_empty(), "{WHOLE}, so nothing was changed; unreachable: {silent}");
+
+    // A plan may have waited for days, and a step rereads only its own node.
+    let file = plan.steps.iter().find_map(|step| match &step.action {
+        StepAction::ReplaceFile(file) => Some(file),
+        _ => None,
+    });
+    let Some(file) = file else { return Ok(()) };
+    let mut asked = Vec::new();
+    for node in plan.intentions().iter().flat_map(|it| &it.already) {
+        let link = cluster.link(node)?;
+        asked.push(async move {
+            let source = Source::Contents(vec![file.path.as_str().into()]);
+            let shown = cluster.gathering.ask(&**link, |_| vec![source.clone()]).await;
+            let is_same = shown.is_ok_and(|it| {
+                it.text(&source, &file.path).is_ok_and(|text| text == Some(&*file.to))
+            });
+            (!is_same).then_some(node)
+        });
+    }
+    let mut behind = BTreeSet::from_iter(join_all(asked).await.into_iter().flatten());
+    let queue = cluster.slurm.driver.queue().await.context("the plan needs Slurm")?;
+    let nodes = queue.nodes.iter().map(|node| &node.name);
+    if !is_configless(&file.to) {
+        behind.extend(nodes.filter(|node| hosts.binary_search(node).is_err()));
+    }
+    let behind = nodeset::fold(behind);
+    ensure!(behind.is_empty(), "{WHOLE}, and this plan would now miss {behind}; make it again");
     Ok(())
 }
 

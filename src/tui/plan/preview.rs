@@ -248,6 +248,7 @@ fn write(app: &mut App) -> Result<()> {
 fn playbook(app: &mut App) -> Result<()> {
     let preview = waiting(app)?.preview.clone();
     let name = format!("plan-{}.yml", as_chosen(&preview)?.id);
+    ops::proposals::require_approval(&app.cluster, &preview)?;
     let yaml = ops::runs::playbook(&app.cluster, &preview)?;
     files::write_with(app, &name, move |path| Ok(file::replace(path, 0o600, yaml.as_bytes())?));
     Ok(())

@@ -5,6 +5,7 @@ mod faults;
 mod last;
 mod obstacles;
 mod playbook;
+mod refusals;
 
 use std::process::Command;
 
