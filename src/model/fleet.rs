@@ -82,6 +82,8 @@ pub struct Node {
     sensors: Vec<Sensor>,
     /// The place of the hottest CPU sensor, and when any was last read. Every frame asks for these.
     heat: (Option<usize>, Option<Timestamp>),
+    /// The place of the hottest GPU, and whether there is any, read or not.
+    gpus: (Option<usize>, bool),
     pub cooling: Option<Cooling>,
     power: RecentPower,
     /// How often it has been seen to restart.
@@ -103,6 +105,7 @@ impl Node {
             metrics: Metrics::new(),
             sensors: Vec::new(),
             heat: (None, None),
+            gpus: (None, false),
             cooling: None,
             power: RecentPower::default(),
             restarts: 0,
@@ -136,6 +139,9 @@ impl Node {
             self.supersede(sensors);
             let on_cpus = self.sensors.iter().filter(|sensor| sensor.kind.is_cpu());
             self.heat = (self.hottest_of(SensorKind::is_cpu), on_cpus.map(|it| it.time).max());
+            let is_gpu = |kind| kind == SensorKind::Gpu;
+            let has_any = self.sensors.iter().any(|it| is_gpu(it.kind));
+            self.gpus = (has_any.then(|| self.hottest_of(is_gpu)).flatten(), has_any);
         }
     }
 
@@ -189,7 +195,11 @@ impl Node {
     }
 
     pub fn hottest_gpu(&self) -> Option<&Sensor> {
-        self.current_sensors().get(self.hottest_of(|kind| kind == SensorKind::Gpu)?)
+        self.current_sensors().get(self.gpus.0?)
+    }
+
+    pub fn has_gpu_sensors(&self) -> bool {
+        self.gpus.1
     }
 
     fn hottest_of(&self, wanted: impl Fn(SensorKind) -> bool) -> Option<usize> {

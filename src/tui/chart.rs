@@ -1,8 +1,8 @@
-//! A chart of a value over time, and the band that it is forecast to stay in. A missed
-//! reading is a gap.
+//! Values over time: a chart with the band that it is forecast to stay in, a filled one, and
+//! sparklines. In each, a missed reading is a gap.
 
 use jiff::{SignedDuration, Timestamp};
-use ratatui::style::Style;
+use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 
 use super::paint::{Page, plain, styled};
@@ -20,7 +20,7 @@ const BAND_MARGIN: f64 = 5.0;
 ///
 /// Where readings are further apart than a column is wide, each stands until the next is due;
 /// a longer silence, or a reading of `None`, leaves a gap.
-fn columns(
+pub fn columns(
     points: &[(Timestamp, Option<f64>)],
     now: Timestamp,
     seconds: i64,
@@ -113,11 +113,87 @@ pub fn draw(
         }));
         page.row(line);
     }
+    let ahead = if band.is_empty() { "" } else { " forecast" };
+    page.row(styled(time_axis(seconds, width) + ahead, page.theme.faint));
+}
+
+fn time_axis(seconds: i64, width: usize) -> String {
     let (start, middle) = (format!("-{}", age(seconds)), format!("-{}", age(seconds / 2)));
     let (half, rest) = (width / 2, (width - width / 2).saturating_sub(3));
-    let ahead = if band.is_empty() { "" } else { " forecast" };
-    let axis = format!("{:AXIS$}{start:half$}{middle:rest$}now{ahead}", "");
-    page.row(styled(axis, page.theme.faint));
+    format!("{:AXIS$}{start:half$}{middle:rest$}now", "")
+}
+
+/// Evenly spaced values, stretched to a width or narrowed to their peaks.
+fn resampled(values: &[Option<f64>], width: usize) -> Vec<Option<f64>> {
+    let start = |column: usize| column * values.len() / width;
+    let peak = |column: usize| {
+        let own = values.get(start(column)..start(column + 1).max(start(column) + 1))?;
+        own.iter().flatten().copied().reduce(f64::max)
+    };
+    (0..width).map(peak).collect()
+}
+
+/// A value that is known always leaves a mark, so that only a gap is blank.
+fn bar(share: f64) -> &'static str {
+    EIGHTHS[(share * 8.0).ceil().clamp(1.0, 8.0) as usize]
+}
+
+pub fn sparkline(
+    values: &[Option<f64>],
+    width: usize,
+    (low, high): (f64, f64),
+    style: impl Fn(f64) -> Style,
+) -> Vec<Span<'static>> {
+    let span = |value: Option<f64>| match value {
+        Some(value) => Span::styled(bar((value - low) / (high - low).max(1.0)), style(value)),
+        None => Span::raw(" "),
+    };
+    resampled(values, width).into_iter().map(span).collect()
+}
+
+/// Evenly spaced values that end now, with the style of each level.
+type Layer<'a> = (&'a [Option<f64>], &'a dyn Fn(f64) -> Style);
+
+/// Fills the page with one series as an area, and another as a dotted line over it.
+pub fn area(page: &mut Page, seconds: i64, (filled, fill): Layer, (dotted, ink): Layer) {
+    let (rows, width) =
+        (page.rows_left().saturating_sub(1).max(1), page.width().saturating_sub(AXIS + 1).max(1));
+    if filled.iter().all(Option::is_none) {
+        return page.text(&format!("No readings in the last {}.", age(seconds)));
+    }
+    let (filled, dotted) = (resampled(filled, width), resampled(dotted, width));
+    let known = || filled.iter().chain(&dotted).flatten().copied();
+    let (least, most) = (known().fold(f64::MAX, f64::min), known().fold(f64::MIN, f64::max));
+    // Round ends, so that the scale seldom moves.
+    let unit = if most > 200.0 { 100.0 } else { 10.0 };
+    let bottom = ((least / unit).floor() - 1.0).max((least / unit).floor().min(0.0)) * unit;
+    let top = ((most / unit).ceil() * unit).max(bottom + 2.0 * unit);
+    let step = (top - bottom) / rows as f64;
+    let row_of = |value: f64| (((value - bottom) / step).ceil() as usize).clamp(1, rows) - 1;
+    for row in (0..rows).rev() {
+        let floor = bottom + step * row as f64;
+        let label = match row {
+            _ if row + 1 == rows => format!("{top:.0}"),
+            0 => format!("{bottom:.0}"),
+            _ if row == rows / 2 => format!("{:.0}", floor + step / 2.0),
+            _ => String::new(),
+        };
+        let mut line = Line::from(styled(format!("{label:>5} ┤"), page.theme.faint));
+        line.extend(filled.iter().zip(&dotted).map(|(value, dot)| {
+            let value = value.filter(|it| row_of(*it) >= row);
+            let style = value.map(|it| fill(it.min(floor + step / 2.0)));
+            match (value.zip(style), dot.filter(|it| row_of(*it) == row)) {
+                (Some((value, style)), Some(_)) if row_of(value) > row => {
+                    Span::styled("┄", Style { fg: Some(Color::Reset), bg: style.fg, ..style })
+                }
+                (Some((value, style)), _) => Span::styled(bar((value - floor) / step), style),
+                (None, Some(dot)) => Span::styled("┄", ink(dot)),
+                (None, None) => Span::raw(" "),
+            }
+        }));
+        page.row(line);
+    }
+    page.row(styled(time_axis(seconds, width), page.theme.faint));
 }
 
 #[cfg(test)]
@@ -140,6 +216,14 @@ mod tests {
             (75, Some(3.0)),
         ]);
         assert_eq!(shown, [Some(9.0), Some(2.0), None, None, None, None, None, Some(3.0)]);
+    }
+
+    #[test]
+    fn a_sparkline_marks_the_lowest_value_and_leaves_a_gap_blank() {
+        let values = [Some(-5.0), Some(0.0), None, None, Some(10.0), Some(50.0), None, Some(900.0)];
+        let line = |width| Line::from(sparkline(&values, width, (0.0, 100.0), |_| Style::new()));
+        assert_eq!(line(8).to_string(), "▁▁  ▁▄ █");
+        assert_eq!(line(4).to_string(), "▁ ▄█");
     }
 
     #[test]

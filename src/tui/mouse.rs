@@ -6,7 +6,7 @@ use ratatui::layout::Position;
 
 use super::app::App;
 use super::view::Move;
-use super::{fleet, frame, keys};
+use super::{fleet, frame, keys, schedule};
 
 pub fn take_in(app: &mut App, event: MouseEvent) {
     match event.kind {
@@ -24,6 +24,9 @@ pub fn take_in(app: &mut App, event: MouseEvent) {
 fn click(app: &mut App, point: Position) -> Result<()> {
     if let Some(tab) = frame::tab_at(app, point.x, point.y) {
         return app.show(tab);
+    }
+    if app.is_showing(&schedule::VIEW) {
+        return schedule::click(app, point);
     }
     let view = app.view();
     let Some(cursor) = (view.list)(app) else { return fleet::click(app, point) };

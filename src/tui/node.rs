@@ -54,7 +54,7 @@ pub static VIEW: View = View {
     shown,
     refreshed: refresh,
     nodes: |app| vec![opened(app).name.clone()],
-    hinted: |_, name| name != "incidents",
+    hinted,
     ..View::BLANK
 };
 
@@ -73,6 +73,18 @@ impl State {
     /// A rise is read from more than the shortest chart shows.
     fn kept(&self) -> SignedDuration {
         SignedDuration::from_secs(RANGES[self.range]).max(Rise::PAST)
+    }
+}
+
+/// What can be done for a node that needs it comes before looking about.
+fn hinted(app: &App, name: &str) -> bool {
+    let is_drained = fleet::incidents::is_drained(app);
+    let has_findings = app.fleet.readings[app.fleet.cursor()].findings > Some(0);
+    match name {
+        "incidents" => false,
+        "previous-node" | "next-node" | "time-range" => !is_drained && !has_findings,
+        "readings" => !is_drained,
+        _ => fleet::incidents::suits(app, name),
     }
 }
 
@@ -167,10 +179,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         &app.node.points,
         (app.situation.fleet.now, seconds),
         usual,
-        |celsius| {
-            // The line has no glyph to set against a background.
-            Band::of_heat(celsius, limit).min(Band::Hot).style(theme)
-        },
+        |celsius| Band::of_heat(celsius, limit).line(theme),
     );
     app.node.scroll = scroll;
 }
@@ -197,7 +206,7 @@ fn degrees(node: &Node, sensor: &Sensor, theme: &Theme) -> Span<'static> {
     let band = Band::of_heat(celsius.0, sensor.crit.map(|crit| crit.0));
     let flag = if band == Band::Alarm && sensor.kind != SensorKind::Other { "!" } else { "" };
     let style = if node.is_up() && sensor.kind != SensorKind::Other {
-        band.style(theme)
+        band.cell(theme)
     } else {
         theme.faint
     };
@@ -205,7 +214,7 @@ fn degrees(node: &Node, sensor: &Sensor, theme: &Theme) -> Span<'static> {
 }
 
 /// `is_asked` is false for a recording, of which `doctor` can say nothing.
-fn sensors(node: &Node, is_asked: bool, width: usize, theme: &Theme) -> Vec<Row> {
+pub fn sensors(node: &Node, is_asked: bool, width: usize, theme: &Theme) -> Vec<Row> {
     let mut rows = Vec::new();
     let on_cpus = || node.sensors().iter().filter(|sensor| sensor.kind.is_cpu());
     for socket in on_cpus().map(|sensor| sensor.socket).collect::<BTreeSet<_>>() {

@@ -46,7 +46,7 @@ impl ColourDepth {
 
 /// Something for each role that text can have: as written in a theme, or as a style.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, bound = "S: Deserialize<'de> + Default")]
 pub struct Roles<S> {
     pub faint: S,
     pub title: S,
@@ -61,6 +61,20 @@ pub struct Roles<S> {
     pub warm: S,
     pub hot: S,
     pub alarm: S,
+    pub cells: CellRoles<S>,
+}
+
+/// The heat map's cells, which are filled where these have a background.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CellRoles<S> {
+    pub cool: S,
+    pub normal: S,
+    pub warm: S,
+    pub hot: S,
+    pub alarm: S,
+    pub unknown: S,
+    pub down: S,
 }
 
 /// The styles that screens draw with, fitted to the terminal's colours.
@@ -144,6 +158,15 @@ impl Theme {
             warm: style(roles.warm)?,
             hot: style(roles.hot)?,
             alarm: style(roles.alarm)?,
+            cells: CellRoles {
+                cool: style(roles.cells.cool)?,
+                normal: style(roles.cells.normal)?,
+                warm: style(roles.cells.warm)?,
+                hot: style(roles.cells.hot)?,
+                alarm: style(roles.cells.alarm)?,
+                unknown: style(roles.cells.unknown)?,
+                down: style(roles.cells.down)?,
+            },
         })
     }
 }
@@ -170,6 +193,41 @@ mod tests {
             assert!(load(name, ColourDepth::True).cursor.add_modifier.contains(Modifier::REVERSED));
             let alarm = load(name, ColourDepth::None).alarm;
             assert_eq!((alarm.fg, alarm.bg), (None, None));
+        }
+    }
+
+    /// WCAG 2's relative luminance. The 16 named colours are the terminal's own, so they have none.
+    fn luminance(color: Color) -> Option<f64> {
+        let cube = |level: u8| if level == 0 { 0 } else { 55 + 40 * level };
+        let channels = match color {
+            Color::Rgb(r, g, b) => [r, g, b],
+            Color::Indexed(at @ 232..) => [8 + 10 * (at - 232); 3],
+            Color::Indexed(at @ 16..) => [36, 6, 1].map(|each| cube((at - 16) / each % 6)),
+            _ => return None,
+        };
+        let [r, g, b] = channels.map(|it| match f64::from(it) / 255.0 {
+            it @ ..=0.04045 => it / 12.92,
+            it => ((it + 0.055) / 1.055).powf(2.4),
+        });
+        Some(0.2126 * r + 0.7152 * g + 0.0722 * b)
+    }
+
+    #[test]
+    fn each_kind_of_cell_has_a_fill_of_its_own_under_legible_digits() {
+        for name in ["dark", "light", "high-contrast"] {
+            for depth in [ColourDepth::Named, ColourDepth::Indexed, ColourDepth::True] {
+                let CellRoles { cool, normal, warm, hot, alarm, unknown, down } =
+                    load(name, depth).cells;
+                let mut fills = std::collections::HashSet::new();
+                for cell in [cool, normal, warm, hot, alarm, unknown, down] {
+                    let (ink, fill) = (cell.fg.unwrap(), cell.bg.unwrap());
+                    assert!(ink != fill && fills.insert(fill), "{name} {cell:?}");
+                    if depth > ColourDepth::Named {
+                        let [a, b] = [ink, fill].map(|it| luminance(it).unwrap() + 0.05);
+                        assert!((a / b).max(b / a) >= 4.5, "{name} {cell:?}");
+                    }
+                }
+            }
         }
     }
 

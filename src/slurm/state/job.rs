@@ -166,6 +166,11 @@ pub struct Job {
 }
 
 impl Job {
+    /// The plan that submitted it, if Kilter did.
+    pub fn plan(&self) -> Option<&str> {
+        Some(self.comment.as_ref()?.strip_prefix("kilter:")?.split_once(':')?.0)
+    }
+
     pub fn cpus_per_node(&self) -> u32 {
         self.cpus.div_ceil(self.node_count.max(1))
     }

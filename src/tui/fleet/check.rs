@@ -16,7 +16,7 @@ const FILE: &str = "vendor.txt";
 pub const CHECK: Action =
     action("check", "C", "", "say whether the chosen nodes are fit for service", check);
 pub const ACTIONS: &[Action] = &[
-    CHECK,
+    Action { hint: "check", ..CHECK },
     action(
         "vendor-report",
         "W",

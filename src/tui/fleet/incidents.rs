@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use ratatui::text::Line;
 use rustc_hash::FxHashMap;
 
@@ -10,7 +11,7 @@ use super::Band;
 use crate::model::text::{count, some_of};
 use crate::model::{Fleet, NodeName, nodeset};
 use crate::ops;
-use crate::slurm::state::Queue;
+use crate::slurm::state::{Job, Queue};
 use crate::thermal::{Curve, Incident, Survey, describe_jobs, unknown};
 use crate::tui::app::{App, renewed};
 use crate::tui::keys::{Action, action};
@@ -24,7 +25,7 @@ const UNWRAPPED: usize = 60_000;
 
 pub const ACTIONS: &[Action] = &[
     action("drain", "D", "drain", "plan to drain the chosen nodes; runs nothing", drain),
-    action("undrain", "u", "", "plan to return the chosen nodes to service", undrain),
+    action("undrain", "u", "undrain", "plan to return the chosen nodes to service", undrain),
     action("notice", "", "", notice::HELP, notice::for_chosen),
     action("incidents", "I", "evidence", "read every heat incident, with its evidence", report),
 ];
@@ -51,6 +52,8 @@ pub struct Jobs {
     /// Its state, if it takes no more.
     pub closed: Option<&'static str>,
     pub running: String,
+    /// Of those jobs, in the queue.
+    places: Vec<usize>,
 }
 
 impl State {
@@ -65,18 +68,40 @@ impl State {
     pub fn jobs_on(&self, node: usize) -> Option<&Jobs> {
         self.jobs.as_ref()?.get(node)
     }
+
+    /// Each with the time of Slurm's answer.
+    pub fn running_on(&self, node: usize) -> impl Iterator<Item = (&Job, Timestamp)> {
+        let own = self.queue.as_deref().zip(self.jobs_on(node)).into_iter();
+        own.flat_map(|(queue, jobs)| jobs.places.iter().map(|&at| (&queue.jobs[at], queue.time)))
+    }
+}
+
+/// Whether an action's hint suits the cursor's node: one that is drained is on its way back.
+pub fn suits(app: &App, action: &str) -> bool {
+    match action {
+        "check" | "undrain" => is_drained(app),
+        "drain" => !is_drained(app) || !app.fleet.marked.is_empty(),
+        _ => true,
+    }
+}
+
+pub fn is_drained(app: &App) -> bool {
+    let name = &app.situation.fleet.nodes[app.fleet.cursor()].name;
+    app.situation.queue.as_ref().and_then(|it| it.node(name)).is_some_and(|it| it.drained)
 }
 
 fn jobs_by_node(queue: &Queue, fleet: &Fleet) -> Vec<Jobs> {
     let mut running = FxHashMap::<_, Vec<_>>::default();
-    for job in queue.running() {
-        job.nodes.iter().for_each(|node| running.entry(node).or_default().push(job));
+    for (at, job) in queue.jobs.iter().enumerate().filter(|(_, it)| it.state.holds_nodes()) {
+        job.nodes.iter().for_each(|node| running.entry(node).or_default().push(at));
     }
     let jobs = fleet.nodes.iter().map(|node| {
-        let own = running.get(&node.name).into_iter().flatten();
+        let places = running.remove(&node.name).unwrap_or_default();
+        let own = places.iter().map(|&at| &queue.jobs[at]);
         Jobs {
             closed: queue.node(&node.name).filter(|it| !it.takes_jobs()).map(|it| it.status()),
             running: some_of(own.map(|job| format!("job {} {}", job.id, job.user)), 3),
+            places,
         }
     });
     jobs.collect()

@@ -19,6 +19,8 @@ const LONGEST_STRIP: usize = 64;
 const CUT_TO: usize = 40;
 /// Few enough nodes to show each one's number, this many to a strip.
 const SMALL_FLEET: (usize, usize) = (160, 16);
+/// With this many rows for it, a map has some to spare.
+pub const TALL: usize = 24;
 
 /// One rack or other group, as a row of cells.
 #[derive(Clone, Debug)]
@@ -35,6 +37,9 @@ pub struct Map {
     pub strips: Vec<Strip>,
     pub label_width: usize,
     pub cell_width: usize,
+    /// The columns of a cell that its number takes. The rest follow as a margin.
+    pub digits: usize,
+    pub cell_height: usize,
     pub longest: usize,
     pub columns: usize,
     pub rows: usize,
@@ -126,15 +131,19 @@ impl Overview {
 }
 
 impl Map {
-    /// Draws a page of strips, from the `first` on, and says where.
-    pub fn draw(&self, page: &mut Page, first: usize, row: impl Fn(&Strip) -> Row) -> Rect {
-        let (area, width) = (page.take(self.rows), self.column_width());
+    /// Draws a page of strips, from the `first` on, and says where. `row` is told whether it is
+    /// asked for the strip's own line, or for one above it that makes its cells taller.
+    pub fn draw(&self, page: &mut Page, first: usize, row: impl Fn(&Strip, bool) -> Row) -> Rect {
+        let (area, width) = (page.take(self.height()), self.column_width());
         for (nth, strip) in
             self.strips.iter().skip(first).take(self.rows * self.columns).enumerate()
         {
-            let (x, y) = (nth / self.rows * width, nth % self.rows);
-            let line = Rect::new(area.x + x as u16, area.y + y as u16, width as u16, 1);
-            row(strip).render(line.intersection(area), page.buffer);
+            for part in 0..self.cell_height {
+                let (x, y) = (nth / self.rows * width, nth % self.rows * self.cell_height + part);
+                let line = Rect::new(area.x + x as u16, area.y + y as u16, width as u16, 1);
+                row(strip, part + 1 == self.cell_height)
+                    .render(line.intersection(area), page.buffer);
+            }
         }
         area
     }
@@ -142,7 +151,7 @@ impl Map {
     /// Draws the first page, given how to show the nodes of a cell.
     pub fn draw_cells(&self, page: &mut Page, cell: impl Fn(&[usize]) -> Span<'static>) {
         let faint = page.theme.faint;
-        self.draw(page, 0, |strip| {
+        self.draw(page, 0, |strip, _| {
             let label = styled(format!(" {} ", self.label(strip)), faint);
             [label].into_iter().chain(strip.cells.iter().map(|nodes| cell(nodes))).collect()
         });
@@ -150,14 +159,15 @@ impl Map {
 
     /// The most detailed map that fits, merging neighbours if `merge` allows. One that does not fit has pages.
     pub fn new(fleet: &Fleet, label: Option<&str>, merge: bool, room: (usize, usize)) -> Self {
-        Self::grouped(fleet, (label, None), merge, room)
+        Self::grouped(fleet, (label, None), (3, merge), room)
     }
 
-    /// As `new`. With `values`, one for each node, the label is the key that they are of.
+    /// As `new`. With `values`, one for each node, the label is the key that they are of. A
+    /// cell with a number is `digits` wide.
     pub fn grouped(
         fleet: &Fleet,
         (label, values): (Option<&str>, Option<&[String]>),
-        merge: bool,
+        (digits, merge): (usize, bool),
         (width, height): (usize, usize),
     ) -> Self {
         let (strips, by_slot) = strips(fleet, label, values);
@@ -170,7 +180,7 @@ impl Map {
             let slots = by_slot.then_some(each);
             Self { slots, ..Self::arrange(merged.collect(), cell_width, meaning, (width, height)) }
         };
-        let shapes = [(3, 1), (1, 1), (1, 2), (1, 4), (1, 8)]
+        let shapes = [(digits, 1), (1, 1), (1, 2), (1, 4), (1, 8)]
             .into_iter()
             .filter(|&(_, each)| merge || each == 1);
         let fitting = shapes
@@ -210,11 +220,25 @@ impl Map {
             .min((width / 6).max(12));
         let longest = strips.iter().map(|strip| strip.cells.len()).max().unwrap_or(0);
         let mut map = Self { strips, label_width, cell_width, longest, merged, ..Self::default() };
+        (map.digits, map.cell_height) = (cell_width, 1);
         // A few strips read best in one column, if it is tall enough for them.
         let wanted = map.strips.len().div_ceil(height.clamp(1, 8)).max(1);
         map.columns = (width / map.column_width()).clamp(1, wanted);
         map.rows = map.strips.len().div_ceil(map.columns).min(height).max(1);
         map
+    }
+
+    /// Gives filled cells with numbers more of a large terminal, so that they show from afar.
+    pub fn enlarge(&mut self, (width, height): (usize, usize)) {
+        if self.digits > 1 && height >= TALL {
+            self.cell_height = if 2 * self.rows <= height * 2 / 5 { 2 } else { 1 };
+            let widened = self.columns * (self.column_width() + self.longest);
+            self.cell_width += usize::from(widened <= width * 2 / 3);
+        }
+    }
+
+    pub fn height(&self) -> usize {
+        self.rows * self.cell_height
     }
 
     /// Racks' names differ at their ends, so a long one loses its middle.
@@ -228,7 +252,7 @@ impl Map {
         let every = if self.cell_width > 1 { 1 } else { 10 / each.min(2) };
         for cell in (0..self.longest).step_by(every) {
             let column = self.cells_offset() + cell * self.cell_width;
-            ruler = format!("{ruler:column$}{:>1$}", cell * each + 1, self.cell_width);
+            ruler = format!("{ruler:column$}{:>1$}", cell * each + 1, self.digits);
         }
         if ruler.starts_with("     ") {
             ruler.replace_range(..4, "slot");

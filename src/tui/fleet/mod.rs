@@ -1,12 +1,19 @@
 //! The Fleet screen: every node at a glance.
 
+mod band;
 pub mod by_key;
 pub mod check;
+mod detail;
+mod health;
 pub mod incidents;
 pub mod layout;
 mod map;
 mod reading;
+mod summary;
 mod table;
+#[cfg(test)]
+mod tests;
+mod trends;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -22,8 +29,9 @@ use super::paint::Page;
 use super::view::{Cursor, Move, View};
 use super::{dialog, node};
 use crate::model::{Labels, NodeName};
-use reading::Metric;
-pub use reading::{Band, NodeFigures, condition, is_throttling};
+pub use band::Band;
+use band::Metric;
+pub use reading::{NodeFigures, condition, is_throttling};
 
 pub static VIEW: View = View {
     name: "Fleet",
@@ -69,7 +77,13 @@ pub static VIEW: View = View {
             action("mark-all", "V", "", "mark or unmark all that the filter admits", |app| {
                 mark(app, (0..app.situation.fleet.nodes.len()).collect())
             }),
-            action("metric", "m", "metric", "show heat, heat against peers, drift or load", metric),
+            action(
+                "metric",
+                "m",
+                "metric",
+                "show heat, drift, load, GPU heat, watts or health",
+                metric,
+            ),
             action("group", "b", "group by", "group the map by a label", group),
             action("reverse", "S", "", "turn the table's order round", |app| {
                 (app.fleet.reversed, app.fleet.zoom) = (!app.fleet.reversed, Zoom::Table);
@@ -83,11 +97,16 @@ pub static VIEW: View = View {
     steer,
     nodes,
     list: |app| (app.fleet.zoom == Zoom::Table).then_some(app.fleet.list),
-    hinted: |app, name| match (app.fleet.marked.is_empty(), app.fleet.zoom) {
-        // With nodes marked, the line is for what can be done with them.
-        (false, _) => matches!(name, "next-incident" | "incidents" | "drain" | "mark"),
-        (true, Zoom::Table) => !matches!(name, "incidents" | "next-incident" | "next-problem"),
-        (true, _) => !matches!(name, "incidents" | "sort"),
+    hinted: |app, name| {
+        let is_apt = match (app.fleet.marked.is_empty(), app.fleet.zoom) {
+            // With nodes marked, the line is for what can be done with them.
+            (false, _) => {
+                matches!(name, "next-incident" | "incidents" | "drain" | "undrain" | "mark")
+            }
+            (true, Zoom::Table) => !matches!(name, "incidents" | "next-incident" | "next-problem"),
+            (true, _) => !matches!(name, "incidents" | "sort"),
+        };
+        is_apt && incidents::suits(app, name)
     },
     ..View::BLANK
 };
@@ -121,6 +140,10 @@ pub struct State {
     longest: table::Longest,
     labels: Vec<Arc<Labels>>,
     peers: reading::LikeNodes,
+    meters: reading::Meters,
+    health: health::HealthByNode,
+    trends: trends::Trends,
+    pub schedule: super::schedule::State,
     list: Cursor,
     pub heat: incidents::State,
 }
@@ -139,6 +162,26 @@ impl State {
         self.coloured.as_ref().map_or(self.metric.title(), |it| &it.reader.key)
     }
 
+    /// Whether any node has something to show for it.
+    fn offers(&self, metric: Metric) -> bool {
+        match metric {
+            Metric::GpuHeat => self.meters.has_gpus,
+            Metric::Watts => self.meters.watts.is_some(),
+            Metric::ChipWatts => self.meters.chip_watts.is_some(),
+            Metric::Health => self.health.is_judged(),
+            _ => true,
+        }
+    }
+
+    fn next_metric(&self) -> Metric {
+        let mut later = Metric::ORDER.into_iter().skip_while(|it| *it != self.metric).skip(1);
+        later.find(|it| self.offers(*it)).unwrap_or_default()
+    }
+
+    fn limit(&self, node: usize, metric: Metric) -> f64 {
+        self.meters.limit(&self.readings[node], metric)
+    }
+
     fn worst(&self, nodes: impl Iterator<Item = usize>) -> Option<usize> {
         nodes.min_by_key(|&at| Reverse(self.readings[at].concern(self.metric)))
     }
@@ -154,7 +197,9 @@ pub fn refresh(app: &mut App) {
         regroup(app);
     }
     app.fleet.peers.keep_up(&app.situation.fleet);
-    app.fleet.readings = reading::read_all(app);
+    app.fleet.health.keep_up(&app.situation);
+    (app.fleet.readings, app.fleet.meters) = reading::read_all(app);
+    trends::keep_up(app);
     incidents::refresh(app);
     let state = &mut app.fleet;
     let worst = state.worst(0..state.readings.len()).unwrap_or(0);
@@ -182,8 +227,8 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         return table::draw(app, &mut page);
     }
     map::lay_out(app, (page.width(), page.rows_left().saturating_sub(1 + map::BELOW)));
-    map::draw(&mut app.fleet, &mut page);
-    table::summary(app, &mut page);
+    let has_chart = map::draw(&mut app.fleet, &mut page);
+    summary::draw(app, &mut page, has_chart);
 }
 
 fn steer(app: &mut App, step: Move) {
@@ -251,7 +296,7 @@ fn zoom(app: &mut App) -> Result<()> {
 }
 
 fn metric(app: &mut App) -> Result<()> {
-    app.fleet.metric = app.fleet.metric.next();
+    app.fleet.metric = app.fleet.next_metric();
     app.fleet.readings.clear();
     refresh(app);
     Ok(())
@@ -282,7 +327,7 @@ fn sort(app: &mut App) -> Result<()> {
         return Ok(());
     }
     // The names come after the last metric.
-    app.fleet.by_name = !app.fleet.by_name && app.fleet.metric.next() == Metric::default();
+    app.fleet.by_name = !app.fleet.by_name && app.fleet.next_metric() == Metric::default();
     if app.fleet.by_name { Ok(()) } else { metric(app) }
 }
 

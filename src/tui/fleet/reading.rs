@@ -1,125 +1,17 @@
 //! What the Fleet screen makes of each node: its numbers, and the band that gives its glyph.
 
 use jiff::{SignedDuration, Timestamp};
-use ratatui::style::Style;
 
+use super::band::{Band, Metric};
+use super::health::NodeHealth;
 use crate::model::text::age;
-use crate::model::{Fleet, Node};
-pub use crate::thermal::USUAL_LIMIT;
-use crate::thermal::{median, peer_groups, unknown};
+use crate::model::{Fleet, Node, Power};
+use crate::probe::facts::command::GPU_COUNT;
+use crate::thermal::{USUAL_LIMIT, median, peer_groups, unknown};
 use crate::tui::app::App;
-use crate::tui::theme::Theme;
 
-/// In rising order of concern: a cell that stands for several nodes shows the greatest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Band {
-    Cool,
-    Normal,
-    #[default]
-    Waiting,
-    Unknown,
-    Warm,
-    Down,
-    Hot,
-    Alarm,
-}
-
-const LEVELS: [Band; 5] = [Band::Cool, Band::Normal, Band::Warm, Band::Hot, Band::Alarm];
-
-impl Band {
-    /// Colour only repeats what the glyph says.
-    pub fn glyph(self) -> &'static str {
-        match self {
-            Self::Cool => ".",
-            Self::Normal => "▁",
-            Self::Waiting => "·",
-            Self::Unknown => "?",
-            Self::Warm => "▄",
-            Self::Down => "x",
-            Self::Hot => "█",
-            Self::Alarm => "!",
-        }
-    }
-
-    pub fn style(self, theme: &Theme) -> Style {
-        match self {
-            Self::Cool => theme.cool,
-            Self::Normal => theme.normal,
-            Self::Waiting => theme.faint,
-            Self::Unknown => theme.warning,
-            Self::Warm => theme.warm,
-            Self::Down => theme.danger,
-            Self::Hot => theme.hot,
-            Self::Alarm => theme.alarm,
-        }
-    }
-
-    pub fn of_heat(celsius: f64, limit: Option<f64>) -> Self {
-        Metric::Heat.band(celsius + USUAL_LIMIT - limit.unwrap_or(USUAL_LIMIT), Self::Waiting)
-    }
-}
-
-/// What the map's cells are coloured by.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Metric {
-    #[default]
-    Heat,
-    AbovePeers,
-    Drift,
-    Load,
-    /// One that was chosen on the Values screen.
-    Key,
-}
-
-impl Metric {
-    pub fn next(self) -> Self {
-        match self {
-            Self::Heat => Self::AbovePeers,
-            Self::AbovePeers => Self::Drift,
-            Self::Drift => Self::Load,
-            Self::Load | Self::Key => Self::Heat,
-        }
-    }
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Heat => "hottest CPU sensor, °C",
-            Self::AbovePeers => "°C above like nodes",
-            Self::Drift => "drift findings",
-            Self::Load => "busy CPUs, %",
-            Self::Key => "a key",
-        }
-    }
-
-    /// Where each band above the lowest begins, and how far past its edge a value must go to
-    /// leave it. Without that margin, noise at an edge would redraw cells at every poll.
-    fn edges(self) -> ([f64; 4], f64) {
-        match self {
-            Self::Heat => ([50.0, 70.0, 80.0, 90.0], 1.5),
-            Self::AbovePeers => ([0.0, 10.0, 18.0, 25.0], 1.5),
-            Self::Drift | Self::Key => ([1.0, 2.0, 3.0, 5.0], 0.0),
-            Self::Load => ([10.0, 40.0, 90.0, f64::INFINITY], 3.0),
-        }
-    }
-
-    fn band(self, value: f64, before: Band) -> Band {
-        let (edges, margin) = self.edges();
-        let at = |value: f64| LEVELS[edges.partition_point(|edge| *edge <= value)];
-        let stays =
-            LEVELS.contains(&before) && (at(value - margin)..=at(value + margin)).contains(&before);
-        if stays && at(value) != Band::Alarm { before } else { at(value) }
-    }
-
-    /// Each band with the values that it stands for, on a sensor whose limit is `limit`.
-    pub fn legend(self, limit: f64) -> Vec<(Band, String)> {
-        let shift = if self == Self::Heat { limit - USUAL_LIMIT } else { 0.0 };
-        let edges = self.edges().0.map(|edge| edge + shift);
-        let upper = LEVELS[1..].iter().zip(edges).filter(|(_, edge)| edge.is_finite());
-        let mut legend = vec![(Band::Cool, format!("<{:.0}", edges[0]))];
-        legend.extend(upper.map(|(band, edge)| (*band, format!("{edge:.0}+"))));
-        legend
-    }
-}
+/// A recording may go on without its GPUs.
+const GPU_STANDS_FOR: SignedDuration = SignedDuration::from_mins(10);
 
 /// `None` is unknown.
 #[derive(Clone, Copy, Debug, Default)]
@@ -128,6 +20,11 @@ pub struct NodeFigures {
     pub limit: Option<f64>,
     pub above_peers: Option<f64>,
     pub load: Option<f64>,
+    pub gpu_celsius: Option<f64>,
+    pub gpu_limit: Option<f64>,
+    pub watts: Option<f64>,
+    pub chip_watts: Option<f64>,
+    pub health: Option<NodeHealth>,
     pub findings: Option<usize>,
     /// The place of its value in the legend, while the map is coloured by a key.
     pub class: Option<usize>,
@@ -144,6 +41,10 @@ impl NodeFigures {
             Metric::AbovePeers => self.above_peers,
             Metric::Drift => self.findings.map(|count| count as f64),
             Metric::Load => self.load,
+            Metric::GpuHeat => self.gpu_celsius,
+            Metric::Watts => self.watts,
+            Metric::ChipWatts => self.chip_watts,
+            Metric::Health => self.health.map(|it| f64::from(it as u8)),
             Metric::Key => self.class.map(|at| at as f64 + 1.0),
         }
     }
@@ -156,6 +57,51 @@ impl NodeFigures {
             self.value(metric).map_or(i64::MIN, |value| value.round() as i64),
         )
     }
+}
+
+/// What any node has been seen to measure.
+#[derive(Clone, Copy, Default)]
+pub struct Meters {
+    pub has_gpus: bool,
+    /// The most that a node has drawn, rounded up. They never fall, so that the bands hold still.
+    pub watts: Option<f64>,
+    pub chip_watts: Option<f64>,
+}
+
+impl Meters {
+    fn take_in(&mut self, node: &Node, reading: &NodeFigures) {
+        let raise = |most: &mut Option<f64>, watts: Option<f64>| {
+            if watts > *most {
+                *most = watts.map(|it| (it / 200.0).ceil() * 200.0);
+            }
+        };
+        self.has_gpus |= node.has_gpu_sensors();
+        raise(&mut self.watts, reading.watts);
+        raise(&mut self.chip_watts, reading.chip_watts);
+    }
+
+    /// What a node's bands are set against.
+    pub fn limit(&self, reading: &NodeFigures, metric: Metric) -> f64 {
+        let own = match metric {
+            Metric::GpuHeat => reading.gpu_limit,
+            Metric::Watts => self.watts,
+            Metric::ChipWatts => self.chip_watts,
+            _ => reading.limit,
+        };
+        own.unwrap_or(USUAL_LIMIT)
+    }
+}
+
+/// Unknown unless every socket's and every GPU's is known.
+pub fn chip_watts(power: &Power, has_gpus: bool) -> Option<f64> {
+    let gpus = if has_gpus || !power.gpu_watts.is_empty() { power.of_all_gpus()?.0 } else { 0.0 };
+    Some(power.of_all_packages()?.0 + gpus)
+}
+
+/// Only a count of its devices says so: a GPU without a driver has no sensor either.
+pub fn lacks_gpu(node: &Node) -> bool {
+    let count = node.facts().and_then(|facts| facts.value(GPU_COUNT));
+    !node.has_gpu_sensors() && count.is_some_and(|it| &**it == "0")
 }
 
 pub fn is_throttling(node: &Node) -> bool {
@@ -206,13 +152,23 @@ impl LikeNodes {
 }
 
 /// Reads every node of the snapshot, starting from the bands that they were in.
-pub fn read_all(app: &App) -> Vec<NodeFigures> {
+pub fn read_all(app: &App) -> (Vec<NodeFigures>, Meters) {
     let (fleet, metric) = (&app.situation.fleet, app.fleet.metric);
+    let mut meters = app.fleet.meters;
     let read = |(at, node): (usize, &std::sync::Arc<Node>)| {
         let stale = app.cluster.is_stale(node, fleet.now);
         let hottest = node.hottest().filter(|_| !stale);
-        let load = node.busy.zip(node.cpus).filter(|(_, cpus)| node.is_up() && !stale && *cpus > 0);
-        NodeFigures {
+        let is_live = node.is_up() && !stale;
+        let load = node.busy.zip(node.cpus).filter(|(_, cpus)| is_live && *cpus > 0);
+        let gpu = node.hottest_gpu().filter(|_| is_live);
+        let gpu = gpu.filter(|it| fleet.now.duration_since(it.time) <= GPU_STANDS_FOR);
+        let power = Some(node.power()).filter(|_| is_live);
+        let reading = NodeFigures {
+            gpu_celsius: gpu.and_then(|sensor| sensor.celsius).map(|celsius| celsius.0),
+            gpu_limit: gpu.and_then(|sensor| sensor.crit).map(|celsius| celsius.0),
+            watts: power.and_then(|it| it.watts).map(|it| it.0),
+            chip_watts: power.and_then(|it| chip_watts(it, node.has_gpu_sensors())),
+            health: app.fleet.health.of(at).filter(|_| is_live),
             celsius: hottest.and_then(|sensor| sensor.celsius).map(|celsius| celsius.0),
             limit: hottest.and_then(|sensor| sensor.crit).map(|celsius| celsius.0),
             load: load.map(|(busy, cpus)| 100.0 * busy / f64::from(cpus)),
@@ -221,7 +177,9 @@ pub fn read_all(app: &App) -> Vec<NodeFigures> {
             stale,
             band: app.fleet.readings.get(at).map(|before| before.band).unwrap_or_default(),
             ..NodeFigures::default()
-        }
+        };
+        meters.take_in(node, &reading);
+        reading
     };
     let mut readings: Vec<_> = fleet.nodes.iter().enumerate().map(read).collect();
 
@@ -238,35 +196,19 @@ pub fn read_all(app: &App) -> Vec<NodeFigures> {
         reading.band = match (reading.value(metric), metric) {
             _ if node.error.is_some() => Band::Down,
             _ if node.answered.is_none() => Band::Waiting,
+            (None, Metric::GpuHeat) if lacks_gpu(node) => Band::Absent,
             (None, _) => Band::Unknown,
             (_, Metric::Key) => {
                 let class = app.fleet.coloured.as_ref().zip(reading.class);
                 class.map_or(Band::Unknown, |(colours, at)| colours.legend[at].0)
             }
             (_, Metric::Heat) if is_throttling(node) => Band::Alarm,
-            (Some(celsius), Metric::Heat) => metric
-                .band(celsius + USUAL_LIMIT - reading.limit.unwrap_or(USUAL_LIMIT), reading.band),
-            (Some(value), _) => metric.band(value, reading.band),
+            (Some(value), _) => metric.band(value, meters.limit(reading, metric), reading.band),
         };
+        // The GPU that was not read may be the hot one.
+        if metric == Metric::GpuHeat && node.has_gpu_sensors() && unknown::of_gpus(node).is_some() {
+            reading.band = reading.band.max(Band::Unknown);
+        }
     }
-    readings
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn noise_at_an_edge_keeps_the_band_but_an_alarm_shows_at_once() {
-        assert_eq!(Metric::Heat.band(71.0, Band::Normal), Band::Normal);
-        assert_eq!(Metric::Heat.band(69.0, Band::Warm), Band::Warm);
-        assert_eq!(Metric::Heat.band(72.0, Band::Normal), Band::Warm);
-        assert_eq!(Metric::Heat.band(90.0, Band::Hot), Band::Alarm);
-    }
-
-    #[test]
-    fn bands_follow_the_sensors_own_limit() {
-        assert_eq!(Band::of_heat(76.0, Some(85.0)), Band::Alarm);
-        assert_eq!(Band::of_heat(76.0, None), Band::Warm);
-    }
+    (readings, meters)
 }

@@ -1,17 +1,16 @@
-//! Nodes as rows: the whole screen when zoomed in, and the summary under the map.
+//! Nodes as rows: the whole screen when zoomed in, and the highest of them under the map.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
-use super::reading::{Metric, NodeFigures, condition};
-use super::{State, incidents};
+use super::health::NodeHealth;
+use super::reading::{condition, lacks_gpu};
+use super::{Band, Metric, State, detail, trends};
+use crate::model::Fleet;
 use crate::model::finding::Finding;
-use crate::model::nodeset::fold;
-use crate::model::text::{clipped, count};
-use crate::model::{Fleet, NodeName};
+use crate::model::text::{age, clipped, count};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, fit, plain, styled};
 use crate::tui::view::Move;
@@ -33,21 +32,6 @@ fn ranked(app: &App, by_name: bool) -> Vec<usize> {
         nodes[..end].reverse();
     }
     nodes
-}
-
-/// The first few of those ranked by the metric, without sorting the rest.
-fn highest(app: &App, most: usize) -> Vec<usize> {
-    let admitted = app.fleet.readings.iter().enumerate().filter(|(_, reading)| reading.admitted);
-    let rank = |(at, it): (_, &NodeFigures)| {
-        Some((Reverse(it.value(app.fleet.metric)?.round() as i64), at))
-    };
-    let mut nodes: Vec<_> = admitted.filter_map(rank).collect();
-    if nodes.len() > most {
-        nodes.select_nth_unstable(most);
-        nodes.truncate(most);
-    }
-    nodes.sort_unstable();
-    nodes.into_iter().map(|(_, at)| at).collect()
 }
 
 /// Jobs keep to this many columns where a finding follows them.
@@ -78,41 +62,97 @@ fn group_of<'a>(state: &'a State, fleet: &'a Fleet, at: usize) -> Option<&'a str
     }
 }
 
-#[derive(Clone, Copy)]
-struct Widths {
+/// A metric's heading, with the gap before it.
+fn heading(metric: Metric) -> &'static str {
+    match metric {
+        Metric::Heat => "  °C",
+        Metric::AbovePeers => "  VS PEERS",
+        Metric::Load => "  LOAD",
+        Metric::Drift => "  DRIFT",
+        Metric::GpuHeat => "  GPU",
+        Metric::Watts => "  WATTS",
+        Metric::ChipWatts => "  CHIP W",
+        Metric::Health => "     HEALTH",
+        Metric::Key => "",
+    }
+}
+
+/// The columns that a page has room for.
+pub struct NodeColumns {
     name: usize,
+    metrics: Vec<Metric>,
+    trend: usize,
     /// With the gap after it; none without a label to group by.
     group: usize,
     has_finding: bool,
 }
 
-impl Widths {
-    fn of(app: &App, page: &Page) -> Self {
-        let Longest { name, group } = app.fleet.longest;
-        let group = group.map_or(0, |width| 2 + width.min(page.width() / 5).max(4));
-        Self { name: name.clamp(4, 24), group, has_finding: page.width() >= 140 }
+impl NodeColumns {
+    pub fn of(state: &State, width: usize) -> Self {
+        let Longest { name, group } = state.longest;
+        let group = group.map_or(0, |it| 2 + it.min(width / 5).max(4));
+        let (name, mut metrics) = (
+            name.clamp(4, 24),
+            vec![Metric::Heat, Metric::AbovePeers, Metric::Load, Metric::Drift],
+        );
+        let taken =
+            |metrics: &[Metric]| metrics.iter().map(|it| heading(*it).width()).sum::<usize>();
+        let left = |metrics: &[Metric]| width.saturating_sub(name + 5 + group + taken(metrics));
+        let watts = if state.offers(Metric::Watts) { Metric::Watts } else { Metric::ChipWatts };
+        let is_roomy = left(&metrics) >= 76;
+        metrics.extend(Metric::ORDER[4..].iter().filter(|&&it| {
+            let is_usual = state.offers(it) && (it == watts || !it.is_watts());
+            it == state.metric || is_roomy && is_usual
+        }));
+        // The state and the jobs keep enough to be read.
+        let trend = [(15, 50), (8, 30)].into_iter().find(|it| left(&metrics) >= it.1);
+        let trend = trend.map_or(0, |it| it.0);
+        let has_finding = left(&metrics) >= trend + JOBS_WIDTH + 30;
+        Self { name, metrics, trend, group, has_finding }
     }
 
-    fn group(self, text: &str) -> String {
+    fn group(&self, text: &str) -> String {
         fit(&clipped(text, self.group.max(6) - 2), self.group)
     }
 }
 
-fn header(app: &App, widths: Widths) -> Row {
+pub fn header(app: &App, widths: &NodeColumns) -> Row {
     let group = widths.group(&app.fleet.group_by.as_deref().unwrap_or_default().to_uppercase());
     let jobs = if app.fleet.heat.jobs_on(0).is_some() { "STATE AND JOBS" } else { "STATE" };
     let (name, finding) =
         (fit("NODE", widths.name), if widths.has_finding { "FINDING" } else { "" });
-    let text = format!("  {name}   °C  VS PEERS  LOAD  DRIFT  {group}{jobs:JOBS_WIDTH$}{finding}");
+    let metrics = String::from_iter(widths.metrics.iter().map(|it| heading(*it)));
+    let (trended, span) = (trends::trended(app.fleet.metric), age(trends::SECONDS));
+    let trend = match (widths.trend, format!("{} {span}", heading(trended).trim())) {
+        (0, _) => String::new(),
+        (width, text) => fit(if text.width() > width { &span } else { &text }, width) + "  ",
+    };
+    let text = format!("  {name} {metrics}  {trend}{group}{jobs:JOBS_WIDTH$}{finding}");
     styled(text.trim_end(), app.theme.faint).into()
 }
 
-fn row(app: &App, at: usize, widths: Widths) -> Row {
-    let (state, node, reading) =
-        (&app.fleet, &app.situation.fleet.nodes[at], &app.fleet.readings[at]);
-    let shown = |value: Option<f64>, show: fn(i64) -> String| {
-        value.map_or("?".to_owned(), |value| show(value.round() as i64))
+/// The map's metric is filled as its cell is. Heat and ill health have their colour in any case.
+fn figure(app: &App, at: usize, metric: Metric) -> [Span<'static>; 2] {
+    let (state, theme, reading) = (&app.fleet, &app.theme, &app.fleet.readings[at]);
+    let (text, band) = match reading.value(metric) {
+        Some(value) => (metric.shown(value), metric.level(value, state.limit(at, metric))),
+        None if metric == Metric::GpuHeat && lacks_gpu(&app.situation.fleet.nodes[at]) => {
+            (Band::Absent.glyph().to_owned(), Band::Absent)
+        }
+        None => (Band::Unknown.glyph().to_owned(), Band::Unknown),
     };
+    let style = match metric {
+        _ if metric == state.metric => reading.band.cell(theme),
+        Metric::Health if reading.health.is_some_and(|it| it < NodeHealth::Note) => theme.faint,
+        Metric::Heat | Metric::GpuHeat | Metric::Health => band.line(theme),
+        _ => Default::default(),
+    };
+    let width = heading(metric).width() - 1;
+    [plain(" "), styled(format!("{text:>width$}"), style)]
+}
+
+pub fn row(app: &App, at: usize, widths: &NodeColumns) -> Row {
+    let (state, node) = (&app.fleet, &app.situation.fleet.nodes[at]);
     let group = group_of(state, &app.situation.fleet, at);
     let group = widths.group(group.unwrap_or("-"));
     let jobs = state.heat.jobs_on(at);
@@ -125,40 +165,40 @@ fn row(app: &App, at: usize, widths: Widths) -> Row {
         Some(_) => fit(running, JOBS_WIDTH.saturating_sub(trouble.width() + 2)) + "  ",
         None => running.to_owned(),
     };
-    Line::from(vec![
-        plain(format!(
-            "{}{} ",
-            if state.marked.contains(&at) { "*" } else { " " },
-            fit(&node.name, widths.name)
-        )),
-        styled(
-            format!("{:>4}", shown(reading.celsius, |celsius| celsius.to_string())),
-            reading.band.style(&app.theme),
-        ),
-        plain(format!(
-            "{:>10}{:>6}{:>7}  {group}",
-            shown(reading.above_peers, |degrees| format!("{degrees:+}")),
-            shown(reading.load, |percent| format!("{percent}%")),
-            shown(reading.value(Metric::Drift), |findings| findings.to_string()),
-        )),
+    let mark = if state.marked.contains(&at) { "*" } else { " " };
+    let mut row = Line::from(plain(format!("{mark}{} ", fit(&node.name, widths.name))));
+    row.extend(widths.metrics.iter().flat_map(|metric| figure(app, at, *metric)));
+    if widths.trend > 0 {
+        let past = state.trends.of_node(at, state.metric);
+        row.push_span("  ");
+        row.extend(trends::sparkline(state, at, (&past[..], widths.trend), &app.theme));
+    }
+    row.extend([
+        plain(format!("  {group}")),
         styled(trouble, app.theme.warning),
         plain(running),
         match finding {
             Some(it) if it.is_split() => styled(format!("split in {}", it.key), app.theme.faint),
             it => plain(it.map(Finding::summary).unwrap_or_default()),
         },
-    ])
+    ]);
+    row
 }
 
 pub fn draw(app: &mut App, page: &mut Page) {
-    let (nodes, width) = (ranked(app, app.fleet.by_name), Widths::of(app, page));
+    let (nodes, width) =
+        (ranked(app, app.fleet.by_name), NodeColumns::of(&app.fleet, page.width()));
     let order = if app.fleet.by_name { "name" } else { app.fleet.metric_title() };
     let reversed = if app.fleet.reversed { ", in reverse" } else { "" };
-    page.rule(&format!("{}, by {order}{reversed}", count(nodes.len(), "node")));
-    page.row(header(app, width));
+    let title = format!("{}, by {order}{reversed}", count(nodes.len(), "node"));
+    trends::rule_with_fleet(&app.fleet, &title, page);
+    page.row(header(app, &width));
+    if let Some(area) = detail::make_room(page, nodes.len(), false).filter(|_| !nodes.is_empty()) {
+        detail::draw(app, &mut Page::new(area, page.buffer, page.theme));
+    }
     let mut list = app.fleet.list;
     list.at = nodes.iter().position(|&at| at == app.fleet.cursor()).unwrap_or(0);
-    page.list(&mut list, nodes.len(), usize::MAX, |nth| row(app, nodes[nth], width));
+    page.list(&mut list, nodes.len(), usize::MAX, |nth| row(app, nodes[nth], &width));
     app.fleet.list = list;
 }
 
@@ -166,85 +206,4 @@ pub fn steer(app: &mut App, step: Move) {
     let nodes = ranked(app, app.fleet.by_name);
     app.fleet.list.steer(step, nodes.len());
     app.fleet.cursor = nodes.get(app.fleet.list.at).copied();
-}
-
-/// The cursor's node, the incidents, the nodes that are down, and the hottest by name.
-pub fn summary(app: &App, page: &mut Page) {
-    let (state, theme) = (&app.fleet, &app.theme);
-    let marked =
-        (!state.marked.is_empty()).then(|| format!("{} marked", count(state.marked.len(), "node")));
-    page.rule(&marked.unwrap_or_default());
-    page.row(cursor_row(app));
-    incidents::summary(app, page);
-
-    let mut down: BTreeMap<&str, Vec<&NodeName>> = BTreeMap::new();
-    for node in &app.situation.fleet.nodes {
-        node.error.iter().for_each(|error| down.entry(error).or_default().push(&node.name));
-    }
-    for (reason, nodes) in down.into_iter().take(page.rows_left().saturating_sub(1).clamp(1, 3)) {
-        let names = fold(nodes);
-        let names = fit(&names, names.width().min(page.width() / 2));
-        page.row(Line::from(vec![
-            styled(" down     ", theme.danger),
-            plain(format!("{names}: {reason}")),
-        ]));
-    }
-
-    let nodes = highest(app, page.rows_left().max(page.width() / 4));
-    if nodes.is_empty() && !app.filter.is_empty() {
-        page.text(&format!(
-            "No node with a reading matches the filter; {} clears it.",
-            app.keymap.press("back")
-        ));
-    } else if page.rows_left() >= 4 {
-        let width = Widths::of(app, page);
-        page.row(header(app, width));
-        page.rows(nodes.iter().map(|&at| {
-            let mut row = row(app, at, width);
-            row.spans.insert(0, plain(" "));
-            row
-        }));
-    } else {
-        let mut line = Line::from(styled(
-            if state.metric == Metric::Heat { " hottest " } else { " highest " },
-            theme.faint,
-        ));
-        for (at, value) in
-            nodes.iter().filter_map(|&at| Some((at, state.readings[at].value(state.metric)?)))
-        {
-            let name = plain(format!(" {} ", app.situation.fleet.nodes[at].name));
-            let value = styled(format!("{value:.0}"), state.readings[at].band.style(theme));
-            if line.width() + name.width() + value.width() > page.width() {
-                break;
-            }
-            line.extend([name, value, plain(" ")]);
-        }
-        page.row(line);
-    }
-}
-
-fn cursor_row(app: &App) -> Row {
-    let at = app.fleet.cursor();
-    let reading = &app.fleet.readings[at];
-    let node = &app.situation.fleet.nodes[at];
-    let facts = [
-        app.fleet.coloured.as_ref().filter(|_| node.is_up()).map(|it| it.reader.on(node).shown()),
-        reading.celsius.map(|celsius| format!("{celsius:.0}°C")),
-        reading.above_peers.map(|degrees| format!("{:+} vs peers", degrees.round() as i64)),
-        reading.load.map(|percent| format!("load {percent:.0}%")),
-        reading
-            .findings
-            .filter(|findings| *findings > 0)
-            .map(|findings| count(findings, "finding")),
-    ];
-    Line::from(vec![
-        styled(format!(" {}  ", app.situation.fleet.nodes[at].name), app.theme.title),
-        plain(facts.into_iter().flatten().map(|fact| fact + "  ").collect::<String>()),
-        styled(condition(app, at), app.theme.warning),
-        plain(
-            incidents::in_slurm(app, &app.situation.fleet.nodes[at].name)
-                .map(|text| format!(" {text}"))
-                .unwrap_or_default(),
-        ),
-    ])
 }
