@@ -8,10 +8,11 @@ use indexmap::IndexSet;
 use super::run::StepResult;
 use super::{Preview, Run, StepStatus};
 use crate::model::change::LOCK_SECONDS;
-use crate::model::text::some_of;
+use crate::model::text::{count, some_of};
 use crate::model::{NodeName, Text, nodeset};
 use crate::plan::Target;
 use crate::plan::changes::Direction;
+use crate::slurm::plan::SlurmAction;
 
 const KEYS_NAMED: usize = 6;
 
@@ -47,6 +48,14 @@ pub struct TargetProgress {
     /// Its steps are being done now.
     pub working: bool,
     steps: Arc<[usize]>,
+    /// For the controller, which stands for many: what its steps count as, and how many have each status.
+    in_slurm: (&'static str, BTreeMap<StepStatus, usize>),
+}
+
+fn counted(statuses: impl Iterator<Item = StepStatus>) -> BTreeMap<StepStatus, usize> {
+    let mut counts = BTreeMap::new();
+    statuses.for_each(|status| *counts.entry(status).or_default() += 1);
+    counts
 }
 
 impl TargetProgress {
@@ -101,6 +110,30 @@ impl TargetProgress {
         self.can_go_on = can_go_on || self.unread.is_some();
         self.changed = changed.into_iter().cloned().collect();
         (self.status, self.detail) = (status, detail.into());
+        if self.target != Target::Controller {
+            return;
+        }
+        // A node may have two steps, and is then as the worse.
+        let node = |at: usize| match run.plan.steps[at].action.slurm()? {
+            SlurmAction::Drain { node, .. }
+            | SlurmAction::Undrain { node, .. }
+            | SlurmAction::SetWeight { node, .. } => Some(node),
+            _ => None,
+        };
+        let is_by_node = self.steps.iter().all(|&at| node(at).is_some());
+        let mut parts = BTreeMap::new();
+        for (at, step) in standings() {
+            let status = match step.status {
+                StepStatus::Already | StepStatus::Verified if self.unread.is_some() => {
+                    StepStatus::Unknown
+                }
+                StepStatus::Already => StepStatus::Skipped,
+                status => status,
+            };
+            let part = parts.entry(node(at).filter(|_| is_by_node).ok_or(at)).or_insert(status);
+            *part = status.max(*part);
+        }
+        self.in_slurm = (if is_by_node { "node" } else { "step" }, counted(parts.into_values()));
     }
 }
 
@@ -125,6 +158,7 @@ impl RunProgress {
                 wave: None,
                 working: false,
                 steps: steps.into(),
+                in_slurm: Default::default(),
             };
             target.refresh(run);
             target
@@ -161,6 +195,12 @@ impl RunProgress {
             target.status = target.status.clamp(StepStatus::Skipped, StepStatus::Failed);
             target.changed = Arc::default();
         }
+        for TargetProgress { status, in_slurm: (_, counts), .. } in &mut self.targets {
+            // What was verified and then put back no longer stands.
+            if let Some(undone) = counts.remove(&StepStatus::Verified) {
+                *counts.entry(*status).or_default() += undone;
+            }
+        }
         let how = if is_whole { "and is put back" } else { "and is NOT wholly put back" };
         self.stopped = self.stopped.take().map(|why| format!("{why}, {how}"));
         self.locked = undo.locked;
@@ -184,16 +224,22 @@ impl RunProgress {
         })
     }
 
-    /// "4 verified, 1 failed, 8 untouched".
+    /// "4 verified, 1 failed, 8 untouched" of nodes that were logged in to; "6 nodes verified in Slurm".
     pub fn tally(&self) -> String {
         use StepStatus::*;
-        let counts = [Verified, Failed, Unknown, Partial, Skipped, Untouched]
-            .into_iter()
-            .filter_map(|status| {
-                let number = self.targets.iter().filter(|target| target.status == status).count();
-                (number > 0).then(|| format!("{number} {}", status.word()))
-            });
-        counts.collect::<Vec<_>>().join(", ")
+        let words = |counts: &BTreeMap<StepStatus, usize>, number: &dyn Fn(usize) -> String| {
+            let statuses = [Verified, Failed, Unknown, Partial, Skipped, Untouched].into_iter();
+            let words = statuses
+                .filter_map(|it| Some(format!("{} {}", number(*counts.get(&it)?), it.word())));
+            Vec::from_iter(words).join(", ")
+        };
+        let (nodes, slurm): (Vec<_>, Vec<_>) =
+            self.targets.iter().partition(|it| it.target.node().is_some());
+        let nodes = words(&counted(nodes.iter().map(|it| it.status)), &|it| it.to_string());
+        let slurm = slurm.into_iter().map(|TargetProgress { in_slurm: (noun, counts), .. }| {
+            format!("{} in Slurm", words(counts, &|it| count(it, noun)))
+        });
+        Vec::from_iter(Some(nodes).filter(|it| !it.is_empty()).into_iter().chain(slurm)).join("; ")
     }
 
     /// The nodes that share a status and a reason, the most worrying last.

@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::run::{StepResult, TimedResult};
 use super::{Chosen, Run};
 use crate::model::nodeset;
-use crate::model::text::{age, inert};
+use crate::model::text::{age, clock_with_seconds, inert};
 use crate::plan::changes::{self, Tone, TonedLine};
 use crate::plan::nodes_of;
-
-fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string()
-}
 
 impl Run {
     /// Who started it and when, and who last worked on it if that was someone else.
     pub fn whose(&self) -> Option<String> {
         let (first, last) = self.passes.first().zip(self.passes.last())?;
         let ago = age(Timestamp::now().duration_since(first.time).as_secs());
-        let mut text = format!("applied by {} at {}, {ago} ago", first.user, local(first.time));
+        let mut text =
+            format!("applied by {} at {}, {ago} ago", first.user, clock_with_seconds(first.time));
         if last.user != first.user {
             text += &format!("; then {} by {}", self.verb(self.passes.len() - 1), last.user);
         }
@@ -49,7 +45,7 @@ impl Run {
             if steps.is_empty() {
                 continue;
             }
-            let time = local(pass.time);
+            let time = clock_with_seconds(pass.time);
             let (verb, user, ending) = (self.verb(at), &pass.user, self.ending(at));
             let why = pass.stopped.as_ref().map_or_else(String::new, |why| format!(" {why}"));
             lines.push((Tone::Plain, format!("  {time}  {verb} by {user}, {ending}{why}")));

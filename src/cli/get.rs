@@ -10,6 +10,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{Context, Status, output};
 use crate::model::text::inert;
 use crate::model::{NodeName, Text, nodeset};
+use crate::ops::file_diff;
 use crate::ops::get::{self, FoldedKey, KeyValue};
 
 /// A longer value pushes its own nodes along, and no others.
@@ -91,6 +92,11 @@ impl Command {
                 let set = nodeset::fold(nodes.iter().copied());
                 output::print(format!("unreachable: {set}: {}", inert(reason)))?;
             }
+            let files = answers.keys.iter();
+            let files =
+                files.flat_map(|key| (0..key.values.len()).filter_map(|at| key.versions(at)));
+            let diffs = file_diff::section(&cluster, files.collect(), false).await;
+            output::print_any(&diffs)?;
         }
         answers.warnings.iter().for_each(|warning| output::note(format!("warning: {warning}")));
         let is_whole = document.unread.is_empty() && document.unreachable.is_empty();
@@ -129,9 +135,10 @@ fn document(keys: &[FoldedKey]) -> Document<'_> {
 }
 
 /// Without the unreachable nodes, which are named once for all keys.
-fn text(FoldedKey { key, values }: &FoldedKey) -> Option<String> {
-    let reached = values.iter().filter(|(value, _)| !matches!(value, KeyValue::Unreachable(_)));
-    let rows = Vec::from_iter(reached.map(|(it, nodes)| (inert(&it.shown()).into_owned(), nodes)));
+fn text(folded @ FoldedKey { key, values }: &FoldedKey) -> Option<String> {
+    let shown = values.iter().zip(folded.shown(usize::MAX));
+    let reached = shown.filter(|((value, _), _)| !matches!(value, KeyValue::Unreachable(_)));
+    let rows = Vec::from_iter(reached.map(|((_, nodes), it)| (inert(&it).into_owned(), nodes)));
     let widths = rows.iter().map(|(value, _)| value.width());
     let widest = widths.map(|width| if width > VALUE_WIDTH { 0 } else { width }).max()?;
     let lines = rows.iter().map(|(value, nodes)| {

@@ -10,6 +10,7 @@ mod fix;
 mod get;
 mod health;
 mod heat;
+mod help;
 mod hosts;
 mod inside;
 mod job;
@@ -47,7 +48,7 @@ pub use inside::run_in_console;
 /// Without a command, opens the console. Exit status: 0 all is well, 1 there is something to look
 /// at, 2 it could not run.
 #[derive(Parser)]
-#[command(name = "kilter", version, max_term_width = 100)]
+#[command(name = "kilter", version, max_term_width = 100, help_template = help::template())]
 #[command(
     after_help = "Examples:\n  kilter --demo\n  kilter -w 'cn[001-200]'\n  kilter drift -i hosts.toml"
 )]

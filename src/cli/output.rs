@@ -82,6 +82,11 @@ pub fn print(text: impl Display) -> Result<()> {
     raw(|out| write_inert(out, &text.to_string()))
 }
 
+/// As [`print`], but no text makes no line.
+pub fn print_any(text: &str) -> Result<()> {
+    if text.is_empty() { Ok(()) } else { print(text) }
+}
+
 /// A warning or a prompt, on standard error.
 pub fn note(text: impl Display) {
     // With standard error gone there is nowhere left to complain.

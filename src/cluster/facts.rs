@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,7 +14,7 @@ use super::{Cluster, compute};
 use crate::drift::fix::Allowlist;
 use crate::model::file::private_draft;
 use crate::model::request::{Source, Unreachable};
-use crate::model::{Cancelled, Control, NodeName, Observation};
+use crate::model::{Cancelled, Control, NodeName, Observation, lock};
 use crate::probe::facts::{Masker, Probes, Shown, Texts};
 use crate::transport::{Lane, Link};
 
@@ -33,8 +33,8 @@ const MASK_KEY: &str = "mask.key";
 /// What all of a cluster's gathers share.
 pub struct Gathering {
     masker: Masker,
-    probes: OnceLock<Arc<Probes>>,
-    allowlist: OnceLock<Arc<Allowlist>>,
+    probes: Mutex<Option<Arc<Probes>>>,
+    allowlist: Mutex<Option<Arc<Allowlist>>>,
     pub(super) texts: Arc<Texts>,
     turns: Semaphore,
     /// Held from a node's answers to its facts: answers must not pile up before a busy parser.
@@ -45,12 +45,18 @@ impl Gathering {
     pub(super) fn new(masker: Masker) -> Self {
         Self {
             masker,
-            probes: OnceLock::new(),
-            allowlist: OnceLock::new(),
+            probes: Mutex::default(),
+            allowlist: Mutex::default(),
             texts: Arc::default(),
             turns: Semaphore::new(FAN_OUT),
             backlog: Semaphore::new(FAN_OUT),
         }
+    }
+
+    /// They are read from the rules again when they are next needed.
+    pub(super) fn forget_rules(&self) {
+        *lock(&self.probes) = None;
+        *lock(&self.allowlist) = None;
     }
 
     /// Asks until `wanted`, which sees the answers so far, wants nothing new.
@@ -94,12 +100,10 @@ fn kept_key(state: &Path) -> Result<[u8; 32]> {
 }
 
 /// Makes a value on first use. An error is not kept.
-fn cached<T>(cell: &OnceLock<Arc<T>>, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-    if let Some(made) = cell.get() {
-        return Ok(made.clone());
-    }
-    let made = make()?;
-    Ok(cell.get_or_init(|| Arc::new(made)).clone())
+fn cached<T>(cell: &Mutex<Option<Arc<T>>>, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    let mut cell = lock(cell);
+    let made = cell.clone().map_or_else(|| make().map(Arc::new), Ok)?;
+    Ok(cell.insert(made).clone())
 }
 
 /// Runs jobs side by side, with progress, until all are done or the work is cancelled.
@@ -126,12 +130,12 @@ pub async fn together<T>(
 
 impl Cluster {
     pub fn probes(&self) -> Result<Arc<Probes>> {
-        cached(&self.gathering.probes, || Ok(Probes::load(&self.rules)?.masking(self.masker())))
+        cached(&self.gathering.probes, || Ok(Probes::load(&self.models())?.masking(self.masker())))
     }
 
     /// What fixes may change.
     pub fn allowlist(&self) -> Result<Arc<Allowlist>> {
-        cached(&self.gathering.allowlist, || Ok(Allowlist::over(self.probes()?, &self.rules)?))
+        cached(&self.gathering.allowlist, || Ok(Allowlist::over(self.probes()?, &self.models())?))
     }
 
     pub fn masker(&self) -> Masker {

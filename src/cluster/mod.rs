@@ -20,7 +20,7 @@ use anyhow::{Context, Result, bail};
 use crate::inventory::Inventory;
 use crate::model::fleet::Metrics;
 use crate::model::problem::Problem;
-use crate::model::{Fleet, Host, Node, NodeName, Observation, RuleFiles, lock};
+use crate::model::{Fleet, Host, Node, NodeName, Observation, lock};
 use crate::plan::Origin;
 use crate::slurm::state::Queue;
 use crate::slurm::{Controller, SlurmError};
@@ -39,8 +39,6 @@ pub struct Cluster {
     pub peers: Vec<Host>,
     /// How -x missed the nodes that it must have meant.
     pub slip: Option<String>,
-    /// As they were when it was opened. For judging, see [`Cluster::models`].
-    pub rules: RuleFiles,
     models: models::Models,
     pub settings: Settings,
     /// This cluster's own folder for history and journals. It may not exist yet.

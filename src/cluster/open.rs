@@ -242,7 +242,6 @@ impl Cluster {
             history: parts.history,
             demo: parts.demo,
             slurm: parts.controller,
-            rules,
             settings: options.settings.clone(),
             seed: options.seed.unwrap_or(0),
             draw_seed: options.seed.unwrap_or_else(|| rand::random::<u32>().into()),

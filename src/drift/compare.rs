@@ -7,9 +7,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::values::alike;
 use super::{BRIEF, Judge};
+use crate::model::compared::pair;
 use crate::model::facts::covers;
-use crate::model::finding::shown;
-use crate::model::text::clipped;
 use crate::model::text::{count, inert, some_of};
 use crate::model::{Facts, Text};
 
@@ -38,10 +37,11 @@ impl fmt::Display for FactsDiff {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let most = if f.alternate() { usize::MAX } else { 22 };
         let mut rows = vec![("KEY".into(), self.names.clone())];
-        rows.extend(self.differences.iter().map(|difference| {
-            let values = difference.values.each_ref();
-            (inert(&difference.key), values.map(|value| clipped(&shown(value.as_ref()), most)))
-        }));
+        rows.extend(
+            self.differences.iter().map(|difference| {
+                (inert(&difference.key), pair(difference.values.each_ref(), most))
+            }),
+        );
         if rows.len() > 1 {
             let keys = rows.iter().map(|row| row.0.width()).max().unwrap_or(0);
             let values = rows.iter().map(|row| row.1[0].width()).max().unwrap_or(0);

@@ -184,19 +184,19 @@ impl<'a> FindingRow<'a> {
         inert(&subject).into_owned()
     }
 
-    pub fn found_text(&self) -> String {
+    pub fn found_text(&self, most: usize) -> String {
         match self.state() {
-            None => self.first().found_text(),
+            None => self.first().found_text(most),
             Some(DeviceState::Missing { .. }) => "missing".into(),
             Some(DeviceState::Extra) => "present".into(),
             Some(_) => format!("{} differ", count(self.attributes().len(), "key")),
         }
     }
 
-    pub fn expected_text(&self) -> String {
+    pub fn expected_text(&self, most: usize) -> String {
         let first = self.first();
         match self.state().filter(|_| !first.is_split() && first.under_way.is_none()) {
-            None => first.expected_text(),
+            None => first.expected_text(most),
             Some(DeviceState::Missing { .. }) => "present".into(),
             Some(DeviceState::Extra) => "none".into(),
             Some(_) => "as peers".into(),

@@ -10,7 +10,8 @@ use super::survey::{KeySurvey, Surveyed};
 use super::table::{Ballot, Voter};
 use super::values::{Tolerance, alike};
 use super::verdicts::FEWEST_PEERS;
-use crate::model::finding::{Harm, VersionStanding, shown};
+use crate::model::compared::pair;
+use crate::model::finding::{Harm, VersionStanding};
 use crate::model::nodeset::fold;
 use crate::model::text::inert;
 use crate::model::{NodeName, Text};
@@ -108,7 +109,7 @@ pub struct FamilyDifference {
 impl FamilyDifference {
     /// One line, without the nodes: "firmware/bios is 2.24.0, behind 2.25.0".
     pub fn summary(&self) -> String {
-        let (found, usual) = (shown(self.found.as_ref()), shown(self.usual.as_ref()));
+        let [usual, found] = pair([&self.usual, &self.found], usize::MAX);
         let relation = self.standing.map_or("not", VersionStanding::words);
         format!("{} is {found}, {relation} {usual}", inert(&self.key))
     }

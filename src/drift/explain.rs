@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::devices::FindingRow;
-use crate::model::finding::{Finding, FindingKind, UnderWay, shown};
+use crate::model::finding::{Finding, FindingKind, UnderWay};
 use crate::model::nodeset::fold;
 use crate::model::text::{age, count};
 
@@ -20,12 +20,13 @@ fn explain(finding: &Finding, now: Option<Timestamp>) -> Vec<(&'static str, Stri
         lines.extend(labels.zip(texts));
     };
 
+    let values = finding.values();
     let sides = finding.sides.iter().take(MOST_SIDES).map(|side| {
         let last = if side.changed_last { " (changed last)" } else { "" };
         let holders = count(side.nodes.len(), "node");
         let is_norm = finding.kind == FindingKind::Drift && side.value == finding.expected;
         let names = if is_norm { String::new() } else { format!(": {}", fold(&side.nodes)) };
-        format!("{}{last} on {holders}{names}", shown(side.value.as_ref()))
+        format!("{}{last} on {holders}{names}", values.whole(side.value.as_ref()))
     });
     let more = finding.sides.len().checked_sub(MOST_SIDES + 1);
     add("values", sides.chain(more.map(|n| format!("and {} more", n + 1))).collect());

@@ -2,11 +2,15 @@
 
 use jiff::Timestamp;
 
+use super::compared::{ComparedValues, is_hash};
 use super::text::{count, inert};
 use super::{NodeName, Text};
 
 /// Stands for the value of a key that a node lacks, on the screen and in models.
 pub const ABSENT: &str = "(absent)";
+
+/// A value is not cut to fewer letters than this.
+const SHORTEST: usize = 5;
 
 /// Whether there is a norm to go back to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -145,7 +149,8 @@ pub enum RolloutSign {
 
 impl UnderWay {
     pub fn text(&self) -> String {
-        let to = shown(self.to.as_ref());
+        let is_file = self.to.as_deref().is_some_and(is_hash);
+        let to = if is_file { "another version".to_owned() } else { shown(self.to.as_ref()) };
         match &self.sign {
             RolloutSign::Run(run) => format!("run {run} wrote {to}"),
             RolloutSign::Moved(nodes) => format!("{} moved to {to} lately", count(*nodes, "node")),
@@ -238,13 +243,26 @@ impl Finding {
         Some(kb.parse::<f64>().ok()? / f64::from(1 << 20))
     }
 
-    pub fn found_text(&self) -> String {
+    pub fn values(&self) -> ComparedValues<'_> {
+        let sides = self.sides.iter().map(|side| &side.value);
+        let found = [&self.found].into_iter().filter(|_| !self.is_split());
+        ComparedValues::new(
+            [&self.expected].into_iter().chain(found).chain(sides).map(Option::as_ref),
+        )
+    }
+
+    /// In about `most` letters.
+    pub fn found_text(&self, most: usize) -> String {
+        let values = self.values();
         match self.kind {
-            FindingKind::Drift => shown(self.found.as_ref()),
+            FindingKind::Drift => values.within(self.found.as_ref(), most),
             FindingKind::Split => {
+                let sides = if self.sides.len() > 3 { 2 } else { self.sides.len().max(1) };
+                let most = (most.saturating_sub(3 * (sides - 1)) / sides).max(SHORTEST);
                 // Sizes in kB would not fit side by side.
                 let short = |value| {
-                    self.gib(value).map_or_else(|| shown(value), |gib| format!("{gib:.0}G"))
+                    self.gib(value)
+                        .map_or_else(|| values.within(value, most), |gib| format!("{gib:.0}G"))
                 };
                 match &self.sides[..] {
                     [first, others @ ..] if others.len() > 2 => {
@@ -263,15 +281,20 @@ impl Finding {
         self.standing.filter(|standing| standing.is_ahead() || self.under_way.is_none())
     }
 
-    pub fn expected_text(&self) -> String {
+    /// In about `most` letters.
+    pub fn expected_text(&self, most: usize) -> String {
+        let after = |words: &str| {
+            let most = most.saturating_sub(words.len()).max(SHORTEST);
+            format!("{words}{}", self.values().within(self.expected.as_ref(), most))
+        };
         if let Some(standing) = self.plain_standing() {
-            return format!("{} {}", standing.words(), shown(self.expected.as_ref()));
+            return after(&format!("{} ", standing.words()));
         }
         match self.kind {
             _ if self.under_way.is_some() => "(under way)".to_owned(),
-            FindingKind::Drift if self.fell => format!("was {}", shown(self.expected.as_ref())),
+            FindingKind::Drift if self.fell => after("was "),
             FindingKind::Drift if self.expected == self.found => "(another)".to_owned(),
-            FindingKind::Drift => shown(self.expected.as_ref()),
+            FindingKind::Drift => after(""),
             FindingKind::Split => "(split)".to_owned(),
         }
     }
@@ -290,18 +313,19 @@ impl Finding {
 
     /// The same line, with other words for the key.
     pub fn summary_of(&self, key: &str) -> String {
-        let (found, peers) = (self.found_text(), self.agreement());
-        let expected = shown(self.expected.as_ref());
+        let (found, peers) = (self.found_text(usize::MAX), self.agreement());
+        let (expected, norm) =
+            (self.values().whole(self.expected.as_ref()), self.expected_text(usize::MAX));
         match self.kind {
             FindingKind::Drift if self.fell => format!("{key} fell from {expected} to {found}"),
             FindingKind::Drift if self.plain_standing().is_some() => {
-                format!("{key} is {found}, {} ({peers} peers)", self.expected_text())
+                format!("{key} is {found}, {norm} ({peers} peers)")
             }
             FindingKind::Drift if self.under_way.is_some() => {
                 format!("{key} is {found}, a change under way from {expected} ({peers} peers)")
             }
             FindingKind::Drift => {
-                format!("{key} is {found}, not {} ({peers} peers)", self.expected_text())
+                format!("{key} is {found}, not {norm} ({peers} peers)")
             }
             FindingKind::Split => format!("{key} is split: {found} ({peers} on the first side)"),
         }

@@ -1,6 +1,7 @@
 //! The types that every layer shares.
 
 pub mod change;
+pub mod compared;
 pub mod control;
 pub mod diagnostic;
 pub mod facts;

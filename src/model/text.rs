@@ -1,6 +1,7 @@
 //! Text on its way to a terminal, and the wording that many messages share.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
@@ -76,7 +77,7 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
     }
 }
 
-/// Text for a table's cell, cut in the middle, where versions and paths differ least.
+/// Text that is cut in the middle. For one that stands beside others, see [`clipped_among`].
 pub fn clipped(text: &str, most: usize) -> String {
     let letters: Vec<char> = text.chars().collect();
     if letters.len() <= most {
@@ -84,6 +85,53 @@ pub fn clipped(text: &str, most: usize) -> String {
     }
     let (head, tail) = ((most - 2) / 2, letters.len() - (most - 1) / 2);
     letters[..head].iter().chain(&['.', '.']).chain(&letters[tail..]).collect()
+}
+
+/// Text in at most `most` letters, cut so as to keep where it first differs from each of `others`.
+pub fn clipped_among(text: &str, others: &[impl AsRef<str>], most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        return text.to_owned();
+    }
+    let letters: Vec<char> = text.chars().collect();
+    let parting = |other: &str| {
+        let shared = letters.iter().zip(other.chars()).take_while(|(a, b)| *a == b).count();
+        (other != text).then_some(shared.min(letters.len() - 1))
+    };
+    let mut partings = Vec::from_iter(others.iter().filter_map(|other| parting(other.as_ref())));
+    // The text that is most like it is the hardest to tell from it.
+    partings.sort_unstable_by(|a, b| b.cmp(a));
+    partings.dedup();
+    if partings.is_empty() {
+        partings.push(0);
+    }
+    // The rest of a number or a word that differs comes first, and then whatever is nearest.
+    let mut wanted = Vec::new();
+    for (nth, &parting) in partings.iter().enumerate() {
+        for at in parting.saturating_sub(most)..letters.len().min(parting + most + 1) {
+            let between = &letters[at.min(parting)..=at.max(parting)];
+            let is_apart = at != parting && !between.iter().all(|it| it.is_alphanumeric());
+            wanted.push((is_apart, at.abs_diff(parting), nth, at));
+        }
+    }
+    wanted.sort_unstable();
+    // A mark that stands for one letter would save nothing.
+    let spelled = |kept: &BTreeSet<usize>| {
+        let (mut text, mut next) = (Vec::new(), 0);
+        for &at in kept.iter().chain([&letters.len()]) {
+            text.extend((at > next).then(|| if at > next + 1 { '…' } else { letters[next] }));
+            text.extend(letters.get(at));
+            next = at + 1;
+        }
+        text
+    };
+    let mut kept = BTreeSet::new();
+    for (.., at) in wanted {
+        if kept.insert(at) && spelled(&kept).len() > most {
+            kept.remove(&at);
+            break;
+        }
+    }
+    spelled(&kept).into_iter().take(most).collect()
 }
 
 /// Prose beside a label of `indent` columns. Paths and node sets stay whole, to be copied.
@@ -134,13 +182,40 @@ pub fn length(seconds: i64) -> String {
     }
 }
 
+/// Every time that is shown is in UTC, as typed ones are.
 pub fn clock(time: jiff::Timestamp) -> String {
     time.strftime("%F %R UTC").to_string()
+}
+
+pub fn clock_with_seconds(time: jiff::Timestamp) -> String {
+    time.strftime("%F %T UTC").to_string()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cut_keeps_the_part_that_differs() {
+        let cut =
+            |all: &[&str], most| Vec::from_iter(all.iter().map(|it| clipped_among(it, all, most)));
+        let kernels = ["5.14.0-362.8.1.el9_3.x86_64", "5.14.0-427.13.1.el9_4.x86_64"];
+        assert_eq!(cut(&kernels, 16), ["5.14.0-362.8.1.…", "5.14.0-427.13.1…"]);
+        assert_eq!(cut(&kernels, 5), ["…362…", "…427…"]);
+        let three = cut(&[kernels[0], kernels[1], "5.14.0-427.13.1.el9_5.x86_64"], 14);
+        assert!(three[2].contains("427") && three[2].contains("_5"), "{three:?}");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn two_texts_that_are_cut_still_differ(
+            start in "[ab1.é-]{0,30}", a in "[a1.]{1,20}", b in "[b2-]{1,20}", most in 3..40usize,
+        ) {
+            let both = [format!("{start}{a}"), format!("{start}{b}")];
+            let [a, b] = both.each_ref().map(|it| clipped_among(it, &both, most));
+            proptest::prop_assert!(a != b && a.chars().count() <= most, "{} {}", a, b);
+        }
+    }
 
     #[test]
     fn escapes_are_spelled_out() {

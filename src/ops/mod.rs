@@ -8,6 +8,7 @@ pub mod discover;
 pub mod doctor;
 pub mod drift;
 pub mod exec;
+pub mod file_diff;
 pub mod fitness;
 pub mod fix;
 pub mod forecast;
@@ -40,4 +41,20 @@ pub fn check_rules(cluster: &crate::cluster::Cluster) -> anyhow::Result<()> {
     crate::thermal::Rules::read(&cluster.models())?;
     crate::health::HealthRules::read(&cluster.models())?;
     cluster.allowlist().map(drop)
+}
+
+/// Takes up the rule files if they have changed, and says whether they had. With a fault in any,
+/// the old ones stay in force. Blocks on the disk.
+pub fn reload_rules(cluster: &crate::cluster::Cluster) -> anyhow::Result<bool> {
+    let rules = cluster.saved_rules()?;
+    if rules.is_same(&cluster.models()) {
+        return Ok(false);
+    }
+    let probes = std::sync::Arc::new(crate::probe::facts::Probes::load(&rules)?);
+    drift::check_other_rules(cluster, &rules, probes.clone())?;
+    crate::thermal::Rules::read(&rules)?;
+    crate::health::HealthRules::read(&rules)?;
+    crate::drift::fix::Allowlist::over(probes, &rules)?;
+    cluster.take_rules(rules);
+    Ok(true)
 }

@@ -135,7 +135,7 @@ pub async fn ledger(
     control: &Control,
 ) -> Result<Ledger> {
     let Some(file) = file(cluster, named)? else { return Ok(Ledger::default()) };
-    let org = file.read(None, &cluster.rules, control).await?;
+    let org = file.read(None, &cluster.models(), control).await?;
     let running: Vec<_> = queue.running().cloned().collect();
     let layout = Arc::new(compute(move || AccountTree::new(org.clone(), org.export)).await??);
     let billing = billing(cluster, &layout).await?;
@@ -160,7 +160,7 @@ pub async fn account_drift(cluster: &Cluster, control: &Control) -> Result<Optio
         Err(SlurmError::Missing(_)) => return Ok(None),
         accounts => accounts.context("cannot read Slurm's accounts")?,
     };
-    let org = OrgFile::at(path).read(None, &cluster.rules, control).await?;
+    let org = OrgFile::at(path).read(None, &cluster.models(), control).await?;
     compute(move || {
         let layout = AccountTree::new(org.clone(), org.export)?;
         let differences = layout.compare(&accounts, &Pruning::default())?.differences.into_iter();

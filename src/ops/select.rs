@@ -125,7 +125,7 @@ pub async fn preference_scores(
 async fn weights(cluster: &Cluster, preference: &Preference) -> Result<Weights> {
     Ok(match preference {
         Preference::Given(weights) => weights.clone(),
-        Preference::Named(name) => Preferences::read(&cluster.rules)?.get(name)?.clone(),
+        Preference::Named(name) => Preferences::read(&cluster.models())?.get(name)?.clone(),
         Preference::Job(name) => {
             let past = FinishedFilter::Named { name: name.clone(), days: DAYS_OF_RUNS };
             Weights::of_jobs(&cluster.slurm.finished_jobs(&past).await?).with_context(|| {

@@ -116,7 +116,12 @@ pub fn fold(plan: &Plan, chosen: &[usize], direction: Direction) -> Vec<PlannedC
     alike.into_values().map(|steps| PlannedChange::of(plan, steps, direction)).collect()
 }
 
-/// Works out `is_set_at_boot` from the changes that are not skipped.
+/// The note on a step that sets a running sysctl, for which the boot files have a value.
+pub fn boot_remark(value: &str) -> String {
+    format!("Before this plan, the boot files set {value}.")
+}
+
+/// Works out `is_set_at_boot` from the changes that are not skipped, and from the steps' remarks.
 pub fn link_to_boot(plan: &Plan, changes: &mut [PlannedChange]) {
     let sysctl = |change: &PlannedChange, family| {
         let step = &plan.steps[change.steps[0]];
@@ -129,8 +134,12 @@ pub fn link_to_boot(plan: &Plan, changes: &mut [PlannedChange]) {
         at_boot.extend(change.nodes.iter().map(|node| (setting, node.clone())));
     }
     for change in changes {
-        let is_set =
-            |setting| change.nodes.iter().all(|it| at_boot.contains(&(setting, it.clone())));
+        let is_set = |setting @ (_, value)| {
+            let (remark, steps) = (boot_remark(value), change.steps.iter());
+            let mut notes = steps.map(|&at| plan.steps[at].note.as_deref().unwrap_or_default());
+            notes.all(|note| note.contains(&remark))
+                || change.nodes.iter().all(|it| at_boot.contains(&(setting, it.clone())))
+        };
         change.is_set_at_boot = sysctl(change, "sysctl/").is_some_and(is_set);
     }
 }

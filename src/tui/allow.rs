@@ -58,6 +58,7 @@ pub static VIEW: View = View {
             _ => true,
         }
     },
+    age: |app| app.age_of(READING, "read"),
 };
 
 /// The cluster's approvals, each with a line for its latest runs.

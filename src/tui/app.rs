@@ -1,5 +1,6 @@
 //! The console's state. Changing it does no I/O: what must happen is left as effects for the loop.
 
+use std::collections::BTreeMap;
 use std::future::Future;
 use std::process::Command;
 use std::sync::Arc;
@@ -10,13 +11,13 @@ use futures_util::future::BoxFuture;
 
 use super::dialog::{self, Dialog};
 use super::filter::Filter;
-use super::keys::Keymap;
+use super::keys::{Action, Keymap};
 use super::theme::Theme;
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
 use super::{TABS, discover, drift, fleet, node, org, place, plan, problems, select, workflow};
 use crate::cluster::{Cluster, panics};
 use crate::model::{Cancelled, Control, NodeName};
-use crate::watch::{Situation, Watch};
+use crate::watch::{Duty, Situation, Watch};
 
 /// What finished work does to the console.
 pub type Update = Box<dyn FnOnce(&mut App) -> Result<()> + Send>;
@@ -68,11 +69,14 @@ pub struct App {
     warned: Option<String>,
     pub jobs: Vec<BackgroundJob>,
     jobs_started: u64,
+    /// When each kind of background work last succeeded.
+    finished: BTreeMap<&'static str, jiff::Timestamp>,
     pub effects: Vec<Effect>,
 
     pub fleet: fleet::State,
     pub node: node::State,
     pub drift: drift::State,
+    pub file_diff: super::file_diff::State,
     pub plan: plan::State,
     pub problems: problems::State,
     pub inference: super::inference::State,
@@ -109,10 +113,12 @@ impl App {
             warned: None,
             jobs: Vec::new(),
             jobs_started: 0,
+            finished: BTreeMap::new(),
             effects: Vec::new(),
             fleet: Default::default(),
             node: Default::default(),
             drift: Default::default(),
+            file_diff: Default::default(),
             plan: Default::default(),
             problems: Default::default(),
             inference: Default::default(),
@@ -163,10 +169,31 @@ impl App {
         self.attempt(|app| match app.dialog.take() {
             Some(open) => dialog::press(app, open, key),
             None => match app.keymap.find(app.view(), key) {
-                Some(action) => (action.run)(app),
+                Some(action) => app.act(action),
                 None => app.keymap.elsewhere(key).map_or(Ok(()), |why| Err(anyhow!(why))),
             },
         });
+    }
+
+    /// On any screen, a refresh also takes up changed rules, and is then done again under them.
+    pub fn act(&mut self, action: &'static Action) -> Result<()> {
+        if action.name == "refresh" {
+            let view = self.view();
+            let reload = |cluster: &Cluster, _: &_| {
+                crate::ops::reload_rules(cluster).context("the rules stay as they were")
+            };
+            self.start_blocking("reading the rules", reload, move |app, has_changed| {
+                if !has_changed {
+                    return Ok(());
+                }
+                app.watch.hurry(Duty::Heat);
+                drift::infer(app)?;
+                let again = if app.is_showing(view) { (action.run)(app) } else { Ok(()) };
+                app.say("the changed rules are now in force");
+                again
+            });
+        }
+        (action.run)(self)
     }
 
     /// Does something to the console, and shows its failure or its panic.
@@ -259,7 +286,9 @@ impl App {
             Box::new(move |app: &mut App| match app.jobs.iter().position(|job| job.id == id) {
                 Some(at) => {
                     app.jobs.remove(at);
-                    done(app, result??)
+                    let result = result??;
+                    app.finished.insert(doing, app.cluster.now());
+                    done(app, result)
                 }
                 None => Ok(()),
             }) as Update
@@ -280,6 +309,11 @@ impl App {
             },
             done,
         );
+    }
+
+    /// For a view that shows the result of background work.
+    pub fn age_of(&self, doing: &str, verb: &'static str) -> Age {
+        Age::Of(verb, self.finished.get(doing).copied())
     }
 
     pub fn is(&self, doing: &str) -> bool {

@@ -3,16 +3,17 @@
 use anyhow::{Context, Result};
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
+use unicode_width::UnicodeWidthStr;
 
 use super::app::App;
-use super::dialog;
 use super::keys::action;
 use super::paint::{Page, Table, plain, prose, styled};
 use super::view::{Cursor, View};
+use super::{dialog, file_diff};
 use crate::drift::intent::past;
 use crate::model::{NodeName, nodeset};
 use crate::ops;
-use crate::ops::changes::FleetChanges;
+use crate::ops::changes::{FleetChange, FleetChanges};
 
 const USUAL: &str = "1d";
 const COMPARING: &str = "comparing";
@@ -37,10 +38,12 @@ pub static VIEW: View = View {
         true => load(app),
         false => Ok(()),
     },
+    refreshed: |app| file_diff::follow(app, app.changes.current().and_then(FleetChange::versions)),
     nodes: |app| {
         app.changes.rows.get(app.changes.cursor.at).map_or(Vec::new(), |it| it.nodes.clone())
     },
     list: |app| Some(app.changes.cursor),
+    age: |app| app.age_of(COMPARING, "compared"),
     ..View::BLANK
 };
 
@@ -51,6 +54,13 @@ pub struct State {
     found: Option<FleetChanges>,
     rows: Vec<Listed>,
     cursor: Cursor,
+}
+
+impl State {
+    /// The changes are the first rows.
+    fn current(&self) -> Option<&FleetChange> {
+        self.found.as_ref()?.changes.get(self.cursor.at)
+    }
 }
 
 /// A change, or some nodes that could not be compared.
@@ -121,6 +131,7 @@ fn read(app: &mut App) -> Result<()> {
 }
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let file = app.changes.current().and_then(FleetChange::versions);
     let (is_comparing, theme) = (app.is(COMPARING), &app.theme);
     let (State { found, rows, cursor, .. }, mut page) =
         (&mut app.changes, Page::new(area, buffer, theme));
@@ -138,12 +149,20 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         let table = Table::new(["KEY", "CHANGE", "NODES", "RUN"], cells, room).favouring(0);
         page.row(table.header(theme));
         page.list(cursor, rows.len(), rows.len().min(page.rows_left() * 3 / 5), |at| {
-            let line = table.line(&rows[at].cells);
+            let mut cells = rows[at].cells.clone();
+            let each = (table.width(1).saturating_sub(" -> ".len()) / 2).max(3);
+            if let Some(change) =
+                found.changes.get(at).filter(|_| cells[1].width() > table.width(1))
+            {
+                cells[1] = change.movement(each);
+            }
+            let line = table.line(&cells);
             if rows[at].is_gap { styled(line, theme.warning).into() } else { plain(line).into() }
         });
     }
     page.rule("");
     let detail = rows.get(cursor.at).map(|it| it.detail.clone() + "\n");
     let text = Vec::from_iter(detail.into_iter().chain(found.notes())).join("\n");
-    page.beginning(prose(&text, page.width(), theme), &app.keymap.press("open"));
+    let diff = app.file_diff.rows(file, page.width(), theme);
+    page.beginning([prose(&text, page.width(), theme), diff].concat(), &app.keymap.press("open"));
 }

@@ -11,7 +11,7 @@ use super::app::App;
 use super::dialog;
 use super::keys::action;
 use super::paint::{Page, Table, plain, prose, styled};
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
 use crate::model::text::{clipped, count};
 use crate::model::{NodeName, nodeset};
 use crate::ops::exec::{self, ExecPreview, ExecRequest, ExecResults, OutputGroup};
@@ -50,6 +50,7 @@ pub static VIEW: View = View {
         group.unwrap_or_default()
     },
     list: |app| Some(app.exec.cursor),
+    age: |app| if is_running(app) { Age::Live } else { app.age_of(RUNNING, "run") },
     ..View::BLANK
 };
 

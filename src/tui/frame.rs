@@ -1,4 +1,4 @@
-//! What surrounds every screen: tabs and mode, breadcrumb and data age, and the key hints.
+//! What surrounds every screen: tabs and mode, the status line, and the key hints.
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -8,15 +8,11 @@ use ratatui::widgets::{Clear, Widget};
 use super::app::App;
 use super::paint::{self, Page, Row, plain, styled};
 use super::view::View;
-use super::{TABS, dialog, keys};
+use super::{TABS, dialog, keys, status};
 use crate::cluster::panics;
-use crate::model::text::age;
 use crate::plan::OriginKind;
 
 const SMALLEST: (u16, u16) = (40, 10);
-
-/// Data younger than this is called live, so that a steady screen sends nothing.
-const LIVE_SECONDS: i64 = 10;
 
 pub fn draw(app: &mut App, buffer: &mut Buffer) {
     guarded(app, buffer.area, buffer, |app, _, buffer| frame(app, buffer));
@@ -39,7 +35,7 @@ fn frame(app: &mut App, buffer: &mut Buffer) {
         return page.text(&format!("Kilter needs {}x{}", SMALLEST.0, SMALLEST.1));
     }
     both_ends(&mut page, tabs(app, area.width), mode(app));
-    both_ends(&mut page, place(app), freshness(app));
+    page.row(status::line(app, area.width.into()));
     let footer = footer(app, page.width());
     let body = page.take(page.rows_left() - footer.len() - 1);
     page.rule("");
@@ -112,43 +108,6 @@ fn mode(app: &App) -> Row {
         Err(_) => row.push_span(styled(" READ-ONLY ", app.theme.good)),
     }
     row
-}
-
-fn place(app: &App) -> Row {
-    let mut row = Line::from(plain(format!(" {}", app.breadcrumb())));
-    if !app.filter.is_empty() {
-        row.push_span(styled(format!("  /{}", app.filter), app.theme.key));
-    }
-    let sweep = app.situation.sweep.iter().map(|control| ("inferring", control));
-    for (doing, control) in sweep.chain(app.jobs.iter().map(|job| (job.doing, &job.control))) {
-        let text = match control.progress() {
-            (_, 0) => format!("  {doing}…"),
-            (done, total) => format!("  {doing} {}%", (100 * done / total).min(100)),
-        };
-        row.push_span(styled(text, app.theme.faint));
-    }
-    row
-}
-
-fn freshness(app: &App) -> Row {
-    let fleet = &app.situation.fleet;
-    let up = fleet.nodes.iter().filter(|node| node.is_up()).count();
-    let newest = fleet.nodes.iter().filter_map(|node| node.answered).max();
-    let seconds = newest.map(|time| app.cluster.now().as_second() - time.as_second());
-    let when = match seconds {
-        _ if app.cluster.is_recorded() => plain(fleet.now.strftime("%F %T UTC").to_string()),
-        Some(seconds) if app.frozen => {
-            styled(format!("FROZEN {} ago", age(seconds)), app.theme.warning)
-        }
-        Some(..LIVE_SECONDS) => plain("live"),
-        Some(seconds) => styled(format!("polled {} ago", age(seconds)), app.theme.warning),
-        None => plain("no answer yet"),
-    };
-    let problems =
-        super::problems::badge(app).map(|(text, style)| styled(format!(" {text} "), style));
-    let source = if app.cluster.attachment.attached().is_some() { ", attached " } else { " " };
-    let rest = [plain(format!(" {up}/{} up  ", fleet.nodes.len())), when, plain(source)];
-    Line::from_iter(super::proposals::badge(app).into_iter().chain(problems).chain(rest))
 }
 
 fn footer(app: &App, width: usize) -> Vec<Row> {

@@ -217,7 +217,7 @@ fn palette(app: &mut App) -> Result<()> {
     });
     let choices = choices.collect();
     dialog::pick(app, "Command", choices, move |app, at| match actions[at] {
-        (None, action) => (action.run)(app),
+        (None, action) => app.act(action),
         (Some(view), action) => {
             app.say(format!("press {} to {}", app.keymap.press(action.name), action.help));
             app.show(view)

@@ -1,6 +1,6 @@
 //! The key table. It drives dispatch, the hints, the help and the palette.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
@@ -74,12 +74,16 @@ pub fn parse(spelling: &str) -> Option<KeyEvent> {
 }
 
 /// The table with the user's own keys over it.
-#[derive(Debug)]
-pub struct Keymap(BTreeMap<String, String>);
+#[derive(Debug, Default)]
+pub struct Keymap {
+    own: BTreeMap<String, String>,
+    /// Actions, each with a default key that the user has given to another on some screen.
+    displaced: BTreeSet<(&'static str, &'static str)>,
+}
 
 impl Keymap {
     pub fn new(own: &BTreeMap<String, String>) -> Result<Self> {
-        let mut map = Self(BTreeMap::new());
+        let mut map = Self::default();
         let names = || VIEWS.iter().flat_map(|view| actions(view)).map(|action| action.name);
         for (name, keys) in own {
             if !names().any(|known| known == name) {
@@ -93,31 +97,40 @@ impl Keymap {
                     "[keys] in config.toml: `{key}` is no key; write it as in a, A, enter or ctrl-r"
                 ),
             });
-            map.0.insert(name.clone(), spelled.collect::<Result<Vec<_>>>()?.join(" "));
+            map.own.insert(name.clone(), spelled.collect::<Result<Vec<_>>>()?.join(" "));
         }
         for view in VIEWS {
             let mut taken = BTreeMap::new();
-            for action in actions(view) {
-                for key in map.keys(action) {
-                    let first = *taken.entry(key).or_insert(action.name);
-                    let second = action.name;
+            for Action { name, .. } in actions(view) {
+                for key in map.own.get(*name).into_iter().flat_map(|it| it.split_whitespace()) {
+                    let first = *taken.entry(key).or_insert(name);
                     ensure!(
-                        first == second,
-                        "[keys] in config.toml: `{key}` is both {first} and {second}; remap one"
+                        first == name,
+                        "[keys] in config.toml: `{key}` is both {first} and {name}; remap one"
                     );
                 }
+            }
+            // A key that a new release begins to use must not stop the console.
+            for action in actions(view).filter(|it| !map.own.contains_key(it.name)) {
+                let lost = action.keys.split_whitespace().filter(|key| taken.contains_key(key));
+                map.displaced.extend(lost.map(|key| (action.name, key)));
             }
         }
         Ok(map)
     }
 
+    /// Those that run it wherever it is offered.
     pub fn keys<'a>(&'a self, action: &Action) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.0.get(action.name).map_or(action.keys, String::as_str).split_whitespace()
+        let name = action.name;
+        let keys = self.own.get(name).map_or(action.keys, String::as_str).split_whitespace();
+        keys.filter(move |key| !self.displaced.iter().any(|it| it.0 == name && it.1 == *key))
     }
 
     pub fn find(&self, view: &'static View, key: KeyEvent) -> Option<&'static Action> {
         let key = spell(key)?;
-        actions(view).find(|action| self.keys(action).any(|known| known == key))
+        let has = |keys: &str| keys.split_whitespace().any(|known| known == key);
+        let own = actions(view).find(|it| self.own.get(it.name).is_some_and(|keys| has(keys)));
+        own.or_else(|| actions(view).find(|it| !self.own.contains_key(it.name) && has(it.keys)))
     }
 
     /// What a letter does on the first screen that has it, for a screen that has not.
@@ -160,6 +173,30 @@ mod tests {
     fn mistakes_fail_at_load() {
         assert!(remap("qiut", "x").unwrap_err().to_string().contains("did you mean `quit`"));
         assert!(remap("quit", "banana").unwrap_err().to_string().contains("is no key"));
-        assert!(remap("quit", "j").unwrap_err().to_string().contains("is both"));
+        let both = [("quit", "Z"), ("help", "Z")].map(|(name, key)| (name.into(), key.into()));
+        assert!(Keymap::new(&both.into()).unwrap_err().to_string().contains("is both"));
+    }
+
+    #[test]
+    fn an_own_key_wins_over_another_actions_default() {
+        let name = |map: &Keymap, view, key| map.find(view, parse(key).unwrap()).unwrap().name;
+        for key in ["B", "E", "O", "T", "Y", "7", "j"] {
+            assert_eq!(name(&remap("quit", key).unwrap(), VIEWS[0], key), "quit");
+        }
+        // Where the user's action is not offered, the key does what it did.
+        let (map, drift) = (remap("plan-all", "B").unwrap(), &crate::tui::drift::VIEW);
+        assert_eq!([name(&map, drift, "B"), name(&map, VIEWS[0], "B")], ["plan-all", "values"]);
+        assert_eq!(map.press("values"), ":values");
+    }
+
+    #[test]
+    fn no_screen_has_two_actions_on_one_default_key() {
+        let keys = |it: &'static Action| it.keys.split_whitespace().map(|key| (key, it.name));
+        for view in VIEWS {
+            let mut taken = BTreeMap::new();
+            for (key, name) in actions(view).flat_map(keys) {
+                assert_eq!(*taken.entry(key).or_insert(name), name, "{key} on {}", view.name);
+            }
+        }
     }
 }

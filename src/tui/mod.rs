@@ -9,6 +9,7 @@ mod dialog;
 mod discover;
 mod drift;
 mod exec;
+mod file_diff;
 mod files;
 mod filter;
 mod fleet;
@@ -29,6 +30,7 @@ mod readings;
 mod run;
 mod schedule;
 mod select;
+mod status;
 mod terminal;
 #[cfg(test)]
 mod tests;

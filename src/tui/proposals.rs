@@ -8,7 +8,7 @@ use ratatui::text::Span;
 use super::app::App;
 use super::keys::action;
 use super::paint::{Page, fit, plain, styled};
-use super::view::{Cursor, Move, Scroll, View};
+use super::view::{Age, Cursor, Move, Scroll, View};
 use super::{dialog, plan};
 use crate::apply::{Confirmation, Preview};
 use crate::cluster::Cluster;
@@ -17,6 +17,7 @@ use crate::ops;
 use crate::ops::proposals::{Proposal, ProposalState, Proposals};
 use crate::plan::changes::{Tone, TonedLine};
 
+const READING: &str = "reading proposals";
 const LATEST: usize = 100;
 
 pub static VIEW: View = View {
@@ -44,6 +45,10 @@ pub static VIEW: View = View {
             "reject" | "apply" => proposal.state().is_open(),
             _ => true,
         })
+    },
+    age: |app| match current(app).ok().and_then(|it| it.round().first()) {
+        Some(proposed) => Age::Of("proposed", Some(proposed.time)),
+        None => app.age_of(READING, "read"),
     },
     ..View::BLANK
 };
@@ -80,19 +85,15 @@ fn load(app: &mut App) -> Result<()> {
         all.truncate(LATEST);
         Ok((all, damaged))
     };
-    app.start_blocking(
-        "reading proposals",
-        read,
-        |app, (all, damaged): (Vec<Proposal>, Vec<_>)| {
-            // One that arrives must not slip under the cursor of someone who is about to approve.
-            let id = current(app).ok().map(|it| it.id.clone());
-            app.proposals.cursor.at =
-                all.iter().position(|it| Some(&it.id) == id.as_ref()).unwrap_or(0);
-            app.proposals.all = all;
-            preview(app);
-            damaged.into_iter().next().map_or(Ok(()), Err)
-        },
-    );
+    app.start_blocking(READING, read, |app, (all, damaged): (Vec<Proposal>, Vec<_>)| {
+        // One that arrives must not slip under the cursor of someone who is about to approve.
+        let id = current(app).ok().map(|it| it.id.clone());
+        app.proposals.cursor.at =
+            all.iter().position(|it| Some(&it.id) == id.as_ref()).unwrap_or(0);
+        app.proposals.all = all;
+        preview(app);
+        damaged.into_iter().next().map_or(Ok(()), Err)
+    });
     Ok(())
 }
 
@@ -120,7 +121,9 @@ fn preview(app: &mut App) {
 }
 
 fn current(app: &App) -> Result<&Proposal> {
-    app.proposals.all.get(app.proposals.cursor.at).context("no plan has been proposed")
+    let why =
+        if app.is(READING) { "the proposals are being read" } else { "no plan has been proposed" };
+    app.proposals.all.get(app.proposals.cursor.at).context(why)
 }
 
 fn shown(app: &App) -> Result<(&Proposal, &Preview)> {
@@ -192,10 +195,11 @@ fn apply(app: &mut App) -> Result<()> {
 }
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
+    let is_reading = app.is(READING);
     let (State { all, cursor, scroll, preview, .. }, theme) = (&mut app.proposals, &app.theme);
     let mut page = Page::new(area, buffer, theme);
     page.rule("plans proposed for this cluster");
-    if all.is_empty() {
+    if all.is_empty() && !is_reading {
         let [plan, propose] = ["plan", "propose"].map(|name| app.keymap.press(name));
         return page.text(&format!(
             "None. On the Plan screen ({plan}), {propose} puts a plan before the other admins of this \

@@ -9,13 +9,15 @@ use rayon::prelude::*;
 use super::app::App;
 use super::keys::action;
 use super::paint::{Page, Table, plain, styled};
-use super::view::{Cursor, Move, View};
-use super::{dialog, fleet, global};
+use super::view::{Age, Cursor, Move, Scroll, View};
+use super::{dialog, file_diff, fleet, global};
 use crate::cluster::compute;
 use crate::drift::KeyChoice;
+use crate::model::compared::is_hash;
 use crate::model::text::count;
 use crate::model::{Fleet, NodeName, nodeset};
-use crate::ops::get::{self, FoldedKey, KeyReader, KeyTest};
+use crate::ops::file_diff::FileVersions;
+use crate::ops::get::{self, FoldedKey, KeyReader, KeyTest, KeyValue};
 
 const LISTING: &str = "listing keys";
 /// While nodes' first answers come in, the list is made again no sooner than this.
@@ -65,6 +67,7 @@ pub static VIEW: View = View {
     list: |app| {
         Some(if app.values.on_values { app.values.value_cursor } else { app.values.cursor })
     },
+    age: |app| app.values.read_at.map_or(Age::Polled, |time| Age::Of("read", Some(time))),
     ..View::BLANK
 };
 
@@ -79,6 +82,8 @@ pub struct State {
     only_differing: bool,
     cursor: Cursor,
     folded: Option<FoldedKey>,
+    /// When the oldest of its values was read, unless they are polled.
+    read_at: Option<Timestamp>,
     value_cursor: Cursor,
     /// Whether the keys move the lower cursor.
     on_values: bool,
@@ -89,6 +94,11 @@ pub struct State {
 impl State {
     fn key(&self) -> Option<&str> {
         Some(&self.rows[*self.listed.get(self.cursor.at)?][0])
+    }
+
+    /// Of a watched file: the version at the cursor, or else the second commonest, beside the commonest.
+    fn versions(&self) -> Option<FileVersions> {
+        self.folded.as_ref()?.versions(if self.on_values { self.value_cursor.at.max(1) } else { 1 })
     }
 
     fn chosen(&self) -> Vec<NodeName> {
@@ -110,7 +120,11 @@ fn answers(fleet: &Fleet) -> usize {
 fn row(folded: &FoldedKey) -> [String; 3] {
     let known = || folded.values.iter().filter(|(value, _)| value.is_known());
     let commonest = known().rev().max_by_key(|(_, nodes)| nodes.len());
-    let commonest = commonest.map(|(value, _)| value.shown()).unwrap_or_default();
+    let shown = |value: &KeyValue| match value.text() {
+        Some(text) if is_hash(text) => "version A".to_owned(),
+        _ => value.shown(),
+    };
+    let commonest = commonest.map(|(value, _)| shown(value)).unwrap_or_default();
     [folded.key.to_string(), known().count().to_string(), commonest]
 }
 
@@ -141,6 +155,7 @@ fn refreshed(app: &mut App) {
         app.attempt(load);
     }
     fold(app);
+    file_diff::follow(app, app.values.versions());
 }
 
 fn reader(app: &App) -> Result<KeyReader> {
@@ -149,8 +164,10 @@ fn reader(app: &App) -> Result<KeyReader> {
 }
 
 fn fold(app: &mut App) {
-    let folded = reader(app).ok().map(|it| it.fold(&app.situation.fleet));
-    let state = &mut app.values;
+    let (reader, fleet) = (reader(app).ok(), &app.situation.fleet);
+    let (folded, state) = (reader.as_ref().map(|it| it.fold(fleet)), &mut app.values);
+    let answering = fleet.nodes.iter().filter(|node| node.error.is_none());
+    state.read_at = reader.and_then(|it| answering.filter_map(|node| it.read_at(node)).min());
     if let Some((folded, &at)) = folded.as_ref().zip(state.listed.get(state.cursor.at)) {
         state.rows[at] = row(folded);
     }
@@ -223,6 +240,7 @@ fn steer(app: &mut App, step: Move) {
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (is_loading, find) = (app.is(LISTING), app.keymap.press("find-key"));
+    let diff = app.file_diff.rows(app.values.versions(), area.width.into(), &app.theme);
     let (state, theme) = (&mut app.values, &app.theme);
     let mut page = Page::new(area, buffer, theme);
     let differing = if state.only_differing { " in which nodes differ" } else { "" };
@@ -240,7 +258,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         (page.width().saturating_sub(1), state.listed.iter().map(|&at| &state.rows[at]));
     let table = Table::new(["KEY", "VALUES", "COMMONEST"], listed, room).favouring(0);
     page.row(table.header(theme));
-    let height = state.listed.len().min(page.rows_left() * 3 / 5);
+    let height = state.listed.len().min(page.rows_left() * if diff.is_empty() { 3 } else { 1 } / 5);
     page.list(&mut state.cursor, state.listed.len(), height, |at| {
         plain(table.line(&state.rows[state.listed[at]])).into()
     });
@@ -251,22 +269,26 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         String::new()
     };
     page.rule(&format!("{}{back}", folded.key));
-    let cells = folded
-        .values
-        .iter()
-        .map(|(it, nodes)| [it.shown(), nodes.len().to_string(), nodeset::fold(nodes)]);
-    let cells = Vec::from_iter(cells);
-    let table = Table::new([""; 3], &cells, room);
+    let cells = |most| {
+        let values = folded.values.iter().zip(folded.shown(most));
+        Vec::from_iter(
+            values.map(|((_, nodes), it)| [it, nodes.len().to_string(), nodeset::fold(nodes)]),
+        )
+    };
+    let table = Table::new([""; 3], &cells(usize::MAX), room);
+    let cells = cells(table.width(0));
     let line = |margin: &str, at: usize| {
         let style = if folded.values[at].0.is_known() { Default::default() } else { theme.warning };
         styled(format!("{margin}{}", table.line(&cells[at])), style).into()
     };
     if state.on_values {
-        page.list(&mut state.value_cursor, cells.len(), usize::MAX, |at| line("", at));
+        let most = if diff.is_empty() { usize::MAX } else { page.rows_left() / 3 };
+        page.list(&mut state.value_cursor, cells.len(), cells.len().min(most), |at| line("", at));
     } else {
         let rows = (0..cells.len().min(page.rows_left() + 1)).map(|at| line(" ", at));
         page.beginning(rows.collect(), &app.keymap.press("open"));
     }
+    page.scrolled(&mut Scroll::default(), &diff);
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
@@ -28,6 +29,17 @@ pub struct View {
     pub list: fn(&App) -> Option<Cursor>,
     /// Whether the action of this name is worth a hint just now.
     pub hinted: fn(&App, &str) -> bool,
+    pub age: fn(&App) -> Age,
+}
+
+/// The age of what a view shows.
+pub enum Age {
+    /// As old as the nodes' latest answer.
+    Polled,
+    /// It is happening now.
+    Live,
+    /// What made it, as in "judged", and when, if that has been done.
+    Of(&'static str, Option<Timestamp>),
 }
 
 impl View {
@@ -42,6 +54,7 @@ impl View {
         nodes: |_| Vec::new(),
         list: |_| None,
         hinted: |_, _| true,
+        age: |_| Age::Polled,
     };
 }
 

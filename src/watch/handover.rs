@@ -70,7 +70,7 @@ impl Watch {
             format!(
                 "{}  - Next: {}.\n{}",
                 item(it, &ending),
-                plain(&it.symptom.next),
+                plain(it.symptom.next.trim_end_matches('.')),
                 mark.unwrap_or_default()
             )
         });

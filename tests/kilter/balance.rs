@@ -19,15 +19,7 @@ impl Drop for Watcher {
 #[ignore = "needs the SSH and Slurm labs"]
 fn weights_follow_heat_within_the_sites_tiers_and_go_back_at_the_end() {
     let (home, nodes, slurm) = (Home::new(), SshLab::up(6), SlurmLab::take());
-    slurm.serve_ssh(&home);
-    let mut config = fs::read_to_string(nodes.path("ssh_config"))
-        .unwrap()
-        .replace("Host node*", "Host node* n?");
-    for node in 1..=6 {
-        config =
-            config.replace(&format!("Host node{node:04}"), &format!("Host node{node:04} n{node}"));
-    }
-    home.write("ssh_config", home.read("ssh_config") + &*config);
+    slurm.serve_ssh_with(&home, &nodes);
     let kilter = |line: &str| home.command(&format!("{line} -i slurm:head -F ssh_config"));
     let run = |line: &str| crate::support::Ran::from(kilter(line).output().unwrap());
     let watch = || Watcher(kilter("watch").stdout(Stdio::null()).spawn().unwrap());

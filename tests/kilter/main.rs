@@ -36,5 +36,6 @@ mod slurm;
 mod style;
 mod support;
 mod temps;
+mod walks;
 mod watch;
 mod workflows;

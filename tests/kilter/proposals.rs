@@ -1,13 +1,12 @@
-//! Proposing a plan, and a second admin's approval. `attach/team.rs` does it with real users.
+//! Proposing a plan, and a second admin's approval. `attach/team.rs` does it with real users,
+//! and `walks.rs` in the console.
 
 use std::fs;
 use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Home, Ran, Terminal, project};
-
-const SMALL: (u16, u16) = (80, 24);
+use crate::support::{Home, Ran, project};
 
 /// Admins who share a state folder and the demo, and who require approval.
 struct Team(Home);
@@ -130,26 +129,4 @@ fn a_stored_proposal_of_version_1_opens_and_a_damaged_one_is_named() {
     let plan = format!("state/kilter/proposals/{id}.plan");
     team.0.write(&plan, team.0.read(&plan).replace("777", "778"));
     team.run("cy", &format!("proposals {id}")).refuses(&["edited since"]);
-}
-
-#[test]
-fn a_second_admin_approves_a_rollout_in_the_console() {
-    let team = Team::new();
-    let [mut ada, mut bob] =
-        ["ada", "bob"].map(|user| Terminal::run(&team.command(user, ""), SMALL));
-    ada.sees("3/3 up").press("3snet.core.somaxconn=777\r").sees("cn[01-03]").press("\r");
-    ada.sees("2 changes on 3 nodes").press("A").sees("require_approval is set");
-    ada.press("Pmore backlog\r").sees("proposed by ada@").press("a").sees("yourself");
-
-    bob.sees("Y: 1 proposal").press("Y").sees("more backlog").sees("+ 777");
-    bob.press("a").sees("from ada?").press("3\r").sees("approved by bob@").loses("Y: 1 proposal");
-
-    ada.sees("approved by bob@").press("A").sees("nothing has run").press("A");
-    ada.sees("Type the number").press("3\r").sees("finished   3 verified");
-    bob.sees("applied by ada@").press("3L").sees("apply finished").press("U");
-    bob.sees("Undo run")
-        .press("A")
-        .sees("Type the number")
-        .press("3\r")
-        .sees("finished   3 verified");
 }

@@ -104,7 +104,11 @@ fn the_console_rolls_out_a_file() {
         .sees("controllers' copies")
         .press("\r")
         .sees("+ KillWait=9");
-    console.press("A").sees("Type the number").press("3\r").sees("finished   4 verified");
+    console
+        .press("A")
+        .sees("Type the number")
+        .press("3\r")
+        .sees("finished   3 verified; 1 step verified in Slurm");
 }
 
 #[test]

@@ -33,3 +33,11 @@ fn a_public_type_has_a_name_of_its_own() {
     places.retain(|_, paths| paths.len() > 1);
     assert!(places.is_empty(), "rename all but one of each: {places:#?}");
 }
+
+/// Typed times are read as UTC, so a time in another zone could not be typed back.
+#[test]
+fn all_times_are_in_one_zone() {
+    let is_local = |code: &str| code.contains("TimeZone::system") || code.contains("Zoned::now");
+    let local = sources().into_iter().filter(|(.., code)| is_local(code));
+    assert_eq!(Vec::from_iter(local.map(|(_, path, _)| path)), [""; 0]);
+}

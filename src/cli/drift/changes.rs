@@ -87,6 +87,8 @@ pub async fn run(cx: &Context, since: &str, keys: &[String]) -> Result<Status> {
         output::json(&document(&all))?;
     } else {
         output::print(if keys.is_empty() { format!("{all}") } else { format!("{all:#}") })?;
+        let files = all.changes.iter().filter_map(|it| it.versions()).collect();
+        output::print_any(&ops::file_diff::section(&cluster, files, !keys.is_empty()).await)?;
     }
     Ok(Status::look_if(!all.is_quiet()))
 }

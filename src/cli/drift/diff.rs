@@ -22,7 +22,7 @@ pub struct Arguments {
     /// Compare with the node as it was then: 3d, 2027-03-01, 2027-03-01T08:00 (UTC)
     #[arg(long, value_name = "TIME")]
     since: Option<String>,
-    /// Show only these keys, in full and with the diff of a watched file; * stands for any text
+    /// Show only these keys, in full; * stands for any text
     #[arg(long, value_name = "KEY")]
     key: Vec<String>,
 }
@@ -76,11 +76,9 @@ impl Arguments {
         for difference in &comparison.differences {
             let (key, [a, b]) = (&*difference.key, &difference.values);
             let mut diff = None;
-            if let Some(other) = self
-                .b
-                .as_ref()
-                .filter(|_| !self.key.is_empty() && ops::fix::is_watched(&cluster, key))
-            {
+            if let Some(other) = self.b.as_ref().filter(|_| {
+                cx.global.json && !self.key.is_empty() && ops::fix::is_watched(&cluster, key)
+            }) {
                 match ops::fix::diff_file(&cluster, key, node, other).await {
                     Ok(text) => diff = Some(text),
                     Err(error) => output::note(format!("no diff of {key}: {error:#}")),
@@ -99,7 +97,11 @@ impl Arguments {
                 true => output::print(&comparison)?,
                 false => output::print(format!("{comparison:#}"))?,
             }
-            differences.iter().filter_map(|d| d.diff.as_ref()).try_for_each(output::print)?;
+            let (nodes, whole) =
+                (Vec::from_iter(self.a.iter().chain(&self.b).cloned()), !self.key.is_empty());
+            output::print_any(
+                &ops::file_diff::of_comparison(&cluster, &comparison, &nodes, whole).await,
+            )?;
         }
         Ok(status)
     }

@@ -9,8 +9,9 @@ use crate::cli::{Context, Status, output};
 use crate::drift::{self, BRIEF, FindingRow, KeyChoice, Report};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
-use crate::model::text::{clipped, inert};
+use crate::model::text::inert;
 use crate::ops;
+use crate::ops::file_diff::{self, FileVersions};
 
 const WIDTH: usize = 80;
 
@@ -58,6 +59,9 @@ impl Arguments {
             output::json(&Document::of(&report))?;
         } else {
             self.print(&report)?;
+            let files = report.findings.iter().filter_map(FileVersions::of_finding).collect();
+            let whole = self.explain || !self.key.is_empty();
+            output::print_any(&file_diff::section(&cluster, files, whole).await)?;
         }
         Ok(Status::look_if(report.needs_a_look()))
     }
@@ -78,7 +82,8 @@ impl Arguments {
             let own = folded.iter().filter(|row| row.first().nodes.contains(&story.nodes[0]));
             let own: Vec<_> = own.collect();
             for row in own.iter().take(5) {
-                output::print(format!("  {}", clipped(&row.summary(), WIDTH - 2)))?;
+                let options = wrapping().initial_indent("  ").subsequent_indent("    ");
+                output::print(textwrap::fill(&row.summary(), options))?;
             }
             if own.len() > 5 {
                 let (more, node) = (own.len() - 5, &story.nodes[0]);
@@ -142,14 +147,16 @@ fn table(findings: &[&FindingRow]) -> Result<()> {
         [
             if finding.has_probability() { finding.strength() } else { "-".to_owned() },
             row.subject(),
-            clipped(&row.found_text(), 16),
-            clipped(&row.expected_text(), if finding.standing.is_some() { 20 } else { 14 }),
+            row.found_text(16),
+            row.expected_text(if finding.standing.is_some() { 20 } else { 14 }),
             finding.agreement(),
             fold(&finding.nodes),
         ]
     };
     let mut rows: Vec<_> = findings.iter().map(row).collect();
-    let width = |at: usize| rows.iter().map(|row| row[at].len()).fold(header[at].len(), usize::max);
+    let width = |at: usize| {
+        rows.iter().map(|row| row[at].chars().count()).fold(header[at].len(), usize::max)
+    };
     let room = WIDTH.saturating_sub((0..5).map(|at| width(at) + 2).sum()).max(16);
     for (row, finding) in rows.iter_mut().zip(findings) {
         // A node set that is cut short would name other nodes.

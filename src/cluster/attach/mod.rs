@@ -260,7 +260,8 @@ impl Cluster {
     }
 
     fn probes_digest(&self) -> String {
-        let files = self.rules.all_of("probes").into_iter();
+        let rules = self.models();
+        let files = rules.all_of("probes").into_iter();
         let texts: Vec<_> = files.flat_map(|(domain, file)| [domain, &file.text]).collect();
         sha256(texts.join("\0").as_bytes())
     }

@@ -200,7 +200,7 @@ impl Fix<'_> {
         let name = self.allowed.sysctl().unwrap_or_default();
         let path = sysctl::path(name);
         let at_boot = node.facts().and_then(|facts| facts.value(&format!("sysctl-boot/{name}")));
-        let remark = at_boot.map(|value| format!("Before this plan, the boot files set {value}."));
+        let remark = at_boot.map(|value| crate::plan::changes::boot_remark(value));
         Ok((vec![self.set_value(&path, self.found_on(node).unwrap_or_default())?], remark))
     }
 

@@ -71,6 +71,13 @@ impl RuleFiles {
         Ok(rules)
     }
 
+    /// Whether they have the same files, with the same texts.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let [own, others] =
+            [self, other].map(|it| it.files.iter().map(|(name, it)| (name, &it.text)));
+        own.eq(others)
+    }
+
     pub fn with_inquiry(self, inquiry: Arc<Inquiry>) -> Self {
         Self { inquiry: Some(inquiry), ..self }
     }

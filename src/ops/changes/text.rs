@@ -7,9 +7,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{FleetChange, FleetChanges, RunCredit};
 use crate::drift::BRIEF;
-use crate::model::finding::shown;
+use crate::model::compared::pair;
 use crate::model::text::{clipped, count, inert, some_of};
 use crate::model::{NodeName, nodeset};
+use crate::ops::file_diff::FileVersions;
 
 /// As `--since` takes it.
 fn minute(time: Timestamp) -> String {
@@ -23,8 +24,12 @@ fn counted(nodes: &[NodeName]) -> String {
 impl FleetChange {
     /// "60 -> 10", with each value cut to `most` letters.
     pub fn movement(&self, most: usize) -> String {
-        let [from, to] = [&self.from, &self.to].map(|it| clipped(&shown(it.as_ref()), most));
+        let [from, to] = pair([&self.from, &self.to], most);
         format!("{from} -> {to}")
+    }
+
+    pub fn versions(&self) -> Option<FileVersions> {
+        FileVersions::of(&self.key, [self.from.as_ref(), self.to.as_ref()], &self.nodes)
     }
 
     pub fn cause(&self) -> String {

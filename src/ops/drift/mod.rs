@@ -21,6 +21,16 @@ pub(super) fn judge(cluster: &Cluster) -> Result<Judge> {
     judge_by(cluster, &cluster.models())
 }
 
+/// As [`check_rules`], for rules that are not yet in force.
+pub(super) fn check_other_rules(
+    cluster: &Cluster,
+    rules: &RuleFiles,
+    probes: Arc<crate::probe::facts::Probes>,
+) -> Result<()> {
+    Judge::new(rules, probes, intent_file(cluster)?.read_for(cluster)?, cluster.seed)?;
+    Ok(())
+}
+
 /// The intent file is read anew each time, since people edit it while the console runs.
 fn judge_by(cluster: &Cluster, rules: &RuleFiles) -> Result<Judge> {
     let intent = intent_file(cluster)?.read_for(cluster)?;

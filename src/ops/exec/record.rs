@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::ExecPreview;
@@ -189,8 +188,7 @@ impl CommandRecord {
     /// As the log tells it.
     pub fn story(&self, chosen: &dyn Fn(&NodeName) -> bool) -> Vec<TonedLine> {
         let CommandBegun { id, time, user, origin, command, logins, seconds, .. } = &self.begun;
-        let time = time.to_zoned_datetime(TimeZone::system());
-        let (time, state) = (time.strftime("%F %T %Z"), self.state());
+        let (time, state) = (crate::model::text::clock_with_seconds(*time), self.state());
         let mut lines = vec![
             (Tone::Heading, format!("exec {id}  {command}  ({origin})")),
             (Tone::Plain, format!("  {time}  exec by {user}, {state}")),

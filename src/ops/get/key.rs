@@ -53,6 +53,10 @@ impl KeyValue {
         }
     }
 
+    pub fn text(&self) -> Option<&Text> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     /// Whether the node gave a definite answer.
     pub fn is_known(&self) -> bool {
         !matches!(self, Self::Unread(_) | Self::Unreachable(_))
@@ -127,6 +131,15 @@ impl KeyReader {
     /// Whether Kilter knows to look for it.
     pub(super) fn is_sought(&self) -> bool {
         !matches!(self.kind, Kind::Fact { is_passed_over: true })
+    }
+
+    /// When a node gave what [`Self::on`] says, unless that is polled or a label.
+    pub fn read_at(&self, node: &Node) -> Option<jiff::Timestamp> {
+        match self.kind {
+            Kind::Fact { .. } => node.facts_time,
+            Kind::Reading(_) => node.readings().map(|it| it.time),
+            Kind::SensorKey(_) | Kind::Label => None,
+        }
     }
 
     pub fn on(&self, node: &Node) -> KeyValue {

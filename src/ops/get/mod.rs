@@ -13,9 +13,11 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::cluster::{Cluster, Nodes, Options, clusters_folder, compute};
 use crate::drift::KeyChoice;
+use crate::model::compared::ComparedValues;
 use crate::model::diagnostic::did_you_mean;
 use crate::model::text::some_of;
 use crate::model::{Control, Fleet, NodeName, Text};
+use crate::ops::file_diff::FileVersions;
 use crate::probe::facts::{Pattern, Probe, Probes};
 use crate::probe::readings::Extent;
 use crate::store::history::stored_keys;
@@ -28,6 +30,25 @@ pub struct FoldedKey {
     pub key: Text,
     /// Readings from the highest down; other values from the commonest.
     pub values: Vec<(KeyValue, Vec<NodeName>)>,
+}
+
+impl FoldedKey {
+    /// Its values for people, each in about `most` letters.
+    pub fn shown(&self, most: usize) -> Vec<String> {
+        let compared = ComparedValues::new(self.values.iter().map(|(value, _)| value.text()));
+        let shown = |value: &KeyValue| match value.text() {
+            None => value.shown(),
+            text => compared.within(text, most),
+        };
+        self.values.iter().map(|(value, _)| shown(value)).collect()
+    }
+
+    /// Of a watched file: its commonest version, and the one at this place among the values.
+    pub fn versions(&self, at: usize) -> Option<FileVersions> {
+        let (value, nodes) = self.values.get(at)?;
+        let usual = self.values.iter().find_map(|(value, _)| value.text());
+        FileVersions::of(&self.key, [usual, value.text()], nodes)
+    }
 }
 
 /// The answer to `get`.

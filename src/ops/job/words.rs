@@ -6,11 +6,12 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 
 use super::{JobCourse, JobReport, NodeCourse};
+use crate::model::NodeName;
+use crate::model::compared::pair;
 use crate::model::facts::FactChange;
 use crate::model::nodeset::fold;
 use crate::model::problem::Clue;
 use crate::model::text::{beside, clipped, clock, inert, length, some_of};
-use crate::model::{NodeName, Text};
 use crate::slurm::inquiry::JobRecord;
 
 /// Of each kind of line. The JSON has them all.
@@ -203,7 +204,10 @@ impl JobCourse {
                 range(|it| Some(100.0 * it.busy?)).map(|it| format!("{it}% busy")),
                 match throttled {
                     true => throttling.map(|it| format!("throttled {it}% of the time")),
-                    false => Some("no throttling seen".to_owned()),
+                    false if nodes.iter().all(|it| it.1.reports_throttling == Some(true)) => {
+                        Some("no throttling".to_owned())
+                    }
+                    false => Some("no throttling seen, though not all CPUs report it".to_owned()),
                 },
                 seen.filter(|_| is_partly_seen).map(|it| format!("seen {it}% of the run")),
             ];
@@ -218,7 +222,6 @@ impl JobCourse {
         for it in &self.changes {
             alike.entry((&it.key, &it.from, &it.to)).or_default().push(it);
         }
-        let value = |it: &Option<Text>| it.as_ref().map_or("absent".into(), |it| clipped(it, 40));
         let mut lines =
             Vec::from_iter(alike.into_iter().filter_map(|((key, from, to), changes)| {
                 let earliest = changes.iter().map(|it| it.after.unwrap_or(it.time)).min()?;
@@ -228,10 +231,8 @@ impl JobCourse {
                     (earliest, latest) => format!("between {earliest} and {latest}"),
                 };
                 let nodes = fold(changes.iter().map(|it| &it.node));
-                Some((
-                    latest,
-                    format!("{nodes}: {key} from {} to {}, {when}", value(from), value(to)),
-                ))
+                let [from, to] = pair([from, to], 40);
+                Some((latest, format!("{nodes}: {key} from {from} to {to}, {when}")))
             }));
         lines.sort();
         lines.into_iter().map(|it| it.1).collect()

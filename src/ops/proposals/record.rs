@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::Cluster;
 use crate::model::TextFile;
 use crate::model::file::{private_draft, private_folder};
-use crate::model::text::age;
+use crate::model::text::clock;
 use crate::ops::runs::login;
 use crate::plan::{Origin, Plan, check_version};
 
@@ -81,12 +81,12 @@ impl ProposalState {
 }
 
 impl ProposalEvent {
-    /// "approved by bob@login1 3m ago: fine".
+    /// "approved by bob@login1 at 2027-03-01 08:00 UTC: fine".
     pub fn text(&self) -> String {
-        let ago = age(Timestamp::now().duration_since(self.time).as_secs());
+        let time = clock(self.time);
         let run = self.run.as_ref().map(|run| format!(", as run {run}")).unwrap_or_default();
         let note = if self.note.is_empty() { String::new() } else { format!(": {}", self.note) };
-        format!("{} by {} {ago} ago{run}{note}", self.event.word(), self.user)
+        format!("{} by {} at {time}{run}{note}", self.event.word(), self.user)
     }
 }
 

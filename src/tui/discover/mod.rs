@@ -12,7 +12,7 @@ use ratatui::layout::Rect;
 use super::app::App;
 use super::keys::action;
 use super::paint::{Page, Table, styled};
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
 use super::{dialog, plan};
 use crate::model::nodeset::fold;
 use crate::model::text::count;
@@ -43,6 +43,7 @@ pub static VIEW: View = View {
     steer: |app, step| app.discover.cursor.steer(step, app.discover.book.requests.len()),
     nodes: |app| current(app).map(|request| request.nodes.clone()).unwrap_or_default(),
     list: |app| Some(app.discover.cursor),
+    age: |app| Age::Of("served", app.situation.done(crate::watch::Duty::Requests)),
     ..View::BLANK
 };
 

@@ -13,6 +13,7 @@ use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::problem::{Clue, Symptom};
 use crate::ops;
+use crate::ops::file_diff::{FileVersions, of_comparison};
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
@@ -182,7 +183,7 @@ fn intend(app: &mut App) -> Result<()> {
         "this row has several keys; {unfold} shows each"
     );
     let finding = app.drift.current()?.finding.clone();
-    let choices: Vec<_> = finding.sides.iter().map(choice).collect();
+    let choices: Vec<_> = finding.sides.iter().map(|side| choice(&finding, side)).collect();
     dialog::pick(
         app,
         &format!("Which {} is intended?", finding.key),
@@ -243,7 +244,9 @@ fn evidence(app: &mut App) -> Result<()> {
     let parts = draw::parts(entry, app.situation.fleet.now).into_iter().map(|(label, text)| {
         format!("  {}{}\n", fit(&label, 10), text.replace('\n', "\n            "))
     });
-    let text = format!("{}\n{}", entry.row().summary(), parts.collect::<String>());
+    let mut text = format!("{}\n{}", entry.row().summary(), parts.collect::<String>());
+    let file = FileVersions::of_finding(&entry.finding);
+    text.extend(file.map(|it| format!("\n{}", app.file_diff.text(&it))));
     dialog::read(app, "Evidence", text);
     Ok(())
 }
@@ -274,7 +277,7 @@ fn edit_rule(app: &mut App) -> Result<()> {
         .as_ref()
         .is_some_and(|folder| Path::new(&place).starts_with(folder));
     ensure!(is_own, "{place} is built in; `kilter init` writes a copy of the rules to edit");
-    app.say("changed rules take effect when the console is next started");
+    app.say(format!("{} takes up changed rules", app.keymap.press("refresh")));
     files::edit(app, &place)
 }
 
@@ -311,9 +314,12 @@ fn compare(app: &mut App) -> Result<()> {
                         let time = intent::past(typed, app.situation.fleet.now)
                             .context("that is no node here")?;
                         let work = move |cluster: std::sync::Arc<Cluster>, control| async move {
-                            Ok(ops::drift::diff_past(&cluster, &node, time, &control)
-                                .await?
-                                .to_string())
+                            let found =
+                                ops::drift::diff_past(&cluster, &node, time, &control).await?;
+                            Ok(format!(
+                                "{found}\n{}",
+                                of_comparison(&cluster, &found, &[node], false).await
+                            ))
                         };
                         app.start("comparing", work, show_diff);
                     }
@@ -330,7 +336,8 @@ fn diff_nodes(app: &mut App, a: NodeName, b: NodeName) {
     app.start(
         "comparing",
         |cluster, control| async move {
-            Ok(ops::drift::diff_nodes(&cluster, &a, &b, &control).await?.to_string())
+            let found = ops::drift::diff_nodes(&cluster, &a, &b, &control).await?;
+            Ok(format!("{found}\n{}", of_comparison(&cluster, &found, &[a, b], false).await))
         },
         show_diff,
     );

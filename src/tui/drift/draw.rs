@@ -9,12 +9,14 @@ use super::{Entry, INFERRING};
 use crate::drift::{FindingRow, Hold};
 use crate::model::NodeName;
 use crate::model::nodeset::fold;
-use crate::model::text::{age, clipped, count};
+use crate::model::text::{clipped, clipped_among, count};
+use crate::ops::file_diff::FileVersions;
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, Table, fit, plain, prose, rule, styled, wrap};
 use crate::tui::theme::Theme;
 
 const HEADER: [&str; 7] = ["   P", "SETTING", "FOUND", "EXPECTED", "AGREE", "NODES", "FIX"];
+const NEARBY: usize = 20;
 const LABEL: usize = 10;
 
 pub fn cells(row: &FindingRow, accepted: bool, hold: Option<Hold>) -> [String; 7] {
@@ -31,8 +33,8 @@ pub fn cells(row: &FindingRow, accepted: bool, hold: Option<Hold>) -> [String; 7
     [
         finding.strength(),
         row.subject(),
-        row.found_text(),
-        row.expected_text(),
+        row.found_text(usize::MAX),
+        row.expected_text(usize::MAX),
         finding.agreement(),
         nodes,
         fix.to_owned(),
@@ -56,14 +58,11 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
             ),
         });
     };
-    let seconds = app.situation.fleet.now.as_second() - report.time.as_second();
-    let when =
-        if seconds < 120 { String::new() } else { format!("   judged {} ago", age(seconds)) };
     page.rule(&match app.filter.is_empty() {
-        true => format!("{}{when}", state.headline),
+        true => state.headline.clone(),
         false => {
             let all = count(report.rows().len(), "finding");
-            format!("the filter leaves {} of {all}{when}", state.shown.len())
+            format!("the filter leaves {} of {all}", state.shown.len())
         }
     });
 
@@ -98,8 +97,17 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     page.list(&mut cursor, state.shown.len(), height, |nth| {
         let (at, entry) = (state.shown[nth], &state.rows[state.shown[nth]]);
         let mut cells = entry.cells.clone();
-        // Keys of one family differ at their ends.
-        cells[1] = clipped(&cells[1], table.width(1).max(4));
+        // A key's end names it, unless a row nearby has the same end.
+        let short = |key: &str| clipped(key, table.width(1).max(4));
+        let nearby = rows().skip(nth.saturating_sub(NEARBY)).take(2 * NEARBY);
+        let nearby = nearby.map(|it| &it.cells[1]).filter(|key| **key != cells[1]);
+        let alike = Vec::from_iter(nearby.filter(|key| short(key) == short(&cells[1])));
+        cells[1] = match alike.is_empty() {
+            true => short(&cells[1]),
+            false => clipped_among(&cells[1], &alike, table.width(1)),
+        };
+        cells[2] = entry.row().found_text(table.width(2));
+        cells[3] = entry.row().expected_text(table.width(3));
         let line =
             format!("{}{}", if state.marked.contains(&at) { "*" } else { " " }, table.line(&cells));
         if entry.accepted { styled(line, app.theme.faint) } else { plain(line) }.into()
@@ -118,7 +126,10 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 
     let entry = &state.rows[state.shown[cursor.at]];
     page.rule(&format!("{} of {}: {}", cursor.at + 1, state.shown.len(), entry.cells[1]));
-    let rows = |most| evidence(entry, app.situation.fleet.now, (width, most), &app.theme);
+    let diff = app.file_diff.rows(FileVersions::of_finding(&entry.finding), width, &app.theme);
+    let rows = |most| {
+        [diff.clone(), evidence(entry, app.situation.fleet.now, (width, most), &app.theme)].concat()
+    };
     // Long node sets must not push the reasons off the screen.
     let rows = Some(rows(usize::MAX))
         .filter(|all| all.len() <= page.rows_left())

@@ -12,13 +12,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::app::{App, renewed};
-use super::fleet;
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
+use super::{file_diff, fleet};
 use crate::drift::{self, BRIEF, FindingRow, Hold, Report};
 use crate::model::NodeName;
 use crate::model::finding::Finding;
 use crate::model::nodeset::fold;
 use crate::model::problem::Symptom;
+use crate::ops::file_diff::FileVersions;
 use crate::watch::Duty;
 pub use actions::{COMPARE, NODE_ACTIONS, show_node};
 pub use draw::about_node;
@@ -30,9 +31,14 @@ pub static VIEW: View = View {
     actions: &[actions::ACTIONS],
     draw: draw::draw,
     steer: |app, step| app.drift.cursor.steer(step, app.drift.shown.len()),
+    refreshed: |app| {
+        let wanted = app.drift.current().ok().and_then(|it| FileVersions::of_finding(&it.finding));
+        file_diff::follow(app, wanted);
+    },
     nodes,
     list: |app| Some(app.drift.cursor),
     hinted: |app, name| !app.drift.shown.is_empty() || matches!(name, "filter" | "refresh"),
+    age: |app| Age::Of("judged", app.drift.report.as_ref().map(|it| it.time)),
     ..View::BLANK
 };
 

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::actions::{all_narrowed, shown};
 use super::{Entry, admitted};
 use crate::drift::{Hold, twin};
-use crate::model::finding::{ABSENT, Finding, Side};
+use crate::model::finding::{Finding, Side};
 use crate::model::text::count;
 use crate::ops;
 use crate::tui::app::App;
@@ -46,9 +46,9 @@ fn fixable(app: &App, entries: &[&Entry], asked: bool) -> Result<Vec<Finding>> {
 }
 
 /// A side, as a row of a dialog.
-pub fn choice(side: &Side) -> [String; 3] {
+pub fn choice(finding: &Finding, side: &Side) -> [String; 3] {
     [
-        side.value.as_deref().unwrap_or(ABSENT).to_owned(),
+        finding.values().within(side.value.as_ref(), 40),
         format!("on {}", count(side.nodes.len(), "node")),
         if side.changed_last { "changed last" } else { "" }.to_owned(),
     ]
@@ -57,7 +57,8 @@ pub fn choice(side: &Side) -> [String; 3] {
 fn choose_side(app: &mut App, finding: Finding) {
     let values: Vec<_> = finding.choices().map(|side| side.value.clone()).collect();
     let title = format!("Bring {} to which value?", finding.key);
-    dialog::pick(app, &title, finding.choices().map(choice).collect(), move |app, at| {
+    let choices = finding.choices().map(|side| choice(&finding, side)).collect();
+    dialog::pick(app, &title, choices, move |app, at| {
         let is_right = |side: &Side| side.value == values[at];
         // The boot value goes with the running one, or the next reboot would undo the choice.
         let twin = twin(&finding.key);

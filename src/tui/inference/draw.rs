@@ -147,7 +147,7 @@ pub fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         Some(_) => "the model fails".to_owned(),
         None => format!(
             "{found} at {}{unjudged}; {across} goes to {other}",
-            bench.trial.fleet.now.strftime("%H:%M")
+            bench.trial.fleet.now.strftime("%R UTC")
         ),
     });
     page.rows(notes);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::app::App;
-use super::view::{Cursor, Move, View};
+use super::view::{Age, Cursor, Move, View};
 use crate::cluster::Cluster;
 use crate::model::TextFile;
 use crate::model::rules::Supposition;
@@ -34,6 +34,7 @@ pub static VIEW: View = View {
         "choose-model" | "learn" => !app.inference.is_changed(),
         _ => true,
     },
+    age: |app| Age::Of("read", app.inference.bench.as_ref().map(|it| it.trial.fleet.now)),
     ..View::BLANK
 };
 

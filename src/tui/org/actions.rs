@@ -111,7 +111,7 @@ fn plan_accounts(app: &mut App, unlisted: bool) -> Result<()> {
         "planning",
         |cluster, control| async move {
             // The file may have changed since the screen read it.
-            let org = file.read(Some(org), &cluster.rules, &control).await?;
+            let org = file.read(Some(org), &cluster.models(), &control).await?;
             ops::org::plan(
                 &cluster,
                 org.clone(),

@@ -13,6 +13,8 @@ use crate::tui::keys::{Action, action};
 use crate::tui::paint::{Page, Row, prose};
 use crate::tui::view::{Scroll, View};
 
+const RESOLVING: &str = "resolving";
+
 pub const ACTIONS: &[Action] = &[
     action(
         "set-value",
@@ -81,12 +83,15 @@ pub static PREVIEW: View = View {
     )]],
     draw,
     steer: |app, step| app.org.pending.iter_mut().for_each(|pending| pending.scroll.steer(step)),
+    age: |app| app.age_of(RESOLVING, "resolved"),
     ..View::BLANK
 };
 
 /// An edit whose preview is open.
 pub struct UnsavedEdit {
     change: Arc<OrgChange>,
+    /// The unit that it adds.
+    added: Option<String>,
     text: String,
     /// The text as last wrapped, with its width. It may have a line for each of 100,000 units.
     wrapped: (usize, Vec<Row>),
@@ -155,7 +160,7 @@ fn set_policy(app: &mut App) -> Result<()> {
     ensure!(!org.properties.is_empty(), "there are no properties yet");
     let choices = choices(&org, unit, |id| org.properties[id].policy_at(unit).to_owned());
     dialog::pick(app, "The policy for which property?", choices, move |app, at| {
-        let (property, rules) = (org.properties[at].name.to_string(), &app.cluster.rules);
+        let (property, rules) = (org.properties[at].name.to_string(), &app.cluster.models());
         let fitting = policies(rules, Some(org.properties[at].kind)).into_iter();
         let mut choices: Vec<_> =
             fitting.map(|(name, about)| [name, about, ""].map(String::from)).collect();
@@ -180,13 +185,14 @@ fn set_policy(app: &mut App) -> Result<()> {
 fn preview(app: &mut App, unit: Option<&str>, edits: Vec<Edit>) -> Result<()> {
     let (org, unit) = (app.org.open()?.org.clone(), unit.map(str::to_owned));
     app.start_blocking(
-        "resolving",
+        RESOLVING,
         move |cluster, control| {
-            let change = OrgChange::new(org, unit.as_deref(), &edits, &cluster.rules, control)?;
+            let change = OrgChange::new(org, unit.as_deref(), &edits, &cluster.models(), control)?;
             ensure!(!change.is_empty(), "the file says that already");
             let text = change.to_string();
             Ok(UnsavedEdit {
                 change: change.into(),
+                added: unit.filter(|_| edits.iter().any(|it| matches!(it, Edit::Add))),
                 text,
                 wrapped: (0, vec![]),
                 scroll: Scroll::default(),
@@ -206,7 +212,9 @@ fn preview(app: &mut App, unit: Option<&str>, edits: Vec<Edit>) -> Result<()> {
 }
 
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
-    let Some(UnsavedEdit { change, text, wrapped, scroll }) = &mut app.org.pending else { return };
+    let Some(UnsavedEdit { change, text, wrapped, scroll, .. }) = &mut app.org.pending else {
+        return;
+    };
     let mut page = Page::new(area, buffer, &app.theme);
     if wrapped.0 != page.width() {
         *wrapped = (page.width(), prose(text, page.width(), &app.theme));
@@ -227,7 +235,7 @@ fn save(app: &mut App) -> Result<()> {
         "saving units",
         move |cluster, _| file.save(&change, &cluster.settings).map(|()| file.path),
         |app, path| {
-            app.org.pending = None;
+            app.org.added = app.org.pending.take().and_then(|it| it.added);
             let plan = app.keymap.press("plan-accounts");
             app.say(format!("saved; {plan} plans it for Slurm; it is in {}", path.display()));
             if app.is_showing(&PREVIEW) { app.back().map(drop) } else { super::load(app) }

@@ -38,6 +38,7 @@ pub static VIEW: View = View {
     },
     hinted: |app, name| app.org.open.is_some() != (name == "open-file"),
     list: |app| Some(app.org.open.as_ref()?.tree.cursor),
+    age: |app| app.age_of(READING, "read"),
     ..View::BLANK
 };
 
@@ -51,6 +52,8 @@ pub struct State {
     failure: Option<String>,
     open: Option<Open>,
     pending: Option<edits::UnsavedEdit>,
+    /// A unit that was just saved, to which the cursor goes once the file is read.
+    added: Option<String>,
 }
 
 /// The last sound state of the file.
@@ -123,7 +126,7 @@ fn load(app: &mut App) -> Result<()> {
     app.org.asked = app.situation.queue.clone();
     let known = app.org.open.as_ref().map(|open| open.org.clone());
     let work = |cluster: Arc<crate::cluster::Cluster>, control| async move {
-        Ok(match file.read(known.clone(), &cluster.rules, &control).await {
+        Ok(match file.read(known.clone(), &cluster.models(), &control).await {
             Ok(org) if known.is_some_and(|known| Arc::ptr_eq(&known, &org)) => Ok(None),
             Ok(org) => Ok(Some(compute(move || (org.findings(), org)).await?)),
             Err(error) => Err(format!("{error:#}")),
@@ -132,7 +135,11 @@ fn load(app: &mut App) -> Result<()> {
     app.start(READING, work, |app, read| {
         app.org.failure = read.as_ref().err().cloned();
         if let Ok(Some((findings, org))) = read {
-            app.org.open = Some(Open::new(org, findings, app.org.open.take()));
+            let mut open = Open::new(org, findings, app.org.open.take());
+            if let Some(unit) = app.org.added.take().and_then(|name| open.org.find_unit(&name)) {
+                open.tree.reveal(&open.org, unit, open.org.units[unit].parents.first().copied());
+            }
+            app.org.open = Some(open);
         }
         ask_slurm(app);
         Ok(())

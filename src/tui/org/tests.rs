@@ -106,3 +106,11 @@ fn no_keys_at_any_size_cause_a_panic() {
         assert!(!console.screen(size).contains('\x1b'));
     }
 }
+
+#[test]
+fn the_cursor_goes_to_a_unit_that_is_added() {
+    let (mut console, _) = console(UNIVERSITY, false);
+    console.keys("/ biology enter a zoology enter enter").shows("saved");
+    let (org, unit) = console.app.org.current().unwrap();
+    assert_eq!(org.name(unit), "zoology");
+}

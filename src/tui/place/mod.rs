@@ -60,6 +60,7 @@ pub static VIEW: View = View {
         job.map(|job| job.nodes.clone()).unwrap_or_default()
     },
     list: |app| Some(app.place.cursor),
+    age: |app| app.age_of(PLACING, "placed"),
     ..View::BLANK
 };
 

@@ -25,6 +25,8 @@ use crate::tui::view::{Cursor, View};
 
 const LATEST: usize = 100;
 
+const READING: &str = "reading the log";
+
 pub static LOG: View = View {
     name: "Log",
     actions: &[&[
@@ -45,6 +47,7 @@ pub static LOG: View = View {
     nodes: |app| current(app).map(Listing::nodes).unwrap_or_default(),
     list: |app| Some(app.plan.log.cursor),
     hinted: |app, _| !app.plan.log.runs.is_empty(),
+    age: |app| app.age_of(READING, "read"),
     ..View::BLANK
 };
 
@@ -121,7 +124,7 @@ fn load(app: &mut App) -> Result<()> {
         all.truncate(LATEST);
         Ok(all)
     };
-    app.start_blocking("reading the log", read, |app, read: Vec<_>| {
+    app.start_blocking(READING, read, |app, read: Vec<_>| {
         let (runs, damaged): (Vec<_>, Vec<_>) = read.into_iter().partition(Result::is_ok);
         app.plan.log = State { runs: runs.into_iter().flatten().collect(), ..State::default() };
         tell(app);

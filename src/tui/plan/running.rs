@@ -21,7 +21,7 @@ use crate::tui::keys::action;
 use crate::tui::paint::{Page, Row, styled, wrap};
 use crate::tui::queue::notice;
 use crate::tui::theme::Theme;
-use crate::tui::view::{Scroll, View};
+use crate::tui::view::{Age, Scroll, View};
 use crate::tui::{dialog, drift, fleet};
 
 const APPLYING: &str = "applying";
@@ -53,6 +53,7 @@ pub static RUN: View = View {
         let drains = app.plan.latest.as_ref().is_some_and(|it| !it.drains.is_empty());
         !is_running(app) && (can_go_on || name != "resume") && (drains || name != "notice")
     },
+    age: |app| if is_running(app) { Age::Live } else { app.age_of(APPLYING, "ended") },
     ..View::BLANK
 };
 

@@ -12,7 +12,7 @@ use ratatui::text::Line;
 use super::app::App;
 use super::paint::{Page, Row, Table, fit, plain, prose, rule, styled, wrap};
 use super::theme::Theme;
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
 use crate::model::NodeName;
 use crate::model::problem::{Problem, Severity};
 use crate::model::text::{age, clipped, count};
@@ -36,6 +36,10 @@ pub static VIEW: View = View {
     },
     list: |app| Some(app.problems.cursor),
     hinted: |app, name| current(app).is_some() || matches!(name, "cleared" | "handover"),
+    age: |app| {
+        let judged = Duty::ALL.into_iter().filter(|it| it.judges());
+        Age::Of("judged", judged.filter_map(|it| app.situation.done(it)).min())
+    },
     ..View::BLANK
 };
 
@@ -136,11 +140,16 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     (app.problems.held, app.problems.cursor) = (Some(problem.id.clone()), cursor);
 }
 
-/// For the frame of every screen.
-pub fn badge(app: &App) -> Option<(String, Style)> {
+/// For every screen. Until each judgement has been made once, none is no all-clear.
+pub fn badge(app: &App) -> (String, Style) {
     let mut open = app.situation.problems.iter().filter(|it| it.needs_a_look()).peekable();
-    let worst = style(open.peek()?, &app.theme);
-    Some((count(open.count(), "problem"), worst))
+    let worst = open.peek().map(|it| style(it, &app.theme));
+    match (worst, app.situation.awaited().is_empty()) {
+        (None, true) => ("0 problems".to_owned(), app.theme.good),
+        (None, false) => ("not yet judged".to_owned(), app.theme.faint),
+        (Some(worst), true) => (count(open.count(), "problem"), worst),
+        (Some(worst), false) => (count(open.count(), "problem") + " so far", worst),
+    }
 }
 
 /// For the Node screen: those of its problems that no longer show there, and those of other kinds.

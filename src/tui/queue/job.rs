@@ -15,6 +15,7 @@ use crate::tui::paint::{Page, fit, styled, wrap};
 use crate::tui::view::{Scroll, View};
 use crate::tui::{dialog, fleet, node};
 
+const EXPLAINING: &str = "explaining";
 const LABEL: usize = 10;
 
 pub static JOB: View = View {
@@ -37,6 +38,7 @@ pub static JOB: View = View {
         let has_run = app.queue.opened.as_ref().is_some_and(|it| it.report.course.is_some());
         has_run || !matches!(name, "nodes" | "drain")
     },
+    age: |app| app.age_of(EXPLAINING, "read"),
     ..View::BLANK
 };
 
@@ -64,7 +66,7 @@ fn opened(app: &App) -> Result<&OpenedJob> {
 pub fn explain(app: &mut App, id: JobId) {
     let from = app.breadcrumb();
     app.start(
-        "explaining",
+        EXPLAINING,
         |cluster, _| async move {
             let records = job::find(&cluster, &id).await?;
             job::explain(&cluster, &id, records).await

@@ -15,9 +15,9 @@ use ratatui::style::Style;
 use super::app::App;
 use super::keys::{Action, action};
 use super::paint::{Page, Table, styled};
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
 use super::{fleet, global};
-use crate::model::text::{age, count};
+use crate::model::text::count;
 use crate::ops::job::{QUEUE_HEADER, queue_row};
 use crate::slurm::state::{Job, JobId, JobState, Queue};
 use crate::watch::Duty;
@@ -42,6 +42,7 @@ pub static VIEW: View = View {
         job.flat_map(|it| if it.nodes.is_empty() { &it.pins } else { &it.nodes }).cloned().collect()
     },
     list: |app| Some(app.queue.cursor),
+    age: |app| Age::Of("read", app.queue.queue.as_ref().map(|it| it.time)),
     ..View::BLANK
 };
 
@@ -116,13 +117,14 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     if live < shown.len() {
         title += &format!(", {} just ended", shown.len() - live);
     }
-    let seconds = app.situation.fleet.now.duration_since(queue.time).as_secs();
-    if seconds >= 120 {
-        title += &format!("; as of {} ago", age(seconds));
-    }
     page.rule(&title);
     if let Some(why) = failure {
         page.row(styled(format!(" This list is out of date: {why}"), theme.warning));
+    }
+    if !queue.unread.is_empty() {
+        let lines = count(queue.unread.len(), "line");
+        let text = format!(" Jobs may be missing: {lines} of Slurm's could not be read");
+        page.row(styled(text, theme.warning));
     }
     if shown.is_empty() {
         return page.text(&match app.filter.is_empty() {

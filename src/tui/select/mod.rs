@@ -49,6 +49,7 @@ pub static VIEW: View = View {
     refreshed: keep_true,
     nodes: |app| app.select.drawn.clone(),
     list: |app| Some(app.select.cursor),
+    age: |app| app.age_of(SELECTING, "selected"),
     ..View::BLANK
 };
 
@@ -139,7 +140,7 @@ fn draw_nodes(app: &mut App) {
 }
 
 fn prefer(app: &mut App) -> Result<()> {
-    let named = Preferences::read(&app.cluster.rules)?.0;
+    let named = Preferences::read(&app.cluster.models())?.0;
     let named = named.iter().map(|(name, weights)| format!("{name:15}{weights}\n"));
     let help = format!(
         "A name, weights of your own, or job:NAME for what a job used before.\n\n{}",

@@ -2,6 +2,7 @@
 
 mod bugs;
 mod changing;
+mod everywhere;
 mod watching;
 
 use std::fmt::Write;
@@ -140,8 +141,8 @@ impl Console {
             (&*folder, "STATE"),
             (r"\.mln:\d+", ".mln:__"),
             (r"Busy now: 1 node\.", "                 "),
-            (r" +(\d+ problems?  )?(\d+/\d+ up)", "  $2"),
-            (r"(\d+ up)  (live|polled \w+ ago)", "$1"),
+            (r" +(\d+ problems?( so far)?|not yet judged)  (\d+/\d+ up)", "  $3"),
+            (r"(\d+ up)  (live|\w+ <?\w+ ago|not \w+ yet)", "$1"),
             (r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \S+  (\w+) by \S+", "TIME  $1 by USER,"),
         ];
         for size in SIZES {

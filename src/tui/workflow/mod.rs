@@ -41,6 +41,10 @@ pub static VIEW: View = View {
     refreshed: keep_following,
     nodes: |app| app.workflow.gantt.node().into_iter().collect(),
     hinted: |app, name| app.workflow.outcome.is_some() || name == "open-file",
+    age: |app| match app.workflow.pane {
+        Pane::Run => app.age_of(FOLLOWING, "read"),
+        _ => app.age_of(SCHEDULING, "scheduled"),
+    },
     ..View::BLANK
 };
 

@@ -161,9 +161,9 @@ impl NodeCheck {
             let label = if symptom.unfit { "unfit" } else { symptom.severity.name() };
             add(label, &format!("{}: {}{problem}", symptom.kind, symptom.summary));
             if symptom.unfit {
+                add("  next", &symptom.next);
                 let clues = symptom.evidence.iter().take(CLUES_SHOWN);
                 clues.for_each(|it| add(&format!("  {} ", it.label), &it.text));
-                add("  next", &symptom.next);
             }
         }
         self.unseen.iter().for_each(|it| add("unseen", &format!("{}: {}", it.label, it.text)));

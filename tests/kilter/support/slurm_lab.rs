@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{Home, Ran, project};
+use super::{Home, Ran, SshLab, project};
 
 /// The lab in `LAB_DIR`, for which tests take turns, or else one that ends when this is dropped.
 pub struct SlurmLab {
@@ -112,6 +112,16 @@ impl SlurmLab {
              ProxyCommand env LAB_DIR={lab} {} exec /usr/sbin/sshd -i -f {keys}sshd_config\n",
             project("tests/lab/slurm-lab").display()
         ));
+    }
+
+    /// As `serve_ssh`, and Slurm's n1 to n6 are the first nodes of an SSH lab.
+    pub fn serve_ssh_with(&self, home: &Home, nodes: &SshLab) {
+        self.serve_ssh(home);
+        let config = std::fs::read_to_string(nodes.path("ssh_config")).unwrap();
+        let config = (1..=6).fold(config.replace("Host node*", "Host node* n?"), |config, node| {
+            config.replace(&format!("Host node{node:04}"), &format!("Host node{node:04} n{node}"))
+        });
+        home.write("ssh_config", home.read("ssh_config") + &*config);
     }
 
     /// A file in the home of alice or bob, where their jobs run.

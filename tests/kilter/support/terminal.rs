@@ -10,6 +10,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::Home;
 
+pub const SMALL: (u16, u16) = (80, 24);
+const LARGE: (u16, u16) = (200, 50);
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Terminal {
@@ -80,6 +82,21 @@ impl Terminal {
     #[track_caller]
     pub fn sees(&mut self, text: &str) -> &mut Self {
         self.until(text, |terminal| terminal.screen().contains(text))
+    }
+
+    /// Sees all of these on one large screen, and then on a small one, at which size it stays.
+    #[track_caller]
+    pub fn sees_at_each_size(&mut self, texts: &[&str]) -> &mut Self {
+        for size in [LARGE, SMALL] {
+            // What was drawn for the other size must not count.
+            self.seen.lock().unwrap().0.process(b"\x1b[2J");
+            let rule = "─".repeat(size.0.into());
+            self.resize(size).until(&format!("{texts:?} at {size:?}"), |terminal| {
+                let screen = terminal.screen();
+                screen.contains(&rule) && texts.iter().all(|text| screen.contains(text))
+            });
+        }
+        self
     }
 
     #[track_caller]
