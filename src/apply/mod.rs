@@ -1,4 +1,4 @@
-//! Carrying out plans. Nothing else in Kilter writes to a node.
+//! Carrying out plans. Only these, and a command that an admin gives to `exec`, change a node.
 //!
 //! A [`Preview`] says what would be done, and is the only thing that [`carry_out`] accepts. The
 //! journal has each step on disk before the node hears of it, so a [`Run`] read back after any

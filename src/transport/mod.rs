@@ -199,6 +199,8 @@ impl Connector {
         // beyond it say so.
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        // Most of a connection's buffers are never touched, but huge pages would make them resident.
+        let _ = rustix::thread::disable_transparent_huge_pages(true);
         Self { client: Arc::new(ssh::Client::new(ssh_config, timeouts)), timeouts }
     }
 

@@ -36,6 +36,8 @@ pub enum Duty {
     Requests,
     /// Compares Slurm's accounts with the organization file.
     Accounts,
+    /// Lists the plans that wait for a second admin.
+    Proposals,
 }
 
 /// How long after its last start a duty is due.
@@ -46,7 +48,7 @@ pub(super) struct Cadence {
 }
 
 impl Duty {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Facts,
         Self::Slurm,
         Self::Heat,
@@ -57,6 +59,7 @@ impl Duty {
         Self::Approvals,
         Self::Requests,
         Self::Accounts,
+        Self::Proposals,
     ];
 
     /// Judging takes longer in a larger fleet, which is therefore judged less often.
@@ -72,7 +75,7 @@ impl Duty {
             Self::Outages => (5, 1),
             Self::Inputs => (2, 2),
             Self::Requests => (2, 1),
-            Self::Approvals => (5, 5),
+            Self::Approvals | Self::Proposals => (5, 5),
             Self::Accounts => (300, 35),
         };
         Cadence { period: Duration::from_secs(period), on_news: Duration::from_secs(on_news) }
@@ -90,6 +93,7 @@ impl Duty {
             Self::Approvals => "approvals",
             Self::Requests => "requests",
             Self::Accounts => "accounts",
+            Self::Proposals => "proposals",
         }
     }
 
@@ -212,7 +216,7 @@ impl Watch {
                 let is_open = situation.open_problems().any(|it| it.source == duty.name());
                 (is_open || situation.failure(duty).is_some()).then_some(now).hash(&mut news);
             }
-            Duty::Facts | Duty::Slurm | Duty::Inputs | Duty::Approvals => {}
+            Duty::Facts | Duty::Slurm | Duty::Inputs | Duty::Approvals | Duty::Proposals => {}
         }
         news.finish()
     }

@@ -91,14 +91,12 @@ impl Watch {
                 }
                 Duty::Drift => self.judge_drift(control).await,
                 Duty::Health => self.judge_health(control).await,
-                // It is the one that every console does every few seconds.
-                Duty::Outages => {
-                    self.judge_outages(at_once).await.and(self.follow_proposals().await)
-                }
+                Duty::Outages => self.judge_outages(at_once).await,
                 Duty::Inputs => self.follow_inputs().await,
                 Duty::Approvals => self.act_on_approvals(control).await,
                 Duty::Requests => self.serve_requests(control).await,
                 Duty::Accounts => self.judge_accounts(control).await,
+                Duty::Proposals => self.follow_proposals().await,
             }
         };
         self.attend(duty, work).await

@@ -214,8 +214,15 @@ fn demo(state: &std::path::Path) -> Arc<Watch> {
 async fn duties_come_due_by_the_table_and_rereading_is_spread_over_its_period() {
     let (state, control) = (tempfile::tempdir().unwrap(), Control::default());
     let watch = demo(state.path());
-    let first =
-        [Duty::Facts, Duty::Slurm, Duty::Heat, Duty::Outages, Duty::Requests, Duty::Accounts];
+    let first = [
+        Duty::Facts,
+        Duty::Slurm,
+        Duty::Heat,
+        Duty::Outages,
+        Duty::Requests,
+        Duty::Accounts,
+        Duty::Proposals,
+    ];
     assert_eq!(watch.due(), first);
     watch.look(&control).await.unwrap();
     assert!(watch.situation().awaited().is_empty());

@@ -146,8 +146,8 @@ def compare(size: int, rounds: int) -> None:
         if any(len(node["sensors"]) != SENSORS for node in cold.json["nodes"]):
             sys.exit("kilter did not read every node")
         alone = warm(1, 1, 0.1)[2]
-        client, node, memory = warm(size, rounds, 0)
-        paced = warm(size, max(rounds // 5, 1), max(2, size / 100))[0]
+        client, node, _ = warm(size, rounds, 0)
+        paced, _, memory = warm(size, max(rounds // 5, 1), max(2, size / 100))
         theirs = peers(size)
     print(f"{size} nodes, {SENSORS} sensors each; client CPU")
     for name, seconds in theirs.items():

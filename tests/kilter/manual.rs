@@ -104,13 +104,11 @@ fn every_file_that_is_shown_is_read() {
     let (settings, rules) = ("config/kilter/config.toml", "rules check site");
     let rule_files = ["probes-a", "probes-b", "probes-c", "signs-a", "fixes-a"];
     let uses = [
-        ("alerts", "toml", vec![(settings, "rules check")]),
         ("console", "toml", vec![(settings, "rules check")]),
-        ("ssh", "toml", vec![(settings, "rules check")]),
-        ("watch", "toml", vec![(settings, "rules check --state state")]),
+        ("watch", "toml", vec![(settings, "rules check --state state"), (settings, "rules check")]),
         ("temperatures", "toml", vec![(settings, "rules check")]),
         ("drift", "toml", vec![("f", "drift --demo=8 --intent f")]),
-        ("hosts", "toml", vec![("f.toml", "hosts -i f.toml")]),
+        ("hosts", "toml", vec![("f.toml", "hosts -i f.toml"), (settings, "rules check")]),
         ("heat", "toml", vec![("f", "place f --demo=8")]),
         ("history", "json", vec![("f", "temps --from f")]),
         ("organizations", "toml", vec![("f", "org check f")]),

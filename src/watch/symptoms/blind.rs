@@ -30,6 +30,7 @@ pub fn judge(situation: &Situation, unsaved: Option<String>) -> Judgement {
             Duty::Approvals => "standing approvals are not being acted on".to_owned(),
             Duty::Requests => "requests for nodes are not being served".to_owned(),
             Duty::Accounts => "Slurm's accounts are not being compared".to_owned(),
+            Duty::Proposals => "proposed plans are not being listed".to_owned(),
             _ => format!("{} is not being judged", duty.name()),
         };
         Some(symptom(duty.name(), &loss, situation.failure(duty)?))
