@@ -34,17 +34,26 @@ pub enum Command {
 #[derive(clap::Subcommand)]
 pub enum What {
     /// Keep Slurm's node weights following the heat
+    #[command(after_help = "Example:\n  kilter allow weights --until 7d --reason 'even heat'")]
     Weights(AllowArguments),
     /// Keep kilter-* reservations following the requests for nodes
+    #[command(
+        after_help = "Example:\n  kilter allow reservations --until 30d --reason 'elastic jobs'"
+    )]
     Reservations(AllowArguments),
     /// Drain a few nodes that have a critical problem, and undrain them once they are well
+    #[command(
+        after_help = "Example:\n  kilter allow drains --cap 2 --until 3d --reason 'long weekend'"
+    )]
     Drains(AllowArguments),
     /// Be the second login for an approval, under require_approval
+    #[command(after_help = "Example:\n  kilter allow approve 1b2c3d4e")]
     Approve {
         /// The approval's id or its beginning, or its kind
         id: String,
     },
     /// End an approval now, and put back the weights that it changed
+    #[command(after_help = "Example:\n  kilter allow revoke weights")]
     Revoke {
         /// The approval's id or its beginning, or its kind
         id: String,
@@ -103,7 +112,7 @@ impl AllowArguments {
         if !dry_run {
             cluster.permit()?;
         }
-        let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+        let nodes = cluster.chosen();
         let draft =
             allow::draft(&cluster, AskedApproval { kind, nodes, cap, until, reason }).await?;
         let (approval, mut lines) = (&draft.approval, draft.approval.terms());

@@ -119,7 +119,7 @@ impl Command {
             }
             _ => cx.cluster_or_slurms()?,
         };
-        let mut nodes: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+        let mut nodes = cluster.chosen();
         if let Some(nodeset) = nodeset.filter(|it| options.take != [it.clone()]) {
             nodes = crate::model::nodeset::expand(&nodeset)?;
             let stray = nodes.iter().find(|node| !cluster.is_chosen(node));

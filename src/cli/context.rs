@@ -56,6 +56,17 @@ impl Context {
         }
     }
 
+    /// For a command that takes its nodes as an argument.
+    pub fn cluster_of_nodes(&self, nodeset: String) -> Result<Arc<Cluster>> {
+        let mut options = self.global.resolve()?;
+        anyhow::ensure!(
+            options.take.is_empty(),
+            "name the nodes once, without -w; -x leaves some out"
+        );
+        options.take.push(nodeset);
+        self.cluster_with(&options)
+    }
+
     pub fn cluster_with(&self, options: &Options) -> Result<Arc<Cluster>> {
         let cluster = match &self.console {
             Some(console) => console.cluster_for(options)?,

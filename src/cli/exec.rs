@@ -134,7 +134,7 @@ impl Command {
     pub async fn run(self, cx: &Context) -> Result<Status> {
         let (Self::Exec(arguments), cluster) = (self, cx.cluster()?);
         refuse_stray_choice(&cluster, &arguments.words)?;
-        let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+        let nodes = cluster.chosen();
         let preview = exec::preview(&cluster, nodes, arguments.request()).await?;
         output::note(&preview);
         let number = preview.nodes.len();

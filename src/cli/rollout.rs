@@ -51,7 +51,7 @@ impl Command {
         let Self::Rollout(change) = self;
         let (RolledOut::Sysctl { then, .. } | RolledOut::File { then, .. }) = &change;
         let cluster = cx.cluster()?;
-        let nodes = Vec::from_iter(cluster.hosts.iter().map(|host| host.name.clone()));
+        let nodes = cluster.chosen();
         let plan = cx.waiting("Planning", async |control| match &change {
             RolledOut::Sysctl { settings, .. } => {
                 ops::rollout::sysctls(&cluster, &nodes, settings, control).await

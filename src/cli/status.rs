@@ -145,7 +145,7 @@ fn print_json(situation: &Situation, problems: &[Problem]) -> Result<()> {
 
 fn title(problem: &Problem, now: Timestamp) -> String {
     let (id, state, kind) = (&problem.id, describe::state(problem), &problem.symptom.kind);
-    let (length, nodes) = (describe::length(problem, now), describe::nodes(problem));
+    let (length, nodes) = (describe::lasted(problem, now), describe::nodes(problem));
     format!("{id}  {state:8}  {kind:8} {length:>4}  {}", clipped(&nodes, NODES_WIDTH))
 }
 

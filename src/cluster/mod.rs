@@ -103,6 +103,10 @@ impl Cluster {
         self.links.is_empty()
     }
 
+    pub fn chosen(&self) -> Vec<NodeName> {
+        self.hosts.iter().map(|host| host.name.clone()).collect()
+    }
+
     pub fn is_chosen(&self, node: &NodeName) -> bool {
         self.position(node).is_some()
     }

@@ -179,7 +179,7 @@ impl Reading {
     }
 
     /// As `inherit`, and notes the change since then. A counter that was cleared, as by a reboot,
-    /// has risen by all that it shows now; one that wrapped has first risen to `wrapped_at`.
+    /// has risen by all that it shows now; one that wrapped has first risen to its limit.
     pub fn follow(&mut self, earlier: &Self, then: Timestamp, now: Timestamp, cleared: Cleared) {
         self.inherit(earlier, then, now);
         let lost = match cleared {

@@ -87,6 +87,14 @@ pub fn clipped(text: &str, most: usize) -> String {
     letters[..head].iter().chain(&['.', '.']).chain(&letters[tail..]).collect()
 }
 
+/// As [`clipped_among`], for any number of others. In sorted order, the most like it are next to it.
+pub fn clipped_in(text: &str, sorted: &[String], most: usize) -> String {
+    const EACH_SIDE: usize = 8;
+    let at = sorted.partition_point(|other| other.as_str() < text);
+    let near = at.saturating_sub(EACH_SIDE)..sorted.len().min(at + EACH_SIDE);
+    clipped_among(text, &sorted[near], most)
+}
+
 /// Text in at most `most` letters, cut so as to keep where it first differs from each of `others`.
 pub fn clipped_among(text: &str, others: &[impl AsRef<str>], most: usize) -> String {
     if text.chars().nth(most).is_none() {
@@ -166,6 +174,10 @@ pub fn age(seconds: i64) -> String {
         s @ ..172_800 => format!("{}h", s / 3_600),
         s => format!("{}d", s / 86_400),
     }
+}
+
+pub fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// A length of time in its two largest units: "45s", "1h 30m", "3d".

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use super::allow::{self, Approval, ApprovalKind, ChangedWeight, ChangedWeights};
 use super::fitness::Fitness;
 use crate::cluster::Cluster;
-use crate::model::file::private_file;
+use crate::model::file::lock_file;
 use crate::model::{Control, NodeName};
 use crate::ops;
 use crate::slurm::plan::Draft;
@@ -110,8 +110,7 @@ fn own_weights(
 async fn begin(cluster: &Cluster) -> Result<(File, ChangedWeights, Arc<Queue>)> {
     let path = ChangedWeights::lock_path(&cluster.state);
     let cannot = || format!("cannot lock {}", path.display());
-    drop(private_file(&path));
-    let lock = File::options().append(true).open(&path).with_context(cannot)?;
+    let lock = lock_file(&path).with_context(cannot)?;
     let begun = tokio::time::Instant::now();
     while let Err(error) = lock.try_lock() {
         match error {

@@ -17,7 +17,7 @@ use crate::plan::{Advice, Plan, Step};
 use crate::resources::as_slurm_has;
 use crate::resources::discover::{BookedRequest, Offer, RequestBook, ReservationOwner};
 use crate::slurm::SlurmError;
-use crate::slurm::plan::{Draft, RESERVATION_PREFIX};
+use crate::slurm::plan::{Draft, RESERVATION_PREFIX, reservation_name};
 use crate::slurm::state::{Queue, QueueNode, Reservation};
 
 /// How long Slurm may take to answer before its last answer counts as stale.
@@ -271,7 +271,7 @@ impl NodePools {
         }
         for request in &book.requests {
             if request.reason.is_some() {
-                let found = queue.reservation(&format!("{RESERVATION_PREFIX}{}", request.name));
+                let found = queue.reservation(&reservation_name(&request.name));
                 if let Some(found) = found {
                     let end = reservation(request, BTreeSet::new(), terms, queue)?.end;
                     draft.reserve(&found.name, Some(Reservation { end, ..found.clone() }))?;
@@ -309,7 +309,7 @@ fn reservation(
     terms: &ReservationTerms,
     queue: &Queue,
 ) -> Result<Reservation> {
-    let name = format!("{RESERVATION_PREFIX}{}", request.name);
+    let name = reservation_name(&request.name);
     let found = queue.reservation(&name);
     let owners = [&request.owner, &terms.usual];
     let owner = owners.into_iter().find(|it| **it != ReservationOwner::default());

@@ -19,18 +19,22 @@ const MOST_LINES: usize = 20;
 #[derive(Clone, Debug, PartialEq)]
 pub struct FileVersions {
     key: Text,
-    /// The usual or earlier one first.
-    hashes: [Text; 2],
+    /// The usual or earlier one first. `None` where there is no such file.
+    hashes: [Option<Text>; 2],
     /// The nodes to read them from, if these hold them.
     preferred: Vec<NodeName>,
 }
 
 impl FileVersions {
-    /// `None` unless the values are two hashes.
+    /// `None` unless the values differ, and each is a hash or absent.
     pub fn of(key: &Text, values: [Option<&Text>; 2], preferred: &[NodeName]) -> Option<Self> {
-        let [old, new] = values.map(|value| value.filter(|it| is_hash(it)).cloned());
-        let (hashes, preferred) = ([old?, new?], preferred.iter().take(2).cloned().collect());
-        (hashes[0] != hashes[1]).then(|| Self { key: key.clone(), hashes, preferred })
+        let is_file = values[0] != values[1] && values.iter().flatten().all(|it| is_hash(it));
+        let preferred = preferred.iter().take(2).cloned().collect();
+        is_file.then(|| Self {
+            key: key.clone(),
+            hashes: values.map(Option::<&_>::cloned),
+            preferred,
+        })
     }
 
     /// Of a split, its two largest sides.
@@ -45,12 +49,12 @@ impl FileVersions {
     /// A unified diff, or else a sentence on why there is none.
     pub async fn diff(&self, cluster: &Cluster) -> String {
         let fleet = cluster.snapshot_with_peers();
-        let holder = |hash: &Text| {
+        let holder = |hash: &Option<Text>| {
             let preferred = self.preferred.iter().filter_map(|name| fleet.node(name));
             let mut nodes = preferred.map(|it| &**it).chain(fleet.nodes.iter().map(|it| &**it));
             let holder = nodes.find(|node| {
                 node.error.is_none()
-                    && node.facts().and_then(|it| it.value(&self.key)) == Some(hash)
+                    && node.facts().is_some_and(|it| it.value(&self.key) == hash.as_ref())
             });
             holder.map(|node| node.name.clone())
         };
@@ -60,7 +64,8 @@ impl FileVersions {
                 Ok(diff) if diff.is_empty() => {
                     return format!("On {old} and {new} it now reads alike, with secrets masked.");
                 }
-                Ok(diff) => return diff,
+                // Or two lines that differ in their ending would read alike.
+                Ok(diff) => return diff.replace('\r', "\\r"),
                 Err(error) => format!("{error:#}"),
             },
             _ => "no node that answers holds one of the two now".to_owned(),

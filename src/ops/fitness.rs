@@ -8,7 +8,6 @@ use anyhow::{Context, Result};
 use crate::cluster::Cluster;
 use crate::model::problem::Problem;
 use crate::model::{Node, NodeName};
-use crate::probe::facts::command::gpu_fault;
 use crate::slurm::state::Queue;
 use crate::thermal;
 
@@ -58,7 +57,7 @@ impl Fitness {
         match problem {
             _ if node.error.is_some() => Some(Unfit::Unreachable),
             None if thermal::is_near_limit(node) => Some(Unfit::AtItsLimit),
-            None => node.facts().and_then(|facts| gpu_fault(facts)).map(|_| Unfit::FailingGpu),
+            None => super::gpus::has_failing_gpu(node).then_some(Unfit::FailingGpu),
             problem => problem,
         }
     }

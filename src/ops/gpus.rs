@@ -12,7 +12,7 @@ use crate::probe::facts::command::{GPU_COUNT, GPU_STATUS, gpu_fault};
 use crate::probe::facts::{Shown, Texts};
 
 /// By what the node last showed.
-fn has_failing_gpu(node: &Node) -> bool {
+pub(super) fn has_failing_gpu(node: &Node) -> bool {
     node.facts().is_some_and(|facts| gpu_fault(facts).is_some())
 }
 

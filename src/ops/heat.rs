@@ -24,7 +24,7 @@ fn learning_begins(cluster: &Cluster) -> Timestamp {
 /// Reads the chosen nodes and their peers once, and surveys them.
 pub async fn find(cluster: &Arc<Cluster>, control: &Control) -> Result<Arc<Survey>> {
     Rules::read(&cluster.models())?;
-    let names: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+    let names = cluster.chosen();
     // Waiting for a slow node must not make the others' readings stale.
     let asked = cluster.now();
     let (shared, mut peers) = (cluster.clone(), JoinSet::new());

@@ -46,7 +46,6 @@ impl WorkflowPart {
 }
 
 impl Plan {
-    /// Only these plans need the newer version, so an older Kilter still reads all others.
     pub fn for_workflow(mut self, part: WorkflowPart) -> Self {
         (self.version, self.workflow) = (SINCE_VERSION, Some(part));
         self.id = self.digest();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::client::SlurmClient;
 use super::fields::{self, FieldEnd, setting};
+use super::state::UsualMemory;
 use super::{SlurmError, rules};
 use crate::org::{Billing, BillingSum, PartitionRates};
 
@@ -23,13 +24,7 @@ impl SlurmClient {
 }
 
 fn amounts(tres: &str) -> BTreeMap<String, u64> {
-    let amount = |(name, amount): (&str, &str)| {
-        let is_size = name == "mem" || name.starts_with("bb/");
-        let amount =
-            if is_size { fields::megabytes(amount)? } else { fields::amount(amount)? as u64 };
-        Some((name.to_lowercase(), amount))
-    };
-    fields::list(tres).filter_map(|item| amount(item.split_once('=')?)).collect()
+    fields::resources(tres).map(|(name, amount)| (name.to_lowercase(), amount as u64)).collect()
 }
 
 /// `CPU=1.0,Mem=0.25G,GRES/gpu=2`. A suffix says for how much of the resource the weight is.
@@ -58,11 +53,11 @@ fn read(config: &str, partitions: &str) -> Result<Billing, SlurmError> {
     let mut billing = Billing { sum, ..Billing::default() };
     for line in partitions.lines() {
         let Some(name) = setting(line, "PartitionName") else { continue };
-        let names = ["DefMemPerCPU", "DefMemPerNode"];
-        let number = |text: Option<&str>| text?.parse().ok();
-        let own = names.map(|name| number(setting(line, name)));
-        let [mb_a_cpu, mb_a_node] =
-            if own == [None; 2] { names.map(|name| number(configured(name))) } else { own };
+        let (mb_a_cpu, mb_a_node) = match rules::usual_memory(config, line) {
+            Some(UsualMemory::PerCpu(mb)) => (Some(mb), None),
+            Some(UsualMemory::PerNode(mb)) => (None, Some(mb)),
+            _ => (None, None),
+        };
         let weights = weights(setting(line, "TRESBillingWeights").unwrap_or_default());
         let weights = weights.ok_or_else(|| fields::garbled("scontrol", &[line]))?;
         billing.partitions.insert(name.to_owned(), PartitionRates { weights, mb_a_cpu, mb_a_node });

@@ -170,8 +170,7 @@ impl SlurmClient {
     async fn cluster(&self) -> Result<&Word, SlurmError> {
         let ask = || async {
             let printed = self.ask_one(&rules::CONFIG).await?;
-            let line = printed.lines().find_map(|line| line.strip_prefix("ClusterName"));
-            let name = line.and_then(|line| line.trim_start_matches([' ', '=']).parse().ok());
+            let name = rules::configured(&printed, "ClusterName").and_then(|it| it.parse().ok());
             name.ok_or_else(|| fields::garbled("scontrol", &[&printed]))
         };
         self.cluster.get_or_try_init(ask).await

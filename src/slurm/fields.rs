@@ -127,6 +127,15 @@ pub fn resource<'a>(field: &'a str, name: &str) -> Option<&'a str> {
     list(field).find_map(|item| item.strip_prefix(name)?.strip_prefix('='))
 }
 
+/// Each resource of such a list, with sizes in MB.
+pub fn resources(field: &str) -> impl Iterator<Item = (&str, f64)> {
+    list(field).filter_map(|item| {
+        let (name, it) = item.split_once('=')?;
+        let is_size = name == "mem" || name.starts_with("bb/");
+        Some((name, if is_size { megabytes(it)? as f64 } else { amount(it)? }))
+    })
+}
+
 /// One generic resource: `gpu:a100:4(S:0,1)`, `gres:gpu:2`, `gres/gpu=2` or `gres/gpu`.
 pub struct Gres<'a> {
     pub name: &'a str,

@@ -130,10 +130,16 @@ impl SlurmSettings {
 pub fn local_cluster() -> Option<String> {
     let named = std::env::var_os("SLURM_CONF").filter(|it| !it.is_empty()).map(PathBuf::from);
     let file = named.or_else(|| CONFIGURATIONS.iter().map(PathBuf::from).find(|it| it.exists()))?;
-    String::from_utf8_lossy(&std::fs::read(file).ok()?).lines().find_map(|line| {
-        let (name, value) = line.split('#').next()?.split_once('=')?;
-        let value = value.split_whitespace().next()?.trim_matches('"');
-        name.trim().eq_ignore_ascii_case("ClusterName").then(|| value.to_lowercase())
+    let text = String::from_utf8_lossy(&std::fs::read(file).ok()?).into_owned();
+    let name = conf_values(&text, "ClusterName").next()?.split_whitespace().next()?;
+    Some(name.trim_matches('"').to_lowercase())
+}
+
+/// The values of a parameter of slurm.conf(5), whose names are in any case.
+pub fn conf_values<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    text.lines().filter_map(move |line| {
+        let (own, value) = line.split('#').next()?.split_once('=')?;
+        own.trim().eq_ignore_ascii_case(name).then(|| value.trim().trim_matches('"'))
     })
 }
 

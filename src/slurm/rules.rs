@@ -22,12 +22,10 @@ pub fn read(config: &str, partitions: &str) -> JobRules {
     let usual = |line: &str| {
         let minutes = |name| fields::minutes(setting(line, name)?);
         let name = line.strip_prefix("PartitionName=")?.split(' ').next()?;
-        let own = memory(setting(line, "DefMemPerCPU"), setting(line, "DefMemPerNode"));
-        let memory = own.or(memory(value("DefMemPerCPU"), value("DefMemPerNode")));
         let rules = PartitionRules {
             minutes: minutes("DefaultTime").or(minutes("MaxTime")),
             memory: match selects("SelectTypeParameters", "MEMORY") {
-                true => memory.unwrap_or(UsualMemory::All),
+                true => usual_memory(config, line).unwrap_or(UsualMemory::All),
                 false => UsualMemory::Uncounted,
             },
             is_exclusive: selects("SelectType", "LINEAR")
@@ -42,10 +40,14 @@ pub fn read(config: &str, partitions: &str) -> JobRules {
     }
 }
 
-/// Where none is set, scontrol prints UNLIMITED.
-fn memory(per_cpu: Option<&str>, per_node: Option<&str>) -> Option<UsualMemory> {
+/// A partition's default, or else the cluster's. Where none is set, scontrol prints UNLIMITED.
+pub fn usual_memory(config: &str, partition: &str) -> Option<UsualMemory> {
+    let [per_cpu, per_node] = ["DefMemPerCPU", "DefMemPerNode"];
     let mb = |field: Option<&str>| field?.parse::<u64>().ok().filter(|&mb| mb > 0);
-    mb(per_cpu).map(UsualMemory::PerCpu).or(mb(per_node).map(UsualMemory::PerNode))
+    let either =
+        |cpu, node| mb(cpu).map(UsualMemory::PerCpu).or(mb(node).map(UsualMemory::PerNode));
+    either(setting(partition, per_cpu), setting(partition, per_node))
+        .or(either(configured(config, per_cpu), configured(config, per_node)))
 }
 
 #[cfg(test)]

@@ -270,10 +270,7 @@ fn read_run(app: &mut App) -> Result<()> {
     pick_run(app, "Read a run", |app, run| {
         let path = run.path.clone();
         let read = move |_: &Cluster, _: &_| Ok(journal::read(&path)?.story(&|_| true, true));
-        app.start_blocking("reading the journal", read, |app, story| {
-            dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
-            Ok(())
-        });
+        app.start_blocking("reading the journal", read, super::plan::show_story);
         Ok(())
     })
 }

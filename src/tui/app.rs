@@ -13,7 +13,7 @@ use super::dialog::{self, Dialog};
 use super::filter::Filter;
 use super::keys::{Action, Keymap};
 use super::theme::Theme;
-use super::view::{Age, Cursor, View};
+use super::view::{Age, View};
 use super::{TABS, discover, drift, fleet, node, org, place, plan, problems, select, workflow};
 use crate::cluster::{Cluster, panics};
 use crate::model::{Cancelled, Control, NodeName};
@@ -176,6 +176,7 @@ impl App {
     /// On any screen, a refresh also takes up changed rules, and is then done again under them.
     pub fn act(&mut self, action: &'static Action) -> Result<()> {
         if action.name == "refresh" {
+            self.file_diff = Default::default();
             let view = self.view();
             let reload = |cluster: &Cluster, _: &_| {
                 crate::ops::reload_rules(cluster).context("the rules stay as they were")

@@ -16,7 +16,7 @@ use crate::ops;
 use crate::ops::changes::{FleetChange, FleetChanges};
 
 const USUAL: &str = "1d";
-const COMPARING: &str = "comparing";
+const COMPARING: &str = "finding changes";
 
 pub static VIEW: View = View {
     name: "Changes",
@@ -124,8 +124,11 @@ fn ask(app: &mut App) -> Result<()> {
 }
 
 fn read(app: &mut App) -> Result<()> {
+    let file = app.changes.current().and_then(FleetChange::versions);
+    let diff =
+        file.map(|it| format!("{}\n\n", app.file_diff.text(&it).trim_end())).unwrap_or_default();
     let text =
-        format!("{:#}", app.changes.found.as_ref().context("nothing has been compared yet")?);
+        format!("{diff}{:#}", app.changes.found.as_ref().context("nothing has been compared yet")?);
     dialog::read(app, "Changes", text);
     Ok(())
 }

@@ -16,8 +16,11 @@ pub struct State(Option<(FileVersions, Option<String>)>);
 
 impl State {
     pub fn text(&self, wanted: &FileVersions) -> &str {
-        let known = self.0.as_ref().filter(|(asked, _)| asked == wanted);
-        known.and_then(|(_, diff)| diff.as_deref()).unwrap_or("Reading the file from two nodes…")
+        match self.0.as_ref().filter(|(asked, _)| asked == wanted) {
+            Some((_, diff)) => diff.as_deref().unwrap_or("Reading the file from two nodes…"),
+            // As while the display is frozen.
+            None => "The file has not been read.",
+        }
     }
 
     pub fn rows(&self, wanted: Option<FileVersions>, width: usize, theme: &Theme) -> Vec<Row> {

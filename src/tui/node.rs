@@ -13,7 +13,7 @@ use super::fleet::{self, Band};
 use super::keys::action;
 use super::paint::{Page, Row, fit, plain, rule, styled};
 use super::theme::Theme;
-use super::view::{Scroll, View};
+use super::view::{Age, Scroll, View};
 use super::{chart, drift, readings};
 use crate::model::text::{age, count};
 use crate::model::{Node, Power, Sensor, SensorKind, Watts};
@@ -55,6 +55,7 @@ pub static VIEW: View = View {
     refreshed: refresh,
     nodes: |app| vec![opened(app).name.clone()],
     hinted,
+    age: |app| Age::Polled(opened(app).answered),
     ..View::BLANK
 };
 

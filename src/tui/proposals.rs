@@ -50,7 +50,6 @@ pub static VIEW: View = View {
         Some(proposed) => Age::Of("proposed", Some(proposed.time)),
         None => app.age_of(READING, "read"),
     },
-    ..View::BLANK
 };
 
 /// The proposals for this cluster, and the preview of the one at the cursor.

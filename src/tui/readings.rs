@@ -9,7 +9,7 @@ use super::app::App;
 use super::chart;
 use super::keys::action;
 use super::paint::{Page, Table, plain, styled};
-use super::view::{Cursor, Move, View};
+use super::view::{Age, Cursor, Move, View};
 use crate::health::HealthFault;
 use crate::model::problem::Severity;
 use crate::model::readings::Reading;
@@ -30,6 +30,7 @@ pub static VIEW: View = View {
     refreshed: follow_cursor,
     nodes: |app| vec![opened(app).name.clone()],
     list: |app| Some(app.node.readings.cursor),
+    age: |app| Age::Of("read", opened(app).last_readings().map(|it| it.time)),
     ..View::BLANK
 };
 

@@ -70,7 +70,7 @@ fn when(app: &App) -> Span<'static> {
     }
     let since = |time: jiff::Timestamp| app.cluster.now().as_second() - time.as_second();
     let (text, is_old) = match (app.view().age)(app) {
-        Age::Polled => match fleet.nodes.iter().filter_map(|it| it.answered).max().map(since) {
+        Age::Polled(time) => match time.map(since) {
             None => ("no answer yet".to_owned(), false),
             Some(seconds) if app.frozen => (format!("{} ago", age(seconds)), true),
             Some(..LIVE_SECONDS) => ("live".to_owned(), false),

@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use super::app::App;
 use super::keys::action;
 use super::paint::{Page, Table, plain, styled};
-use super::view::{Age, Cursor, Move, Scroll, View};
+use super::view::{Age, Cursor, Move, View};
 use super::{dialog, file_diff, fleet, global};
 use crate::cluster::compute;
 use crate::drift::KeyChoice;
 use crate::model::compared::is_hash;
-use crate::model::text::count;
+use crate::model::text::{clipped_in, count};
 use crate::model::{Fleet, NodeName, nodeset};
 use crate::ops::file_diff::FileVersions;
 use crate::ops::get::{self, FoldedKey, KeyReader, KeyTest, KeyValue};
@@ -57,6 +57,11 @@ pub static VIEW: View = View {
                 Ok(())
             },
         ),
+        action("read-diff", "D", "", "read all of a file's diff", |app| {
+            let file = app.values.versions().context("this key has no two versions of a file")?;
+            dialog::read(app, "Diff", app.file_diff.text(&file).to_owned());
+            Ok(())
+        }),
         action("refresh", "r", "", "read this key from the nodes again", reread),
     ]],
     draw,
@@ -67,7 +72,9 @@ pub static VIEW: View = View {
     list: |app| {
         Some(if app.values.on_values { app.values.value_cursor } else { app.values.cursor })
     },
-    age: |app| app.values.read_at.map_or(Age::Polled, |time| Age::Of("read", Some(time))),
+    age: |app| {
+        app.values.read_at.map_or_else(|| Age::of_fleet(app), |time| Age::Of("read", Some(time)))
+    },
     ..View::BLANK
 };
 
@@ -82,6 +89,9 @@ pub struct State {
     only_differing: bool,
     cursor: Cursor,
     folded: Option<FoldedKey>,
+    /// Each value, with its count and nodes. A key may have one for each node, so no frame makes them.
+    value_rows: Vec<[String; 3]>,
+    sorted_values: Vec<String>,
     /// When the oldest of its values was read, unless they are polled.
     read_at: Option<Timestamp>,
     value_cursor: Cursor,
@@ -166,11 +176,16 @@ fn reader(app: &App) -> Result<KeyReader> {
 fn fold(app: &mut App) {
     let (reader, fleet) = (reader(app).ok(), &app.situation.fleet);
     let (folded, state) = (reader.as_ref().map(|it| it.fold(fleet)), &mut app.values);
-    let answering = fleet.nodes.iter().filter(|node| node.error.is_none());
-    state.read_at = reader.and_then(|it| answering.filter_map(|node| it.read_at(node)).min());
+    state.read_at = reader.and_then(|it| it.oldest_read(fleet));
     if let Some((folded, &at)) = folded.as_ref().zip(state.listed.get(state.cursor.at)) {
         state.rows[at] = row(folded);
     }
+    let values = folded.iter().flat_map(|it| it.values.iter().zip(it.shown(usize::MAX)));
+    state.value_rows = values
+        .map(|((_, nodes), it)| [it, nodes.len().to_string(), nodeset::fold(nodes)])
+        .collect();
+    state.sorted_values = state.value_rows.iter().map(|it| it[0].clone()).collect();
+    state.sorted_values.sort_unstable();
     state.on_values &= folded.is_some();
     state.folded = folded;
 }
@@ -269,17 +284,13 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         String::new()
     };
     page.rule(&format!("{}{back}", folded.key));
-    let cells = |most| {
-        let values = folded.values.iter().zip(folded.shown(most));
-        Vec::from_iter(
-            values.map(|((_, nodes), it)| [it, nodes.len().to_string(), nodeset::fold(nodes)]),
-        )
-    };
-    let table = Table::new([""; 3], &cells(usize::MAX), room);
-    let cells = cells(table.width(0));
+    let cells = &state.value_rows;
+    let table = Table::new([""; 3], cells, room);
     let line = |margin: &str, at: usize| {
         let style = if folded.values[at].0.is_known() { Default::default() } else { theme.warning };
-        styled(format!("{margin}{}", table.line(&cells[at])), style).into()
+        let mut row = cells[at].clone();
+        row[0] = clipped_in(&row[0], &state.sorted_values, table.width(0));
+        styled(format!("{margin}{}", table.line(&row)), style).into()
     };
     if state.on_values {
         let most = if diff.is_empty() { usize::MAX } else { page.rows_left() / 3 };
@@ -288,7 +299,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         let rows = (0..cells.len().min(page.rows_left() + 1)).map(|at| line(" ", at));
         page.beginning(rows.collect(), &app.keymap.press("open"));
     }
-    page.scrolled(&mut Scroll::default(), &diff);
+    page.beginning(diff, &app.keymap.press("read-diff"));
 }
 
 #[cfg(test)]

@@ -34,12 +34,18 @@ pub struct View {
 
 /// The age of what a view shows.
 pub enum Age {
-    /// As old as the nodes' latest answer.
-    Polled,
+    /// As old as this latest answer to a poll.
+    Polled(Option<Timestamp>),
     /// It is happening now.
     Live,
     /// What made it, as in "judged", and when, if that has been done.
     Of(&'static str, Option<Timestamp>),
+}
+
+impl Age {
+    pub fn of_fleet(app: &App) -> Self {
+        Self::Polled(app.situation.fleet.nodes.iter().filter_map(|it| it.answered).max())
+    }
 }
 
 impl View {
@@ -54,7 +60,7 @@ impl View {
         nodes: |_| Vec::new(),
         list: |_| None,
         hinted: |_, _| true,
-        age: |_| Age::Polled,
+        age: Age::of_fleet,
     };
 }
 

@@ -15,7 +15,7 @@ const UNSEEN_SECONDS: i64 = 1_800;
 const JOBS_OF_A_USER: usize = 8;
 
 /// How long it has lasted, or lasted.
-pub fn length(problem: &Problem, now: Timestamp) -> String {
+pub fn lasted(problem: &Problem, now: Timestamp) -> String {
     age(problem.cleared.unwrap_or(now).duration_since(problem.since).as_secs())
 }
 

@@ -66,7 +66,7 @@ impl Watch {
         let open = problems.iter().filter(|it| it.is_open()).map(|it| {
             let mark =
                 it.mark(now).map(|mark| format!("  - Now {}\n", plain(&describe::mark(mark))));
-            let ending = format!(", open for {}", describe::length(it, now));
+            let ending = format!(", open for {}", describe::lasted(it, now));
             format!(
                 "{}  - Next: {}.\n{}",
                 item(it, &ending),
@@ -81,7 +81,7 @@ impl Watch {
         ended.sort_by_key(|it| it.since);
         let ended = ended.into_iter().filter_map(|it| {
             let whole = it.part_of.as_ref().map(|id| format!(", as part of problem {id}"));
-            let (end, length) = (clock(it.cleared?), describe::length(it, now));
+            let (end, length) = (clock(it.cleared?), describe::lasted(it, now));
             Some(item(it, &format!(", ended {end} after {length}{}", whole.unwrap_or_default())))
         });
         section(&mut text, "What happened and is over", ended, "Nothing.");

@@ -5,6 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Watch;
 use crate::model::problem::{Mark, MarkKind, Problem};
+use crate::model::text::clock;
 use crate::ops;
 
 /// A silence must end, or it would be forgotten.
@@ -51,7 +52,7 @@ impl Watch {
         let mark = |problems: &mut [Problem]| {
             let problem = &mut problems[find(problems, id)?];
             if let Some(cleared) = problem.cleared {
-                bail!("problem {} cleared at {}", problem.id, cleared.strftime("%F %R UTC"));
+                bail!("problem {} cleared at {}", problem.id, clock(cleared));
             }
             // The watcher's clock may be ahead of this machine's.
             let time = problem.worsened.map_or(time, |worsened| worsened.max(time));

@@ -11,7 +11,7 @@ use super::inputs::{FollowedFiles, Resolve};
 use super::socket::WatcherSocket;
 use crate::cluster::Cluster;
 use crate::cluster::attach::wire::LOCK;
-use crate::model::file::{private_file, private_folder};
+use crate::model::file::{lock_file, private_folder};
 use crate::ops;
 
 /// A watch that follows its files, and holds the state folder for as long as this lives.
@@ -31,8 +31,7 @@ impl Watcher {
         let path = cluster.state.join(LOCK);
         let cannot = || format!("cannot lock {}; name another folder with --state", path.display());
         private_folder(&cluster.state).with_context(cannot)?;
-        drop(private_file(&path));
-        let mut lock = File::options().append(true).open(&path).with_context(cannot)?;
+        let mut lock = lock_file(&path).with_context(cannot)?;
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => bail!(

@@ -1,19 +1,9 @@
 //! A watcher under standing approvals, with real nodes and a real Slurm.
 
 use std::fs;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
-use crate::support::{Home, SlurmLab, SshLab, until};
-
-/// A watcher, which is killed as by a crash when this is dropped. It takes its first turn at once.
-struct Watcher(Child);
-
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
-}
+use crate::support::{Home, Running, SlurmLab, SshLab, until};
 
 #[test]
 #[ignore = "needs the SSH and Slurm labs"]
@@ -22,7 +12,7 @@ fn weights_follow_heat_within_the_sites_tiers_and_go_back_at_the_end() {
     slurm.serve_ssh_with(&home, &nodes);
     let kilter = |line: &str| home.command(&format!("{line} -i slurm:head -F ssh_config"));
     let run = |line: &str| crate::support::Ran::from(kilter(line).output().unwrap());
-    let watch = || Watcher(kilter("watch").stdout(Stdio::null()).spawn().unwrap());
+    let watch = || Running(kilter("watch").stdout(Stdio::null()).spawn().unwrap());
     let heat = |node, celsius: u32| {
         for chip in 0..2 {
             let chip = nodes.node_path(node, &format!("sys/class/hwmon/hwmon{chip}"));

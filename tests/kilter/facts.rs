@@ -275,7 +275,7 @@ fn secrets_and_private_files_are_neither_stored_nor_shown_nor_copied() {
 
     let ran = home.kilter(&format!("diff node0001 node0005 --key 'file/*' {nodes}")).exits(1);
     assert!(ran.out.contains("+https_proxy=http://svc:<secret:") && !ran.out.contains("hush"));
-    assert!(ran.err.contains("nhc.conf is private (mode 600)"), "{ran:?}");
+    assert!(ran.out.contains("nhc.conf is private (mode 600)"), "{ran:?}");
     let plan = plan(&home, &format!("--key file/etc/nhc/nhc.conf {nodes}"));
     assert_eq!(plan["steps"], json!([]));
     assert!(field(&plan["advice"], "text")[0].contains("is private"), "{plan}");

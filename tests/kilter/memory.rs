@@ -3,12 +3,12 @@
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, OpenFlags};
 
-use crate::support::{Home, Ran, project};
+use crate::support::{Home, Ran, Running, project};
 
 const HISTORY: &str = "state/kilter/demo/demo-8/history.sqlite";
 
@@ -57,16 +57,6 @@ fn broken_state_is_a_warning_and_never_a_failed_poll() {
     }
 }
 
-/// Killed with SIGKILL when dropped.
-struct Gathering(Child);
-
-impl Drop for Gathering {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
-}
-
 #[test]
 fn two_writers_killed_outright_leave_sound_history_and_recordings() {
     let home = Home::new();
@@ -76,7 +66,7 @@ fn two_writers_killed_outright_leave_sound_history_and_recordings() {
     let gather = |(half, number): (&[&str], u32)| {
         let rounds = "--only temps --rounds 9999 --interval 0.2";
         let line = format!("gather --demo=8 -w {} -o {number}.jsonl {rounds}", half.join(","));
-        Gathering(home.command(&line).stdout(Stdio::null()).spawn().unwrap())
+        Running(home.command(&line).stdout(Stdio::null()).spawn().unwrap())
     };
     let writers: Vec<_> = names.chunks(4).zip(1..).map(gather).collect();
     let deadline = Instant::now() + Duration::from_secs(120);

@@ -176,16 +176,17 @@ fn a_new_identity_is_a_change_and_what_was_never_read_is_named() {
 fn a_whole_file_is_credited_by_its_hash() {
     let home = Home::new();
     let kilter = |line: &str| home.kilter(&format!("{line} --demo=16"));
-    let edited = json!({ "version": 1, "files": { "/etc/slurm/slurm.conf": "ClusterName=x\n" } });
-    home.write("state/kilter/demo/demo-16/nodes/cn01.json", edited.to_string());
-    kilter("fix --key file/etc/slurm/slurm.conf -o plan.json");
+    let file = "/etc/modprobe.d/x.conf";
+    home.write("x.conf", "options x y=1\n");
+    kilter("drift");
+    kilter(&format!("rollout file x.conf {file} -w cn01 -o plan.json"));
     let before = jiff::Timestamp::now();
     let run = kilter("apply plan.json --yes --json").exits(0).json()["run"].clone();
     let all = kilter(&format!("diff --since {before} --json")).exits(1).json();
-    assert_eq!(
-        fields(&all["changes"], &["key", "run"]),
-        json!([["file/etc/slurm/slurm.conf", run]])
-    );
+    assert_eq!(fields(&all["changes"], &["key", "run"]), json!([[format!("file{file}"), run]]));
+    // A file that one node lacks has a diff too.
+    let shown = kilter("diff cn02 cn01 --key 'file/*'").exits(1).out;
+    assert!(shown.contains("+options x y=1"), "{shown}");
 }
 
 #[test]

@@ -2,28 +2,16 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, Ran, SlurmLab, SshLab, project, until};
+use crate::support::{Home, Ran, Running, SlurmLab, SshLab, project, until};
 
 const LAB: &str = "-i slurm:head -F ssh_config --rules site";
 
-/// Ended as by a crash when this is dropped.
-struct Running(Child);
-
-impl Running {
-    fn watcher(home: &Home, nodes: &str) -> Self {
-        Self(home.command(&format!("watch {nodes}")).stdout(Stdio::null()).spawn().unwrap())
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
+fn start_watcher(home: &Home, nodes: &str) -> Running {
+    Running(home.command(&format!("watch {nodes}")).stdout(Stdio::null()).spawn().unwrap())
 }
 
 /// The lab, with every node as its one sshd. That sees this machine, which must count for nothing.
@@ -68,7 +56,7 @@ fn a_stored_request_keeps_its_node_from_a_stream_and_a_watcher_replaces_a_hot_on
     assert_eq!(opened["requests"][0]["nodes"], json!(["node0001"]));
     assert_eq!(stream("", json!({"request": "b", "nodes": 1}))["b"]["nodes"], json!(["node0002"]));
 
-    let watcher = Running::watcher(&home, &nodes);
+    let watcher = start_watcher(&home, &nodes);
     fs::write(lab.node_path(1, "sys/class/hwmon/hwmon0/temp1_input"), "99000\n").unwrap();
     eventually("the request to move", || listed(&home, &nodes)[0]["nodes"] == json!(["node0002"]));
     drop(watcher);
@@ -161,7 +149,7 @@ fn a_job_asks_for_nodes_within_its_limits_and_runs_work_on_them() {
             &format!("{asked} || cat {} 2>/dev/null | grep error", own("log").display()),
             "1",
         );
-        Running::watcher(&home, LAB)
+        start_watcher(&home, LAB)
     };
     let reserved = "scontrol -o show reservation | grep -o ' Nodes=[^ ]*\\| Users=[^ ]*' | xargs";
 
@@ -204,7 +192,7 @@ fn a_job_asks_for_nodes_within_its_limits_and_runs_work_on_them() {
     home.kilter(&format!("org plan {LAB} -o plan.json"));
     home.kilter(&format!("apply plan.json {LAB} --yes")).exits(0);
     assert!(!differs());
-    let _watcher = Running::watcher(&home, LAB);
+    let _watcher = start_watcher(&home, LAB);
     lab.wait_for(reserved, "Nodes=n2 Users=alice");
     lab.sh("scancel -p dear");
     lab.wait_for(reserved, "");

@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use crate::support::terminal::SMALL;
-use crate::support::{Home, SlurmLab, SshLab, Terminal, until};
+use crate::support::{Home, Running, SlurmLab, SshLab, Terminal, until};
 
 const NODES: &str = "-i slurm:head -F ssh_config";
 const LUSTRE: &str = "/etc/modprobe.d/lustre.conf";
@@ -17,15 +17,6 @@ fn site(settings: &str) -> (Home, SshLab, SlurmLab) {
     slurm.serve_ssh_with(&home, &nodes);
     home.write("config/kilter/config.toml", settings);
     (home, nodes, slurm)
-}
-
-struct Watcher(Child);
-
-impl Drop for Watcher {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
 }
 
 #[track_caller]
@@ -49,7 +40,7 @@ fn a_page_for_heat_leads_to_a_drain_and_a_handover() {
     let hit = format!("alice: job {job} (gromacs)");
 
     let mut watch = home.command(&format!("watch {NODES}"));
-    let _watcher = Watcher(watch.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
+    let _watcher = Running(watch.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
     let sensors = nodes.node_path(2, "sys/class/hwmon/hwmon[01]/temp*_input");
     for sensor in glob::glob(sensors.to_str().unwrap()).unwrap() {
         fs::write(sensor.unwrap(), "99000\n").unwrap();

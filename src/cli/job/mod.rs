@@ -96,10 +96,7 @@ async fn notify(
     user: Option<String>,
 ) -> Result<Status> {
     ensure!(reason.as_ref().is_none_or(|it| !it.trim().is_empty()), "the reason is empty");
-    let mut options = cx.global.resolve()?;
-    ensure!(options.take.is_empty(), "name the nodes once, without -w; -x leaves some out");
-    options.take.push(nodeset);
-    let cluster = cx.cluster_with(&options)?;
+    let cluster = cx.cluster_of_nodes(nodeset)?;
     let drains: Drains = cluster.hosts.iter().map(|it| (it.name.clone(), reason.clone())).collect();
     let mut notices = notice::notices(&cluster, &drains).await?;
     notices.retain(|it| user.as_ref().is_none_or(|user| it.user == *user));

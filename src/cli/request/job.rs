@@ -11,7 +11,7 @@ use crate::model::nodeset::fold;
 use crate::model::text::count;
 use crate::resources::discover::{COMMENT_LIMIT, JobRequest, RequestDemand};
 use crate::slurm::OwnJob;
-use crate::slurm::plan::RESERVATION_PREFIX;
+use crate::slurm::plan::reservation_name;
 
 /// In seconds. A watcher reads the queue twice a minute.
 pub const PATIENCE: u32 = 120;
@@ -82,7 +82,7 @@ pub fn release(cx: &Context) -> Result<Status> {
     let released = JobRequest { demand: RequestDemand::default(), ..open };
     send(cx, &job, &released)?;
     if cx.global.json {
-        let reservation = &format!("{RESERVATION_PREFIX}{}", released.name(&job.id));
+        let reservation = &reservation_name(&released.name(&job.id));
         output::json(&AnswerJson { status: "released", reservation, wanted: 0, nodes: &[] })?;
     }
     Ok(Status::Well)
@@ -90,7 +90,7 @@ pub fn release(cx: &Context) -> Result<Status> {
 
 async fn wait(cx: &Context, job: &OwnJob, request: &JobRequest, seconds: u32) -> Result<Status> {
     let (name, wanted) = (request.name(&job.id), request.demand.nodes);
-    let (reservation, begun) = (&format!("{RESERVATION_PREFIX}{name}"), Instant::now());
+    let (reservation, begun) = (&reservation_name(&name), Instant::now());
     let nodes = loop {
         // A controller that is busy for a moment is no reason to give up.
         let nodes = OwnJob::reserved(reservation);

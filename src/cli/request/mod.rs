@@ -11,7 +11,7 @@ use crate::model::NodeName;
 use crate::model::nodeset::fold;
 use crate::ops::requests::store;
 use crate::resources::discover::{BookedRequest, RequestDemand, ReservationOwner, StreamEvent};
-use crate::slurm::plan::RESERVATION_PREFIX;
+use crate::slurm::plan::reservation_name;
 use crate::slurm::state::{Queue, Word};
 use crate::watch::Watch;
 
@@ -35,6 +35,7 @@ As an admin:
 #[derive(clap::Subcommand)]
 pub enum RequestVerb {
     /// Open a request. In a job, wait for its reservation and print that one's name
+    #[command(after_help = "Example:\n  kilter request open 2 feature=a100")]
     Open {
         #[command(flatten)]
         asked: AskedNodes,
@@ -46,20 +47,24 @@ pub enum RequestVerb {
         account: Option<Word>,
     },
     /// Add nodes to a request or, with --name, needs too
+    #[command(after_help = "Example:\n  kilter request grow 1 --name mpi")]
     Grow(AskedNodes),
     /// In a job, wait again for the nodes that it has asked for
+    #[command(after_help = "Example:\n  kilter request wait --wait 600")]
     Wait {
         /// How long to wait
         #[arg(long, value_name = "SECONDS", default_value_t = job::PATIENCE)]
         wait: u32,
     },
     /// End a request
+    #[command(after_help = "Example:\n  kilter request release --name mpi")]
     Release {
         /// The stored request [default: this job's]
         #[arg(long)]
         name: Option<String>,
     },
     /// Show the stored requests, with their nodes or why they wait
+    #[command(after_help = "Example:\n  kilter request list")]
     List,
 }
 
@@ -107,7 +112,7 @@ struct RequestJson<'a> {
 
 impl<'a> RequestJson<'a> {
     fn new(it: &'a BookedRequest, queue: Option<&'a Queue>) -> Self {
-        let name = format!("{RESERVATION_PREFIX}{}", it.name);
+        let name = reservation_name(&it.name);
         let reserved = |queue: &'a Queue| {
             queue.reservation(&name).into_iter().flat_map(|it| &it.nodes).collect()
         };
@@ -175,7 +180,7 @@ impl Command {
                 let demand = asked.demand()?;
                 ensure!(demand.nodes > 0, "say how many nodes, as in: kilter request open 2");
                 let Some(name) = asked.name else { return job::open(cx, demand, asked.wait).await };
-                format!("{RESERVATION_PREFIX}{name}").parse::<Word>()?;
+                reservation_name(&name).parse::<Word>()?;
                 let [user, account] = [user, account].map(|it| it.as_ref().map(Word::to_string));
                 let owner = ReservationOwner { user, account, job: None };
                 change(cx, &name, StreamEvent::Open(name.clone(), demand, owner)).await

@@ -4,7 +4,7 @@ mod json;
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use indexmap::IndexMap;
 
 use super::runs::WriteOrApply;
@@ -72,11 +72,8 @@ impl DrainArgs {
         drain_reason: Option<&str>,
         plan: impl AsyncFnOnce(&Arc<Cluster>, &[NodeName]) -> Result<Plan>,
     ) -> Result<Status> {
-        let mut options = cx.global.resolve()?;
-        ensure!(options.take.is_empty(), "name the nodes once, without -w; -x leaves some out");
-        options.take.push(self.nodeset.clone());
-        let cluster = cx.cluster_with(&options)?;
-        let nodes: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+        let cluster = cx.cluster_of_nodes(self.nodeset.clone())?;
+        let nodes = cluster.chosen();
         let plan = plan(&cluster, &nodes).await?;
         let queue = cluster.queue_or_empty().await?;
         let is_passed_over = |name: &NodeName| {

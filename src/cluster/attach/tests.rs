@@ -51,7 +51,7 @@ async fn the_demos_nodes_arrive_whole_and_only_once() {
         seed: None,
     };
     let (cluster, control) = (Cluster::open(&options).unwrap(), Control::default());
-    let names: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+    let names = cluster.chosen();
     cluster.read_facts(&names, &control).await.unwrap();
     cluster.read_readings(&names, crate::probe::readings::Extent::All, &control).await.unwrap();
     cluster.read_temps(&control).await;

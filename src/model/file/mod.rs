@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 
 use super::Diagnostic;
 pub use state::{
-    make_private, note_state_folder, private_draft, private_file, private_folder, private_socket,
+    lock_file, make_private, note_state_folder, private_draft, private_file, private_folder,
+    private_socket, store_whole,
 };
 pub use write::{
     forget_inputs_but, has_contents, inputs, note_input, refuse_input, replace, replace_input,
@@ -51,9 +52,23 @@ pub fn open(path: &Path) -> Result<impl Read + use<>, ReadError> {
     Ok(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
 }
 
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 impl TextFile {
     pub fn new(path: impl Into<String>, text: impl Into<String>) -> Self {
         Self { path: path.into(), text: text.into() }
+    }
+
+    /// One of Kilter's own files, if it is there. It is no input, which a watcher would follow.
+    pub fn stored(file: &Path) -> Result<Option<Self>, ReadError> {
+        let path = file.display().to_string();
+        match fs::read_to_string(file) {
+            Ok(text) => Ok(Some(Self { path, text })),
+            Err(cause) if is_absent(&cause) => Ok(None),
+            Err(cause) => Err(ReadError::Io { path, cause }),
+        }
     }
 
     pub fn read(path: &Path) -> Result<Self, ReadError> {

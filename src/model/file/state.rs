@@ -1,7 +1,7 @@
 //! Who may use what Kilter keeps: its user alone or, in a team's state folder, that folder's group.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io;
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{
     DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown, fchown,
@@ -71,6 +71,26 @@ pub fn private_draft(folder: &Path) -> io::Result<NamedTempFile> {
     private_folder(folder)?;
     let draft = NamedTempFile::new_in(folder)?;
     admit_team(draft.as_file(), folder).map(|()| draft)
+}
+
+/// Stores a file for this user or team, all of it or none, so that it outlasts a crash.
+pub fn store_whole(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    let draft = private_draft(folder)?;
+    let mut out = BufWriter::new(draft.as_file());
+    write(&mut out)?;
+    out.into_inner()?.sync_all()?;
+    draft.persist(path)?;
+    File::open(folder)?.sync_all()
+}
+
+/// Opens a file to be locked, which is made for this user or team if it is new.
+pub fn lock_file(path: &Path) -> io::Result<File> {
+    drop(private_file(path));
+    File::options().append(true).open(path)
 }
 
 /// Gives a socket that was just bound to this user or team alone, whatever the umask.

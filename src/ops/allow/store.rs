@@ -4,7 +4,6 @@
 //! lost to another's.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -12,7 +11,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::model::file::private_draft;
+use crate::model::file::{is_absent, store_whole};
 use crate::model::{NodeName, TextFile, nodeset};
 use crate::ops::runs::login;
 use crate::plan::{Origin, check_version};
@@ -160,10 +159,6 @@ pub fn folders(state: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Whoever looks through every cluster's folder also comes by the files beside them.
-fn is_absent(error: &std::io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-}
-
 fn name_of(folder: &Path) -> Option<(ApprovalKind, &str)> {
     let (kind, id) = folder.file_name()?.to_str()?.split_once('-')?;
     let kind = ApprovalKind::ALL.into_iter().find(|it| it.name() == kind)?;
@@ -289,27 +284,17 @@ struct Versioned<T> {
 
 fn read<T: DeserializeOwned>(folder: &Path, what: &str) -> Result<Option<T>> {
     let path = folder.join(what).with_extension("json");
-    // Not `TextFile::read`, or a watcher would take it for one of its inputs.
-    let text = match std::fs::read_to_string(&path) {
-        Err(error) if is_absent(&error) => return Ok(None),
-        text => text.with_context(|| format!("cannot read {}", path.display()))?,
-    };
-    let file = TextFile::new(path.display().to_string(), text);
+    let Some(file) = TextFile::stored(&path)? else { return Ok(None) };
     check_version(&file, what, VERSION)?;
     Ok(Some(file.json::<Versioned<T>>()?.body))
 }
 
 fn write(folder: &Path, what: &str, body: &impl Serialize) -> Result<()> {
     let path = folder.join(what).with_extension("json");
-    let write = || -> Result<()> {
-        let whole = Versioned { kilter: what.to_owned(), version: VERSION, body };
-        let mut draft = private_draft(folder)?;
-        draft.write_all((serde_json::to_string(&whole)? + "\n").as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        Ok(std::fs::File::open(folder)?.sync_all()?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+    let whole = Versioned { kilter: what.to_owned(), version: VERSION, body };
+    let text = serde_json::to_string(&whole)?;
+    store_whole(&path, |out| writeln!(out, "{text}"))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 mod folded {

@@ -87,7 +87,7 @@ pub async fn find(
     control: &Control,
 ) -> Result<FleetChanges> {
     let judge = ops::drift::judge(cluster)?;
-    let nodes = Vec::from_iter(cluster.hosts.iter().map(|host| host.name.clone()));
+    let nodes = cluster.chosen();
     let seen = cluster.read_facts(&nodes, control).await?;
     // Polling may since have reached a node that this reading missed, and its facts are old.
     let mut fleet = cluster.snapshot();

@@ -69,8 +69,7 @@ impl IntentFile {
 
 /// A value as it is declared. A watched file's is its hash, for which a file here may be named.
 pub fn declared_value(options: &Options, key: &str, typed: &str) -> Result<Text> {
-    let is_hash = typed.len() == 64 && typed.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_hash || secrets::is_masked(typed) {
+    if crate::model::text::is_sha256(typed) || secrets::is_masked(typed) {
         return Ok(typed.into());
     }
     if Watched::of(&Probes::load(&options.rules()?)?, key.trim()).is_none() {

@@ -45,7 +45,7 @@ impl FoldedKey {
 
     /// Of a watched file: its commonest version, and the one at this place among the values.
     pub fn versions(&self, at: usize) -> Option<FileVersions> {
-        let (value, nodes) = self.values.get(at)?;
+        let (value, nodes) = self.values.get(at).filter(|it| it.0.is_known())?;
         let usual = self.values.iter().find_map(|(value, _)| value.text());
         FileVersions::of(&self.key, [usual, value.text()], nodes)
     }
@@ -60,6 +60,12 @@ pub struct KeyAnswers {
 }
 
 impl KeyReader {
+    /// When the oldest value of a node that answers was read, unless the key is polled.
+    pub fn oldest_read(&self, fleet: &Fleet) -> Option<jiff::Timestamp> {
+        let answering = fleet.nodes.iter().filter(|node| node.error.is_none());
+        answering.filter_map(|node| self.read_at(node)).min()
+    }
+
     pub fn fold(&self, fleet: &Fleet) -> FoldedKey {
         let mut values = IndexMap::<_, Vec<_>, FxBuildHasher>::default();
         for node in &fleet.nodes {
@@ -127,7 +133,7 @@ fn may_yield(probe: &Probe, typed: &str) -> bool {
 /// Reads from the chosen nodes only the rounds that these keys come from.
 async fn read(cluster: &Arc<Cluster>, patterns: &[String], control: &Control) -> Result<()> {
     let probes = cluster.probes()?;
-    let nodes = Vec::from_iter(cluster.hosts.iter().map(|host| host.name.clone()));
+    let nodes = cluster.chosen();
     let is_measured = |it: &String| probes.measuring().any(|(probe, _)| may_yield(probe, it));
     let is_figure = |it: &String| FIGURES.iter().any(|figure| may_begin(it, figure.0));
     let is_fact = |it: &String| {

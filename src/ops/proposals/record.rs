@@ -2,7 +2,7 @@
 //! plan beside that as `DIGEST.plan`.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::Cluster;
 use crate::model::TextFile;
-use crate::model::file::{private_draft, private_folder};
+use crate::model::file::{private_folder, store_whole};
 use crate::model::text::clock;
 use crate::ops::runs::login;
 use crate::plan::{Origin, Plan, check_version};
@@ -187,13 +187,7 @@ impl Proposals {
     }
 
     pub(super) fn read(&self, id: &str) -> Result<Option<Proposal>> {
-        let path = self.path(id, "json");
-        // Not as an input, which a watcher would follow.
-        let file = match fs::read_to_string(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            text => text.with_context(|| format!("cannot read {}", path.display()))?,
-        };
-        let file = TextFile::new(path.display().to_string(), file);
+        let Some(file) = TextFile::stored(&self.path(id, "json"))? else { return Ok(None) };
         check_version(&file, FORMAT, VERSION)?;
         let proposal: Proposal = file.json()?;
         ensure!(proposal.id == id, "{} is the proposal of another plan; remove it", file.path);
@@ -226,14 +220,7 @@ impl Proposals {
         path: PathBuf,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let keep = || {
-            let draft = private_draft(&self.0)?;
-            let mut out = BufWriter::new(draft.as_file());
-            write(&mut out)?;
-            out.into_inner()?.sync_all()?;
-            io::Result::Ok(drop(draft.persist(&path)?))
-        };
-        keep().with_context(|| format!("cannot write {}", path.display()))
+        store_whole(&path, write).with_context(|| format!("cannot write {}", path.display()))
     }
 
     pub(super) fn save(&self, proposal: &Proposal) -> Result<()> {

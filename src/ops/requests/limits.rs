@@ -9,18 +9,18 @@ use crate::model::text::count;
 use crate::ops::allow::Approval;
 use crate::org::{JobTotals, Ledger};
 use crate::resources::discover::{Broker, ReservationOwner};
-use crate::slurm::plan::RESERVATION_PREFIX;
+use crate::slurm::plan::{RESERVATION_PREFIX, reservation_name};
 use crate::slurm::state::Queue;
 
 /// The nodes that Slurm keeps for a request.
 pub fn reserved<'a>(queue: &'a Queue, request: &str) -> Option<&'a BTreeSet<NodeName>> {
-    queue.reservation(&format!("{RESERVATION_PREFIX}{request}")).map(|it| &it.nodes)
+    queue.reservation(&reservation_name(request)).map(|it| &it.nodes)
 }
 
 /// How many nodes Kilter's reservations hold, which is what an approval caps.
 pub fn reserved_in_all(queue: &Queue) -> usize {
     let ours = queue.reservations.iter().filter(|it| it.name.starts_with(RESERVATION_PREFIX));
-    ours.filter(|it| it.end > queue.time).map(|it| it.nodes.len()).sum()
+    BTreeSet::from_iter(ours.filter(|it| it.end > queue.time).flat_map(|it| &it.nodes)).len()
 }
 
 fn is_named(owner: &ReservationOwner) -> bool {

@@ -13,22 +13,15 @@ use crate::model::{NodeName, nodeset};
 use crate::ops;
 use crate::plan::changes::Direction;
 use crate::plan::{Advice, Step, StepAction, Target};
+use crate::slurm::conf_values;
 
 const WHOLE: &str = "slurm.conf goes to all nodes or none";
 const RECONFIGURE_NOTE: &str = "Running jobs carry on, and weights return to the file's. Slurm \
     takes some settings, and nodes that are added or removed, only at a restart.";
 
-/// The values of a parameter of slurm.conf(5), whose names are in any case.
-fn values<'a>(text: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
-    text.lines().filter_map(move |line| {
-        let (own, value) = line.split('#').next()?.split_once('=')?;
-        own.trim().eq_ignore_ascii_case(name).then(|| value.trim().trim_matches('"'))
-    })
-}
-
 /// Whether slurmd can fetch its configuration from the controller.
 fn is_configless(text: &str) -> bool {
-    let mut options = values(text, "SlurmctldParameters").flat_map(|it| it.split(','));
+    let mut options = conf_values(text, "SlurmctldParameters").flat_map(|it| it.split(','));
     options.any(|option| option.trim().eq_ignore_ascii_case("enable_configless"))
 }
 
@@ -37,7 +30,7 @@ pub fn controllers_in(cluster: &Cluster, text: &str) -> Vec<NodeName> {
     // The demo's controller is no host.
     let names = ["SlurmctldHost", "ControlMachine", "BackupController"];
     let names = names.into_iter().filter(|_| cluster.demo.is_none());
-    let hosts = names.flat_map(|name| values(text, name)).flat_map(|it| it.split(','));
+    let hosts = names.flat_map(|name| conf_values(text, name)).flat_map(|it| it.split(','));
     let short = |name: &str| name.split('.').next().unwrap_or(name).to_ascii_lowercase();
     let known = |host: &str| {
         let name = host.split('(').next()?.trim();
@@ -150,7 +143,7 @@ impl SlurmConf<'_> {
 
     /// slurmctld exits on a name that is not that of its saved state.
     fn require_same_cluster(&self, olds: &BTreeSet<&str>) -> Result<()> {
-        let name = |text: &str| values(text, "ClusterName").last().map(str::to_lowercase);
+        let name = |text: &str| conf_values(text, "ClusterName").last().map(str::to_lowercase);
         let new = name(self.text);
         match olds.iter().filter_map(|old| name(old)).find(|old| new.as_ref() != Some(old)) {
             Some(old) => bail!("the file does not say ClusterName={old}; is it this cluster's?"),
@@ -240,7 +233,7 @@ mod tests {
     #[test]
     fn parameters_are_read_in_any_case_and_not_from_comments() {
         let text = "#SlurmctldHost=old\n slurmctldhost = a(10.0.0.1) # first\nSlurmctldHost=b\n";
-        assert_eq!(Vec::from_iter(values(text, "SlurmctldHost")), ["a(10.0.0.1)", "b"]);
+        assert_eq!(Vec::from_iter(conf_values(text, "SlurmctldHost")), ["a(10.0.0.1)", "b"]);
         assert!(is_configless("SlurmctldParameters=idle_on_node_suspend,Enable_Configless"));
         assert!(!is_configless("SlurmctldParameters=cloud_dns # enable_configless"));
     }

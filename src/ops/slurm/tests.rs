@@ -40,7 +40,7 @@ async fn the_queue_is_asked_for_again_only_on_request() {
 async fn no_front_can_skip_the_second_confirmation() {
     let state = tempfile::tempdir().unwrap();
     let cluster = demo(state.path());
-    let nodes: Vec<_> = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+    let nodes = cluster.chosen();
     let refusal =
         apply(&cluster, ops::slurm::plan_drain(&cluster, &nodes, "air").await.unwrap()).await;
     assert!(refusal.unwrap_err().to_string().contains("second confirmation"));

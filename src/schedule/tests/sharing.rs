@@ -55,11 +55,8 @@ fn crowded(seed: u64, tasks: usize, machines: usize, density: f64) -> Workflow {
     let all: Vec<_> = (0..tasks).map(task).collect();
     let pairs = (0..tasks).flat_map(|to| (0..to).map(move |from| (from, to)));
     let edges = pairs.filter_map(|(from, to)| {
-        (f64::from(draw(0, 99)) < 100.0 * density).then(|| Edge {
-            from,
-            to,
-            data: draw(0, 2).into(),
-        })
+        let edge = Edge { from, to, data: draw(0, 2).into() };
+        (f64::from(draw(0, 99)) < 100.0 * density).then_some(edge)
     });
     let network = Interconnect::of(1.0);
     Workflow { tasks: all, edges: edges.collect(), machines: hosts, network, ..Workflow::default() }

@@ -34,7 +34,7 @@ pub fn commands(cluster: &str) -> [Vec<String>; 5] {
         show(&["user", &cluster, "format=User,DefaultAccount,AdminLevel,DefaultWCKey"]),
         show(&["account", "WithCoordinators", about]),
         show(&["qos", "format=Name"]),
-        ["scontrol", "show", "config"].map(str::to_owned).into(),
+        super::rules::CONFIG.map(str::to_owned).into(),
     ]
 }
 
@@ -58,10 +58,7 @@ fn rows<const N: usize>(printed: &str) -> Vec<[&str; N]> {
 
 pub fn read(printed: &[String; 5], comments: &str) -> Result<Accounts, SlurmError> {
     let [own, users, about, qos, config] = printed;
-    let setting = |name: &str| {
-        let pairs = config.lines().filter_map(|line| line.split_once('='));
-        pairs.filter(|(key, _)| key.trim() == name).map(|(_, it)| it.trim().to_lowercase()).next()
-    };
+    let setting = |name| super::rules::configured(config, name).map(str::to_lowercase);
     let resources = setting("AccountingStorageTRES").unwrap_or_default();
     let mut accounts = Accounts {
         qos: qos.lines().filter_map(|name| name.parse().ok()).collect(),

@@ -123,13 +123,7 @@ fn queued<'a>(row: [&'a str; 21], sets: &mut Sets<'a>) -> Option<JobRecord> {
     let [.., reason, tres, pins, qos, uid, dependency, reservation, licences, feature, eligible] =
         row;
     let text = |field| given(field).map(str::to_owned);
-    let asked = fields::list(tres).filter_map(|item| {
-        let (name, amount) = item.split_once('=')?;
-        let in_megabytes = name == "mem" || name.starts_with("bb/");
-        let amount =
-            if in_megabytes { fields::megabytes(amount)? as f64 } else { fields::amount(amount)? };
-        Some((name.to_owned(), amount))
-    });
+    let asked = fields::resources(tres).map(|(name, amount)| (name.to_owned(), amount));
     let wait = JobWait {
         reason: text(reason).unwrap_or_default(),
         asked: asked.collect(),

@@ -16,7 +16,7 @@ pub(super) const WAKING: &str =
 #[error("{0}")]
 pub struct DraftError(pub(super) String);
 
-/// Steps being gathered for `Engine::slurm_plan`. What is already so makes no step.
+/// Steps being gathered for `ops::slurm::plan`. What is already so makes no step.
 pub struct Draft<'a> {
     pub(super) queue: &'a Queue,
     pub steps: Vec<Step>,

@@ -8,7 +8,7 @@ use crate::slurm::state::{Dependency, Submission};
 /// A job, with the jobs that it must wait for.
 #[derive(Clone, Debug)]
 pub struct JobToSubmit {
-    /// Becomes its step's id, by which `Engine::submitted` reports on it. Unique in the plan.
+    /// Becomes its step's id, by which `ops::slurm::submitted` reports on it. Unique in the plan.
     pub id: String,
     pub job: Submission,
     /// It starts once one job of each list has succeeded, and is cancelled if none of a list can.

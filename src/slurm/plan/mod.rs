@@ -26,6 +26,10 @@ pub use watch::{erased_weights, large_drains};
 /// Kilter changes no reservation but its own, since it could not put another's flags back.
 pub const RESERVATION_PREFIX: &str = "kilter-";
 
+pub fn reservation_name(request: &str) -> String {
+    format!("{RESERVATION_PREFIX}{request}")
+}
+
 /// One change to Slurm, with enough of the state before it to check and undo it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "kebab-case", deny_unknown_fields)]

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::model::text::clock;
 use crate::model::{Node, NodeName, Text, nodeset};
 pub use account::{Accounts, Association, AssociationLimits, Fairshare, Holder, OTHER_SETTINGS};
 pub use array::{ARRAY_LIMIT, ArrayTask, JobRules, PartitionRules, SubmittedPart, UsualMemory};
@@ -63,7 +64,7 @@ pub struct Reservation {
 impl fmt::Display for Reservation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let allowed: Vec<_> = self.users.iter().chain(&self.accounts).map(String::as_str).collect();
-        let (nodes, end) = (nodeset::fold(&self.nodes), self.end.strftime("%F %R UTC"));
+        let (nodes, end) = (nodeset::fold(&self.nodes), clock(self.end));
         write!(f, "{nodes} for {} until {end}", allowed.join(", "))
     }
 }

@@ -30,6 +30,9 @@ pub(super) struct Packed {
     last_read: Vec<(Text, i64)>,
 }
 
+/// When a node's facts were first and last read, and how they changed.
+type SeenChanges = (RangeInclusive<Timestamp>, Vec<FactChange>);
+
 impl FromSql for Packed {
     fn column_result(value: ValueRef) -> FromSqlResult<Self> {
         serde_json::from_str(value.as_str()?).map_err(FromSqlError::other)
@@ -218,12 +221,12 @@ impl History {
         })
     }
 
-    /// When a node's facts were first and last read, and its changes that were seen from `since` on.
+    /// Those that were seen from `since` on.
     pub fn changes_after(
         &self,
         node: &NodeName,
         since: Timestamp,
-    ) -> Result<Option<(RangeInclusive<Timestamp>, Vec<FactChange>)>, HistoryError> {
+    ) -> Result<Option<SeenChanges>, HistoryError> {
         self.read(|| {
             let id = self.find_id(node)?;
             let mut select =

@@ -20,7 +20,7 @@ use crate::ops::discover::{HOURS, ReservationTerms};
 use crate::resources::discover::{
     BookedRequest, RequestBook, RequestDemand, ReservationOwner, StreamEvent,
 };
-use crate::slurm::plan::RESERVATION_PREFIX;
+use crate::slurm::plan::reservation_name;
 use crate::slurm::state::Word;
 use crate::watch::Duty;
 
@@ -189,7 +189,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
         let job = request.owner.job.as_ref().map(|job| format!(", until job {job} ends"));
         page.text(&format!("for       {}{}", request.owner, job.unwrap_or_default()));
     }
-    let name = format!("{RESERVATION_PREFIX}{}", request.name);
+    let name = reservation_name(&request.name);
     if let Some(queue) = app.situation.queue.as_ref().filter(|it| !it.nodes.is_empty()) {
         let reserved = queue.reservation(&name).map_or("nothing yet".into(), ToString::to_string);
         page.text(&format!("reserved  {reserved}"));

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Band, Metric, VIEW, Zoom, refresh};
 use crate::model::Fleet;
+use crate::model::compared::{ComparedValues, is_hash};
 use crate::ops::get::{KeyReader, KeyValue};
 use crate::tui::app::App;
 
@@ -44,9 +45,10 @@ impl KeyColours {
                 legend.push((Band::Normal, other.shown()));
             }
         } else {
-            distinct.sort_by_cached_key(|it| (Reverse(counts[it]), it.shown()));
+            let name = names(&values);
+            distinct.sort_by_cached_key(|it| (Reverse(counts[it]), name(it)));
             places.extend(distinct.iter().enumerate().map(|(at, it)| (*it, at.min(3))));
-            legend.extend(BANDS.into_iter().zip(distinct.iter().map(|it| it.shown())));
+            legend.extend(BANDS.into_iter().zip(distinct.iter().copied().map(name)));
             if distinct.len() > BANDS.len() {
                 legend[3].1 = format!("{} others", distinct.len() - 3);
             }
@@ -54,6 +56,25 @@ impl KeyColours {
         let classes = values.iter().map(|it| places.get(it).copied()).collect();
         Self { reader, legend, classes }
     }
+
+    /// The value of the node at this place in the fleet.
+    pub fn shown(&self, fleet: &Fleet, at: usize) -> String {
+        let value = self.reader.on(&fleet.nodes[at]);
+        match self.classes[at].filter(|_| value.text().is_some_and(|it| is_hash(it))) {
+            Some(class) => self.legend[class].1.clone(),
+            None => value.shown(),
+        }
+    }
+}
+
+/// Names values for people. A file's hashes are versions, from the commonest.
+fn names(values: &[KeyValue]) -> impl Fn(&KeyValue) -> String {
+    let mut hashes = indexmap::IndexMap::<_, usize>::new();
+    let texts = values.iter().filter_map(KeyValue::text);
+    texts.filter(|it| is_hash(it)).for_each(|it| *hashes.entry(it).or_default() += 1);
+    hashes.sort_by(|_, a, _, b| b.cmp(a));
+    let versions = ComparedValues::new(hashes.into_keys().map(Some));
+    move |value| value.text().map_or_else(|| value.shown(), |text| versions.whole(Some(text)))
 }
 
 /// A key, with each node's value as the name of its group.
@@ -67,14 +88,15 @@ pub fn keep_up(app: &mut App) -> bool {
     let (state, fleet) = (&mut app.fleet, &app.situation.fleet);
     let coloured = state.coloured.take().filter(|_| state.metric == Metric::Key);
     state.coloured = coloured.map(|it| KeyColours::new(it.reader, fleet));
-    let Some(KeyGroups { reader, names }) = &mut state.grouped else { return false };
-    let name = |value: KeyValue| match value {
+    let Some(groups) = &mut state.grouped else { return false };
+    let values = Vec::from_iter(fleet.nodes.iter().map(|node| groups.reader.on(node)));
+    let name = names(&values);
+    let new = values.iter().map(|value| match value {
         KeyValue::Unread(_) => "(unread)".to_owned(),
         KeyValue::Unreachable(_) => "(down)".to_owned(),
-        known => known.shown(),
-    };
-    let new = Vec::from_iter(fleet.nodes.iter().map(|node| name(reader.on(node))));
-    std::mem::replace(names, new) != *names
+        known => name(known),
+    });
+    std::mem::replace(&mut groups.names, new.collect()) != groups.names
 }
 
 pub fn colour_by(app: &mut App, reader: KeyReader) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Where each node goes on the heat map. It depends on names, labels and room alone, so cells
 //! never move when data arrives.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use unicode_width::UnicodeWidthStr;
 
@@ -11,7 +11,7 @@ use ratatui::widgets::Widget;
 
 use crate::model::Fleet;
 use crate::model::name::natural_order;
-use crate::model::text::clipped;
+use crate::model::text::clipped_in;
 use crate::tui::paint::{Page, Row, fit, styled};
 
 /// A group up to this size is one strip, as a rack is; a larger one is cut into several.
@@ -36,6 +36,8 @@ pub struct Map {
     /// Down each column, then across.
     pub strips: Vec<Strip>,
     pub label_width: usize,
+    /// Those of all the strips, in order.
+    labels: Vec<String>,
     pub cell_width: usize,
     /// The columns of a cell that its number takes. The rest follow as a margin.
     pub digits: usize,
@@ -219,7 +221,9 @@ impl Map {
             .unwrap_or(0)
             .min((width / 6).max(12));
         let longest = strips.iter().map(|strip| strip.cells.len()).max().unwrap_or(0);
-        let mut map = Self { strips, label_width, cell_width, longest, merged, ..Self::default() };
+        let labels = Vec::from_iter(BTreeSet::from_iter(strips.iter().map(|it| it.label.clone())));
+        let mut map =
+            Self { strips, labels, label_width, cell_width, longest, merged, ..Self::default() };
         (map.digits, map.cell_height) = (cell_width, 1);
         // A few strips read best in one column, if it is tall enough for them.
         let wanted = map.strips.len().div_ceil(height.clamp(1, 8)).max(1);
@@ -241,9 +245,8 @@ impl Map {
         self.rows * self.cell_height
     }
 
-    /// Racks' names differ at their ends, so a long one loses its middle.
     pub fn label(&self, strip: &Strip) -> String {
-        fit(&clipped(&strip.label, self.label_width.max(4)), self.label_width)
+        fit(&clipped_in(&strip.label, &self.labels, self.label_width.max(4)), self.label_width)
     }
 
     /// The numbers of the slots, to stand over each column of strips.

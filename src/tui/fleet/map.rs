@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 
 use super::layout::{Map, Strip, TALL};
 use super::{Band, Metric, NodeFigures, State, Zoom, detail, trends};
-use crate::model::text::clipped;
+use crate::model::text::clipped_among;
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, plain, styled};
 use crate::tui::theme::Theme;
@@ -150,10 +150,12 @@ fn legend(state: &State, width: usize, theme: &Theme) -> Row {
 /// Wide cells show a value's number in the legend.
 fn key_legend(classes: &[(Band, String)], is_numbered: bool, width: usize) -> Vec<(Band, String)> {
     let most = (width.saturating_sub(23) / classes.len().max(1)).saturating_sub(5).max(6);
-    let entry = |(at, (band, value)): (usize, &(Band, String))| match clipped(value, most) {
-        value if is_numbered => (*band, format!("{}={value}", at + 1)),
-        value => (*band, value),
-    };
+    let values = Vec::from_iter(classes.iter().map(|it| &it.1));
+    let entry =
+        |(at, (band, value)): (usize, &(Band, String))| match clipped_among(value, &values, most) {
+            value if is_numbered => (*band, format!("{}={value}", at + 1)),
+            value => (*band, value),
+        };
     classes.iter().enumerate().map(entry).collect()
 }
 

@@ -19,16 +19,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Position, Rect};
 
 use super::app::App;
 use super::keys::action;
 use super::paint::Page;
-use super::view::{Cursor, Move, View};
+use super::view::{Age, Cursor, Move, View};
 use super::{dialog, node};
 use crate::model::{Labels, NodeName};
+use crate::watch::Duty;
 pub use band::Band;
 use band::Metric;
 pub use reading::{NodeFigures, condition, is_throttling};
@@ -108,6 +109,7 @@ pub static VIEW: View = View {
         };
         is_apt && incidents::suits(app, name)
     },
+    age,
     ..View::BLANK
 };
 
@@ -231,11 +233,32 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     summary::draw(app, &mut page, has_chart);
 }
 
+fn age(app: &App) -> Age {
+    let oldest = |it: &by_key::KeyColours| it.reader.oldest_read(&app.situation.fleet);
+    match (app.fleet.metric, app.fleet.coloured.as_ref().and_then(oldest)) {
+        (Metric::Drift, _) => Age::Of("judged", app.situation.done(Duty::Drift)),
+        (Metric::Health, _) => Age::Of("judged", app.situation.done(Duty::Health)),
+        (Metric::Key, time @ Some(_)) => Age::Of("read", time),
+        _ => Age::of_fleet(app),
+    }
+}
+
 fn steer(app: &mut App, step: Move) {
     match app.fleet.zoom {
         Zoom::Table => table::steer(app, step),
         _ => map::steer(&mut app.fleet, step),
     }
+}
+
+/// Opens one node, or marks several on the map.
+pub fn show_nodes(app: &mut App, nodes: &[NodeName]) -> Result<()> {
+    let places = Vec::from_iter(nodes.iter().filter_map(|it| app.situation.fleet.position(it)));
+    app.fleet.cursor = Some(*places.first().context("its nodes are not among those shown here")?);
+    if places.len() == 1 {
+        return app.show(&node::VIEW);
+    }
+    app.fleet.marked = places.into_iter().collect();
+    app.show(&VIEW)
 }
 
 /// A first click on the map moves the cursor, and a second opens the node.

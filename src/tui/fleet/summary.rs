@@ -104,7 +104,11 @@ fn cursor_row(app: &App) -> Row {
     });
     let facts = [
         own,
-        app.fleet.coloured.as_ref().filter(|_| node.is_up()).map(|it| it.reader.on(node).shown()),
+        app.fleet
+            .coloured
+            .as_ref()
+            .filter(|_| node.is_up())
+            .map(|it| it.shown(&app.situation.fleet, app.fleet.cursor())),
         reading.celsius.map(|celsius| format!("{celsius:.0}°C")),
         reading.above_peers.map(|degrees| format!("{:+} vs peers", degrees.round() as i64)),
         reading.load.map(|percent| format!("load {percent:.0}%")),

@@ -10,7 +10,7 @@ use super::reading::{condition, lacks_gpu};
 use super::{Band, Metric, State, detail, trends};
 use crate::model::Fleet;
 use crate::model::finding::Finding;
-use crate::model::text::{age, clipped, count};
+use crate::model::text::{age, clipped_in, count};
 use crate::tui::app::App;
 use crate::tui::paint::{Page, Row, fit, plain, styled};
 use crate::tui::view::Move;
@@ -39,19 +39,24 @@ const JOBS_WIDTH: usize = 56;
 
 /// Of the names, and of the values that they are grouped by. Among 10,000 nodes, finding these
 /// takes as long as the rest of a frame.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Longest {
     name: usize,
     group: Option<usize>,
+    /// Those values, in order.
+    groups: Vec<String>,
 }
 
 impl Longest {
     pub fn of(fleet: &Fleet, state: &State) -> Self {
-        let group = state.group_by.as_deref().and_then(|label| {
-            let values = (0..fleet.nodes.len()).filter_map(|at| group_of(state, fleet, at));
-            values.chain([label]).map(str::width).max()
-        });
-        Self { name: fleet.nodes.iter().map(|node| node.name.len()).max().unwrap_or(0), group }
+        let values = (0..fleet.nodes.len()).filter_map(|at| group_of(state, fleet, at));
+        let values = std::collections::BTreeSet::from_iter(values);
+        let widest = |label| values.iter().copied().chain([label]).map(str::width).max();
+        Self {
+            name: fleet.nodes.iter().map(|node| node.name.len()).max().unwrap_or(0),
+            group: state.group_by.as_deref().and_then(widest),
+            groups: values.into_iter().map(String::from).collect(),
+        }
     }
 }
 
@@ -89,7 +94,7 @@ pub struct NodeColumns {
 
 impl NodeColumns {
     pub fn of(state: &State, width: usize) -> Self {
-        let Longest { name, group } = state.longest;
+        let Longest { name, group, .. } = state.longest;
         let group = group.map_or(0, |it| 2 + it.min(width / 5).max(4));
         let (name, mut metrics) = (
             name.clamp(4, 24),
@@ -111,13 +116,14 @@ impl NodeColumns {
         Self { name, metrics, trend, group, has_finding }
     }
 
-    fn group(&self, text: &str) -> String {
-        fit(&clipped(text, self.group.max(6) - 2), self.group)
+    fn group(&self, text: &str, among: &[String]) -> String {
+        fit(&clipped_in(text, among, self.group.max(6) - 2), self.group)
     }
 }
 
 pub fn header(app: &App, widths: &NodeColumns) -> Row {
-    let group = widths.group(&app.fleet.group_by.as_deref().unwrap_or_default().to_uppercase());
+    let group =
+        widths.group(&app.fleet.group_by.as_deref().unwrap_or_default().to_uppercase(), &[]);
     let jobs = if app.fleet.heat.jobs_on(0).is_some() { "STATE AND JOBS" } else { "STATE" };
     let (name, finding) =
         (fit("NODE", widths.name), if widths.has_finding { "FINDING" } else { "" });
@@ -154,7 +160,7 @@ fn figure(app: &App, at: usize, metric: Metric) -> [Span<'static>; 2] {
 pub fn row(app: &App, at: usize, widths: &NodeColumns) -> Row {
     let (state, node) = (&app.fleet, &app.situation.fleet.nodes[at]);
     let group = group_of(state, &app.situation.fleet, at);
-    let group = widths.group(group.unwrap_or("-"));
+    let group = widths.group(group.unwrap_or("-"), &state.longest.groups);
     let jobs = state.heat.jobs_on(at);
     let closed = jobs.and_then(|it| it.closed).map(String::from);
     let trouble = closed.into_iter().chain([condition(app, at)]).filter(|text| !text.is_empty());

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::app::{App, renewed};
-use super::view::{Move, View};
+use super::view::{Age, Move, View};
 use crate::cluster::compute;
 use crate::model::Text;
 use crate::ops;
@@ -38,7 +38,10 @@ pub static VIEW: View = View {
     },
     hinted: |app, name| app.org.open.is_some() != (name == "open-file"),
     list: |app| Some(app.org.open.as_ref()?.tree.cursor),
-    age: |app| app.age_of(READING, "read"),
+    age: |app| match app.org.failure {
+        Some(_) => Age::Of("read", None),
+        None => app.age_of(READING, "read"),
+    },
     ..View::BLANK
 };
 

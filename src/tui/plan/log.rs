@@ -186,13 +186,15 @@ pub fn reopen(app: &mut App, run: &str, direction: Direction, leave: Vec<NodeNam
     Ok(())
 }
 
+pub fn show_story(app: &mut App, story: Vec<TonedLine>) -> Result<()> {
+    dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
+    Ok(())
+}
+
 fn read(app: &mut App) -> Result<()> {
     let logged = current(app)?.logged.clone();
     let read = move |_: &Cluster, _: &_| logged.story(true);
-    app.start_blocking("reading the journal", read, |app, story: Vec<TonedLine>| {
-        dialog::read(app, "Run", story.into_iter().map(|(_, line)| line + "\n").collect());
-        Ok(())
-    });
+    app.start_blocking("reading the journal", read, show_story);
     Ok(())
 }
 

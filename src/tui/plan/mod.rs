@@ -15,7 +15,7 @@ use crate::apply::Preview;
 use crate::ops;
 use crate::plan::Plan;
 use crate::plan::changes::{Tone, TonedLine};
-pub use log::LOG;
+pub use log::{LOG, show_story};
 pub use preview::VIEW;
 pub use running::{RUN, is_running};
 

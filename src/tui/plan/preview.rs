@@ -21,7 +21,7 @@ use crate::tui::app::App;
 use crate::tui::keys::action;
 use crate::tui::paint::{Page, plain, rule, styled};
 use crate::tui::queue::notice;
-use crate::tui::view::{Cursor, Move, Scroll, View};
+use crate::tui::view::{Age, Cursor, Move, Scroll, View};
 use crate::tui::{dialog, files, proposals};
 
 const CHECKING: &str = "checking";
@@ -72,6 +72,7 @@ pub static VIEW: View = View {
         _ => app.plan.waiting.is_some(),
     },
     list: |app| Some(app.plan.waiting.as_ref()?.cursor),
+    age: |app| Age::Of("planned", app.plan.waiting.as_ref().map(|it| it.preview.plan().created)),
     ..View::BLANK
 };
 

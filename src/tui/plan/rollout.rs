@@ -68,7 +68,7 @@ fn ask_path(app: &mut App, local: TextFile) -> Result<()> {
         let question = "It goes to all nodes or none. Which hosts have the controllers' copies?";
         dialog::ask(app, TITLE, question, &named, move |app, typed| {
             let controllers = if typed.is_empty() { Vec::new() } else { nodeset::expand(typed)? };
-            let nodes = app.cluster.hosts.iter().map(|host| host.name.clone()).collect();
+            let nodes = app.cluster.chosen();
             plan(app, nodes, local.clone(), path.clone(), controllers);
             Ok(())
         });

@@ -8,7 +8,7 @@ use crate::model::problem::{MarkKind, Problem, Remedy, Symptom};
 use crate::tui::app::App;
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::fit;
-use crate::tui::{dialog, drift, files, fleet, global, node};
+use crate::tui::{dialog, drift, files, fleet, global};
 use crate::watch::describe;
 
 pub const ACTIONS: &[Action] = &[
@@ -77,13 +77,7 @@ fn plan(app: &mut App) -> Result<()> {
 
 fn nodes(app: &mut App) -> Result<()> {
     let nodes = app.chosen()?;
-    let places: Vec<_> = nodes.iter().filter_map(|it| app.situation.fleet.position(it)).collect();
-    app.fleet.cursor = places.first().copied();
-    if places.len() == 1 {
-        return app.show(&node::VIEW);
-    }
-    app.fleet.marked = places.into_iter().collect();
-    app.show(&fleet::VIEW)
+    fleet::show_nodes(app, &nodes)
 }
 
 fn mark(app: &mut App, kind: MarkKind) -> Result<()> {

@@ -118,7 +118,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let cells = |it: &&Problem| {
         let (state, kind) = (describe::state(it).to_owned(), it.symptom.kind.to_string());
         let nodes = clipped(&describe::nodes(it), width / 4);
-        [state, kind, describe::length(it, now), nodes, describe::headline(it, now)]
+        [state, kind, describe::lasted(it, now), nodes, describe::headline(it, now)]
     };
     let rows: Vec<_> = problems.iter().map(cells).collect();
     let table = Table::new(HEADER, &rows, width - 1).favouring(4);

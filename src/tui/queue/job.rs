@@ -13,7 +13,7 @@ use crate::tui::app::{App, Effect};
 use crate::tui::keys::{Action, action};
 use crate::tui::paint::{Page, fit, styled, wrap};
 use crate::tui::view::{Scroll, View};
-use crate::tui::{dialog, fleet, node};
+use crate::tui::{dialog, fleet};
 
 const EXPLAINING: &str = "explaining";
 const LABEL: usize = 10;
@@ -112,13 +112,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
 fn nodes(app: &mut App) -> Result<()> {
     let suspect = opened(app)?.report.suspect().map(|it| vec![it.node.clone()]);
     let nodes = suspect.map_or_else(|| app.chosen(), Ok)?;
-    let places: Vec<_> = nodes.iter().filter_map(|it| app.situation.fleet.position(it)).collect();
-    app.fleet.cursor = Some(*places.first().context("its nodes are not among those shown here")?);
-    if places.len() == 1 {
-        return app.show(&node::VIEW);
-    }
-    app.fleet.marked = places.into_iter().collect();
-    app.show(&fleet::VIEW)
+    fleet::show_nodes(app, &nodes)
 }
 
 fn drain(app: &mut App) -> Result<()> {

@@ -14,7 +14,8 @@ use ratatui::style::Style;
 
 use super::app::App;
 use super::keys::{Action, action};
-use super::paint::{Page, Table, styled};
+use super::paint::{Page, Row, Table, styled};
+use super::theme::Theme;
 use super::view::{Age, Cursor, View};
 use super::{fleet, global};
 use crate::model::text::count;
@@ -103,6 +104,12 @@ pub fn refilter(app: &mut App) {
     state.held = state.current().map(|job| job.id.clone());
 }
 
+pub fn missing_jobs(queue: &Queue, theme: &Theme) -> Option<Row> {
+    let lines = (!queue.unread.is_empty()).then(|| count(queue.unread.len(), "line"))?;
+    let text = format!(" Jobs may be missing: {lines} of Slurm's could not be read");
+    Some(styled(text, theme.warning).into())
+}
+
 fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     let (mut page, theme) = (Page::new(area, buffer, &app.theme), &app.theme);
     let failure = app.situation.failure(Duty::Slurm);
@@ -121,11 +128,7 @@ fn draw(app: &mut App, area: Rect, buffer: &mut Buffer) {
     if let Some(why) = failure {
         page.row(styled(format!(" This list is out of date: {why}"), theme.warning));
     }
-    if !queue.unread.is_empty() {
-        let lines = count(queue.unread.len(), "line");
-        let text = format!(" Jobs may be missing: {lines} of Slurm's could not be read");
-        page.row(styled(text, theme.warning));
-    }
+    page.rows(missing_jobs(queue, theme));
     if shown.is_empty() {
         return page.text(&match app.filter.is_empty() {
             true => "The queue is empty.".to_owned(),

@@ -15,7 +15,7 @@ use ratatui::text::Line;
 use super::app::{App, renewed};
 use super::keys::action;
 use super::paint::{Page, Row, plain, rule, styled};
-use super::view::{Cursor, View};
+use super::view::{Age, Cursor, View};
 use super::{discover, fleet, place, select, workflow};
 use crate::ops::allow::{self, ListedApproval};
 use crate::slurm::state::Queue;
@@ -63,6 +63,10 @@ pub static VIEW: View = View {
         }
     },
     hinted: |_, name| name != "open",
+    age: |app| match app.fleet.schedule.queue.as_ref().filter(|it| !it.nodes.is_empty()) {
+        Some(queue) => Age::Of("read", Some(queue.time)),
+        None => Age::of_fleet(app),
+    },
     ..View::BLANK
 };
 
@@ -118,7 +122,7 @@ fn read_approvals(app: &mut App) {
 /// Hands out rows in turn, so that a long list does not crowd out a short one.
 fn share(panes: &[SchedulePane], rows: usize) -> Vec<usize> {
     let (mut heights, mut left) = (vec![0; panes.len()], rows.saturating_sub(panes.len()));
-    for row in 0..left {
+    for row in 0..rows {
         for (height, _) in heights.iter_mut().zip(panes).filter(|(_, it)| it.rows.len() > row) {
             if left > 0 {
                 (*height, left) = (*height + 1, left - 1);

@@ -10,6 +10,7 @@ use crate::model::text::{age, count};
 use crate::ops::allow::{ApprovalKind, ListedApproval};
 use crate::tui::app::App;
 use crate::tui::paint::{Row, Table, fit, plain, prose, styled};
+use crate::tui::queue::missing_jobs;
 use crate::tui::theme::Theme;
 use crate::watch::Duty;
 
@@ -83,6 +84,7 @@ fn queue(app: &App, width: usize) -> Option<SchedulePane> {
     };
     let stale = failure.map(|why| styled(format!(" This is out of date: {why}"), theme.warning));
     let mut rows = Vec::from_iter(stale.map(Line::from));
+    rows.extend(app.situation.queue.as_ref().and_then(|it| missing_jobs(it, theme)));
     for (name, (used, all)) in [("CPUs", digest.all.cpus), ("GPUs", digest.all.gpus)] {
         let spans = gauge((used, all), width * 2 / 5, theme).into_iter();
         let spans = spans.chain([plain(format!("{used} of {all} allocated"))]);

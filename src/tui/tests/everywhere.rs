@@ -48,9 +48,16 @@ fn no_problem_is_not_the_same_as_no_judgement() {
 #[test]
 fn a_screen_gives_the_age_of_what_it_shows_in_minutes() {
     let mut console = Console::demo(16);
-    for (keys, age) in
-        [("2", "judged"), ("P", "planned"), ("7", "read"), ("B", "read"), ("T", "compared")]
-    {
+    for (keys, age) in [
+        ("2", "judged"),
+        ("P", "planned"),
+        ("7", "read"),
+        ("B", "read"),
+        ("5", "read"),
+        ("1 m m", "judged"),
+        ("enter R", "read"),
+        ("T", "compared"),
+    ] {
         console.keys(keys);
         assert!(
             matches!((console.app.view().age)(&console.app), Age::Of(verb, Some(_)) if verb == age)
@@ -73,6 +80,12 @@ fn two_kernels_are_told_apart_wherever_they_are_cut() {
         assert!(row.contains("362") && row.contains("427") && row.contains('…'), "{screen}");
     }
     console.keys("B / kernel enter").shows("362").shows("427");
+    // The map's legend, its strips and the table. The cursor's own line gives one value in full.
+    for keys in ["m", "B b", "z z"] {
+        let screen = console.keys(keys).screen(SIZES[0]);
+        let cut = String::from_iter(screen.split_whitespace().filter(|it| it.contains('…')));
+        assert!(cut.contains("362") && cut.contains("427"), "{keys}: {screen}");
+    }
 }
 
 #[test]
@@ -82,7 +95,9 @@ fn a_recordings_file_is_told_in_words_and_never_by_its_hash() {
         console.keys(keys).shows("version B").shows("only their hashes are known");
         console.hides("aaaa").hides("bbbb");
     }
-    console.keys("6").hides("aaaa").hides("bbbb");
+    for keys in ["m", "B b", "6"] {
+        console.keys(keys).hides("aaaa").hides("bbbb");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::cluster::Cluster;
 use crate::cluster::facts::together;
 use crate::model::nodeset::fold;
 use crate::model::problem::Symptom;
-use crate::model::text::{beside, count, inert};
+use crate::model::text::{beside, clock, count, inert};
 use crate::model::{Control, Facts, NodeName};
 use crate::probe::parts;
 
@@ -54,7 +54,7 @@ async fn parts_of(cluster: &Cluster, node: &NodeName) -> Result<Vec<String>> {
 
 fn section(symptom: &Symptom) -> Vec<String> {
     let mut lines = beside("", 0, &format!("{}: {}", fold(&symptom.nodes), symptom.summary), WIDTH);
-    let since = symptom.since.map(|time| time.strftime("%F %R UTC").to_string());
+    let since = symptom.since.map(clock);
     lines.extend(since.iter().flat_map(|time| beside("  first seen", 13, time, WIDTH)));
     let mut is_shown = true;
     for clue in &symptom.evidence {
@@ -81,7 +81,7 @@ pub async fn report(
 
     let fleet = cluster.snapshot();
     let facts = |node: &NodeName| fleet.node(node).and_then(|it| it.facts()).map(|it| &**it);
-    let time = fleet.now.strftime("%F %R UTC");
+    let time = clock(fleet.now);
     let mut lines = vec![format!("Fault report for {}, {time}", fold(nodes.iter().copied()))];
     for symptom in symptoms {
         lines.push(String::new());

@@ -70,7 +70,7 @@ impl ProblemEvent {
         let state = match (self.happening, &problem.part_of) {
             (Happening::Cleared, Some(whole)) => format!("now part of {whole}:"),
             (Happening::Cleared, None) => {
-                format!("after {}:", describe::length(problem, self.time))
+                format!("after {}:", describe::lasted(problem, self.time))
             }
             _ => symptom.severity.name().to_owned(),
         };

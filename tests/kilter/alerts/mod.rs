@@ -7,25 +7,14 @@ use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
-use std::process::Child;
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
-use crate::support::{Home, until};
+use crate::support::{Home, Running, until};
 
 /// It has warnings and critical problems from the first look.
 const DEMO: &str = "--demo=48";
-
-/// Killed, as by a crash, when this is dropped.
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
-}
 
 /// A watcher on the demo, and where it serves its metrics.
 fn watcher(home: &Home, flags: &str) -> (Running, String) {

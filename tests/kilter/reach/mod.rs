@@ -5,28 +5,17 @@ mod proxies;
 
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
 use crate::support::ssh_lab::output_of;
-use crate::support::{Home, SshLab};
+use crate::support::{Home, Running, SshLab};
 
-/// A process of the test's own, ended with it.
-struct Background(Child);
-
-impl Background {
-    fn until_there_is(socket: &std::path::Path, command: &mut Command) -> Self {
-        let child = Self(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
-        crate::support::until("the socket", || socket.exists());
-        child
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
+fn until_there_is(socket: &std::path::Path, command: &mut Command) -> Running {
+    let child = Running(command.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap());
+    crate::support::until("the socket", || socket.exists());
+    child
 }
 
 fn doctor(options: &str) -> Vec<Value> {
@@ -68,10 +57,9 @@ fn new_key(lab: &SshLab, name: &str, kind: &str) -> String {
 }
 
 /// An agent that holds these keys of the lab's, and that ssh uses for every node.
-fn agent(lab: &SshLab, keys: &[&str]) -> Background {
+fn agent(lab: &SshLab, keys: &[&str]) -> Running {
     let socket = lab.path("agent");
-    let agent =
-        Background::until_there_is(&socket, Command::new("ssh-agent").arg("-Da").arg(&socket));
+    let agent = until_there_is(&socket, Command::new("ssh-agent").arg("-Da").arg(&socket));
     let mut add = Command::new("ssh-add");
     output_of(add.env("SSH_AUTH_SOCK", &socket).current_dir(lab.path("")).args(keys));
     lab.configure("node*", &format!("IdentityAgent {}", socket.display()));
@@ -210,8 +198,7 @@ fn every_key_in_the_agent_is_tried_unless_identities_are_named() {
 fn an_open_control_master_serves_where_no_new_login_would() {
     let lab = SshLab::up(2);
     lab.configure("node*", &format!("ControlPath {}", lab.path("master-%n").display()));
-    let _master =
-        Background::until_there_is(&lab.path("master-node0001"), lab.ssh_to(1).arg("-MN"));
+    let _master = until_there_is(&lab.path("master-node0001"), lab.ssh_to(1).arg("-MN"));
     fs::write(lab.node_path(1, "run/authorized_keys"), "").unwrap();
     expect(&lab, &["system-ssh", "built-in"]);
     assert_eq!(lab.logged(1, "Accepted"), 1);

@@ -5,7 +5,7 @@ pub mod ssh_lab;
 pub mod terminal;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -14,6 +14,16 @@ use tempfile::TempDir;
 pub use slurm_lab::SlurmLab;
 pub use ssh_lab::SshLab;
 pub use terminal::Terminal;
+
+/// A process of the test's own. It is killed, as by a crash, when this is dropped.
+pub struct Running(pub Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
 
 /// A scratch folder that serves as working directory, home, configuration and state.
 pub struct Home(TempDir);

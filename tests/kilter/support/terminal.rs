@@ -87,6 +87,10 @@ impl Terminal {
     /// Sees all of these on one large screen, and then on a small one, at which size it stays.
     #[track_caller]
     pub fn sees_at_each_size(&mut self, texts: &[&str]) -> &mut Self {
+        // crossterm holds back a key that comes with a resize, until the next one.
+        for text in texts {
+            self.sees(text);
+        }
         for size in [LARGE, SMALL] {
             // What was drawn for the other size must not count.
             self.seen.lock().unwrap().0.process(b"\x1b[2J");

@@ -142,7 +142,7 @@ impl Masker {
         if is_open(key, value) || is_masked(value) {
             return value.into();
         }
-        let is_hash = value.len() == 64 && value.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_hash = crate::model::text::is_sha256(value);
         let name = key.rsplit('/').next().unwrap_or(key);
         let by_name = || {
             let word = value.split(' ').next().unwrap_or(value);
