@@ -99,7 +99,8 @@ fn a_repaired_node_is_checked_mended_and_undrained() {
     console.press("1C").sees_at_each_size(&["n3 is fit for service", "drained (board swap)"]);
     console.press("qu").sees_at_each_size(&["- drained: board swap", "+ takes jobs"]);
     applies(&mut console, 1, "1 node verified in Slurm");
-    assert_eq!(slurm.sh("sinfo -hN -p main -n n3 -o %T"), "idle");
+    // Slurm marks the node as silent until it has pinged it.
+    slurm.wait_for("sinfo -hN -p main -n n3 -o %T", "idle");
     console.press("q").exits(0);
 }
 
