@@ -286,6 +286,8 @@ impl Incident {
             self.because.iter().filter(|it| it.weight > 1e-6 && self.doubt.is_none()).take(3);
         lines.extend(reasons.map(|it| ("because", format!("{} ({})", it.text, it.source))));
         let next = self.doubt.map_or(self.cause.words()[2], Doubt::advice);
+        let is_drained = self.drained.len() == self.nodes.len();
+        let next = next.strip_prefix("drain it, then ").filter(|_| is_drained).unwrap_or(next);
         let proof = self.last_shown.map_or("", |_| "; it clears once it is well under such a load");
         lines.push(("next", format!("{next}{proof}")));
         lines
