@@ -69,13 +69,15 @@ pub fn ran(job: &Submission, index: Option<usize>, command: &str) -> bool {
     }
 }
 
-/// `align-*`, for `align-a` and `align-b`.
+/// `align-*`, for `align-a` and `align-b`; `align[sample=*]`, for a rule of Snakemake's.
 fn array_name(workflow: &str, tasks: &[ArrayTask]) -> String {
     let mut stem = tasks[0].name.clone();
     while !tasks.iter().all(|it| it.name.starts_with(&stem)) {
         stem.pop();
     }
-    format!("{}*", if stem.is_empty() { workflow } else { &stem })
+    let end =
+        if tasks.iter().all(|it| it.name.ends_with(']')) && stem.contains('[') { "]" } else { "" };
+    format!("{}*{end}", if stem.is_empty() { workflow } else { &stem })
 }
 
 /// The parts of a machine that the workflow may have, each with the jobs that have it last and

@@ -55,8 +55,7 @@ fn a_page_for_heat_leads_to_a_drain_and_a_handover() {
     applies(&mut console, 1, "1 node verified in Slurm");
     assert_eq!(slurm.sh("sinfo -hN -p main -n n2 -o %T"), "draining");
 
-    console.press("6").sees("next      check its fans");
-    console.press("a").sees("What should the team know?").press("fan ordered\r");
+    console.press("6a").sees("What should the team know?").press("fan ordered\r");
     console.sees("Until when?").press("\r").sees_at_each_size(&["[acknowledged]", "fan ordered"]);
     console.press("w").sees_at_each_size(&["Since when?"]).press("\r").sees("handover.md");
     console.press("\r").sees("wrote ").press("q").exits(0);

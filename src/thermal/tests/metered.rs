@@ -134,6 +134,10 @@ fn a_bad_heat_sink_is_found_on_the_cooler_socket_however_old() {
         });
         finds(&survey, &[(Cause::Fan, "n05")]);
         assert!(survey.incidents[0].details[0].starts_with("socket 0"), "{}", survey.report(80));
+        let mut incident = survey.incidents[0].clone();
+        assert!(incident.lines().pop().unwrap().1.starts_with("drain it"));
+        incident.drained = incident.nodes.clone();
+        assert_eq!(incident.lines().pop().unwrap().1, "check its fans and heat sinks");
     }
 }
 
