@@ -176,6 +176,10 @@ impl Command {
             (_, true) => print_diffs(&results)?,
             _ => told.news(&results, true).0.iter().try_for_each(output::print)?,
         }
+        let groups = results.largest_first().into_iter();
+        for group in groups.filter(|it| told.in_parts.contains(&it.nodes[0])) {
+            output::note(format!("as {} in all: {}", group.nodes[0], group.heading()));
+        }
         results.warning.iter().for_each(|warning| output::note(format!("warning: {warning}")));
         output::note(format!("\nexec {}: {}", results.id, results.tally()));
         Ok(Status::look_if(!results.is_well()))
@@ -215,6 +219,8 @@ impl Arguments {
 struct Told {
     /// For each group, by its first node: how many of its nodes.
     nodes: rustc_hash::FxHashMap<NodeName, usize>,
+    /// The first nodes of the groups that came in several parts.
+    in_parts: rustc_hash::FxHashSet<NodeName>,
     awaited: usize,
 }
 
@@ -226,6 +232,7 @@ impl Told {
             let (first, text) = (&group.nodes[0], group.text());
             let told = self.nodes.insert(first.clone(), group.nodes.len()).unwrap_or(0);
             let new = OutputGroup { nodes: &group.nodes[told..], ..group };
+            self.in_parts.extend((told > 0 && !new.nodes.is_empty()).then(|| first.clone()));
             match told {
                 _ if new.nodes.is_empty() => {}
                 1.. if !text.is_empty() => news.push(block(&new, &format!("(as {first} above)"))),

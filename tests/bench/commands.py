@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import statistics
 import sys
 import time
@@ -23,7 +24,8 @@ def once(size: int, *command: object) -> Figures:
     """Wall seconds and client CPU seconds."""
     start = time.monotonic()
     run = timed(*command, "-w", nodes(size), COMMAND)
-    if f"{nodes(size)} ({size})" not in run.out:
+    # Kilter prints a group in parts, as its nodes answer.
+    if sum(map(int, re.findall(r"^node\S+ \((\d+)\)", run.out, re.MULTILINE))) != size:
         sys.exit(f"{command[0]} did not fold every node:\n{run.out}")
     return time.monotonic() - start, run.cpu
 

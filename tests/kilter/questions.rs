@@ -266,6 +266,21 @@ fn exec_folds_caps_and_compares_what_real_nodes_print() {
 
 #[test]
 #[ignore = "needs the SSH lab: tests/run"]
+fn exec_names_a_whole_group_that_answered_in_parts() {
+    let (home, lab) = (Home::new(), SshLab::up(2));
+    lab.ssh(1, "touch /tmp/go");
+    let mut command = exec_on(&home, &lab, "until [ -e /tmp/go ]; do sleep 0.1; done; echo a", "");
+    let out = std::fs::File::create(home.path("out")).unwrap();
+    let child = command.stdout(out).stderr(Stdio::piped()).spawn().unwrap();
+    until("the first node", || home.read("out").contains("node0001 (1)"));
+    lab.ssh(2, "touch /tmp/go");
+    let said = Ran::from(child.wait_with_output().unwrap()).exits(0).err;
+    assert!(home.read("out").ends_with("node0002 (1): exit 0\n  (as node0001 above)\n"));
+    assert!(said.contains("as node0001 in all: node[0001-0002] (2): exit 0"), "{said}");
+}
+
+#[test]
+#[ignore = "needs the SSH lab: tests/run"]
 fn exec_leaves_nothing_running_unnoticed() {
     let (home, lab) = (Home::new(), SshLab::up(2));
     let sleepers = |node| lab.ssh(node, "cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^nap$' || :");
