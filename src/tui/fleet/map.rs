@@ -182,8 +182,10 @@ fn cells<'a>(
 fn cell(state: &State, reading: &NodeFigures, nodes: &[usize], theme: &Theme) -> Span<'static> {
     let (Map { digits, cell_width, .. }, band) = (&state.drawn.map, reading.band);
     let is_marked = nodes.iter().any(|node| state.marked.contains(node));
-    let is_cursor = nodes.contains(&state.cursor());
     let fill = band.fill(theme).filter(|_| reading.admitted);
+    // Until it is moved, the cursor is on the worst node, and must not hide that node's alarm.
+    let is_spared = state.cursor.is_none() && band == Band::Alarm && fill.is_some();
+    let is_cursor = nodes.contains(&state.cursor()) && !is_spared;
     let mut style = match fill {
         // The terminal's own colours stand out among all fills, where a fill reversed would not.
         Some(_) if is_cursor => Style::new().bold(),

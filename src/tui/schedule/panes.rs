@@ -196,6 +196,6 @@ fn approvals(app: &App, width: usize) -> Option<SchedulePane> {
 fn running(app: &App, width: usize) -> Option<SchedulePane> {
     let running = &app.fleet.schedule.digest.as_ref().filter(|it| it.running.1 > 0)?.running;
     let title =
-        format!("running jobs, the nearest to its limit first ({})", app.keymap.press("jobs"));
+        format!("running jobs, the nearest to its limit first (key {})", app.keymap.press("jobs"));
     list(PaneTitle::Text(title), Vec::new(), running, width)
 }

@@ -36,10 +36,14 @@ fn filtered_nodes_are_marked_and_copied_as_a_set() {
 }
 
 #[test]
-fn the_cursor_is_in_reverse_video_on_the_hottest_node() {
-    let buffer = replay().buffer(SIZES[0]);
-    let reversed = buffer.content.iter().filter(|cell| cell.modifier.contains(Modifier::REVERSED));
-    assert_eq!(reversed.map(|cell| cell.symbol()).collect::<String>(), "!94");
+fn the_cursor_starts_on_the_hottest_node_and_hides_its_alarm_only_when_moved_there() {
+    let mut console = replay();
+    for (keys, expected) in [("", ""), ("l h", "!94")] {
+        let cells = console.keys(keys).buffer(SIZES[0]).content;
+        let reversed = cells.iter().filter(|cell| cell.modifier.contains(Modifier::REVERSED));
+        assert_eq!(reversed.map(|cell| cell.symbol()).collect::<String>(), expected);
+        console.shows(">r2 !94");
+    }
 }
 
 #[test]
