@@ -4,6 +4,7 @@
 Needs Debian's libfaketime. Usage: week.py [NODES] [SPEED] [HOURS]
 """
 
+import collections
 import glob
 import json
 import os
@@ -54,7 +55,8 @@ def main(size: int = 3_900, speed: int = 1_800, hours: int = 168) -> None:
     finally:
         watcher.kill()
         watcher.wait()
-    for problem in opened[:10]:
+    print(dict(collections.Counter(problem["kind"] for problem in opened)))
+    for problem in [it for it in opened if it["kind"] != "unjudged"][:20]:
         print(problem["kind"], len(problem["nodes"]), problem["summary"])
 
 
