@@ -67,7 +67,7 @@ fn random_keys_at_random_sizes() {
         .collect();
     let mut random = rand_pcg::Pcg32::seed_from_u64(7);
     let mut console = replay();
-    for _ in 0..800 {
+    for _ in 0..1_500 {
         console.keys(keys.choose(&mut random).unwrap());
         let size = (random.random_range(1..130), random.random_range(1..40));
         assert!(!console.screen(size).contains('\x1b'));
